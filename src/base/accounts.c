@@ -1,0 +1,58 @@
+/* Users and groups, from the local files alone: the name service may be the process that crashed. */
+#include "base/accounts.h"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include "base/text.h"
+
+int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid)
+{
+	uint64_t number = UNKNOWN;
+	bool numeric = text_to_number(name, &number) && number < UINT32_MAX;
+
+	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	for (const struct passwd *user; file && (user = fgetpwent(file));)
+		if (numeric ? user->pw_uid == number : streq(user->pw_name, name)) {
+			*ret_uid = user->pw_uid;
+			*ret_gid = user->pw_gid;
+			return 0;
+		}
+	if (!numeric)
+		return -ESRCH;
+	*ret_uid = *ret_gid = number;
+	return 0;
+}
+
+int account_find_group(const char *name, gid_t *ret)
+{
+	uint64_t number;
+	if (text_to_number(name, &number) && number < UINT32_MAX) {
+		*ret = number;
+		return 0;
+	}
+
+	AUTO_FILE FILE *file = fopen("/etc/group", "re");
+	for (const struct group *group; file && (group = fgetgrent(file));)
+		if (streq(group->gr_name, name)) {
+			*ret = group->gr_gid;
+			return 0;
+		}
+	return -ESRCH;
+}
+
+struct label account_user_label(uint64_t uid)
+{
+	struct label label = { "-" };
+	if (uid == UNKNOWN)
+		return label;
+
+	snprintf(label.text, sizeof(label.text), "%" PRIu64, uid);
+	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	for (const struct passwd *user; file && (user = fgetpwent(file));)
+		if (user->pw_uid == uid) {
+			snprintf(label.text, sizeof(label.text), "%s", user->pw_name);
+			break;
+		}
+	return label;
+}

@@ -1,0 +1,10 @@
+/* Users and groups, from the local files alone: the name service may be the process that crashed. */
+#pragma once
+
+#include "base/units.h"
+
+/* Both take a name or a number, and give -ESRCH for a name that is not there. */
+int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid);
+int account_find_group(const char *name, gid_t *ret);
+/* The name, or else the number. */
+struct label account_user_label(uint64_t uid);

@@ -1,0 +1,129 @@
+/* What every file needs: the common system headers, cleanup attributes and small helpers. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+#define MSEC UINT64_C(1000)
+#define SEC (1000 * MSEC)
+#define MINUTE (60 * SEC)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+
+/* "infinity" in a setting, and "not known" in a fact. */
+#define UNLIMITED UINT64_MAX
+#define UNKNOWN UINT64_MAX
+
+/* The unit of holes in files, whatever the machine's page size. */
+#define BLOCK_BYTES (4 * KIB)
+
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define FOREACH_N(item, array, count) \
+	for (__typeof__(*(array)) *(item) = (array); (item) && (item) < (array) + (count); (item)++)
+#define FOREACH(item, array) \
+	for (__typeof__(*(array)) *(item) = (array); (item) < (array) + COUNT(array); (item)++)
+
+#define AUTO(function) __attribute__((cleanup(function), unused))
+#define AUTO_CLOSE AUTO(fd_close)
+#define AUTO_FREE AUTO(free_pointer)
+#define AUTO_JSON AUTO(json_decrefp)
+#define AUTO_FILE AUTO(file_close)
+#define AUTO_DIR AUTO(dir_close)
+
+/* Moves a value out of a variable that has a cleanup attribute. */
+#define TAKE(variable, empty)                                  \
+	({                                                     \
+		__typeof__(variable) taken_value = (variable); \
+		(variable) = (empty);                          \
+		taken_value;                                   \
+	})
+
+/* Appends a zeroed element to a growing array, and gives its address. */
+#define APPEND(array, count) \
+	((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
+
+/* -errno, and never 0, even after a call that failed without setting errno. */
+static inline int last_error(void)
+{
+	int r = -errno;
+	return r < 0 ? r : -EIO;
+}
+
+static inline void fd_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+static inline void free_pointer(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+static inline void file_close(FILE **file)
+{
+	if (*file)
+		fclose(*file);
+}
+
+static inline void dir_close(DIR **dir)
+{
+	if (*dir)
+		closedir(*dir);
+}
+
+static inline bool streq(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+static inline uint64_t sub_or_zero(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+static inline uint64_t add_or_max(uint64_t a, uint64_t b)
+{
+	return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t align_up(uint64_t value, uint64_t unit)
+{
+	return add_or_max(value, unit - 1) / unit * unit;
+}
+
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+/*
+ * Every allocation is bounded by a stated limit, so one that fails means that the machine has nothing
+ * left. These end the program then; the store is built to survive that at any point.
+ */
+void *must(void *pointer) __attribute__((returns_nonnull));
+void *array_grow(void *array, size_t count, size_t element_bytes) __attribute__((returns_nonnull));
+
+bool is_zero(const void *data, size_t length);
+
+/* FNV-1a, for names and checksums. Nothing relies on it against a forger. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+uint64_t hash_bytes(uint64_t hash, const void *data, size_t length);

@@ -1,0 +1,21 @@
+/* The two clocks, and points in time as text. Times are microseconds. */
+#pragma once
+
+#include "base/units.h"
+
+uint64_t clock_monotonic(void);
+uint64_t clock_realtime(void);
+void clock_sleep(uint64_t usec);
+
+/* 2026-12-25T05:43:35Z */
+struct label time_label(uint64_t usec);
+/* 20261225T054335Z */
+struct label time_label_compact(uint64_t usec);
+/* 2026-12-25 06:43:35, in the local zone */
+struct label time_label_local(uint64_t usec);
+/* How long ago that was, in one whole unit: 3min */
+struct label age_label(uint64_t usec);
+
+/* Takes the three full forms above, and those of journalctl: a date, a time, "yesterday", "-1h", "2 days
+ * ago". */
+int time_parse(const char *text, uint64_t now_usec, uint64_t *ret_usec);

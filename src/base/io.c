@@ -1,0 +1,259 @@
+/* Whole reads and writes, small files, and folders. */
+#include "base/io.h"
+
+#include <ftw.h>
+
+#include "base/text.h"
+
+ssize_t pread_full(int fd, void *buffer, size_t length, uint64_t offset)
+{
+	size_t done = 0;
+	while (done < length) {
+		ssize_t n =
+			TEMP_FAILURE_RETRY(pread(fd, (char *)buffer + done, length - done, offset + done));
+		if (n < 0)
+			return last_error();
+		if (n == 0)
+			break;
+		done += n;
+	}
+	return done;
+}
+
+int pread_exact(int fd, void *buffer, size_t length, uint64_t offset)
+{
+	ssize_t n = pread_full(fd, buffer, length, offset);
+	if (n < 0)
+		return n;
+	return (size_t)n == length ? 0 : -ENODATA;
+}
+
+int write_all(int fd, const void *data, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, length - done));
+		if (n <= 0)
+			return n < 0 ? last_error() : -EIO;
+		done += n;
+	}
+	return 0;
+}
+
+int pwrite_all(int fd, const void *data, size_t length, uint64_t offset)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t n = TEMP_FAILURE_RETRY(
+			pwrite(fd, (const char *)data + done, length - done, offset + done));
+		if (n <= 0)
+			return n < 0 ? last_error() : -EIO;
+		done += n;
+	}
+	return 0;
+}
+
+size_t block_run_end(const char *data, size_t start, size_t length, uint64_t offset, bool zeros)
+{
+	while (start < length) {
+		size_t step = MIN(BLOCK_BYTES - (offset + start) % BLOCK_BYTES, length - start);
+		if (is_zero(data + start, step) != zeros)
+			break;
+		start += step;
+	}
+	return start;
+}
+
+ssize_t pwrite_sparse(int fd, const void *data, size_t length, uint64_t offset)
+{
+	size_t written = 0;
+	for (size_t end = 0; end < length;) {
+		size_t start = block_run_end(data, end, length, offset, true);
+		end = block_run_end(data, start, length, offset, false);
+		int r = pwrite_all(fd, (const char *)data + start, end - start, offset + start);
+		if (r < 0)
+			return r;
+		written += end - start;
+	}
+	return written;
+}
+
+int file_resize(int fd, uint64_t size_bytes)
+{
+	if (size_bytes > INT64_MAX)
+		return -EFBIG;
+	return TEMP_FAILURE_RETRY(ftruncate(fd, size_bytes)) < 0 ? last_error() : 0;
+}
+
+int file_sync(int fd)
+{
+	return TEMP_FAILURE_RETRY(fsync(fd)) < 0 && errno != EINVAL ? last_error() : 0;
+}
+
+bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end)
+{
+	off_t data = lseek(fd, *start, SEEK_DATA);
+	if (data < 0 && errno == ENXIO)
+		return false;
+
+	/* Where the filesystem cannot tell, everything is data. */
+	off_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE);
+	if (data >= 0)
+		*start = data;
+	*ret_end = hole > data ? MIN((uint64_t)hole, limit) : limit;
+	return *start < limit;
+}
+
+uint64_t file_disk_bytes(int dir_fd, const char *name)
+{
+	struct stat st;
+	return fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? 0 : st.st_blocks * 512;
+}
+
+int open_at(int dir_fd, const char *path, int flags, mode_t mode)
+{
+	int fd = TEMP_FAILURE_RETRY(openat(dir_fd, path, flags | O_CLOEXEC | O_NOCTTY, mode));
+	return fd < 0 ? last_error() : fd;
+}
+
+int open_regular(int dir_fd, const char *name, int flags)
+{
+	AUTO_CLOSE int fd = open_at(dir_fd, name, flags | O_NOFOLLOW | O_NONBLOCK, 0600);
+	if (fd < 0)
+		return fd;
+
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return last_error();
+	return S_ISREG(st.st_mode) ? TAKE(fd, -1) : -EBADF;
+}
+
+int reopen(int fd)
+{
+	AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
+	return open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
+}
+
+int open_plain_file(int dir_fd, const char *path)
+{
+	AUTO_CLOSE int fd = open_at(dir_fd, path, O_PATH, 0);
+	struct stat st;
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &st) < 0)
+		return last_error();
+	return S_ISREG(st.st_mode) ? reopen(fd) : -EBADF;
+}
+
+DIR *dir_open(int dir_fd, const char *path)
+{
+	int fd = open_at(dir_fd, path, O_RDONLY | O_DIRECTORY, 0);
+	return fd < 0 ? NULL : must(fdopendir(fd));
+}
+
+const char *dir_next(DIR *dir)
+{
+	const struct dirent *entry;
+	do {
+		errno = 0;
+		entry = dir ? readdir(dir) : NULL;
+	} while (entry && entry->d_name[0] == '.');
+	return entry ? entry->d_name : NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *place)
+{
+	(void)st, (void)type, (void)place;
+	return remove(path);
+}
+
+int remove_tree(const char *path)
+{
+	return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? last_error() : 0;
+}
+
+ssize_t read_text(int fd, size_t max_bytes, char **ret)
+{
+	size_t capacity = MIN(max_bytes, 8 * KIB), length = 0;
+	AUTO_FREE char *text = must(malloc(capacity + 1));
+
+	while (length < max_bytes) {
+		if (length == capacity) {
+			capacity = MIN(max_bytes, capacity * 4);
+			text = must(realloc(text, capacity + 1));
+		}
+		ssize_t n = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length));
+		if (n < 0)
+			return last_error();
+		if (n == 0)
+			break;
+		length += n;
+	}
+	text[length] = '\0';
+	*ret = TAKE(text, NULL);
+	return length;
+}
+
+ssize_t read_text_at(int dir_fd, const char *path, size_t max_bytes, char **ret)
+{
+	AUTO_CLOSE int fd = open_at(dir_fd, path, O_RDONLY | O_NONBLOCK, 0);
+	return fd < 0 ? fd : read_text(fd, max_bytes, ret);
+}
+
+char *read_line_at(int dir_fd, const char *path)
+{
+	char *text = NULL;
+	ssize_t n = read_text_at(dir_fd, path, PATH_MAX, &text);
+	if (n > 0 && text[n - 1] == '\n')
+		text[n - 1] = '\0';
+	return text;
+}
+
+char *read_link_at(int dir_fd, const char *path)
+{
+	char target[PATH_MAX];
+	ssize_t n = readlinkat(dir_fd, path, target, sizeof(target));
+	return n < 0 ? NULL : must(strndup(target, n));
+}
+
+int write_text_at(int dir_fd, const char *path, const char *text)
+{
+	AUTO_CLOSE int fd = open_at(dir_fd, path, O_WRONLY, 0);
+	return fd < 0 ? fd : write_all(fd, text, strlen(text));
+}
+
+int replace_file(int dir_fd, const char *name, const char *text, mode_t mode)
+{
+	AUTO_FREE char *partial = text_format("%s.partial", name);
+	unlinkat(dir_fd, partial, 0);
+	AUTO_CLOSE int fd = open_at(dir_fd, partial, O_WRONLY | O_CREAT | O_EXCL, mode);
+	if (fd < 0)
+		return fd;
+
+	int r = fchmod(fd, mode) < 0 ? last_error() : write_all(fd, text, strlen(text));
+	if (r >= 0)
+		r = file_sync(fd);
+	if (r >= 0 && renameat(dir_fd, partial, dir_fd, name) < 0)
+		r = last_error();
+	if (r < 0)
+		unlinkat(dir_fd, partial, 0);
+	return r;
+}
+
+char *path_near_program(const char *relative)
+{
+	AUTO_FREE char *self = read_link_at(AT_FDCWD, "/proc/self/exe");
+	int folder_length = self ? path_basename(self) - self : 0;
+	AUTO_FREE char *path = text_format("%.*s%s", folder_length, self ?: "", relative);
+	return realpath(path, NULL) ?: TAKE(path, NULL);
+}
+
+char *absolute_path(const char *path)
+{
+	AUTO_FREE char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+	return folder ? text_format("%s/%s", folder, path) : text_copy(path);
+}
+
+const char *path_basename(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}

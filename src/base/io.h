@@ -1,0 +1,51 @@
+/* Whole reads and writes, small files, and folders. All return a count, a descriptor or -errno. */
+#pragma once
+
+#include "base/base.h"
+
+/* Short only at the end of the file. */
+ssize_t pread_full(int fd, void *buffer, size_t length, uint64_t offset);
+/* -ENODATA when the file ends first. */
+int pread_exact(int fd, void *buffer, size_t length, uint64_t offset);
+int write_all(int fd, const void *data, size_t length);
+int pwrite_all(int fd, const void *data, size_t length, uint64_t offset);
+/* Where the run of zero blocks, or of other blocks, from start ends. offset places data in its file. */
+size_t block_run_end(const char *data, size_t start, size_t length, uint64_t offset, bool zeros);
+/* Skips the blocks that are all zeros, and gives the number of bytes that it wrote. */
+ssize_t pwrite_sparse(int fd, const void *data, size_t length, uint64_t offset);
+int file_resize(int fd, uint64_t size_bytes);
+int file_sync(int fd);
+
+/* The next range of [*start, limit) that is no hole. False when there is none. */
+bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end);
+/* What the file takes on disk; 0 if it is missing. */
+uint64_t file_disk_bytes(int dir_fd, const char *name);
+
+int open_at(int dir_fd, const char *path, int flags, mode_t mode);
+/* Follows no final link, and gives -EBADF for a FIFO or a device instead of waiting on it. */
+int open_regular(int dir_fd, const char *name, int flags);
+/* A readable descriptor for the file behind an O_PATH one. */
+int reopen(int fd);
+/* For a path of someone else's choosing: it looks first, since even opening a device has effects. */
+int open_plain_file(int dir_fd, const char *path);
+DIR *dir_open(int dir_fd, const char *path);
+/* The next name that does not start with a dot. */
+const char *dir_next(DIR *dir);
+int remove_tree(const char *path);
+
+/* Reads at most max_bytes, and ends the text with a NUL. */
+ssize_t read_text(int fd, size_t max_bytes, char **ret);
+ssize_t read_text_at(int dir_fd, const char *path, size_t max_bytes, char **ret);
+/* These two give NULL on any failure. */
+char *read_line_at(int dir_fd, const char *path);
+char *read_link_at(int dir_fd, const char *path);
+/* For files of /proc and /sys, which exist already. */
+int write_text_at(int dir_fd, const char *path, const char *text);
+/* Readers see the old text or the new one. The caller keeps other writers away. */
+int replace_file(int dir_fd, const char *name, const char *text, mode_t mode);
+
+/* A path relative to the running program's folder, so that an installed tree can be moved. */
+char *path_near_program(const char *relative);
+/* Unlike realpath(), it leaves links as they are. */
+char *absolute_path(const char *path);
+const char *path_basename(const char *path);

@@ -1,0 +1,85 @@
+/* Messages: to stderr, or to the journal without ever waiting for it. */
+#include "base/log.h"
+
+#include <stdarg.h>
+
+#include "base/io.h"
+#include "base/journal.h"
+#include "base/text.h"
+
+static unsigned log_targets = LOG_TO_STDERR;
+
+void log_set_targets(unsigned targets)
+{
+	log_targets = targets;
+}
+
+static int send_to_journal(int priority, const char *message, json_t *fields)
+{
+	char **lines = NULL;
+	size_t count = 0;
+	*APPEND(lines, count) = text_format("MESSAGE=%s", message);
+	*APPEND(lines, count) = text_format("PRIORITY=%d", priority);
+	*APPEND(lines, count) = text_copy("SYSLOG_IDENTIFIER=corecatch");
+
+	const char *key;
+	json_t *value;
+	json_object_foreach(fields, key, value)
+		*APPEND(lines, count) = text_format("%s=%s", key, json_string_value(value));
+
+	int r = journal_send(lines, count);
+	FOREACH_N(line, lines, count)
+		free(*line);
+	free(lines);
+	return r;
+}
+
+static void send_to_kmsg(int priority, const char *message)
+{
+	/* The kernel refuses a line of more than about 1000 bytes. */
+	AUTO_FREE char *line =
+		text_format("<%d>corecatch[%d]: %.900s\n", LOG_DAEMON | priority, getpid(), message);
+	write_text_at(AT_FDCWD, "/dev/kmsg", line);
+}
+
+int log_entry(int priority, const char *message, json_t *fields)
+{
+	AUTO_FREE char *safe = text_printable_lines(message);
+	if (log_targets & LOG_TO_STDERR)
+		fprintf(stderr, "%s\n", safe);
+	if (log_targets & LOG_TO_STDOUT)
+		dprintf(STDOUT_FILENO, "%s\n", safe);
+
+	int r = log_targets & LOG_TO_JOURNAL ? send_to_journal(priority, safe, fields) : 0;
+	if (r < 0 && (log_targets & LOG_TO_KMSG))
+		send_to_kmsg(priority, safe);
+	return r;
+}
+
+static __attribute__((format(printf, 3, 0))) void log_list(int priority, int error, const char *format,
+                                                           va_list arguments)
+{
+	char message[2048];
+	vsnprintf(message, sizeof(message), format, arguments);
+	AUTO_FREE char *line = text_printable(message);
+	if (error < 0)
+		text_append(&line, ": %s", strerror(-error));
+	log_entry(priority, line, NULL);
+}
+
+void log_line(int priority, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	log_list(priority, 0, format, arguments);
+	va_end(arguments);
+}
+
+int log_failure(int error, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	log_list(LOG_ERR, error, format, arguments);
+	va_end(arguments);
+	return error;
+}

@@ -1,0 +1,22 @@
+/* Messages: to stderr, or to the journal without ever waiting for it. */
+#pragma once
+
+#include <syslog.h>
+
+#include "base/base.h"
+
+enum log_target {
+	LOG_TO_STDERR = 1,
+	LOG_TO_STDOUT = 2,
+	LOG_TO_JOURNAL = 4,
+	LOG_TO_KMSG = 8, /* takes what the journal cannot take at once */
+};
+
+void log_set_targets(unsigned targets);
+
+/* Whatever the arguments hold, the message is one printable line. */
+void log_line(int priority, const char *format, ...) PRINTF(2);
+/* Logs "MESSAGE: cause" and returns error, a -errno. */
+int log_failure(int error, const char *format, ...) PRINTF(2);
+/* A message of one or more lines, with further journal fields as an object of strings. */
+int log_entry(int priority, const char *message, json_t *fields);

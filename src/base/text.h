@@ -1,0 +1,36 @@
+/* Strings: building them, taking them apart, and making untrusted ones safe to store or show. */
+#pragma once
+
+#include "base/base.h"
+
+char *text_format(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
+char *text_copy(const char *text) __attribute__((returns_nonnull));
+/* *text may be NULL. The arguments may point into it. */
+void text_append(char **text, const char *format, ...) PRINTF(2);
+void text_set(char **text, const char *format, ...) PRINTF(2);
+
+/* What follows the prefix, or NULL. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+char *text_trim(char *text);
+/* Digits only: no sign, no space, no overflow. */
+bool text_to_number(const char *text, uint64_t *ret);
+/* What follows "key" at the start of a line, past any blanks; or NULL. */
+const char *text_field(const char *text, const char *key);
+uint64_t text_field_number(const char *text, const char *key);
+
+/* Valid UTF-8 from any bytes, with \xNN for those that are not. text_unescape() is its exact inverse. */
+char *text_escape(const char *text) __attribute__((returns_nonnull));
+char *text_unescape(const char *text) __attribute__((returns_nonnull));
+/* For terminals and logs: control characters and direction overrides become \xNN too. */
+char *text_printable(const char *text) __attribute__((returns_nonnull));
+/* The same, but line breaks stay. */
+char *text_printable_lines(const char *text) __attribute__((returns_nonnull));
+
+/* Finds the likely meaning of a misspelt word: offer each candidate, then read best. */
+struct suggestion {
+	const char *word;
+	const char *best;
+	size_t distance;
+};
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);
