@@ -1,0 +1,304 @@
+/* Reads the config file and its drop-ins into sections, and says what is wrong with a line. */
+#include "config/config.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "build.h"
+#include "config/lexer.h"
+
+struct parser {
+	struct config *config;
+	struct section *section; /* NULL below a header that was refused */
+	const char *file;
+	unsigned line;
+};
+
+static char *keep_string(struct config *config, char *text)
+{
+	return *APPEND(config->strings, config->string_count) = text;
+}
+
+/* Takes the message, and frees it. */
+static void complain(const struct parser *parser, char *message)
+{
+	struct config *config = parser->config;
+	AUTO_FREE char *text = message;
+	AUTO_FREE char *place = parser->line ? text_format("%s:%u", parser->file, parser->line) : NULL;
+	if (config->problem_count < CONFIG_MAX_PROBLEMS)
+		*APPEND(config->problems, config->problem_count) =
+			keep_string(config, text_format("%s: %s.", place ?: parser->file, text));
+}
+
+const struct section *config_find_section(const struct config *config, enum scope scope, const char *name)
+{
+	FOREACH_N(section, config->sections, config->section_count)
+		if (section->scope == scope && streq(section->name, name))
+			return section;
+	return NULL;
+}
+
+static bool is_section_name(const char *name)
+{
+	AUTO_FREE char *printable = text_printable(name);
+	return *name && strlen(name) <= 64 && streq(printable, name) && !strchr(name, '\\');
+}
+
+static void open_section(struct parser *parser, const char *kind, const char *name)
+{
+	struct config *config = parser->config;
+	enum scope scope = strcasecmp(kind, "Rule") == 0 ? SCOPE_RULE : SCOPE_HOOK;
+
+	parser->section = NULL;
+	if (strcasecmp(kind, "Corecatch") == 0 && !*name)
+		parser->section = &config->main;
+	else if (scope == SCOPE_HOOK && strcasecmp(kind, "Hook") != 0)
+		complain(parser,
+		         text_format("[%.64s] is not a section, so the lines below it are skipped; write "
+		                     "[Corecatch], [Rule NAME] or [Hook NAME]",
+		                     kind));
+	else if (!is_section_name(name))
+		complain(parser, text_format("[%s] needs a plain name of up to 64 bytes; write [%s NAME]",
+		                             kind, kind));
+	else if (config_find_section(config, scope, name))
+		parser->section = (struct section *)config_find_section(config, scope, name);
+	else if (config->section_count == CONFIG_MAX_SECTIONS)
+		complain(parser, text_format("there are more than %d rules and hooks; join some",
+		                             CONFIG_MAX_SECTIONS));
+	else
+		*(parser->section = APPEND(config->sections, config->section_count)) = (struct section){
+			.scope = scope, .name = name, .file = parser->file, .line = parser->line
+		};
+}
+
+static void assign_match(struct parser *parser, enum match_kind kind, const char *pattern)
+{
+	struct section *section = parser->section;
+	if (section->scope == SCOPE_MAIN) {
+		complain(parser,
+		         text_format("%s is in the wrong place; put it below [Rule NAME] or [Hook NAME]",
+		                     match_keys[kind]));
+	} else if (!*pattern || (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern))) {
+		complain(parser,
+		         text_format("%s=%.80s matches nothing; write one %s on each line", match_keys[kind],
+		                     pattern, kind == MATCH_SIGNAL ? "signal, such as SIGSEGV," : "pattern"));
+		section->has_bad_match = true;
+	} else {
+		matches_add(&section->matches, kind, pattern);
+	}
+}
+
+const struct assignment *section_find(const struct section *section, const struct setting *setting)
+{
+	FOREACH_N(assignment, section->assignments, section->assignment_count)
+		if (assignment->setting == setting)
+			return assignment;
+	return NULL;
+}
+
+static void assign_setting(struct parser *parser, const struct setting *setting, const char *text)
+{
+	struct section *section = parser->section;
+	if (!(setting->scopes & section->scope)) {
+		complain(parser, text_format("%s is in the wrong place; put it below %s", setting->key,
+		                             setting->scopes == SCOPE_HOOK ? "[Hook NAME]" : "[Corecatch]"));
+		return;
+	}
+
+	struct settings scratch;
+	AUTO_FREE char *complaint = setting_apply(
+		setting, text, section->scope == SCOPE_MAIN ? &parser->config->settings : &scratch);
+	if (complaint) {
+		const char *shown = setting->type == TYPE_REMOTE ? "..." : text;
+		complain(parser, text_format("%s=%.80s %.300s", setting->key, shown, complaint));
+		return;
+	}
+
+	struct assignment *assignment = (struct assignment *)section_find(section, setting);
+	if (!assignment)
+		assignment = APPEND(section->assignments, section->assignment_count);
+	*assignment = (struct assignment){ setting, text, parser->file, parser->line };
+}
+
+static void assign(struct parser *parser, const char *key, char *value)
+{
+	struct suggestion suggestion = { .word = key };
+
+	for (const struct setting *setting = setting_table; setting->key; setting++) {
+		if (strcasecmp(key, setting->key) == 0) {
+			assign_setting(parser, setting,
+			               setting->type == TYPE_COMMAND ? value : lexer_unquote(value));
+			return;
+		}
+		suggestion_offer(&suggestion, setting->key);
+	}
+	for (enum match_kind kind = 0; match_keys[kind]; kind++) {
+		if (strcasecmp(key, match_keys[kind]) == 0) {
+			assign_match(parser, kind, lexer_unquote(value));
+			return;
+		}
+		suggestion_offer(&suggestion, match_keys[kind]);
+	}
+
+	if (strncasecmp(suggestion.best ?: key, "Match", strlen("Match")) == 0)
+		parser->section->has_bad_match = true;
+	complain(parser, suggestion.best ? text_format("%s is not a key; write %s", key, suggestion.best)
+	                                 : text_format("%.80s is not a key; see corecatch.conf(5)", key));
+}
+
+static void parse_line(struct parser *parser, char *text)
+{
+	struct line line = lexer_line(text);
+
+	if (line.type == LINE_SECTION) {
+		open_section(parser, line.key, line.value);
+	} else if (line.type == LINE_ASSIGNMENT && parser->section) {
+		assign(parser, line.key, line.value);
+	} else if (line.type == LINE_BAD_SECTION) {
+		complain(parser,
+		         text_format("%.80s is not closed, so the lines below it are skipped; end it with ]",
+		                     line.key));
+		parser->section = NULL;
+	} else if (line.type == LINE_BAD) {
+		complain(parser, text_format("\"%.80s\" has no =; write Key=value", line.key));
+		if (parser->section && strncasecmp(line.key, "Match", strlen("Match")) == 0)
+			parser->section->has_bad_match = true;
+	}
+}
+
+void config_parse(struct config *config, const char *file, const char *bytes, size_t length)
+{
+	struct parser parser = { config, &config->main, keep_string(config, text_copy(file)), 0 };
+	if (length > CONFIG_MAX_FILE_BYTES) {
+		complain(&parser,
+		         text_format("the file is larger than %s, and is skipped; split it into drop-ins",
+		                     size_label(CONFIG_MAX_FILE_BYTES).text));
+		return;
+	}
+
+	char *text = keep_string(config, lexer_normalize(bytes, length));
+	if (!text)
+		complain(&parser,
+		         text_copy("the file holds NUL bytes, and is skipped; save it as UTF-8 text"));
+	while (text) {
+		parser.line++;
+		parse_line(&parser, strsep(&text, "\n"));
+	}
+}
+
+static void load_file(struct config *config, const char *path, bool may_be_missing)
+{
+	AUTO_FREE char *bytes = NULL;
+	ssize_t length = read_text_at(AT_FDCWD, path, CONFIG_MAX_FILE_BYTES + 1, &bytes);
+	if (length >= 0)
+		config_parse(config, path, bytes, length);
+	else if (length != -ENOENT || !may_be_missing)
+		complain(&(struct parser){ .config = config, .file = path },
+		         text_format("the file cannot be read: %s", strerror(-length)));
+}
+
+static int is_drop_in(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".conf");
+}
+
+static void load_drop_ins(struct config *config)
+{
+	AUTO_FREE char *folder = text_format("%s.d", config->path);
+	AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, is_drop_in, alphasort);
+	struct parser parser = { .config = config, .file = folder };
+
+	if (count < 0 && errno != ENOENT && errno != ENOTDIR)
+		complain(&parser, text_format("the folder cannot be read: %m"));
+	if (count > CONFIG_MAX_FILES)
+		complain(&parser,
+		         text_format("only the first %d drop-ins are read; join some", CONFIG_MAX_FILES));
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *path = text_format("%s/%s", folder, entries[i]->d_name);
+		if (i < CONFIG_MAX_FILES)
+			load_file(config, path, true);
+		free(entries[i]);
+	}
+}
+
+void config_init(struct config *config)
+{
+	*config = (struct config){ .path = CONFIG_PATH, .main.scope = SCOPE_MAIN };
+	for (const struct setting *setting = setting_table; setting->key; setting++)
+		free(setting_apply(setting, "", &config->settings));
+}
+
+void config_load(struct config *config, const char *path)
+{
+	config_init(config);
+	if (path)
+		config->path = keep_string(config, text_copy(path));
+	load_file(config, config->path, streq(config->path, CONFIG_PATH));
+	load_drop_ins(config);
+
+	FOREACH_N(section, config->sections, config->section_count)
+		if (section->scope == SCOPE_HOOK && !config_settings(config, section).command) {
+			complain(&(struct parser){ config, section, section->file, section->line },
+			         text_format("[Hook %s] runs nothing; add Command=", section->name));
+			section->has_bad_match = true;
+		}
+}
+
+void config_free(struct config *config)
+{
+	FOREACH_N(section, config->sections, config->section_count) {
+		matches_free(&section->matches);
+		free(section->assignments);
+	}
+	FOREACH_N(text, config->strings, config->string_count)
+		free(*text);
+	free(config->main.assignments);
+	free(config->sections);
+	free(config->problems);
+	free(config->strings);
+	*config = (struct config){ 0 };
+}
+
+void config_log_problems(const struct config *config)
+{
+	FOREACH_N(problem, config->problems, config->problem_count)
+		log_line(LOG_WARNING, "%s", *problem);
+}
+
+bool section_matches(const struct section *section, const json_t *record)
+{
+	return !section->has_bad_match && matches_hold(&section->matches, record);
+}
+
+const struct section *config_find_rule(const struct config *config, const json_t *record)
+{
+	FOREACH_N(section, config->sections, config->section_count)
+		if (section->scope == SCOPE_RULE && section_matches(section, record))
+			return section;
+	return NULL;
+}
+
+struct settings config_settings(const struct config *config, const struct section *section)
+{
+	struct settings settings = config->settings;
+	if (section)
+		FOREACH_N(assignment, section->assignments, section->assignment_count)
+			free(setting_apply(assignment->setting, assignment->text, &settings));
+	return settings;
+}
+
+struct settings config_settings_for(const struct config *config, const json_t *record)
+{
+	return config_settings(config, config_find_rule(config, record));
+}
+
+bool config_rules_need_pods(const struct config *config)
+{
+	FOREACH_N(section, config->sections, config->section_count)
+		FOREACH_N(match, section->matches.items, section->matches.count)
+			if (section->scope == SCOPE_RULE && match->kind >= MATCH_NAMESPACE)
+				return true;
+	return false;
+}

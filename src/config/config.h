@@ -1,0 +1,59 @@
+/* The config file and its drop-ins. Loading never fails: a bad line is skipped and becomes a problem. */
+#pragma once
+
+#include "config/match.h"
+#include "config/settings.h"
+
+#define CONFIG_MAX_FILE_BYTES MIB
+#define CONFIG_MAX_FILES 256
+#define CONFIG_MAX_SECTIONS 1024
+#define CONFIG_MAX_PROBLEMS 32
+
+struct assignment {
+	const struct setting *setting;
+	const char *text;
+	const char *file;
+	unsigned line;
+};
+
+struct section {
+	enum scope scope;
+	const char *name;
+	struct matches matches;
+	struct assignment *assignments; /* the last for each key */
+	size_t assignment_count;
+	bool has_bad_match; /* it then matches nothing, rather than more than was meant */
+	const char *file;
+	unsigned line;
+};
+
+struct config {
+	const char *path;
+	struct settings settings;
+	struct section main;
+	struct section *sections; /* rules and hooks, in order */
+	size_t section_count;
+	char **problems; /* "FILE:LINE: cause; fix." */
+	size_t problem_count;
+	char **strings; /* everything above points into these */
+	size_t string_count;
+};
+
+/* path is NULL for the default file, which may be missing. */
+void config_load(struct config *config, const char *path);
+/* The steps of config_load(), for text that is in no file. */
+void config_init(struct config *config);
+void config_parse(struct config *config, const char *file, const char *bytes, size_t length);
+void config_free(struct config *config);
+void config_log_problems(const struct config *config);
+
+bool section_matches(const struct section *section, const json_t *record);
+const struct assignment *section_find(const struct section *section, const struct setting *setting);
+const struct section *config_find_section(const struct config *config, enum scope scope, const char *name);
+/* The first rule that matches, or NULL. */
+const struct section *config_find_rule(const struct config *config, const json_t *record);
+/* The main settings with the section's laid over them. section may be NULL. */
+struct settings config_settings(const struct config *config, const struct section *section);
+struct settings config_settings_for(const struct config *config, const json_t *record);
+/* Whether a rule needs the names that only the kubelet's folders give. */
+bool config_rules_need_pods(const struct config *config);

@@ -1,0 +1,41 @@
+/* Patterns over the facts in a record, for rules, hooks and the filters of the command. */
+#pragma once
+
+#include "base/base.h"
+
+enum match_kind {
+	MATCH_EXE,
+	MATCH_COMM,
+	MATCH_UNIT,
+	MATCH_USER,
+	MATCH_SIGNAL,
+	MATCH_NAMESPACE,
+	MATCH_POD,
+	MATCH_CONTAINER,
+	/* These have no key in the config file. */
+	MATCH_PROGRAM,
+	MATCH_PID,
+	MATCH_OUTCOME,
+	MATCH_SIGNATURE,
+	MATCH_KINDS,
+};
+
+/* Indexed by kind, up to the NULL. */
+extern const char *const match_keys[];
+
+struct match {
+	enum match_kind kind;
+	const char *pattern;
+};
+
+struct matches {
+	struct match *items;
+	size_t count;
+};
+
+void matches_add(struct matches *matches, enum match_kind kind, const char *pattern);
+/* Every kind must hold; patterns of one kind are alternatives. */
+bool matches_hold(const struct matches *matches, const json_t *record);
+void matches_free(struct matches *matches);
+/* Whether the pattern is a glob or names a real signal. */
+bool match_signal_is_valid(const char *pattern);

@@ -1,0 +1,94 @@
+/* Every key of the config file: one table drives parsing, printing and the checks of the manual. */
+#pragma once
+
+#include "base/base.h"
+
+enum method {
+	METHOD_AUTO,
+	METHOD_SPLICE,
+	METHOD_COPY,
+	METHOD_DIRECT,
+	METHOD_COMPRESS
+};
+enum keep {
+	KEEP_FULL,
+	KEEP_STACKS,
+	KEEP_RECORD
+};
+enum core_limit {
+	CORE_LIMIT_AUTO,
+	CORE_LIMIT_OBEY,
+	CORE_LIMIT_IGNORE
+};
+enum release {
+	RELEASE_HOLD,
+	RELEASE_EARLY
+};
+enum upload {
+	UPLOAD_FULL,
+	UPLOAD_STACKS,
+	UPLOAD_NO
+};
+
+/* The smaller of a size and a share of the filesystem. */
+struct disk_size {
+	uint64_t bytes;
+	uint64_t millionths;
+};
+
+/* Choices and switches are stored as numbers too. Texts are NULL when empty, and belong to the config. */
+struct settings {
+	const char *directory, *reader_group, *debuginfod_urls, *kubelet_logs, *metrics_file;
+	const char *upload_to, *upload_config;
+	struct disk_size keep_free, max_size, max_use;
+	uint64_t chunk_bytes, method, keep, core_limit, release, compress;
+	uint64_t max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
+	uint64_t upload, upload_bytes_per_second, upload_retry_usec, upload_timeout_usec;
+
+	/* Of a hook. */
+	const char *command, *user;
+	uint64_t timeout_usec, retry_usec;
+};
+
+enum scope {
+	SCOPE_MAIN = 1,
+	SCOPE_RULE = 2,
+	SCOPE_HOOK = 4
+};
+
+enum setting_type {
+	TYPE_TEXT,
+	TYPE_PATH,
+	TYPE_REMOTE,
+	TYPE_COMMAND,
+	TYPE_DISK_SIZE,
+	TYPE_SIZE,
+	TYPE_DURATION,
+	TYPE_COUNT,
+	TYPE_CHOICE,
+	TYPE_SWITCH,
+};
+
+struct setting {
+	const char *key;
+	const char *default_text;
+	unsigned scopes;
+	enum setting_type type;
+	size_t offset;
+	const char *const *choices;
+	uint64_t minimum, maximum; /* a maximum of 0 is none */
+};
+
+/* Ends with a NULL key. */
+extern const struct setting setting_table[];
+extern const char *const method_names[];
+
+/* Stores the value, and keeps the pointer. On failure it stores nothing, and gives the cause and the fix. */
+char *setting_apply(const struct setting *setting, const char *text, struct settings *settings);
+/* filesystem_bytes turns a percentage into bytes. */
+json_t *setting_to_json(const struct setting *setting, const struct settings *settings,
+                        uint64_t filesystem_bytes);
+uint64_t disk_size_bytes(struct disk_size size, uint64_t filesystem_bytes);
+
+/* Splits a command line at blanks, honouring quotes and backslashes. NULL if a quote is left open. */
+char **command_split(const char *text);
