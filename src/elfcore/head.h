@@ -1,0 +1,81 @@
+/* The headers of an ELF core: where each piece of memory lies in the file, and the file's exact size. */
+#pragma once
+
+#include <elf.h>
+
+#include "base/range.h"
+
+/* Past these a core is still stored whole, but only as a stream, and it gets no stacks core. */
+#define CORE_MAX_SEGMENTS 262144
+#define CORE_MAX_HEAD_BYTES (32 * MIB)
+/* Past this the headers are taken to be corrupt. */
+#define CORE_MAX_HEADERS (UINT64_C(1) << 24)
+
+/* Something to read from: a file by offset, or memory by address. A read is whole, or gives -errno. */
+struct source {
+	int (*read)(void *context, void *buffer, size_t length, uint64_t position);
+	void *context;
+};
+
+static inline int source_read(struct source source, void *buffer, size_t length, uint64_t position)
+{
+	return source.read(source.context, buffer, length, position);
+}
+
+struct source source_from_fd(int *fd);
+
+struct segment {
+	struct range memory;
+	uint64_t offset;
+	uint64_t file_bytes; /* the part of the memory, from its start, that is in the core */
+	uint32_t flags;
+};
+
+struct core_head {
+	Elf64_Ehdr ehdr; /* widened, for a 32-bit core */
+	size_t word_bytes;
+	uint64_t header_count;
+	uint64_t core_bytes;
+	uint64_t data_offset;     /* of the first segment */
+	struct range notes;       /* in the file */
+	struct segment *segments; /* by address */
+	size_t segment_count;
+	bool too_many_segments;
+	bool has_other_data; /* such as arm64's memory tags, which only the stream carries */
+};
+
+/* -ENOEXEC if it is no core, -EBADMSG if the headers are absurd, or the source's error. */
+int core_head_read(struct core_head *head, struct source file);
+void core_head_free(struct core_head *head);
+const char *core_head_architecture(const struct core_head *head);
+
+/* The first segment that ends after the address, or NULL. */
+const struct segment *core_head_next_segment(const struct core_head *head, uint64_t address);
+/* The segment that holds data for the address, or NULL. */
+const struct segment *core_head_find_segment(const struct core_head *head, uint64_t address);
+
+static inline struct range segment_dumped(const struct segment *segment)
+{
+	return (struct range){ segment->memory.start, segment->memory.start + segment->file_bytes };
+}
+
+/* Memory as the core has it: what the kernel would leave out gives -EFAULT, whatever the backing holds. */
+struct core_memory {
+	const struct core_head *head;
+	struct source backing;
+	bool by_offset; /* the backing is the core file, not the process */
+};
+struct source core_memory_source(struct core_memory *memory);
+
+/* Between the layout of the core's class and the 64-bit one. The encoders give the number of bytes. */
+uint64_t word_decode(const void *raw, size_t word_bytes);
+Elf64_Phdr phdr_decode(const void *raw, size_t word_bytes);
+size_t phdr_encode(void *raw, const Elf64_Phdr *phdr, size_t word_bytes);
+size_t ehdr_encode(void *raw, const Elf64_Ehdr *ehdr, size_t word_bytes);
+/* The section header in which the kernel ends a core of 65,535 program headers or more. */
+size_t core_head_encode_tail(const struct core_head *head, void *raw);
+
+static inline size_t phdr_bytes(size_t word_bytes)
+{
+	return word_bytes == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+}

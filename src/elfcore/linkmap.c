@@ -1,0 +1,123 @@
+/*
+ * The dynamic linker's list of loaded objects. It lies in the crashed process's memory, so every walk is
+ * bounded. This reads just what gdb reads, and the stacks core relies on that.
+ */
+#include "elfcore/linkmap.h"
+
+#include "base/text.h"
+
+#define MAX_PROGRAM_HEADERS 256
+#define MAX_DYNAMIC_BYTES (16 * KIB)
+#define MAX_NAMESPACES 16
+
+static int read_words(struct source memory, size_t word_bytes, uint64_t address, uint64_t *words,
+                      size_t count)
+{
+	uint8_t raw[8 * sizeof(uint64_t)];
+	int r = source_read(memory, raw, count * word_bytes, address);
+	for (size_t i = 0; i < count; i++)
+		words[i] = r < 0 ? 0 : word_decode(raw + i * word_bytes, word_bytes);
+	return r;
+}
+
+static struct range find_dynamic(const struct core_notes *notes, struct source memory)
+{
+	uint64_t table = core_notes_auxv(notes, AT_PHDR), count = core_notes_auxv(notes, AT_PHNUM), bias = 0;
+	size_t entry_bytes = phdr_bytes(notes->word_bytes);
+	uint8_t raw[MAX_PROGRAM_HEADERS * sizeof(Elf64_Phdr)];
+	if (count > MAX_PROGRAM_HEADERS || source_read(memory, raw, count * entry_bytes, table) < 0)
+		return (struct range){ 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		Elf64_Phdr phdr = phdr_decode(raw + i * entry_bytes, notes->word_bytes);
+		if (phdr.p_type == PT_PHDR)
+			bias = table - phdr.p_vaddr;
+		if (phdr.p_type == PT_DYNAMIC)
+			return (struct range){ bias + phdr.p_vaddr, bias + phdr.p_vaddr + phdr.p_memsz };
+	}
+	return (struct range){ 0 };
+}
+
+static uint64_t find_debug(const struct core_notes *notes, struct source memory)
+{
+	struct range dynamic = find_dynamic(notes, memory);
+	uint8_t raw[MAX_DYNAMIC_BYTES];
+	size_t length = MIN(range_bytes(dynamic), sizeof(raw)), word = notes->word_bytes;
+	if (source_read(memory, raw, length, dynamic.start) < 0)
+		return 0;
+
+	for (size_t at = 0; at + 2 * word <= length; at += 2 * word)
+		if (word_decode(raw + at, word) == DT_DEBUG)
+			return word_decode(raw + at + word, word);
+	return 0;
+}
+
+static char *read_name(struct source memory, uint64_t address)
+{
+	/* Small aligned steps never cross into a page that the name does not reach. */
+	enum {
+		STEP = 16
+	};
+	char name[PATH_MAX + STEP] = "";
+	for (size_t length = 0; length < PATH_MAX;) {
+		size_t step = STEP - (address + length) % STEP;
+		if (source_read(memory, name + length, step, address + length) < 0)
+			break;
+		if (memchr(name + length, '\0', step))
+			return text_copy(name);
+		length += step;
+	}
+	return text_copy("");
+}
+
+static void read_list(struct link_map *map, size_t word_bytes, struct source memory, uint64_t node)
+{
+	enum {
+		BIAS,
+		NAME,
+		DYNAMIC,
+		NEXT,
+		PREVIOUS,
+		WORDS
+	};
+	uint64_t words[WORDS];
+
+	for (uint64_t previous = 0; node && map->count < LINK_MAP_MAX_ENTRIES;
+	     previous = node, node = words[NEXT]) {
+		if (read_words(memory, word_bytes, node, words, WORDS) < 0 || words[PREVIOUS] != previous)
+			return;
+		*APPEND(map->entries, map->count) =
+			(struct link_entry){ words[DYNAMIC], read_name(memory, words[NAME]) };
+	}
+}
+
+void link_map_read(struct link_map *map, const struct core_notes *notes, struct source memory)
+{
+	enum {
+		VERSION,
+		FIRST_NODE,
+		WORDS = 5
+	};
+	size_t word = notes->word_bytes;
+	uint64_t debug = find_debug(notes, memory);
+
+	*map = (struct link_map){ 0 };
+	for (unsigned i = 0; debug && i < MAX_NAMESPACES; i++) {
+		uint64_t words[WORDS];
+		read_words(memory, word, debug, words, WORDS);
+		read_list(map, word, memory, words[FIRST_NODE]);
+
+		/* Version 2 chains the namespaces that dlmopen() makes. */
+		if ((uint32_t)words[VERSION] < 2)
+			break;
+		read_words(memory, word, debug + WORDS * word, &debug, 1);
+	}
+}
+
+void link_map_free(struct link_map *map)
+{
+	FOREACH_N(entry, map->entries, map->count)
+		free(entry->name);
+	free(map->entries);
+	*map = (struct link_map){ 0 };
+}

@@ -1,0 +1,20 @@
+/* The dynamic linker's list of loaded objects, by which a debugger finds the libraries. */
+#pragma once
+
+#include "elfcore/notes.h"
+
+#define LINK_MAP_MAX_ENTRIES 4096
+
+struct link_entry {
+	uint64_t dynamic_address; /* lies inside the object's mappings */
+	char *name;               /* as the linker opened it, which may be through a link */
+};
+
+struct link_map {
+	struct link_entry *entries;
+	size_t count;
+};
+
+/* Follows the list as far as it can be read. A static program has none. */
+void link_map_read(struct link_map *map, const struct core_notes *notes, struct source memory);
+void link_map_free(struct link_map *map);

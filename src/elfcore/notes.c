@@ -1,0 +1,173 @@
+/* The notes of a core. Layouts are given as offsets, since the core's class need not be ours. */
+#include "elfcore/notes.h"
+
+#include <signal.h>
+
+struct note {
+	const uint8_t *data;
+	size_t bytes;
+};
+
+/* The word at offset, or 0 if the note is too short. */
+static uint64_t note_word(struct note note, size_t offset, size_t word_bytes)
+{
+	return offset + word_bytes <= note.bytes ? word_decode(note.data + offset, word_bytes) : 0;
+}
+
+static void parse_thread(struct core_notes *notes, unsigned machine, struct note note)
+{
+	/* Indexes into pr_reg; -1 for none. */
+	static const struct {
+		unsigned machine;
+		int stack, thread;
+	} registers[] = {
+		{ EM_X86_64, 19, 21 }, { EM_386, 15, -1 },  { EM_AARCH64, 31, -1 }, { EM_ARM, 13, -1 },
+		{ EM_RISCV, 2, -1 },   { EM_PPC64, 1, -1 }, { EM_S390, 17, -1 },
+	};
+
+	size_t word = notes->word_bytes, first_register = 32 + 10 * word;
+	if (note.bytes < first_register)
+		return;
+	if (notes->thread_count == 0)
+		notes->signal = note_word(note, 12, 2);
+
+	struct core_thread *thread = APPEND(notes->threads, notes->thread_count);
+	thread->tid = note_word(note, 16 + 2 * word, 4);
+	thread->registers = (struct range){ note.data - notes->raw + first_register,
+		                            note.data - notes->raw + note.bytes };
+	FOREACH(entry, registers) {
+		if (entry->machine != machine)
+			continue;
+		thread->stack_pointer = note_word(note, first_register + entry->stack * word, word);
+		if (entry->thread >= 0)
+			thread->thread_pointer = note_word(note, first_register + entry->thread * word, word);
+	}
+}
+
+static void parse_process(struct core_notes *notes, struct note note)
+{
+	/* The end of the note is the same everywhere. Some 32-bit architectures have 16-bit ids before it. */
+	if (note.bytes < 124)
+		return;
+	size_t pid_offset = note.bytes - 112, id_bytes = note.bytes == 124 ? 2 : 4;
+	notes->uid = note_word(note, pid_offset - 2 * id_bytes, id_bytes);
+	notes->gid = note_word(note, pid_offset - id_bytes, id_bytes);
+	notes->pid = note_word(note, pid_offset, 4);
+	memcpy(notes->comm, note.data + note.bytes - 96, sizeof(notes->comm) - 1);
+	memcpy(notes->arguments, note.data + note.bytes - 80, sizeof(notes->arguments) - 1);
+}
+
+static void parse_signal(struct core_notes *notes, struct note note)
+{
+	if (notes->has_signal_code || note.bytes < 24)
+		return;
+	notes->has_signal_code = true;
+	notes->signal_code = (int32_t)note_word(note, 8, 4);
+
+	/* For a signal that was sent, the same place holds the sender. */
+	uint64_t number = note_word(note, 0, 4);
+	bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
+	if (is_fault && notes->signal_code > 0 && notes->signal_code != SI_KERNEL)
+		notes->fault_address = note_word(note, 8 + notes->word_bytes, notes->word_bytes);
+}
+
+static void parse_files(struct core_notes *notes, struct note note)
+{
+	size_t word = notes->word_bytes;
+	uint64_t count = note_word(note, 0, word);
+	if (notes->files || note.bytes < 2 * word || count > (note.bytes - 2 * word) / (3 * word))
+		return;
+
+	const char *path = (const char *)note.data + (2 + 3 * count) * word,
+		   *end = (const char *)note.data + note.bytes;
+	struct core_file *file = NULL;
+	for (size_t i = 0; i < count && notes->file_count < CORE_MAX_SEGMENTS && memchr(path, 0, end - path);
+	     i++) {
+		size_t entry = (2 + 3 * i) * word;
+		struct range memory = { note_word(note, entry, word), note_word(note, entry + word, word) };
+		bool continues = file && streq(file->path, path);
+		bool at_start = note_word(note, entry + 2 * word, word) == 0;
+
+		/* A small library maps its first page twice, side by side. */
+		if (continues && (!at_start || file->memory.end == memory.start))
+			file->memory.end = memory.end;
+		else if (at_start)
+			*(file = APPEND(notes->files, notes->file_count)) =
+				(struct core_file){ memory, path };
+		path += strlen(path) + 1;
+	}
+}
+
+void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw,
+                      size_t length)
+{
+	*notes = (struct core_notes){ .raw = raw, .raw_bytes = length, .word_bytes = head->word_bytes };
+	notes->pid = notes->uid = notes->gid = notes->signal = notes->fault_address = UNKNOWN;
+
+	Elf64_Nhdr header;
+	for (uint64_t at = 0; at + sizeof(header) <= length;) {
+		memcpy(&header, raw + at, sizeof(header));
+		const uint8_t *name = raw + at + sizeof(header);
+		at += sizeof(header) + align_up(header.n_namesz, 4);
+		if (at + header.n_descsz > length)
+			break;
+		struct note note = { raw + at, header.n_descsz };
+		at += align_up(header.n_descsz, 4);
+
+		if (header.n_namesz != sizeof("CORE") || memcmp(name, "CORE", sizeof("CORE")) != 0)
+			continue;
+		if (header.n_type == NT_PRSTATUS) {
+			parse_thread(notes, head->ehdr.e_machine, note);
+		} else if (header.n_type == NT_PRPSINFO) {
+			parse_process(notes, note);
+		} else if (header.n_type == NT_SIGINFO) {
+			parse_signal(notes, note);
+		} else if (header.n_type == NT_FILE) {
+			parse_files(notes, note);
+		} else if (header.n_type == NT_AUXV) {
+			notes->auxv = note.data;
+			notes->auxv_bytes = note.bytes;
+		}
+	}
+}
+
+int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file)
+{
+	uint64_t length = range_bytes(head->notes);
+	if (length > CORE_MAX_HEAD_BYTES)
+		return -E2BIG;
+
+	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
+	int r = source_read(file, raw, length, head->notes.start);
+	if (r < 0)
+		return r;
+	core_notes_parse(notes, head, raw, length);
+	notes->owned = TAKE(raw, NULL);
+	return 0;
+}
+
+void core_notes_free(struct core_notes *notes)
+{
+	free(notes->owned);
+	free(notes->threads);
+	free(notes->files);
+	*notes = (struct core_notes){ 0 };
+}
+
+uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type)
+{
+	struct note auxv = { notes->auxv, notes->auxv_bytes };
+	size_t word = notes->word_bytes;
+	for (size_t at = 0; at < auxv.bytes; at += 2 * word)
+		if (note_word(auxv, at, word) == type)
+			return note_word(auxv, at + word, word);
+	return 0;
+}
+
+const struct core_file *core_notes_find_file(const struct core_notes *notes, uint64_t address)
+{
+	FOREACH_N(file, notes->files, notes->file_count)
+		if (range_has(file->memory, address))
+			return file;
+	return NULL;
+}

@@ -1,0 +1,47 @@
+/* The notes of a core: who crashed and why, its threads, and the files that it had mapped. */
+#pragma once
+
+#include "elfcore/head.h"
+
+struct core_thread {
+	uint64_t tid;
+	struct range registers;  /* in the notes */
+	uint64_t stack_pointer;  /* 0 on an architecture whose registers are not known */
+	uint64_t thread_pointer; /* 0 where the notes lack it */
+};
+
+/* A file, from its mapping at offset 0 through those that follow it. */
+struct core_file {
+	struct range memory;
+	const char *path;
+};
+
+/* Ids are those of the process's own namespaces. What the notes lack is UNKNOWN, or empty. */
+struct core_notes {
+	const uint8_t *raw;
+	size_t raw_bytes;
+	void *owned;
+	size_t word_bytes;
+
+	uint64_t pid, uid, gid, signal, fault_address;
+	int signal_code;
+	bool has_signal_code;
+	char comm[17], arguments[81];
+	const uint8_t *auxv;
+	size_t auxv_bytes;
+	struct core_thread *threads; /* the one that crashed comes first */
+	size_t thread_count;
+	struct core_file *files;
+	size_t file_count;
+};
+
+/* Takes what can be understood, and keeps pointers into raw. */
+void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw,
+                      size_t length);
+/* -E2BIG past CORE_MAX_HEAD_BYTES. */
+int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file);
+void core_notes_free(struct core_notes *notes);
+
+/* 0 if there is no such entry. */
+uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type);
+const struct core_file *core_notes_find_file(const struct core_notes *notes, uint64_t address);

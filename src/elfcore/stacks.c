@@ -1,0 +1,230 @@
+/* The stacks core: the notes, the top of each thread's stack, the link map and the first page of each ELF
+ * file. */
+#include "elfcore/stacks.h"
+
+#include "elfcore/linkmap.h"
+
+#define CRASHED_STACK_BYTES (9 * MIB) /* a default stack that overflowed stays whole, down to main */
+#define STACK_BYTES (256 * KIB)
+#define LEAST_STACK_BYTES (8 * KIB)
+#define ALL_STACKS_BYTES (64 * MIB)
+#define RED_ZONE_BYTES 512
+#define OVERFLOW_REACH_BYTES (16 * MIB)
+#define SIGNAL_FRAME_REACH_BYTES (64 * KIB)
+#define SMALL_SEGMENT_BYTES (64 * KIB)
+
+static void add_dumped(struct stacks *stacks, struct range range)
+{
+	const struct segment *segment = core_head_find_segment(stacks->head, range.start);
+	if (segment)
+		ranges_add(&stacks->ranges, range_overlap(range, segment_dumped(segment)));
+}
+
+/* After an overflow the stack pointer lies in the guard, or in the gap below the stack. */
+static const struct segment *find_stack(const struct core_head *head, uint64_t pointer)
+{
+	const struct segment *segment = core_head_next_segment(head, pointer);
+	if (segment && (segment->file_bytes == 0 || !(segment->flags & PF_W)))
+		segment = core_head_next_segment(head, segment->memory.end);
+	return segment && sub_or_zero(segment->memory.start, pointer) <= OVERFLOW_REACH_BYTES ? segment
+	                                                                                      : NULL;
+}
+
+static struct range stack_window(const struct stacks *stacks, const struct core_thread *thread,
+                                 uint64_t pointer)
+{
+	const struct segment *segment = pointer ? find_stack(stacks->head, pointer) : NULL;
+	if (!segment)
+		return (struct range){ 0 };
+
+	struct range window = segment_dumped(segment);
+	window.start = MAX(window.start, sub_or_zero(pointer, RED_ZONE_BYTES) & ~UINT64_C(15));
+	/* A thread's control block tops its stack. Beyond it, the mapping may have merged with a heap. */
+	if (range_has(window, thread->thread_pointer))
+		window.end = MIN(window.end, add_or_max(thread->thread_pointer, BLOCK_BYTES));
+
+	uint64_t share =
+		MAX(LEAST_STACK_BYTES, MIN(STACK_BYTES, ALL_STACKS_BYTES / stacks->notes->thread_count));
+	bool crashed = thread == stacks->notes->threads;
+	if (range_bytes(window) > (crashed ? CRASHED_STACK_BYTES : share))
+		window.end = window.start + (crashed ? STACK_BYTES : share);
+	return window;
+}
+
+/* How far the interrupted stack pointer lies behind uc_stack in a signal frame; 0 where that is not known. */
+static size_t saved_pointer_offset(unsigned machine)
+{
+	return machine == EM_X86_64 ? 144 : machine == EM_386 ? 40 : machine == EM_AARCH64 ? 416 : 0;
+}
+
+/*
+ * A signal frame on an alternate stack describes that very stack, which gives it away. Cuts the window
+ * to the alternate stack, and gives the pointer into the stack that the signal interrupted, or 0.
+ */
+static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer, struct range *window)
+{
+	size_t word = stacks->head->word_bytes, saved = saved_pointer_offset(stacks->head->ehdr.e_machine);
+	size_t length = MIN(range_bytes(*window), SIGNAL_FRAME_REACH_BYTES);
+	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
+	if (!saved || source_read(stacks->memory, raw, length, window->start) < 0)
+		return 0;
+
+	for (size_t at = 0; at + saved + word <= length; at += word) {
+		uint64_t base = word_decode(raw + at, word), size = word_decode(raw + at + 2 * word, word);
+		uint64_t interrupted = word_decode(raw + at + saved, word);
+		struct range alternate = { base, add_or_max(base, size) };
+		if (range_has(alternate, pointer) && range_has(alternate, window->start + at) &&
+		    alternate.end - (window->start + at) <= 16 * KIB && !range_has(alternate, interrupted) &&
+		    find_stack(stacks->head, interrupted)) {
+			window->end = MIN(window->end, alternate.end);
+			return interrupted;
+		}
+	}
+	return 0;
+}
+
+static void select_thread(struct stacks *stacks, const struct core_thread *thread, bool can_read)
+{
+	struct range window = stack_window(stacks, thread, thread->stack_pointer);
+	uint64_t interrupted = can_read ? leave_signal_stack(stacks, thread->stack_pointer, &window) : 0;
+	add_dumped(stacks, window);
+	add_dumped(stacks, stack_window(stacks, thread, interrupted));
+	/* libthread_db reads the control block. */
+	add_dumped(stacks,
+	           (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
+}
+
+static bool starts_elf_file(const struct stacks *stacks, uint64_t address)
+{
+	char magic[SELFMAG];
+	return source_read(stacks->memory, magic, SELFMAG, address) >= 0 &&
+	       memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* The vdso is in no file, and the linker's data holds the lists of libraries and threads. */
+static void select_runtime(struct stacks *stacks)
+{
+	uint64_t vdso = core_notes_auxv(stacks->notes, AT_SYSINFO_EHDR);
+	add_dumped(stacks, (struct range){ vdso, add_or_max(vdso, SMALL_SEGMENT_BYTES) });
+
+	const struct core_file *linker =
+		core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_BASE));
+	FOREACH_N(segment, stacks->head->segments, stacks->head->segment_count)
+		if (linker && range_has(linker->memory, segment->memory.start) &&
+		    segment->file_bytes <= SMALL_SEGMENT_BYTES)
+			add_dumped(stacks, segment->memory);
+}
+
+static void select_common(struct stacks *stacks, bool can_read)
+{
+	FOREACH_N(thread, stacks->notes->threads, stacks->notes->thread_count)
+		select_thread(stacks, thread, can_read);
+	select_runtime(stacks);
+
+	size_t count = 0;
+	FOREACH_N(file, stacks->notes->files, stacks->notes->file_count) {
+		uint64_t start = file->memory.start;
+		if (count < LINK_MAP_MAX_ENTRIES && (!can_read || starts_elf_file(stacks, start))) {
+			add_dumped(stacks, (struct range){ start, add_or_max(start, BLOCK_BYTES) });
+			count++;
+		}
+	}
+}
+
+static int read_and_select(void *context, void *buffer, size_t length, uint64_t address)
+{
+	struct stacks *stacks = context;
+	int r = source_read(stacks->memory, buffer, length, address);
+	if (r >= 0)
+		ranges_add(&stacks->ranges, (struct range){ address, address + length });
+	return r;
+}
+
+void stacks_select(struct stacks *stacks)
+{
+	select_common(stacks, true);
+
+	AUTO(link_map_free) struct link_map map;
+	link_map_read(&map, stacks->notes, (struct source){ read_and_select, stacks });
+	ranges_normalize(&stacks->ranges);
+	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U);
+}
+
+void stacks_select_blind(struct stacks *stacks)
+{
+	select_common(stacks, false);
+	ranges_normalize(&stacks->ranges);
+}
+
+static uint64_t notes_offset(const struct stacks *stacks)
+{
+	return sizeof(Elf64_Ehdr) + (1 + stacks->ranges.count) * sizeof(Elf64_Phdr);
+}
+
+uint64_t stacks_bytes(const struct stacks *stacks)
+{
+	return notes_offset(stacks) + stacks->notes->raw_bytes + ranges_bytes(&stacks->ranges) +
+	       8 * stacks->ranges.count;
+}
+
+/* Copies as much of the range's start as can be read, and gives its length. */
+static int64_t copy_range(const struct stacks *stacks, struct sink sink, struct range range, uint64_t offset)
+{
+	uint8_t buffer[64 * KIB];
+	uint64_t done = 0;
+	for (size_t most = sizeof(buffer); done < range_bytes(range) && most >= BLOCK_BYTES;) {
+		size_t step = MIN(most - (range.start + done) % BLOCK_BYTES, range_bytes(range) - done);
+		if (source_read(stacks->memory, buffer, step, range.start + done) < 0) {
+			most /= 16;
+			continue;
+		}
+		int r = sink.write(sink.context, buffer, step, offset + done);
+		if (r < 0)
+			return r;
+		done += step;
+	}
+	return done;
+}
+
+int64_t stacks_write(const struct stacks *stacks, struct sink sink)
+{
+	size_t word = stacks->head->word_bytes;
+	Elf64_Ehdr ehdr = stacks->head->ehdr;
+	ehdr.e_phoff = sizeof(ehdr);
+	ehdr.e_phnum = 1;
+	ehdr.e_shoff = ehdr.e_shnum = ehdr.e_shentsize = ehdr.e_shstrndx = 0;
+
+	Elf64_Phdr phdr = { PT_NOTE, .p_offset = notes_offset(stacks), .p_filesz = stacks->notes->raw_bytes,
+		            .p_align = 4 };
+	AUTO_FREE uint8_t *headers = must(calloc(1, phdr.p_offset));
+	size_t headers_bytes = ehdr.e_phoff + phdr_encode(headers + ehdr.e_phoff, &phdr, word);
+	int r = sink.write(sink.context, stacks->notes->raw, phdr.p_filesz, phdr.p_offset);
+	if (r < 0)
+		return r;
+
+	/* A segment is never longer in memory than in the file: gdb would show the rest as zeros. */
+	FOREACH_N(range, stacks->ranges.items, stacks->ranges.count) {
+		uint64_t offset = phdr.p_offset + phdr.p_filesz;
+		offset += (range->start - offset) % 8;
+		int64_t length = copy_range(stacks, sink, *range, offset);
+		if (length < 0)
+			return length;
+		const struct segment *segment = core_head_find_segment(stacks->head, range->start);
+		if (length == 0 || !segment)
+			continue;
+		phdr = (Elf64_Phdr){ PT_LOAD, segment->flags, offset, range->start, 0, length, length, 1 };
+		headers_bytes += phdr_encode(headers + headers_bytes, &phdr, word);
+		ehdr.e_phnum++;
+	}
+	if (ehdr.e_phnum == 1)
+		return -ENODATA;
+
+	ehdr_encode(headers, &ehdr, word);
+	r = sink.write(sink.context, headers, headers_bytes, 0);
+	return r < 0 ? r : (int64_t)(phdr.p_offset + phdr.p_filesz);
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	ranges_free(&stacks->ranges);
+}

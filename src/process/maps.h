@@ -1,0 +1,60 @@
+/* The mappings of a process, each classed by what it is safe to assume and to do with it. */
+#pragma once
+
+#include "base/range.h"
+
+#define MAPS_MAX_MAPPINGS 262144
+#define MAPS_MAX_BINARIES 1024
+
+enum backing {
+	BACKING_ANONYMOUS, /* private: the only kind whose absent pages are zeros */
+	BACKING_KERNEL,    /* the vdso and its like */
+	BACKING_FILE,
+	BACKING_SHARED_MEMORY, /* reading a hole allocates it */
+	BACKING_SYSV,
+	BACKING_HUGE_ANONYMOUS,
+	BACKING_HUGE_FILE,
+	BACKING_REMOTE, /* FUSE or a network: a read may never return */
+	BACKING_RING,   /* of io_uring or AIO: plain pages, which the kernel may still be writing */
+	BACKING_DEVICE,
+};
+
+struct mapping {
+	struct range memory;
+	uint64_t offset, inode;
+	dev_t device;
+	enum backing backing;
+	int holes_fd; /* of large shared memory, or -1 */
+	bool readable, writable, executable, shared;
+	bool has_key, untouched; /* known only from smaps */
+	bool dont_dump;          /* likewise */
+};
+
+struct mapped_binary {
+	struct range memory;
+	uint64_t inode;
+	dev_t device;
+	char *path;
+	int fd; /* O_PATH: opening it waits on no filesystem */
+};
+
+struct maps {
+	struct mapping *items;
+	size_t count;
+	struct mapped_binary *binaries;
+	size_t binary_count;
+};
+
+/* Reads the maps, and opens the files behind them, which takes CAP_SYS_ADMIN. -E2BIG past the limit. */
+int maps_load(struct maps *maps, int process_fd);
+/* Takes maps or smaps. mountinfo is read through process_fd, and only if a mapping calls for it. */
+int maps_parse(struct maps *maps, FILE *file, int process_fd);
+/* Reads smaps, which walks every page table, for the flags that only it has. */
+int maps_add_details(struct maps *maps, int process_fd);
+const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+/* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
+int mapping_open(const struct mapping *mapping, int process_fd);
+void maps_free(struct maps *maps);
+
+/* Cuts the mark that the kernel puts behind the path of an unlinked file. path may be NULL. */
+char *path_strip_deleted(char *path);

@@ -1,0 +1,151 @@
+/* A process, through /proc: opening it, making sure that it is the right one, and its facts. */
+#include "process/process.h"
+
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/object.h"
+#include "base/text.h"
+#include "process/cgroup.h"
+
+#define MAX_STATUS_BYTES MIB /* it lists every group */
+#define MAX_CMDLINE_BYTES (4 * KIB)
+
+int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
+{
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	process.pid = pid;
+	process.tid = tid;
+
+	/* Unlike /proc/PID/task/TID, this unlisted folder has map_files. */
+	AUTO_FREE char *name = text_format("%d", tid);
+	process.dir_fd = open_at(proc_fd, name, O_RDONLY | O_DIRECTORY, 0);
+	if (process.dir_fd < 0)
+		return process.dir_fd;
+
+	ssize_t n = read_text_at(process.dir_fd, "status", MAX_STATUS_BYTES, &process.status);
+	if (n < 0)
+		return n;
+	if (text_field_number(process.status, "Tgid:") != (uint64_t)pid)
+		return -ESRCH;
+	*ret = TAKE(process, PROCESS_NONE);
+	return 0;
+}
+
+int process_open_memory(struct process *process)
+{
+	process->mem_fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
+	process->pagemap_fd = open_at(process->dir_fd, "pagemap", O_RDONLY, 0);
+	if (process->mem_fd < 0 || process->pagemap_fd < 0)
+		return MIN(process->mem_fd, process->pagemap_fd);
+	return maps_load(&process->maps, process->dir_fd);
+}
+
+void process_close(struct process *process)
+{
+	fd_close(&process->dir_fd);
+	fd_close(&process->mem_fd);
+	fd_close(&process->pagemap_fd);
+	free(process->status);
+	maps_free(&process->maps);
+	*process = PROCESS_NONE;
+}
+
+bool process_is_dumping(const struct process *process, int pidfd)
+{
+	/* The folder was opened first. If the pidfd's process still lives, its PID was not reused before. */
+	if (pidfd >= 0 && syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) < 0 && errno == ESRCH)
+		return false;
+	return text_field_number(process->status, "CoreDumping:") == 1;
+}
+
+/* These lines give an id for each nested namespace, the process's own last. */
+static uint64_t innermost_id(const struct process *process, const char *key)
+{
+	const char *ids = text_field(process->status, key);
+	if (!ids)
+		return UNKNOWN;
+	const char *tab = memrchr(ids, '\t', strcspn(ids, "\n"));
+	return strtoull(tab ?: ids, NULL, 10);
+}
+
+bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes,
+                          uint64_t inner_tid)
+{
+	AUTO_FREE char *own = NULL;
+	ssize_t length = read_text_at(process->dir_fd, "auxv", 4 * KIB, &own);
+	if (auxv_bytes == 0 || length < (ssize_t)auxv_bytes || memcmp(own, auxv, auxv_bytes) != 0)
+		return false;
+
+	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed.
+	 */
+	uint64_t own_tid = innermost_id(process, "NSpid:");
+	return own_tid == inner_tid || own_tid == UNKNOWN ||
+	       (process->tid == process->pid && text_field_number(process->status, "Threads:") > 1);
+}
+
+bool process_exists(const struct process *process)
+{
+	return faccessat(process->dir_fd, "stat", F_OK, 0) == 0;
+}
+
+uint64_t process_status_bytes(const struct process *process, const char *key)
+{
+	uint64_t kib = text_field_number(process->status, key);
+	return kib == UNKNOWN ? 0 : kib * KIB;
+}
+
+int process_core_limits(const struct process *process, uint64_t *ret_soft, uint64_t *ret_hard)
+{
+	AUTO_FREE char *text = NULL;
+	ssize_t n = read_text_at(process->dir_fd, "limits", 16 * KIB, &text);
+	if (n < 0)
+		return n;
+
+	char soft[32], hard[32];
+	if (sscanf(text_field(text, "Max core file size") ?: "", "%31s %31s", soft, hard) != 2)
+		return -EBADMSG;
+	*ret_soft = *ret_hard = UNLIMITED;
+	text_to_number(soft, ret_soft);
+	text_to_number(hard, ret_hard);
+	return 0;
+}
+
+static char *read_cmdline(const struct process *process)
+{
+	char *text = NULL;
+	ssize_t length = read_text_at(process->dir_fd, "cmdline", MAX_CMDLINE_BYTES, &text);
+	while (length > 0 && (text[length - 1] == '\0' || text[length - 1] == ' '))
+		text[--length] = '\0';
+	for (ssize_t i = 0; i < length; i++)
+		text[i] = text[i] ?: ' ';
+	return text;
+}
+
+void process_describe(const struct process *process, json_t *record)
+{
+	AUTO_FREE char *main_comm = text_format("task/%d/comm", process->pid);
+	object_give_text(record, "comm", read_line_at(process->dir_fd, main_comm));
+	if (process->tid != process->pid)
+		object_give_text(record, "thread", read_line_at(process->dir_fd, "comm"));
+	object_give_text(record, "exe", path_strip_deleted(read_link_at(process->dir_fd, "exe")));
+	object_give_text(record, "cwd", read_link_at(process->dir_fd, "cwd"));
+	object_give_text(record, "cmdline", read_cmdline(process));
+
+	uint64_t inner_pid = innermost_id(process, "NStgid:");
+	if (inner_pid != (uint64_t)process->pid)
+		object_set_number(record, "inner_pid", inner_pid);
+
+	AUTO_FREE char *cgroups = NULL;
+	if (read_text_at(process->dir_fd, "cgroup", 64 * KIB, &cgroups) > 0)
+		cgroup_describe(cgroups, record);
+}
+
+char *current_boot_id(void)
+{
+	char *id = read_line_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
+	/* The journal writes it without dashes. */
+	for (char *dash; id && (dash = strchr(id, '-'));)
+		memmove(dash, dash + 1, strlen(dash));
+	return id;
+}

@@ -1,0 +1,35 @@
+/* A process, through /proc. Once its folder is open, no other process can take its place there. */
+#pragma once
+
+#include "process/maps.h"
+
+struct process {
+	pid_t pid;
+	pid_t tid; /* the thread that crashed; the main one may have exited, and then has no memory */
+	int dir_fd, mem_fd, pagemap_fd;
+	char *status;
+	struct maps maps;
+};
+
+#define PROCESS_NONE ((struct process){ .dir_fd = -1, .mem_fd = -1, .pagemap_fd = -1 })
+
+int process_open(struct process *process, int proc_fd, pid_t pid, pid_t tid);
+int process_open_memory(struct process *process);
+void process_close(struct process *process);
+
+/* Whether it is dumping core, and is the process of pidfd, if that is not -1. */
+bool process_is_dumping(const struct process *process, int pidfd);
+/* Whether it is the process whose core has this auxiliary vector and this crashed thread. */
+bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes,
+                          uint64_t inner_tid);
+/* While this holds, its PID has not been given to another. */
+bool process_exists(const struct process *process);
+
+/* A "Key:" of the status file that is given in kB; 0 if it is missing. */
+uint64_t process_status_bytes(const struct process *process, const char *key);
+/* RLIMIT_CORE, with UNLIMITED for none. */
+int process_core_limits(const struct process *process, uint64_t *ret_soft, uint64_t *ret_hard);
+/* Adds its names, its cgroup and what follows from that to a record. */
+void process_describe(const struct process *process, json_t *record);
+/* NULL if it cannot be read. */
+char *current_boot_id(void);
