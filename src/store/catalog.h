@@ -1,0 +1,26 @@
+/* All the records of a store. */
+#pragma once
+
+#include "store/record.h"
+
+/* The ID, if the file name is a record's; else NULL. */
+char *catalog_id_of(const char *name);
+
+struct catalog_misses {
+	size_t hidden; /* of other users */
+	size_t unreadable;
+};
+
+struct catalog_visit {
+	enum record_part part;
+	bool quiet;       /* about records that cannot be read */
+	unsigned threads; /* that parse; the callback is called by one at a time */
+	void (*callback)(json_t *record, void *context);
+	void *context;
+	struct catalog_misses misses;
+};
+
+/* Visits each record that can be read, in no order. */
+int catalog_each(const struct store *store, struct catalog_visit *visit);
+/* Orders records from the oldest to the newest. */
+int catalog_compare(const json_t *a, const json_t *b);

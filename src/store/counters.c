@@ -1,0 +1,83 @@
+/* Totals of all crashes ever, in one small JSON file. */
+#include "store/counters.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define COUNTERS_FILE "counters.json"
+#define RECENT_IDS 512
+
+const uint64_t counters_hold_bounds_usec[] = { 10 * MSEC, 30 * MSEC, 100 * MSEC, 300 * MSEC, SEC,
+	                                       3 * SEC,   10 * SEC,  30 * SEC,   100 * SEC,  300 * SEC };
+
+int counters_load(const struct store *store, json_t **ret)
+{
+	AUTO_CLOSE int fd = open_regular(store->root_fd, COUNTERS_FILE, O_RDONLY);
+	if (fd != -ENOENT)
+		return fd < 0 ? fd : object_read(fd, RECORD_MAX_BYTES, ret);
+	*ret = must(json_object());
+	return 0;
+}
+
+static void increase(json_t *object, const char *key, uint64_t amount)
+{
+	object_set_number(object, key, object_number(object, key, 0) + amount);
+}
+
+/* False if it is there already. */
+static bool remember(json_t *counters, const json_t *record)
+{
+	if (!json_is_array(json_object_get(counters, "recent")))
+		json_object_set_new(counters, "recent", json_array());
+
+	/* An ID alone may come again, once its crash has been removed. */
+	AUTO_FREE char *mark =
+		text_format("%s@%" PRIu64, record_id(record), object_number(record, "received_usec", 0));
+	json_t *recent = json_object_get(counters, "recent"), *entry;
+	size_t i;
+	json_array_foreach(recent, i, entry)
+		if (streq(json_string_value(entry) ?: "", mark))
+			return false;
+
+	json_array_append_new(recent, json_string(mark));
+	if (json_array_size(recent) > RECENT_IDS)
+		json_array_remove(recent, 0);
+	return true;
+}
+
+static void count(json_t *counters, const json_t *record)
+{
+	json_t *programs = object_child(counters, "crashes"), *hold = object_child(counters, "hold");
+	const char *program = *record_program(record) ? path_basename(record_program(record)) : "unknown";
+	if (!json_object_get(programs, program) && json_object_size(programs) >= COUNTERS_MAX_PROGRAMS)
+		program = "other";
+	struct label signal_name = signal_label(object_number(record, "signal", UNKNOWN));
+	increase(object_child(object_child(programs, program), signal_name.text),
+	         object_text(record, "outcome"), 1);
+
+	uint64_t hold_usec = object_number(record, "hold_usec", UNKNOWN);
+	if (hold_usec == UNKNOWN)
+		return;
+	increase(hold, "count", 1);
+	increase(hold, "sum_usec", hold_usec);
+	FOREACH(bound, counters_hold_bounds_usec) {
+		AUTO_FREE char *key = text_format("%" PRIu64, *bound);
+		increase(hold, key, hold_usec <= *bound);
+	}
+}
+
+int counters_add(const struct store *store, const json_t *record)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	AUTO_JSON json_t *counters = NULL;
+	int r = lock_take(&lock, store, LOCK_COUNTERS, "", LOCK_PATIENCE_USEC);
+	if (r >= 0)
+		r = counters_load(store, &counters);
+	if (r < 0 || record_is_selftest(record) || !remember(counters, record))
+		return r;
+
+	count(counters, record);
+	AUTO_FREE char *text = must(json_dumps(counters, JSON_COMPACT));
+	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
+}

@@ -1,0 +1,18 @@
+/* Totals of all crashes ever, kept apart from the records so that they never go down. */
+#pragma once
+
+#include "store/record.h"
+
+/* Programs past this many are counted as "other". */
+#define COUNTERS_MAX_PROGRAMS 100
+#define COUNTERS_HOLD_BUCKETS 10
+
+extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
+
+/*
+ * { "crashes": { PROGRAM: { SIGNAL: { OUTCOME: n } } },
+ *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
+ */
+int counters_load(const struct store *store, json_t **ret);
+/* Counting a recent crash again changes nothing, so this is safe to repeat after a kill. */
+int counters_add(const struct store *store, const json_t *record);

@@ -1,0 +1,50 @@
+/* The store's locks, as open file description locks on single bytes. */
+#include "store/lock.h"
+
+#include "base/clock.h"
+
+int lock_range(const struct store *store, short type, uint64_t offset, uint64_t length)
+{
+	struct flock range = { .l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = length };
+	if (TEMP_FAILURE_RETRY(fcntl(store->lock_fd, F_OFD_SETLK, &range)) >= 0)
+		return 0;
+	return errno == EACCES ? -EAGAIN : last_error();
+}
+
+static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset,
+                   uint64_t patience_usec)
+{
+	uint64_t deadline = clock_monotonic() + patience_usec;
+	for (uint64_t pause_usec = 20;; pause_usec = MIN(pause_usec * 2, 2 * MSEC)) {
+		int r = lock_range(store, type, offset, 1);
+		if (r >= 0)
+			*lock = (struct lock){ store, offset };
+		if (r != -EAGAIN || clock_monotonic() >= deadline)
+			return r;
+		clock_sleep(pause_usec);
+	}
+}
+
+/* Programs of two versions meet here during an upgrade, so this is part of the store's format. */
+static uint64_t lock_offset(enum lock_kind kind, const char *name)
+{
+	return (uint64_t)kind << 58 | hash_bytes(HASH_START, name, strlen(name)) >> 6;
+}
+
+int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
+              uint64_t patience_usec)
+{
+	return acquire(lock, store, F_WRLCK, lock_offset(kind, name), patience_usec);
+}
+
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t patience_usec)
+{
+	return acquire(lock, store, F_RDLCK, lock_offset(kind, ""), patience_usec);
+}
+
+void lock_release(struct lock *lock)
+{
+	if (lock->store)
+		lock_range(lock->store, F_UNLCK, lock->offset, 1);
+	lock->store = NULL;
+}

@@ -1,0 +1,37 @@
+/*
+ * The store's locks. Each is one byte of a file that is never replaced, so it needs no disk space, and
+ * lapses when its holder dies. No wait is endless: a holder may have been stopped.
+ */
+#pragma once
+
+#include "store/store.h"
+
+enum lock_kind {
+	LOCK_SPACE, /* makes a check and a reservation one step */
+	LOCK_BUSY,  /* by crash or file: someone is writing its .partial */
+	LOCK_EDIT,  /* by crash: someone is changing its record */
+	LOCK_BURST, /* by program */
+	LOCK_COUNTERS,
+	LOCK_BINARIES, /* shared while a crash gains binaries, exclusive while unused ones are removed */
+	LOCK_DAEMON,   /* shared by every daemon that runs */
+	LOCK_JOB,      /* by step and crash: a daemon is at it */
+};
+
+/* Offsets from here on belong to the claims. */
+#define LOCK_CLAIMS_OFFSET (UINT64_C(1) << 62)
+#define LOCK_PATIENCE_USEC (2 * SEC)
+
+/* Zeroed, it holds nothing. */
+struct lock {
+	const struct store *store;
+	uint64_t offset;
+};
+
+/* -EAGAIN if it is still taken after patience_usec. */
+int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
+              uint64_t patience_usec);
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t patience_usec);
+void lock_release(struct lock *lock);
+
+/* type is F_WRLCK, F_RDLCK or F_UNLCK. */
+int lock_range(const struct store *store, short type, uint64_t offset, uint64_t length);

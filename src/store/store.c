@@ -1,0 +1,175 @@
+/* The store's folders, and who may read its files. */
+#include "store/store.h"
+
+#include <acl/libacl.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/accounts.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define NO_GROUP ((gid_t)-1)
+
+static int open_folder(int dir_fd, const char *name, int flags, bool create)
+{
+	int fd = open_at(dir_fd, name, O_RDONLY | O_DIRECTORY | flags, 0);
+	if (fd != -ENOENT || !create)
+		return fd;
+
+	bool made = mkdirat(dir_fd, name, 0755) >= 0;
+	if (!made && errno != EEXIST)
+		return last_error();
+	fd = open_at(dir_fd, name, O_RDONLY | O_DIRECTORY | flags, 0);
+	if (fd >= 0 && made)
+		fchmod(fd, 0755); /* whatever the umask */
+	return fd;
+}
+
+/* Whoever owns a folder can swap what is in it, or have new files inherit an ACL of their choice. */
+static int open_own_folder(const struct store *store, const char *name, bool writing)
+{
+	AUTO_CLOSE int fd = open_folder(store->root_fd, name, O_NOFOLLOW, writing);
+	struct stat st;
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &st) < 0)
+		return last_error();
+	return writing && st.st_uid != 0 && st.st_uid != geteuid() ? -EPERM : TAKE(fd, -1);
+}
+
+int store_open_folder(const struct store *store, const char *name)
+{
+	return open_own_folder(store, name, store->lock_fd >= 0);
+}
+
+int store_open(struct store *ret, const struct settings *settings, enum store_mode mode)
+{
+	AUTO(store_close) struct store store = STORE_NONE;
+	store.path = text_copy(settings->directory);
+	for (size_t length = strlen(store.path); length > 1 && store.path[length - 1] == '/';)
+		store.path[--length] = '\0';
+	store.keep_free = settings->keep_free;
+	store.reader_gid = NO_GROUP;
+	if (settings->reader_group)
+		account_find_group(settings->reader_group, &store.reader_gid);
+
+	/* The path itself is the administrator's, and may be a link. Nothing below it may. */
+	store.root_fd = open_folder(AT_FDCWD, store.path, 0, mode == STORE_WRITE);
+	if (store.root_fd < 0)
+		return store.root_fd;
+	store.crashes_fd = open_own_folder(&store, "crashes", mode == STORE_WRITE);
+	if (store.crashes_fd < 0)
+		return store.crashes_fd;
+
+	/* Mode 0600: whoever can open this file can hold its locks. */
+	if (mode == STORE_WRITE &&
+	    (store.lock_fd = open_regular(store.root_fd, "lock", O_RDWR | O_CREAT)) < 0)
+		return store.lock_fd;
+
+	struct statfs fs;
+	store.lags = fstatfs(store.crashes_fd, &fs) >= 0 && (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC;
+	*ret = TAKE(store, STORE_NONE);
+	return 0;
+}
+
+int store_open_or_parent(struct store *store, const struct settings *settings)
+{
+	int r = store_open(store, settings, STORE_READ);
+	if (r != -ENOENT)
+		return r;
+
+	AUTO_FREE char *path = text_copy(settings->directory);
+	bool exists = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	store->keep_free = settings->keep_free;
+	store->crashes_fd = open_at(AT_FDCWD, exists ? path : dirname(path), O_PATH | O_DIRECTORY, 0);
+	return MIN(store->crashes_fd, 0);
+}
+
+void store_close(struct store *store)
+{
+	free(store->path);
+	fd_close(&store->root_fd);
+	fd_close(&store->crashes_fd);
+	fd_close(&store->lock_fd);
+	*store = STORE_NONE;
+}
+
+char *store_explain(const struct settings *settings, int error)
+{
+	const char *path = settings->directory;
+	AUTO_FREE char *target = read_link_at(AT_FDCWD, path);
+
+	if (error == -ENOENT && target)
+		return text_format("the store %s is a link to %s, which does not exist; mount or create that",
+		                   path, target);
+	if (error == -ENOENT)
+		return text_format("the store %s is missing, and its parent folder does not exist; mount or "
+		                   "create that, "
+		                   "or change Directory=",
+		                   path);
+	if (error == -EPERM || error == -ELOOP || error == -ENOTDIR || error == -EBADF)
+		return text_format(
+			"the store %s holds a link, a stray file or a folder that root does not own (%s); "
+			"remove it, or change Directory=",
+			path, strerror(-error));
+	return text_format("the store %s cannot be used: %s; %s", path, strerror(-error),
+	                   error == -EACCES ? "run this as root"
+	                                    : "mend its filesystem, or change Directory=");
+}
+
+static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
+{
+	acl_entry_t entry;
+	for (int which = ACL_FIRST_ENTRY; acl_get_entry(acl, which, &entry) > 0; which = ACL_NEXT_ENTRY) {
+		acl_tag_t entry_tag;
+		id_t *entry_id = acl_get_tag_type(entry, &entry_tag) >= 0 && entry_tag == tag
+		                         ? acl_get_qualifier(entry)
+		                         : NULL;
+		bool found = entry_id && *entry_id == id;
+		if (entry_id)
+			acl_free(entry_id);
+		if (found)
+			return true;
+	}
+	return false;
+}
+
+static bool acl_add_reader(acl_t *acl, acl_tag_t tag, id_t id)
+{
+	acl_entry_t entry;
+	acl_permset_t rights;
+	return id != (id_t)-1 && !acl_has(*acl, tag, id) && acl_create_entry(acl, &entry) >= 0 &&
+	       acl_set_tag_type(entry, tag) >= 0 && acl_set_qualifier(entry, &id) >= 0 &&
+	       acl_get_permset(entry, &rights) >= 0 && acl_add_perm(rights, ACL_READ) >= 0;
+}
+
+int store_grant(const struct store *store, int fd, uid_t reader)
+{
+	if (reader == 0)
+		reader = NO_READER;
+	if (reader == NO_READER && store->reader_gid == NO_GROUP)
+		return 0;
+
+	acl_t acl = acl_get_fd(fd);
+	if (!acl)
+		return last_error();
+	bool changed = acl_add_reader(&acl, ACL_USER, reader);
+	changed |= acl_add_reader(&acl, ACL_GROUP, store->reader_gid);
+	int r = changed && (acl_calc_mask(&acl) < 0 || acl_set_fd(fd, acl) < 0) ? last_error() : 0;
+	acl_free(acl);
+	return r;
+}
+
+int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t reader)
+{
+	int fd = open_at(dir_fd, name, O_RDWR | O_CREAT | O_EXCL, 0640);
+	if (fd == -EEXIST && unlinkat(dir_fd, name, 0) >= 0)
+		fd = open_at(dir_fd, name, O_RDWR | O_CREAT | O_EXCL, 0640);
+
+	/* Should either fail, fewer can read the file, which is no reason to lose it. */
+	if (fd >= 0 && fchmod(fd, 0640) >= 0)
+		store_grant(store, fd, reader);
+	return fd;
+}

@@ -1,0 +1,40 @@
+/* The store's folders, and who may read its files. It is opened once, and used through *at() calls. */
+#pragma once
+
+#include "config/settings.h"
+
+#define NO_READER ((uid_t)-1)
+
+/* A handle belongs to one process: its locks would be shared with a forked child. */
+struct store {
+	char *path;
+	int root_fd, crashes_fd, lock_fd;
+	gid_t reader_gid;
+	struct disk_size keep_free;
+
+	/* This handle's part of the free space; see space.h. */
+	uint64_t claim_slot, claim_bytes, unseen_bytes;
+	bool lags, lock_is_stuck;
+};
+
+#define STORE_NONE ((struct store){ .root_fd = -1, .crashes_fd = -1, .lock_fd = -1 })
+
+enum store_mode {
+	STORE_READ,
+	STORE_WRITE, /* makes what is missing, but not the parents, which may be a mount that is absent */
+};
+
+int store_open(struct store *store, const struct settings *settings, enum store_mode mode);
+/* For figures alone. If the store is yet to be made, root_fd is -1, and the folder that will hold it stands
+ * in. */
+int store_open_or_parent(struct store *store, const struct settings *settings);
+void store_close(struct store *store);
+/* A sentence for a failure of store_open(), with what to do. */
+char *store_explain(const struct settings *settings, int error);
+
+/* Opens one of the store's folders, and makes it if the store was opened for writing. */
+int store_open_folder(const struct store *store, const char *name);
+/* A new file of mode 0640, in place of any that has this name, which reader and ReaderGroup may read. */
+int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t reader);
+/* Adds to those who may read a file. -EOPNOTSUPP on a filesystem without ACLs. */
+int store_grant(const struct store *store, int fd, uid_t reader);
