@@ -1,0 +1,10 @@
+/* A bundle: a .tar.zst with one folder, which holds all that gdb needs on another machine. */
+#pragma once
+
+#include "archive/extract.h"
+#include "archive/layout.h"
+
+int bundle_write(int fd, const json_t *record, const struct corefile *core, const struct layout *layout,
+                 struct progress progress);
+/* Unpacks the folder's files straight into the current one. Only plain files are taken, and none outside. */
+int bundle_unpack(const char *path, struct progress progress, char **ret_error);

@@ -1,0 +1,40 @@
+/* A stored core, raw or compressed, behind one interface. */
+#pragma once
+
+#include "archive/seekable.h"
+#include "store/record.h"
+
+struct corefile {
+	int fd;
+	bool packed;
+	uint64_t size_bytes; /* of the plain core */
+	struct seek_table table;
+	struct unpacker unpacker;
+};
+
+#define COREFILE_NONE ((struct corefile){ .fd = -1 })
+
+/* Keeps a descriptor of its own. */
+int corefile_open(struct corefile *file, int fd, bool packed);
+/* key is "core" or "stacks". A complete core that has lost its end gives -EBADMSG. */
+int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record,
+                         const char *key);
+void corefile_close(struct corefile *file);
+/* For an error of any function here. */
+const char *corefile_strerror(int error);
+
+struct source corefile_source(struct corefile *file);
+/* Hands the sink everything but the holes: in order with one thread, and at once with more. */
+int corefile_copy(const struct corefile *file, struct sink sink, unsigned threads);
+/* 0 if the compressed file holds exactly the raw one's bytes. */
+int corefile_compare(const struct corefile *packed, const struct corefile *raw);
+
+/* A core file with its headers and notes read. It points into itself, so it must not be moved. */
+struct core_view {
+	struct core_head head;
+	struct core_notes notes;
+	struct core_memory backing;
+	struct source memory;
+};
+int core_view_open(struct core_view *view, struct corefile *file);
+void core_view_close(struct core_view *view);

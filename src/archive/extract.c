@@ -1,0 +1,97 @@
+/* Gives a stored core back, as the plain file. */
+#include "archive/extract.h"
+
+#include <sys/sendfile.h>
+#include <sys/uio.h>
+
+#include "base/child.h"
+#include "base/io.h"
+
+struct output {
+	int fd;
+	uint64_t position, total_bytes;
+	struct progress progress;
+	pthread_mutex_t mutex;
+};
+
+static int put_sparse(void *context, const void *data, size_t length, uint64_t offset)
+{
+	struct output *output = context;
+	ssize_t written = pwrite_sparse(output->fd, data, length, offset);
+	if (written < 0)
+		return written;
+
+	pthread_mutex_lock(&output->mutex);
+	output->position = MAX(output->position, offset + length);
+	int r = progress_report(output->progress, output->position, output->total_bytes);
+	pthread_mutex_unlock(&output->mutex);
+	return r;
+}
+
+int extract_to_file(const struct corefile *file, int fd, struct progress progress)
+{
+	struct output output = { fd, 0, file->size_bytes, progress, PTHREAD_MUTEX_INITIALIZER };
+	int r = file_resize(fd, file->size_bytes);
+	return r < 0 ? r : corefile_copy(file, (struct sink){ put_sparse, &output }, threads_available(4));
+}
+
+static int advance(struct output *output, uint64_t length)
+{
+	output->position += length;
+	return progress_report(output->progress, output->position, output->total_bytes);
+}
+
+static int put_zeros_until(struct output *output, uint64_t offset)
+{
+	/* A pipe takes references to these pages, which is sound because they never change. */
+	static char zeros[MIB];
+
+	int r = 0;
+	while (r >= 0 && output->position < offset) {
+		struct iovec piece = { zeros, MIN(sizeof(zeros), offset - output->position) };
+		ssize_t n = vmsplice(output->fd, &piece, 1, 0);
+		r = n > 0 ? 0 : write_all(output->fd, zeros, piece.iov_len);
+		if (r >= 0)
+			r = advance(output, n > 0 ? (size_t)n : piece.iov_len);
+	}
+	return r;
+}
+
+/* Passes over what sendfile() has sent already. */
+static int put_in_order(void *context, const void *data, size_t length, uint64_t offset)
+{
+	struct output *output = context;
+	size_t sent = MIN(length, sub_or_zero(output->position, offset));
+	int r = put_zeros_until(output, offset);
+	if (r >= 0)
+		r = write_all(output->fd, (const char *)data + sent, length - sent);
+	return r < 0 ? r : advance(output, length - sent);
+}
+
+static int send_raw(const struct corefile *file, struct output *output)
+{
+	int r = 0;
+	for (uint64_t start = 0, end; r >= 0 && file_next_data(file->fd, file->size_bytes, &start, &end);
+	     start = end) {
+		r = put_zeros_until(output, start);
+		while (r >= 0 && output->position < end) {
+			off_t offset = output->position;
+			ssize_t n = TEMP_FAILURE_RETRY(
+				sendfile(output->fd, file->fd, &offset, MIN(end - offset, 16 * MIB)));
+			r = n > 0 ? advance(output, n) : n < 0 ? last_error() : -ENODATA;
+		}
+	}
+	return r;
+}
+
+int extract_to_stream(const struct corefile *file, int fd, struct progress progress)
+{
+	struct output output = { fd, 0, file->size_bytes, progress };
+	fcntl(fd, F_SETPIPE_SZ, MIB);
+
+	/* sendfile() refuses some targets, such as a file opened to append. */
+	int r = file->packed ? -EINVAL : send_raw(file, &output);
+	if (r == -EINVAL)
+		r = corefile_copy(file, (struct sink){ put_in_order, &output }, 1);
+	return r < 0 ? r : put_zeros_until(&output, file->size_bytes);
+}

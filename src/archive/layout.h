@@ -1,0 +1,27 @@
+/* The folder in which gdb finds a crash's binaries: for "debug", and inside a bundle. */
+#pragma once
+
+#include "archive/corefile.h"
+
+#define LAYOUT_EXE "exe"
+#define LAYOUT_CORE "core"
+
+struct placement {
+	int fd;     /* several places may hold the same one */
+	char *path; /* below the folder, and free of ".." */
+};
+
+struct layout {
+	struct placement *items;
+	size_t count;
+	int *fds;
+	size_t fd_count;
+	size_t missing; /* binaries that were not kept */
+	bool has_exe;
+};
+
+void layout_make(struct layout *layout, const struct store *store, const json_t *record,
+                 struct corefile *core);
+void layout_free(struct layout *layout);
+/* gdb's commands, which hold nothing that the crashed process chose. folder is "", or ends with a slash. */
+char *layout_gdbinit(const char *folder, bool has_exe);
