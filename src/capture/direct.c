@@ -1,0 +1,246 @@
+/*
+ * Method=direct. Under a mutex, a thread gathers the next chunk of touched pages and has it admitted; then
+ * it copies that chunk on its own, through a buffer that stays in its cache. The writes are buffered: with
+ * O_DIRECT the process would wait for the disk.
+ */
+#include "capture/direct.h"
+
+#include "base/child.h"
+#include "base/io.h"
+#include "capture/survey.h"
+
+/* From the write-pattern benchmark. Writes to one file take turns, so more threads only wait. */
+#define BUFFER_BYTES (256 * KIB)
+#define MAX_THREADS 4
+#define CHUNK_RUNS 1024
+
+enum pass {
+	PASS_ALL,
+	PASS_CHANGEABLE,
+	PASS_PRIVATE
+};
+
+struct chunk {
+	uint64_t start; /* where the one before it ended, so the holes between them are this one's */
+	struct page_run runs[CHUNK_RUNS];
+	struct range in_file[CHUNK_RUNS];
+	size_t count;
+	uint64_t unsettled_bytes;
+};
+
+struct copy {
+	struct direct *direct;
+	enum pass pass;
+	uint64_t chunk_bytes;
+	pthread_mutex_t mutex;
+
+	const struct segment **order; /* as in the file */
+	size_t next_segment;
+	const struct segment *segment;
+	struct page_walk walk;
+	struct page_run rest; /* of a run that the last chunk had no room for */
+	uint64_t planned;     /* in the file */
+	bool done;
+
+	int error;
+	uint64_t first_missing;
+};
+
+static int by_offset(const void *a, const void *b)
+{
+	return compare_u64((*(const struct segment *const *)a)->offset,
+	                   (*(const struct segment *const *)b)->offset);
+}
+
+static bool in_pass(enum pass pass, const struct mapping *mapping)
+{
+	return pass == PASS_ALL || (pass == PASS_PRIVATE) == (mapping->backing == BACKING_ANONYMOUS);
+}
+
+static int next_run(struct copy *copy)
+{
+	while (range_bytes(copy->rest.memory) == 0) {
+		int r = copy->segment ? page_walk_next(&copy->walk, &copy->rest) : 0;
+		if (r != 0)
+			return r;
+		if (copy->next_segment == copy->direct->head->segment_count)
+			return 0;
+
+		copy->segment = copy->order[copy->next_segment++];
+		if (!survey_walk(&copy->walk, copy->direct->process, copy->segment) ||
+		    !in_pass(copy->pass, copy->walk.mapping))
+			copy->segment = NULL;
+	}
+	return 1;
+}
+
+static int gather(struct copy *copy, struct chunk *chunk)
+{
+	chunk->start = copy->planned;
+	chunk->count = chunk->unsettled_bytes = 0;
+
+	for (uint64_t room = copy->chunk_bytes; room > 0 && chunk->count < CHUNK_RUNS; chunk->count++) {
+		int r = next_run(copy);
+		copy->done = r == 0;
+		if (r <= 0)
+			return r;
+
+		struct page_run run = copy->rest;
+		run.memory.end = MIN(run.memory.end, add_or_max(run.memory.start, room));
+		copy->rest.memory.start = run.memory.end;
+		room -= range_bytes(run.memory);
+
+		uint64_t offset = copy->segment->offset + (run.memory.start - copy->segment->memory.start);
+		copy->planned = offset + range_bytes(run.memory);
+		chunk->runs[chunk->count] = run;
+		chunk->in_file[chunk->count] = (struct range){ offset, copy->planned };
+	}
+	return 0;
+}
+
+static int put(const struct direct *direct, const void *data, size_t length, uint64_t offset)
+{
+	if (direct->in_order.write)
+		return direct->in_order.write(direct->in_order.context, data, length, offset);
+	return pwrite_all(direct->writer->fd, data, length, offset);
+}
+
+static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *buffer,
+                    bool *ret_unreadable)
+{
+	const struct direct *direct = copy->direct;
+	bool released = direct->early && direct->early->released;
+
+	for (uint64_t end = run.memory.end; run.memory.start < end; run.memory.start = run.memory.end) {
+		/* Aligned in the file, where the page cache can use large folios. */
+		size_t length = MIN(BUFFER_BYTES - offset % BUFFER_BYTES, end - run.memory.start);
+		run.memory.end = run.memory.start + length;
+
+		int r = memory_read_run(direct->process, run, !released, buffer);
+		*ret_unreadable = r < 0;
+		if (r >= 0 && released)
+			early_restore(direct->early, run.memory, buffer);
+		if (r >= 0)
+			r = put(direct, buffer, length, offset);
+		if (r >= 0)
+			r = watchdog_feed(direct->input->watchdog);
+		if (r < 0)
+			return r;
+		offset += length;
+	}
+	return 0;
+}
+
+/* What was read counts only if the process was still as it crashed afterwards. */
+static int check_hold(const struct direct *direct)
+{
+	int r = watchdog_feed(direct->input->watchdog);
+	if (r < 0 || (direct->early && direct->early->released))
+		return r;
+	return input_is_held(direct->input) ? 0 : watchdog_feed(direct->input->watchdog) ?: -EPIPE;
+}
+
+static void *work(void *argument)
+{
+	struct copy *copy = argument;
+	struct direct *direct = copy->direct;
+	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
+	AUTO_FREE uint8_t *buffer = must(aligned_alloc(BLOCK_BYTES, BUFFER_BYTES));
+
+	pthread_mutex_lock(&copy->mutex);
+	while (!copy->done && !copy->error) {
+		int r = gather(copy, chunk);
+		bool unreadable = r < 0;
+		if (r >= 0 && chunk->count > 0 && !direct->in_order.write)
+			r = writer_admit(direct->writer, chunk->in_file, chunk->count,
+			                 &chunk->unsettled_bytes);
+		pthread_mutex_unlock(&copy->mutex);
+
+		for (size_t i = 0; i < chunk->count && r >= 0; i++)
+			r = copy_run(copy, chunk->runs[i], chunk->in_file[i].start, buffer, &unreadable);
+		int held = check_hold(direct);
+
+		pthread_mutex_lock(&copy->mutex);
+		writer_settle(direct->writer, chunk->unsettled_bytes);
+		if ((r < 0 || held < 0) && chunk->start <= copy->first_missing) {
+			copy->error = held ?: r;
+			copy->first_missing = chunk->start;
+			direct->unreadable = unreadable && held >= 0;
+		}
+	}
+	pthread_mutex_unlock(&copy->mutex);
+	return NULL;
+}
+
+static int run_pass(struct direct *direct, const struct segment **order, enum pass pass)
+{
+	AUTO_FREE struct copy *copy = must(malloc(sizeof(*copy)));
+	*copy = (struct copy){ direct,
+		               pass,
+		               .mutex = PTHREAD_MUTEX_INITIALIZER,
+		               .order = order,
+		               .planned = direct->position,
+		               .first_missing = UNLIMITED };
+
+	/* A core of a few chunks is cut finer, so that every thread has its share. */
+	bool alone = direct->in_order.write || direct->touched_bytes < 2 * MIB;
+	unsigned threads = alone ? 1 : threads_available(MAX_THREADS);
+	uint64_t share_bytes = align_up(direct->touched_bytes / threads / 4, MIB);
+	copy->chunk_bytes = align_up(MIN(direct->writer->options.chunk_bytes, share_bytes), page_bytes());
+
+	threads_run(threads, work, copy);
+	if (copy->error && pass != PASS_CHANGEABLE)
+		direct->position = copy->first_missing;
+	return copy->error;
+}
+
+static int put_admitted(struct direct *direct, const void *data, struct range range)
+{
+	uint64_t unsettled_bytes = 0;
+	int r = direct->in_order.write || range_bytes(range) == 0
+	                ? 0
+	                : writer_admit(direct->writer, &range, 1, &unsettled_bytes);
+	if (r >= 0)
+		r = put(direct, data, range_bytes(range), range.start);
+	writer_settle(direct->writer, unsettled_bytes);
+	if (r >= 0)
+		direct->position = range.end;
+	return r;
+}
+
+static int copy_memory(struct direct *direct, const struct segment **order)
+{
+	if (!direct->early)
+		return run_pass(direct, order, PASS_ALL);
+
+	int r = run_pass(direct, order, PASS_CHANGEABLE);
+	if (r < 0)
+		return r;
+	early_release(direct->early, direct->input);
+	r = run_pass(direct, order, PASS_PRIVATE);
+	return early_was_wiped(direct->early) ? -EOWNERDEAD : r;
+}
+
+int direct_copy(struct direct *direct)
+{
+	const struct core_head *head = direct->head;
+	AUTO_FREE const struct segment **order =
+		must(calloc(head->segment_count + 1, sizeof(struct segment *)));
+	for (size_t i = 0; i < head->segment_count; i++)
+		order[i] = &head->segments[i];
+	qsort(order, head->segment_count, sizeof(struct segment *), by_offset);
+
+	uint8_t tail[sizeof(Elf64_Shdr)];
+	size_t tail_bytes = core_head_encode_tail(head, tail);
+	int r = put_admitted(direct, direct->input->prefix, (struct range){ 0, head->notes.end });
+	if (r >= 0)
+		r = copy_memory(direct, order);
+	if (r >= 0)
+		r = put_admitted(direct, tail,
+		                 (struct range){ head->core_bytes - tail_bytes, head->core_bytes });
+	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole.
+	 */
+	if (r < 0)
+		direct->position = MIN(direct->position, head->core_bytes - 1);
+	return r;
+}

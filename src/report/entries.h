@@ -1,0 +1,18 @@
+/* The journal entries about crashes. Each MESSAGE_ID is stable, and has a text in the catalog. */
+#pragma once
+
+#include "store/record.h"
+
+#define MESSAGE_STARTED "3f0c6a1d8b7e4c59a2d4e67b91c05f38"
+#define MESSAGE_OUTCOME "b85e2c47d9a34f06913c7fa0e4d26b15"
+#define MESSAGE_PATTERN_TAKEN "6d19f4b3a07c48e2bc58d3e1f7a9024c"
+/* systemd-coredump's, on which coredumpctl selects. */
+#define MESSAGE_COREDUMP "fc2e22bc6ee647b6b90729ab34a250b1"
+
+void entry_started(const json_t *record);
+void entry_outcome(const struct store *store, const json_t *record);
+/* Not even a record could be saved. */
+void entry_lost(const json_t *record, const char *cause);
+/* The entry that coredumpctl reads, with the trace. -EAGAIN if journald is not reading. */
+int entry_coredump(const struct store *store, const json_t *record);
+void entry_pattern_taken(const char *pattern);

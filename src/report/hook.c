@@ -1,0 +1,36 @@
+/* Runs a hook's command. Facts reach it as JSON on stdin, never through its arguments or a shell. */
+#include "report/hook.h"
+
+#include "base/child.h"
+#include "base/log.h"
+#include "base/text.h"
+
+char *hook_run(const struct store *store, const json_t *record, const char *name,
+               const struct settings *settings)
+{
+	AUTO_JSON json_t *shown = record_present(store, record);
+	AUTO_FREE char *input = must(json_dumps(shown, JSON_COMPACT));
+	text_append(&input, "\n");
+	AUTO_CLOSE int input_fd = child_buffer(input);
+	if (input_fd < 0)
+		return text_format("Its input could not be made: %s.", strerror(-input_fd));
+	AUTO_FREE char *output = NULL;
+	AUTO_FREE char **argv = must(command_split(settings->command));
+	AUTO_FREE char *id_variable = text_format("CORECATCH_ID=%s", record_id(record));
+
+	/* A daemon that is not root can be nobody else, and "root" is only the default. */
+	struct child_options options = { argv,
+		                         { input_fd },
+		                         .environment = (char *[]){ id_variable, NULL },
+		                         .user = geteuid() != 0 && streq(settings->user, "root")
+		                                         ? NULL
+		                                         : settings->user };
+	int result = child_run_logged(options, settings->timeout_usec, &output);
+	if (result == 0)
+		return NULL;
+
+	AUTO_FREE char *how = child_describe(result);
+	log_line(LOG_WARNING, "[Hook %s] %s for %s, and will be tried again%s%s", name, how,
+	         record_id(record), *text_trim(output) ? ": " : ".", text_trim(output));
+	return text_format("The command %s.", how);
+}

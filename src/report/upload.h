@@ -1,0 +1,9 @@
+/* Sends a crash's bundle through rclone, and reads it back. */
+#pragma once
+
+#include "store/record.h"
+
+/* UploadTo/HOST/DATE/ID.tar.zst */
+char *upload_address(const json_t *record, const struct settings *settings);
+/* NULL once the remote copy is known to be right; else what went wrong, fit for the record. */
+char *upload_run(const json_t *record, const struct settings *settings, const char *config_path);
