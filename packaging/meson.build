@@ -1,0 +1,12 @@
+foreach unit : ['corecatch.service', 'corecatchd.service']
+  configure_file(input: 'systemd' / unit + '.in', output: unit,
+    configuration: {'bindir': bindir, 'libexecdir': libexecdir}, install_dir: get_option('unitdir'))
+endforeach
+
+install_data('systemd/corecatch.catalog', install_dir: 'lib/systemd/catalog')
+install_data('completion/corecatch.bash', rename: 'corecatch', install_dir: datadir / 'bash-completion/completions')
+install_data('completion/_corecatch', install_dir: datadir / 'zsh/site-functions')
+install_data('examples/webhook.sh', 'prometheus/alerts.yml', install_dir: datadir / 'corecatch')
+
+# install_data() would overwrite an administrator's file.
+meson.add_install_script('install-config.sh', files('corecatch.conf'), sysconfdir)

@@ -1,0 +1,48 @@
+groups:
+  - name: corecatch
+    rules:
+      # A series is born at 1, which increase() does not see. The second half of each expression does,
+      # on a node that was already being scraped.
+      - alert: CorecatchCrash
+        expr: |
+          sum by (instance, program) (
+            increase(corecatch_crashes_total[15m]) > 0
+            or (corecatch_crashes_total unless corecatch_crashes_total offset 15m)
+              and on (instance) corecatch_registered offset 15m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.program }} crashed on {{ $labels.instance }}; see corecatch info."
+      - alert: CorecatchCrashLoop
+        expr: sum by (instance, program) (increase(corecatch_crashes_total[15m])) >= 5
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.program }} keeps crashing on {{ $labels.instance }}; see corecatch top."
+      - alert: CorecatchCoreLost
+        expr: |
+          sum by (instance, program) (
+            increase(corecatch_crashes_total{outcome=~"failed|truncated"}[15m]) > 0
+            or (corecatch_crashes_total{outcome=~"failed|truncated"} unless corecatch_crashes_total offset 15m)
+              and on (instance) corecatch_registered offset 15m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "A core of {{ $labels.program }} on {{ $labels.instance }} was lost or cut; corecatch info says why."
+      - alert: CorecatchNotRegistered
+        expr: corecatch_registered == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Crashes on {{ $labels.instance }} do not reach corecatch; run corecatch doctor."
+      - alert: CorecatchStoreLow
+        expr: corecatch_store_room_bytes < 2^30
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has less than 1 GiB of room for cores."
+      - alert: CorecatchDeliveryStuck
+        expr: corecatch_uploads_pending + corecatch_hooks_pending > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "Uploads or hooks on {{ $labels.instance }} keep failing; see journalctl -t corecatch."

@@ -1,0 +1,89 @@
+/* A parsed command line, and the verbs. Each verb returns the exit status. */
+#pragma once
+
+#include "config/config.h"
+#include "store/record.h"
+
+#define EXIT_USAGE 2
+
+enum option_id {
+	OPTION_CONFIG,
+	OPTION_HELP,
+	OPTION_VERSION,
+	OPTION_JSON,
+	OPTION_ALL,
+	OPTION_LINES,
+	OPTION_FOLLOW,
+	OPTION_PROGRAM,
+	OPTION_PID,
+	OPTION_UNIT,
+	OPTION_USER,
+	OPTION_SIGNAL,
+	OPTION_OUTCOME,
+	OPTION_SIGNATURE,
+	OPTION_NAMESPACE,
+	OPTION_POD,
+	OPTION_CONTAINER,
+	OPTION_SINCE,
+	OPTION_UNTIL,
+	OPTION_OUTPUT,
+	OPTION_STACKS,
+	OPTION_DRY_RUN,
+	OPTION_HANDLER,
+	OPTION_COUNT,
+};
+
+struct command {
+	const struct verb *verb;
+	const char *values[OPTION_COUNT]; /* NULL if not given; "" for a flag */
+	struct matches filters;
+	uint64_t since_usec, until_usec, lines;
+	char **operands;
+	size_t operand_count;
+	char **passed_on; /* after "--"; ends with NULL */
+
+	struct config config;
+	struct store store;
+};
+
+enum store_use {
+	USES_NO_STORE,
+	READS_STORE,
+	WRITES_STORE
+};
+
+struct verb {
+	const char *name, *operands, *summary;
+	int (*run)(struct command *command);
+	enum store_use store_use; /* a store that is yet to be made has no descriptors, and no crashes */
+	unsigned options;         /* a bit for each */
+	size_t least_operands, most_operands;
+	const char *examples;
+};
+
+/* Ends with a NULL name. */
+extern const struct verb verbs[];
+
+int verb_list(struct command *command);
+int verb_top(struct command *command);
+int verb_info(struct command *command);
+int verb_dump(struct command *command);
+int verb_export(struct command *command);
+int verb_debug(struct command *command);
+int verb_rm(struct command *command);
+int verb_pin(struct command *command);
+int verb_unpin(struct command *command);
+int verb_prune(struct command *command);
+int verb_metrics(struct command *command);
+int verb_config(struct command *command);
+int verb_register(struct command *command);
+int verb_unregister(struct command *command);
+int verb_doctor(struct command *command);
+int verb_selftest(struct command *command);
+
+/* Prints one line, and gives the status. */
+int fail(int status, const char *format, ...) PRINTF(2);
+/* 0, or EXIT_USAGE after a message. verb stays NULL for a bare --help or --version. */
+int command_parse(struct command *command, int argc, char **argv);
+void command_print_help(const struct verb *verb);
+void command_free(struct command *command);

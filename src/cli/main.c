@@ -1,0 +1,63 @@
+/* corecatch: what people type. */
+#include <locale.h>
+#include <signal.h>
+
+#include "base/text.h"
+#include "build.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+
+static int open_store(struct command *command)
+{
+	const struct settings *settings = &command->config.settings;
+	bool writes = command->verb->store_use == WRITES_STORE && !command->values[OPTION_DRY_RUN];
+
+	/* Reading comes first, so that no verb makes a store. */
+	int r = store_open(&command->store, settings, STORE_READ);
+	if (r >= 0 && writes) {
+		store_close(&command->store);
+		r = store_open(&command->store, settings, STORE_WRITE);
+	}
+	if (r >= 0 || r == -ENOENT)
+		return 0;
+	AUTO_FREE char *explanation = store_explain(settings, r);
+	return fail(EXIT_FAILURE, "%s", explanation);
+}
+
+static int run(struct command *command)
+{
+	/* With the defaults in its place, a verb would act on some other store than was meant. */
+	const char *path = command->values[OPTION_CONFIG];
+	if (path && !streq(path, CONFIG_PATH) && command->verb->run != verb_unregister &&
+	    access(path, R_OK) < 0)
+		return fail(EXIT_FAILURE, "%s cannot be read: %m", path);
+
+	config_load(&command->config, path);
+	if (command->verb->run != verb_doctor)
+		config_log_problems(&command->config);
+	return (command->verb->store_use == USES_NO_STORE ? 0 : open_store(command))
+	               ?: command->verb->run(command);
+}
+
+int main(int argc, char **argv)
+{
+	setlocale(LC_CTYPE, "");
+	signal(SIGPIPE, SIG_DFL);
+
+	AUTO(command_free) struct command command;
+	int status = command_parse(&command, argc, argv);
+	if (status)
+		return status;
+
+	if (command.values[OPTION_VERSION])
+		puts("corecatch " VERSION);
+	else if (command.values[OPTION_HELP])
+		command_print_help(command.verb);
+	else
+		status = run(&command);
+
+	interrupts_resume();
+	return fflush(stdout) != 0 || ferror(stdout)
+	               ? fail(EXIT_FAILURE, "the output could not be written: %m")
+	               : status;
+}

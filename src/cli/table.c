@@ -1,0 +1,82 @@
+/* Aligned tables that fit the terminal. */
+#include "cli/table.h"
+
+#include <wchar.h>
+
+#include "base/text.h"
+
+#define GAP 2
+#define LEAST_CUT_WIDTH 10
+
+/* Gives how many bytes fit in most columns, and their width. */
+static size_t fit(const char *text, size_t most, size_t *ret_width)
+{
+	mbstate_t state = { 0 };
+	size_t length = 0, width = 0;
+	while (text[length]) {
+		wchar_t character = 'x';
+		size_t step = text[length] > 0 ? 1 : mbrtowc(&character, text + length, MB_LEN_MAX, &state);
+		size_t columns = MAX(0, wcwidth(character));
+		if (width + columns > most)
+			break;
+		width += columns;
+		length += step > MB_LEN_MAX ? 1 : step;
+	}
+	*ret_width = width;
+	return length;
+}
+
+void table_add(struct table *table, enum colour cell_colour, const char *text)
+{
+	size_t *width = &table->widths[table->cell_count % table->column_count];
+	struct cell *cell = APPEND(table->cells, table->cell_count);
+	*cell = (struct cell){ text_printable(*text ? text : "-"), .colour = cell_colour };
+	fit(cell->text, SIZE_MAX, &cell->width);
+	*width = MAX(*width, cell->width);
+}
+
+static void print_cell(const struct cell *cell, size_t width, bool right, bool is_last)
+{
+	size_t shown = cell->width, length = strlen(cell->text);
+	const char *mark = cell->width > width ? "..." : "";
+	if (*mark)
+		length = fit(cell->text, width - strlen(mark), &shown);
+
+	int padding = width - shown - strlen(mark);
+	printf("%*s%s%.*s%s%s%*s", right ? padding : 0, "", cell->colour ? colour(cell->colour) : "",
+	       (int)length, cell->text, mark, cell->colour ? colour(PLAIN) : "",
+	       is_last ? 0 : GAP + (right ? 0 : padding), "");
+}
+
+static void print_row(const struct table *table, const struct cell *cells, const size_t *widths, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		print_cell(&cells[i], widths[i], table->columns[i].right, i + 1 == count);
+	putchar('\n');
+}
+
+void table_flush(struct table *table)
+{
+	struct cell titles[TABLE_MAX_COLUMNS];
+	size_t widths[TABLE_MAX_COLUMNS], count = 0;
+
+	for (size_t room = terminal_columns(); count < table->column_count;
+	     room = sub_or_zero(room, widths[count++] + GAP)) {
+		const char *title = table->columns[count].title;
+		titles[count] = (struct cell){ (char *)title, strlen(title), BOLD };
+		widths[count] = MAX(table->widths[count], strlen(title));
+		if (widths[count] > room && room < LEAST_CUT_WIDTH)
+			break;
+		widths[count] = MIN(widths[count], room);
+	}
+
+	if (table->cell_count > 0 && !TAKE(table->has_printed_titles, true))
+		print_row(table, titles, widths, count);
+	for (size_t i = 0; i < table->cell_count; i += table->column_count)
+		print_row(table, table->cells + i, widths, count);
+
+	FOREACH_N(cell, table->cells, table->cell_count)
+		free(cell->text);
+	free(TAKE(table->cells, NULL));
+	table->cell_count = 0;
+}

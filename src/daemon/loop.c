@@ -1,0 +1,281 @@
+/* The daemon's event loop. Events only change state; advance() then starts whatever that calls for. */
+#include "daemon/loop.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+#include <systemd/sd-event.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/scheduler.h"
+#include "report/entries.h"
+#include "report/metrics.h"
+#include "retention/sweep.h"
+#include "retention/tidy.h"
+#include "store/catalog.h"
+#include "system/register.h"
+
+#define PASS_USEC (10 * SEC)
+
+/* Work on the whole store: after a change, but at most once a second, and in any case now and then. */
+struct chore {
+	const char *name;
+	int (*run)(struct store *store, const struct config *config);
+	uint64_t period_usec;
+	uint64_t started_usec; /* monotonic */
+	bool is_wanted;
+};
+
+struct daemon {
+	const char *config_path;
+	struct config config;
+	struct store store;
+	struct scheduler scheduler;
+	struct chore tidy, metrics;
+	sd_event *event;
+	sd_event_source *watch, *timer;
+	uint64_t next_pass_usec, shrinking_since_usec; /* monotonic */
+	char *pattern;                                 /* as last seen */
+	int store_error;
+};
+
+static void log_eviction(const struct eviction *eviction)
+{
+	AUTO_FREE char *text = eviction_describe(eviction);
+	log_line(LOG_INFO, "Evicting %s.", text);
+}
+
+static int run_tidy(struct store *store, const struct config *config)
+{
+	int r = tidy_store(store, config, log_eviction);
+	return r < 0 ? log_failure(r, "%s could not be pruned in full", store->path) : 0;
+}
+
+static int run_metrics(struct store *store, const struct config *config)
+{
+	return metrics_write_file(store, config, pattern_is_registered());
+}
+
+static void want_chores(struct daemon *daemon)
+{
+	daemon->tidy.is_wanted = daemon->metrics.is_wanted = true;
+}
+
+static int on_change(sd_event_source *source, const struct inotify_event *change, void *context)
+{
+	struct daemon *daemon = context;
+	AUTO_FREE char *id = change->len > 0 ? catalog_id_of(change->name) : NULL;
+	(void)source;
+
+	if (change->mask & IN_Q_OVERFLOW)
+		scheduler_reset(&daemon->scheduler);
+	else if (id)
+		scheduler_consider(&daemon->scheduler, id);
+	if (change->len == 0 || !text_ends_with(change->name, ".partial"))
+		want_chores(daemon);
+	return 0;
+}
+
+static void open_store(struct daemon *daemon)
+{
+	const struct settings *settings = &daemon->config.settings;
+	AUTO_FREE char *crashes = text_format("%s/crashes", settings->directory);
+	daemon->watch = sd_event_source_unref(daemon->watch);
+	store_close(&daemon->store);
+
+	int r = store_open(&daemon->store, settings, STORE_WRITE);
+	if (r < 0 && r != daemon->store_error) {
+		AUTO_FREE char *explanation = store_explain(settings, r);
+		log_line(LOG_ERR, "Nothing can be done: %s.", explanation);
+	}
+	daemon->store_error = r;
+
+	/* The watch comes before the scan, so that no record falls between them. */
+	if (r >= 0 && !daemon->scheduler.once) {
+		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, LOCK_PATIENCE_USEC);
+		r = sd_event_add_inotify(daemon->event, &daemon->watch, crashes,
+		                         IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_CLOSE_WRITE, on_change,
+		                         daemon);
+		if (r < 0)
+			log_failure(r, "%s cannot be watched, and is read every %s instead", crashes,
+			            duration_label(PASS_USEC).text);
+	}
+	scheduler_reset(&daemon->scheduler);
+	want_chores(daemon);
+}
+
+static void load(struct daemon *daemon)
+{
+	config_free(&daemon->config);
+	config_load(&daemon->config, daemon->config_path);
+	config_log_problems(&daemon->config);
+	open_store(daemon);
+}
+
+/* It may have been missing, removed, or mounted over. */
+static bool store_is_current(const struct daemon *daemon)
+{
+	AUTO_FREE char *crashes = text_format("%s/crashes", daemon->config.settings.directory);
+	struct stat held, named;
+	return fstat(daemon->store.crashes_fd, &held) >= 0 && stat(crashes, &named) >= 0 &&
+	       held.st_ino == named.st_ino && held.st_dev == named.st_dev;
+}
+
+static void check_pattern(struct daemon *daemon)
+{
+	AUTO_FREE char *before = TAKE(daemon->pattern, sysctl_read("kernel.core_pattern"));
+	if (before && streq(before, daemon->pattern))
+		return;
+	if (!pattern_is_ours(daemon->pattern) && (pattern_was_registered() || !daemon->scheduler.once))
+		entry_pattern_taken(daemon->pattern);
+	daemon->metrics.is_wanted = true;
+}
+
+static void start_pass(struct daemon *daemon)
+{
+	daemon->next_pass_usec = clock_monotonic() + PASS_USEC;
+	check_pattern(daemon);
+	if (!store_is_current(daemon))
+		open_store(daemon);
+	else if (!daemon->watch)
+		scheduler_reset(&daemon->scheduler);
+	scheduler_new_pass(&daemon->scheduler);
+	malloc_trim(0);
+}
+
+/* Gives how long it can wait. */
+static uint64_t advance_chore(struct daemon *daemon, struct chore *chore, uint64_t least_pause_usec)
+{
+	if (daemon->store_error < 0 || scheduler_running(&daemon->scheduler, NULL, chore->name))
+		return NEVER;
+
+	uint64_t due_usec = chore->started_usec + (chore->is_wanted ? least_pause_usec : chore->period_usec);
+	if (chore->started_usec > 0 && clock_monotonic() < due_usec)
+		return sub_or_zero(due_usec, clock_monotonic());
+	chore->started_usec = clock_monotonic();
+	chore->is_wanted = false;
+	scheduler_start_chore(&daemon->scheduler, chore->name, chore->run);
+	return NEVER;
+}
+
+/* The steps, then pruning, then the metrics. */
+static int advance_once(struct daemon *daemon)
+{
+	struct scheduler *scheduler = &daemon->scheduler;
+	scheduler_dispatch(scheduler);
+	if (scheduler->worker_count == 0 && daemon->tidy.is_wanted)
+		advance_chore(daemon, &daemon->tidy, 0);
+	if (scheduler->worker_count == 0 && daemon->metrics.is_wanted)
+		advance_chore(daemon, &daemon->metrics, 0);
+	return scheduler->worker_count > 0 ? 0 : sd_event_exit(daemon->event, 0);
+}
+
+static int advance(sd_event_source *source, void *context)
+{
+	struct daemon *daemon = context;
+	struct scheduler *scheduler = &daemon->scheduler;
+	(void)source;
+	if (scheduler->once)
+		return advance_once(daemon);
+
+	if (clock_monotonic() >= daemon->next_pass_usec)
+		start_pass(daemon);
+	uint64_t steps_usec = scheduler_dispatch(scheduler);
+	uint64_t wait_usec = MIN(sub_or_zero(steps_usec, clock_realtime()), PASS_USEC);
+
+	/* A raw core is about to shrink, so pruning gives compression a minute before it judges sizes. */
+	bool is_shrinking = scheduler_running(scheduler, &step_trace, NULL) ||
+	                    scheduler_running(scheduler, &step_compress, NULL);
+	if (is_shrinking && !daemon->shrinking_since_usec)
+		daemon->shrinking_since_usec = clock_monotonic();
+	if (!is_shrinking || clock_monotonic() >= daemon->shrinking_since_usec + MINUTE) {
+		uint64_t tidy_usec = advance_chore(daemon, &daemon->tidy, SEC);
+		wait_usec = MIN(wait_usec, tidy_usec);
+		daemon->shrinking_since_usec = 0;
+	}
+	uint64_t metrics_usec = advance_chore(daemon, &daemon->metrics, SEC);
+
+	sd_event_source_set_time(
+		daemon->timer, MIN(clock_monotonic() + MIN(wait_usec, metrics_usec), daemon->next_pass_usec));
+	return sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *context)
+{
+	(void)source, (void)usec, (void)context;
+	return 0;
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
+{
+	struct daemon *daemon = context;
+	(void)source;
+
+	if (info->ssi_signo == SIGCHLD) {
+		scheduler_reap(&daemon->scheduler);
+	} else if (info->ssi_signo == SIGHUP) {
+		sd_notify(false, "RELOADING=1");
+		load(daemon);
+		log_line(LOG_INFO, "Reloaded %s.", daemon->config.path);
+		sd_notify(false, "READY=1");
+	} else {
+		sd_notify(false, "STOPPING=1");
+		sd_event_exit(daemon->event, 0);
+	}
+	return 0;
+}
+
+static int add_sources(struct daemon *daemon)
+{
+	static const int signals[] = { SIGCHLD, SIGHUP, SIGTERM, SIGINT };
+
+	sigset_t mask;
+	sigemptyset(&mask);
+	FOREACH(number, signals)
+		sigaddset(&mask, *number);
+	sigprocmask(SIG_BLOCK, &mask, NULL);
+
+	int r = sd_event_default(&daemon->event);
+	FOREACH(number, signals)
+		if (r >= 0)
+			r = sd_event_add_signal(daemon->event, NULL, *number, on_signal, daemon);
+	if (r >= 0)
+		r = sd_event_add_post(daemon->event, NULL, advance, daemon);
+	if (r >= 0)
+		r = sd_event_add_time(daemon->event, &daemon->timer, CLOCK_MONOTONIC, 0, MSEC, on_timer,
+		                      daemon);
+	return r < 0 ? r : sd_event_set_watchdog(daemon->event, true);
+}
+
+int daemon_run(const char *config_path, bool once)
+{
+	struct daemon daemon = {
+		.config_path = config_path,
+		.store = STORE_NONE,
+		.scheduler = { &daemon.config, &daemon.store, once },
+		.tidy = { "pruning", run_tidy, 10 * MINUTE },
+		.metrics = { "metrics", run_metrics, MINUTE },
+	};
+	int r = add_sources(&daemon);
+	if (r >= 0) {
+		load(&daemon);
+		check_pattern(&daemon);
+		sd_notify(false, "READY=1");
+		r = sd_event_loop(daemon.event);
+	}
+	if (r < 0)
+		log_failure(r, "The event loop failed");
+
+	bool was_working = daemon.scheduler.worker_count > 0;
+	scheduler_free(&daemon.scheduler);
+	if (was_working && daemon.store_error >= 0)
+		sweep_crashes(&daemon.store);
+	sd_event_source_unref(daemon.watch);
+	sd_event_source_unref(daemon.timer);
+	sd_event_unref(daemon.event);
+	store_close(&daemon.store);
+	config_free(&daemon.config);
+	free(daemon.pattern);
+	return r < 0 || !once ? r : daemon.store_error ?: daemon.scheduler.failed ? -EIO : 0;
+}

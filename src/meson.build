@@ -1,0 +1,72 @@
+# The programs find each other by relative paths, so an installed tree runs wherever it is.
+relative = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
+configure_file(output: 'build.h', configuration: {
+  'VERSION': '"@0@"'.format(meson.project_version()),
+  'CONFIG_PATH': '"@0@"'.format(sysconfdir / 'corecatch.conf'),
+  'BIN_TO_LIBEXEC': '"@0@"'.format(run_command(relative, bindir, libexecdir, check: true).stdout().strip()),
+  'LIBEXEC_TO_BIN': '"@0@"'.format(run_command(relative, libexecdir, bindir, check: true).stdout().strip()),
+})
+
+# The layers that the handler needs, in order: each includes only those before it.
+handler_layers = files(
+  'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c',
+  'base/log.c', 'base/object.c', 'base/range.c', 'base/sandbox.c', 'base/text.c', 'base/units.c',
+  'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
+  'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/stacks.c',
+  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/process.c',
+  'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/lock.c', 'store/record.c', 'store/space.c',
+  'store/store.c', 'store/writer.c',
+  'archive/adopt.c', 'archive/binaries.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
+  'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
+  'retention/evict.c', 'retention/plan.c', 'retention/sweep.c', 'retention/tidy.c',
+  'capture/capture.c', 'capture/decide.c', 'capture/direct.c', 'capture/early.c', 'capture/facts.c',
+  'capture/finish.c', 'capture/guards.c', 'capture/input.c', 'capture/keep.c', 'capture/move.c',
+  'capture/outcome.c', 'capture/sieve.c', 'capture/stream.c', 'capture/survey.c', 'capture/watchdog.c',
+  'report/entries.c',
+)
+other_layers = files(
+  'trace/signature.c', 'trace/trace.c',
+  'report/hook.c', 'report/metrics.c', 'report/upload.c',
+  'system/doctor_kernel.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
+  'system/register.c', 'system/selftest.c',
+)
+
+library_names = ['jansson', 'libacl', 'libzstd', 'libseccomp']
+libraries = [dependency('threads'), dependency('libsystemd')]
+foreach name : library_names
+  libraries += dependency(name)
+endforeach
+
+layers = declare_dependency(
+  link_with: static_library('corecatch', handler_layers, other_layers, dependencies: libraries),
+  include_directories: '.',
+  dependencies: libraries,
+)
+
+executable('corecatch-handler', 'handler/main.c', dependencies: layers, install: true, install_dir: libexecdir)
+
+executable('corecatchd',
+  'daemon/loop.c', 'daemon/main.c', 'daemon/scheduler.c', 'daemon/step_deliver.c', 'daemon/step_trace.c',
+  'daemon/steps.c',
+  dependencies: layers, install: true, install_dir: libexecdir)
+
+# libstdc++ is for its demangler. Only the library itself need be there, not a C++ compiler.
+executable('corecatch-tracer', 'tracer/main.c', 'trace/unwind.c',
+  dependencies: [layers, dependency('libdw'), dependency('libelf')], link_args: '-l:libstdc++.so.6',
+  install: true, install_dir: libexecdir)
+
+executable('corecatch', 'archive/bundle.c',
+  'cli/admin.c', 'cli/debug.c', 'cli/info.c', 'cli/list.c', 'cli/main.c', 'cli/manage.c', 'cli/options.c',
+  'cli/output.c', 'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c',
+  'cli/verbs.c',
+  dependencies: [layers, dependency('libarchive')], export_dynamic: true, install: true)
+
+if get_option('static_handler')
+  static_libraries = [dependency('threads')]
+  foreach name : library_names
+    static_libraries += dependency(name, static: true)
+  endforeach
+  executable('corecatch-handler-static', 'handler/main.c', handler_layers,
+    c_args: ['-DWITHOUT_LIBSYSTEMD', '-ffunction-sections'], link_args: ['-static', '-Wl,--gc-sections'], pie: false,
+    dependencies: static_libraries, install: true, install_dir: libexecdir)
+endif

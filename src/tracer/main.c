@@ -1,0 +1,87 @@
+/* corecatch-tracer: gives up all privileges, unwinds the one crash that corecatchd hands it, and exits. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "archive/corefile.h"
+#include "base/accounts.h"
+#include "base/io.h"
+#include "base/sandbox.h"
+#include "base/text.h"
+#include "trace/unwind.h"
+
+#define MEMORY_BYTES (2 * GIB)
+#define CPU_SECONDS 60
+
+static int limit(int resource, uint64_t value)
+{
+	struct rlimit old = { 0 };
+	getrlimit(resource, &old);
+	value = MIN(value, old.rlim_max);
+	return setrlimit(resource, &(struct rlimit){ value, value }) < 0 ? last_error() : 0;
+}
+
+/* libelf maps its files writable, so they count as data. */
+static uint64_t input_bytes(const json_t *request)
+{
+	uint64_t bytes = 0;
+	size_t i;
+	json_t *module;
+	json_array_foreach(json_object_get(request, "modules"), i, module) {
+		struct stat st;
+		bytes += fstat(object_number(module, "fd", UNKNOWN), &st) < 0 ? 0 : st.st_size;
+	}
+	return bytes;
+}
+
+static int become_nobody(void)
+{
+	uid_t uid = 65534;
+	gid_t gid = 65534;
+	account_find_user("nobody", &uid, &gid);
+	int r = geteuid() == 0 ? sandbox_become(uid, gid) : 0;
+
+	/* Other processes of this user must not look in. */
+	prctl(PR_SET_DUMPABLE, 0);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return r < 0 ? r : sandbox_keep_capabilities(0);
+}
+
+/* With debuginfod, *ret_cache is a new folder for its downloads. */
+static int confine(const json_t *request, char **ret_cache)
+{
+	const char *urls = object_text(request, "debuginfod");
+	clearenv();
+	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request)) ?: limit(RLIMIT_CPU, CPU_SECONDS) ?: become_nobody();
+	if (r < 0 || !*urls)
+		return r ?: limit(RLIMIT_NPROC, 0) ?: limit(RLIMIT_FSIZE, 8 * MIB) ?: sandbox_filter_calls(0);
+
+	*ret_cache = text_copy("/tmp/corecatch-debuginfod.XXXXXX");
+	if (!mkdtemp(*ret_cache))
+		return last_error();
+	setenv("DEBUGINFOD_URLS", urls, 1);
+	setenv("DEBUGINFOD_CACHE_PATH", *ret_cache, 1);
+	setenv("DEBUGINFOD_MAXSIZE", "1073741824", 1);
+	return sandbox_filter_calls(SANDBOX_ALLOW_WRITING | SANDBOX_ALLOW_NETWORK);
+}
+
+int main(void)
+{
+	AUTO_JSON json_t *request = NULL, *reply = json_object();
+	if (isatty(STDIN_FILENO) || object_read(STDIN_FILENO, RECORD_MAX_BYTES, &request) < 0) {
+		fputs("corecatch-tracer is started by corecatchd, and is of no use alone.\n", stderr);
+		return 2;
+	}
+
+	AUTO_FREE char *cache = NULL;
+	int r = confine(request, &cache);
+	if (r < 0)
+		object_give_text(
+			reply, "error",
+			text_format("the tracer could not give up its privileges: %s", strerror(-r)));
+	else if ((r = unwind(request, reply)) < 0)
+		object_set_text(reply, "error", corefile_strerror(r));
+	if (cache)
+		remove_tree(cache);
+	return json_dumpf(reply, stdout, 0) < 0 || fflush(stdout) != 0;
+}

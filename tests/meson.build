@@ -1,0 +1,17 @@
+if get_option('tests').enabled() or get_option('benchmarks').enabled()
+  subdir('programs')
+endif
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('unit')
+endif
+
+liburing = dependency('liburing', required: get_option('benchmarks'))
+if liburing.found()
+  executable('writebench', 'bench/writebench.c', 'bench/patterns.c', dependencies: [layers, liburing])
+endif
+
+if get_option('fuzzers')
+  subdir('fuzz')
+endif

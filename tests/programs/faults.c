@@ -1,0 +1,118 @@
+/*
+ * Preloaded, this makes one I/O call go wrong, counting across a program and its workers.
+ *
+ *   FAULT_COUNTER  a file of 8 bytes, in which the calls are counted
+ *   FAULT_AT       which call, from 1; or 0 for every one
+ *   FAULT_KIND     an errno number, or "short", "kill" (the whole process group) or "stop"
+ *   FAULT_CALL     if set, only the calls of this name count
+ */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static atomic_long *counter;
+static long chosen;
+static const char *kind, *only_call;
+
+static __attribute__((constructor)) void set_up(void)
+{
+	const char *path = getenv("FAULT_COUNTER"), *at = getenv("FAULT_AT");
+	kind = getenv("FAULT_KIND");
+	only_call = getenv("FAULT_CALL");
+	if (!path || !at || !kind || strstr(program_invocation_short_name, "tracer"))
+		return;
+
+	int fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR);
+	counter = mmap(NULL, sizeof(*counter), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	chosen = strtol(at, NULL, 10);
+}
+
+/* Says whether the call is to fail. length is NULL for a call that has no count to shorten. */
+static bool strikes(const char *call, size_t *length)
+{
+	if (!counter || (only_call && strcmp(only_call, call) != 0) || (++*counter != chosen && chosen != 0))
+		return false;
+
+	if (strcmp(kind, "kill") == 0) {
+		/* The handler's filter forbids kill(), and it has no workers. */
+		kill(0, SIGKILL);
+		raise(SIGKILL);
+	} else if (strcmp(kind, "stop") == 0) {
+		raise(SIGSTOP);
+	} else if (strcmp(kind, "short") != 0) {
+		errno = strtol(kind, NULL, 10);
+		return true;
+	} else if (length && *length > 1) {
+		*length = *length / 3 + 1;
+	}
+	return false;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)
+#define WRAP(type, name, label, length, parameters, ...)                              \
+	type name parameters                                                          \
+	{                                                                             \
+		type(*real) parameters = (type(*) parameters)dlsym(RTLD_NEXT, #name); \
+		return strikes(label, length) ? -1 : real(__VA_ARGS__);               \
+	}
+
+WRAP(ssize_t, read, "read", &n, (int fd, void *p, size_t n), fd, p, n)
+WRAP(ssize_t, write, "write", &n, (int fd, const void *p, size_t n), fd, p, n)
+WRAP(ssize_t, pread64, "pread", &n, (int fd, void *p, size_t n, off_t at), fd, p, n, at)
+WRAP(ssize_t, pwrite64, "pwrite", &n, (int fd, const void *p, size_t n, off_t at), fd, p, n, at)
+WRAP(ssize_t, sendfile64, "sendfile", &n, (int to, int from, off_t *at, size_t n), to, from, at, n)
+WRAP(ssize_t, splice, to_at ? "splice-to-file" : "splice", &n,
+     (int from, loff_t *at, int to, loff_t *to_at, size_t n, unsigned flags), from, at, to, to_at, n, flags)
+WRAP(ssize_t, process_vm_readv, "process_vm_readv", NULL,
+     (pid_t pid, const struct iovec *l, unsigned long ln, const struct iovec *r, unsigned long rn,
+      unsigned long f),
+     pid, l, ln, r, rn, f)
+WRAP(off_t, lseek64, "lseek", NULL, (int fd, off_t at, int whence), fd, at, whence)
+WRAP(int, fallocate64, "fallocate", NULL, (int fd, int mode, off_t at, off_t n), fd, mode, at, n)
+WRAP(int, ftruncate64, "ftruncate", NULL, (int fd, off_t n), fd, n)
+WRAP(int, fsync, "fsync", NULL, (int fd), fd)
+WRAP(int, fchmod, "fchmod", NULL, (int fd, mode_t mode), fd, mode)
+WRAP(int, fstat64, "fstat", NULL, (int fd, struct stat64 *st), fd, st)
+WRAP(int, fstatat64, "fstatat", NULL, (int fd, const char *p, struct stat64 *st, int flags), fd, p, st, flags)
+WRAP(int, fstatfs64, "fstatfs", NULL, (int fd, struct statfs64 *fs), fd, fs)
+WRAP(int, faccessat, "faccessat", NULL, (int fd, const char *p, int mode, int flags), fd, p, mode, flags)
+WRAP(int, mkdirat, "mkdirat", NULL, (int fd, const char *p, mode_t mode), fd, p, mode)
+WRAP(int, unlinkat, "unlinkat", NULL, (int fd, const char *p, int flags), fd, p, flags)
+WRAP(int, renameat, "renameat", NULL, (int fd, const char *p, int to_fd, const char *to), fd, p, to_fd, to)
+WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
+
+int openat64(int fd, const char *path, int flags, ...)
+{
+	va_list more;
+	va_start(more, flags);
+	mode_t mode = va_arg(more, mode_t);
+	va_end(more);
+	return strikes("openat", NULL) ? -1 : syscall(SYS_openat, fd, path, flags, mode);
+}
+
+int fcntl64(int fd, int command, ...)
+{
+	va_list more;
+	va_start(more, command);
+	struct flock *argument = va_arg(more, struct flock *);
+	va_end(more);
+	return strikes("fcntl", NULL) ? -1 : syscall(SYS_fcntl, fd, command, argument);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)

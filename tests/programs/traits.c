@@ -1,0 +1,200 @@
+/* Kinds of memory and of other state that the crasher can take on. Each fails loudly if the kernel refuses.
+ */
+#include "traits.h"
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <linux/io_uring.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "heap.h"
+
+#define PAGE UINT64_C(4096)
+#define REGION (UINT64_C(4) << 20)
+#define RW (PROT_READ | PROT_WRITE)
+#define CHECK(call) ((call) < 0 ? err(3, "%s", #call) : (void)0)
+
+static char *map(uint64_t bytes, int flags, int fd)
+{
+	char *memory = mmap(NULL, bytes, RW, flags | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+	CHECK(memory == MAP_FAILED ? -1 : 0);
+	return memory;
+}
+
+/* Every third page of the first half, so that data and holes alternate. */
+static char *touch(char *memory)
+{
+	for (uint64_t at = 0; at < REGION / 2; at += 3 * PAGE)
+		heap_fill(&(struct heap){ .random = true }, (uint64_t *)(memory + at), at, PAGE);
+	return memory;
+}
+
+static char *private_region(void)
+{
+	return touch(map(REGION, MAP_PRIVATE, -1));
+}
+
+/* Shorter than its mapping, so the last pages cannot be faulted in. */
+static int data_file(const char *path)
+{
+	int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
+	CHECK(write(fd, private_region(), REGION - 5 * PAGE - 100));
+	return fd;
+}
+
+/* The text is given backwards, so that the command line does not hold it. */
+static char *plant(const char *backwards)
+{
+	char *memory = private_region();
+	for (size_t i = 0, length = strlen(backwards); i < length; i++)
+		memory[i] = backwards[length - 1 - i];
+	return memory;
+}
+
+static void register_userfaultfd(char *memory)
+{
+	int fd = syscall(SYS_userfaultfd, 0);
+	CHECK(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	CHECK(ioctl(
+		fd, UFFDIO_REGISTER,
+		&(struct uffdio_register){ { (uintptr_t)memory, REGION }, UFFDIO_REGISTER_MODE_MISSING }));
+}
+
+static void swap_out(void)
+{
+	char *memory = private_region();
+	uint64_t entry = 0;
+	int fd = open("/proc/self/pagemap", O_RDONLY);
+	for (int i = 0; i < 100 && !(entry >> 62 & 1); i++) {
+		CHECK(madvise(memory, REGION, MADV_PAGEOUT));
+		CHECK(pread(fd, &entry, sizeof(entry), (uintptr_t)memory / PAGE * 8));
+	}
+	CHECK(entry >> 62 & 1 ? 0 : -1);
+}
+
+static bool apply_memory(const char *name, const char *value)
+{
+	if (!strcmp(name, "secret")) {
+		plant(value);
+	} else if (!strcmp(name, "dontdump")) {
+		CHECK(madvise(plant(value), REGION, MADV_DONTDUMP));
+	} else if (!strcmp(name, "protnone")) {
+		CHECK(mprotect(private_region(), REGION, PROT_NONE));
+	} else if (!strcmp(name, "execonly")) {
+		CHECK(mprotect(plant(value), REGION, PROT_EXEC));
+	} else if (!strcmp(name, "pkey")) {
+		CHECK(pkey_mprotect(plant(value), REGION, RW, pkey_alloc(0, PKEY_DISABLE_ACCESS)));
+	} else if (!strcmp(name, "zeropage")) {
+		CHECK(madvise(private_region(), REGION, MADV_POPULATE_READ));
+	} else if (!strcmp(name, "swapped")) {
+		swap_out();
+	} else if (!strcmp(name, "shared")) {
+		touch(map(*value ? parse_size(value) : REGION, MAP_SHARED | MAP_NORESERVE, -1));
+	} else if (!strcmp(name, "sysv")) {
+		int id = shmget(IPC_PRIVATE, REGION, 0600);
+		touch(shmat(id, NULL, 0));
+		CHECK(shmctl(id, IPC_RMID, NULL));
+	} else if (!strcmp(name, "hugetlb")) {
+		touch(map(REGION, MAP_HUGETLB | (*value ? MAP_SHARED : MAP_PRIVATE), -1));
+	} else if (!strcmp(name, "thp")) {
+		char *memory = map(2 * REGION, MAP_PRIVATE, -1);
+		CHECK(madvise(memory, 2 * REGION, MADV_HUGEPAGE));
+		touch(memory + REGION / 2);
+	} else if (!strcmp(name, "privatefile")) {
+		map(REGION, MAP_PRIVATE, data_file(value))[PAGE] = 1;
+	} else if (!strcmp(name, "sharedfile")) {
+		map(REGION, MAP_SHARED, data_file(value))[PAGE] = 1;
+	} else if (!strcmp(name, "readfile")) {
+		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION,
+		               PROT_READ | PROT_EXEC));
+	} else if (!strcmp(name, "uffd")) {
+		register_userfaultfd(private_region());
+		register_userfaultfd(touch(map(REGION, MAP_SHARED, -1)));
+	} else if (!strcmp(name, "mappings")) {
+		uint64_t count = parse_size(value);
+		char *memory = map(count * PAGE, MAP_PRIVATE | MAP_NORESERVE, -1);
+		for (uint64_t i = 0; i < count; i += 2) {
+			if (i % 128 == 0)
+				memory[i * PAGE] = 1;
+			CHECK(mprotect(memory + i * PAGE, PAGE, PROT_READ));
+		}
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static int idle(void *unused)
+{
+	(void)unused;
+	return syscall(SYS_nanosleep, &(struct timespec){ .tv_sec = 5 }, NULL);
+}
+
+static void hold_robust_mutex(void)
+{
+	pthread_mutex_t *mutex = (pthread_mutex_t *)map(PAGE, MAP_PRIVATE, -1);
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	CHECK(-pthread_mutex_init(mutex, &attributes));
+	CHECK(-pthread_mutex_lock(mutex));
+}
+
+static void listen_on(int port)
+{
+	struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	CHECK(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+	CHECK(listen(fd, 1));
+}
+
+static bool apply_state(const char *name, const char *value)
+{
+	if (!strcmp(name, "filter")) {
+		CHECK(dprintf(open("/proc/self/coredump_filter", O_WRONLY), "%s", value));
+	} else if (!strcmp(name, "name")) {
+		CHECK(prctl(PR_SET_NAME, value));
+	} else if (!strcmp(name, "robust")) {
+		hold_robust_mutex();
+	} else if (!strcmp(name, "listen")) {
+		listen_on(parse_size(value));
+	} else if (!strcmp(name, "lockfile")) {
+		CHECK(flock(open(value, O_RDWR | O_CREAT, 0600), LOCK_EX | LOCK_NB));
+	} else if (!strcmp(name, "mappedflock") || !strcmp(name, "mappedofd")) {
+		/* Only the mapping is left to hold the lock. */
+		int fd = data_file(value);
+		CHECK(!strcmp(name, "mappedflock") ? flock(fd, LOCK_SH)
+		                                   : fcntl(fd, F_OFD_SETLK, &(struct flock){ F_WRLCK }));
+		map(REGION, MAP_SHARED, fd);
+		close(fd);
+	} else if (!strcmp(name, "uring")) {
+		map(PAGE, MAP_SHARED, syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){ 0 }));
+	} else if (!strcmp(name, "aio")) {
+		CHECK(syscall(SYS_io_setup, 4, &(unsigned long){ 0 }));
+	} else if (!strcmp(name, "sharevm")) {
+		CHECK(clone(idle, map(REGION, MAP_PRIVATE, -1) + REGION, CLONE_VM | SIGCHLD, NULL));
+	} else {
+		return false;
+	}
+	return true;
+}
+
+bool trait_apply(const char *word)
+{
+	char name[32];
+	size_t length = strcspn(word, "=");
+	snprintf(name, sizeof(name), "%.*s", (int)length, word);
+	const char *value = word + length + (word[length] == '=');
+	return apply_memory(name, value) || apply_state(name, value);
+}
