@@ -81,7 +81,7 @@ bool text_to_number(const char *text, uint64_t *ret)
 
 const char *text_field(const char *text, const char *key)
 {
-	for (const char *line = text; line && *line; line = strchr(line, '\n'), line += !!line) {
+	for (const char *line = text; line && *line; line = text_after(strchrnul(line, '\n'), "\n")) {
 		const char *value = text_after(line, key);
 		if (value)
 			return value + strspn(value, " \t");

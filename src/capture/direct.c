@@ -1,11 +1,12 @@
 /*
  * Method=direct. Under a mutex, a thread gathers the next chunk of touched pages and has it admitted; then
- * it copies that chunk on its own, through a buffer that stays in its cache. The writes are buffered: with
- * O_DIRECT the process would wait for the disk.
+ * it copies that chunk on its own, through a buffer that stays in its cache. The writes are buffered, but
+ * for what the disk can take at once through the bypass: the process never waits for a slow disk.
  */
 #include "capture/direct.h"
 
 #include "base/child.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "capture/survey.h"
 
@@ -13,6 +14,7 @@
 #define BUFFER_BYTES (256 * KIB)
 #define MAX_THREADS 4
 #define CHUNK_RUNS 1024
+#define LEAST_BYPASSED_BYTES (32 * MIB) /* below this, setting it up costs more than it saves */
 
 enum pass {
 	PASS_ALL,
@@ -98,33 +100,40 @@ static int gather(struct copy *copy, struct chunk *chunk)
 	return 0;
 }
 
-static int put(const struct direct *direct, const void *data, size_t length, uint64_t offset)
+static int put(struct direct *direct, const void *data, size_t length, uint64_t offset)
 {
 	if (direct->in_order.write)
 		return direct->in_order.write(direct->in_order.context, data, length, offset);
-	return pwrite_all(direct->writer->fd, data, length, offset);
+	
+	uint64_t start_usec = clock_monotonic();
+	int r = pwrite_all(direct->writer->fd, data, length, offset);
+	bypass_note_buffered(&direct->bypass, length, clock_monotonic() - start_usec);
+	return r;
 }
 
-static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *buffer,
-                    bool *ret_unreadable)
+/* own_buffer is the thread's, for when the bypass has none. */
+static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *own_buffer, bool *ret_unreadable)
 {
-	const struct direct *direct = copy->direct;
+	struct direct *direct = copy->direct;
 	bool released = direct->early && direct->early->released;
 
 	for (uint64_t end = run.memory.end; run.memory.start < end; run.memory.start = run.memory.end) {
-		/* Aligned in the file, where the page cache can use large folios. */
-		size_t length = MIN(BUFFER_BYTES - offset % BUFFER_BYTES, end - run.memory.start);
+		uint8_t *bypass_buffer = end - run.memory.start >= BUFFER_BYTES ? bypass_take(&direct->bypass) : NULL;
+		uint8_t *buffer = bypass_buffer ?: own_buffer;
+
+		/* Pieces end on a round offset in the file, so that the page cache can use large folios. */
+		size_t length = MIN((bypass_buffer ? BYPASS_BUFFER_BYTES : BUFFER_BYTES) - offset % BUFFER_BYTES, end - run.memory.start);
 		run.memory.end = run.memory.start + length;
 
 		int r = memory_read_run(direct->process, run, !released, buffer);
 		*ret_unreadable = r < 0;
 		if (r >= 0 && released)
 			early_restore(direct->early, run.memory, buffer);
-		if (r >= 0)
-			r = put(direct, buffer, length, offset);
-		if (r >= 0)
-			r = watchdog_feed(direct->input->watchdog);
-		if (r < 0)
+		if (bypass_buffer)
+			bypass_write(&direct->bypass, buffer, r < 0 ? 0 : length, offset);
+		else if (r >= 0)
+ r = put(direct, buffer, length, offset);
+		if (r < 0 || (r = watchdog_feed(direct->input->watchdog)) < 0)
 			return r;
 		offset += length;
 	}
@@ -210,6 +219,9 @@ static int put_admitted(struct direct *direct, const void *data, struct range ra
 
 static int copy_memory(struct direct *direct, const struct segment **order)
 {
+	/* Huge notes leave no memory for its buffers. */
+	if (!direct->early && !direct->in_order.write && direct->touched_bytes >= LEAST_BYPASSED_BYTES && direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
+		bypass_open(&direct->bypass, direct->writer->fd);
 	if (!direct->early)
 		return run_pass(direct, order, PASS_ALL);
 
@@ -230,6 +242,7 @@ int direct_copy(struct direct *direct)
 		order[i] = &head->segments[i];
 	qsort(order, head->segment_count, sizeof(struct segment *), by_offset);
 
+	direct->bypass = BYPASS_NONE;
 	uint8_t tail[sizeof(Elf64_Shdr)];
 	size_t tail_bytes = core_head_encode_tail(head, tail);
 	int r = put_admitted(direct, direct->input->prefix, (struct range){ 0, head->notes.end });
@@ -238,6 +251,12 @@ int direct_copy(struct direct *direct)
 	if (r >= 0)
 		r = put_admitted(direct, tail,
 		                 (struct range){ head->core_bytes - tail_bytes, head->core_bytes });
+	
+	/* All that is needed of the process has been read, unless the stream is to be tried. */
+	if (!direct->unreadable)
+		watchdog_release(direct->input->watchdog);
+	r = bypass_finish(&direct->bypass, &direct->position) ?: r;
+
 	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole.
 	 */
 	if (r < 0)

@@ -2,6 +2,7 @@
  * them. */
 #pragma once
 
+#include "capture/bypass.h"
 #include "capture/early.h"
 #include "capture/input.h"
 #include "elfcore/stacks.h"
@@ -15,6 +16,8 @@ struct direct {
 	struct sink in_order; /* if set, one thread writes here, and not to the writer's file */
 	struct early *early;  /* if set, the process is let go as soon as only its private memory is left */
 	uint64_t touched_bytes;
+
+	struct bypass bypass;
 
 	/* Results. */
 	uint64_t position; /* how far the file is right */

@@ -5,10 +5,12 @@
  */
 #include "capture/early.h"
 
+#include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/child.h"
@@ -146,11 +148,23 @@ static bool park(struct early *early)
 	       message.event == UFFD_EVENT_PAGEFAULT;
 }
 
+/*
+ * Should the process be picked as an OOM victim in the moment before it exits, the reaper would wipe its
+ * memory. Some machines deny CAP_SYS_RESOURCE to every program, so that nothing can be shielded. There the
+ * check at the end has to do alone: such a core is then lost, but never wrong, and the record says so.
+ */
+static bool shield(struct early *early)
+{
+	int r = write_all(early->oom_fd, "-1000", strlen("-1000"));
+	early->unshielded = r == -EACCES && prctl(PR_CAPBSET_READ, CAP_SYS_RESOURCE) == 0;
+	return r >= 0 || early->unshielded;
+}
+
 void early_release(struct early *early, struct input *input)
 {
 	if (!park(early))
 		early->refusal = "this kernel does not let its memory be kept";
-	else if (write_all(early->oom_fd, "-1000", strlen("-1000")) < 0)
+	else if (!shield(early))
 		early->refusal = "its memory could not be shielded from the OOM reaper";
 	else if (!input_is_held(input))
 		early->refusal = "the kernel gave up its dump";

@@ -8,7 +8,7 @@
 struct early {
 	const struct process *process;
 	const char *refusal; /* why the process is held after all */
-	bool released;
+	bool released, unshielded;
 	int oom_fd, fault_fd;
 	void *parking_page;
 	pthread_t parked;

@@ -23,6 +23,8 @@ static void release(struct capture *capture)
 	object_set_number(record, "hold_usec",
 	                  capture->watchdog.released_usec - capture->watchdog.start_usec);
 	object_set_flag(record, "released_early", capture->early.released);
+	if (capture->early.unshielded)
+		object_set_flag(record, "oom_unshielded", true);
 	if (capture->settings.release == RELEASE_EARLY && !capture->early.released &&
 	    capture->decision.keep == KEEP_FULL)
 		object_give_text(record, "not_early",

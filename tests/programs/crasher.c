@@ -6,6 +6,7 @@
  *   how=segv|other|abort|assert|nullcall|overflow|altstack|pause
  *   mainexit                       the main thread exits, and another crashes
  *   wait                           prints its line, and crashes at SIGUSR1
+ *   timed                          crashes in a child, and prints the clock again when waitpid() returns
  *   and the words of traits.c
  */
 #undef NDEBUG
@@ -15,6 +16,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "heap.h"
@@ -91,6 +93,13 @@ static FRAME void fail_now(void)
 	errx(2, "unknown how=%s", how);
 }
 
+static long clock_nanoseconds(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 static FRAME void *announce_and_fail(void *main_thread)
 {
 	if (main_thread)
@@ -101,9 +110,7 @@ static FRAME void *announce_and_fail(void *main_thread)
 	sigaddset(&go, SIGUSR1);
 	sigprocmask(SIG_BLOCK, &go, NULL);
 
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	dprintf(STDOUT_FILENO, "%d %p %ld%09ld\n", getpid(), heap_start, now.tv_sec, now.tv_nsec);
+	dprintf(STDOUT_FILENO, "%d %p %ld\n", getpid(), heap_start, clock_nanoseconds());
 	if (waits)
 		sigwait(&go, &(int){ 0 });
 	fail_now();
@@ -141,6 +148,17 @@ static void fill_heap(const struct heap *heap)
 		          heap->bytes - at < ISLAND_BYTES ? heap->bytes - at : ISLAND_BYTES);
 }
 
+static void time_child(void)
+{
+	int status;
+	pid_t child = fork();
+	if (child == 0)
+		return;
+	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status))
+		errx(3, "the child did not crash");
+	exit(dprintf(STDOUT_FILENO, "%ld\n", clock_nanoseconds()) < 0);
+}
+
 int main(int argc, char **argv)
 {
 	static pthread_t main_thread;
@@ -153,6 +171,8 @@ int main(int argc, char **argv)
 			start_threads(parse_size(argv[i] + 8));
 		else if (!strcmp(argv[i], "mainexit"))
 			main_thread = pthread_self();
+		else if (!strcmp(argv[i], "timed"))
+			time_child();
 		else if (!strcmp(argv[i], "wait"))
 			waits = true;
 		else if (!heap_take_word(&heap, argv[i]) && !trait_apply(argv[i]))

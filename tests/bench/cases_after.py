@@ -1,0 +1,117 @@
+"""What follows the capture: the trace, the stored size, dump, a full store, and the daemon's memory."""
+
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from contenders import PEER
+from measure import crash, hold
+from product import CLI, DAEMON, PROGRAMS, disk_bytes, run, wait_for
+
+
+def timed(*argv, **options):
+    start = time.monotonic()
+    run(*argv, **options)
+    return time.monotonic() - start
+
+
+def read_record(store, pid):
+    return next((json.loads(path.read_text()) for path in store.crashes.glob(f"*-{pid}.json")), {})
+
+
+def trace_delay(ours):
+    pid, _, _ = crash(ours, "heap=2G")
+    wait_for(lambda: read_record(ours.store, pid).get("outcome") == "complete", pause=0.005)
+    start = time.monotonic()
+    wait_for(lambda: "write_through_bad_pointer" in read_record(ours.store, pid).get("trace", ""), pause=0.005)
+    seconds = time.monotonic() - start
+    wait_for(lambda: read_record(ours.store, pid)["core"].endswith(".zst"), 600)
+    ours.store.cli("rm", pid)
+    return seconds
+
+
+def trace(bench):
+    ours = bench.corecatch()
+    ours.pattern()
+    with ours.store.daemon():
+        seconds = statistics.median(trace_delay(ours) for _ in range(min(bench.rounds, 3)))
+    print("\n### The trace of a 2 GiB crash\n")
+    bench.target("seconds from the capture's end until it is in the record", seconds, at_most=1)
+
+
+def stored(bench):
+    ours = bench.corecatch()
+    their_pid, their_address, _ = crash(bench.systemd, "heap=1G")
+    their_file = bench.systemd.stored(their_pid)
+    pid, address, _ = crash(ours, "heap=1G")
+    ours.core(pid)
+    run("/usr/bin/time", "-f", "%M", "-o", bench.work / "peak", DAEMON, ours.store.option, "--once")
+
+    target = bench.out / "dumped"
+    theirs = ["nsenter", "-t", bench.server_pid, "-m", PEER / "usr/bin/coredumpctl", "dump", their_pid]
+
+    def to_file(argv, heap_address):
+        os.sync()
+        seconds = timed(*argv, "-o", target)
+        run(PROGRAMS / "corecheck", target, heap_address, "heap=1G")
+        target.unlink()
+        return seconds
+
+    def to_pipe(argv):
+        return timed("bash", "-o", "pipefail", "-c", '"$@" | cat >/dev/null', "-", *argv)
+
+    mine = [CLI, ours.store.option, "dump", pid]
+    trials = {
+        "`corecatch dump -o`": lambda: to_file(mine, address),
+        "`coredumpctl dump -o`": lambda: to_file(theirs, their_address),
+        "`corecatch dump`, into a pipe": lambda: to_pipe(mine),
+        "`coredumpctl dump`, into a pipe": lambda: to_pipe(theirs),
+    }
+    our_file, peer_file, our_pipe, peer_pipe = bench.compare("Getting a 1 GiB core back", trials)
+    bench.target("`dump` to `coredumpctl dump`, into a file", our_file / peer_file, at_most=1)
+    bench.target("`dump` to `coredumpctl dump`, into a pipe", our_pipe / peer_pipe, at_most=1)
+    size = disk_bytes(ours.store.record({"id": pid})["core"])
+    bench.target("stored size to systemd-coredump's", size / disk_bytes(their_file), at_most=1.1)
+    peak = int((bench.work / "peak").read_text()) / 1024
+    bench.target("peak MiB of the daemon's largest process, tracing and compressing", peak, at_most=128)
+    ours.clear()
+    bench.systemd.clear()
+
+
+def fill_with_records(contender, count):
+    """Copies of a real, traced record, as they stand once their cores are evicted."""
+    pid, _, _ = crash(contender, "heap=1M threads=4")
+    contender.core(pid)
+    contender.store.once()
+    record = read_record(contender.store, pid) | {"core": None, "stacks": None, "outcome": "skipped"}
+    contender.clear()
+    for number in range(count):
+        record |= {"id": f"{record['id'][:16]}-old-{number}", "pid": 5_000_000 + number}
+        (contender.store.crashes / f"{record['id']}.json").write_text(json.dumps(record, indent=1) + "\n")
+
+
+def records(bench):
+    empty, full = (bench.corecatch(name=name, directory=bench.out / name) for name in ("none", "10,000"))
+    fill_with_records(empty, 0)
+    fill_with_records(full, 10_000)
+    trials = {each.name: lambda each=each: hold(each, "heap=1M") for each in (empty, full)}
+    without, with_many = bench.compare("A 1 MiB process, by the records in the store", trials, 4 * bench.rounds + 1)
+    bench.target("10,000 to none", with_many / without, at_most=1.2)
+
+    for words in (["list", "--all"], ["list", "--all", "--json"]):
+        runs = [timed(CLI, full.store.option, *words, stdout=subprocess.DEVNULL) for _ in range(bench.rounds)]
+        bench.target(f"seconds for `{' '.join(words)}`", statistics.median(runs), at_most=1)
+
+    with full.store.daemon() as daemon:
+        time.sleep(5)
+        resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())
+    bench.target("MiB of the idle daemon", int(resident[1]) / 1024, at_most=10)
+    shutil.rmtree(full.store.path)
+
+
+CASES = {case.__name__: case for case in (trace, stored, records)}

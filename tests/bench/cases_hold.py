@@ -1,0 +1,171 @@
+"""Hold time and the handler's memory."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from contenders import Corecatch, Filter, Systemd, borrowed_pattern
+from cores import allow_cores
+from measure import hold
+from product import CRASHER, MIB, free_port, run, running, small_filesystem, wait_for
+
+
+def small(bench):
+    contenders = [bench.corecatch(), bench.systemd, bench.cat, bench.zstd, bench.kernel]
+    ours, systemd, *_ = bench.compare_holds("A 1 MiB process", contenders, "heap=1M", 4 * bench.rounds + 1)
+    bench.target("corecatch to systemd-coredump", ours / systemd, at_most=0.5)
+
+
+def dense(bench):
+    methods = [bench.corecatch(), bench.corecatch("Method=splice"), bench.corecatch("Method=copy")]
+    as_shipped = Systemd("systemd-coredump, with its `core_pipe_limit=16`", bench.work, bench.out, 16)
+    contenders = [*methods, bench.systemd, as_shipped, bench.cat, bench.zstd, bench.kernel]
+    ours, splice, _, systemd, _, cat, _, kernel = bench.compare_holds("1 GiB, dense", contenders, "heap=1G")
+    bench.target("systemd-coredump to corecatch", systemd / ours, at_least=5)
+    bench.target("the kernel's file to corecatch", kernel / ours, at_least=2.5)
+    bench.target("`Method=splice` to `cat`", splice / cat, at_most=0.85)
+
+
+def sparse(bench):
+    ours = bench.corecatch()
+    trials = {
+        "corecatch, packed": lambda: hold(ours, "heap=256M"),
+        "corecatch, over 1 TiB": lambda: hold(ours, "heap=256M spread=1T"),
+        "corecatch, over 4 GiB": lambda: hold(ours, "heap=256M spread=4G"),
+        "systemd-coredump, over 4 GiB": lambda: hold(bench.systemd, "heap=256M spread=4G"),
+        "the kernel writing a file, over 4 GiB": lambda: hold(bench.kernel, "heap=256M spread=4G"),
+    }
+    packed, spread, *_ = bench.compare("256 MiB, in islands of 1 MiB", trials)
+    bench.target("over 1 TiB to packed", spread / packed, at_most=2)
+
+
+def early(bench):
+    contenders = [bench.corecatch("Release=early"), bench.corecatch(), bench.systemd]
+    released, _, systemd = bench.compare_holds("2 GiB, dense", contenders, "heap=2G")
+    bench.target("systemd-coredump to `Release=early`", systemd / released, at_least=300)
+
+
+def peak_mib(bench, words, *lines):
+    hold(bench.corecatch(*lines, prologue=f"exec /usr/bin/time -f %M -o {bench.work}/peak"), words)
+    return int((bench.work / "peak").read_text()) / 1024
+
+
+@contextlib.contextmanager
+def cgroup(controller, legacy_settings, unified_settings):
+    """Gives a line of shell that moves the shell into it."""
+    legacy = Path("/sys/fs/cgroup", controller)
+    folder = (legacy if legacy.is_dir() else legacy.parent) / f"corecatch-bench-{os.getpid()}"
+    folder.mkdir()
+    try:
+        for name, value in (legacy_settings if legacy.is_dir() else unified_settings).items():
+            (folder / name).write_text(str(value))
+        yield f"echo $$ >{folder}/cgroup.procs;"
+    finally:
+        wait_for(lambda: not (folder / "cgroup.procs").read_text())
+        folder.rmdir()
+
+
+def scale(bench):
+    ours = bench.corecatch()
+    trials = {size: lambda size=size: hold(ours, f"heap={size}") for size in ("400M", "4G")}
+    little, large = bench.compare("400 MiB and 4 GiB", trials)
+    bench.target("4 GiB to 400 MiB", large / little, at_most=12)
+
+    for words in ("heap=400M", "heap=4G", "heap=1M threads=8000", "heap=1M mappings=65000"):
+        bench.target(f"the handler's peak MiB for `{words}`", peak_mib(bench, words), at_most=64)
+    with cgroup("memory", {"memory.limit_in_bytes": 128 * MIB}, {"memory.max": 128 * MIB}) as enter:
+        for method in ("direct", "splice"):
+            seconds = hold(bench.corecatch(f"Method={method}", prologue=f"{enter} exec"), "heap=2G")
+            print(f"- 2 GiB by {method}, with the handler in a 128 MiB cgroup: a whole core, in {seconds:.1f} s")
+
+
+def throttled(bench):
+    with small_filesystem(bench.out / "slow", "ext4", 3072) as slow:
+        device = "{}:{}".format(*divmod(slow.stat().st_dev, 256))
+        limits = {"blkio.throttle.write_bps_device": f"{device} 100000000"}, {"io.max": f"{device} wbps=100000000"}
+        with cgroup("blkio", *limits) as enter:
+            (slow / "plain").mkdir()
+            contenders = [
+                Corecatch("corecatch", bench.work, slow, prologue=f"{enter} exec"),
+                Filter(bench.cat.name, bench.work, slow / "plain", "cat", prologue=enter),
+            ]
+            ours, cat = bench.compare_holds("512 MiB, to a store throttled to 100 MB/s", contenders, "heap=512M")
+    bench.target("corecatch to `cat`", ours / cat, at_most=1)
+
+
+def container(bench):
+    bundle = bench.work / "bundle"
+    for library in re.findall(r"(/\S+) \(0x", run("ldd", CRASHER).stdout):
+        (bundle / f"rootfs{library}").parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, bundle / f"rootfs{library}")
+    shutil.copy(CRASHER, bundle / "rootfs")
+
+    def inside(contender, words):
+        spec = {
+            "ociVersion": "1.0.0",
+            "root": {"path": "rootfs"},
+            "process": {"args": ["/crasher", "timed", words], "cwd": "/", "user": {"uid": 0, "gid": 0}},
+            "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"}],
+            "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
+        }
+        (bundle / "config.json").write_text(json.dumps(spec))
+        # crun refuses a machine that mounts both cgroup versions, so it is shown only the new one.
+        script = f"mount -t cgroup2 none /sys/fs/cgroup; exec crun --root {bundle}/state --cgroup-manager=disabled run -b {bundle} bench"  # noqa: E501
+        return hold(contender, words, launcher=("unshare", "--mount", "sh", "-ec", script))
+
+    ours = bench.corecatch()
+    for size, rounds in (("1M", 4 * bench.rounds + 1), ("256M", 2 * bench.rounds + 1)):
+        words = f"heap={size}"
+        trials = {"on the host": lambda w=words: hold(ours, w), "in a container": lambda w=words: inside(ours, w)}
+        host, contained = bench.compare(f"{size[:-1]} MiB, in a crun container", trials, rounds)
+        bench.target("container to host", contained / host, at_most=1.2)
+
+
+def ask_redis(port, command):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"{command}\r\n".encode())
+        return connection.recv(100)
+
+
+def redis_downtime(bench, contender):
+    port = free_port()
+    argv = [bench.work / "redis-server", "--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", bench.work]
+    argv += ["--enable-debug-command", "yes", "--crash-log-enabled", "no"]
+    with running(*argv, stdout=subprocess.DEVNULL, preexec_fn=allow_cores) as first:
+        wait_for(lambda: ask_redis(port, "DEBUG POPULATE 3300000 key 250"))
+        os.sync()
+        with borrowed_pattern(contender.pattern(), contender.pipe_limit):
+            with socket.create_connection(("127.0.0.1", port)) as connection:
+                start = time.monotonic()
+                connection.sendall(b"DEBUG SEGFAULT\r\n")
+                first.wait()
+    with running(*argv, stdout=subprocess.DEVNULL):
+        wait_for(lambda: ask_redis(port, "PING"), pause=0.001)
+        seconds = time.monotonic() - start
+
+    shown = run("gdb", "-batch", "-nx", "-ex", "bt", argv[0], contender.core(first.pid))
+    assert "debugCommand" in shown.stdout and "truncated" not in shown.stderr, shown
+    contender.clear()
+    return seconds
+
+
+def redis(bench):
+    shutil.copy(shutil.which("redis-server"), bench.work)
+    contenders = [bench.corecatch(), bench.corecatch("Release=early"), bench.systemd, bench.cat, bench.zstd]
+    trials = {each.name: lambda each=each: redis_downtime(bench, each) for each in [*contenders, bench.kernel]}
+    bench.compare("Redis with 1 GiB, from the fault until its successor answers", trials, min(bench.rounds, 3))
+
+
+def threshold(bench):
+    contenders = [bench.corecatch(f"Method={method}") for method in ("direct", "splice", "copy")]
+    for size in ("512K", "1M", "2M", "4M", "16M"):
+        bench.compare_holds(f"The methods at {size}", contenders, f"heap={size}", 4 * bench.rounds + 1)
+
+
+CASES = {case.__name__: case for case in (small, dense, sparse, early, scale, throttled, container, redis, threshold)}

@@ -1,0 +1,65 @@
+"""Taking turns, checking each core, and reporting medians."""
+
+import os
+import statistics
+
+from contenders import Corecatch, Filter, KernelFile, Systemd, borrowed_pattern
+from cores import allow_cores
+from product import CRASHER, PROGRAMS, run
+
+
+def crash(contender, words, launcher=(CRASHER,)):
+    """Gives the PID, the heap's address and the hold time in seconds."""
+    os.sync()
+    with borrowed_pattern(contender.pattern(), contender.pipe_limit):
+        output = run(*launcher, "timed", *words.split(), preexec_fn=allow_cores, timeout=1800).stdout
+    pid, address, start, end = output.split()
+    return pid, address, (int(end) - int(start)) / 1e9
+
+
+def hold(contender, words, **options):
+    """One hold time, which counts only if the core is right."""
+    pid, address, seconds = crash(contender, words, **options)
+    run(PROGRAMS / "corecheck", contender.core(pid), address, *words.split())
+    contender.clear()
+    return seconds
+
+
+class Bench:
+    def __init__(self, work, out, rounds, server_pid):
+        self.work, self.out, self.rounds, self.server_pid = work, out, rounds, server_pid
+        self.missed = False
+        (out / "plain").mkdir()
+        self.systemd = Systemd("systemd-coredump", work, out)
+        self.kernel = KernelFile("the kernel writing a file", work, out / "plain")
+        self.cat = Filter("`cat > file`", work, out / "plain", "cat")
+        self.zstd = Filter("`zstd -1 -T0 > file`", work, out / "plain", "zstd -q -1 -T0")
+
+    def corecatch(self, *lines, name=None, **options):
+        name = name or ", ".join(["corecatch", *(f"`{line}`" for line in lines)])
+        return Corecatch(name, self.work, self.out, *lines, **options)
+
+    def compare(self, title, trials, rounds=None):
+        """trials maps names to functions that give seconds. They take turns. Gives the medians, in order."""
+        times = {name: [] for name in trials}
+        for _ in range(rounds or self.rounds):
+            for name, trial in trials.items():
+                times[name].append(trial())
+
+        medians = [statistics.median(values) for values in times.values()]
+        print(f"\n### {title}\n\n| | median, ms | range | to the first |\n|---|--:|--:|--:|")
+        for (name, values), median in zip(times.items(), medians, strict=True):
+            digits = 1 if median < 0.1 else 0
+            low, middle, high = (f"{value * 1000:.{digits}f}" for value in (min(values), median, max(values)))
+            print(f"| {name} | {middle} | {low} to {high} | {median / medians[0]:.2f} |")
+        print(flush=True)
+        return medians
+
+    def compare_holds(self, title, contenders, words, rounds=None):
+        return self.compare(title, {each.name: lambda each=each: hold(each, words) for each in contenders}, rounds)
+
+    def target(self, text, value, at_most=None, at_least=None):
+        met = value <= at_most if at_least is None else value >= at_least
+        bound = f"at most {at_most}" if at_least is None else f"at least {at_least}"
+        print(f"- {text}: {value:.2f} ({bound}: {'met' if met else 'MISSED'})", flush=True)
+        self.missed |= not met

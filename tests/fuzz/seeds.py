@@ -1,0 +1,46 @@
+"""seeds.py FOLDER: writes seeds for each fuzzer, from the same real crashes that the tests use."""
+
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+from cores import make_core
+from product import PROGRAMS, TOP, Store
+
+
+def link_map():
+    """Two program headers, a dynamic section, r_debug, and a list of two."""
+    memory = struct.pack("Q", 2) + struct.pack("2I6Q", 6, 0, 8, 8, 8, 112, 112, 8)
+    memory += struct.pack("2I6Q", 2, 0, 120, 120, 120, 16, 16, 8) + struct.pack("2Q", 21, 136)
+    memory += struct.pack("6Q", 2, 184, 0, 0, 0, 0) + struct.pack("10Q", 0, 264, 120, 224, 0, 0, 264, 120, 0, 184)
+    return memory + b"/lib/libc.so.6".ljust(40, b"\0")
+
+
+def collect(scratch):
+    store = Store(scratch)
+    store.handle(make_core(scratch / "wide", "threads=1", "how=altstack"))
+    store.handle(make_core(scratch / "narrow", program=PROGRAMS / "tiny32"))
+    store.handle(b"\x7fELF" + bytes(600_000) + b"end")
+    store.once()
+    records = [path.read_bytes().replace(path.stem.encode(), b"seed") for path in store.crashes.glob("*.json")]
+    pod = "kubepods.slice/kubepods-pod0b1f6c1e_7d1a_4a55_9d55_3a1c2b3d4e5f.slice/cri-containerd-"
+    return {
+        "core": [path.read_bytes() for path in store.crashes.glob("*.stacks")],
+        "linkmap": [link_map()],
+        "config": [
+            (TOP / "packaging/corecatch.conf").read_bytes().replace(b"\n#", b"\n"),
+            '[Hook a]\nCommand="/b c" d # e\nTimeout=1min 3s\nMatchSignal=SEGV'.encode("utf-16"),
+        ],
+        "record": [*records, b"2026-12-25 10:00:00 +01:00"],
+        "seektable": [path.read_bytes() for path in store.crashes.glob("*.zst")],
+        "proc": [Path("/proc/self", name).read_bytes()[:4000] for name in ("maps", "smaps", "cgroup", "status")]
+        + [f"0::/{pod}{'ab' * 32}.scope\n".encode()],
+    }
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    for target, seeds in collect(Path(temporary)).items():
+        Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            Path(sys.argv[1], target, f"seed-{number}").write_bytes(seed)

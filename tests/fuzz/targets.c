@@ -1,0 +1,136 @@
+/* libFuzzer targets for the parsers of corecatch. FUZZ_TARGET names the one that is built. */
+#undef NDEBUG
+#include <assert.h>
+
+#include "archive/binaries.h"
+#include "archive/seekable.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "elfcore/linkmap.h"
+#include "process/cgroup.h"
+#include "process/maps.h"
+#include "store/record.h"
+
+#define TARGET static __attribute__((unused)) void
+
+struct bytes {
+	const uint8_t *data;
+	size_t size;
+};
+
+static int read_bytes(void *context, void *buffer, size_t length, uint64_t position)
+{
+	const struct bytes *bytes = context;
+	if (position > bytes->size || length > bytes->size - position)
+		return -ENODATA;
+	memcpy(buffer, bytes->data + position, length);
+	return 0;
+}
+
+static int check_within(void *limit, const void *data, size_t length, uint64_t offset)
+{
+	assert(offset + length <= *(uint64_t *)limit);
+	return hash_bytes(0, data, length) == 1 ? -EIO : 0; /* reads every byte, for ASan's sake */
+}
+
+TARGET fuzz_core(struct bytes input)
+{
+	struct source file = { read_bytes, &input };
+	AUTO(core_head_free) struct core_head head = { 0 };
+	AUTO(core_notes_free) struct core_notes notes = { 0 };
+	if (core_head_read(&head, file) < 0 || range_bytes(head.notes) > input.size || core_notes_read(&notes, &head, file) < 0)
+		return;
+
+	struct core_memory memory = { &head, file, true };
+	AUTO(stacks_free) struct stacks stacks = { &head, &notes, core_memory_source(&memory) };
+	stacks_select(&stacks);
+	uint64_t limit = stacks_bytes(&stacks);
+	stacks_write(&stacks, (struct sink){ check_within, &limit });
+}
+
+/* The input is an address space. Its first byte gives the class, and its program headers are at 8. */
+TARGET fuzz_linkmap(struct bytes input)
+{
+	static const uint64_t wide[] = { AT_PHDR, 8, AT_PHNUM, 2 };
+	static const uint32_t narrow[] = { AT_PHDR, 8, AT_PHNUM, 2 };
+
+	bool is_wide = input.size == 0 || input.data[0] != ELFCLASS32;
+	struct core_notes notes = { .word_bytes = is_wide ? 8 : 4, .auxv = is_wide ? (const void *)wide : narrow,
+				    .auxv_bytes = is_wide ? sizeof(wide) : sizeof(narrow) };
+	AUTO(link_map_free) struct link_map map;
+	link_map_read(&map, &notes, (struct source){ read_bytes, &input });
+	assert(map.count <= LINK_MAP_MAX_ENTRIES);
+}
+
+TARGET fuzz_config(struct bytes input)
+{
+	AUTO(config_free) struct config config;
+	config_init(&config);
+	config_parse(&config, "fuzz", (const char *)input.data, input.size);
+
+	FOREACH_N(section, config.sections, config.section_count) {
+		struct settings settings = config_settings(&config, section);
+		AUTO_FREE char **words = command_split(settings.command ?: "");
+		assert(words);
+	}
+	for (const struct setting *setting = setting_table; setting->key; setting++) {
+		AUTO_JSON json_t *value = setting_to_json(setting, &config.settings, GIB);
+		assert(value);
+	}
+}
+
+TARGET fuzz_record(struct bytes input)
+{
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size)), *escaped = text_escape(text);
+	AUTO_FREE char *back = text_unescape(escaped), *printable = text_printable(text);
+	assert(streq(back, text) && !strpbrk(printable, "\033\n"));
+	time_parse(text, DAY, &(uint64_t){ 0 });
+
+	AUTO_JSON json_t *record = NULL;
+	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) < 0)
+		return;
+	assert(!strchr(record_file(record, "core") ?: "", '/'));
+	time_label(record_time(record));
+	binary_memory(json_array_get(json_object_get(record, "binaries"), 0));
+	record_drop_file(record, "core", "gone");
+	json_decref(record_present(&(struct store){ .path = "/" }, record));
+}
+
+TARGET fuzz_seektable(struct bytes input)
+{
+	static struct unpacker unpacker; /* its buffers are too large to make anew for each input */
+	struct source file = { read_bytes, &input };
+	AUTO(seek_table_free) struct seek_table table = { 0 };
+	if (seek_table_read(&table, file, input.size) < 0)
+		return;
+
+	FOREACH_N(frame, table.frames, MIN(table.count, 16U))
+		if (unpacker_load(&unpacker, file, frame) >= 0)
+			assert(unpacker.zeros ? frame_is_zeros(frame, file) : range_bytes(frame->plain) <= FRAME_DATA_BYTES);
+	unpacker.frame = NULL;
+}
+
+TARGET fuzz_proc(struct bytes input)
+{
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
+	AUTO_JSON json_t *record = json_object();
+	cgroup_describe(text, record);
+	cgroup_memory_room(text, -1);
+	text_field_number(text, "CoreDumping:");
+	assert(!strchr(object_text(record, "pod_uid"), '/') && strlen(object_text(record, "container_id")) % 64 == 0);
+
+	AUTO(maps_free) struct maps maps = { 0 };
+	AUTO_FILE FILE *file = fmemopen((void *)input.data, input.size, "r");
+	if (file)
+		maps_parse(&maps, file, -1);
+	FOREACH_N(mapping, maps.items, maps.count)
+		assert(maps_find(&maps, mapping->memory.start) == mapping);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	FUZZ_TARGET((struct bytes){ data, size });
+	return 0;
+}
