@@ -10,3 +10,7 @@ install_data('examples/webhook.sh', 'prometheus/alerts.yml', install_dir: datadi
 
 # install_data() would overwrite an administrator's file.
 meson.add_install_script('install-config.sh', files('corecatch.conf'), sysconfdir)
+
+if get_option('static_handler')
+  install_data('kubernetes/corecatch-node', install_dir: libexecdir, install_mode: 'rwxr-xr-x')
+endif

@@ -12,15 +12,20 @@
 
 #define MAX_PATIENCE_USEC (50 * MSEC)
 
-void bypass_open(struct bypass *bypass, int file_fd)
+int bypass_open_direct(int file_fd)
 {
 	/* Elsewhere a submission may wait for the write, or cost as much as a buffered one. */
 	struct statfs fs;
 	if (fstatfs(file_fd, &fs) < 0 || (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC))
-		return;
+		return -EOPNOTSUPP;
 
 	AUTO_FREE char *path = text_format("/proc/self/fd/%d", file_fd);
-	*bypass = (struct bypass){ file_fd, open_at(AT_FDCWD, path, O_WRONLY | O_DIRECT, 0), .mutex = PTHREAD_MUTEX_INITIALIZER };
+	return open_at(AT_FDCWD, path, O_WRONLY | O_DIRECT, 0);
+}
+
+void bypass_open(struct bypass *bypass, int file_fd)
+{
+	*bypass = (struct bypass){ file_fd, bypass_open_direct(file_fd), .mutex = PTHREAD_MUTEX_INITIALIZER };
 	if (bypass->direct_fd < 0 || syscall(SYS_io_setup, BYPASS_BUFFERS, &bypass->context) < 0)
 		return;
 	bypass->buffers = must(aligned_alloc(2 * MIB, BYPASS_BUFFERS * BYPASS_BUFFER_BYTES));
@@ -41,8 +46,10 @@ static void complete(struct bypass *bypass, size_t index, int64_t result)
 	const struct iocb *write = &bypass->writes[index];
 	if (result != (int64_t)write->aio_nbytes) {
 		bypass->refused = true;
-		note_error(bypass, pwrite_all(bypass->file_fd, bypass->buffers + index * BYPASS_BUFFER_BYTES, write->aio_nbytes, write->aio_offset),
-			   write->aio_offset);
+		note_error(bypass,
+		           pwrite_all(bypass->file_fd, bypass->buffers + index * BYPASS_BUFFER_BYTES,
+		                      write->aio_nbytes, write->aio_offset),
+		           write->aio_offset);
 	}
 	bypass->taken[index] = false;
 	bypass->under_way--;
@@ -52,7 +59,8 @@ static int reap(struct bypass *bypass, uint64_t patience_usec)
 {
 	struct io_event events[BYPASS_BUFFERS];
 	struct timespec timeout = { patience_usec / SEC, patience_usec % SEC * 1000 };
-	long count = TEMP_FAILURE_RETRY(syscall(SYS_io_getevents, bypass->context, 1L, (long)COUNT(events), events, &timeout));
+	long count = TEMP_FAILURE_RETRY(
+		syscall(SYS_io_getevents, bypass->context, 1L, (long)COUNT(events), events, &timeout));
 	for (long i = 0; i < count; i++)
 		complete(bypass, events[i].data, events[i].res);
 	return count < 0 ? last_error() : 0;
@@ -97,7 +105,8 @@ uint8_t *bypass_take(struct bypass *bypass)
 	bool *free_flag = bypass->refused ? NULL : find_free(bypass);
 	if (free_flag) {
 		*free_flag = true;
-		earn(bypass, bypass->buffered_usec * BYPASS_BUFFER_BYTES / MAX(bypass->buffered_bytes, BYPASS_BUFFER_BYTES) / 2);
+		earn(bypass, bypass->buffered_usec * BYPASS_BUFFER_BYTES /
+		                     MAX(bypass->buffered_bytes, BYPASS_BUFFER_BYTES) / 2);
 	}
 	pthread_mutex_unlock(&bypass->mutex);
 	return free_flag ? bypass->buffers + (free_flag - bypass->taken) * BYPASS_BUFFER_BYTES : NULL;
@@ -109,8 +118,12 @@ void bypass_write(struct bypass *bypass, uint8_t *buffer, size_t length, uint64_
 	struct iocb *write = &bypass->writes[index];
 
 	pthread_mutex_lock(&bypass->mutex);
-	*write = (struct iocb){ .aio_data = index, .aio_lio_opcode = IOCB_CMD_PWRITE, .aio_fildes = bypass->direct_fd,
-				.aio_buf = (uintptr_t)buffer, .aio_nbytes = length, .aio_offset = offset };
+	*write = (struct iocb){ .aio_data = index,
+		                .aio_lio_opcode = IOCB_CMD_PWRITE,
+		                .aio_fildes = bypass->direct_fd,
+		                .aio_buf = (uintptr_t)buffer,
+		                .aio_nbytes = length,
+		                .aio_offset = offset };
 	bypass->under_way++;
 	pthread_mutex_unlock(&bypass->mutex);
 	if (length > 0 && syscall(SYS_io_submit, bypass->context, 1L, &write) == 1)

@@ -13,6 +13,7 @@
 
 #define BYPASS_BUFFER_BYTES MIB
 #define BYPASS_BUFFERS 8
+#define BYPASS_LEAST_BYTES (32 * MIB) /* for a smaller core, setting it up costs more than it saves */
 
 struct bypass {
 	int file_fd, direct_fd;
@@ -29,6 +30,8 @@ struct bypass {
 
 #define BYPASS_NONE ((struct bypass){ .direct_fd = -1 })
 
+/* The file again, with O_DIRECT, on the filesystems where that pays; else -errno. */
+int bypass_open_direct(int file_fd);
 /* Where the road does not exist, it simply never has a free buffer. */
 void bypass_open(struct bypass *bypass, int file_fd);
 /* A free buffer, or NULL. */

@@ -123,7 +123,7 @@ char *decision_explain(const struct decision *decision, const struct settings *s
 	case CAUSE_NO_ROOM:
 		return text_format(
 			"Not enough space: the core needs %s, and %s has %s of room above KeepFree=%s; free "
-		        "some "
+			"some "
 			"space, or lower KeepFree.",
 			needed.text, settings->directory, size_label(situation->room_bytes).text,
 			size_label(disk_size_bytes(settings->keep_free, situation->filesystem_bytes)).text);

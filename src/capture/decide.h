@@ -4,7 +4,7 @@
 #include "config/settings.h"
 
 /* From this size on, auto reads a core directly. Measured: see docs/benchmark.md. */
-#define DIRECT_THRESHOLD_BYTES (2 * MIB)
+#define DIRECT_THRESHOLD_BYTES (4 * MIB)
 
 enum cause {
 	CAUSE_NONE,

@@ -14,7 +14,6 @@
 #define BUFFER_BYTES (256 * KIB)
 #define MAX_THREADS 4
 #define CHUNK_RUNS 1024
-#define LEAST_BYPASSED_BYTES (32 * MIB) /* below this, setting it up costs more than it saves */
 
 enum pass {
 	PASS_ALL,
@@ -104,7 +103,7 @@ static int put(struct direct *direct, const void *data, size_t length, uint64_t 
 {
 	if (direct->in_order.write)
 		return direct->in_order.write(direct->in_order.context, data, length, offset);
-	
+
 	uint64_t start_usec = clock_monotonic();
 	int r = pwrite_all(direct->writer->fd, data, length, offset);
 	bypass_note_buffered(&direct->bypass, length, clock_monotonic() - start_usec);
@@ -112,17 +111,21 @@ static int put(struct direct *direct, const void *data, size_t length, uint64_t 
 }
 
 /* own_buffer is the thread's, for when the bypass has none. */
-static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *own_buffer, bool *ret_unreadable)
+static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *own_buffer,
+                    bool *ret_unreadable)
 {
 	struct direct *direct = copy->direct;
 	bool released = direct->early && direct->early->released;
 
 	for (uint64_t end = run.memory.end; run.memory.start < end; run.memory.start = run.memory.end) {
-		uint8_t *bypass_buffer = end - run.memory.start >= BUFFER_BYTES ? bypass_take(&direct->bypass) : NULL;
+		uint8_t *bypass_buffer =
+			end - run.memory.start >= BUFFER_BYTES ? bypass_take(&direct->bypass) : NULL;
 		uint8_t *buffer = bypass_buffer ?: own_buffer;
 
 		/* Pieces end on a round offset in the file, so that the page cache can use large folios. */
-		size_t length = MIN((bypass_buffer ? BYPASS_BUFFER_BYTES : BUFFER_BYTES) - offset % BUFFER_BYTES, end - run.memory.start);
+		size_t length =
+			MIN((bypass_buffer ? BYPASS_BUFFER_BYTES : BUFFER_BYTES) - offset % BUFFER_BYTES,
+		            end - run.memory.start);
 		run.memory.end = run.memory.start + length;
 
 		int r = memory_read_run(direct->process, run, !released, buffer);
@@ -132,7 +135,7 @@ static int copy_run(const struct copy *copy, struct page_run run, uint64_t offse
 		if (bypass_buffer)
 			bypass_write(&direct->bypass, buffer, r < 0 ? 0 : length, offset);
 		else if (r >= 0)
- r = put(direct, buffer, length, offset);
+			r = put(direct, buffer, length, offset);
 		if (r < 0 || (r = watchdog_feed(direct->input->watchdog)) < 0)
 			return r;
 		offset += length;
@@ -220,7 +223,8 @@ static int put_admitted(struct direct *direct, const void *data, struct range ra
 static int copy_memory(struct direct *direct, const struct segment **order)
 {
 	/* Huge notes leave no memory for its buffers. */
-	if (!direct->early && !direct->in_order.write && direct->touched_bytes >= LEAST_BYPASSED_BYTES && direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
+	if (!direct->early && !direct->in_order.write && direct->touched_bytes >= BYPASS_LEAST_BYTES &&
+	    direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
 		bypass_open(&direct->bypass, direct->writer->fd);
 	if (!direct->early)
 		return run_pass(direct, order, PASS_ALL);
@@ -251,7 +255,7 @@ int direct_copy(struct direct *direct)
 	if (r >= 0)
 		r = put_admitted(direct, tail,
 		                 (struct range){ head->core_bytes - tail_bytes, head->core_bytes });
-	
+
 	/* All that is needed of the process has been read, unless the stream is to be tried. */
 	if (!direct->unreadable)
 		watchdog_release(direct->input->watchdog);

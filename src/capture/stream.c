@@ -3,7 +3,9 @@
 
 #include <sys/sendfile.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "capture/bypass.h"
 
 #define PIPE_BYTES (2 * MIB)
 #define COPY_BYTES (256 * KIB)
@@ -84,15 +86,47 @@ static int send_file(struct input *input, struct writer *writer, uint64_t *posit
 	return 0;
 }
 
+/*
+ * A splice to an O_DIRECT descriptor hands the pipe's pages to the disk, with no copy and no new page for the
+ * cache, but it waits for the disk. Whichever road has been faster is taken; the other gets a sixteenth of
+ * the time, to show whether that still holds.
+ */
+enum {
+	ROAD_BUFFERED,
+	ROAD_DIRECT
+};
+struct roads {
+	int direct_fd;
+	double usec[2], bytes[2];
+};
+
+static ssize_t splice_to_file(struct roads *roads, int pipe_fd, int file_fd, size_t length, uint64_t offset)
+{
+	int faster = roads->usec[ROAD_DIRECT] * roads->bytes[ROAD_BUFFERED] <
+	             roads->usec[ROAD_BUFFERED] * roads->bytes[ROAD_DIRECT];
+	int road = roads->usec[!faster] * 16 < roads->usec[faster] ? !faster : faster;
+	if (roads->direct_fd < 0 || (offset | length) % BLOCK_BYTES != 0)
+		road = ROAD_BUFFERED;
+
+	uint64_t start_usec = clock_monotonic();
+	ssize_t n = TEMP_FAILURE_RETRY(splice(pipe_fd, NULL, road == ROAD_DIRECT ? roads->direct_fd : file_fd,
+	                                      &(loff_t){ offset }, length, SPLICE_F_MOVE));
+	if (n <= 0 && road == ROAD_DIRECT) {
+		fd_close(&roads->direct_fd);
+		return splice_to_file(roads, pipe_fd, file_fd, length, offset);
+	}
+	roads->usec[road] += clock_monotonic() - start_usec;
+	roads->bytes[road] += MAX(n, 0);
+	return n;
+}
+
 /* Empties the private pipe into the file. If the filesystem refuses splice(), it does so by hand, and says
  * -EINVAL. */
-static int drain(int pipe_fd, size_t length, struct writer *writer, uint64_t *position)
+static int drain(struct roads *roads, int pipe_fd, size_t length, struct writer *writer, uint64_t *position)
 {
 	int verdict = 0;
 	for (ssize_t n; length > 0; length -= n, *position += n) {
-		n = verdict ? -1
-		            : TEMP_FAILURE_RETRY(splice(pipe_fd, NULL, writer->fd, &(loff_t){ *position },
-		                                        length, SPLICE_F_MOVE));
+		n = verdict ? -1 : splice_to_file(roads, pipe_fd, writer->fd, length, *position);
 		if (n > 0) {
 			writer_advance(writer, n);
 			continue;
@@ -114,7 +148,8 @@ static int drain(int pipe_fd, size_t length, struct writer *writer, uint64_t *po
  * A splice to a file holds the pipe's lock for the whole write, so the kernel's writer and the disk would
  * take turns. A splice to a second pipe moves only references, and frees the lock at once.
  */
-static int splice_pipe(struct input *input, struct writer *writer, uint64_t *position, uint64_t end)
+static int splice_pipe(struct roads *roads, struct input *input, struct writer *writer, uint64_t *position,
+                       uint64_t end)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -130,7 +165,7 @@ static int splice_pipe(struct input *input, struct writer *writer, uint64_t *pos
 		ssize_t n = input_result(input, splice(input->fd, NULL, in_fd, NULL, allowed, SPLICE_F_MOVE));
 		if (n == -EINTR)
 			continue;
-		int r = n <= 0 ? (int)n : drain(out_fd, n, writer, position);
+		int r = n <= 0 ? (int)n : drain(roads, out_fd, n, writer, position);
 		if (n <= 0 || r < 0)
 			return r;
 	}
@@ -145,9 +180,12 @@ int stream_splice(struct input *input, struct writer *writer, uint64_t *position
 		return -EINVAL;
 
 	struct sink sink = { writer_write, writer };
-	int r = copy_until(input, sink, position, input->prefix_bytes);
-	if (r >= 0)
-		r = splice_pipe(input, writer, position, writer->options.size_bytes);
+	uint64_t size_bytes = writer->options.size_bytes;
+	struct roads roads = { size_bytes >= BYPASS_LEAST_BYTES ? bypass_open_direct(writer->fd) : -1 };
+	int r = copy_until(input, sink, position, input->prefix_bytes)
+	                ?: splice_pipe(&roads, input, writer, position, size_bytes);
+	fd_close(&roads.direct_fd);
+
 	/* Past the size in the headers there is most likely only the end, which is worth no reservation. */
 	return r < 0 ? r : stream_copy(input, sink, position);
 }

@@ -75,9 +75,10 @@ size_t core_head_encode_tail(const struct core_head *head, void *raw)
 static int read_ehdr(struct core_head *head, struct source file)
 {
 	uint8_t ident[EI_NIDENT];
-	int r = source_read(file, ident, SELFMAG, 0);
-	if (r >= 0 && memcmp(ident, ELFMAG, SELFMAG) != 0)
-		return -ENOEXEC;
+	int r = 0;
+	for (size_t i = 0; i < SELFMAG && r >= 0; i++)
+		if ((r = source_read(file, ident, 1, i)) >= 0 && ident[0] != (uint8_t)ELFMAG[i])
+			return -ENOEXEC;
 	if (r >= 0)
 		r = source_read(file, ident, sizeof(ident), 0);
 	if (r < 0)

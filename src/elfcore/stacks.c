@@ -11,6 +11,7 @@
 #define RED_ZONE_BYTES 512
 #define OVERFLOW_REACH_BYTES (16 * MIB)
 #define SIGNAL_FRAME_REACH_BYTES (64 * KIB)
+#define SS_FLAGS UINT64_C(0x80000001) /* SS_AUTODISARM and SS_ONSTACK */
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 
 static void add_dumped(struct stacks *stacks, struct range range)
@@ -69,11 +70,16 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 	if (!saved || source_read(stacks->memory, raw, length, window->start) < 0)
 		return 0;
 
-	for (size_t at = 0; at + saved + word <= length; at += word) {
+	for (size_t at = word; at + saved + word <= length; at += word) {
+		/* uc_link, ss_sp, ss_flags, ss_size */
+		uint64_t link = word_decode(raw + at - word, word), flags = word_decode(raw + at + word, 4);
 		uint64_t base = word_decode(raw + at, word), size = word_decode(raw + at + 2 * word, word);
 		uint64_t interrupted = word_decode(raw + at + saved, word);
 		struct range alternate = { base, add_or_max(base, size) };
-		if (range_has(alternate, pointer) && range_has(alternate, window->start + at) &&
+		bool is_plausible = link == 0 && (flags & ~SS_FLAGS) == 0 && size >= 2 * KIB && size <= GIB &&
+		                    core_head_find_segment(stacks->head, base);
+		if (is_plausible && range_has(alternate, pointer) &&
+		    range_has(alternate, window->start + at) &&
 		    alternate.end - (window->start + at) <= 16 * KIB && !range_has(alternate, interrupted) &&
 		    find_stack(stacks->head, interrupted)) {
 			window->end = MIN(window->end, alternate.end);

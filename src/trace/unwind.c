@@ -211,9 +211,18 @@ static int print_threads(struct unwinder *unwinder, uint8_t *image, size_t image
 	return unwinder->thread_count > 0 ? 0 : -EBADMSG;
 }
 
+/* Without a debug link, libdw would find the stripped program at its old path, and take that for the answer.
+ */
+static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                          const char *path, const char *link, GElf_Word checksum, char **ret_path)
+{
+	return dwfl_standard_find_debuginfo(module, data, name, base, link ? path : NULL, link, checksum,
+	                                    ret_path);
+}
+
 int unwind(const json_t *request, json_t *reply)
 {
-	static const Dwfl_Callbacks callbacks = { dwfl_build_id_find_elf, dwfl_standard_find_debuginfo };
+	static const Dwfl_Callbacks callbacks = { dwfl_build_id_find_elf, find_debuginfo };
 
 	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };

@@ -42,7 +42,8 @@ def chart(speeds):
     rows, top = names(speeds), max(value for key, value in speeds.items() if key[3] == "fallocate")
     height = 22 * len(rows) + 70
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" '
+        'font-family="sans-serif" font-size="12">',
         f'<rect width="860" height="{height}" fill="white"/>',
     ]
     for index, (kind, colour) in enumerate(COLOURS.items()):

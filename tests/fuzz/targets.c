@@ -39,7 +39,8 @@ TARGET fuzz_core(struct bytes input)
 	struct source file = { read_bytes, &input };
 	AUTO(core_head_free) struct core_head head = { 0 };
 	AUTO(core_notes_free) struct core_notes notes = { 0 };
-	if (core_head_read(&head, file) < 0 || range_bytes(head.notes) > input.size || core_notes_read(&notes, &head, file) < 0)
+	if (core_head_read(&head, file) < 0 || range_bytes(head.notes) > input.size ||
+	    core_notes_read(&notes, &head, file) < 0)
 		return;
 
 	struct core_memory memory = { &head, file, true };
@@ -56,8 +57,9 @@ TARGET fuzz_linkmap(struct bytes input)
 	static const uint32_t narrow[] = { AT_PHDR, 8, AT_PHNUM, 2 };
 
 	bool is_wide = input.size == 0 || input.data[0] != ELFCLASS32;
-	struct core_notes notes = { .word_bytes = is_wide ? 8 : 4, .auxv = is_wide ? (const void *)wide : narrow,
-				    .auxv_bytes = is_wide ? sizeof(wide) : sizeof(narrow) };
+	struct core_notes notes = { .word_bytes = is_wide ? 8 : 4,
+		                    .auxv = is_wide ? (const void *)wide : narrow,
+		                    .auxv_bytes = is_wide ? sizeof(wide) : sizeof(narrow) };
 	AUTO(link_map_free) struct link_map map;
 	link_map_read(&map, &notes, (struct source){ read_bytes, &input });
 	assert(map.count <= LINK_MAP_MAX_ENTRIES);
@@ -82,13 +84,15 @@ TARGET fuzz_config(struct bytes input)
 
 TARGET fuzz_record(struct bytes input)
 {
-	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size)), *escaped = text_escape(text);
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size)),
+		       *escaped = text_escape(text);
 	AUTO_FREE char *back = text_unescape(escaped), *printable = text_printable(text);
 	assert(streq(back, text) && !strpbrk(printable, "\033\n"));
 	time_parse(text, DAY, &(uint64_t){ 0 });
 
 	AUTO_JSON json_t *record = NULL;
-	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) < 0)
+	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) <
+	    0)
 		return;
 	assert(!strchr(record_file(record, "core") ?: "", '/'));
 	time_label(record_time(record));
@@ -107,7 +111,8 @@ TARGET fuzz_seektable(struct bytes input)
 
 	FOREACH_N(frame, table.frames, MIN(table.count, 16U))
 		if (unpacker_load(&unpacker, file, frame) >= 0)
-			assert(unpacker.zeros ? frame_is_zeros(frame, file) : range_bytes(frame->plain) <= FRAME_DATA_BYTES);
+			assert(unpacker.zeros ? frame_is_zeros(frame, file)
+			                      : range_bytes(frame->plain) <= FRAME_DATA_BYTES);
 	unpacker.frame = NULL;
 }
 
@@ -118,7 +123,8 @@ TARGET fuzz_proc(struct bytes input)
 	cgroup_describe(text, record);
 	cgroup_memory_room(text, -1);
 	text_field_number(text, "CoreDumping:");
-	assert(!strchr(object_text(record, "pod_uid"), '/') && strlen(object_text(record, "container_id")) % 64 == 0);
+	assert(!strchr(object_text(record, "pod_uid"), '/') &&
+	       strlen(object_text(record, "container_id")) % 64 == 0);
 
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO_FILE FILE *file = fmemopen((void *)input.data, input.size, "r");

@@ -1,0 +1,3 @@
+foreach name : ['base', 'config', 'elfcore', 'process', 'store', 'seekable', 'plan', 'decide']
+  test(name, executable('test-' + name, 'test_' + name + '.c', dependencies: [layers, cmocka]), timeout: 300)
+endforeach

@@ -1,0 +1,59 @@
+Name:           corecatch
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Fast core dump handler that never fills the disk
+License:        MIT
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  gcc meson scdoc libstdc++
+BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
+BuildRequires:  pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd)
+Recommends:     gdb
+Suggests:       rclone
+
+%description
+corecatch stores the core of a crashed process, lets the process go as soon
+as it can, and keeps free space above a floor. Every crash leaves a record
+with the reason for what was kept, and a backtrace in the journal.
+
+Start it with: systemctl enable --now corecatch
+
+%prep
+%setup -q
+
+# Without one distribution's macros, so that any rpmbuild can make it.
+%build
+CFLAGS="%{optflags}" meson setup rpm-build --buildtype=plain --prefix=%{_prefix} --libexecdir=%{_libexecdir} \
+    -Dtests=disabled -Dman=enabled
+meson compile -C rpm-build
+
+%install
+meson install -C rpm-build --destdir %{buildroot}
+
+%preun
+if [ "$1" = 0 ]; then
+    systemctl --quiet disable --now corecatch.service corecatchd.service || :
+    if [ -e /run/corecatch/saved ]; then corecatch unregister || :; fi
+fi
+
+# An upgrade must leave no moment without a handler, so only the daemon is restarted.
+%postun
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    if [ "$1" != 0 ]; then systemctl try-reload-or-restart corecatch.service || :; fi
+    if [ "$1" != 0 ]; then systemctl try-restart corecatchd.service || :; fi
+fi
+
+%files
+%license LICENSE
+%doc README.md docs/*.md
+%config(noreplace) /etc/corecatch.conf
+%dir /etc/corecatch.conf.d
+%{_bindir}/corecatch
+%{_libexecdir}/corecatch*
+%{_prefix}/lib/systemd/system/corecatch*.service
+%{_prefix}/lib/systemd/catalog/corecatch.catalog
+%{_datadir}/corecatch
+%{_datadir}/bash-completion/completions/corecatch
+%{_datadir}/zsh/site-functions/_corecatch
+%{_mandir}/man*/corecatch*

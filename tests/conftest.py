@@ -1,0 +1,67 @@
+"""What all the suites share: the --all switch, scratch folders, and real cores."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from cores import make_core
+from product import PROGRAMS, Store
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the long suites, and every fault")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"a skipped test fails in CI: {report.longrepr}"
+
+
+def scratch_folder():
+    """Unlike pytest's own, ordinary users can enter it."""
+    path = Path(tempfile.mkdtemp(prefix="cct", dir="/var/tmp"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+scratch = pytest.fixture(scratch_folder, name="scratch")
+shared = pytest.fixture(scratch_folder, name="shared", scope="session")
+
+
+@pytest.fixture
+def store(scratch):
+    return Store(scratch)
+
+
+@pytest.fixture(scope="session")
+def cores(shared):
+    """Gives the core of the crasher with these words, made once."""
+    made = {}
+
+    def get(*words):
+        if words not in made:
+            made[words] = make_core(shared / f"core{len(made)}", *words)
+        return made[words]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def core(cores):
+    return cores("heap=4M", "threads=2")
+
+
+@pytest.fixture(scope="session")
+def tiny_core(shared):
+    """It has no libraries, so it is traced in a moment."""
+    return make_core(shared / "tiny", program=PROGRAMS / "tiny32")

@@ -1,0 +1,269 @@
+"""The daemon: its loop, compression, retention, hooks and metrics."""
+
+import http.server
+import json
+import os
+import re
+import signal
+import socket
+import threading
+import time
+
+import pytest
+from helpers import fault_environment, same_bytes
+from product import GIB, MIB, ROOT, disk_bytes, run, wait_for
+
+
+def outcomes(store):
+    return [record["outcome"] for record in store.records()]
+
+
+def test_it_notifies_catches_up_follows_and_reloads(store, tiny_core, scratch):
+    store.handle(tiny_core)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(scratch / "notify"))
+        manager.settimeout(30)
+        environment = os.environ | {"NOTIFY_SOCKET": str(scratch / "notify"), "WATCHDOG_USEC": "1000000"}
+        with store.daemon(env=environment) as daemon:
+            assert {manager.recv(99) for _ in range(3)} == {b"READY=1", b"WATCHDOG=1"}
+            assert os.sched_getscheduler(daemon.pid) == os.SCHED_IDLE
+            store.handle(tiny_core)
+            wait_for(lambda: len(store.files("*.zst")) == 2)
+
+            store.configure("MaxRecords=1")
+            daemon.send_signal(signal.SIGHUP)
+            wait_for(lambda: len(store.records()) == 1)
+            daemon.terminate()
+            assert daemon.wait() == 0
+
+
+def test_it_settles_a_capture_that_dies_while_it_runs(store, core, scratch):
+    with store.daemon(), open(core, "rb") as file:
+        handler = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 1, "ftruncate"))
+        os.waitid(os.P_PID, handler.pid, os.WSTOPPED)
+        handler.kill()
+        handler.wait()
+        wait_for(lambda: outcomes(store) == ["failed"] and len(store.files()) == 1)
+    assert "died" in store.only_record()["reason"]
+
+
+def test_a_step_is_given_up_after_three_deaths(store, tiny_core, scratch):
+    store.handle(tiny_core)
+    for _ in range(3):
+        store.once(env=fault_environment(scratch, "kill", 1, "fallocate"), check=False, start_new_session=True)
+    assert "given up" in store.once().stdout
+    record = store.only_record()
+    assert record["steps"]["compress"]["state"] == "failed" and same_bytes(record["core"], tiny_core)
+    assert not store.files("*.partial")
+
+
+def test_compression_gives_seekable_zstd(store, cores, scratch):
+    core = cores("heap=4M", "spread=256M")
+    store.handle(core)
+    store.once()
+    record = store.only_record()
+    assert record["disk_bytes"] == disk_bytes(record["core"]) < 2 * MIB and not store.files("*.core")
+    assert open(record["core"], "rb").read()[-4:] == bytes.fromhex("b1ea928f")
+    run("zstd", "-d", record["core"], "-o", scratch / "plain")
+    assert same_bytes(scratch / "plain", core)
+
+
+def test_cores_past_4_gib(store, cores, scratch):
+    core = cores("heap=8M", "spread=5G")
+    store.handle(core)
+    store.once()
+    store.cli("dump", "-o", scratch / "dumped")
+    core.check(scratch / "dumped")
+    assert (scratch / "dumped").stat().st_size == core.size > 5 * GIB and disk_bytes(scratch / "dumped") < 10 * MIB
+
+    store.cli("export", "-o", scratch / "bundle.tar.zst")
+    run("tar", "-xf", "bundle.tar.zst", cwd=scratch)
+    (unpacked,) = scratch.glob("2*/core")
+    core.check(unpacked)
+    assert disk_bytes(unpacked) < 12 * MIB
+
+
+def test_a_crash_loop_never_costs_another_its_only_core(store, core, tiny_core):
+    store.configure("MaxUse=12M", "Compress=no")
+    store.handle(core)
+    with store.daemon():
+        for _ in range(100):
+            store.handle(tiny_core)
+    store.once()
+
+    first, *loop = store.records()
+    kept = [record for record in loop if record["core"]]
+    assert same_bytes(first["core"], core) and len(loop) == 100 and 1 <= len(kept) <= 3 and kept[-1] is loop[-1]
+    assert "evicted" in loop[0]["reason"] and "MaxUse" in loop[0]["reason"]
+    assert 'program="tiny32",signal="SIGSEGV",outcome="complete"} 100' in store.cli("metrics").stdout
+    assert int(run("du", "-sB1", store.path).stdout.split()[0]) < 12.2 * MIB
+
+
+def test_age_and_count_spare_the_pinned_and_the_newest(store, tiny_core):
+    old = [store.add(tiny_core, f"t={int(time.time()) - days * 86400}") for days in (50, 40, 35)]
+    store.cli("pin", old[0]["id"])
+    assert old[1]["id"] in store.cli("prune", "--dry-run").stdout and len(store.records()) == 3
+    store.once()
+    assert [record["id"] for record in store.records()] == [old[0]["id"], old[2]["id"]]
+
+    store.cli("unpin", old[0]["id"])
+    store.configure("MaxAge=infinity", "MaxRecords=1")
+    assert "MaxRecords" in store.cli("prune").stdout
+    assert store.only_record()["id"] == old[2]["id"] and len(store.files()) == 3
+
+
+def test_a_core_deleted_by_hand(store, tiny_core):
+    os.unlink(store.add(tiny_core)["core"])
+    assert "gone" in store.only_record()["reason"] and store.only_record()["core"] is None
+    assert "gone" in store.cli("dump", check=False).stderr
+    store.once()
+    assert "gone" in next(store.crashes.glob("*.json")).read_text()
+
+
+@pytest.mark.parametrize(("text", "cause"), [("{", "damaged"), ("", "damaged"), ('{"format": 2}', "newer format")])
+def test_an_unreadable_record_is_named_and_left(store, core, tiny_core, text, cause):
+    bad = store.add(core)
+    store.once()
+    (store.crashes / f"{bad['id']}.json").write_text(text)
+    before = store.files(), sorted(os.listdir(store.path / "binaries"))
+    store.configure("MaxUse=1K", "MaxAge=1s")
+
+    assert f"{bad['id']}.json" in store.once().stdout
+    assert (store.files(), sorted(os.listdir(store.path / "binaries"))) == before
+    assert cause in store.cli("info", bad["id"], check=False).stderr
+    store.handle(tiny_core)
+    assert f"{bad['id']}.json" in store.cli("list").stderr and "tiny32" in store.cli("list").stdout
+
+
+def test_fields_of_a_later_version_survive(store, tiny_core):
+    path = store.crashes / f"{store.add(tiny_core)['id']}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"later": {"x": [1]}}))
+    store.once()
+    store.cli("pin")
+    assert store.only_record()["later"] == {"x": [1]}
+
+
+@pytest.mark.parametrize("where", [0, 1000, -30, -2, None])
+def test_a_damaged_zst_is_named_and_kept(store, tiny_core, scratch, where):
+    store.handle(tiny_core)
+    store.once()
+    path = store.only_record()["core"]
+    data = bytearray(open(path, "rb").read())
+    if where is None:
+        del data[-100:]
+    else:
+        data[where] ^= 0x55
+    open(path, "wb").write(data)
+
+    done = store.cli("dump", "-o", scratch / "dumped", check=False)
+    assert done.returncode == 1 and path in done.stderr and sorted(os.listdir(scratch)) == ["conf", "store"]
+    store.once()
+    assert os.path.exists(path)
+
+
+def test_a_corrupt_core_is_named_and_the_others_are_served(store, tiny_core):
+    bad = store.add(tiny_core, pipe=True)
+    with open(bad["core"], "r+b") as file:
+        file.write(b"junk")
+    good = store.add(tiny_core)
+    assert bad["core"] in store.once().stdout
+    assert "tiny_fault" in store.record(good)["trace"] and store.record(bad)["core"]
+
+
+def script(scratch, name, text):
+    (scratch / name).write_text(f"#!/bin/sh\n{text}\n")
+    (scratch / name).chmod(0o755)
+    return scratch / name
+
+
+def test_a_hook_gets_the_record_as_its_user_and_no_shell(store, tiny_core, scratch):
+    (scratch / "out").mkdir()
+    (scratch / "out").chmod(0o777)
+    hook = script(scratch, "hook", f'cd {scratch}/out; cat >>record; printf "%s|" "$(id -u)" "$@" >words')
+    store.configure(
+        *["[Hook tell]", f"Command={hook} 'a b' $HOME * \";x\"", "User=nobody", "MatchSignal=11"],
+        *["[Hook never]", "MatchComm=other", f"Command=touch {scratch}/never"],
+    )
+    store.handle(tiny_core)
+    store.once()
+    store.once()
+    given = json.loads((scratch / "out/record").read_text())
+    assert given["core"] == store.only_record()["core"] and "tiny_fault" in given["trace"]
+    assert (scratch / "out/words").read_text() == "65534|a b|$HOME|*|;x|" and not (scratch / "never").exists()
+    assert "tell: done" in store.cli("info").stdout
+
+
+def test_a_failing_hook_is_retried_across_restarts_with_growing_delays(store, tiny_core, scratch):
+    hook = ["[Hook flaky]", f"Command={script(scratch, 'hook', f'echo no luck; test -e {scratch}/mended')}"]
+    store.configure(*hook, "RetryAfter=0")
+    store.handle(tiny_core)
+    for _ in range(4):
+        assert "no luck" in store.once().stdout
+    assert "flaky: pending after 4 attempts" in store.cli("info").stdout
+    assert "corecatch_hooks_pending 1" in store.cli("metrics").stdout
+
+    store.configure(*hook, "RetryAfter=100ms")
+    start = time.time()
+    store.once()
+    assert store.only_record()["hooks"]["flaky"]["next_usec"] / 1e6 - start >= 1.6
+    (scratch / "mended").touch()
+    with store.daemon():
+        wait_for(lambda: store.only_record()["hooks"]["flaky"]["state"] == "done")
+
+
+def test_a_slow_hook_delays_no_other_work_and_is_ended(store, tiny_core, scratch):
+    store.configure(
+        *["[Hook slow]", "Command=sleep 600", "Timeout=10min", "[Hook quick]", "Command=true"],
+        *["[Hook endless]", "Command=yes", "Timeout=100ms"],
+    )
+
+    def all_served():
+        hooks = [record.get("hooks", {}) for record in store.records()]
+        return all(each and each["quick"]["state"] == "done" and "error" in each["endless"] for each in hooks)
+
+    with store.daemon():
+        for _ in range(6):
+            store.handle(tiny_core)
+        wait_for(all_served)
+    assert "timed out" in store.cli("info").stdout
+
+
+def test_the_webhook_example(store, tiny_core, scratch):
+    bodies = []
+
+    class Receiver(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204 if len(bodies) > 1 else 503)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (scratch / "curl").write_text(f'url = "http://127.0.0.1:{server.server_port}/"\n')
+        store.configure("[Hook web]", f"Command={ROOT}/usr/share/corecatch/webhook.sh {scratch}/curl", "RetryAfter=0")
+        record = store.add(tiny_core)
+        for _ in range(3):
+            store.once()
+        server.shutdown()
+    assert [body["id"] for body in bodies] == [record["id"]] * 2
+
+
+def test_counters_never_go_down(store, tiny_core, scratch):
+    store.handle(tiny_core)
+    store.configure("Keep=record", "MaxRecords=1", f"MetricsFile={scratch}/node.prom")
+    store.handle(tiny_core)
+    store.cli("prune")
+    store.cli("rm", "tiny32")
+    store.once()
+    for text in (store.cli("metrics").stdout, (scratch / "node.prom").read_text()):
+        assert 'outcome="complete"} 1' in text and 'outcome="skipped"} 1' in text
+        assert "corecatch_hold_seconds_count 2" in text and "corecatch_store_records 0" in text
+
+
+def test_the_number_of_programs_in_the_metrics_is_bounded(store, tiny_core):
+    store.configure("Keep=record")
+    data = tiny_core.path.read_bytes()[:16384]
+    for number in range(110):
+        store.handle(data.replace(b"tiny32", b"p%05d" % number))
+    programs = dict(re.findall(r'program="(\w+)".* (\d+)', store.cli("metrics").stdout))
+    assert len(programs) == 101 and programs["other"] == "10"

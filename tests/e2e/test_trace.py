@@ -1,0 +1,158 @@
+"""Traces, signatures, kept binaries and debug."""
+
+import http.server
+import os
+import shutil
+import threading
+
+import pytest
+from cores import make_core
+from helpers import Journal, backtrace
+from product import CRASHER, DAEMON, PROGRAMS, run
+
+
+def traced(store, core, *arguments, **options):
+    record = store.add(core, *arguments, **options)
+    store.once()
+    return store.record(record)
+
+
+@pytest.mark.parametrize("pipe", [False, True])
+def test_a_trace_has_functions_lines_threads_and_packages(store, core, pipe):
+    record = traced(store, core, pipe=pipe)
+    first = record["trace"].splitlines()[1]
+    assert " write_through_bad_pointer (crasher + 0x" in first and "crasher.c:" in first
+    assert record["trace"].count("idle_thread") == 2 and record["stacks"]
+    exe = record["binaries"][0]
+    assert exe["build_id"] in run("readelf", "-n", CRASHER).stdout and exe["package"]["name"] == "crasher-package"
+    shown = store.cli("info").stdout
+    assert first in shown and "address not mapped) at 0x1234" in shown and "crasher-package 1.2-3" in shown
+
+
+BUGS = {
+    "segv": "write_through_bad_pointer",
+    "other": "read_through_bad_pointer",
+    "assert": "check_invariant",
+    "abort": "fail_now",
+    "nullcall": "call_through_null",
+    "overflow": "recurse_even",
+    "altstack": "write_through_bad_pointer",
+}
+
+
+def test_one_signature_for_each_bug(store, scratch):
+    store.configure("Keep=stacks")
+    for how in BUGS:
+        for again in range(2):
+            store.handle(make_core(scratch / f"{how}{again}", f"how={how}", env={"PADDING": "x" * 333 * again}))
+    store.once()
+
+    records = store.records()
+    assert [record["frames"][0] for record in records] == [name for name in BUGS.values() for _ in range(2)]
+    signatures = [record["signature"] for record in records]
+    assert signatures[::2] == signatures[1::2] and len(set(signatures)) == len(BUGS)
+    assert [line.split()[0] for line in store.cli("top").stdout.splitlines()] == ["COUNT"] + ["2"] * len(BUGS)
+    for record in records[::2]:
+        assert " main (" in backtrace(store, record["id"], command="bt -3"), record["cmdline"]
+
+
+def test_cxx_that_terminates(store, scratch):
+    record = traced(store, make_core(scratch / "core", program=PROGRAMS / "terminate"))
+    assert "shop::Basket::price(unsigned int) const" in record["trace"]
+    assert not any("terminate" in name or "abort" in name for name in record["frames"])
+
+
+def test_python(store, scratch):
+    core = make_core(scratch / "core", "-c", "import ctypes; ctypes.string_at(0)", program="/usr/bin/python3")
+    store.configure("Keep=stacks")
+    assert "ffi_call" in traced(store, core)["trace"]
+    assert "ffi_call" in backtrace(store) and "Py_BytesMain" in backtrace(store)
+
+
+def test_binaries_are_kept_once_and_go_with_the_last_crash(store, scratch):
+    program = shutil.copy(CRASHER, scratch)
+    core = make_core(scratch / "core", program=program)
+    first, second = traced(store, core), traced(store, core)
+    assert len(os.listdir(store.path / "binaries")) == len(first["binaries"]) == 3
+
+    shutil.copy("/bin/true", program)
+    store.cli("rm", first["id"])
+    assert "write_through_bad_pointer ()" in backtrace(store, second["id"])
+    store.cli("rm", second["id"])
+    assert not os.listdir(store.path / "binaries")
+
+
+def test_a_build_id_proves_nothing(store, scratch):
+    data = CRASHER.read_bytes()
+    for name, content in {"real": data, "forged": data.replace(b"unknown how=", b"UNKNOWN HOW=")}.items():
+        (scratch / name).write_bytes(content)
+        (scratch / name).chmod(0o755)
+        kept = traced(store, make_core(scratch / f"core-{name}", program=scratch / name))["binaries"][0]
+        assert (store.path / "binaries" / kept["file"]).read_bytes() == content
+
+
+def test_a_path_in_the_notes_is_opened_as_the_user_who_crashed(store, scratch):
+    program = shutil.copy(CRASHER, scratch)
+    core = make_core(scratch / "core", program=program)
+    os.chmod(program, 0o700)
+    record = traced(store, core, "u=1001", "g=1001", "d=1")
+    assert record["binaries"][0]["file"] is None and "write_through_bad_pointer" not in record["trace"]
+
+
+def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
+    store.handle(core)
+    run("strace", "-ff", "-o", scratch / "calls", DAEMON, store.option, "--once")
+    (calls,) = (text for path in scratch.glob("calls.*") if 'corecatch-tracer", [' in (text := path.read_text()))
+    before_reading = calls[: calls.index('"\\177ELF", 4, 0')]
+    for step in ("setresuid(65534", "RLIMIT_DATA, {", "RLIMIT_CPU, {", "SECCOMP_SET_MODE_FILTER"):
+        assert step in before_reading
+
+
+def test_debuginfod_is_asked_only_if_configured(store, scratch):
+    asked = []
+
+    class Server(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response(200 if build_id in self.path else 404)
+            self.end_headers()
+            self.wfile.write(CRASHER.read_bytes() * (build_id in self.path))
+
+    run("strip", "-o", scratch / "stripped", CRASHER)
+    core = make_core(scratch / "core", program=scratch / "stripped")
+    build_id = run("readelf", "-n", CRASHER).stdout.split("Build ID: ")[1].split()[0]
+    with http.server.HTTPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        store.handle(core)
+        store.once(env=os.environ | {"DEBUGINFOD_URLS": url})
+        assert not asked and "write_through_bad_pointer" not in store.only_record()["trace"]
+        store.configure(f"DebuginfodURLs={url}")
+        assert "write_through_bad_pointer" in traced(store, core)["trace"]
+        server.shutdown()
+
+
+def test_the_entry_that_coredumpctl_reads_is_sent_once(store, core, scratch):
+    store.handle(core)
+    journal = Journal(scratch)
+    for _ in range(2):
+        run(*journal.wrapper, DAEMON, store.option, "--once")
+    (entry,) = journal.entries()
+    assert (entry["MESSAGE_ID"], entry["PRIORITY"]) == ("fc2e22bc6ee647b6b90729ab34a250b1", "2")
+    assert entry["COREDUMP_FILENAME"] == store.only_record()["core"] and "write_through_bad_pointer" in entry["MESSAGE"]
+
+
+def test_debug_cleans_up_and_runs_nothing_that_the_program_brought(store, scratch):
+    source = f"""asm(".pushsection .debug_gdb_scripts, \\"MS\\",@progbits,1\\n.byte 4\\n"
+        ".ascii \\"inline\\\\n\\"\\n.asciz \\"open('{scratch}/ran', 'w')\\\\n\\"\\n.popsection");
+        int main(void) {{ __builtin_trap(); }}"""
+    run("cc", "-g", "-x", "c", "-o", scratch / "sly", "-", input=source)
+    (scratch / "home").mkdir()
+    (scratch / "home/.gdbinit").write_text("set auto-load safe-path /\n")
+    environment = os.environ | {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "home")}
+    traced(store, make_core(scratch / "core", program=scratch / "sly"))
+
+    assert " main (" in store.cli("debug", "--", "-batch", "-ex", "bt", env=environment).stdout
+    assert not (scratch / "ran").exists() and os.listdir(scratch / "home") == [".gdbinit"]
+    run("gdb", "-batch", scratch / "sly", env=environment)
+    assert (scratch / "ran").exists(), "plain gdb runs it, or this test shows nothing"

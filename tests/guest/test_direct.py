@@ -1,0 +1,220 @@
+"""Direct capture and early release, set against the kernel's own stream of the same crash, on two kernels."""
+
+import errno
+
+import pytest
+from guest import STORE, booted
+
+ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
+PLAIN = f"|/usr/libexec/corecatch-handler {ARGUMENTS}"
+BOTH_WAYS = f"|/usr/local/bin/bothways /tmp/kernel /usr/libexec/corecatch-handler {ARGUMENTS}"
+WRAPPED = f"|/tmp/wrapper {ARGUMENTS}"
+EVERYTHING = "heap=1M shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb"
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def machine(request):
+    with booted(request.param) as guest:
+        guest.install()
+        guest.run(
+            f"""uname -r | grep -F {request.param}.
+            fallocate -l 64M /swap; chmod 600 /swap; mkswap /swap; swapon /swap
+            sysctl -q vm.nr_hugepages=8 vm.max_map_count=200000 fs.suid_dumpable=2 kernel.core_pipe_limit=0
+            install -m 4755 /usr/local/bin/crasher /usr/local/bin/setid-crasher"""
+        )
+        guest.kernel = request.param
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    yield machine
+    machine.run(f"rm -f {STORE}/* /tmp/kernel* /tmp/line")
+
+
+def use(guest, pattern, *lines):
+    guest.configure("Method=direct", *lines)
+    guest.run(f"sysctl -q kernel.core_pattern='{pattern}'")
+
+
+def both_ways(guest, command, *lines):
+    use(guest, BOTH_WAYS, *lines)
+    guest.run(f"{command} || true; until test -e /tmp/kernel.done; do sleep 0.1; done")
+    record = guest.record()
+    assert record["outcome"] == "complete", record["reason"]
+    guest.run(f"cmp /tmp/kernel {record['core']}")
+    return record
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "crasher heap=40M spread=80M",
+        "crasher protnone dontdump=x zeropage thp",
+        "crasher swapped",
+        "crasher shared sysv",
+        "crasher hugetlb",
+        "crasher privatefile=/tmp/p privatefile=/dev/shm/p",
+        "crasher uffd",
+        "crasher heap=1M uring aio",
+        "crasher heap=1M mainexit",
+        "crasher threads=2000",
+        "crasher mappings=70000",
+        "tiny32",
+        "setpriv --reuid=1001 setid-crasher heap=1M",
+        *(f"crasher {EVERYTHING} filter={1 << bit:#x}" for bit in (0, 1, 2, 3, 5)),
+        *(f"crasher {EVERYTHING} filter={1 << bit | 1:#x}" for bit in (4, 6, 7, 8)),
+    ],
+)
+def test_the_direct_core_is_the_kernels(guest, command):
+    record = both_ways(guest, command)
+    assert record["method"] == "direct", record.get("not_direct")
+
+
+@pytest.mark.parametrize(
+    ("words", "why"),
+    [("hugetlb=shared filter=0x73", "huge pages"), ("pkey=TERCES-YEK", "key"), ("execonly=TERCES-YEK", "key")],
+)
+def test_it_falls_back_when_it_cannot_be_sure(guest, words, why):
+    record = both_ways(guest, f"crasher heap=1M {words}")
+    assert record["method"] in ("splice", "copy") and why in record["not_direct"]
+    guest.run(f"! grep -q KEY-SECRET {record['stacks']}")
+
+
+def test_a_process_that_is_gone_before_the_handler_looks(guest):
+    use(guest, PLAIN)
+    record = guest.crash("crasher filter=0")
+    assert (record["outcome"], record["comm"]) == ("complete", "crasher") and record["method"] != "direct"
+
+
+def test_a_few_pages_in_a_huge_address_space(guest):
+    # Without PAGEMAP_SCAN the time goes by the address space, and the guest is emulated.
+    words = f"heap=4M spread={'1T' if guest.kernel == '6.12' else '16G'}"
+    use(guest, PLAIN, "Method=auto")
+    record = guest.crash(f"crasher {words} shared=8G")
+    assert record["method"] == "direct" and record["disk_bytes"] < 8 << 20
+    guest.run(f"corecheck {record['core']} {record['heap']} {words}")
+
+
+@pytest.mark.parametrize("how", ["segv", "overflow", "altstack"])
+def test_stacks_give_every_thread_and_nothing_more(guest, how):
+    use(guest, PLAIN, "Keep=stacks")
+    record = guest.crash(f"crasher threads=3 heap=8M secret=PAEH-TERCES dontdump=PMUD-TERCES how={how}")
+    shown = guest.run("corecatch debug -- -batch -ex 'set backtrace limit 40' -ex 'thread apply all bt'")
+    assert shown.count(" idle_thread (") == 3 and (" main (" in shown or shown.count(" recurse_odd (") > 10)
+    guest.run(f"! grep -qE 'SECRET-(HEAP|DUMP)' {record['stacks']}")
+
+
+def with_fault(guest, kind, at, call, *lines):
+    guest.write(
+        "/tmp/wrapper",
+        f"""#!/bin/sh
+        echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
+        export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
+        FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call} exec /usr/libexec/corecatch-handler "$@"\n""",
+    )
+    guest.run("chmod +x /tmp/wrapper; rm -f /tmp/handler.pid")
+    use(guest, WRAPPED, "ChunkSize=1M", *lines)
+
+
+def stopped_midway(guest, words, at, call, *lines):
+    """Gives the crashed process's PID and heap."""
+    with_fault(guest, "stop", at, call, *lines)
+    guest.run(f"crasher {words} >/tmp/line &")
+    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
+    return guest.run("cat /tmp/line").split()[:2]
+
+
+@pytest.mark.parametrize("at", [1, 8, 18])
+def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
+    pid, _ = stopped_midway(guest, "heap=4M", at, "process_vm_readv")
+    guest.run(
+        f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT $(cat /tmp/handler.pid)"
+    )
+    record = guest.finished(pid)
+    assert record["outcome"] == "truncated" and "killed" in record["reason"]
+    assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
+
+
+def test_a_reused_pid_lends_nothing(guest):
+    pid, _ = stopped_midway(guest, "heap=4M", 3, "process_vm_readv")
+    guest.run(
+        f"""kill -KILL {pid}; while test -e /proc/{pid}; do sleep 0.1; done
+        echo $(({pid} - 1)) >/proc/sys/kernel/ns_last_pid; crasher name=bystander secret=REHTO how=pause >/dev/null &
+        test $! = {pid}; sleep 1; kill -CONT $(cat /tmp/handler.pid)"""
+    )
+    record = guest.finished(pid)
+    guest.run(f"kill {pid}")
+    assert (record["outcome"], record["comm"]) == ("truncated", "crasher")
+
+
+def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
+    use(guest, PLAIN, "MaxHold=1ms")
+    record = guest.crash("crasher heap=64M")
+    assert record["outcome"] != "complete" and "MaxHold" in record["reason"]
+
+
+@pytest.mark.parametrize(
+    ("call", "at", "kind", "outcome"),
+    [
+        ("process_vm_readv", 0, errno.EPERM, "complete"),
+        ("fallocate", 0, errno.EOPNOTSUPP, "complete"),
+        ("fallocate", 3, errno.ENOSPC, "truncated"),
+        ("pwrite", 0, "short", "complete"),
+    ],
+)
+def test_faults_in_a_direct_capture(guest, call, at, kind, outcome):
+    with_fault(guest, kind, at, call)
+    record = guest.crash("crasher heap=8M")
+    assert (record["outcome"], record["method"]) == (outcome, "direct")
+    guest.run(f"{'!' * (outcome != 'complete')} corecheck {record['core']} {record['heap']} heap=8M")
+
+
+def test_a_direct_capture_compresses_when_only_that_fits(guest):
+    guest.run(f"mkdir -p {STORE}; mount -t tmpfs -o size=24M,mode=755 none /var/lib/corecatch")
+    try:
+        use(guest, PLAIN, "KeepFree=4M")
+        record = guest.crash("crasher heap=24M spread=1G")
+        assert (record["outcome"], record["method"]) == ("complete", "compress")
+        guest.check_heap(record, "heap=24M spread=1G")
+        assert guest.crash("crasher heap=24M random")["outcome"] == "stacks"
+    finally:
+        guest.run("umount -l /var/lib/corecatch")
+
+
+@pytest.mark.parametrize("words", ["heap=8M threads=20 robust", "heap=1M shared privatefile=/tmp/p swapped protnone"])
+def test_a_core_released_early_is_the_kernels(guest, words):
+    record = both_ways(guest, f"crasher {words}", "Release=early")
+    assert record["released_early"] and "oom_unshielded" not in record, record.get("not_early")
+
+
+def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest):
+    words = "heap=16M listen=7000 lockfile=/tmp/lock"
+    pid, heap = stopped_midway(guest, words, 14, "fallocate", "Release=early")
+    guest.wait(f"! test -e /proc/{pid}/exe")
+    guest.run(f"crasher {words} wait >/tmp/next & until test -s /tmp/next; do kill -0 $!; sleep 0.1; done; kill $!")
+    assert guest.record(pid)["outcome"] == "capturing"
+
+    guest.run("kill -CONT $(cat /tmp/handler.pid)")
+    record = guest.finished(pid)
+    assert record["released_early"] and record["outcome"] == "complete"
+    guest.run(f"corecheck {record['core']} {heap} heap=16M")
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [
+        ("crasher heap=1M sysv", "SysV"),
+        ("crasher heap=1M hugetlb", "huge pages"),
+        ("crasher heap=1M uring", "io_uring"),
+        ("crasher heap=1M aio", "AIO"),
+        ("crasher heap=1M mappedflock=/tmp/f", "lock"),
+        ("crasher heap=1M mappedofd=/tmp/f", "lock"),
+        ("crasher heap=1M sharevm", "shares its address space"),
+        ("systemd-run -q --scope -p MemoryMax=48M crasher heap=32M", "cgroup"),
+    ],
+)
+def test_a_failed_guard_holds_instead(guest, command, why):
+    use(guest, PLAIN, "Release=early")
+    record = guest.crash(command)
+    assert (record["outcome"], record["released_early"]) == ("complete", False) and why in record["not_early"]

@@ -1,0 +1,216 @@
+"""The units, the journal, coredumpctl and real crashes, under a real systemd."""
+
+import json
+import re
+
+import pytest
+from guest import STORE, booted
+
+KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
+STARTED, OUTCOME = "3f0c6a1d8b7e4c59a2d4e67b91c05f38", "b85e2c47d9a34f06913c7fa0e4d26b15"
+
+
+@pytest.fixture(scope="module")
+def machine():
+    with booted() as guest:
+        guest.install()
+        guest.before = guest.run(KNOBS)
+        guest.run("journalctl --update-catalog; systemctl enable --now corecatch; systemctl start corecatchd")
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    machine.configure()
+    return machine
+
+
+def test_a_crash_goes_from_the_kernel_to_the_journal_and_gdb(guest):
+    record = guest.crash("crasher heap=16M", "announce")
+    assert (record["outcome"], record["method"], record["unit"]) == ("complete", "direct", "test-agent.service")
+    guest.check_heap(record, "heap=16M")
+    assert "write_through_bad_pointer" in guest.run("corecatch debug -- -batch -ex bt")
+
+    start, end, _ = guest.journal("-t corecatch", f"CORECATCH_ID={record['id']}")
+    assert (start["MESSAGE_ID"], end["MESSAGE_ID"], end["CORECATCH_OUTCOME"]) == (STARTED, OUTCOME, "complete")
+    explained = guest.run("journalctl -x -t corecatch")
+    assert "is being captured" in explained and "ended: complete" in explained
+
+
+def test_coredumpctl_works_on_a_service_and_the_journal_shows_its_trace(guest):
+    guest.run("systemd-run -q --unit=cache -p Type=exec redis-server --enable-debug-command yes --crash-log-enabled no")
+    guest.wait("redis-cli ping")
+    pid = guest.run("systemctl show -P MainPID cache").strip()
+    assert json.loads(guest.run("corecatch doctor --json cache.service"))["process"]["keep"] == "full"
+    guest.run("redis-cli debug segfault || true")
+    record = guest.finished(pid, "announce")
+
+    assert "debugCommand" in guest.run("journalctl --sync; journalctl -u cache")
+    assert re.search(rf"{pid} +0 +0 SIGSEGV present +/usr/bin/redis", guest.run("coredumpctl list"))
+    assert "debugCommand" in guest.run(f"coredumpctl info {pid}")
+    guest.run(f"coredumpctl dump {pid} | cmp - <(corecatch dump {record['id']})")
+    assert "debugCommand" in guest.run(f"coredumpctl debug {pid} -A '-batch -ex bt'")
+    assert record["id"] in guest.run("corecatch list --unit cache")
+
+
+def test_the_trace_and_debug_use_the_file_that_really_ran(guest):
+    record = guest.crash(
+        """cp /usr/local/bin/crasher /tmp/app; /tmp/app wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done
+        rm /tmp/app; cp /bin/true /tmp/app; kill -USR1 $!; cat /tmp/line""",
+        "trace",
+    )
+    assert record["exe"] == "/tmp/app" and "write_through_bad_pointer" in record["trace"]
+    assert "write_through_bad_pointer" in guest.run("corecatch debug -- -batch -ex bt")
+
+
+def test_a_process_that_opted_out_leaves_no_memory(guest):
+    record = guest.crash("ulimit -c 0; crasher heap=8M secret=TUO-DETPO")
+    assert record["outcome"] == "skipped" and guest.run(f"ls {STORE}/{record['id']}*").count("\n") == 1
+    guest.run("! grep -rq OPTED-OUT /var/lib/corecatch /var/log/journal")
+    guest.wait(f"journalctl -q CORECATCH_ID={record['id']} | grep -q RLIMIT_CORE")
+    assert (
+        len([each for each in guest.journal(f"CORECATCH_ID={record['id']}") if "RLIMIT_CORE" in each["MESSAGE"]]) == 1
+    )
+
+    agent = guest.crash("ulimit -Sc 0; crasher name=gpg-agent")
+    assert (agent["outcome"], agent["rule"]) == ("skipped", "key-agents")
+
+
+def test_64_real_crashes_at_once(guest):
+    guest.configure("Compress=no")
+    guest.run(
+        "systemctl stop corecatchd; for i in $(seq 64); do crasher heap=${i}00K name=many >/tmp/many.$i & done; wait"
+    )
+    guest.wait("! pgrep -x corecatch-handl")
+    assert len(json.loads(guest.run("corecatch list --json --outcome complete many"))) == 64
+    guest.run(
+        f"""for i in $(seq 64); do
+            read pid heap _ </tmp/many.$i; corecheck {STORE}/*-many-$pid.core $heap heap=${{i}}00K
+        done
+        corecatch rm $(cut -d' ' -f1 /tmp/many.*); systemctl start corecatchd"""
+    )
+
+
+def test_a_crash_while_journald_is_not_reading(guest):
+    guest.run("systemctl kill --kill-whom=main -s STOP systemd-journald")
+    try:
+        guest.run("timeout 10 logger -t filler < <(yes) || true")
+        record = guest.crash("crasher heap=1M")
+        guest.wait(f"dmesg | grep -q 'kept the whole core.*{record['id']}'")
+    finally:
+        guest.run("systemctl kill --kill-whom=main -s CONT systemd-journald")
+    guest.check_heap(record, "heap=1M")
+
+
+@pytest.mark.parametrize("unit", ["systemd-journald", "corecatchd"])
+def test_a_crash_of_journald_or_of_the_daemon_itself(guest, unit):
+    pid = guest.run(f"systemctl show -P MainPID {unit}").strip()
+    guest.run(f"kill -SEGV {pid}")
+    assert guest.finished(pid, "announce")["outcome"] == "complete"
+    assert len(json.loads(guest.run(f"corecatch list --json --unit {unit}"))) == 1
+
+
+def test_a_fuse_server_that_maps_its_own_file(guest):
+    guest.configure("MaxStall=10s")
+    pid = guest.run("modprobe fuse; mkdir -p /mnt/fuse; fuseserver /mnt/fuse & echo $!").strip()
+    try:
+        record = guest.finished(pid)
+    finally:
+        guest.run(f"kill -KILL {pid} || true; umount -l /mnt/fuse")
+    assert record["stacks"] and (record["outcome"] == "complete" or "MaxStall" in record["reason"])
+    assert "FUSE" in record["not_direct"]
+
+
+def test_the_handler_is_confined(guest):
+    guest.run(
+        """cat >/tmp/slow <<'END'
+#!/bin/sh
+echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
+export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=1 FAULT_CALL=pread
+exec /usr/libexec/corecatch-handler "$@"
+END
+        chmod +x /tmp/slow; sysctl -q kernel.core_pattern='|/tmp/slow P=%P I=%I u=%u d=%d F=%F'
+        crasher heap=8M >/tmp/line &"""
+    )
+    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
+    status = guest.run("cat /proc/$(cat /tmp/handler.pid)/task/*/status; kill -CONT $(cat /tmp/handler.pid)")
+    guest.run("systemctl reload corecatch")
+    assert re.findall(r"Seccomp:\s(\d)", status) == ["2", "2"]
+    assert [int(mask, 16) for mask in re.findall(r"CapPrm:\s(\w+)", status)] == [1 << 1 | 1 << 19 | 1 << 24, 0]
+    assert guest.crash("cat /tmp/line")["method"] == "direct"
+
+
+def test_the_daemons_unit_is_hardened_and_hooks_still_run(guest):
+    score = re.search(r"corecatchd.service: (\d+\.\d)", guest.run("systemd-analyze security corecatchd"))
+    print("exposure", score[1])
+    assert float(score[1]) <= 4.0
+    guest.configure("[Hook copy]", "Command=dd of=/home/user1/record", "User=user1")
+    guest.run("systemctl reload corecatchd")
+    record = guest.crash("crasher", "copy")
+    assert json.loads(guest.run("cat /home/user1/record"))["id"] == record["id"]
+    guest.configure()
+    guest.run("systemctl reload corecatchd")
+
+
+def test_selftest_and_doctor(guest):
+    before = guest.run(f"ls {STORE}; corecatch metrics | grep crashes_total")
+    report = json.loads(guest.run("corecatch selftest --json"))
+    assert [(check["check"], check["status"]) for check in report["checks"]] == [
+        (name, "ok") for name in ("crash", "core", "trace", "journal")
+    ]
+    assert guest.run(f"ls {STORE}; corecatch metrics | grep crashes_total") == before
+    assert "No problems" in guest.run("corecatch doctor")
+
+
+def test_the_pattern_survives_sysctl_and_its_loss_is_noticed(guest):
+    ours = guest.run(KNOBS)
+    assert guest.run(f"sysctl -q --system; systemctl restart systemd-sysctl; {KNOBS}") == ours
+
+    guest.run("sysctl -q kernel.core_pattern='|/usr/share/apport/apport %p' fs.suid_dumpable=0")
+    guest.wait("journalctl -q -t corecatch | grep -q 'something else has taken.*apport'")
+    diagnosis = guest.run("! corecatch doctor")
+    assert "disable --now apport.service" in diagnosis and "never reaches a handler" in diagnosis
+    assert guest.run(f"corecatch register; {KNOBS}") == ours
+
+
+def test_crashes_outlast_the_journal(guest):
+    record = guest.crash("crasher heap=1M", "announce")
+    guest.run("journalctl --rotate; rm -r /var/log/journal/*; systemctl restart systemd-journald")
+    assert not guest.journal(f"CORECATCH_ID={record['id']}")
+    guest.check_heap(record, "heap=1M")
+
+
+def test_crashes_late_in_shutdown_and_early_in_boot(guest):
+    guest.write(
+        "/etc/systemd/system/edges.service",
+        """[Unit]
+        DefaultDependencies=no
+        After=corecatch.service
+        Before=sysinit.target shutdown.target systemd-journal-flush.service
+        Conflicts=shutdown.target
+        [Service]
+        Type=oneshot
+        RemainAfterExit=yes
+        ExecStart=-/usr/local/bin/crasher name=early
+        ExecStop=-/usr/local/bin/crasher name=late
+        [Install]
+        WantedBy=sysinit.target""",
+    )
+    guest.run("systemctl enable --now edges")
+    guest.reboot()
+    for name, count in (("late", 1), ("early", 2)):
+        guest.wait(f"test $(corecatch list --outcome complete {name} | wc -l) = {count + 1}")
+    assert guest.run("systemctl is-active corecatch corecatchd || true").split()[0] == "active"
+
+
+def test_stopping_the_unit_gives_the_old_pattern_back(guest):
+    assert guest.run(f"corecatch register; systemctl stop corecatch; {KNOBS}") == guest.before
+    assert "systemd-coredump" in guest.before
+    assert "50-coredump.conf" in guest.run("! corecatch doctor")
+
+    long_path = "/tmp/" + "x" * 60
+    refusal = guest.run(f"touch {long_path}; ! corecatch --config={long_path} register 2>&1")
+    assert "127 characters" in refusal and guest.run(KNOBS) == guest.before
+
+    taken = guest.run(f"corecatch register; sysctl -q kernel.core_pattern=other; corecatch unregister; {KNOBS}")
+    assert taken.startswith("other\n")

@@ -1,0 +1,47 @@
+#!/bin/bash
+# tests/run.sh [--all] [PYTEST-ARGUMENT...]: installs what the tests need, builds, and runs them. See docs/testing.md.
+set -euo pipefail
+[ "$(id -u)" = 0 ] || exec sudo --preserve-env=CI "$0" "$@"
+cd "$(dirname "$0")/.."
+# shellcheck source=tests/support/environment.sh
+. tests/support/environment.sh
+
+install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
+	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml
+unpack_package prometheus prometheus
+unpack_package prometheus-node-exporter prometheus
+unpack_package promtool prometheus 2>/dev/null || true # a package of its own in some releases
+
+from_conda_forge() {
+	local folder=$CORECATCH_CACHE/$1
+	shift
+	[ ! -e "$folder/.done" ] || return 0
+	if ! command -v micromamba >/dev/null; then
+		echo "Without micromamba, the tests that need $* from conda-forge are skipped." >&2
+		return
+	fi
+	rm -rf "$folder"
+	micromamba create -q -y -p "$folder" -c conda-forge --override-channels "$@" >/dev/null
+	touch "$folder/.done"
+}
+from_conda_forge seaweedfs seaweedfs
+if [[ " $* " == *" --all "* ]]; then
+	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
+	unpack_package etcd-server etcd
+fi
+
+tests/guest/image.sh >/dev/null &
+image=$!
+build_for_tests
+[ -e build-sanitized/build.ninja ] || meson setup build-sanitized --werror -Dman=disabled -Db_sanitize=address,undefined \
+	-Dc_args=-fno-sanitize-recover=all >/dev/null
+wait $image
+
+status=0
+meson test -C build-sanitized --print-errorlogs | grep -v '^\[' || status=1
+tests/fuzz/run.sh | grep -v '^\[' || status=1
+rm -f build/results.xml
+(cd tests && /usr/bin/python3 -m pytest -q --tb=short -n "$(nproc)" --maxprocesses 4 --dist loadfile \
+	--junitxml ../build/results.xml "$@") || status=1
+
+/usr/bin/python3 tests/support/tally.py "$status"

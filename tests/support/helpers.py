@@ -1,0 +1,74 @@
+"""Small things that several suites need."""
+
+import contextlib
+import os
+import socket
+import struct
+
+from product import BUILD, PROGRAMS, run
+
+
+def same_bytes(a, b):
+    return run("cmp", a, b, check=False).returncode == 0
+
+
+def backtrace(store, *words, command="bt"):
+    return store.cli("debug", *words, "--", "-nx", "-batch", "-ex", command).stdout
+
+
+def fault_environment(folder, kind, at=0, call=None):
+    """For tests/programs/faults.c. folder/counter counts the calls."""
+    (folder / "counter").write_bytes(bytes(8))
+    settings = {"FAULT_COUNTER": str(folder / "counter"), "FAULT_KIND": str(kind), "FAULT_AT": str(at)}
+    return os.environ | settings | {"LD_PRELOAD": str(PROGRAMS / "faults.so")} | ({"FAULT_CALL": call} if call else {})
+
+
+def calls_counted(folder):
+    return struct.unpack("q", (folder / "counter").read_bytes())[0]
+
+
+def as_user(uid):
+    """Options for run(). The build may lie where that user cannot reach."""
+    return {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}
+
+
+def private_mounts(script):
+    """A wrapper that runs the script in a mount namespace of its own, and then the command."""
+    return ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "-"]
+
+
+class Journal:
+    """A socket in journald's place, for programs run under .wrapper. The guest tests use the real one."""
+
+    def __init__(self, folder):
+        (folder / "journal").mkdir()
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.socket.bind(str(folder / "journal/socket"))
+        self.socket.setblocking(False)
+        inside = "/run/systemd/journal"
+        self.wrapper = private_mounts(
+            f"mount -t tmpfs none /run; mkdir -p {inside}; mount --bind {folder}/journal {inside}"
+        )
+
+    def fill(self):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(BlockingIOError):
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 24)
+            while True:
+                sender.sendto(b"A=b\n", socket.MSG_DONTWAIT, self.socket.getsockname())
+
+    def entries(self):
+        found = []
+        with contextlib.suppress(BlockingIOError):
+            while data := self.socket.recv(1 << 20):
+                found.append({})
+                while data:
+                    line, data = data.split(b"\n", 1)
+                    key, plain, value = line.partition(b"=")
+                    if not plain:
+                        (length,) = struct.unpack_from("<Q", data)
+                        value, data = data[8 : 8 + length], data[9 + length :]
+                    found[-1][key.decode()] = value.decode()
+        return found
+
+
+STATIC_HANDLER = BUILD / "root/usr/libexec/corecatch-handler-static"

@@ -1,0 +1,58 @@
+#include "capture/decide.h"
+#include "config/config.h"
+#include "unit.h"
+
+static struct decision decide_with(const char *text, struct situation situation)
+{
+	AUTO(config_free) struct config config;
+	config_init(&config);
+	config_parse(&config, "conf", text, strlen(text));
+	return decide(&config.settings, &situation);
+}
+
+static struct situation crash(uint64_t core_bytes, uint64_t touched_bytes, uint64_t room_bytes)
+{
+	return (struct situation){ 0,          UNLIMITED,
+		                   core_bytes, touched_bytes,
+		                   room_bytes, .can_read_directly = true };
+}
+
+TEST(auto_splices_small_cores_and_reads_large_ones)
+{
+	assert_int_equal(decide_with("", crash(MIB, MIB, GIB)).method, METHOD_SPLICE);
+	assert_int_equal(decide_with("", crash(100 * MIB, 100 * MIB, GIB)).method, METHOD_DIRECT);
+	assert_int_equal(decide_with("", crash(1024 * GIB, MIB, GIB)).needed_bytes, MIB);
+}
+
+TEST(a_method_that_cannot_be_had_falls_back_by_density)
+{
+	struct situation situation = crash(100 * MIB, 99 * MIB, GIB);
+	situation.can_read_directly = false;
+	assert_int_equal(decide_with("Method=direct", situation).method, METHOD_SPLICE);
+	situation.touched_bytes = MIB;
+	assert_int_equal(decide_with("Method=direct", situation).method, METHOD_COPY);
+	assert_int_equal(decide_with("Method=splice", crash(10 * GIB, MIB, GIB)).method, METHOD_COPY);
+}
+
+TEST(a_core_that_does_not_fit_steps_down)
+{
+	assert_int_equal(decide_with("", crash(GIB, GIB, 500 * MIB)).method, METHOD_COMPRESS);
+	assert_int_equal(decide_with("Compress=no", crash(GIB, GIB, 500 * MIB)).keep, KEEP_STACKS);
+	assert_int_equal(decide_with("", crash(GIB, GIB, 3 * MIB)).keep, KEEP_STACKS);
+	assert_int_equal(decide_with("MaxSize=1M", crash(GIB, GIB, 9 * GIB)).cause, CAUSE_MAX_SIZE);
+}
+
+TEST(only_a_hard_limit_of_0_opts_out_by_default)
+{
+	struct situation situation = crash(MIB, MIB, GIB);
+	assert_int_equal(decide_with("", situation).keep, KEEP_FULL);
+	assert_int_equal(decide_with("CoreLimit=obey\nKeep=stacks", situation).keep, KEEP_RECORD);
+	situation.hard_limit_bytes = 0;
+	assert_int_equal(decide_with("", situation).keep, KEEP_RECORD);
+	assert_int_equal(decide_with("CoreLimit=ignore", situation).keep, KEEP_FULL);
+}
+
+RUN(cmocka_unit_test(auto_splices_small_cores_and_reads_large_ones),
+    cmocka_unit_test(a_method_that_cannot_be_had_falls_back_by_density),
+    cmocka_unit_test(a_core_that_does_not_fit_steps_down),
+    cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))

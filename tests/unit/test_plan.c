@@ -1,0 +1,120 @@
+#include "retention/plan.h"
+#include "unit.h"
+
+/* Each is newer than the last. */
+static struct item *add(struct plan *plan, uint64_t program, uint64_t signature, uint64_t core_bytes)
+{
+	struct item *item = APPEND(plan->items, plan->item_count);
+	*item = (struct item){ NULL,
+		               0,
+		               program,
+		               signature,
+		               plan->item_count,
+		               .expires_usec = UNLIMITED,
+		               .bytes = { core_bytes, 10, 1 } };
+	return item;
+}
+
+static void limit_use(struct plan *plan, uint64_t bytes)
+{
+	plan_limits(plan, (struct limits){ .max_records = UNLIMITED, .max_use_bytes = bytes });
+}
+
+static void assert_evicted(const struct plan *plan, const char *indexes)
+{
+	AUTO_FREE char *found = text_copy("");
+	FOREACH_N(eviction, plan->evictions, plan->eviction_count)
+		text_append(&found, "%c%td ", "csr"[eviction->part], eviction -> item - plan -> items);
+	assert_string_equal(text_trim(found), indexes);
+}
+
+TEST(the_heaviest_program_gives_its_repeats_first)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000);
+	add(&plan, 1, 1, 1000);
+	add(&plan, 2, 7, 1500);
+	add(&plan, 2, 8, 1500);
+	add(&plan, 2, 8, 1500);
+	limit_use(&plan, 2600);
+	assert_evicted(&plan, "c3 c2 c0");
+}
+
+TEST(what_awaits_upload_goes_last_but_goes)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000)->awaits_upload = true;
+	add(&plan, 1, 1, 1000);
+	add(&plan, 1, 1, 1000);
+	assert_true(plan_room(&plan, 1500, 0, 1));
+	assert_evicted(&plan, "c1 c0");
+}
+
+TEST(nothing_is_evicted_in_vain)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000);
+	add(&plan, 1, 1, 1000);
+	assert_false(plan_room(&plan, 5000, 0, 1));
+	assert_evicted(&plan, "");
+}
+
+TEST(a_user_with_many_programs_pays_before_one_with_one)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000)->uid = 1001;
+	for (uint64_t program = 2; program < 6; program++)
+		add(&plan, program, 1, 1000);
+	limit_use(&plan, 3500);
+	assert_evicted(&plan, "c1 c2");
+}
+
+TEST(a_crash_loop_never_costs_another_program_its_only_core)
+{
+	uint64_t seed = 1, evictions = 0;
+	for (int round = 0; round < 300; round++) {
+		AUTO(plan_free) struct plan plan = { 0 };
+		uint64_t others = 1 + draw(&seed, 5), max_use = 200 + draw(&seed, 3000);
+		for (uint64_t program = 1; program <= others; program++)
+			max_use += add(&plan, program, 0, 100 + draw(&seed, 900))->bytes[PART_CORE] + 11;
+		size_t pinned = others + draw(&seed, 60);
+
+		for (uint64_t crashes = 2 + draw(&seed, 60); crashes > 0; crashes--) {
+			bool is_pinned = plan.item_count == pinned;
+			add(&plan, 99, draw(&seed, 4), 100 + draw(&seed, 5000))->fixed = is_pinned;
+			if (plan.item_count > others + 1)
+				limit_use(&plan, max_use);
+			evictions += TAKE(plan.eviction_count, 0);
+		}
+
+		uint64_t used = 0, protected = 0;
+		for (size_t i = 0; i < plan.item_count; i++) {
+			const struct item *item = &plan.items[i];
+			bool must_stay = i < others || item->fixed || i + 1 == plan.item_count;
+			assert_true(item->bytes[PART_RECORD] > 0 &&
+			            (item->bytes[PART_CORE] > 0 || !must_stay));
+			assert_true(item->bytes[PART_STACKS] > 0 || item->bytes[PART_CORE] == 0);
+			used += item->bytes[PART_CORE] + item->bytes[PART_STACKS] + 1;
+			protected += must_stay ? item->bytes[PART_CORE] + 11 : 1;
+		}
+		assert_true(used <= MAX(max_use, protected));
+	}
+	assert_true(evictions > 1000);
+}
+
+TEST(records_go_by_count_from_the_program_with_most)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000);
+	add(&plan, 2, 1, 1000);
+	add(&plan, 2, 1, 0);
+	add(&plan, 2, 1, 1000);
+	plan_limits(&plan, (struct limits){ .max_records = 2, .max_use_bytes = UNLIMITED });
+	assert_evicted(&plan, "r2 r1");
+}
+
+RUN(cmocka_unit_test(the_heaviest_program_gives_its_repeats_first),
+    cmocka_unit_test(what_awaits_upload_goes_last_but_goes), cmocka_unit_test(nothing_is_evicted_in_vain),
+    cmocka_unit_test(a_user_with_many_programs_pays_before_one_with_one),
+    cmocka_unit_test(a_crash_loop_never_costs_another_program_its_only_core),
+    cmocka_unit_test(records_go_by_count_from_the_program_with_most))

@@ -1,0 +1,96 @@
+#include "process/cgroup.h"
+#include "process/memory.h"
+#include "unit.h"
+
+#include <sys/mman.h>
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define OTHER_ID "ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff"
+#define POD "0b1f6c1e-7d1a-4a55-9d55-3a1c2b3d4e5f"
+#define POD_SLICE                                      \
+	"0::/kubepods.slice/kubepods-burstable.slice/" \
+	"kubepods-burstable-pod0b1f6c1e_7d1a_4a55_9d55_3a1c2b3d4e5f.slice"
+
+TEST(containers_are_known_under_both_drivers)
+{
+	static const char *const cases[][3] = {
+		{ "0::/system.slice/docker-" ID ".scope\n", "docker", "" },
+		{ "5:pids:/docker/" ID "\n0::/\n", "docker", "" },
+		{ "0::/machine.slice/libpod-" ID ".scope/container\n", "podman", "" },
+		{ "0::/libpod_parent/libpod-" ID "\n", "podman", "" },
+		{ "0::/user.slice/user-1001.slice/user@1001.service/user.slice/libpod-" ID ".scope\n",
+		  "podman", "" },
+		{ POD_SLICE "/cri-containerd-" ID ".scope\n", "containerd", POD },
+		{ POD_SLICE "/crio-" ID ".scope/container\n", "cri-o", POD },
+		{ "0::/kubepods/besteffort/pod" POD "/" ID "\n", "containerd", POD },
+		{ "0::/kubepods/pod" POD "/crio-" ID "\n", "cri-o", POD },
+		{ "0::/system.slice/containerd.service/kubepods-pod" POD ".slice:cri-containerd:" ID "\n",
+		  "containerd", POD },
+		/* Names that a container or a user made count for nothing. */
+		{ "0::/docker/" ID "/kubepods/pod" POD "/" OTHER_ID "\n", "docker", "" },
+		{ "0::/user.slice/user@1001.service/kubepods/pod" POD "/" ID "\n", "containerd", "" },
+	};
+
+	FOREACH(each, cases) {
+		AUTO_JSON json_t *record = json_object();
+		cgroup_describe((*each)[0], record);
+		assert_string_equal(object_text(record, "container_id"), ID);
+		assert_string_equal(object_text(record, "runtime"), (*each)[1]);
+		assert_string_equal(object_text(record, "pod_uid"), (*each)[2]);
+	}
+}
+
+TEST(the_outermost_unit_counts)
+{
+	AUTO_JSON json_t *record = json_object();
+	cgroup_describe("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID
+	                ".scope\n",
+	                record);
+	assert_string_equal(object_text(record, "unit"), "user@1001.service");
+	assert_string_equal(object_text(record, "user_unit"), "sshd.service");
+	assert_null(json_object_get(record, "container_id"));
+}
+
+TEST(only_touched_pages_are_walked_and_read)
+{
+	uint64_t page = page_bytes();
+	char *memory = mmap(NULL, 64 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	madvise(memory, 64 * page, MADV_NOHUGEPAGE);
+	memory[3 * page] = memory[40 * page] = 7;
+	mprotect(memory, 64 * page, PROT_NONE);
+
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	assert_int_equal(process_open(&process, proc_fd, getpid(), getpid()), 0);
+	assert_int_equal(process_open_memory(&process), 0);
+	assert_false(process_is_dumping(&process, -1));
+
+	uint64_t start = (uintptr_t)memory, count = 0;
+	struct page_walk walk = { &process,
+		                  must((void *)maps_find(&process.maps, start)),
+		                  { start, start + 64 * page } };
+	AUTO_FREE char *buffer = must(malloc(page));
+	for (struct page_run run; page_walk_next(&walk, &run) > 0; count++) {
+		assert_int_equal(run.memory.start, start + (count ? 40 : 3) * page);
+		assert_int_equal(range_bytes(run.memory), page);
+		assert_int_equal(memory_read_run(&process, run, true, buffer), 0);
+		assert_int_equal(*buffer, 7);
+	}
+	assert_int_equal(count, 2);
+}
+
+TEST(inode_0_does_not_make_a_mapping_anonymous)
+{
+	static char text[] = "1000-2000 rw-p 00000000 00:00 0 \n2000-3000 r-xp 00000000 00:00 0    [vdso]\n"
+			     "3000-4000 rw-s 00000000 00:00 0 \n4000-5000 rw-p 00000000 08:01 7  [heap]\n";
+	AUTO(maps_free) struct maps maps = { 0 };
+	AUTO_FILE FILE *file = fmemopen(text, strlen(text), "r");
+	assert_int_equal(maps_parse(&maps, file, -1), 0);
+	assert_int_equal(maps.count, 4);
+	for (size_t i = 0; i < maps.count; i++)
+		assert_int_equal(maps.items[i].backing == BACKING_ANONYMOUS, i == 0);
+}
+
+RUN(cmocka_unit_test(containers_are_known_under_both_drivers), cmocka_unit_test(the_outermost_unit_counts),
+    cmocka_unit_test(only_touched_pages_are_walked_and_read),
+    cmocka_unit_test(inode_0_does_not_make_a_mapping_anonymous))
