@@ -10,7 +10,7 @@ install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang li
 	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml
 unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
-unpack_package promtool prometheus 2>/dev/null || true # a package of its own in some releases
+
 
 from_conda_forge() {
 	local folder=$CORECATCH_CACHE/$1
@@ -28,6 +28,7 @@ from_conda_forge seaweedfs seaweedfs
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
 	unpack_package etcd-server etcd
+	unpack_package containerd containerd
 fi
 
 tests/guest/image.sh >/dev/null &

@@ -212,8 +212,12 @@ static size_t edit_distance(const char *a, const char *b)
 
 void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 {
+	size_t length = strlen(candidate), most = 1 + length / 4, given = strlen(suggestion->word);
+	if (MAX(length, given) - MIN(length, given) > most)
+		return;
+
 	size_t distance = edit_distance(suggestion->word, candidate);
-	if (distance <= 1 + strlen(candidate) / 4 && (!suggestion->best || distance < suggestion->distance)) {
+	if (distance <= most && (!suggestion->best || distance < suggestion->distance)) {
 		suggestion->best = candidate;
 		suggestion->distance = distance;
 	}

@@ -151,7 +151,7 @@ static void describe_notes(const struct core_notes *notes, json_t *record)
 static void confirm_process(struct capture *capture)
 {
 	const struct core_notes *notes = &capture->notes;
-	bool can_compare = notes->auxv && notes->thread_count > 0;
+	bool can_compare = capture->process.auxv_bytes > 0 && notes->auxv && notes->thread_count > 0;
 	if (can_compare ? process_has_identity(&capture->process, notes->auxv, notes->auxv_bytes,
 	                                       notes->threads[0].tid)
 	                : capture->arguments.pidfd != UNKNOWN)

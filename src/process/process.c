@@ -28,6 +28,7 @@ int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
 		return n;
 	if (text_field_number(process.status, "Tgid:") != (uint64_t)pid)
 		return -ESRCH;
+	process.auxv_bytes = read_text_at(process.dir_fd, "auxv", 4 * KIB, &process.auxv);
 	*ret = TAKE(process, PROCESS_NONE);
 	return 0;
 }
@@ -47,6 +48,7 @@ void process_close(struct process *process)
 	fd_close(&process->mem_fd);
 	fd_close(&process->pagemap_fd);
 	free(process->status);
+	free(process->auxv);
 	maps_free(&process->maps);
 	*process = PROCESS_NONE;
 }
@@ -72,9 +74,8 @@ static uint64_t innermost_id(const struct process *process, const char *key)
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes,
                           uint64_t inner_tid)
 {
-	AUTO_FREE char *own = NULL;
-	ssize_t length = read_text_at(process->dir_fd, "auxv", 4 * KIB, &own);
-	if (auxv_bytes == 0 || length < (ssize_t)auxv_bytes || memcmp(own, auxv, auxv_bytes) != 0)
+	if (auxv_bytes == 0 || process->auxv_bytes < (ssize_t)auxv_bytes ||
+	    memcmp(process->auxv, auxv, auxv_bytes) != 0)
 		return false;
 
 	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed.

@@ -8,6 +8,8 @@ struct process {
 	pid_t tid; /* the thread that crashed; the main one may have exited, and then has no memory */
 	int dir_fd, mem_fd, pagemap_fd;
 	char *status;
+	char *auxv; /* read at once, while the caller may still have CAP_SYS_PTRACE */
+	ssize_t auxv_bytes;
 	struct maps maps;
 };
 

@@ -107,6 +107,14 @@ def records(bench):
         runs = [timed(CLI, full.store.option, *words, stdout=subprocess.DEVNULL) for _ in range(bench.rounds)]
         bench.target(f"seconds for `{' '.join(words)}`", statistics.median(runs), at_most=1)
 
+    fill_with_records(empty, 1000)
+    prunes = {
+        name: lambda each=each: timed(CLI, each.store.option, "prune")
+        for name, each in (("1,000", empty), ("10,000", full))
+    }
+    little, large = bench.compare("`prune`, by the records in the store", prunes)
+    bench.target("ten times the records", large / little, at_most=12)
+
     with full.store.daemon() as daemon:
         time.sleep(5)
         resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())

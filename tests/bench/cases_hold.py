@@ -85,6 +85,14 @@ def scale(bench):
             print(f"- 2 GiB by {method}, with the handler in a 128 MiB cgroup: a whole core, in {seconds:.1f} s")
 
 
+def growth(bench):
+    ours = bench.corecatch()
+    for word, few in (("threads", 800), ("mappings", 6000)):
+        trials = {f"{n:,}": lambda words=f"heap=1M {word}={n}": hold(ours, words) for n in (few, 10 * few)}
+        little, large = bench.compare(f"Hold time by {word}", trials)
+        bench.target(f"ten times the {word}", large / little, at_most=12)
+
+
 def throttled(bench):
     with small_filesystem(bench.out / "slow", "ext4", 3072) as slow:
         device = "{}:{}".format(*divmod(slow.stat().st_dev, 256))
@@ -168,4 +176,6 @@ def threshold(bench):
         bench.compare_holds(f"The methods at {size}", contenders, f"heap={size}", 4 * bench.rounds + 1)
 
 
-CASES = {case.__name__: case for case in (small, dense, sparse, early, scale, throttled, container, redis, threshold)}
+CASES = {
+    case.__name__: case for case in (small, dense, sparse, early, scale, growth, throttled, container, redis, threshold)
+}

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import itertools
 import os
 import random
 import re
@@ -17,7 +18,7 @@ from product import CRASHER, MIB, PROGRAMS, free_bytes, run, small_filesystem, w
 
 FLOOR = 200 * MIB
 OTHER_WRITER = 32 * MIB
-LOOPING_USER, QUIET_USER = 61001, 61002
+LOOPING_USER, QUIET_USER, LATE_USER = 61001, 61002, 61003
 
 
 def crash_as(uid, program, words):
@@ -87,11 +88,14 @@ def load(bench):
             settle(ours.store)
             before = daemon_use(daemon.pid)
             with concurrent.futures.ThreadPoolExecutor(64) as pool:
-                crashes = list(pool.map(lambda size: crash_as(LOOPING_USER, program, f"heap={size} random"), sizes))
+                pending = pool.map(lambda size: crash_as(LOOPING_USER, program, f"heap={size} random"), sizes)
+                crashes = list(itertools.islice(pending, 500))
+                late = crash_as(LATE_USER, program, "heap=4M")
+                crashes += pending
             settle(ours.store)
             after = daemon_use(daemon.pid)
 
-        complete = check_cores(bench, ours.store, {pid: heap for pid, heap, _ in [quiet, *crashes]})
+        complete = check_cores(bench, ours.store, {pid: heap for pid, heap, _ in [quiet, late, *crashes]})
         counted = collections.Counter()
         pattern = r'^corecatch_crashes_total\{program="crasher".*outcome="(\w+)"\} (\d+)'
         for outcome, count in re.findall(pattern, ours.store.cli("metrics").stdout, re.M):
@@ -100,9 +104,12 @@ def load(bench):
 
     print(f"\n### Load\n\n- outcomes when captured: {dict(counted)}; {len(complete)} cores remain, and all are right")
     print(f"- median hold, with 64 at once: {statistics.median(each[2] for each in crashes):.2f} s")
-    bench.target("crashes counted in the metrics", counted.total(), at_least=1001)
-    bench.target("crashes with a record", recorded, at_least=1001)
-    bench.target("the other user's only core remains", quiet[0] in [each["pid"] for each in complete], at_least=1)
+    print(f"- another user's 4 MiB: held {quiet[2]:.2f} s beforehand, and {late[2]:.2f} s in the midst of it")
+    bench.target("crashes counted in the metrics", counted.total(), at_least=1002)
+    bench.target("crashes with a record", recorded, at_least=1002)
+    bench.target(
+        "other users' only cores that remain", sum(each["uid"] != LOOPING_USER for each in complete), at_least=2
+    )
     least = (neighbours.least_free + OTHER_WRITER) / MIB
     bench.target("least free MiB, but for the other writer's 32", least, at_least=FLOOR // MIB)
     bench.target("growth of the daemon's heap, in MiB", (after[0] - before[0]) / 1024, at_most=1)

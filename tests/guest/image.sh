@@ -8,7 +8,7 @@ out=${CORECATCH_CACHE:-/var/cache/corecatch-tests}/guest-$key
 
 packages=(
 	systemd systemd-sysv systemd-coredump udev dbus kmod mount procps iproute2 acl zstd
-	e2fsprogs xfsprogs btrfs-progs python3 gdb redis-server podman crun
+	e2fsprogs xfsprogs python3 gdb redis-server podman crun
 	libjansson4 libacl1 libzstd1 libdw1 libseccomp2 libarchive13 libstdc++6 libfuse3-3
 )
 
@@ -45,8 +45,13 @@ add_agent() {
 	UNIT
 	chroot "$root" systemctl -q enable test-agent
 	chroot "$root" systemctl -q disable redis-server
-	chroot "$root" systemctl -q mask serial-getty@ttyS0 getty-static getty@tty1 e2scrub_reap \
-		podman podman-restart podman-auto-update timers.target
+	# Each of these would add seconds to an emulated boot.
+	chroot "$root" systemctl -q mask serial-getty@ttyS0 getty-static getty@tty1 e2scrub_reap timers.target \
+		podman podman.socket podman-restart podman-auto-update systemd-logind systemd-binfmt systemd-random-seed \
+		systemd-udev{d,-trigger,d-control.socket,d-kernel.socket} modprobe@ systemd-{pstore,update-utmp,modules-load} \
+		sys-kernel-{debug,tracing}.mount
+	chroot "$root" journalctl --update-catalog
+	touch "$root"/{etc,var}/.updated
 	chroot "$root" useradd -m -u 1001 user1
 	chroot "$root" useradd -m -u 1002 user2
 	chroot "$root" systemd-machine-id-setup

@@ -12,9 +12,9 @@ WRAPPED = f"|/tmp/wrapper {ARGUMENTS}"
 EVERYTHING = "heap=1M shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb"
 
 
-@pytest.fixture(scope="module", params=["6.1", "6.12"])
+@pytest.fixture(scope="module", params=[pytest.param("6.1", marks=pytest.mark.long), "6.12"])
 def machine(request):
-    with booted(request.param) as guest:
+    with booted(request.param, cpus=2) as guest:
         guest.install()
         guest.run(
             f"""uname -r | grep -F {request.param}.

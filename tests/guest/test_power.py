@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from guest import booted
 from product import run
 
@@ -28,6 +29,7 @@ def prepare(work, option):
     return f"{capture}; {capture}; {capture}; echo MaxUse=1M >>$conf", f"{CLI} {option} prune"
 
 
+@pytest.mark.long
 def test_the_promises_hold_after_a_power_cut(scratch, tiny_core):
     disks = [scratch / kind for kind in FILESYSTEMS]
     for disk in disks:

@@ -96,7 +96,7 @@ def test_a_container_that_is_gone_right_after_its_crash(guest, manager):
     container_id = guest.run(
         f"""mkdir -p /tmp/image/srv; cd /tmp/image; cp /usr/local/bin/crasher srv/app; echo {manager} >>srv/app
         cp --parents -L /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2 .
-        tar -c . | {podman} import -q - app >/dev/null; cd; rm -r /tmp/image /tmp/id || true
+        tar -c . | {podman} import -q - app >/dev/null; cd /; rm -rf /tmp/image /tmp/id
         {podman} run --rm --network=none --cidfile=/tmp/id app /srv/app heap=8M name={manager} >/dev/null &
         until test -s /tmp/id; do sleep 0.05; done; cat /tmp/id; wait; {podman} rmi app >/dev/null"""
     )

@@ -10,6 +10,15 @@ KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
 STARTED, OUTCOME = "3f0c6a1d8b7e4c59a2d4e67b91c05f38", "b85e2c47d9a34f06913c7fa0e4d26b15"
 
 
+FILL_QUEUE = b"""
+import socket
+sender = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+sender.setsockopt(socket.SOL_SOCKET, 32, 1 << 24)  # SO_SNDBUFFORCE
+while True:
+    sender.sendto(b"A=b\\n", socket.MSG_DONTWAIT, "/run/systemd/journal/socket")
+"""
+
+
 @pytest.fixture(scope="module")
 def machine():
     with booted() as guest:
@@ -94,7 +103,7 @@ def test_64_real_crashes_at_once(guest):
 def test_a_crash_while_journald_is_not_reading(guest):
     guest.run("systemctl kill --kill-whom=main -s STOP systemd-journald")
     try:
-        guest.run("timeout 10 logger -t filler < <(yes) || true")
+        guest.run("python3 2>&1 | grep BlockingIOError", FILL_QUEUE)
         record = guest.crash("crasher heap=1M")
         guest.wait(f"dmesg | grep -q 'kept the whole core.*{record['id']}'")
     finally:

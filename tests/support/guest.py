@@ -12,6 +12,7 @@ from pathlib import Path
 from product import CACHE, PROGRAMS, ROOT, TOP, run, running
 
 DEFAULTS = ["KeepFree=100M", "Burst=infinity"]
+FASTER = "mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 audit=0 nokaslr norandmaps"
 STORE = "/var/lib/corecatch/crashes"
 
 
@@ -31,16 +32,16 @@ def accelerator():
 
 
 @contextlib.contextmanager
-def booted(kernel="6.1", disks=(), memory="3G"):
+def booted(kernel="6.1", disks=(), cpus=1):
     """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
     image = image_folder()
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/agent")
         listener.listen()
         listener.settimeout(60)
-        argv = ["qemu-system-x86_64", *accelerator(), "-smp", "2", "-m", memory, "-nic", "none", "-nodefaults"]
+        argv = ["qemu-system-x86_64", *accelerator(), "-smp", cpus, "-m", "2G", "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
-        argv += ["-append", "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off panic=-1 no_timer_check"]
+        argv += ["-append", f"root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 {FASTER}"]
         argv += ["-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"]
         argv += ["-device", "nvme,drive=root,serial=root", "-device", "virtio-serial"]
         argv += ["-chardev", f"socket,id=agent,path={folder}/agent", "-device", "virtserialport,chardev=agent"]
@@ -75,7 +76,7 @@ class Guest:
         assert reply["status"] == 0, f"{script}\ngave {reply['status']}:\n{reply['stderr'][-3000:]}\n{output[-3000:]}"
         return output
 
-    def wait(self, condition, timeout=180):
+    def wait(self, condition, timeout=120):
         self.run(f"until {condition}; do sleep 0.2; done", timeout=timeout)
 
     def reboot(self):

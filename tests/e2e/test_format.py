@@ -1,0 +1,25 @@
+"""Stores written by earlier versions. A fixture is never changed, and a new format adds one."""
+
+import hashlib
+import json
+
+import pytest
+from helpers import backtrace
+from product import TOP, Store, run
+
+
+@pytest.mark.parametrize("name", ["store-1"])
+def test_an_old_store_is_listed_shown_and_dumped(scratch, name):
+    run("tar", "-C", scratch, "-xf", TOP / f"tests/fixtures/{name}.tar.zst")
+    expected = json.loads((TOP / f"tests/fixtures/{name}.json").read_text())
+    store = Store(scratch, "MaxAge=infinity")
+
+    for _ in ("as it was written", "after the daemon has been at it"):
+        assert {record["id"]: record["outcome"] for record in store.records()} == expected["outcomes"]
+        for crash, outcome in expected["outcomes"].items():
+            assert f"Outcome: {outcome}" in store.cli("info", crash).stdout
+        for crash, digest in expected["sha256"].items():
+            assert hashlib.sha256(store.cli("dump", crash, text=False).stdout).hexdigest() == digest
+        assert "tiny_fault" in backtrace(store, "1")
+        assert 'outcome="complete"} 2' in store.cli("metrics").stdout
+        store.once()

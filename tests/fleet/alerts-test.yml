@@ -1,0 +1,41 @@
+rule_files: [../../packaging/prometheus/alerts.yml]
+evaluation_interval: 1m
+tests:
+  # A first crash, whose series is born at 1.
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_registered{instance="a"}', values: 1x60}
+      - {series: 'corecatch_crashes_total{instance="a",program="db",outcome="truncated"}', values: _x20 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS', eval_time: 19m, exp_samples: []}
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="CorecatchCrash"}', value: 1}
+          - {labels: '{alertname="CorecatchCoreLost"}', value: 1}
+      - {expr: 'ALERTS', eval_time: 50m, exp_samples: []}
+
+  # Old crashes on a node that is newly scraped are no news.
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_registered{instance="a"}', values: _x20 1x40}
+      - {series: 'corecatch_crashes_total{instance="a",program="db",outcome="failed"}', values: _x20 9x40}
+    promql_expr_test:
+      - {expr: 'ALERTS', eval_time: 25m, exp_samples: []}
+
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_crashes_total{instance="a",program="db",outcome="stacks"}', values: 0+1x130}
+      - {series: 'corecatch_registered{instance="a"}', values: 0x130}
+      - {series: 'corecatch_store_room_bytes{instance="a"}', values: 1000x130}
+      - {series: 'corecatch_uploads_pending{instance="a"}', values: 1x130}
+      - {series: 'corecatch_hooks_pending{instance="a"}', values: 0x130}
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{alertname="CorecatchCrash"}', value: 1}
+          - {labels: '{alertname="CorecatchCrashLoop"}', value: 1}
+          - {labels: '{alertname="CorecatchNotRegistered"}', value: 1}
+          - {labels: '{alertname="CorecatchStoreLow"}', value: 1}
+          - {labels: '{alertname="CorecatchDeliveryStuck"}', value: 1}

@@ -1,0 +1,159 @@
+"""The manifests before a real API server, and the DaemonSet's own command in a real privileged container."""
+
+import json
+import subprocess
+
+import pytest
+import yaml
+from guest import booted
+from helpers import STATIC_HANDLER
+from product import CACHE, TOP, free_port, run, running, wait_for
+
+MANIFESTS = TOP / "packaging/kubernetes"
+KUBERNETES = CACHE / "kubernetes/bin"
+KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
+
+
+def test_the_nodes_handler_needs_no_libraries():
+    assert "There is no dynamic section" in run("readelf", "-d", STATIC_HANDLER).stdout
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
+def test_an_api_server_accepts_the_manifests(scratch):
+    client, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
+    run("openssl", "genrsa", "-out", scratch / "key", "2048")
+    (scratch / "tokens").write_text("token,admin,1,system:masters\n")
+    etcd = [f"--data-dir={scratch}/etcd", f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
+    etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}", f"--initial-cluster=default={peer}"]
+    server = [f"--etcd-servers={client}", "--bind-address=127.0.0.1", f"--secure-port={port}", f"--cert-dir={scratch}"]
+    server += ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--allow-privileged"]
+    server += [f"--service-account-{name}-file={scratch}/key" for name in ("key", "signing-key")]
+    server += ["--service-account-issuer=test", f"--token-auth-file={scratch}/tokens"]
+    kubectl = [KUBERNETES / "kubectl", f"--server=https://127.0.0.1:{port}", "--token=token"]
+    kubectl += ["--insecure-skip-tls-verify", f"--cache-dir={scratch}/cache", "--kubeconfig=/dev/null"]
+
+    with (
+        running(CACHE / "etcd/usr/bin/etcd", *etcd, stderr=subprocess.DEVNULL),
+        running(KUBERNETES / "kube-apiserver", *server, stderr=subprocess.DEVNULL),
+    ):
+        wait_for(lambda: run(*kubectl, "get", "--raw=/readyz", check=False).returncode == 0, 240, 1)
+        applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", MANIFESTS)
+        assert applied.stdout.count(" created") == 3
+        pod = json.loads(run(*kubectl, "get", "-n", "corecatch", "daemonset/corecatch", "-o", "json").stdout)
+    assert pod["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/corecatch:0.1.0"
+
+
+def podman_arguments():
+    """What a kubelet would make of the DaemonSet. Gives the folders that it needs too."""
+    pod = yaml.safe_load((MANIFESTS / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    sources = {each["name"]: each.get("hostPath", {}).get("path", f"/srv/{each['name']}") for each in pod["volumes"]}
+    words = ["--privileged"] * container["securityContext"]["privileged"]
+    for mount in container["volumeMounts"]:
+        words.append(f"-v {sources[mount['name']]}:{mount['mountPath']}{':ro' * mount.get('readOnly', False)}")
+    return " ".join([*words, "corecatch", *container["command"]]), " ".join(sources.values())
+
+
+def make_image(guest):
+    """The guest has no registry, so the image is made from its own files. corecatch is in the image alone."""
+    guest.install_programs()
+    guest.copy_in(STATIC_HANDLER.parents[2], "/srv/image", "usr/bin", "usr/libexec")
+    guest.write("/srv/config/corecatch.conf", (MANIFESTS / "corecatch.conf").read_text())
+    guest.run(
+        f"""modprobe overlay; mkdir -p {podman_arguments()[1]}; cd /srv/image; cp /usr/local/bin/crasher app
+        tools=$(which sh install sync mv dirname); cp -L --parents $tools .; ln -s usr/bin bin
+        cp -L --parents $(ldd $tools usr/bin/corecatch usr/libexec/* | grep -o '/lib[^ ]*[.]so[^ ]*' | sort -u) .
+        mkdir etc; ln -s /opt/corecatch/conf etc/corecatch.conf
+        tar -c . | podman import -q --change 'CMD ["/app", "how=pause"]' --change ENV=PATH=/usr/bin - corecatch"""
+    )
+
+
+@pytest.mark.long
+def test_the_daemonsets_command_on_a_node():
+    arguments, _ = podman_arguments()
+    with booted() as guest:
+        make_image(guest)
+        before = guest.run(KNOBS)
+        start = f"podman run -d --rm --name node --network=none {arguments}"
+        guest.run(start)
+        guest.wait("podman logs node | grep -q Registered")
+        assert guest.run(KNOBS).startswith("|/opt/corecatch/corecatch-handler ")
+
+        guest.run("crasher heap=8M || true")
+        guest.wait("podman logs node | grep -q write_through_bad_pointer")
+        (record,) = json.loads(guest.run("podman exec node corecatch list --json"))
+        assert (record["outcome"], record["method"]) == ("complete", "direct")
+        assert guest.journal(f"CORECATCH_ID={record['id']}")
+
+        # A pod that is killed leaves the handler at work, and its successor replaces the file by rename.
+        inode = "stat -c %i /opt/corecatch/corecatch-handler"
+        old = guest.run(f"podman rm -f -t 0 node >/dev/null; crasher >/dev/null || true; {inode}")
+        guest.run(start)
+        guest.wait("podman logs node | grep -q write_through_bad_pointer")
+        assert guest.run(inode) != old
+        assert guest.run(f"podman stop -t 120 node >/dev/null; {KNOBS}") == before
+
+
+IMAGE = "localhost/corecatch:latest"
+CONTAINERD = f"""version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{IMAGE}"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = {{ BinaryName = "crun", SystemdCgroup = true }}
+"""
+KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "staticPodPath": "/srv/pods",
+    "cgroupDriver": "systemd",
+    "enableServer": False,
+    "makeIPTablesUtilChains": False,
+    "resolvConf": "",
+    "authentication": {"webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+}
+
+
+def static_pod(guest, name, spec):
+    """Without an API server there are no ConfigMaps, and the guest has no network plugin."""
+    for volume in spec.get("volumes", []):
+        if volume.pop("configMap", None) or volume.pop("secret", None):
+            volume["hostPath"] = {"path": f"/srv/{volume['name']}"}
+    spec["containers"][0] |= {"image": IMAGE, "imagePullPolicy": "Never"}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"}}
+    guest.write(f"/srv/pods/{name}.json", json.dumps(pod | {"spec": spec | {"hostNetwork": True}}))
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
+def test_under_a_real_kubelet():
+    with booted() as guest:
+        make_image(guest)
+        guest.copy_in(CACHE / "containerd/usr/bin", "/usr/bin", "containerd", "containerd-shim-runc-v2", "ctr")
+        guest.copy_in(KUBERNETES, "/usr/bin", "kubelet")
+        guest.write("/etc/containerd/config.toml", CONTAINERD)
+        guest.write("/srv/kubelet.json", json.dumps(KUBELET))
+        static_pod(
+            guest, "corecatch", yaml.safe_load((MANIFESTS / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
+        )
+        before = guest.run(KNOBS)
+        guest.run(
+            """systemd-run -q -u containerd containerd; podman save -q -o /srv/image.tar corecatch
+            until ctr -n k8s.io images import /srv/image.tar; do sleep 1; done
+            systemd-run -q -u kubelet kubelet --config=/srv/kubelet.json"""
+        )
+        guest.wait("grep -qs Registered /var/log/pods/*/corecatch/*.log || ! systemctl -q is-active kubelet", 400)
+        assert "corecatch" in guest.run(KNOBS), guest.run("journalctl -n 20 -u kubelet")
+
+        container = {"name": "till", "command": ["/app", "heap=8M"]}
+        static_pod(guest, "db", {"restartPolicy": "Never", "containers": [container]})
+        guest.wait("grep -qs write_through_bad_pointer /var/log/pods/*/corecatch/*.log", 400)
+        record = json.loads(guest.run("cat /var/lib/corecatch/crashes/*-app-*.json"))
+        names = [record[key] for key in ("outcome", "runtime", "namespace", "pod", "container")]
+        assert names == ["complete", "containerd", "shop", "db-guest", "till"]
+
+        guest.run("rm /srv/pods/corecatch.json")
+        guest.wait("! test -e /run/corecatch/saved")
+        assert guest.run(KNOBS) == before

@@ -1,0 +1,135 @@
+"""Upload, through real rclone to a real S3 server on loopback."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import threading
+
+import pytest
+from helpers import backtrace
+from product import CACHE, DAEMON, Store, free_port, run, running, wait_for
+
+WEED = CACHE / "seaweedfs/bin/weed"
+KEY, SECRET = "AKIDMARKERKEY", "SECRET-MARKER-VALUE"
+os.environ.pop("AWS_CA_BUNDLE", None)  # Debian 12's rclone cannot start with it
+pytestmark = pytest.mark.skipif(not WEED.exists(), reason="SeaweedFS is not installed")
+
+
+def remote(path, port, secret=SECRET):
+    path.write_text(
+        f"[s3]\ntype = s3\nprovider = Other\nendpoint = http://127.0.0.1:{port}\n"
+        f"access_key_id = {KEY}\nsecret_access_key = {secret}\n"
+    )
+    return path
+
+
+@pytest.fixture(scope="module")
+def s3(shared):
+    """Gives its port."""
+    folder = shared / "s3"
+    folder.mkdir()
+    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    (folder / "users.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
+    argv = [WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.port.iceberg=0"]
+    argv += [f"-s3.config={folder}/users.json", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=10MiB"]
+    argv += ["-master.telemetry=false", "-volume.max=100"]
+    for part, port in ports.items():
+        argv += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
+    with running(*argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=folder):
+        probe = ["rclone", "--config", remote(folder / "conf", ports["s3"]), "--retries=1", "--low-level-retries=1"]
+        wait_for(lambda: run(*probe, "rcat", "s3:cores/probe", input="x", check=False).returncode == 0, 180, 1)
+        yield ports["s3"]
+
+
+def uploading(scratch, port, *lines, secret=SECRET):
+    config = remote(scratch / "rclone.conf", port, secret)
+    return Store(scratch, "UploadTo=s3:cores", f"UploadConfig={config}", "UploadRetryAfter=0", *lines)
+
+
+@pytest.mark.parametrize("what", ["full", "stacks"])
+def test_a_bundle_goes_up_and_opens_elsewhere(scratch, s3, core, what):
+    store = uploading(scratch, s3, f"Upload={what}", "UploadBandwidth=50M")
+    record = store.add(core)
+    run("strace", "-f", "-s", "999", "-e", "trace=execve", "-o", scratch / "calls", DAEMON, store.option, "--once")
+    upload = store.only_record()["upload"]
+    assert upload["state"] == "done" and upload["address"] in store.cli("info").stdout
+    assert upload["address"] == f"s3:cores/{socket.gethostname()}/{record['time'][:10]}/{record['id']}.tar.zst"
+    calls = (scratch / "calls").read_text()
+    assert "--bwlimit=51200K" in calls and KEY not in calls and SECRET not in calls
+
+    run("rclone", "--config", scratch / "rclone.conf", "copyto", upload["address"], scratch / "got.tar.zst")
+    (scratch / "elsewhere").mkdir()
+    assert "write_through_bad_pointer" in backtrace(Store(scratch / "elsewhere"), scratch / "got.tar.zst")
+    assert (
+        len(run("tar", "-xOf", scratch / "got.tar.zst", f"{record['id']}/core", text=False).stdout) == core.size
+    ) == (what == "full")
+
+
+@contextlib.contextmanager
+def faulty_path(target_port, upward_limit):
+    """A relay to the server that drops each connection once it has carried so many bytes up."""
+
+    def relay(source, sink, limit):
+        with contextlib.suppress(OSError):
+            while (data := source.recv(65536)) and (limit := limit - len(data)) > 0:
+                sink.sendall(data)
+        for end in (source, sink):
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def serve():
+        with contextlib.suppress(OSError):
+            while True:
+                client, server = listener.accept()[0], socket.create_connection(("127.0.0.1", target_port))
+                for ends in ((client, server, upward_limit), (server, client, float("inf"))):
+                    threading.Thread(target=relay, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_an_upload_that_is_dropped_midway_is_tried_again(scratch, s3, core):
+    with faulty_path(s3, 200_000) as port:
+        store = uploading(scratch, port)
+        store.handle(core)
+        assert "will be tried again" in store.once().stdout
+    record = store.only_record()
+    assert record["upload"]["state"] == "pending" and "address" not in record["upload"] and record["core"]
+    assert "corecatch_uploads_pending 1" in store.cli("metrics").stdout
+
+    uploading(scratch, s3).once()
+    assert store.only_record()["upload"] | {"state": "done", "attempts": 2} == store.only_record()["upload"]
+
+
+def test_a_store_that_accepts_it_and_keeps_less(scratch, s3, core):
+    (scratch / "bin").mkdir()
+    (scratch / "bin/rclone").write_text(
+        '#!/bin/sh\n[ "$1" = rcat ] || exec /usr/bin/rclone "$@"\nhead -c -100 | /usr/bin/rclone "$@"\n'
+    )
+    (scratch / "bin/rclone").chmod(0o755)
+    store = uploading(scratch, s3, "UploadRetryAfter=1h")
+    store.handle(core)
+    for _ in range(2):
+        store.once(env={"PATH": f"{scratch}/bin:/usr/bin"})
+    upload = store.only_record()["upload"]
+    assert (upload["state"], upload["attempts"]) == ("pending", 1) and "differs" in upload["error"]
+
+
+def test_credentials_are_in_no_record_or_log(scratch, s3, core):
+    store = uploading(scratch, s3, secret="WRONG-MARKER-VALUE")
+    store.handle(core)
+    told = store.once().stdout + store.cli("list", "--json").stdout
+    assert "403" in told and KEY not in told and "MARKER" not in told
+
+
+def test_a_crash_that_awaits_upload_is_evicted_last(scratch, s3, core):
+    store = uploading(scratch, free_port(), "Compress=no", "MaxUse=12M", "[Rule local]", "MatchSignal=6", "Upload=no")
+    for signal_number in (11, 6, 6):
+        store.handle(core, f"s={signal_number}")
+    store.cli("prune")
+    assert [bool(record["core"]) for record in store.records()] == [True, False, True]
