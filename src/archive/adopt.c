@@ -42,8 +42,9 @@ int adopt_open_entry(const struct store *store, const json_t *record, const stru
                      const json_t *entry)
 {
 	int fd = binary_open(store, entry);
+	bool may_hang = object_is(entry, "error", strerror(ETIMEDOUT));
 	const struct core_file *file =
-		fd < 0 ? core_notes_find_file(&view->notes, binary_memory(entry).start) : NULL;
+		fd < 0 && !may_hang ? core_notes_find_file(&view->notes, binary_memory(entry).start) : NULL;
 	return file ? adopt_open(record, view, file) : fd;
 }
 

@@ -1,5 +1,6 @@
 /* After the hold: the files are made durable and named, the binaries kept, and last, the record finished. */
 #include "archive/binaries.h"
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -11,6 +12,7 @@
 #include "store/counters.h"
 
 #define BINARIES_PATIENCE_USEC MINUTE
+#define REMOTE_PATIENCE_USEC (10 * SEC)
 
 static void release(struct capture *capture)
 {
@@ -29,6 +31,15 @@ static void release(struct capture *capture)
 	    capture->decision.keep == KEEP_FULL)
 		object_give_text(record, "not_early",
 		                 text_copy(capture->early.refusal ?: "its memory was not read directly"));
+}
+
+/* Before any core has its name: a power loss must not leave one beside an empty record. */
+static void sync_first_record(const struct capture *capture)
+{
+	AUTO_FREE char *name = text_format("%s.json", record_id(capture->record));
+	AUTO_CLOSE int fd = open_regular(capture->store.crashes_fd, name, O_RDONLY);
+	if (fd >= 0)
+		file_sync(fd);
 }
 
 static bool core_is_worth_keeping(const struct capture *capture)
@@ -70,6 +81,30 @@ static void seal_stacks(struct capture *capture)
 		object_set_text(capture->record, "stacks", capture->stacks.name);
 }
 
+/* fd holds an O_PATH descriptor, and then one from which a byte could be read. */
+static void *probe(void *fd)
+{
+	char byte;
+	int opened = reopen(*(int *)fd);
+	int r = opened < 0 ? opened : pread_exact(opened, &byte, 1, 0);
+	*(int *)fd = r < 0 ? r : opened;
+	return NULL;
+}
+
+/* The file's server may be the process that crashed, and still stuck in its dump. A thread finds out. */
+static int reopen_remote(int path_fd)
+{
+	pthread_t thread;
+	int *fd = must(malloc(sizeof(*fd)));
+	*fd = path_fd;
+	struct timespec deadline = { .tv_sec = (clock_realtime() + REMOTE_PATIENCE_USEC) / SEC };
+	if (thread_start(&thread, probe, fd) < 0 || pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+		return -ETIMEDOUT; /* the thread keeps fd until the handler exits */
+
+	AUTO_FREE int *result = fd;
+	return *result;
+}
+
 static void keep_binaries(struct capture *capture)
 {
 	const struct maps *maps = &capture->process.maps;
@@ -77,8 +112,12 @@ static void keep_binaries(struct capture *capture)
 	    lock_share(&capture->binaries, &capture->store, LOCK_BINARIES, BINARIES_PATIENCE_USEC) < 0)
 		return;
 
+	bool remote_is_dead = false;
 	FOREACH_N(binary, maps->binaries, maps->binary_count) {
-		AUTO_CLOSE int fd = binary->fd < 0 ? binary->fd : reopen(binary->fd);
+		AUTO_CLOSE int fd = binary->is_remote && remote_is_dead ? -ETIMEDOUT : binary->fd;
+		if (fd >= 0)
+			fd = binary->is_remote ? reopen_remote(fd) : reopen(fd);
+		remote_is_dead |= fd == -ETIMEDOUT;
 		binaries_keep(&capture->store, capture->record, fd, binary->path, binary->memory);
 	}
 }
@@ -119,6 +158,7 @@ static int save(struct capture *capture)
 int capture_finish(struct capture *capture)
 {
 	release(capture);
+	sync_first_record(capture);
 
 	bool has_core = seal_core(capture);
 	enum verdict verdict = capture->core.verdict;

@@ -217,6 +217,7 @@ static const struct mapping *open_binary(struct maps *maps, int process_fd, cons
 			.inode = code->inode,
 			.device = code->device,
 			.path = path_strip_deleted(path),
+			.is_remote = code->backing == BACKING_REMOTE,
 			.fd = open_at(process_fd, name, O_PATH, 0),
 		};
 	return last + 1;

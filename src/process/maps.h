@@ -35,6 +35,7 @@ struct mapped_binary {
 	uint64_t inode;
 	dev_t device;
 	char *path;
+	bool is_remote;
 	int fd; /* O_PATH: opening it waits on no filesystem */
 };
 

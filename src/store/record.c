@@ -213,7 +213,7 @@ static int record_revive(const char *id, json_t **ret)
 	return 0;
 }
 
-/* A finished core is synced before its record is, so a blank record beside one was damaged in another way. */
+/* A record is synced before its core is named, so a blank one beside a core was damaged in another way. */
 static bool has_finished_core(const struct store *store, const char *id)
 {
 	AUTO_FREE char *raw = text_format("%s.core", id), *packed = text_format("%s.core.zst", id);

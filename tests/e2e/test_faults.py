@@ -6,6 +6,7 @@ every call with every kind.
 
 import errno
 import itertools
+import json
 import shutil
 
 import pytest
@@ -26,7 +27,7 @@ def faults(request, calls, stride=1):
         chosen = list(itertools.product(range(1, calls + 1), dict.fromkeys(KINDS)))
     else:
         chosen = list(zip(range(1, calls + 1, stride), itertools.cycle(KINDS)))
-    request.node.user_properties.append(("faults", len(chosen)))
+    print(f"{calls} calls, {len(chosen)} faults")
     assert calls > 30
     return chosen
 
@@ -35,7 +36,7 @@ def assert_sound(store, data, keepers):
     """After one clean pass of the daemon."""
     store.once()
     listed = store.cli("list", "--all", "--json")
-    records = store.records()
+    records = json.loads(listed.stdout)
     named = {record[key].rpartition("/")[2] for record in records for key in ("core", "stacks") if record[key]}
     assert not listed.stderr and set(store.files()) == named | {f"{record['id']}.json" for record in records}
     assert not list(store.path.rglob("*.partial"))

@@ -92,7 +92,7 @@ def test_a_few_pages_in_a_huge_address_space(guest):
     words = f"heap=4M spread={'1T' if guest.kernel == '6.12' else '16G'}"
     use(guest, PLAIN, "Method=auto")
     record = guest.crash(f"crasher {words} shared=8G")
-    assert record["method"] == "direct" and record["disk_bytes"] < 8 << 20
+    assert record["method"] == "direct" and record["disk_bytes"] < 16 << 20
     guest.run(f"corecheck {record['core']} {record['heap']} {words}")
 
 

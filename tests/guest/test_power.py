@@ -61,7 +61,9 @@ def test_the_promises_hold_after_a_power_cut(scratch, tiny_core):
         for store, work, call, at in stores:
             option = f"--config={store}.conf"
             guest.run(f"{DAEMON} {option} --once")
-            records = json.loads(guest.run(f"{CLI} {option} list --json 2>&1"))
+            listed = guest.run(f"{CLI} {option} list --json 2>&1")
+            assert listed.startswith("["), f"{work}, {call} {at}: {listed}"
+            records = json.loads(listed)
             place = f"{store}, cut in a {work} at {call} {at}: {records}"
 
             named = {record[key] for record in records for key in ("core", "stacks") if record[key]}
