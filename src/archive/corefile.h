@@ -15,7 +15,7 @@ struct corefile {
 #define COREFILE_NONE ((struct corefile){ .fd = -1 })
 
 /* Keeps a descriptor of its own. */
-int corefile_open(struct corefile *file, int fd, bool packed);
+int corefile_open(struct corefile *ret, int fd, bool packed);
 /* key is "core" or "stacks". A complete core that has lost its end gives -EBADMSG. */
 int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record,
                          const char *key);

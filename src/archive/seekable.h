@@ -38,7 +38,7 @@ struct seek_table {
 };
 
 /* -EBADMSG unless the table accounts for every byte of the file. */
-int seek_table_read(struct seek_table *table, struct source file, uint64_t file_bytes);
+int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_bytes);
 void seek_table_free(struct seek_table *table);
 
 /* By its header alone; unpacker_load() checks the rest. */

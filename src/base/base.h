@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
+
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,6 +39,18 @@
 	for (__typeof__(*(array)) *(item) = (array); (item) && (item) < (array) + (count); (item)++)
 #define FOREACH(item, array) \
 	for (__typeof__(*(array)) *(item) = (array); (item) < (array) + COUNT(array); (item)++)
+
+/* Each argument is evaluated once: many are calls whose result can change. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, order, b, number) PICK_NAMED(a, order, b, number)
+#define PICK_NAMED(a, order, b, number)                                              \
+	({                                                                           \
+		__typeof__((a) + (b)) left_##number = (a), right_##number = (b);     \
+		left_##number order right_##number ? left_##number : right_##number; \
+	})
 
 #define AUTO(function) __attribute__((cleanup(function), unused))
 #define AUTO_CLOSE AUTO(fd_close)

@@ -60,10 +60,12 @@ static bool in_pass(enum pass pass, const struct mapping *mapping)
 
 static int next_run(struct copy *copy)
 {
-	while (range_bytes(copy->rest.memory) == 0) {
+	while (!copy->segment || range_bytes(copy->rest.memory) == 0) {
 		int r = copy->segment ? page_walk_next(&copy->walk, &copy->rest) : 0;
-		if (r != 0)
+		if (r < 0)
 			return r;
+		if (r > 0)
+			continue;
 		if (copy->next_segment == copy->direct->head->segment_count)
 			return 0;
 

@@ -79,7 +79,7 @@ static void survey(struct capture *capture)
 		object_set_text(capture->record, "not_direct", obstacle);
 
 	if (capture->has_memory) {
-		survey_prepare_walks(&capture->head, &capture->process);
+
 		situation->touched_bytes = survey_estimate(&capture->head, &capture->process);
 	} else if (capture->input.is_file) {
 		situation->touched_bytes = file_data_bytes(&capture->input);

@@ -37,7 +37,7 @@ void sieve_open(struct sieve *sieve, const struct core_head *head, const struct 
 	*sieve = (struct sieve){ .next = next, .next_error = next.write ? 0 : -ECANCELED };
 	FOREACH_N(range, wanted.items, wanted.count)
 		*APPEND(sieve->pieces, sieve->count) =
-			(struct sieve_piece){ *range, must(calloc(1, range_bytes(*range))) };
+			(struct sieve_piece){ *range, must(calloc(1, MAX(1, range_bytes(*range)))) };
 }
 
 int sieve_write(void *context, const void *data, size_t length, uint64_t offset)

@@ -89,10 +89,3 @@ uint64_t survey_count(const struct core_head *head, const struct process *proces
 		bytes = add_or_max(bytes, segment->file_bytes ? count_segment(process, segment) : 0);
 	return bytes;
 }
-
-void survey_prepare_walks(const struct core_head *head, struct process *process)
-{
-	if (head->core_bytes > 4 * GIB && head->core_bytes / 16 > process_status_bytes(process, "VmRSS:") &&
-	    !pagemap_can_scan(process->pagemap_fd))
-		maps_add_details(&process->maps, process->dir_fd);
-}

@@ -10,8 +10,6 @@ const char *survey_obstacle(const struct core_head *head, const struct process *
 uint64_t survey_estimate(const struct core_head *head, const struct process *process);
 /* Exact, or UNKNOWN. */
 uint64_t survey_count(const struct core_head *head, const struct process *process);
-/* Before 6.7 a walk costs by address space. This marks the untouched mappings, if that will pay. */
-void survey_prepare_walks(const struct core_head *head, struct process *process);
 
 /* Starts a walk over what the core has of a segment. False if the process has no such mapping. */
 bool survey_walk(struct page_walk *walk, const struct process *process, const struct segment *segment);

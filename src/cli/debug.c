@@ -139,7 +139,7 @@ static int run_gdb(const struct command *command, const char *folder)
 int verb_debug(struct command *command)
 {
 	/* Not /tmp, which is often in memory. */
-	const char *parent = *(getenv("TMPDIR") ?: "") == '/' ? getenv("TMPDIR") : "/var/tmp";
+	const char *chosen = getenv("TMPDIR"), *parent = chosen && *chosen == '/' ? chosen : "/var/tmp";
 	if (strpbrk(parent, "\n\"\\:"))
 		return fail(EXIT_FAILURE, "TMPDIR holds a character that gdb cannot take in a path");
 

@@ -45,7 +45,7 @@ struct core_head {
 };
 
 /* -ENOEXEC if it is no core, -EBADMSG if the headers are absurd, or the source's error. */
-int core_head_read(struct core_head *head, struct source file);
+int core_head_read(struct core_head *ret, struct source file);
 void core_head_free(struct core_head *head);
 const char *core_head_architecture(const struct core_head *head);
 

@@ -124,14 +124,11 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 	return line + MIN((size_t)name_offset, strlen(line));
 }
 
+/* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves
+ * nothing. */
 static void parse_detail(const char *line, struct mapping *mapping)
 {
-	if (text_after(line, "Rss:"))
-		mapping->untouched =
-			text_field_number(line, "Rss:") == 0 && mapping->backing == BACKING_ANONYMOUS;
-	else if (text_after(line, "Swap:"))
-		mapping->untouched &= text_field_number(line, "Swap:") == 0;
-	else if (text_after(line, "ProtectionKey:"))
+	if (text_after(line, "ProtectionKey:"))
 		mapping->has_key = text_field_number(line, "ProtectionKey:") != 0;
 	else if (text_after(line, "VmFlags:"))
 		mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
@@ -175,11 +172,7 @@ int maps_add_details(struct maps *maps, int process_fd)
 		else if (current)
 			parse_detail(line, current);
 	}
-	if (!ferror(file))
-		return 0;
-	if (current)
-		current->untouched = false; /* its Swap line may be the one that is missing */
-	return -EIO;
+	return ferror(file) ? -EIO : 0;
 }
 
 char *path_strip_deleted(char *path)

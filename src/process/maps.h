@@ -26,8 +26,7 @@ struct mapping {
 	enum backing backing;
 	int holes_fd; /* of large shared memory, or -1 */
 	bool readable, writable, executable, shared;
-	bool has_key, untouched; /* known only from smaps */
-	bool dont_dump;          /* likewise */
+	bool has_key, dont_dump; /* known only from smaps */
 };
 
 struct mapped_binary {

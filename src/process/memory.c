@@ -105,7 +105,7 @@ int page_walk_next(struct page_walk *walk, struct page_run *ret)
 	enum backing backing = walk->mapping->backing;
 
 	while (walk->next == walk->count) {
-		if (range_bytes(walk->left) == 0 || walk->mapping->untouched)
+		if (range_bytes(walk->left) == 0)
 			return 0;
 		walk->next = walk->count = 0;
 

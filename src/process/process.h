@@ -15,7 +15,7 @@ struct process {
 
 #define PROCESS_NONE ((struct process){ .dir_fd = -1, .mem_fd = -1, .pagemap_fd = -1 })
 
-int process_open(struct process *process, int proc_fd, pid_t pid, pid_t tid);
+int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid);
 int process_open_memory(struct process *process);
 void process_close(struct process *process);
 

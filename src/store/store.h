@@ -24,7 +24,7 @@ enum store_mode {
 	STORE_WRITE, /* makes what is missing, but not the parents, which may be a mount that is absent */
 };
 
-int store_open(struct store *store, const struct settings *settings, enum store_mode mode);
+int store_open(struct store *ret, const struct settings *settings, enum store_mode mode);
 /* For figures alone. If the store is yet to be made, root_fd is -1, and the folder that will hold it stands
  * in. */
 int store_open_or_parent(struct store *store, const struct settings *settings);

@@ -47,7 +47,7 @@ static bool is_dumped(const struct mapping *mapping, unsigned filter)
 		                         ? DUMP_FILE_SHARED
 		                         : DUMP_SHARED);
 	if (mapping->backing == BACKING_ANONYMOUS)
-		return (filter & DUMP_PRIVATE) && !mapping->untouched;
+		return filter & DUMP_PRIVATE;
 	return filter & (mapping->writable ? DUMP_PRIVATE | DUMP_FILE_PRIVATE : DUMP_FILE_PRIVATE);
 }
 
@@ -61,10 +61,12 @@ static void measure(struct process *process, struct situation *situation)
 	FOREACH_N(mapping, process->maps.items, process->maps.count) {
 		if (!is_dumped(mapping, filter))
 			continue;
-		situation->core_bytes += range_bytes(mapping->memory);
+		uint64_t before = situation->touched_bytes;
 		struct page_walk walk = { process, mapping, mapping->memory };
 		for (struct page_run run; page_walk_next(&walk, &run) > 0;)
 			situation->touched_bytes += range_bytes(run.memory);
+		if (situation->touched_bytes > before)
+			situation->core_bytes += range_bytes(mapping->memory);
 	}
 }
 

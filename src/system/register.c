@@ -61,7 +61,7 @@ bool pattern_was_registered(void)
 	return access(SAVED_FILE, F_OK) == 0;
 }
 
-static int make_pattern(const char *handler_path, const char *config_path, char **ret)
+static int check_paths(const char *handler_path, const char *config_path)
 {
 	static const char *const unfit = " \t\n%";
 	if (*handler_path != '/' || !streq(path_basename(handler_path), "corecatch-handler"))
@@ -72,16 +72,6 @@ static int make_pattern(const char *handler_path, const char *config_path, char 
 	if (access(handler_path, X_OK) < 0)
 		return log_failure(last_error(), "The handler %s cannot be run, so every core would be lost",
 		                   handler_path);
-
-	AUTO_FREE char *pattern =
-		text_format("|%s%s%s P=%%P I=%%I u=%%u g=%%g s=%%s t=%%t c=%%c d=%%d F=%%F", handler_path,
-	                    config_path ? " --config=" : "", config_path ?: "");
-	if (strlen(pattern) > PATTERN_MAX_LENGTH)
-		return log_failure(-ENAMETOOLONG,
-		                   "core_pattern holds %d characters, and this needs %zu; use shorter paths "
-		                   "for the handler and the config",
-		                   PATTERN_MAX_LENGTH, strlen(pattern));
-	*ret = TAKE(pattern, NULL);
 	return 0;
 }
 
@@ -105,9 +95,17 @@ static int save_values(void)
 
 int pattern_register(const char *handler_path, const char *config_path)
 {
-	AUTO_FREE char *pattern = NULL;
+	AUTO_FREE char *pattern =
+		text_format("|%s%s%s P=%%P I=%%I u=%%u g=%%g s=%%s t=%%t c=%%c d=%%d F=%%F", handler_path,
+	                    config_path ? " --config=" : "", config_path ?: "");
+	if (strlen(pattern) > PATTERN_MAX_LENGTH)
+		return log_failure(-ENAMETOOLONG,
+		                   "core_pattern holds %d characters, and this needs %zu; use shorter paths "
+		                   "for the handler and the config",
+		                   PATTERN_MAX_LENGTH, strlen(pattern));
+
 	bool is_first = !pattern_was_registered();
-	int r = make_pattern(handler_path, config_path, &pattern);
+	int r = check_paths(handler_path, config_path);
 	if (r >= 0 && is_first)
 		r = save_values();
 	if (r < 0)

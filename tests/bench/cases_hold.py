@@ -172,7 +172,7 @@ def redis(bench):
 
 def threshold(bench):
     contenders = [bench.corecatch(f"Method={method}") for method in ("direct", "splice", "copy")]
-    for size in ("512K", "1M", "2M", "4M", "16M"):
+    for size in ("1M", "4M", "16M", "64M"):
         bench.compare_holds(f"The methods at {size}", contenders, f"heap={size}", 4 * bench.rounds + 1)
 
 

@@ -6,7 +6,7 @@ import statistics
 
 from product import BUILD, run, small_filesystem
 
-MEBIBYTES = 128
+MEBIBYTES = 64
 FILESYSTEMS = ["ext4", "xfs", "tmpfs"]
 HINTS = ["none", "fadvise", "fallocate", "ftruncate"]
 COLOURS = {"ext4": "#1f6fb2", "xfs": "#d9822b", "tmpfs": "#999"}

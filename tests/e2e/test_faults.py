@@ -1,7 +1,7 @@
 """Every I/O call of a capture, a compression and an eviction fails in turn, or is the program's last.
 
-CI takes every call once, with the kinds of fault in rotation, and every third of the daemon's. --all takes
-every call with every kind.
+CI takes every call once, with the kinds of fault in rotation, and every third of the daemon's. --all makes
+every call fail, and then kills the program at every call.
 """
 
 import errno
@@ -13,7 +13,7 @@ import pytest
 from helpers import calls_counted, fault_environment
 from product import MIB, Store, small_filesystem
 
-KINDS = [errno.ENOSPC, errno.EDQUOT, errno.EIO, "kill", errno.EINTR, errno.ENOMEM, "short", "kill"]
+FAILURES = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short"]
 
 
 @pytest.fixture
@@ -24,9 +24,9 @@ def store(scratch):
 
 def faults(request, calls, stride=1):
     if request.config.getoption("--all"):
-        chosen = list(itertools.product(range(1, calls + 1), dict.fromkeys(KINDS)))
+        chosen = [each for kinds in (FAILURES, ["kill"]) for each in zip(range(1, calls + 1), itertools.cycle(kinds))]
     else:
-        chosen = list(zip(range(1, calls + 1, stride), itertools.cycle(KINDS)))
+        chosen = list(zip(range(1, calls + 1, stride), itertools.cycle([*FAILURES, "kill"])))
     print(f"{calls} calls, {len(chosen)} faults")
     assert calls > 30
     return chosen

@@ -51,6 +51,7 @@ def both_ways(guest, command, *lines):
     [
         "crasher heap=40M spread=80M",
         "crasher protnone dontdump=x zeropage thp",
+        "crasher thp=protnone",
         "crasher swapped",
         "crasher shared sysv",
         "crasher hugetlb",

@@ -125,7 +125,7 @@ def test_a_fuse_server_that_maps_its_own_file(guest):
     try:
         record = guest.finished(pid)
     finally:
-        guest.run(f"kill -KILL {pid} || true; umount -l /mnt/fuse")
+        guest.run(f"umount -f /mnt/fuse || umount -l /mnt/fuse; kill -KILL {pid} || true")
     assert record["stacks"] and (record["outcome"] == "complete" or "MaxStall" in record["reason"])
     assert "FUSE" in record["not_direct"]
 

@@ -47,7 +47,7 @@ static FRAME void check_invariant(void)
 
 static FRAME void call_through_null(void)
 {
-	((void (*)(void))(bad_address - 0x1234))();
+	((void (*)(void))(bad_address - 0x1234))(); // NOLINT(clang-analyzer-core.CallAndMessage)
 }
 
 static int recurse_odd(int depth);

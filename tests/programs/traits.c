@@ -110,7 +110,9 @@ static bool apply_memory(const char *name, const char *value)
 	} else if (!strcmp(name, "thp")) {
 		char *memory = map(2 * REGION, MAP_PRIVATE, -1);
 		CHECK(madvise(memory, 2 * REGION, MADV_HUGEPAGE));
-		touch(memory + REGION / 2);
+		memory += -(uintptr_t)memory % (REGION / 2);
+		touch(memory);
+		CHECK(*value ? mprotect(memory, REGION, PROT_NONE) : 0);
 	} else if (!strcmp(name, "privatefile")) {
 		map(REGION, MAP_PRIVATE, data_file(value))[PAGE] = 1;
 	} else if (!strcmp(name, "sharedfile")) {

@@ -1,0 +1,17 @@
+corecatch-tracer(8)
+
+# NAME
+
+corecatch-tracer - unwind one crash for corecatchd
+
+# DESCRIPTION
+
+*corecatchd*(8) starts this program for each crash, with descriptors for its
+stacks core and its binaries. It becomes the user nobody, limits its memory and
+time, installs a seccomp filter, and only then reads them with libdw.
+
+It is of no use alone, and its input and output are no stable interface.
+
+# SEE ALSO
+
+*corecatch*(1), *corecatchd*(8)
