@@ -10,7 +10,9 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define MAX_PATIENCE_USEC (50 * MSEC)
+#define MAX_PATIENCE_USEC (20 * MSEC)
+/* For one buffer. A buffered write that stalled must not pay for waiting on a disk of under 500 MB/s. */
+#define MAX_SAVING_USEC (2 * MSEC)
 
 int bypass_open_direct(int file_fd)
 {
@@ -66,9 +68,9 @@ static int reap(struct bypass *bypass, uint64_t patience_usec)
 	return count < 0 ? last_error() : 0;
 }
 
-static void earn(struct bypass *bypass, uint64_t usec)
+static void earn(struct bypass *bypass, int64_t usec)
 {
-	bypass->patience_usec = MIN(bypass->patience_usec + usec, MAX_PATIENCE_USEC);
+	bypass->patience_usec = MIN(bypass->patience_usec + usec, (int64_t)MAX_PATIENCE_USEC);
 }
 
 void bypass_note_buffered(struct bypass *bypass, size_t length, uint64_t usec)
@@ -97,16 +99,21 @@ uint8_t *bypass_take(struct bypass *bypass)
 	pthread_mutex_lock(&bypass->mutex);
 	if (!find_free(bypass)) {
 		uint64_t start_usec = clock_monotonic();
-		reap(bypass, bypass->patience_usec >= MSEC / 2 ? bypass->patience_usec : 0);
-		bypass->patience_usec = sub_or_zero(bypass->patience_usec, clock_monotonic() - start_usec);
+		reap(bypass, bypass->patience_usec >= (int64_t)MSEC / 2 ? bypass->patience_usec : 0);
+		earn(bypass, start_usec - clock_monotonic());
 	}
 
 	/* Half of what a buffered write would have taken: at an equal pace, both roads together are best. */
-	bool *free_flag = bypass->refused ? NULL : find_free(bypass);
+	bool *free_flag = bypass->refused || bypass->patience_usec < -(int64_t)MAX_PATIENCE_USEC
+	                          ? NULL
+	                          : find_free(bypass);
 	if (free_flag) {
 		*free_flag = true;
-		earn(bypass, bypass->buffered_usec * BYPASS_BUFFER_BYTES /
-		                     MAX(bypass->buffered_bytes, BYPASS_BUFFER_BYTES) / 2);
+		uint64_t buffered_usec =
+			bypass->buffered_bytes
+				? bypass->buffered_usec * BYPASS_BUFFER_BYTES / bypass->buffered_bytes
+				: MSEC;
+		earn(bypass, MIN(buffered_usec / 2, MAX_SAVING_USEC));
 	}
 	pthread_mutex_unlock(&bypass->mutex);
 	return free_flag ? bypass->buffers + (free_flag - bypass->taken) * BYPASS_BUFFER_BYTES : NULL;
@@ -126,11 +133,15 @@ void bypass_write(struct bypass *bypass, uint8_t *buffer, size_t length, uint64_
 		                .aio_offset = offset };
 	bypass->under_way++;
 	pthread_mutex_unlock(&bypass->mutex);
-	if (length > 0 && syscall(SYS_io_submit, bypass->context, 1L, &write) == 1)
-		return;
+
+	/* A submission can wait for the disk too, and that is paid for alike. */
+	uint64_t start_usec = clock_monotonic();
+	bool is_submitted = length > 0 && syscall(SYS_io_submit, bypass->context, 1L, &write) == 1;
 
 	pthread_mutex_lock(&bypass->mutex);
-	complete(bypass, index, 0);
+	earn(bypass, start_usec - clock_monotonic());
+	if (!is_submitted)
+		complete(bypass, index, 0);
 	pthread_mutex_unlock(&bypass->mutex);
 }
 

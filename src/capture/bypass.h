@@ -23,7 +23,8 @@ struct bypass {
 	struct iocb writes[BYPASS_BUFFERS];
 	bool taken[BYPASS_BUFFERS], refused;
 	unsigned under_way;
-	uint64_t patience_usec, buffered_usec, buffered_bytes;
+	int64_t patience_usec; /* saved, less waited; deep in debt, the road is closed */
+	uint64_t buffered_usec, buffered_bytes;
 	int error;
 	uint64_t error_offset;
 };

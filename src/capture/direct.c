@@ -228,6 +228,10 @@ static int copy_memory(struct direct *direct, const struct segment **order)
 	if (!direct->early && !direct->in_order.write && direct->touched_bytes >= BYPASS_LEAST_BYTES &&
 	    direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
 		bypass_open(&direct->bypass, direct->writer->fd);
+	/* fallocate() waits for every O_DIRECT write under way, and so for the disk. The claim keeps the
+	 * room. */
+	if (direct->bypass.buffers)
+		direct->writer->can_preallocate = false;
 	if (!direct->early)
 		return run_pass(direct, order, PASS_ALL);
 

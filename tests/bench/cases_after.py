@@ -46,8 +46,8 @@ def trace(bench):
 
 def stored(bench):
     ours = bench.corecatch()
-    their_pid, their_address, _ = crash(bench.systemd, "heap=1G")
-    their_file = bench.systemd.stored(their_pid)
+    their_pid, their_address, their_hold = crash(bench.as_shipped, "heap=1G")
+    their_file = bench.as_shipped.stored(their_pid)
     pid, address, _ = crash(ours, "heap=1G")
     ours.core(pid)
     run("/usr/bin/time", "-f", "%M", "-o", bench.work / "peak", DAEMON, ours.store.option, "--once")
@@ -75,6 +75,7 @@ def stored(bench):
     our_file, peer_file, our_pipe, peer_pipe = bench.compare("Getting a 1 GiB core back", trials)
     bench.target("`dump` to `coredumpctl dump`, into a file", our_file / peer_file, at_most=1)
     bench.target("`dump` to `coredumpctl dump`, into a pipe", our_pipe / peer_pipe, at_most=1)
+    print(f"- systemd-coredump as shipped held that process for {their_hold:.1f} s (one run)")
     size = disk_bytes(ours.store.record({"id": pid})["core"])
     bench.target("stored size to systemd-coredump's", size / disk_bytes(their_file), at_most=1.1)
     peak = int((bench.work / "peak").read_text()) / 1024

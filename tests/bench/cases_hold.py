@@ -10,10 +10,12 @@ import subprocess
 import time
 from pathlib import Path
 
-from contenders import Corecatch, Filter, Systemd, borrowed_pattern
+from contenders import Corecatch, Filter, borrowed_pattern
 from cores import allow_cores
-from measure import hold
-from product import CRASHER, MIB, free_port, run, running, small_filesystem, wait_for
+from measure import crash, hold
+from product import CRASHER, MIB, PROGRAMS, free_port, run, running, small_filesystem, wait_for
+
+MOUNTS = {"/proc": "proc", "/dev": "tmpfs"}
 
 
 def small(bench):
@@ -24,9 +26,8 @@ def small(bench):
 
 def dense(bench):
     methods = [bench.corecatch(), bench.corecatch("Method=splice"), bench.corecatch("Method=copy")]
-    as_shipped = Systemd("systemd-coredump, with its `core_pipe_limit=16`", bench.work, bench.out, 16)
-    contenders = [*methods, bench.systemd, as_shipped, bench.cat, bench.zstd, bench.kernel]
-    ours, splice, _, systemd, _, cat, _, kernel = bench.compare_holds("1 GiB, dense", contenders, "heap=1G")
+    contenders = [*methods, bench.systemd, bench.cat, bench.zstd, bench.kernel]
+    ours, splice, _, systemd, cat, _, kernel = bench.compare_holds("1 GiB, dense", contenders, "heap=1G")
     bench.target("systemd-coredump to corecatch", systemd / ours, at_least=5)
     bench.target("the kernel's file to corecatch", kernel / ours, at_least=2.5)
     bench.target("`Method=splice` to `cat`", splice / cat, at_most=0.85)
@@ -37,9 +38,8 @@ def sparse(bench):
     trials = {
         "corecatch, packed": lambda: hold(ours, "heap=256M"),
         "corecatch, over 1 TiB": lambda: hold(ours, "heap=256M spread=1T"),
-        "corecatch, over 4 GiB": lambda: hold(ours, "heap=256M spread=4G"),
-        "systemd-coredump, over 4 GiB": lambda: hold(bench.systemd, "heap=256M spread=4G"),
-        "the kernel writing a file, over 4 GiB": lambda: hold(bench.kernel, "heap=256M spread=4G"),
+        "corecatch, over 2 GiB": lambda: hold(ours, "heap=256M spread=2G"),
+        "systemd-coredump, over 2 GiB": lambda: hold(bench.systemd, "heap=256M spread=2G"),
     }
     packed, spread, *_ = bench.compare("256 MiB, in islands of 1 MiB", trials)
     bench.target("over 1 TiB to packed", spread / packed, at_most=2)
@@ -119,13 +119,16 @@ def container(bench):
             "ociVersion": "1.0.0",
             "root": {"path": "rootfs"},
             "process": {"args": ["/crasher", "timed", words], "cwd": "/", "user": {"uid": 0, "gid": 0}},
-            "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"}],
+            "mounts": [{"destination": path, "type": kind, "source": kind} for path, kind in MOUNTS.items()],
             "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
         }
         (bundle / "config.json").write_text(json.dumps(spec))
         # crun refuses a machine that mounts both cgroup versions, so it is shown only the new one.
         script = f"mount -t cgroup2 none /sys/fs/cgroup; exec crun --root {bundle}/state --cgroup-manager=disabled run -b {bundle} bench"  # noqa: E501
-        return hold(contender, words, launcher=("unshare", "--mount", "sh", "-ec", script))
+        _, address, seconds = crash(contender, words, launcher=("unshare", "--mount", "sh", "-ec", script))
+        run(PROGRAMS / "corecheck", contender.core("crasher"), address, words)
+        contender.clear()
+        return seconds
 
     ours = bench.corecatch()
     for size, rounds in (("1M", 4 * bench.rounds + 1), ("256M", 2 * bench.rounds + 1)):

@@ -119,35 +119,36 @@ class Systemd(Contender):
 
     SOCKET = Path("/run/systemd/coredump")
 
-    def __init__(self, name, work, out, pipe_limit=0):
+    def __init__(self, name, work, out, as_shipped=False):
         super().__init__(name, work, out / "systemd")
-        self.pipe_limit = pipe_limit
+        self.as_shipped, self.pipe_limit = as_shipped, 16 * as_shipped
 
     def pattern(self):
+        (self.work / "etc/coredump.conf").write_text("" if self.as_shipped else "[Coredump]\nCompress=no\n")
         link = self.work / "systemd-coredump"
         if not link.exists():
             link.symlink_to(PEER / "lib/systemd/systemd-coredump")
         return f"|{link} %P %u %g %s %t 9223372036854775808 %h %d"
 
     def stored(self, pid):
-        wait_for(lambda: list(self.out.glob(f"core.*.{pid}.*.zst")), 600)
+        wait_for(lambda: list(self.out.glob(f"core.*.{pid}.*")), 600)
         wait_for(lambda: len(processes_naming("lib/systemd/systemd-coredump")) == 1, 600)
-        return next(self.out.glob(f"core.*.{pid}.*.zst"))
+        return next(self.out.glob(f"core.*.{pid}.*"))
 
     def core(self, pid):
-        return unpacked(self.stored(pid))
+        return unpacked(self.stored(pid)) if self.as_shipped else self.stored(pid)
 
     @classmethod
     @contextlib.contextmanager
     def served(cls, work, out):
         assert not cls.SOCKET.exists(), "stop systemd-coredump.socket first: the benchmark serves its own"
-        for folder in (out / "systemd", work / "journal", cls.SOCKET.parent):
+        for folder in (out / "systemd", work / "journal", work / "etc", cls.SOCKET.parent):
             folder.mkdir(exist_ok=True)
         script = f"""
             mount -t tmpfs none /var/lib; mkdir -p /var/lib/systemd/coredump /run/systemd/journal /run/log/journal
             mount --bind {out}/systemd /var/lib/systemd/coredump
             mount -t tmpfs none /var/log; mount -t tmpfs none /run/systemd/journal
-            mount --bind {work}/journal /run/log/journal
+            mount --bind {work}/journal /run/log/journal; mount --bind {work}/etc /etc/systemd
             echo {os.urandom(16).hex()} >{work}/machine-id; mount --bind {work}/machine-id /etc/machine-id
             setpriv --pdeathsig KILL {work}/journald &
             exec {work}/activate --seqpacket -a -l {cls.SOCKET} {PEER}/lib/systemd/systemd-coredump"""

@@ -31,6 +31,7 @@ class Bench:
         self.missed = False
         (out / "plain").mkdir()
         self.systemd = Systemd("systemd-coredump", work, out)
+        self.as_shipped = Systemd("systemd-coredump as shipped", work, out, as_shipped=True)
         self.kernel = KernelFile("the kernel writing a file", work, out / "plain")
         self.cat = Filter("`cat > file`", work, out / "plain", "cat")
         self.zstd = Filter("`zstd -1 -T0 > file`", work, out / "plain", "zstd -q -1 -T0")
