@@ -2,7 +2,7 @@
  * A second road to the disk. Buffered writes to one file take turns, and spend most of their time on new
  * pages for the cache. Asynchronous O_DIRECT writes cost next to no CPU, but go at the disk's pace. So a
  * piece takes this road while one of a few buffers is free. Waiting for one is paid for out of the time
- * that this road has saved so far, so a slow disk is soon not waited for at all.
+ * that this road has saved so far, so a slow disk is hardly waited for.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
  * Method=direct. Under a mutex, a thread gathers the next chunk of touched pages and has it admitted; then
  * it copies that chunk on its own, through a buffer that stays in its cache. The writes are buffered, but
- * for what the disk can take at once through the bypass: the process never waits for a slow disk.
+ * for what the disk can take at once through the bypass: a slow disk is left out of the hold.
  */
 #include "capture/direct.h"
 

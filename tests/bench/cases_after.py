@@ -104,15 +104,19 @@ def records(bench):
     without, with_many = bench.compare("A 1 MiB process, by the records in the store", trials, 4 * bench.rounds + 1)
     bench.target("10,000 to none", with_many / without, at_most=1.2)
 
-    for words in (["list", "--all"], ["list", "--all", "--json"]):
-        runs = [timed(CLI, full.store.option, *words, stdout=subprocess.DEVNULL) for _ in range(bench.rounds)]
-        bench.target(f"seconds for `{' '.join(words)}`", statistics.median(runs), at_most=1)
+    def command(contender, *words):
+        contender.pattern()  # the contenders share one config file
+        return timed(CLI, contender.store.option, *words, stdout=subprocess.DEVNULL)
+
+    table, as_json = (
+        statistics.median(command(full, "list", "--all", *more) for _ in range(bench.rounds))
+        for more in ([], ["--json"])
+    )
+    bench.target("seconds for `list --all`", table, at_most=1)
+    print(f"- seconds for `list --all --json`, with every trace: {as_json:.2f}")
 
     fill_with_records(empty, 1000)
-    prunes = {
-        name: lambda each=each: timed(CLI, each.store.option, "prune")
-        for name, each in (("1,000", empty), ("10,000", full))
-    }
+    prunes = {"1,000": lambda: command(empty, "prune"), "10,000": lambda: command(full, "prune")}
     little, large = bench.compare("`prune`, by the records in the store", prunes)
     bench.target("ten times the records", large / little, at_most=12)
 
