@@ -1,7 +1,6 @@
 /*
  * Method=direct. Under a mutex, a thread gathers the next chunk of touched pages and has it admitted; then
- * it copies that chunk on its own, through a buffer that stays in its cache. The writes are buffered, but
- * for what the disk can take at once through the bypass: a slow disk is left out of the hold.
+ * it copies that chunk on its own, piece by piece, over whichever road to the disk is faster.
  */
 #include "capture/direct.h"
 
@@ -10,9 +9,8 @@
 #include "base/io.h"
 #include "capture/survey.h"
 
-/* From the write-pattern benchmark. Writes to one file take turns, so more threads only wait. */
+/* For buffered writes, from the write-pattern benchmark: it stays in the CPU's cache. */
 #define BUFFER_BYTES (256 * KIB)
-#define MAX_THREADS 4
 #define CHUNK_RUNS 1024
 
 enum pass {
@@ -34,6 +32,7 @@ struct copy {
 	enum pass pass;
 	uint64_t chunk_bytes;
 	pthread_mutex_t mutex;
+	unsigned threads; /* that have started */
 
 	const struct segment **order; /* as in the file */
 	size_t next_segment;
@@ -101,44 +100,91 @@ static int gather(struct copy *copy, struct chunk *chunk)
 	return 0;
 }
 
+static int admit(struct direct *direct, const struct range *ranges, size_t count, uint64_t *ret_unsettled)
+{
+	if (direct->in_order.write || count == 0)
+		return 0;
+	/* fallocate() waits for every direct write under way, and so for the disk. The claim keeps the room. */
+	bool preallocate = roads_choose(&direct->roads) == ROAD_BUFFERED;
+	return writer_admit(direct->writer, ranges, count, preallocate, ret_unsettled);
+}
+
 static int put(struct direct *direct, const void *data, size_t length, uint64_t offset)
 {
 	if (direct->in_order.write)
 		return direct->in_order.write(direct->in_order.context, data, length, offset);
 
-	uint64_t start_usec = clock_monotonic();
-	int r = pwrite_all(direct->writer->fd, data, length, offset);
-	bypass_note_buffered(&direct->bypass, length, clock_monotonic() - start_usec);
+	return pwrite_all(direct->writer->fd, data, length, offset);
+}
+
+/* What one thread has to itself. */
+struct copier {
+	struct direct *direct;
+	struct bypass *bypass;
+	uint8_t *buffer;
+	bool unreadable;
+};
+
+static int read_piece(struct copier *copier, struct page_run piece, uint8_t *buffer)
+{
+	const struct direct *direct = copier->direct;
+	bool released = direct->early && direct->early->released;
+	int r = memory_read_run(direct->process, piece, !released, buffer);
+	copier->unreadable = r < 0;
+	if (r >= 0 && released)
+		early_restore(direct->early, piece.memory, buffer);
 	return r;
 }
 
-/* own_buffer is the thread's, for when the bypass has none. */
-static int copy_run(const struct copy *copy, struct page_run run, uint64_t offset, uint8_t *own_buffer,
-                    bool *ret_unreadable)
+static int copy_by_bypass(struct copier *copier, struct page_run piece, uint64_t offset)
 {
-	struct direct *direct = copy->direct;
-	bool released = direct->early && direct->early->released;
+	uint8_t *buffer = bypass_take(copier->bypass);
+	int r = buffer ? read_piece(copier, piece, buffer) : copier->bypass->error;
+	if (r >= 0)
+		bypass_write(copier->bypass, buffer, range_bytes(piece.memory), offset);
+	return r;
+}
 
+static int copy_buffered(struct copier *copier, struct page_run piece, uint64_t offset)
+{
+	/* A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once. */
+	struct direct *direct = copier->direct;
+	if (direct->roads.direct_fd >= 0)
+		readahead(direct->writer->fd, offset, range_bytes(piece.memory));
+
+	int r = read_piece(copier, piece, copier->buffer);
+	return r < 0 ? r : put(direct, copier->buffer, range_bytes(piece.memory), offset);
+}
+
+/* Waiting for the writes that are still under way is the direct road's cost. */
+static enum road take_road(struct copier *copier)
+{
+	struct roads *roads = &copier->direct->roads;
+	if (roads_choose(roads) == ROAD_DIRECT && bypass_prepare(copier->bypass))
+		return ROAD_DIRECT;
+
+	if (copier->bypass->under_way > 0) {
+		uint64_t start_usec = clock_monotonic();
+		bypass_drain(copier->bypass);
+		roads_note(roads, ROAD_DIRECT, 0, clock_monotonic() - start_usec);
+	}
+	return ROAD_BUFFERED;
+}
+
+static int copy_run(struct copier *copier, struct page_run run, uint64_t offset)
+{
 	for (uint64_t end = run.memory.end; run.memory.start < end; run.memory.start = run.memory.end) {
-		uint8_t *bypass_buffer =
-			end - run.memory.start >= BUFFER_BYTES ? bypass_take(&direct->bypass) : NULL;
-		uint8_t *buffer = bypass_buffer ?: own_buffer;
+		enum road road = take_road(copier);
 
 		/* Pieces end on a round offset in the file, so that the page cache can use large folios. */
-		size_t length =
-			MIN((bypass_buffer ? BYPASS_BUFFER_BYTES : BUFFER_BYTES) - offset % BUFFER_BYTES,
-		            end - run.memory.start);
+		size_t most = road == ROAD_DIRECT ? BYPASS_BUFFER_BYTES : BUFFER_BYTES;
+		size_t length = MIN(most - offset % BUFFER_BYTES, end - run.memory.start);
 		run.memory.end = run.memory.start + length;
 
-		int r = memory_read_run(direct->process, run, !released, buffer);
-		*ret_unreadable = r < 0;
-		if (r >= 0 && released)
-			early_restore(direct->early, run.memory, buffer);
-		if (bypass_buffer)
-			bypass_write(&direct->bypass, buffer, r < 0 ? 0 : length, offset);
-		else if (r >= 0)
-			r = put(direct, buffer, length, offset);
-		if (r < 0 || (r = watchdog_feed(direct->input->watchdog)) < 0)
+		uint64_t start_usec = clock_monotonic();
+		int r = road == ROAD_DIRECT ? copy_by_bypass(copier, run, offset) : copy_buffered(copier, run, offset);
+		roads_note(&copier->direct->roads, road, length, clock_monotonic() - start_usec);
+		if (r < 0 || (r = watchdog_feed(copier->direct->input->watchdog)) < 0)
 			return r;
 		offset += length;
 	}
@@ -162,16 +208,16 @@ static void *work(void *argument)
 	AUTO_FREE uint8_t *buffer = must(aligned_alloc(BLOCK_BYTES, BUFFER_BYTES));
 
 	pthread_mutex_lock(&copy->mutex);
+	struct copier copier = { direct, &direct->bypasses[copy->threads++], buffer };
 	while (!copy->done && !copy->error) {
 		int r = gather(copy, chunk);
-		bool unreadable = r < 0;
-		if (r >= 0 && chunk->count > 0 && !direct->in_order.write)
-			r = writer_admit(direct->writer, chunk->in_file, chunk->count,
-			                 &chunk->unsettled_bytes);
+		copier.unreadable = r < 0;
+		if (r >= 0)
+			r = admit(direct, chunk->in_file, chunk->count, &chunk->unsettled_bytes);
 		pthread_mutex_unlock(&copy->mutex);
 
 		for (size_t i = 0; i < chunk->count && r >= 0; i++)
-			r = copy_run(copy, chunk->runs[i], chunk->in_file[i].start, buffer, &unreadable);
+			r = copy_run(&copier, chunk->runs[i], chunk->in_file[i].start);
 		int held = check_hold(direct);
 
 		pthread_mutex_lock(&copy->mutex);
@@ -179,7 +225,7 @@ static void *work(void *argument)
 		if ((r < 0 || held < 0) && chunk->start <= copy->first_missing) {
 			copy->error = held ?: r;
 			copy->first_missing = chunk->start;
-			direct->unreadable = unreadable && held >= 0;
+			direct->unreadable = copier.unreadable && held >= 0;
 		}
 	}
 	pthread_mutex_unlock(&copy->mutex);
@@ -198,7 +244,7 @@ static int run_pass(struct direct *direct, const struct segment **order, enum pa
 
 	/* A core of a few chunks is cut finer, so that every thread has its share. */
 	bool alone = direct->in_order.write || direct->touched_bytes < 2 * MIB;
-	unsigned threads = alone ? 1 : threads_available(MAX_THREADS);
+	unsigned threads = alone ? 1 : threads_available(DIRECT_MAX_THREADS);
 	uint64_t share_bytes = align_up(direct->touched_bytes / threads / 4, MIB);
 	copy->chunk_bytes = align_up(MIN(direct->writer->options.chunk_bytes, share_bytes), page_bytes());
 
@@ -211,9 +257,7 @@ static int run_pass(struct direct *direct, const struct segment **order, enum pa
 static int put_admitted(struct direct *direct, const void *data, struct range range)
 {
 	uint64_t unsettled_bytes = 0;
-	int r = direct->in_order.write || range_bytes(range) == 0
-	                ? 0
-	                : writer_admit(direct->writer, &range, 1, &unsettled_bytes);
+	int r = admit(direct, &range, range_bytes(range) > 0, &unsettled_bytes);
 	if (r >= 0)
 		r = put(direct, data, range_bytes(range), range.start);
 	writer_settle(direct->writer, unsettled_bytes);
@@ -222,16 +266,33 @@ static int put_admitted(struct direct *direct, const void *data, struct range ra
 	return r;
 }
 
+static void open_roads(struct direct *direct)
+{
+	/* Huge notes leave no memory for the buffers. */
+	if (!direct->in_order.write && direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
+		roads_open(&direct->roads, direct->writer->fd, direct->touched_bytes);
+	FOREACH(bypass, direct->bypasses)
+		*bypass = (struct bypass){ &direct->roads, direct->writer->fd };
+}
+
+/* Waits for the disk. */
+static int close_roads(struct direct *direct)
+{
+	int r = 0;
+	FOREACH(bypass, direct->bypasses) {
+		if (bypass_drain(bypass) < 0) {
+			r = bypass->error;
+			direct->position = MIN(direct->position, bypass->error_offset);
+		}
+		bypass_close(bypass);
+	}
+	roads_close(&direct->roads);
+	return r;
+}
+
 static int copy_memory(struct direct *direct, const struct segment **order)
 {
-	/* Huge notes leave no memory for its buffers. */
-	if (!direct->early && !direct->in_order.write && direct->touched_bytes >= BYPASS_LEAST_BYTES &&
-	    direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
-		bypass_open(&direct->bypass, direct->writer->fd);
-	/* fallocate() waits for every O_DIRECT write under way, and so for the disk. The claim keeps the
-	 * room. */
-	if (direct->bypass.buffers)
-		direct->writer->can_preallocate = false;
+	open_roads(direct);
 	if (!direct->early)
 		return run_pass(direct, order, PASS_ALL);
 
@@ -252,7 +313,7 @@ int direct_copy(struct direct *direct)
 		order[i] = &head->segments[i];
 	qsort(order, head->segment_count, sizeof(struct segment *), by_offset);
 
-	direct->bypass = BYPASS_NONE;
+	direct->roads = ROADS_NONE;
 	uint8_t tail[sizeof(Elf64_Shdr)];
 	size_t tail_bytes = core_head_encode_tail(head, tail);
 	int r = put_admitted(direct, direct->input->prefix, (struct range){ 0, head->notes.end });
@@ -265,7 +326,9 @@ int direct_copy(struct direct *direct)
 	/* All that is needed of the process has been read, unless the stream is to be tried. */
 	if (!direct->unreadable)
 		watchdog_release(direct->input->watchdog);
-	r = bypass_finish(&direct->bypass, &direct->position) ?: r;
+	int closing = close_roads(direct);
+	if (closing < 0 && r != -EOWNERDEAD)
+		r = closing;
 
 	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole.
 	 */

@@ -8,6 +8,9 @@
 #include "elfcore/stacks.h"
 #include "store/writer.h"
 
+/* Writes to one file take turns, so more threads only wait. */
+#define DIRECT_MAX_THREADS 4
+
 struct direct {
 	const struct core_head *head;
 	const struct process *process;
@@ -17,7 +20,8 @@ struct direct {
 	struct early *early;  /* if set, the process is let go as soon as only its private memory is left */
 	uint64_t touched_bytes;
 
-	struct bypass bypass;
+	struct roads roads;
+	struct bypass bypasses[DIRECT_MAX_THREADS];
 
 	/* Results. */
 	uint64_t position; /* how far the file is right */

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "capture/bypass.h"
+#include "capture/roads.h"
 
 #define PIPE_BYTES (2 * MIB)
 #define COPY_BYTES (256 * KIB)
@@ -86,37 +86,21 @@ static int send_file(struct input *input, struct writer *writer, uint64_t *posit
 	return 0;
 }
 
-/*
- * A splice to an O_DIRECT descriptor hands the pipe's pages to the disk, with no copy and no new page for the
- * cache, but it waits for the disk. Whichever road has been faster is taken; the other gets a sixteenth of
- * the time, to show whether that still holds.
- */
-enum {
-	ROAD_BUFFERED,
-	ROAD_DIRECT
-};
-struct roads {
-	int direct_fd;
-	double usec[2], bytes[2];
-};
-
+/* On the direct road the pipe's pages go to the disk as they are, with no copy at all. */
 static ssize_t splice_to_file(struct roads *roads, int pipe_fd, int file_fd, size_t length, uint64_t offset)
 {
-	int faster = roads->usec[ROAD_DIRECT] * roads->bytes[ROAD_BUFFERED] <
-	             roads->usec[ROAD_BUFFERED] * roads->bytes[ROAD_DIRECT];
-	int road = roads->usec[!faster] * 16 < roads->usec[faster] ? !faster : faster;
-	if (roads->direct_fd < 0 || (offset | length) % BLOCK_BYTES != 0)
-		road = ROAD_BUFFERED;
+	bool is_aligned = (offset | length) % BLOCK_BYTES == 0;
+	enum road road = is_aligned ? roads_choose(roads) : ROAD_BUFFERED;
+	int fd = road == ROAD_DIRECT ? roads->direct_fd : file_fd;
 
 	uint64_t start_usec = clock_monotonic();
-	ssize_t n = TEMP_FAILURE_RETRY(splice(pipe_fd, NULL, road == ROAD_DIRECT ? roads->direct_fd : file_fd,
-	                                      &(loff_t){ offset }, length, SPLICE_F_MOVE));
+	ssize_t n = TEMP_FAILURE_RETRY(splice(pipe_fd, NULL, fd, &(loff_t){ offset }, length, SPLICE_F_MOVE));
 	if (n <= 0 && road == ROAD_DIRECT) {
-		fd_close(&roads->direct_fd);
+		roads_refuse_direct(roads);
 		return splice_to_file(roads, pipe_fd, file_fd, length, offset);
 	}
-	roads->usec[road] += clock_monotonic() - start_usec;
-	roads->bytes[road] += MAX(n, 0);
+	if (n > 0 && is_aligned)
+		roads_note(roads, road, n, clock_monotonic() - start_usec);
 	return n;
 }
 
@@ -181,10 +165,11 @@ int stream_splice(struct input *input, struct writer *writer, uint64_t *position
 
 	struct sink sink = { writer_write, writer };
 	uint64_t size_bytes = writer->options.size_bytes;
-	struct roads roads = { size_bytes >= BYPASS_LEAST_BYTES ? bypass_open_direct(writer->fd) : -1 };
-	int r = copy_until(input, sink, position, input->prefix_bytes)
-	                ?: splice_pipe(&roads, input, writer, position, size_bytes);
-	fd_close(&roads.direct_fd);
+	AUTO(roads_close) struct roads roads;
+	roads_open(&roads, writer->fd, size_bytes);
+	int r = copy_until(input, sink, position, input->prefix_bytes);
+	if (r >= 0)
+		r = splice_pipe(&roads, input, writer, position, size_bytes);
 
 	/* Past the size in the headers there is most likely only the end, which is worth no reservation. */
 	return r < 0 ? r : stream_copy(input, sink, position);

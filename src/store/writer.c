@@ -53,9 +53,9 @@ static int admit(struct writer *writer, struct admission *admission)
 	return admission->unreserved_bytes > 0 ? file_resize(writer->fd, end) : 0;
 }
 
-int writer_admit(struct writer *writer, const struct range *ranges, size_t count, uint64_t *ret_unsettled)
+int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate, uint64_t *ret_unsettled)
 {
-	struct admission admission = { .ranges = ranges, .count = count, .preallocate = true };
+	struct admission admission = { .ranges = ranges, .count = count, .preallocate = preallocate };
 	int r = admit(writer, &admission);
 	*ret_unsettled = admission.unreserved_bytes;
 	return r;

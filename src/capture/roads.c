@@ -1,0 +1,78 @@
+/* Keeps to the road that has lately been faster. The other gets a small share of the time, in short trials. */
+#include "capture/roads.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define LEAST_BYTES (32 * MIB) /* below this, finding out costs more than it saves */
+#define TRIAL_USEC ((int64_t)(6 * MSEC))
+#define TRIAL_SHARE 32
+#define MEMORY_USEC (400.0 * MSEC)
+
+void roads_open(struct roads *roads, int file_fd, uint64_t bytes)
+{
+	*roads = ROADS_NONE;
+	roads->is_on_trial = true;
+	roads->trial_usec = TRIAL_USEC;
+
+	/* Elsewhere a direct write may cost as much as a buffered one. And the two must never share a block. */
+	struct statfs fs;
+	if (bytes < LEAST_BYTES || fstatfs(file_fd, &fs) < 0 || fs.f_bsize > (long)BLOCK_BYTES ||
+	    (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC))
+		return;
+
+	AUTO_FREE char *path = text_format("/proc/self/fd/%d", file_fd);
+	roads->direct_fd = MAX(-1, open_at(AT_FDCWD, path, O_WRONLY | O_DIRECT, 0));
+}
+
+enum road roads_choose(struct roads *roads)
+{
+	pthread_mutex_lock(&roads->mutex);
+	enum road road = roads->direct_fd < 0 || roads->is_refused ? ROAD_BUFFERED : roads->current;
+	pthread_mutex_unlock(&roads->mutex);
+	return road;
+}
+
+static enum road faster_road(const struct roads *roads)
+{
+	const struct pace *buffered = &roads->paces[ROAD_BUFFERED], *direct = &roads->paces[ROAD_DIRECT];
+	return buffered->bytes * direct->usec > direct->bytes * buffered->usec ? ROAD_BUFFERED : ROAD_DIRECT;
+}
+
+void roads_note(struct roads *roads, enum road road, uint64_t bytes, uint64_t usec)
+{
+	pthread_mutex_lock(&roads->mutex);
+	struct pace *pace = &roads->paces[road];
+	double kept = MEMORY_USEC / (MEMORY_USEC + (double)usec);
+	*pace = (struct pace){ pace->bytes * kept + (double)bytes, pace->usec * kept + (double)usec };
+
+	/* Time on the slower road is paid for out of the trials, so a disk that stalls is left alone for long. */
+	enum road faster = faster_road(roads);
+	bool is_paid_for = roads->is_on_trial ? road == roads->current : road != faster;
+	roads->trial_usec += is_paid_for ? -(int64_t)usec : (int64_t)usec / TRIAL_SHARE;
+
+	if (!roads->is_on_trial && roads->trial_usec >= TRIAL_USEC) {
+		roads->is_on_trial = true;
+		roads->current = !faster;
+		roads->paces[!faster] = (struct pace){ 0 };
+	} else if (!roads->is_on_trial || roads->trial_usec <= 0) {
+		roads->is_on_trial = false;
+		roads->current = faster;
+	}
+	pthread_mutex_unlock(&roads->mutex);
+}
+
+void roads_refuse_direct(struct roads *roads)
+{
+	pthread_mutex_lock(&roads->mutex);
+	roads->is_refused = true;
+	pthread_mutex_unlock(&roads->mutex);
+}
+
+void roads_close(struct roads *roads)
+{
+	fd_close(&roads->direct_fd);
+}
