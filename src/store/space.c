@@ -10,12 +10,14 @@
 
 #include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "store/lock.h"
 
 #define SLOT_BYTES (UINT64_C(1) << 48)
 #define SLOT_COUNT UINT64_C(16383)
 #define SPACE_PATIENCE_USEC (250 * MSEC)
+#define LAG_PATIENCE_USEC (10 * SEC)
 /* For records and the filesystem's own blocks. A claim leaves all of it, and a claimed chunk half. */
 #define MARGIN_BYTES MIB
 /* Reserving less costs more than it saves. The claim covers such ranges until they are written. */
@@ -190,18 +192,36 @@ static int admit(struct store *store, struct admission *admission, uint64_t byte
 	return 1;
 }
 
+static bool others_have_claims(const struct store *store)
+{
+	struct space space;
+	return space_measure(store, &space) >= 0 && space.claimed_bytes > 0;
+}
+
+/*
+ * What btrfs has caught up on is counted twice, until its writer knows. This one can find out. Others that are at
+ * the floor do so too, or give up and remove their files, so a claim is not broken before they have had time to.
+ */
+static int admit_after_lag(struct store *store, struct admission *admission, uint64_t bytes)
+{
+	bool is_claimed = store->claim_bytes >= store->unseen_bytes + bytes;
+	if (!is_claimed && store->unseen_bytes == 0)
+		return 0;
+
+	for (uint64_t deadline_usec = clock_monotonic() + LAG_PATIENCE_USEC;; clock_sleep(50 * MSEC)) {
+		bool may_change = is_claimed && others_have_claims(store) && clock_monotonic() < deadline_usec;
+		space_catch_up(store);
+		int r = admit(store, admission, bytes);
+		if (r != 0 || !may_change)
+			return r;
+	}
+}
+
 int space_admit(struct store *store, struct admission *admission)
 {
-	uint64_t bytes =
-		ranges_bytes(&(struct ranges){ (struct range *)admission->ranges, admission->count });
+	uint64_t bytes = ranges_bytes(&(struct ranges){ (struct range *)admission->ranges, admission->count });
 	int r = admit(store, admission, bytes);
-
-	/* What btrfs has caught up on meanwhile is being counted twice. */
-	if (r == 0 && store->lags && store->unseen_bytes > 0) {
-		space_catch_up(store);
-		r = admit(store, admission, bytes);
-	}
-	return r;
+	return r == 0 && store->lags ? admit_after_lag(store, admission, bytes) : r;
 }
 
 static void forget(struct store *store, uint64_t bytes)

@@ -35,5 +35,5 @@ int space_admit(struct store *store, struct admission *admission);
 void space_settle(struct store *store, uint64_t bytes);
 /* Gives back what is claimed but was never admitted. */
 void space_release(struct store *store);
-/* On btrfs, waits until the figures show what was written and removed. Not for while a process is held. */
+/* On btrfs, waits until the figures show what was written and removed. While a process is held, only at the floor. */
 void space_catch_up(struct store *store);

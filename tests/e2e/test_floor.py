@@ -65,6 +65,28 @@ def test_six_crashes_at_once_leave_the_floor(scratch, cores, kind, method):
         assert not store.files("*.partial")
 
 
+def test_on_btrfs_a_claim_outlasts_what_another_capture_counts_twice(scratch, cores):
+    data = cores("heap=200M", "random").path.read_bytes()
+    with small_filesystem(scratch / "fs", "btrfs", 600) as folder:
+        floor = free_bytes(folder) // MIB - 280
+        store = Store(scratch, f"KeepFree={floor}M", "Method=splice", "ChunkSize=64M", directory=folder / "store")
+        claimant = store.start_handler()
+        claimant.stdin.write(data[: 8 * MIB])
+
+        # The second has no claim. It fills the rest of the room, and is unaware that btrfs has caught up.
+        with store.start_handler() as other:
+            other.stdin.write(data[: 8 * MIB])
+            run("sync", "-f", folder)
+            claimant.stdin.write(data[8 * MIB : 120 * MIB])
+            rest = threading.Thread(target=claimant.communicate, args=[data[120 * MIB :]])
+            rest.start()
+            rest.join(2)
+            other.communicate(data[8 * MIB :])
+        rest.join()
+        assert [record["outcome"] for record in store.records()] == ["complete", "stacks"]
+        assert free_bytes(folder) >= floor * MIB
+
+
 @pytest.mark.parametrize("pipe", [False, True])
 def test_random_data_that_does_not_fit_leaves_stacks(scratch, cores, pipe):
     with tight_store(scratch, 50) as store:
