@@ -13,15 +13,16 @@ handler_layers = files(
   'base/log.c', 'base/object.c', 'base/range.c', 'base/sandbox.c', 'base/text.c', 'base/units.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/stacks.c',
-  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/process.c',
-  'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/lock.c', 'store/record.c', 'store/space.c',
-  'store/store.c', 'store/writer.c',
+  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/pod.c', 'process/process.c',
+  'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/lock.c', 'store/record.c', 'store/recordfile.c',
+  'store/space.c', 'store/store.c', 'store/writer.c',
   'archive/adopt.c', 'archive/binaries.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
   'retention/evict.c', 'retention/plan.c', 'retention/sweep.c', 'retention/tidy.c',
-  'capture/bypass.c', 'capture/capture.c', 'capture/decide.c', 'capture/direct.c', 'capture/early.c', 'capture/facts.c',
-  'capture/finish.c', 'capture/guards.c', 'capture/input.c', 'capture/keep.c', 'capture/move.c',
-  'capture/outcome.c', 'capture/roads.c', 'capture/sieve.c', 'capture/stream.c', 'capture/survey.c', 'capture/watchdog.c',
+  'capture/bypass.c', 'capture/capture.c', 'capture/decide.c', 'capture/direct.c', 'capture/early.c',
+  'capture/facts.c', 'capture/finish.c', 'capture/guards.c', 'capture/input.c', 'capture/keep.c', 'capture/move.c',
+  'capture/outcome.c', 'capture/roads.c', 'capture/sieve.c', 'capture/stream.c', 'capture/survey.c',
+  'capture/watchdog.c',
   'report/entries.c',
 )
 other_layers = files(
@@ -46,8 +47,8 @@ layers = declare_dependency(
 executable('corecatch-handler', 'handler/main.c', dependencies: layers, install: true, install_dir: libexecdir)
 
 executable('corecatchd',
-  'daemon/loop.c', 'daemon/main.c', 'daemon/scheduler.c', 'daemon/step_deliver.c', 'daemon/step_trace.c',
-  'daemon/steps.c',
+  'daemon/loop.c', 'daemon/main.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
+  'daemon/step_deliver.c', 'daemon/step_settle.c', 'daemon/step_trace.c', 'daemon/steps.c',
   dependencies: layers, install: true, install_dir: libexecdir)
 
 # libstdc++ is for its demangler. Only the library itself need be there, not a C++ compiler.

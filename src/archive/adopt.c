@@ -38,8 +38,7 @@ int adopt_open(const json_t *record, const struct core_view *view, const struct 
 	return memcmp(in_core, on_disk, sizeof(in_core)) == 0 ? TAKE(fd, -1) : -ESTALE;
 }
 
-int adopt_open_entry(const struct store *store, const json_t *record, const struct core_view *view,
-                     const json_t *entry)
+int adopt_open_entry(const struct store *store, const json_t *record, const struct core_view *view, const json_t *entry)
 {
 	int fd = binary_open(store, entry);
 	bool may_hang = object_is(entry, "error", strerror(ETIMEDOUT));

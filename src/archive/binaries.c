@@ -44,8 +44,7 @@ static int files_are_equal(int a, int b, uint64_t size_bytes)
 	return 1;
 }
 
-static int copy_in(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes,
-                   uid_t reader)
+static int copy_in(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes, uid_t reader)
 {
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
 	int r = writer_open(&writer, store, dir_fd, name,
@@ -70,8 +69,7 @@ static int copy_in(struct store *store, int dir_fd, const char *name, int fd, ui
 }
 
 /* 1 if the name now stands for the file's bytes, 0 if it stands for others. */
-static int keep_as(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes,
-                   uid_t reader)
+static int keep_as(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes, uid_t reader)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_CLOSE int kept_fd = open_regular(dir_fd, name, O_RDONLY);

@@ -54,8 +54,7 @@ static int put_data(void *context, const void *data, size_t length, uint64_t off
 		bool in_gap = bundle->position < offset;
 		la_ssize_t n = archive_write_data(
 			bundle->archive, in_gap ? zeros : (const char *)data + (bundle->position - offset),
-			in_gap ? MIN(sizeof(zeros), offset - bundle->position)
-			       : offset + length - bundle->position);
+			in_gap ? MIN(sizeof(zeros), offset - bundle->position) : offset + length - bundle->position);
 		if (n <= 0)
 			return archive_failure(bundle->archive);
 		bundle->position += n;
@@ -84,16 +83,14 @@ static void find_extents(const struct corefile *file, uint64_t least_hole_bytes,
 		if (!frame_is_zeros(frame, source_from_fd(&(int){ file->fd })))
 			note_extent(extents, frame->plain, least_hole_bytes);
 	for (struct range data = { 0 };
-	     !file->packed && file_next_data(file->fd, file->size_bytes, &data.start, &data.end);
-	     data.start = data.end)
+	     !file->packed && file_next_data(file->fd, file->size_bytes, &data.start, &data.end); data.start = data.end)
 		note_extent(extents, data, least_hole_bytes);
 }
 
 static int add_file(struct bundle *bundle, const char *path, const struct corefile *file)
 {
 	AUTO(ranges_free) struct ranges extents = { 0 };
-	for (uint64_t least = LEAST_HOLE_BYTES; least == LEAST_HOLE_BYTES || extents.count > MAX_EXTENTS;
-	     least *= 4) {
+	for (uint64_t least = LEAST_HOLE_BYTES; least == LEAST_HOLE_BYTES || extents.count > MAX_EXTENTS; least *= 4) {
 		ranges_free(&extents);
 		find_extents(file, least, &extents);
 	}
@@ -170,8 +167,8 @@ static char *wanted_path(const char *path)
 	const char *below = path ? strchr(path, '/') : NULL;
 	if (!below++ || strstr(below, "/../"))
 		return NULL;
-	bool wanted = streq(below, LAYOUT_CORE) || streq(below, LAYOUT_EXE) ||
-	              text_after(below, "sysroot/") || text_after(below, "libraries/");
+	bool wanted = streq(below, LAYOUT_CORE) || streq(below, LAYOUT_EXE) || text_after(below, "sysroot/") ||
+	              text_after(below, "libraries/");
 	return wanted ? text_copy(below) : NULL;
 }
 
@@ -199,11 +196,9 @@ int bundle_unpack(const char *path, struct progress progress, char **ret_error)
 	int r = 0, status = archive_read_open_filename(archive, path, 256 * KIB);
 	for (struct archive_entry *entry; r >= 0 && status >= ARCHIVE_WARN && status != ARCHIVE_EOF;) {
 		status = archive_read_next_header(archive, &entry);
-		if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) &&
-		    unpack_entry(archive, entry) != ARCHIVE_OK)
+		if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) && unpack_entry(archive, entry) != ARCHIVE_OK)
 			status = ARCHIVE_FATAL;
-		r = progress_report(progress, archive_filter_bytes(archive, -1),
-		                    file_disk_bytes(AT_FDCWD, path));
+		r = progress_report(progress, archive_filter_bytes(archive, -1), file_disk_bytes(AT_FDCWD, path));
 	}
 	if (r >= 0 && status != ARCHIVE_EOF)
 		r = -EBADMSG;

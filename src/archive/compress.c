@@ -65,9 +65,8 @@ int compress_core(struct store *store, const json_t *record, uint64_t chunk_byte
 
 	AUTO_FREE char *name = text_format("%s.core.zst", record_id(record));
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	r = writer_open(
-		&writer, store, store->crashes_fd, name,
-		(struct writer_options){ record_reader(record), chunk_bytes, UNLIMITED, .dense = true });
+	r = writer_open(&writer, store, store->crashes_fd, name,
+	                (struct writer_options){ record_reader(record), chunk_bytes, UNLIMITED, .dense = true });
 	if (r >= 0)
 		r = pack(&raw, &writer);
 	if (r >= 0)

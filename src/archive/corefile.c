@@ -27,8 +27,7 @@ int corefile_open(struct corefile *ret, int fd, bool packed)
 	return 0;
 }
 
-int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record,
-                         const char *key)
+int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record, const char *key)
 {
 	const char *name = record_file(record, key);
 	AUTO_CLOSE int fd = name ? open_regular(store->crashes_fd, name, O_RDONLY) : -ENOENT;
@@ -71,8 +70,7 @@ static int corefile_read(void *context, void *buffer, size_t length, uint64_t of
 		return pread_exact(file->fd, buffer, length, offset);
 
 	for (uint8_t *out = buffer; length > 0;) {
-		size_t index =
-			range_search(file->table.frames, file->table.count, sizeof(struct frame), offset);
+		size_t index = range_search(file->table.frames, file->table.count, sizeof(struct frame), offset);
 		if (index == file->table.count)
 			return -ENODATA;
 		const struct frame *frame = &file->table.frames[index];

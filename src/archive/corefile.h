@@ -17,8 +17,7 @@ struct corefile {
 /* Keeps a descriptor of its own. */
 int corefile_open(struct corefile *ret, int fd, bool packed);
 /* key is "core" or "stacks". A complete core that has lost its end gives -EBADMSG. */
-int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record,
-                         const char *key);
+int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record, const char *key);
 void corefile_close(struct corefile *file);
 /* For an error of any function here. */
 const char *corefile_strerror(int error);

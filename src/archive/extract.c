@@ -71,8 +71,7 @@ static int put_in_order(void *context, const void *data, size_t length, uint64_t
 static int send_raw(const struct corefile *file, struct output *output)
 {
 	int r = 0;
-	for (uint64_t start = 0, end; r >= 0 && file_next_data(file->fd, file->size_bytes, &start, &end);
-	     start = end) {
+	for (uint64_t start = 0, end; r >= 0 && file_next_data(file->fd, file->size_bytes, &start, &end); start = end) {
 		r = put_zeros_until(output, start);
 		while (r >= 0 && output->position < end) {
 			off_t offset = output->position;

@@ -14,16 +14,14 @@ static bool is_plain_path(const char *path)
 	       *path_basename(path) && !text_ends_with(path, "/..") && !text_ends_with(path, "/.");
 }
 
-/* taken has the paths so far. gdb looks a name up under sysroot, and then by its last part in the search
- * path. */
+/* taken has the paths so far. gdb looks a name up under sysroot, and then by its last part in the search path. */
 static void place(struct layout *layout, json_t *taken, int fd, const char *name)
 {
 	const char *last = path_basename(name);
 	if (!*last || streq(last, ".") || streq(last, ".."))
 		return;
 
-	AUTO_FREE char *path =
-		is_plain_path(name) ? text_format("sysroot%s", name) : text_format("libraries/%s", last);
+	AUTO_FREE char *path = is_plain_path(name) ? text_format("sysroot%s", name) : text_format("libraries/%s", last);
 	if (json_object_get(taken, path))
 		return;
 	json_object_set_new_nocheck(taken, path, json_true());
@@ -58,8 +56,7 @@ static void add_binary(struct placer *placer, int fd, const char *path, struct r
 	place(layout, placer->taken, fd, file ? file->path : path);
 }
 
-void layout_make(struct layout *layout, const struct store *store, const json_t *record,
-                 struct corefile *core)
+void layout_make(struct layout *layout, const struct store *store, const json_t *record, struct corefile *core)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
 	AUTO_JSON json_t *taken = json_object();
@@ -71,8 +68,7 @@ void layout_make(struct layout *layout, const struct store *store, const json_t 
 	json_t *binaries = json_object_get(record, "binaries"), *entry;
 	json_array_foreach(binaries, i, entry) {
 		AUTO_FREE char *path = object_bytes(entry, "path");
-		add_binary(&placer, adopt_open_entry(store, record, &view, entry), path,
-		           binary_memory(entry));
+		add_binary(&placer, adopt_open_entry(store, record, &view, entry), path, binary_memory(entry));
 	}
 	/* The daemon has not come to this crash yet. */
 	if (!binaries)
@@ -94,14 +90,13 @@ void layout_free(struct layout *layout)
 
 char *layout_gdbinit(const char *folder, bool has_exe)
 {
-	char *text =
-		text_format("# Start gdb in this folder with: gdb -x gdbinit\n"
-	                    "# The binaries are the crashed program's, so nothing that they bring is run.\n"
-	                    "set auto-load off\n"
-	                    "set libthread-db-search-path $sdir\n"
-	                    "set sysroot %ssysroot\n"
-	                    "set solib-search-path %slibraries\n",
-	                    folder, folder);
+	char *text = text_format("# Start gdb in this folder with: gdb -x gdbinit\n"
+	                         "# The binaries are the crashed program's, so nothing that they bring is run.\n"
+	                         "set auto-load off\n"
+	                         "set libthread-db-search-path $sdir\n"
+	                         "set sysroot %ssysroot\n"
+	                         "set solib-search-path %slibraries\n",
+	                         folder, folder);
 	if (has_exe)
 		text_append(&text, "file \"%s" LAYOUT_EXE "\"\n", folder);
 	text_append(&text, "core-file %s" LAYOUT_CORE "\n", folder);

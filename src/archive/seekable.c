@@ -39,8 +39,7 @@ static size_t zero_frame(uint8_t *frame, uint64_t length)
 	while (length > 0) {
 		uint32_t step = MIN(length, ZSTD_BLOCKSIZE_MAX);
 		length -= step;
-		out = put_u32(out,
-		              step << 3 | RLE_BLOCK | (length == 0)); /* its top byte is the one repeated */
+		out = put_u32(out, step << 3 | RLE_BLOCK | (length == 0)); /* its top byte is the one repeated */
 	}
 	return out - frame;
 }
@@ -72,8 +71,8 @@ static int flush_data(struct packer *packer)
 {
 	if (packer->filled_bytes == 0)
 		return 0;
-	size_t length = ZSTD_compress2(packer->context, packer->packed, PACKED_MAX_BYTES, packer->plain,
-	                               packer->filled_bytes);
+	size_t length =
+		ZSTD_compress2(packer->context, packer->packed, PACKED_MAX_BYTES, packer->plain, packer->filled_bytes);
 	return ZSTD_isError(length) ? -ENOMEM : emit_frame(packer, length, TAKE(packer->filled_bytes, 0));
 }
 
@@ -158,9 +157,8 @@ void packer_close(struct packer *packer)
 int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_bytes)
 {
 	uint8_t footer[TABLE_FOOTER_BYTES];
-	int r = file_bytes < sizeof(footer)
-	                ? -EBADMSG
-	                : source_read(file, footer, sizeof(footer), file_bytes - sizeof(footer));
+	int r = file_bytes < sizeof(footer) ? -EBADMSG
+	                                    : source_read(file, footer, sizeof(footer), file_bytes - sizeof(footer));
 	if (r < 0)
 		return r;
 
@@ -221,10 +219,14 @@ int unpacker_load(struct unpacker *unpacker, struct source file, const struct fr
 
 	uint64_t plain_bytes = range_bytes(frame->plain);
 	unpacker->zeros = !(unpacker->packed[FLAGS_OFFSET] & CHECKSUM_FLAG);
-	if (unpacker->zeros ? zero_frame(unpacker->plain, plain_bytes) != frame->packed_bytes ||
-	                              memcmp(unpacker->plain, unpacker->packed, frame->packed_bytes) != 0
-	                    : ZSTD_decompressDCtx(unpacker->context, unpacker->plain, FRAME_DATA_BYTES,
-	                                          unpacker->packed, frame->packed_bytes) != plain_bytes)
+	bool is_sound;
+	if (unpacker->zeros)
+		is_sound = zero_frame(unpacker->plain, plain_bytes) == frame->packed_bytes &&
+		           memcmp(unpacker->plain, unpacker->packed, frame->packed_bytes) == 0;
+	else
+		is_sound = ZSTD_decompressDCtx(unpacker->context, unpacker->plain, FRAME_DATA_BYTES, unpacker->packed,
+		                               frame->packed_bytes) == plain_bytes;
+	if (!is_sound)
 		return -EBADMSG;
 	unpacker->frame = frame;
 	return 0;

@@ -10,9 +10,8 @@ int stacks_store(struct writer *writer, struct store *store, const json_t *recor
 	uint64_t most_bytes = align_up(stacks_bytes(stacks), BLOCK_BYTES);
 
 	AUTO_FREE char *name = text_format("%s.stacks", record_id(record));
-	int r = writer_open(
-		writer, store, store->crashes_fd, name,
-		(struct writer_options){ record_reader(record), 16 * MIB, max_bytes, most_bytes });
+	int r = writer_open(writer, store, store->crashes_fd, name,
+	                    (struct writer_options){ record_reader(record), 16 * MIB, max_bytes, most_bytes });
 	if (r >= 0 && (r = space_claim(store, most_bytes, &(struct space){ 0 })) == 0)
 		r = -ENOSPC;
 	int64_t size_bytes = r < 0 ? r : stacks_write(stacks, (struct sink){ writer_write, writer });

@@ -37,8 +37,7 @@
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define FOREACH_N(item, array, count) \
 	for (__typeof__(*(array)) *(item) = (array); (item) && (item) < (array) + (count); (item)++)
-#define FOREACH(item, array) \
-	for (__typeof__(*(array)) *(item) = (array); (item) < (array) + COUNT(array); (item)++)
+#define FOREACH(item, array) for (__typeof__(*(array)) *(item) = (array); (item) < (array) + COUNT(array); (item)++)
 
 /* Each argument is evaluated once: many are calls whose result can change. */
 #undef MIN
@@ -68,8 +67,7 @@
 	})
 
 /* Appends a zeroed element to a growing array, and gives its address. */
-#define APPEND(array, count) \
-	((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
+#define APPEND(array, count) ((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 
 /* -errno, and never 0, even after a call that failed without setting errno. */
 static inline int last_error(void)

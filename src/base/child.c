@@ -32,8 +32,7 @@ static int execute(const struct child_options *options)
 	setpgid(0, 0);
 
 	for (int target = 0; target < 3; target++) {
-		int fd = options->fds[target] >= 0 ? options->fds[target]
-		                                   : open_at(AT_FDCWD, "/dev/null", O_RDWR, 0);
+		int fd = options->fds[target] >= 0 ? options->fds[target] : open_at(AT_FDCWD, "/dev/null", O_RDWR, 0);
 		if (dup2(fd, target) < 0)
 			return last_error();
 	}
@@ -113,8 +112,7 @@ int child_run_logged(struct child_options options, uint64_t timeout_usec, char *
 	/* The pipe's end is not awaited: the child may have left others behind that hold it. */
 	uint64_t deadline_usec = add_or_max(clock_monotonic(), timeout_usec);
 	for (size_t length = 0; pid >= 0 && clock_monotonic() < deadline_usec;) {
-		bool ended = has_ended(pid),
-		     readable = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, ended ? 0 : 20) > 0;
+		bool ended = has_ended(pid), readable = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, ended ? 0 : 20) > 0;
 		ssize_t n = readable ? read(fd, tail + length, 64 * KIB - 1 - length) : 0;
 		length += MAX(n, 0);
 		if (length > KIB)
@@ -132,8 +130,7 @@ char *child_describe(int result)
 	if (result == -ETIMEDOUT)
 		return text_copy("timed out");
 	if (result < 0)
-		return text_format("could not be run: %s",
-		                   result == -ESRCH ? "no such user" : strerror(-result));
+		return text_format("could not be run: %s", result == -ESRCH ? "no such user" : strerror(-result));
 	if (WIFSIGNALED(result))
 		return text_format("was killed by %s", signal_label(WTERMSIG(result)).text);
 	return text_format("exited with status %d", WEXITSTATUS(result));
@@ -168,8 +165,7 @@ void threads_run(unsigned count, void *(*function)(void *), void *argument)
 {
 	pthread_t threads[16];
 	unsigned started = 0;
-	while (started + 1 < MIN(count, COUNT(threads)) &&
-	       thread_start(&threads[started], function, argument) >= 0)
+	while (started + 1 < MIN(count, COUNT(threads)) && thread_start(&threads[started], function, argument) >= 0)
 		started++;
 	function(argument);
 	while (started > 0)
@@ -180,4 +176,14 @@ unsigned threads_available(unsigned limit)
 {
 	cpu_set_t cpus;
 	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? limit : MIN((unsigned)CPU_COUNT(&cpus), limit);
+}
+
+static void interrupt(int signal_number)
+{
+	(void)signal_number;
+}
+
+void signal_only_interrupts(int signal_number)
+{
+	sigaction(signal_number, &(struct sigaction){ .sa_handler = interrupt }, NULL);
 }

@@ -34,3 +34,5 @@ int thread_start(pthread_t *ret, void *(*function)(void *), void *argument);
 void threads_run(unsigned count, void *(*function)(void *), void *argument);
 /* The CPUs that this process may use, up to limit. */
 unsigned threads_available(unsigned limit);
+/* From now on the signal makes a thread's wait fail with EINTR, and does nothing else. */
+void signal_only_interrupts(int signal_number);

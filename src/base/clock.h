@@ -16,6 +16,5 @@ struct label time_label_local(uint64_t usec);
 /* How long ago that was, in one whole unit: 3min */
 struct label age_label(uint64_t usec);
 
-/* Takes the three full forms above, and those of journalctl: a date, a time, "yesterday", "-1h", "2 days
- * ago". */
+/* Takes the three full forms above, and those of journalctl: a date, a time, "yesterday", "-1h", "2 days ago". */
 int time_parse(const char *text, uint64_t now_usec, uint64_t *ret_usec);

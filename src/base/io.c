@@ -9,8 +9,7 @@ ssize_t pread_full(int fd, void *buffer, size_t length, uint64_t offset)
 {
 	size_t done = 0;
 	while (done < length) {
-		ssize_t n =
-			TEMP_FAILURE_RETRY(pread(fd, (char *)buffer + done, length - done, offset + done));
+		ssize_t n = TEMP_FAILURE_RETRY(pread(fd, (char *)buffer + done, length - done, offset + done));
 		if (n < 0)
 			return last_error();
 		if (n == 0)
@@ -42,8 +41,7 @@ int write_all(int fd, const void *data, size_t length)
 int pwrite_all(int fd, const void *data, size_t length, uint64_t offset)
 {
 	for (size_t done = 0; done < length;) {
-		ssize_t n = TEMP_FAILURE_RETRY(
-			pwrite(fd, (const char *)data + done, length - done, offset + done));
+		ssize_t n = TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data + done, length - done, offset + done));
 		if (n <= 0)
 			return n < 0 ? last_error() : -EIO;
 		done += n;

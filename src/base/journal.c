@@ -13,6 +13,8 @@
 #include <systemd/sd-journal.h>
 #endif
 
+#include "base/child.h"
+
 static int journal_connect(void)
 {
 	static const struct sockaddr_un address = { AF_UNIX, "/run/systemd/journal/socket" };
@@ -47,11 +49,6 @@ static int deliver(int fd, char *const *fields, size_t count)
 	return send(fd, packet, length, MSG_NOSIGNAL) < 0 ? last_error() : 0;
 }
 #else
-static void interrupt(int signal_number)
-{
-	(void)signal_number;
-}
-
 static int deliver(int fd, char *const *fields, size_t count)
 {
 	(void)fd;
@@ -59,10 +56,9 @@ static int deliver(int fd, char *const *fields, size_t count)
 	for (size_t i = 0; i < count; i++)
 		vector[i] = (struct iovec){ fields[i], strlen(fields[i]) };
 
-	/* libsystemd's socket blocks. Should the queue have filled since the probe, the timer breaks the
-	 * wait. */
+	/* libsystemd's socket blocks. Should the queue have filled since the probe, the timer breaks the wait. */
 	const struct timeval patience = { .tv_usec = 10 * MSEC };
-	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+	signal_only_interrupts(SIGALRM);
 	setitimer(ITIMER_REAL, &(struct itimerval){ patience, patience }, NULL);
 	int r = sd_journal_sendv(vector, count);
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);

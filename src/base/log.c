@@ -37,8 +37,7 @@ static int send_to_journal(int priority, const char *message, json_t *fields)
 static void send_to_kmsg(int priority, const char *message)
 {
 	/* The kernel refuses a line of more than about 1000 bytes. */
-	AUTO_FREE char *line =
-		text_format("<%d>corecatch[%d]: %.900s\n", LOG_DAEMON | priority, getpid(), message);
+	AUTO_FREE char *line = text_format("<%d>corecatch[%d]: %.900s\n", LOG_DAEMON | priority, getpid(), message);
 	write_text_at(AT_FDCWD, "/dev/kmsg", line);
 }
 

@@ -34,14 +34,9 @@ int sandbox_become(uid_t uid, gid_t gid)
 
 /* Running programs, acting on other processes, and ways around the filter. Capabilities cover the rest. */
 static const int never[] = {
-	SCMP_SYS(execve),         SCMP_SYS(execveat),
-	SCMP_SYS(ptrace),         SCMP_SYS(process_vm_writev),
-	SCMP_SYS(pidfd_getfd),    SCMP_SYS(kill),
-	SCMP_SYS(unshare),        SCMP_SYS(setns),
-	SCMP_SYS(io_uring_setup), SCMP_SYS(bpf),
-	SCMP_SYS(add_key),        SCMP_SYS(keyctl),
-	SCMP_SYS(mount),          SCMP_SYS(perf_event_open),
-	SCMP_SYS(bind),
+	SCMP_SYS(execve),  SCMP_SYS(execveat), SCMP_SYS(ptrace), SCMP_SYS(process_vm_writev), SCMP_SYS(pidfd_getfd),
+	SCMP_SYS(kill),    SCMP_SYS(unshare),  SCMP_SYS(setns),  SCMP_SYS(io_uring_setup),    SCMP_SYS(bpf),
+	SCMP_SYS(add_key), SCMP_SYS(keyctl),   SCMP_SYS(mount),  SCMP_SYS(perf_event_open),   SCMP_SYS(bind),
 };
 static const int peeking[] = { SCMP_SYS(process_vm_readv), SCMP_SYS(userfaultfd) };
 static const int writing[] = {

@@ -141,9 +141,8 @@ static char *escape(const char *text, enum purpose purpose)
 	while (*text) {
 		uint32_t code;
 		size_t length = decode_utf8((const unsigned char *)text, &code);
-		bool unsafe = purpose == FOR_STORAGE
-		                      ? is_escape(text)
-		                      : is_control(code) && !(purpose == FOR_LINES && code == '\n');
+		bool unsafe = purpose == FOR_STORAGE ? is_escape(text)
+		                                     : is_control(code) && !(purpose == FOR_LINES && code == '\n');
 		if (length == 0 || unsafe) {
 			out += sprintf(out, "\\x%02x", (unsigned char)*text++);
 		} else {

@@ -12,10 +12,8 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-	{ "E EB EiB", GIB << 30 }, { "P PB PiB", GIB << 20 },
-	{ "T TB TiB", GIB << 10 }, { "G GB GiB Gi", GIB },
-	{ "M MB MiB Mi", MIB },    { "K KB KiB Ki", KIB },
-	{ "B byte bytes", 1 },     { 0 },
+	{ "E EB EiB", GIB << 30 }, { "P PB PiB", GIB << 20 }, { "T TB TiB", GIB << 10 }, { "G GB GiB Gi", GIB },
+	{ "M MB MiB Mi", MIB },    { "K KB KiB Ki", KIB },    { "B byte bytes", 1 },     { 0 },
 };
 
 static const struct unit duration_units[] = {
@@ -133,8 +131,8 @@ static struct label quantity_label(uint64_t value, const struct unit *unit)
 
 	while (unit->factor > value)
 		unit++;
-	snprintf(label.text, sizeof(label.text), "%.*f%.*s", value % unit->factor != 0,
-	         (double)value / unit->factor, (int)strcspn(unit->names, " "), unit->names);
+	snprintf(label.text, sizeof(label.text), "%.*f%.*s", value % unit->factor != 0, (double)value / unit->factor,
+	         (int)strcspn(unit->names, " "), unit->names);
 	return label;
 }
 

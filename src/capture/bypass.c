@@ -39,7 +39,8 @@ static void complete(struct bypass *bypass, size_t index, int64_t result)
 	if (result != (int64_t)write->aio_nbytes) {
 		const uint8_t *buffer = bypass->buffers + index * BYPASS_BUFFER_BYTES;
 		roads_refuse_direct(bypass->roads);
-		note_error(bypass, pwrite_all(bypass->file_fd, buffer, write->aio_nbytes, write->aio_offset), write->aio_offset);
+		note_error(bypass, pwrite_all(bypass->file_fd, buffer, write->aio_nbytes, write->aio_offset),
+		           write->aio_offset);
 	}
 	write->aio_nbytes = 0;
 	bypass->under_way--;
@@ -49,7 +50,8 @@ static void complete(struct bypass *bypass, size_t index, int64_t result)
 static bool reap(struct bypass *bypass)
 {
 	struct io_event events[BYPASS_BUFFERS];
-	long count = TEMP_FAILURE_RETRY(syscall(SYS_io_getevents, bypass->context, 1L, (long)COUNT(events), events, NULL));
+	long count =
+		TEMP_FAILURE_RETRY(syscall(SYS_io_getevents, bypass->context, 1L, (long)COUNT(events), events, NULL));
 	int error = count < 0 ? last_error() : 0;
 	FOREACH_N(event, events, MAX(count, 0))
 		complete(bypass, event->data, event->res);

@@ -3,8 +3,7 @@
 
 #include "base/clock.h"
 
-void capture_init(struct capture *capture, const struct config *config, struct arguments arguments,
-                  uint64_t start_usec)
+void capture_init(struct capture *capture, const struct config *config, struct arguments arguments, uint64_t start_usec)
 {
 	/* An ID has four digits for the year. */
 	bool has_time = arguments.time < UINT64_C(253402300800);

@@ -39,8 +39,7 @@ static enum method choose_method(const struct settings *settings, const struct s
 		method = decide_fallback(situation);
 
 	/* A splice stores every zero. */
-	return method == METHOD_SPLICE && space_needed(situation->core_bytes) > most_bytes ? METHOD_COPY
-	                                                                                   : method;
+	return method == METHOD_SPLICE && space_needed(situation->core_bytes) > most_bytes ? METHOD_COPY : method;
 }
 
 static void fit(struct decision *decision, const struct settings *settings, const struct situation *situation)
@@ -51,12 +50,10 @@ static void fit(struct decision *decision, const struct settings *settings, cons
 		decision->cause = decision->max_cause;
 		decision->on_trial = may_shrink;
 	} else if (space_needed(decision->needed_bytes) > situation->room_bytes) {
-		bool may_compress =
-			settings->compress &&
-			(may_shrink || decision->needed_bytes / BEST_RATIO <= situation->room_bytes);
+		bool may_compress = settings->compress &&
+		                    (may_shrink || decision->needed_bytes / BEST_RATIO <= situation->room_bytes);
 		decision->cause = CAUSE_NO_ROOM;
-		decision->on_trial =
-			(may_compress || may_shrink) && situation->room_bytes >= LEAST_TRIAL_BYTES;
+		decision->on_trial = (may_compress || may_shrink) && situation->room_bytes >= LEAST_TRIAL_BYTES;
 		decision->method = may_compress ? METHOD_COMPRESS : decision->method;
 	}
 	if (decision->cause != CAUSE_NONE && !decision->on_trial)
@@ -82,8 +79,7 @@ struct decision decide(const struct settings *settings, const struct situation *
 	} else if (situation->core_bytes == UNKNOWN) {
 		decision.method = METHOD_COPY;
 	} else {
-		decision.method =
-			choose_method(settings, situation, MIN(decision.max_bytes, situation->room_bytes));
+		decision.method = choose_method(settings, situation, MIN(decision.max_bytes, situation->room_bytes));
 		decision.needed_bytes = decision.method == METHOD_SPLICE
 		                                ? situation->core_bytes
 		                                : MIN(situation->core_bytes, situation->touched_bytes);
@@ -100,33 +96,28 @@ char *decision_explain(const struct decision *decision, const struct settings *s
 
 	switch (decision->cause) {
 	case CAUSE_OPTED_OUT:
-		return text_format("The process opted out with a %s RLIMIT_CORE of 0 (ulimit -c)%s; raise "
-		                   "that limit, or set "
-		                   "CoreLimit=ignore.",
+		return text_format("The process opted out with a %s RLIMIT_CORE of 0 (ulimit -c)%s; raise that limit, "
+		                   "or set CoreLimit=ignore.",
 		                   situation->hard_limit_bytes == 0 ? "hard" : "soft", by_rule);
 	case CAUSE_KEEP:
 		return text_format("Keep=%s is set%s; set Keep=full for a core.",
 		                   settings->keep == KEEP_STACKS ? "stacks" : "record", by_rule);
 	case CAUSE_BURST:
 		return text_format("The program has used its Burst=%" PRIu64
-		                   " full cores in Interval=%s%s; see its earlier "
-		                   "crashes, or raise Burst.",
+		                   " full cores in Interval=%s%s; see its earlier crashes, or raise Burst.",
 		                   settings->burst, duration_label(settings->interval_usec).text, by_rule);
 	case CAUSE_MAX_SIZE:
-		return text_format("The core needs %s, which is more than MaxSize=%s%s; raise MaxSize.",
-		                   needed.text, limit.text, by_rule);
+		return text_format("The core needs %s, which is more than MaxSize=%s%s; raise MaxSize.", needed.text,
+		                   limit.text, by_rule);
 	case CAUSE_CORE_LIMIT:
-		return text_format("The core needs %s, which is more than the process's RLIMIT_CORE of %s "
-		                   "(ulimit -c)%s; raise "
-		                   "that limit, or set CoreLimit=ignore.",
+		return text_format("The core needs %s, which is more than the process's RLIMIT_CORE of %s (ulimit "
+		                   "-c)%s; raise that limit, or set CoreLimit=ignore.",
 		                   needed.text, limit.text, by_rule);
 	case CAUSE_NO_ROOM:
-		return text_format(
-			"Not enough space: the core needs %s, and %s has %s of room above KeepFree=%s; free "
-			"some "
-			"space, or lower KeepFree.",
-			needed.text, settings->directory, size_label(situation->room_bytes).text,
-			size_label(disk_size_bytes(settings->keep_free, situation->filesystem_bytes)).text);
+		return text_format("Not enough space: the core needs %s, and %s has %s of room above KeepFree=%s; free "
+		                   "some space, or lower KeepFree.",
+		                   needed.text, settings->directory, size_label(situation->room_bytes).text,
+		                   size_label(disk_size_bytes(settings->keep_free, situation->filesystem_bytes)).text);
 	default:
 		return NULL;
 	}

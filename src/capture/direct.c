@@ -48,8 +48,7 @@ struct copy {
 
 static int by_offset(const void *a, const void *b)
 {
-	return compare_u64((*(const struct segment *const *)a)->offset,
-	                   (*(const struct segment *const *)b)->offset);
+	return compare_u64((*(const struct segment *const *)a)->offset, (*(const struct segment *const *)b)->offset);
 }
 
 static bool in_pass(enum pass pass, const struct mapping *mapping)
@@ -307,8 +306,7 @@ static int copy_memory(struct direct *direct, const struct segment **order)
 int direct_copy(struct direct *direct)
 {
 	const struct core_head *head = direct->head;
-	AUTO_FREE const struct segment **order =
-		must(calloc(head->segment_count + 1, sizeof(struct segment *)));
+	AUTO_FREE const struct segment **order = must(calloc(head->segment_count + 1, sizeof(struct segment *)));
 	for (size_t i = 0; i < head->segment_count; i++)
 		order[i] = &head->segments[i];
 	qsort(order, head->segment_count, sizeof(struct segment *), by_offset);
@@ -320,8 +318,7 @@ int direct_copy(struct direct *direct)
 	if (r >= 0)
 		r = copy_memory(direct, order);
 	if (r >= 0)
-		r = put_admitted(direct, tail,
-		                 (struct range){ head->core_bytes - tail_bytes, head->core_bytes });
+		r = put_admitted(direct, tail, (struct range){ head->core_bytes - tail_bytes, head->core_bytes });
 
 	/* All that is needed of the process has been read, unless the stream is to be tried. */
 	if (!direct->unreadable)
@@ -330,8 +327,7 @@ int direct_copy(struct direct *direct)
 	if (closing < 0 && r != -EOWNERDEAD)
 		r = closing;
 
-	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole.
-	 */
+	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole. */
 	if (r < 0)
 		direct->position = MIN(direct->position, head->core_bytes - 1);
 	return r;

@@ -1,5 +1,4 @@
-/* Method=direct: threads read the touched pages from the process, and write them where the headers place
- * them. */
+/* Method=direct: threads read the touched pages from the process, and write them where the headers place them. */
 #pragma once
 
 #include "capture/bypass.h"

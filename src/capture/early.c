@@ -87,8 +87,7 @@ static int save_pages(struct early *early, const struct core_notes *notes)
 	return r;
 }
 
-/* The stack's lowest pages nearly always are. Any anonymous page will do otherwise: wiping makes it
- * untouched. */
+/* The stack's lowest pages nearly always are. Any anonymous page will do otherwise: wiping makes it untouched. */
 static uint64_t find_untouched(const struct process *process)
 {
 	uint64_t fallback = 0;
@@ -129,21 +128,18 @@ static void *stay_parked(void *argument)
 
 static bool park(struct early *early)
 {
-	early->parking_page =
-		mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	early->parking_page = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	early->fault_fd = syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
 	struct uffdio_register page = { { (uintptr_t)early->parking_page, page_bytes() },
 		                        UFFDIO_REGISTER_MODE_MISSING };
 	if (early->parking_page == MAP_FAILED ||
 	    ioctl(early->fault_fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) < 0 ||
-	    ioctl(early->fault_fd, UFFDIO_REGISTER, &page) < 0 ||
-	    thread_start(&early->parked, stay_parked, early) < 0)
+	    ioctl(early->fault_fd, UFFDIO_REGISTER, &page) < 0 || thread_start(&early->parked, stay_parked, early) < 0)
 		return false;
 	early->has_parked = true;
 
 	struct uffd_msg message;
-	return poll(&(struct pollfd){ .fd = early->fault_fd, .events = POLLIN }, 1, PARKING_PATIENCE_MSEC) >
-	               0 &&
+	return poll(&(struct pollfd){ .fd = early->fault_fd, .events = POLLIN }, 1, PARKING_PATIENCE_MSEC) > 0 &&
 	       read(early->fault_fd, &message, sizeof(message)) == sizeof(message) &&
 	       message.event == UFFD_EVENT_PAGEFAULT;
 }
@@ -181,8 +177,7 @@ void early_restore(const struct early *early, struct range memory, uint8_t *buff
 	for (; i < early->saved.count && pages[i].start < memory.end; i++) {
 		struct range part = range_overlap(pages[i], memory);
 		memcpy(buffer + (part.start - memory.start),
-		       early->saved_data + i * page_bytes() + (part.start - pages[i].start),
-		       range_bytes(part));
+		       early->saved_data + i * page_bytes() + (part.start - pages[i].start), range_bytes(part));
 	}
 }
 

@@ -1,5 +1,7 @@
-/* Who crashed: from the kernel's arguments, from /proc once the process is known to be the right one, and
- * from the notes. */
+/*
+ * Who crashed: from the kernel's arguments, from /proc once the process is known to be the right one, and from the
+ * notes.
+ */
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
@@ -9,7 +11,7 @@
 #include "base/sandbox.h"
 #include "base/text.h"
 #include "capture/capture.h"
-#include "process/cgroup.h"
+#include "process/pod.h"
 
 /* gdb writes the notes last. They are waited for only while such a core arrives briskly. */
 #define LATE_NOTES_PATIENCE_USEC (300 * MSEC)
@@ -36,8 +38,7 @@ static void apply_rule(struct capture *capture)
 	const struct section *rule = config_find_rule(capture->config, capture->record);
 	capture->rule = rule ? rule->name : NULL;
 	capture->settings = config_settings(capture->config, rule);
-	watchdog_set_limits(&capture->watchdog, capture->settings.max_hold_usec,
-	                    capture->settings.max_stall_usec);
+	watchdog_set_limits(&capture->watchdog, capture->settings.max_hold_usec, capture->settings.max_stall_usec);
 }
 
 static bool open_process(struct capture *capture)
@@ -97,8 +98,7 @@ static void read_notes(struct capture *capture)
 	struct input *input = &capture->input;
 	struct range notes = capture->head.notes;
 	if (input->is_file) {
-		capture->has_notes =
-			core_notes_read(&capture->notes, &capture->head, input_source(input)) >= 0;
+		capture->has_notes = core_notes_read(&capture->notes, &capture->head, input_source(input)) >= 0;
 		return;
 	}
 
@@ -110,8 +110,7 @@ static void read_notes(struct capture *capture)
 
 	notes.end = MIN(notes.end, input->prefix_bytes);
 	if (range_bytes(notes) > 0)
-		core_notes_parse(&capture->notes, &capture->head, input->prefix + notes.start,
-		                 range_bytes(notes));
+		core_notes_parse(&capture->notes, &capture->head, input->prefix + notes.start, range_bytes(notes));
 }
 
 static void fill_number(json_t *record, const char *key, uint64_t number)
@@ -152,15 +151,14 @@ static void confirm_process(struct capture *capture)
 {
 	const struct core_notes *notes = &capture->notes;
 	bool can_compare = capture->process.auxv_bytes > 0 && notes->auxv && notes->thread_count > 0;
-	if (can_compare ? process_has_identity(&capture->process, notes->auxv, notes->auxv_bytes,
-	                                       notes->threads[0].tid)
+	if (can_compare ? process_has_identity(&capture->process, notes->auxv, notes->auxv_bytes, notes->threads[0].tid)
 	                : capture->arguments.pidfd != UNKNOWN)
 		return;
 
 	/* If it may be the right process, a limit of 0 is still obeyed. */
 	if (can_compare)
-		capture->situation = (struct situation){ capture->arguments.core_limit, UNLIMITED, UNKNOWN,
-			                                 UNKNOWN, UNLIMITED };
+		capture->situation =
+			(struct situation){ capture->arguments.core_limit, UNLIMITED, UNKNOWN, UNKNOWN, UNLIMITED };
 	capture->has_process = capture->has_memory = false;
 	process_close(&capture->process);
 

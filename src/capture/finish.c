@@ -22,8 +22,7 @@ static void release(struct capture *capture)
 	sandbox_keep_capabilities(CAPABILITY(CAP_DAC_OVERRIDE));
 
 	json_t *record = capture->record;
-	object_set_number(record, "hold_usec",
-	                  capture->watchdog.released_usec - capture->watchdog.start_usec);
+	object_set_number(record, "hold_usec", capture->watchdog.released_usec - capture->watchdog.start_usec);
 	object_set_flag(record, "released_early", capture->early.released);
 	if (capture->early.unshielded)
 		object_set_flag(record, "oom_unshielded", true);
@@ -45,8 +44,7 @@ static void sync_first_record(const struct capture *capture)
 static bool core_is_worth_keeping(const struct capture *capture)
 {
 	int error = capture->core_error;
-	bool did_not_fit =
-		capture->decision.on_trial && (error == -ENOSPC || error == -EFBIG || error == -EDQUOT);
+	bool did_not_fit = capture->decision.on_trial && (error == -ENOSPC || error == -EFBIG || error == -EDQUOT);
 	return capture->core.fd >= 0 && capture->core_position > 0 && !did_not_fit && error != -EOWNERDEAD;
 }
 
@@ -55,9 +53,7 @@ static bool seal_core(struct capture *capture)
 	if (!core_is_worth_keeping(capture))
 		return false;
 
-	int r = capture->decision.method == METHOD_COMPRESS
-	                ? 0
-	                : writer_end(&capture->core, capture->core_position);
+	int r = capture->decision.method == METHOD_COMPRESS ? 0 : writer_end(&capture->core, capture->core_position);
 	if (r >= 0)
 		r = writer_sync(&capture->core);
 	if (r < 0) {
@@ -138,16 +134,14 @@ static void publish_core(struct capture *capture)
 static int save(struct capture *capture)
 {
 	int r = counters_add(&capture->store, capture->record);
-	if (r < 0 && r != -ENOSPC)
-		log_failure(r, "This crash is missing from the metrics: %s/counters.json",
-		            capture->store.path);
+	if (r < 0 && !object_flag(capture->record, "uncounted"))
+		log_failure(r, "This crash is missing from the metrics: %s/counters.json", capture->store.path);
 
 	r = record_save(&capture->store, capture->record, true);
 	if (r < 0)
 		r = record_save(&capture->store, capture->record, true);
 
-	/* With a first record on disk, the daemon settles the rest. Without any, the files would be orphans.
-	 */
+	/* With a first record on disk, the daemon settles the rest. Without any, the files would be orphans. */
 	if (r < 0 && !capture->has_record_file) {
 		unlinkat(capture->store.crashes_fd, record_file(capture->record, "core") ?: "", 0);
 		unlinkat(capture->store.crashes_fd, record_file(capture->record, "stacks") ?: "", 0);
@@ -170,8 +164,7 @@ int capture_finish(struct capture *capture)
 	if (has_core)
 		publish_core(capture);
 	if (!has_core && capture->took_burst)
-		burst_count(&capture->store, capture->record, &capture->settings, clock_realtime(),
-		            BURST_RETURN);
+		burst_count(&capture->store, capture->record, &capture->settings, clock_realtime(), BURST_RETURN);
 
 	outcome_settle(capture, has_core ? capture->core.verdict : verdict);
 	return save(capture);

@@ -31,8 +31,7 @@ static const char *check_mappings(const struct process *process)
 /* The old memory stays charged while the successor fills its own. */
 static const char *check_memory(const struct process *process)
 {
-	uint64_t needed = process_status_bytes(process, "RssAnon:") +
-	                  process_status_bytes(process, "RssShmem:") +
+	uint64_t needed = process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "RssShmem:") +
 	                  process_status_bytes(process, "VmSwap:") + process_status_bytes(process, "VmPTE:");
 	needed += needed / 8;
 
@@ -49,8 +48,7 @@ static const char *check_memory(const struct process *process)
 	return NULL;
 }
 
-/* /proc/locks would tell too, but reading it waits for an RCU grace period, longer than all the rest takes.
- */
+/* /proc/locks would tell too, but reading it waits for an RCU grace period, longer than all the rest takes. */
 static bool may_be_locked(const struct process *process, const struct mapping *mapping)
 {
 	AUTO_CLOSE int fd = mapping_open(mapping, process->dir_fd);
@@ -59,8 +57,8 @@ static bool may_be_locked(const struct process *process, const struct mapping *m
 
 	/* The process's own POSIX locks end with it. An OFD lock or a flock lasts as long as the mapping. */
 	struct flock lock = { .l_type = F_WRLCK };
-	return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 ||
-	       (lock.l_type != F_UNLCK && lock.l_pid != process->pid) || flock(fd, LOCK_EX | LOCK_NB) < 0;
+	return fd < 0 || fcntl(fd, F_OFD_GETLK, &lock) < 0 || (lock.l_type != F_UNLCK && lock.l_pid != process->pid) ||
+	       flock(fd, LOCK_EX | LOCK_NB) < 0;
 }
 
 static const char *check_locks(const struct process *process)
@@ -68,8 +66,7 @@ static const char *check_locks(const struct process *process)
 	const struct mapping *last = NULL;
 	size_t count = 0;
 	FOREACH_N(mapping, process->maps.items, process->maps.count) {
-		if (mapping->inode == 0 ||
-		    (last && last->inode == mapping->inode && last->device == mapping->device))
+		if (mapping->inode == 0 || (last && last->inode == mapping->inode && last->device == mapping->device))
 			continue;
 		if (++count > MAX_MAPPED_FILES)
 			return "it maps too many files to check them for locks";
@@ -96,5 +93,11 @@ static const char *check_sharers(const struct process *process)
 
 const char *guards_check(const struct process *process)
 {
-	return check_mappings(process) ?: check_memory(process) ?: check_locks(process) ?: check_sharers(process);
+	const char *(*const checks[])(const struct process *) = { check_mappings, check_memory, check_locks,
+		                                                  check_sharers };
+
+	const char *refusal = NULL;
+	FOREACH(check, checks)
+		refusal = refusal ?: (*check)(process);
+	return refusal;
 }

@@ -75,8 +75,7 @@ int input_fill(struct input *input, uint64_t length, uint64_t patience_usec)
 	uint64_t deadline = add_or_max(clock_monotonic(), patience_usec);
 	while (input->prefix_bytes < length) {
 		struct pollfd readable = { .fd = input->fd, .events = POLLIN };
-		if (deadline != UNLIMITED &&
-		    poll(&readable, 1, sub_or_zero(deadline, clock_monotonic()) / MSEC) <= 0)
+		if (deadline != UNLIMITED && poll(&readable, 1, sub_or_zero(deadline, clock_monotonic()) / MSEC) <= 0)
 			return -EAGAIN;
 
 		size_t have = input->prefix_bytes;

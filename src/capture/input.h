@@ -20,8 +20,7 @@ void input_close(struct input *input);
 struct source input_source(struct input *input);
 /* Reads on until the prefix is this long. patience_usec is UNLIMITED, or leads to -EAGAIN. */
 int input_fill(struct input *input, uint64_t length, uint64_t patience_usec);
-/* The bytes at offset, which for a stream is where the last read ended. 0 at the end; -ETIMEDOUT when time is
- * up. */
+/* The bytes at offset, which for a stream is where the last read ended. 0 at the end; -ETIMEDOUT when time is up. */
 ssize_t input_read(struct input *input, void *buffer, size_t length, uint64_t offset);
 /* The same verdict for a splice() or sendfile() that has just returned n. -EINTR means: call it again. */
 ssize_t input_result(struct input *input, ssize_t n);

@@ -33,8 +33,7 @@ void capture_stacks_from(struct capture *capture, struct source backing, bool by
 	AUTO(stacks_free)
 	struct stacks stacks = { &capture->head, &capture->notes, core_memory_source(&memory) };
 
-	int r = stacks_store(&capture->stacks, &capture->store, capture->record, &stacks,
-	                     capture->decision.max_bytes);
+	int r = stacks_store(&capture->stacks, &capture->store, capture->record, &stacks, capture->decision.max_bytes);
 	capture->stacks_error = r < 0 ? r : writer_publish(&capture->stacks);
 	if (capture->stacks_error < 0)
 		writer_close(&capture->stacks);
@@ -79,7 +78,6 @@ static void survey(struct capture *capture)
 		object_set_text(capture->record, "not_direct", obstacle);
 
 	if (capture->has_memory) {
-
 		situation->touched_bytes = survey_estimate(&capture->head, &capture->process);
 	} else if (capture->input.is_file) {
 		situation->touched_bytes = file_data_bytes(&capture->input);
@@ -93,8 +91,7 @@ static bool claim(struct capture *capture)
 	struct decision *decision = &capture->decision;
 	struct situation *situation = &capture->situation;
 
-	/* First as if there were room. Each refusal tells how much there is, and another method may need
-	 * less. */
+	/* First as if there were room. Each refusal tells how much there is, and another method may need less. */
 	situation->room_bytes = UNLIMITED;
 	for (;;) {
 		*decision = decide(&capture->settings, situation);
@@ -119,8 +116,7 @@ static void evict_and_claim(struct capture *capture)
 		return;
 
 	space_catch_up(&capture->store);
-	for (uint64_t deadline = clock_monotonic() + FREEING_PATIENCE_USEC; !claim(capture);
-	     clock_sleep(10 * MSEC))
+	for (uint64_t deadline = clock_monotonic() + FREEING_PATIENCE_USEC; !claim(capture); clock_sleep(10 * MSEC))
 		if (clock_monotonic() >= deadline)
 			return;
 }
@@ -131,8 +127,8 @@ void capture_decide(struct capture *capture)
 	if (capture->decision.cause == CAUSE_OPTED_OUT || capture->decision.cause == CAUSE_KEEP)
 		return;
 
-	capture->took_burst = burst_count(&capture->store, capture->record, &capture->settings,
-	                                  clock_realtime(), BURST_TAKE);
+	capture->took_burst =
+		burst_count(&capture->store, capture->record, &capture->settings, clock_realtime(), BURST_TAKE);
 	situation->burst_is_spent = !capture->took_burst;
 	if (capture->took_burst)
 		survey(capture);

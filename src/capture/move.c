@@ -30,9 +30,8 @@ static int open_core(struct capture *capture)
 /* in_order is set when the core is compressed on the way. -EAGAIN if the stream should be tried instead. */
 static int move_directly(struct capture *capture, struct sink in_order)
 {
-	struct direct direct = { &capture->head,  &capture->process,
-		                 &capture->input, &capture->core,
-		                 in_order,        .touched_bytes = capture->situation.touched_bytes };
+	struct direct direct = { &capture->head, &capture->process, &capture->input,
+		                 &capture->core, in_order,          .touched_bytes = capture->situation.touched_bytes };
 	if (capture->early.process && !in_order.write) {
 		early_prepare(&capture->early, &capture->head, &capture->notes);
 		direct.early = capture->early.refusal ? NULL : &capture->early;
@@ -76,17 +75,13 @@ static int move_compressed(struct capture *capture)
 	packer_open(&packer, (struct sink){ writer_write, &capture->core }, HURRIED_LEVEL);
 
 	struct sink sink = { packer_write, &packer };
-	int r = capture->situation.can_read_directly ? move_directly(capture, sink)
-	                                             : move_through(capture, sink);
+	int r = capture->situation.can_read_directly ? move_directly(capture, sink) : move_through(capture, sink);
 	if (r == -EAGAIN)
 		return r;
 
-	/* A stream that was cut still makes a valid file of what came. A frame that was not written does not.
-	 */
-	bool is_intact =
-		r >= 0 || ((r == -ETIMEDOUT || r == -EPIPE) && packer.plain_bytes <= capture->core_position);
-	int end =
-		is_intact && capture->core_position > 0 ? packer_finish(&packer, capture->core_position) : r;
+	/* A stream that was cut still makes a valid file of what came. A frame that was not written does not. */
+	bool is_intact = r >= 0 || ((r == -ETIMEDOUT || r == -EPIPE) && packer.plain_bytes <= capture->core_position);
+	int end = is_intact && capture->core_position > 0 ? packer_finish(&packer, capture->core_position) : r;
 	if (end >= 0)
 		end = writer_end(&capture->core, packer.packed_bytes);
 	if (end < 0)

@@ -11,36 +11,32 @@ static char *explain_error(const struct capture *capture, enum verdict verdict)
 
 	if (verdict == VERDICT_AT_FLOOR)
 		return text_format(
-			"Not enough space: %s came down to KeepFree=%s during the capture; free some space, "
-			"or lower KeepFree.",
+			"Not enough space: %s came down to KeepFree=%s during the capture; free some space, or lower "
+		        "KeepFree.",
 			settings->directory,
-			size_label(disk_size_bytes(settings->keep_free, capture->situation.filesystem_bytes))
-				.text);
+			size_label(disk_size_bytes(settings->keep_free, capture->situation.filesystem_bytes)).text);
 	if (verdict == VERDICT_AT_MAX_SIZE)
 		return text_format("The core reached %s of %s; raise that limit.",
-		                   capture->decision.max_cause == CAUSE_MAX_SIZE
-		                           ? "the MaxSize"
-		                           : "the process's RLIMIT_CORE",
+		                   capture->decision.max_cause == CAUSE_MAX_SIZE ? "the MaxSize"
+		                                                                 : "the process's RLIMIT_CORE",
 		                   size_label(capture->decision.max_bytes).text);
 	if (capture->watchdog.expiry == EXPIRY_HOLD)
 		return text_format("The process was let go after MaxHold=%s; raise MaxHold.",
 		                   duration_label(settings->max_hold_usec).text);
 	if (capture->watchdog.expiry == EXPIRY_STALL)
-		return text_format("The capture made no progress for MaxStall=%s; look for a hung "
-		                   "filesystem, or raise MaxStall.",
-		                   duration_label(settings->max_stall_usec).text);
+		return text_format(
+			"The capture made no progress for MaxStall=%s; look for a hung filesystem, or raise MaxStall.",
+			duration_label(settings->max_stall_usec).text);
 	if (error == -EOWNERDEAD)
-		return text_copy(
-			"The kernel wiped the process's memory after its early release; set Release=hold.");
+		return text_copy("The kernel wiped the process's memory after its early release; set Release=hold.");
 	if (error == 0 || error == -EPIPE)
-		return text_copy("The stream was cut before the core's end, as when the process is killed or "
-		                 "frozen during its "
-		                 "dump; give it more time before SIGKILL.");
+		return text_copy("The stream was cut before the core's end, as when the process is killed or frozen "
+		                 "during its dump; give it more time before SIGKILL.");
 	if (error == -ENOSPC || error == -EDQUOT)
 		return text_format("Not enough space in %s: %s; free some space.", settings->directory,
 		                   strerror(-error));
-	return text_format("The core could not be moved into %s: %s; check that filesystem.",
-	                   settings->directory, strerror(-error));
+	return text_format("The core could not be moved into %s: %s; check that filesystem.", settings->directory,
+	                   strerror(-error));
 }
 
 static char *explain_input(const struct capture *capture)
@@ -51,12 +47,11 @@ static char *explain_input(const struct capture *capture)
 	if (capture->head_error == -ENOEXEC)
 		return text_format("The input is not an ELF core of this machine's byte order; %s.", fate);
 	if (capture->head_error == -EBADMSG)
-		return text_format(
-			"The input's ELF headers are corrupt, with an absurd count, size or offset; %s.",
-			fate);
+		return text_format("The input's ELF headers are corrupt, with an absurd count, size or offset; %s.",
+		                   fate);
 	if (capture->head_error == -ENODATA && capture->core_position == 0 && capture->core_error == 0)
-		return text_copy("The input was empty: the process was killed before its dump began, or "
-		                 "nothing was piped in.");
+		return text_copy(
+			"The input was empty: the process was killed before its dump began, or nothing was piped in.");
 	return NULL;
 }
 
@@ -64,9 +59,9 @@ static void settle_without_core(struct capture *capture, enum verdict verdict)
 {
 	const struct decision *decision = &capture->decision;
 	bool by_decision = decision->keep != KEEP_FULL || (decision->on_trial && verdict != VERDICT_WRITE);
-	AUTO_FREE char *reason = by_decision ? decision_explain(decision, &capture->settings,
-	                                                        &capture->situation, capture->rule)
-	                                     : explain_error(capture, verdict);
+	AUTO_FREE char *reason =
+		by_decision ? decision_explain(decision, &capture->settings, &capture->situation, capture->rule)
+			    : explain_error(capture, verdict);
 
 	bool has_stacks = record_has_data(capture->record);
 	if (!has_stacks && decision->keep != KEEP_RECORD)
@@ -98,10 +93,8 @@ void outcome_settle(struct capture *capture, enum verdict verdict)
 		record_set_outcome(record, OUTCOME_COMPLETE, NULL);
 	} else {
 		reason = explain_error(capture, verdict);
-		text_append(&reason, " The core is truncated after %s of %s.",
-		            size_label(capture->core_position).text,
-		            capture->head_error < 0 ? "its headers"
-		                                    : size_label(capture->head.core_bytes).text);
+		text_append(&reason, " The core is truncated after %s of %s.", size_label(capture->core_position).text,
+		            capture->head_error < 0 ? "its headers" : size_label(capture->head.core_bytes).text);
 		record_set_outcome(record, OUTCOME_TRUNCATED, reason);
 	}
 }

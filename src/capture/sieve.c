@@ -17,8 +17,7 @@ static void want(struct ranges *wanted, const struct core_head *head, struct ran
 	*budget -= length;
 }
 
-void sieve_open(struct sieve *sieve, const struct core_head *head, const struct core_notes *notes,
-                struct sink next)
+void sieve_open(struct sieve *sieve, const struct core_head *head, const struct core_notes *notes, struct sink next)
 {
 	AUTO(stacks_free) struct stacks stacks = { head, notes };
 	AUTO(ranges_free) struct ranges wanted = { 0 };
@@ -47,8 +46,8 @@ int sieve_write(void *context, const void *data, size_t length, uint64_t offset)
 	for (; i < sieve->count && sieve->pieces[i].file.start < offset + length; i++) {
 		const struct sieve_piece *piece = &sieve->pieces[i];
 		struct range part = range_overlap(piece->file, (struct range){ offset, offset + length });
-		memcpy(piece->data + (part.start - piece->file.start),
-		       (const char *)data + (part.start - offset), range_bytes(part));
+		memcpy(piece->data + (part.start - piece->file.start), (const char *)data + (part.start - offset),
+		       range_bytes(part));
 	}
 	sieve->seen_bytes = offset + length;
 
@@ -56,9 +55,7 @@ int sieve_write(void *context, const void *data, size_t length, uint64_t offset)
 		sieve->next_error = sieve->next.write(sieve->next.context, data, length, offset);
 	if (!sieve->next_error)
 		sieve->next_bytes = sieve->seen_bytes;
-	return sieve->count > 0 && sieve->seen_bytes < sieve->pieces[sieve->count - 1].file.end
-	               ? 0
-	               : sieve->next_error;
+	return sieve->count > 0 && sieve->seen_bytes < sieve->pieces[sieve->count - 1].file.end ? 0 : sieve->next_error;
 }
 
 int sieve_read(void *context, void *buffer, size_t length, uint64_t offset)

@@ -17,8 +17,7 @@ struct sieve {
 	uint64_t next_bytes; /* what it took */
 };
 
-void sieve_open(struct sieve *sieve, const struct core_head *head, const struct core_notes *notes,
-                struct sink next);
+void sieve_open(struct sieve *sieve, const struct core_head *head, const struct core_notes *notes, struct sink next);
 /* A sink. It gives the next one's error only once it has seen all that it wants itself. */
 int sieve_write(void *context, const void *data, size_t length, uint64_t offset);
 /* A source, by offset in the core. */

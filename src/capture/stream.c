@@ -51,8 +51,7 @@ int stream_copy(struct input *input, struct sink sink, uint64_t *position)
 	if (!input->is_file)
 		return copy_until(input, sink, position, UNLIMITED);
 
-	for (uint64_t start = *position, end; file_next_data(input->fd, input->file_bytes, &start, &end);
-	     start = end) {
+	for (uint64_t start = *position, end; file_next_data(input->fd, input->file_bytes, &start, &end); start = end) {
 		*position = start;
 		int r = copy_until(input, sink, position, end);
 		if (r < 0 || *position < end)
@@ -74,8 +73,7 @@ static int send_file(struct input *input, struct writer *writer, uint64_t *posit
 			return last_error();
 
 		posix_fadvise(input->fd, *position + allowed, allowed, POSIX_FADV_WILLNEED);
-		ssize_t n =
-			input_result(input, sendfile(writer->fd, input->fd, &(off_t){ *position }, allowed));
+		ssize_t n = input_result(input, sendfile(writer->fd, input->fd, &(off_t){ *position }, allowed));
 		if (n == -EINTR)
 			continue;
 		if (n <= 0)
@@ -104,8 +102,7 @@ static ssize_t splice_to_file(struct roads *roads, int pipe_fd, int file_fd, siz
 	return n;
 }
 
-/* Empties the private pipe into the file. If the filesystem refuses splice(), it does so by hand, and says
- * -EINVAL. */
+/* Empties the private pipe into the file. If the filesystem refuses splice(), it does so by hand, and says -EINVAL. */
 static int drain(struct roads *roads, int pipe_fd, size_t length, struct writer *writer, uint64_t *position)
 {
 	int verdict = 0;

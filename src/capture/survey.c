@@ -4,8 +4,8 @@
 static const struct mapping *mapping_of(const struct process *process, const struct segment *segment)
 {
 	const struct mapping *mapping = maps_find(&process->maps, segment->memory.start);
-	bool same = mapping && mapping->memory.start == segment->memory.start &&
-	            mapping->memory.end == segment->memory.end;
+	bool same =
+		mapping && mapping->memory.start == segment->memory.start && mapping->memory.end == segment->memory.end;
 	return same ? mapping : NULL;
 }
 
@@ -20,8 +20,7 @@ static const char *segment_obstacle(const struct mapping *mapping)
 	if (mapping->backing == BACKING_DEVICE)
 		return "it maps a device";
 	/* The kernel blanks what the crashed thread was denied, and /proc would read it. */
-	if (mapping->has_key ||
-	    (mapping->executable && !mapping->readable && mapping->backing != BACKING_KERNEL))
+	if (mapping->has_key || (mapping->executable && !mapping->readable && mapping->backing != BACKING_KERNEL))
 		return "it has memory that a protection key guards";
 	return NULL;
 }
@@ -32,8 +31,7 @@ const char *survey_obstacle(const struct core_head *head, const struct process *
 		return "its core has data that only the kernel can give";
 
 	FOREACH_N(segment, head->segments, head->segment_count) {
-		const char *obstacle =
-			segment->file_bytes ? segment_obstacle(mapping_of(process, segment)) : NULL;
+		const char *obstacle = segment->file_bytes ? segment_obstacle(mapping_of(process, segment)) : NULL;
 		if (obstacle)
 			return obstacle;
 	}

@@ -1,5 +1,4 @@
-/* MaxHold and MaxStall. A poll() with a timeout would do for the pipe, but it slows every write of the
- * kernel's. */
+/* MaxHold and MaxStall. A poll() with a timeout would do for the pipe, but it slows every write of the kernel's. */
 #include "capture/watchdog.h"
 
 #include <signal.h>
@@ -13,11 +12,6 @@
 #define NUDGE_USEC (20 * MSEC)
 #define LEAST_GRACE_USEC (10 * SEC)
 
-static void interrupt(int signal_number)
-{
-	(void)signal_number;
-}
-
 static void wait_until(struct watchdog *watchdog, uint64_t usec)
 {
 	usec = MIN(usec, clock_monotonic() + DAY);
@@ -28,9 +22,8 @@ static void wait_until(struct watchdog *watchdog, uint64_t usec)
 static enum expiry await_expiry(struct watchdog *watchdog)
 {
 	while (watchdog->running) {
-		uint64_t hold_end = watchdog->released_usec
-		                            ? UNLIMITED
-		                            : add_or_max(watchdog->start_usec, watchdog->max_hold_usec);
+		uint64_t hold_end =
+			watchdog->released_usec ? UNLIMITED : add_or_max(watchdog->start_usec, watchdog->max_hold_usec);
 		uint64_t stall_end = add_or_max(watchdog->progress_usec, watchdog->max_stall_usec);
 		if (clock_monotonic() >= MIN(hold_end, stall_end))
 			return hold_end <= stall_end ? EXPIRY_HOLD : EXPIRY_STALL;
@@ -46,15 +39,12 @@ static void *watch(void *argument)
 
 	pthread_mutex_lock(&watchdog->mutex);
 	watchdog->expiry = await_expiry(watchdog);
-	uint64_t give_up_usec =
-		add_or_max(clock_monotonic(), MAX(watchdog->max_stall_usec, LEAST_GRACE_USEC));
+	uint64_t give_up_usec = add_or_max(clock_monotonic(), MAX(watchdog->max_stall_usec, LEAST_GRACE_USEC));
 	while (watchdog->running) {
 		watchdog_release(watchdog);
 		pthread_kill(watchdog->watched, SIGUSR1);
 		if (clock_monotonic() >= give_up_usec) {
-			log_line(
-				LOG_ERR,
-				"A capture is stuck on a filesystem that does not answer, and is abandoned.");
+			log_line(LOG_ERR, "A capture is stuck on a filesystem that does not answer, and is abandoned.");
 			_exit(EXIT_FAILURE);
 		}
 		wait_until(watchdog, clock_monotonic() + NUDGE_USEC);
@@ -74,7 +64,7 @@ void watchdog_start(struct watchdog *watchdog, int fd, uint64_t start_usec)
 		                       .mutex = PTHREAD_MUTEX_INITIALIZER,
 		                       .changed = PTHREAD_COND_INITIALIZER,
 		                       .running = true };
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+	signal_only_interrupts(SIGUSR1);
 
 	int r = thread_start(&watchdog->thread, watch, watchdog);
 	if (r < 0) {

@@ -40,8 +40,8 @@ static void print_finding(const json_t *finding)
 	};
 	static const enum colour colours[] = { GREEN, YELLOW, RED };
 
-	printf("%s%-*s%s%-*s", colour(colours[finding_status(finding)]), STATUS_WIDTH,
-	       object_text(finding, "status"), colour(PLAIN), CHECK_WIDTH, object_text(finding, "check"));
+	printf("%s%-*s%s%-*s", colour(colours[finding_status(finding)]), STATUS_WIDTH, object_text(finding, "status"),
+	       colour(PLAIN), CHECK_WIDTH, object_text(finding, "check"));
 	print_wrapped(STATUS_WIDTH + CHECK_WIDTH, object_text(finding, "message"));
 	if (*object_text(finding, "fix")) {
 		printf("%*s%sFix:%s ", STATUS_WIDTH + CHECK_WIDTH, "", colour(BOLD), colour(PLAIN));
@@ -54,8 +54,8 @@ static int report(const struct command *command, json_t *findings, json_t *predi
 {
 	size_t problems = findings_problems(findings), i;
 	if (command->values[OPTION_JSON]) {
-		AUTO_JSON json_t *all = json_pack("{s:b,s:O,s:O*}", "ok", problems == 0, "checks", findings,
-		                                  "process", prediction);
+		AUTO_JSON json_t *all =
+			json_pack("{s:b,s:O,s:O*}", "ok", problems == 0, "checks", findings, "process", prediction);
 		object_print(all, stdout);
 		return problems > 0;
 	}
@@ -76,8 +76,7 @@ int verb_doctor(struct command *command)
 	doctor_kernel(findings, &command->config);
 	doctor_store(findings, &command->config);
 	AUTO_JSON json_t *prediction =
-		command->operand_count > 0 ? doctor_process(findings, &command->config, command->operands[0])
-					   : NULL;
+		command->operand_count > 0 ? doctor_process(findings, &command->config, command->operands[0]) : NULL;
 	return report(command, findings, prediction);
 }
 

@@ -35,8 +35,7 @@ static int unpack_core(int folder_fd, struct corefile *core)
 {
 	uint64_t needed_bytes = 0;
 	FOREACH_N(frame, core->table.frames, core->table.count)
-		needed_bytes +=
-			frame_is_zeros(frame, source_from_fd(&core->fd)) ? 0 : range_bytes(frame->plain);
+		needed_bytes += frame_is_zeros(frame, source_from_fd(&core->fd)) ? 0 : range_bytes(frame->plain);
 	struct statvfs fs;
 	if (fstatvfs(folder_fd, &fs) >= 0 && fs.f_blocks > 0 && fs.f_bavail * fs.f_frsize < needed_bytes)
 		return -ENOSPC;
@@ -49,8 +48,7 @@ static int unpack_core(int folder_fd, struct corefile *core)
 	return r;
 }
 
-static int lay_out_crash(const struct command *command, int folder_fd, struct corefile *core,
-                         struct layout *layout)
+static int lay_out_crash(const struct command *command, int folder_fd, struct corefile *core, struct layout *layout)
 {
 	AUTO_JSON json_t *record = crash_select(command, crash_selector(command));
 	const char *key = NULL;
@@ -59,16 +57,15 @@ static int lay_out_crash(const struct command *command, int folder_fd, struct co
 
 	layout_make(layout, &command->store, record, core);
 	if (layout->missing > 0)
-		log_line(LOG_WARNING,
-		         "corecatch: %zu of its binaries were not kept, so some frames will have no name.",
+		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so some frames will have no name.",
 		         layout->missing);
 	FOREACH_N(item, layout->items, layout->count)
 		link_to_fd(folder_fd, item->path, item->fd);
 
 	int r = core->packed ? unpack_core(folder_fd, core) : link_to_fd(folder_fd, LAYOUT_CORE, core->fd);
 	if (r == -ENOSPC)
-		return fail(EXIT_FAILURE, "there is no space to unpack the core; point TMPDIR at a larger "
-		                          "disk, or use --stacks");
+		return fail(EXIT_FAILURE,
+		            "there is no space to unpack the core; point TMPDIR at a larger disk, or use --stacks");
 	return r >= 0 ? 0 : r == -EINTR ? EXIT_FAILURE : crash_fail(command, record, key, r);
 }
 
@@ -85,8 +82,7 @@ static int lay_out_bundle(const char *name, int folder_fd)
 	if (back_fd >= 0 && fchdir(back_fd) < 0)
 		return fail(EXIT_FAILURE, "the working folder cannot be entered again: %m");
 	if (r < 0)
-		return r == -EINTR ? EXIT_FAILURE
-		                   : fail(EXIT_FAILURE, "%s cannot be unpacked: %s", name, error);
+		return r == -EINTR ? EXIT_FAILURE : fail(EXIT_FAILURE, "%s cannot be unpacked: %s", name, error);
 	return faccessat(folder_fd, LAYOUT_CORE, F_OK, 0) < 0
 	               ? fail(EXIT_FAILURE, "%s is no bundle of corecatch's: it has no core", name)
 	               : 0;

@@ -73,14 +73,12 @@ static void print_process(const json_t *record)
 	AUTO_FREE char *pid =
 		text_format("%s[%" PRIu64 "]", object_text(record, "comm"), object_number(record, "pid", 0));
 	if (object_number(record, "inner_pid", 0))
-		text_append(&pid, ", PID %" PRIu64 " in its namespace",
-		            object_number(record, "inner_pid", 0));
+		text_append(&pid, ", PID %" PRIu64 " in its namespace", object_number(record, "inner_pid", 0));
 	if (*object_text(record, "thread"))
 		text_append(&pid, ", in thread %s", object_text(record, "thread"));
 
 	field_row("ID", record, "id");
-	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text,
-	    age_label(record_time(record)).text);
+	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
 	row("Process", "%s", pid);
 	print_signal(record);
 	row("User", "%s", account_user_label(object_number(record, "uid", UNKNOWN)).text);
@@ -100,8 +98,7 @@ static void print_process(const json_t *record)
 
 static void print_capture(const json_t *record)
 {
-	row("Outcome", "%s%s", object_text(record, "outcome"),
-	    object_flag(record, "pinned") ? ", pinned" : "");
+	row("Outcome", "%s%s", object_text(record, "outcome"), object_flag(record, "pinned") ? ", pinned" : "");
 	field_row("Reason", record, "reason");
 	field_row("Rule", record, "rule");
 	field_row("Core", record, "core");
@@ -129,8 +126,7 @@ static void print_binaries(const json_t *record)
 		if (streq(object_text(entry, "path"), object_text(record, "exe"))) {
 			field_row("Build ID", entry, "build_id");
 			if (package)
-				row("Package", "%s %s", object_text(package, "name"),
-				    object_text(package, "version"));
+				row("Package", "%s %s", object_text(package, "name"), object_text(package, "version"));
 		}
 		if (*object_text(entry, "error"))
 			row("Not kept", "%s: %s", object_text(entry, "path"), object_text(entry, "error"));
@@ -140,8 +136,7 @@ static void print_binaries(const json_t *record)
 static void print_state(const char *label, const char *name, const json_t *state)
 {
 	AUTO_FREE char *text = text_format("%s%s%s", name, *name ? ": " : "", object_text(state, "state"));
-	uint64_t attempts = object_number(state, "attempts", 0),
-		 next_usec = object_number(state, "next_usec", 0);
+	uint64_t attempts = object_number(state, "attempts", 0), next_usec = object_number(state, "next_usec", 0);
 	if (*object_text(state, "address"))
 		text_append(&text, ", at %s", object_text(state, "address"));
 	if (*object_text(state, "error"))

@@ -11,8 +11,7 @@
 #define RECENT_CRASHES 20
 
 static const struct column columns[] = {
-	{ "ID" },         { "AGE", true }, { "SIGNAL" }, { "OUTCOME" },
-	{ "SIZE", true }, { "USER" },      { "WHERE" },  { "EXE" },
+	{ "ID" }, { "AGE", true }, { "SIGNAL" }, { "OUTCOME" }, { "SIZE", true }, { "USER" }, { "WHERE" }, { "EXE" },
 };
 
 struct listing {
@@ -38,8 +37,7 @@ static char *describe_place(const json_t *record)
 	if (*object_text(record, "pod"))
 		return text_format("%s/%s", object_text(record, "namespace"), object_text(record, "pod"));
 	if (*object_text(record, "container_id"))
-		return text_format("%s:%.12s", object_text(record, "runtime"),
-		                   object_text(record, "container_id"));
+		return text_format("%s:%.12s", object_text(record, "runtime"), object_text(record, "container_id"));
 	return text_copy(object_text(record, *object_text(record, "user_unit") ? "user_unit" : "unit"));
 }
 
@@ -53,8 +51,7 @@ static void add_row(struct listing *listing, const json_t *record)
 	table_add(table, PLAIN, record_id(record));
 	table_add(table, PLAIN, age_label(record_time(record)).text);
 	table_add(table, PLAIN,
-	          object_number(record, "signal", 0) ? signal_label(object_number(record, "signal", 0)).text
-	                                             : "");
+	          object_number(record, "signal", 0) ? signal_label(object_number(record, "signal", 0)).text : "");
 	table_add(table, outcome_colour(record_outcome(record)), outcome);
 	table_add(table, PLAIN,
 	          record_file(record, "core") ? size_label(object_number(record, "disk_bytes", 0)).text : "");
@@ -63,8 +60,7 @@ static void add_row(struct listing *listing, const json_t *record)
 	table_add(table, PLAIN, object_text(record, "exe"));
 }
 
-static void print_json(const struct command *command, const json_t *record, const char *before,
-                       const char *after)
+static void print_json(const struct command *command, const json_t *record, const char *before, const char *after)
 {
 	AUTO_JSON json_t *shown = record_present(&command->store, record);
 	AUTO_FREE char *text = must(json_dumps(shown, JSON_ENSURE_ASCII));
@@ -84,8 +80,8 @@ static void follow_one(const struct command *command, struct listing *listing, j
 		add_row(listing, record);
 }
 
-static int follow(const struct command *command, struct listing *listing, int watch_fd,
-                  const struct crashes *crashes, size_t first)
+static int follow(const struct command *command, struct listing *listing, int watch_fd, const struct crashes *crashes,
+                  size_t first)
 {
 	AUTO_JSON json_t *shown = json_object();
 	for (size_t i = 0; i < crashes->count; i++)

@@ -28,15 +28,14 @@ static int run(struct command *command)
 {
 	/* With the defaults in its place, a verb would act on some other store than was meant. */
 	const char *path = command->values[OPTION_CONFIG];
-	if (path && !streq(path, CONFIG_PATH) && command->verb->run != verb_unregister &&
-	    access(path, R_OK) < 0)
+	if (path && !streq(path, CONFIG_PATH) && command->verb->run != verb_unregister && access(path, R_OK) < 0)
 		return fail(EXIT_FAILURE, "%s cannot be read: %m", path);
 
 	config_load(&command->config, path);
 	if (command->verb->run != verb_doctor)
 		config_log_problems(&command->config);
-	return (command->verb->store_use == USES_NO_STORE ? 0 : open_store(command))
-	               ?: command->verb->run(command);
+	int status = command->verb->store_use == USES_NO_STORE ? 0 : open_store(command);
+	return status ?: command->verb->run(command);
 }
 
 int main(int argc, char **argv)
@@ -57,7 +56,6 @@ int main(int argc, char **argv)
 		status = run(&command);
 
 	interrupts_resume();
-	return fflush(stdout) != 0 || ferror(stdout)
-	               ? fail(EXIT_FAILURE, "the output could not be written: %m")
-	               : status;
+	return fflush(stdout) != 0 || ferror(stdout) ? fail(EXIT_FAILURE, "the output could not be written: %m")
+	                                             : status;
 }

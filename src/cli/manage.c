@@ -37,13 +37,11 @@ int verb_rm(struct command *command)
 
 static int pin_one(const struct command *command, const char *selector, bool pinned)
 {
-	AUTO_JSON json_t *record = crash_select(command, selector),
-			 *patch = json_pack("{s:b}", "pinned", pinned);
+	AUTO_JSON json_t *record = crash_select(command, selector), *patch = json_pack("{s:b}", "pinned", pinned);
 	if (!record)
 		return EXIT_FAILURE;
 	if (record_outcome(record) == OUTCOME_CAPTURING)
-		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done",
-		            record_id(record));
+		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done", record_id(record));
 
 	int r = record_patch(&command->store, record_id(record), patch);
 	if (r < 0)
@@ -90,8 +88,7 @@ int verb_prune(struct command *command)
 		            ? retention_plan(&plan, &command->store, &command->config, clock_realtime())
 		            : tidy_store(&command->store, &command->config, print_evicting);
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s could not be pruned in full: %s", command->store.path,
-		            strerror(-r));
+		return fail(EXIT_FAILURE, "%s could not be pruned in full: %s", command->store.path, strerror(-r));
 
 	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
 		print_eviction("Would evict", eviction);

@@ -24,22 +24,17 @@ static const struct option_info {
 	[OPTION_ALL] = { "all", 'a', NULL, "Show every crash, not only the last 20" },
 	[OPTION_LINES] = { "lines", 'n', "N", "Show N rows" },
 	[OPTION_FOLLOW] = { "follow", 'f', NULL, "Go on to show new crashes as they come" },
-	[OPTION_PROGRAM] = { "program", 0, "GLOB", "Only this program, by name or path", true,
-	                     MATCH_PROGRAM },
+	[OPTION_PROGRAM] = { "program", 0, "GLOB", "Only this program, by name or path", true, MATCH_PROGRAM },
 	[OPTION_PID] = { "pid", 0, "PID", "Only this PID, on the host or in a container", true, MATCH_PID },
 	[OPTION_UNIT] = { "unit", 'u', "GLOB", "Only this systemd unit", true, MATCH_UNIT },
 	[OPTION_USER] = { "user", 0, "USER", "Only this user, by name or number", true, MATCH_USER },
-	[OPTION_SIGNAL] = { "signal", 0, "SIGNAL", "Only this signal, by name or number", true,
-	                    MATCH_SIGNAL },
+	[OPTION_SIGNAL] = { "signal", 0, "SIGNAL", "Only this signal, by name or number", true, MATCH_SIGNAL },
 	[OPTION_OUTCOME] = { "outcome", 0, "OUTCOME", "Only complete, truncated, stacks, skipped, ...", true,
 	                     MATCH_OUTCOME },
-	[OPTION_SIGNATURE] = { "signature", 0, "HEX", "Only this bug, as \"top\" names it", true,
-	                       MATCH_SIGNATURE },
-	[OPTION_NAMESPACE] = { "namespace", 0, "GLOB", "Only this Kubernetes namespace", true,
-	                       MATCH_NAMESPACE },
+	[OPTION_SIGNATURE] = { "signature", 0, "HEX", "Only this bug, as \"top\" names it", true, MATCH_SIGNATURE },
+	[OPTION_NAMESPACE] = { "namespace", 0, "GLOB", "Only this Kubernetes namespace", true, MATCH_NAMESPACE },
 	[OPTION_POD] = { "pod", 0, "GLOB", "Only this pod, by name or UID", true, MATCH_POD },
-	[OPTION_CONTAINER] = { "container", 0, "GLOB", "Only this container, by name or ID", true,
-	                       MATCH_CONTAINER },
+	[OPTION_CONTAINER] = { "container", 0, "GLOB", "Only this container, by name or ID", true, MATCH_CONTAINER },
 	[OPTION_SINCE] = { "since", 'S', "TIME", "From then on: 2026-12-25 14:00, today, -2h, ..." },
 	[OPTION_UNTIL] = { "until", 'U', "TIME", "Up to then" },
 	[OPTION_OUTPUT] = { "output", 'o', "FILE", "Write to FILE, in place of stdout" },
@@ -77,9 +72,8 @@ static const char *take_value(struct command *command, enum option_id id, const 
 	switch (id) {
 	case OPTION_LINES:
 	case OPTION_PID:
-		return text_to_number(value, id == OPTION_LINES ? &command->lines : &(uint64_t){ 0 })
-		               ? NULL
-		               : "a number";
+		return text_to_number(value, id == OPTION_LINES ? &command->lines : &(uint64_t){ 0 }) ? NULL
+		                                                                                      : "a number";
 	case OPTION_SIGNAL:
 		return match_signal_is_valid(value) ? NULL : "a signal, such as SEGV or 11";
 	case OPTION_OUTCOME:
@@ -108,9 +102,8 @@ static int reject_option(int code, const char *word)
 	struct suggestion suggestion = { name + strspn(name, "-") };
 	FOREACH(info, option_table)
 		suggestion_offer(&suggestion, info->name);
-	return suggestion.best
-	               ? fail(EXIT_USAGE, "unknown option %s; did you mean --%s?", name, suggestion.best)
-	               : fail(EXIT_USAGE, "unknown option %s; see corecatch --help", name);
+	return suggestion.best ? fail(EXIT_USAGE, "unknown option %s; did you mean --%s?", name, suggestion.best)
+	                       : fail(EXIT_USAGE, "unknown option %s; see corecatch --help", name);
 }
 
 static int parse_options(struct command *command, int argc, char **argv)
@@ -134,8 +127,8 @@ static int parse_options(struct command *command, int argc, char **argv)
 			bool is_this = code == FIRST_CODE + id || code == option_table[id].letter;
 			const char *wanted = is_this ? take_value(command, id, optarg ?: "") : NULL;
 			if (wanted)
-				return fail(EXIT_USAGE, "--%s takes %s, not \"%s\"", option_table[id].name,
-				            wanted, optarg);
+				return fail(EXIT_USAGE, "--%s takes %s, not \"%s\"", option_table[id].name, wanted,
+				            optarg);
 		}
 	}
 	command->passed_on = argv + optind;
@@ -168,9 +161,9 @@ static int parse_verb(struct command *command)
 int command_parse(struct command *command, int argc, char **argv)
 {
 	*command = (struct command){ .until_usec = UNLIMITED, .store = STORE_NONE };
-	int status = parse_options(command, argc, argv)
-	                     ?: command->operand_count > 0 ? parse_verb(command)
-	                                                   : 0;
+	int status = parse_options(command, argc, argv);
+	if (status == 0 && command->operand_count > 0)
+		status = parse_verb(command);
 	if (status || command->values[OPTION_HELP] || command->values[OPTION_VERSION])
 		return status;
 
@@ -198,8 +191,7 @@ static void print_options(unsigned mask)
 	for (int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_info *info = &option_table[id];
 		AUTO_FREE char *letter = info->letter ? text_format("-%c,", info->letter) : text_copy("");
-		AUTO_FREE char *form =
-			text_format("--%s%s%s", info->name, info->value ? "=" : "", info->value ?: "");
+		AUTO_FREE char *form = text_format("--%s%s%s", info->name, info->value ? "=" : "", info->value ?: "");
 		if (mask & 1U << id)
 			printf("  %-3s %-18s %s\n", letter, form, info->help);
 	}
@@ -211,19 +203,19 @@ void command_print_help(const struct verb *verb)
 		printf("Usage: corecatch %s [OPTIONS]%s%s\n\n%s.\n", verb->name, *verb->operands ? " " : "",
 		       verb->operands, verb->summary);
 	} else {
-		puts("Usage: corecatch [OPTIONS] VERB ...\n\nInspect and manage the crashes that corecatch "
-		     "has caught.\n\nVerbs:");
+		puts("Usage: corecatch [OPTIONS] VERB ...\n\nInspect and manage the crashes that corecatch has "
+		     "caught.\n\nVerbs:");
 		for (const struct verb *each = verbs; each->name; each++)
 			printf("  %-11s %s\n", each->name, each->summary);
 	}
 	if (!verb || strstr(verb->operands, "CRASH"))
-		puts("\nA CRASH is an ID or its start, or a PID or a program's name for its newest\ncrash. "
-		     "Left out, it is the newest of all.");
+		puts("\nA CRASH is an ID or its start, or a PID or a program's name for its newest\ncrash. Left out, "
+		     "it is the newest of all.");
 	print_options(verb ? verb->options | 1U << OPTION_CONFIG | 1U << OPTION_HELP : COMMON_OPTIONS);
 
 	puts("\nExamples:");
-	const char *examples = verb ? verb->examples
-	                            : "corecatch list\ncorecatch debug redis-server\ncorecatch list --help\n";
+	const char *examples =
+		verb ? verb->examples : "corecatch list\ncorecatch debug redis-server\ncorecatch list --help\n";
 	for (const char *line = examples; *line; line += strcspn(line, "\n") + 1)
 		printf("  %.*s\n", (int)strcspn(line, "\n"), line);
 }

@@ -31,8 +31,7 @@ static int output_open(struct output *output, const char *path)
 		output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 	} else {
 		interrupts_defer();
-		AUTO_FREE char *name =
-			text_format("%.*s.corecatch-XXXXXX", (int)(path_basename(path) - path), path);
+		AUTO_FREE char *name = text_format("%.*s.corecatch-XXXXXX", (int)(path_basename(path) - path), path);
 		output->fd = mkostemp(name, O_CLOEXEC);
 		output->temporary = output->fd >= 0 ? TAKE(name, NULL) : NULL;
 	}
@@ -40,14 +39,13 @@ static int output_open(struct output *output, const char *path)
 	if (output->fd < 0)
 		return fail(EXIT_FAILURE, "%s cannot be written: %m", output->path ?: "stdout");
 	return isatty(output->fd)
-	               ? fail(EXIT_USAGE,
-	                      "this is binary data, and stdout is a terminal; give -o FILE, or use a pipe")
+	               ? fail(EXIT_USAGE, "this is binary data, and stdout is a terminal; give -o FILE, or use a pipe")
 	               : 0;
 }
 
 /* result is that of the writing. Gives the exit status. */
-static int output_finish(struct output *output, int result, const struct command *command,
-                         const json_t *record, const char *key)
+static int output_finish(struct output *output, int result, const struct command *command, const json_t *record,
+                         const char *key)
 {
 	if (result >= 0 && close(TAKE(output->fd, -1)) < 0)
 		result = last_error();
@@ -92,8 +90,7 @@ static int write_bundle(const struct command *command, const json_t *record, str
 	AUTO(layout_free) struct layout layout = { 0 };
 	layout_make(&layout, &command->store, record, core);
 	if (layout.missing > 0)
-		log_line(LOG_WARNING,
-		         "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
+		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
 		         layout.missing);
 	return bundle_write(fd, record, core, &layout, progress);
 }
@@ -104,8 +101,11 @@ static int write_out(struct command *command, __typeof__(write_core) *write_func
 	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
 	AUTO(output_close) struct output output = { .fd = -1 };
 	const char *key = NULL;
-	int status = !record ? EXIT_FAILURE
-			     : crash_open(command, record, write_function == write_bundle, &core, &key) ?: output_open(&output, command->values[OPTION_OUTPUT]);
+	if (!record)
+		return EXIT_FAILURE;
+	int status = crash_open(command, record, write_function == write_bundle, &core, &key);
+	if (status == 0)
+		status = output_open(&output, command->values[OPTION_OUTPUT]);
 	if (status)
 		return status;
 

@@ -14,8 +14,7 @@ struct gathering {
 
 static void add_selector(struct matches *matches, const char *selector)
 {
-	matches_add(matches, text_to_number(selector, &(uint64_t){ 0 }) ? MATCH_PID : MATCH_PROGRAM,
-	            selector);
+	matches_add(matches, text_to_number(selector, &(uint64_t){ 0 }) ? MATCH_PID : MATCH_PROGRAM, selector);
 }
 
 void filters_add_operands(struct command *command)
@@ -51,8 +50,7 @@ int crashes_load(struct crashes *crashes, const struct command *command, enum re
 		                       .context = &(struct gathering){ command, crashes } };
 	int r = command->store.crashes_fd < 0 ? 0 : catalog_each(&command->store, &visit);
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s/crashes cannot be listed: %s", command->store.path,
-		            strerror(-r));
+		return fail(EXIT_FAILURE, "%s/crashes cannot be listed: %s", command->store.path, strerror(-r));
 
 	crashes->misses = visit.misses;
 	if (crashes->count > 0)
@@ -64,8 +62,8 @@ void crashes_mention_hidden(const struct crashes *crashes)
 {
 	size_t count = crashes->misses.hidden;
 	if (count > 0)
-		log_line(LOG_INFO, "%zu %s of other users or of set-id programs %s hidden; root sees all.",
-		         count, count == 1 ? "crash" : "crashes", count == 1 ? "is" : "are");
+		log_line(LOG_INFO, "%zu %s of other users or of set-id programs %s hidden; root sees all.", count,
+		         count == 1 ? "crash" : "crashes", count == 1 ? "is" : "are");
 }
 
 void crashes_free(struct crashes *crashes)
@@ -146,8 +144,7 @@ int crash_open(const struct command *command, const json_t *record, bool stacks_
                const char **ret_key)
 {
 	bool asked = command->values[OPTION_STACKS], has_stacks = record_file(record, "stacks");
-	const char *key =
-		asked || (stacks_will_do && has_stacks && !record_file(record, "core")) ? "stacks" : "core";
+	const char *key = asked || (stacks_will_do && has_stacks && !record_file(record, "core")) ? "stacks" : "core";
 	const char *id = record_id(record), *reason = object_text(record, "reason");
 
 	if (!record_file(record, key) && asked && record_has_data(record))
@@ -161,8 +158,7 @@ int crash_open(const struct command *command, const json_t *record, bool stacks_
 		return crash_fail(command, record, key, r);
 	if (!asked && record_outcome(record) != OUTCOME_COMPLETE)
 		log_line(LOG_WARNING, "corecatch: %s. %s",
-		         streq(key, "stacks") ? "only the stacks were kept" : "this is no whole core",
-		         reason);
+		         streq(key, "stacks") ? "only the stacks were kept" : "this is no whole core", reason);
 	*ret_key = key;
 	return 0;
 }

@@ -23,8 +23,7 @@ void crashes_free(struct crashes *crashes);
 json_t *crash_select(const struct command *command, const char *selector);
 /* The first operand, or NULL. */
 const char *crash_selector(const struct command *command);
-/* Opens its core, or its stacks under --stacks or, if they will do, when that is all. Gives an exit status.
- */
+/* Opens its core, or its stacks under --stacks or, if they will do, when that is all. Gives an exit status. */
 int crash_open(const struct command *command, const json_t *record, bool stacks_will_do, struct corefile *ret,
                const char **ret_key);
 /* Reports an error in reading one of its files. */

@@ -20,12 +20,10 @@ static uint64_t filesystem_bytes(struct settings settings)
 /* The main section has every key; a rule only those that it sets; a hook all of its own. */
 static bool shows(const struct section *section, const struct setting *setting)
 {
-	return (setting->scopes & section->scope) &&
-	       (section->scope != SCOPE_RULE || section_find(section, setting));
+	return (setting->scopes & section->scope) && (section->scope != SCOPE_RULE || section_find(section, setting));
 }
 
-static json_t *section_to_json(const struct config *config, const struct section *section,
-                               uint64_t total_bytes)
+static json_t *section_to_json(const struct config *config, const struct section *section, uint64_t total_bytes)
 {
 	json_t *values = json_object();
 	FOREACH_N(match, section->matches.items, section->matches.count) {
@@ -39,8 +37,7 @@ static json_t *section_to_json(const struct config *config, const struct section
 	struct settings settings = config_settings(config, section);
 	for (const struct setting *setting = setting_table; setting->key; setting++)
 		if (shows(section, setting))
-			json_object_set_new(values, setting->key,
-			                    setting_to_json(setting, &settings, total_bytes));
+			json_object_set_new(values, setting->key, setting_to_json(setting, &settings, total_bytes));
 	return values;
 }
 

@@ -43,9 +43,8 @@ static void print_cell(const struct cell *cell, size_t width, bool right, bool i
 		length = fit(cell->text, width - strlen(mark), &shown);
 
 	int padding = width - shown - strlen(mark);
-	printf("%*s%s%.*s%s%s%*s", right ? padding : 0, "", cell->colour ? colour(cell->colour) : "",
-	       (int)length, cell->text, mark, cell->colour ? colour(PLAIN) : "",
-	       is_last ? 0 : GAP + (right ? 0 : padding), "");
+	printf("%*s%s%.*s%s%s%*s", right ? padding : 0, "", cell->colour ? colour(cell->colour) : "", (int)length,
+	       cell->text, mark, cell->colour ? colour(PLAIN) : "", is_last ? 0 : GAP + (right ? 0 : padding), "");
 }
 
 static void print_row(const struct table *table, const struct cell *cells, const size_t *widths, size_t count)

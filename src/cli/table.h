@@ -16,8 +16,7 @@ struct cell {
 	enum colour colour;
 };
 
-/* Columns are in order of worth: on a narrow terminal the last that fits is cut, and the rest are left out.
- */
+/* Columns are in order of worth: on a narrow terminal the last that fits is cut, and the rest are left out. */
 struct table {
 	const struct column *columns;
 	size_t column_count;

@@ -12,8 +12,7 @@ static volatile sig_atomic_t deferred_signal;
 const char *colour(enum colour which)
 {
 	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[32m", "\033[33m", "\033[31m" };
-	bool wanted =
-		!*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM") ?: "", "dumb") && isatty(STDOUT_FILENO);
+	bool wanted = !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM") ?: "", "dumb") && isatty(STDOUT_FILENO);
 	return wanted ? codes[which] : "";
 }
 
@@ -65,8 +64,7 @@ static int draw(void *context, uint64_t done_bytes, uint64_t total_bytes)
 
 struct progress progress_bar_start(struct progress_bar *bar, const char *title)
 {
-	*bar = (struct progress_bar){ title,
-		                      isatty(STDERR_FILENO) ? clock_monotonic() + 200 * MSEC : UNLIMITED };
+	*bar = (struct progress_bar){ title, isatty(STDERR_FILENO) ? clock_monotonic() + 200 * MSEC : UNLIMITED };
 	return (struct progress){ draw, bar };
 }
 

@@ -16,9 +16,9 @@ static void add_to_group(json_t *groups, const json_t *record)
 	static const char *const latest[] = { "signature", "comm", "exe", "signal", "frames" };
 
 	const char *signature = object_text(record, "signature");
-	AUTO_FREE char *key = *signature ? text_copy(signature)
-	                                 : text_format("%" PRIu64 " %s", object_number(record, "signal", 0),
-	                                               record_program(record));
+	AUTO_FREE char *key =
+		*signature ? text_copy(signature)
+			   : text_format("%" PRIu64 " %s", object_number(record, "signal", 0), record_program(record));
 	json_t *group = object_child(groups, key);
 
 	FOREACH(field, latest)
@@ -51,8 +51,7 @@ static void add_row(struct table *table, const json_t *group)
 	add_age(table, object_text(group, "first"));
 	add_age(table, object_text(group, "last"));
 	table_add(table, PLAIN,
-	          object_number(group, "signal", 0) ? signal_label(object_number(group, "signal", 0)).text
-	                                            : "");
+	          object_number(group, "signal", 0) ? signal_label(object_number(group, "signal", 0)).text : "");
 	table_add(table, PLAIN, object_text(group, "comm"));
 	table_add(table, PLAIN, json_string_value(json_array_get(json_object_get(group, "frames"), 0)) ?: "");
 }

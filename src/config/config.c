@@ -54,35 +54,29 @@ static void open_section(struct parser *parser, const char *kind, const char *na
 	if (strcasecmp(kind, "Corecatch") == 0 && !*name)
 		parser->section = &config->main;
 	else if (scope == SCOPE_HOOK && strcasecmp(kind, "Hook") != 0)
-		complain(parser,
-		         text_format("[%.64s] is not a section, so the lines below it are skipped; write "
-		                     "[Corecatch], [Rule NAME] or [Hook NAME]",
-		                     kind));
+		complain(parser, text_format("[%.64s] is not a section, so the lines below it are skipped; write "
+		                             "[Corecatch], [Rule NAME] or [Hook NAME]",
+		                             kind));
 	else if (!is_section_name(name))
-		complain(parser, text_format("[%s] needs a plain name of up to 64 bytes; write [%s NAME]",
-		                             kind, kind));
+		complain(parser, text_format("[%s] needs a plain name of up to 64 bytes; write [%s NAME]", kind, kind));
 	else if (config_find_section(config, scope, name))
 		parser->section = (struct section *)config_find_section(config, scope, name);
 	else if (config->section_count == CONFIG_MAX_SECTIONS)
-		complain(parser, text_format("there are more than %d rules and hooks; join some",
-		                             CONFIG_MAX_SECTIONS));
+		complain(parser, text_format("there are more than %d rules and hooks; join some", CONFIG_MAX_SECTIONS));
 	else
-		*(parser->section = APPEND(config->sections, config->section_count)) = (struct section){
-			.scope = scope, .name = name, .file = parser->file, .line = parser->line
-		};
+		*(parser->section = APPEND(config->sections, config->section_count)) =
+			(struct section){ .scope = scope, .name = name, .file = parser->file, .line = parser->line };
 }
 
 static void assign_match(struct parser *parser, enum match_kind kind, const char *pattern)
 {
 	struct section *section = parser->section;
 	if (section->scope == SCOPE_MAIN) {
-		complain(parser,
-		         text_format("%s is in the wrong place; put it below [Rule NAME] or [Hook NAME]",
-		                     match_keys[kind]));
+		complain(parser, text_format("%s is in the wrong place; put it below [Rule NAME] or [Hook NAME]",
+		                             match_keys[kind]));
 	} else if (!*pattern || (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern))) {
-		complain(parser,
-		         text_format("%s=%.80s matches nothing; write one %s on each line", match_keys[kind],
-		                     pattern, kind == MATCH_SIGNAL ? "signal, such as SIGSEGV," : "pattern"));
+		complain(parser, text_format("%s=%.80s matches nothing; write one %s on each line", match_keys[kind],
+		                             pattern, kind == MATCH_SIGNAL ? "signal, such as SIGSEGV," : "pattern"));
 		section->has_bad_match = true;
 	} else {
 		matches_add(&section->matches, kind, pattern);
@@ -107,8 +101,8 @@ static void assign_setting(struct parser *parser, const struct setting *setting,
 	}
 
 	struct settings scratch;
-	AUTO_FREE char *complaint = setting_apply(
-		setting, text, section->scope == SCOPE_MAIN ? &parser->config->settings : &scratch);
+	AUTO_FREE char *complaint =
+		setting_apply(setting, text, section->scope == SCOPE_MAIN ? &parser->config->settings : &scratch);
 	if (complaint) {
 		const char *shown = setting->type == TYPE_REMOTE ? "..." : text;
 		complain(parser, text_format("%s=%.80s %.300s", setting->key, shown, complaint));
@@ -127,8 +121,7 @@ static void assign(struct parser *parser, const char *key, char *value)
 
 	for (const struct setting *setting = setting_table; setting->key; setting++) {
 		if (strcasecmp(key, setting->key) == 0) {
-			assign_setting(parser, setting,
-			               setting->type == TYPE_COMMAND ? value : lexer_unquote(value));
+			assign_setting(parser, setting, setting->type == TYPE_COMMAND ? value : lexer_unquote(value));
 			return;
 		}
 		suggestion_offer(&suggestion, setting->key);
@@ -156,9 +149,8 @@ static void parse_line(struct parser *parser, char *text)
 	} else if (line.type == LINE_ASSIGNMENT && parser->section) {
 		assign(parser, line.key, line.value);
 	} else if (line.type == LINE_BAD_SECTION) {
-		complain(parser,
-		         text_format("%.80s is not closed, so the lines below it are skipped; end it with ]",
-		                     line.key));
+		complain(parser, text_format("%.80s is not closed, so the lines below it are skipped; end it with ]",
+		                             line.key));
 		parser->section = NULL;
 	} else if (line.type == LINE_BAD) {
 		complain(parser, text_format("\"%.80s\" has no =; write Key=value", line.key));
@@ -171,16 +163,14 @@ void config_parse(struct config *config, const char *file, const char *bytes, si
 {
 	struct parser parser = { config, &config->main, keep_string(config, text_copy(file)), 0 };
 	if (length > CONFIG_MAX_FILE_BYTES) {
-		complain(&parser,
-		         text_format("the file is larger than %s, and is skipped; split it into drop-ins",
-		                     size_label(CONFIG_MAX_FILE_BYTES).text));
+		complain(&parser, text_format("the file is larger than %s, and is skipped; split it into drop-ins",
+		                              size_label(CONFIG_MAX_FILE_BYTES).text));
 		return;
 	}
 
 	char *text = keep_string(config, lexer_normalize(bytes, length));
 	if (!text)
-		complain(&parser,
-		         text_copy("the file holds NUL bytes, and is skipped; save it as UTF-8 text"));
+		complain(&parser, text_copy("the file holds NUL bytes, and is skipped; save it as UTF-8 text"));
 	while (text) {
 		parser.line++;
 		parse_line(&parser, strsep(&text, "\n"));
@@ -213,8 +203,7 @@ static void load_drop_ins(struct config *config)
 	if (count < 0 && errno != ENOENT && errno != ENOTDIR)
 		complain(&parser, text_format("the folder cannot be read: %m"));
 	if (count > CONFIG_MAX_FILES)
-		complain(&parser,
-		         text_format("only the first %d drop-ins are read; join some", CONFIG_MAX_FILES));
+		complain(&parser, text_format("only the first %d drop-ins are read; join some", CONFIG_MAX_FILES));
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE char *path = text_format("%s/%s", folder, entries[i]->d_name);
 		if (i < CONFIG_MAX_FILES)

@@ -14,8 +14,7 @@ static char *from_utf16(const uint8_t *bytes, size_t length)
 		uint32_t code = bytes[i + high] << 8 | bytes[i + !high];
 		if (code >= 0xd800 && code < 0xdc00 && i + 3 < length) {
 			i += 2;
-			code = 0x10000 +
-			       ((code & 0x3ff) << 10 | (bytes[i + high] & 3) << 8 | bytes[i + !high]);
+			code = 0x10000 + ((code & 0x3ff) << 10 | (bytes[i + high] & 3) << 8 | bytes[i + !high]);
 		}
 		int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
 		*out++ = tail ? (0xff80 >> tail) | code >> (6 * tail) : code;
@@ -76,8 +75,7 @@ static void strip_comment(char *text)
 char *lexer_unquote(char *value)
 {
 	size_t length = strlen(value);
-	if (length < 2 || (*value != '"' && *value != '\'') ||
-	    strchr(value + 1, *value) != value + length - 1)
+	if (length < 2 || (*value != '"' && *value != '\'') || strchr(value + 1, *value) != value + length - 1)
 		return value;
 	value[length - 1] = '\0';
 	return value + 1;

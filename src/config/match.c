@@ -83,8 +83,7 @@ static bool match_fits(const struct match *match, const json_t *record)
 	case MATCH_POD:
 		return text_fits(pattern, record, "pod") || text_fits(pattern, record, "pod_uid");
 	case MATCH_CONTAINER: /* runtimes print the first 12 digits of an ID */
-		return text_fits(pattern, record, "container") ||
-		       text_fits(pattern, record, "container_id") ||
+		return text_fits(pattern, record, "container") || text_fits(pattern, record, "container_id") ||
 		       (strlen(pattern) >= 12 && text_after(object_text(record, "container_id"), pattern));
 	case MATCH_PROGRAM:
 		return text_fits(pattern, record, "comm") || text_fits(pattern, record, "exe") ||

@@ -108,8 +108,7 @@ static char *number_complaint(int error, const struct setting *setting, const ch
 static int count_parse(const char *text, uint64_t *ret)
 {
 	*ret = UNLIMITED;
-	if (strcasecmp(text, "infinity") == 0 ||
-	    (text_to_number(text + (*text == '+'), ret) && *ret <= INT64_MAX))
+	if (strcasecmp(text, "infinity") == 0 || (text_to_number(text + (*text == '+'), ret) && *ret <= INT64_MAX))
 		return 0;
 	if (*text == '-')
 		return -EDOM;
@@ -120,15 +119,13 @@ static char *apply_number(const struct setting *setting, const char *text, uint6
 {
 	uint64_t value;
 	bool is_time = setting->type == TYPE_DURATION;
-	int r = (is_time                      ? duration_parse
-	         : setting->type == TYPE_SIZE ? size_parse
-	                                      : count_parse)(text, &value);
+	int r = (is_time ? duration_parse : setting->type == TYPE_SIZE ? size_parse : count_parse)(text, &value);
 	if (r < 0)
 		return number_complaint(r, setting, text);
 
 	if (setting->maximum && (value < setting->minimum || value > setting->maximum))
-		return text_format("is out of range; write a size from %s to %s",
-		                   size_label(setting->minimum).text, size_label(setting->maximum).text);
+		return text_format("is out of range; write a size from %s to %s", size_label(setting->minimum).text,
+		                   size_label(setting->maximum).text);
 	if (value < setting->minimum && setting->type == TYPE_COUNT)
 		return text_format("is too small; write at least %" PRIu64 ", or infinity", setting->minimum);
 	if (value < setting->minimum)
@@ -183,9 +180,8 @@ static char *apply_text(const struct setting *setting, const char *text, const c
 	if (*text && setting->type == TYPE_PATH && *text != '/')
 		return text_copy("is not an absolute path; start it with /");
 	if (setting->type == TYPE_REMOTE && (*text == '-' || strchr(text, '=') || strchr(text, '@')))
-		return text_copy(
-			"may hold credentials, which would show in argument lists and records; define the "
-			"remote in the file that UploadConfig names, and write REMOTE:BUCKET here");
+		return text_copy("may hold credentials, which would show in argument lists and records; define the "
+		                 "remote in the file that UploadConfig names, and write REMOTE:BUCKET here");
 	if (*text && setting->type == TYPE_COMMAND) {
 		AUTO_FREE char **words = command_split(text);
 		if (!words || !words[0])
@@ -221,8 +217,7 @@ static json_t *limit_to_json(uint64_t value)
 	return value == UNLIMITED ? json_string("infinity") : json_integer(value);
 }
 
-json_t *setting_to_json(const struct setting *setting, const struct settings *settings,
-                        uint64_t filesystem_bytes)
+json_t *setting_to_json(const struct setting *setting, const struct settings *settings, uint64_t filesystem_bytes)
 {
 	const void *field = (const char *)settings + setting->offset;
 	const uint64_t *number = field;

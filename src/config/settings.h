@@ -86,8 +86,7 @@ extern const char *const method_names[];
 /* Stores the value, and keeps the pointer. On failure it stores nothing, and gives the cause and the fix. */
 char *setting_apply(const struct setting *setting, const char *text, struct settings *settings);
 /* filesystem_bytes turns a percentage into bytes. */
-json_t *setting_to_json(const struct setting *setting, const struct settings *settings,
-                        uint64_t filesystem_bytes);
+json_t *setting_to_json(const struct setting *setting, const struct settings *settings, uint64_t filesystem_bytes);
 uint64_t disk_size_bytes(struct disk_size size, uint64_t filesystem_bytes);
 
 /* Splits a command line at blanks, honouring quotes and backslashes. NULL if a quote is left open. */

@@ -95,8 +95,7 @@ static void open_store(struct daemon *daemon)
 	if (r >= 0 && !daemon->scheduler.once) {
 		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, LOCK_PATIENCE_USEC);
 		r = sd_event_add_inotify(daemon->event, &daemon->watch, crashes,
-		                         IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_CLOSE_WRITE, on_change,
-		                         daemon);
+		                         IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_CLOSE_WRITE, on_change, daemon);
 		if (r < 0)
 			log_failure(r, "%s cannot be watched, and is read every %s instead", crashes,
 			            duration_label(PASS_USEC).text);
@@ -185,8 +184,8 @@ static int advance(sd_event_source *source, void *context)
 	uint64_t wait_usec = MIN(sub_or_zero(steps_usec, clock_realtime()), PASS_USEC);
 
 	/* A raw core is about to shrink, so pruning gives compression a minute before it judges sizes. */
-	bool is_shrinking = scheduler_running(scheduler, &step_trace, NULL) ||
-	                    scheduler_running(scheduler, &step_compress, NULL);
+	bool is_shrinking =
+		scheduler_running(scheduler, &step_trace, NULL) || scheduler_running(scheduler, &step_compress, NULL);
 	if (is_shrinking && !daemon->shrinking_since_usec)
 		daemon->shrinking_since_usec = clock_monotonic();
 	if (!is_shrinking || clock_monotonic() >= daemon->shrinking_since_usec + MINUTE) {
@@ -196,8 +195,8 @@ static int advance(sd_event_source *source, void *context)
 	}
 	uint64_t metrics_usec = advance_chore(daemon, &daemon->metrics, SEC);
 
-	sd_event_source_set_time(
-		daemon->timer, MIN(clock_monotonic() + MIN(wait_usec, metrics_usec), daemon->next_pass_usec));
+	sd_event_source_set_time(daemon->timer,
+	                         MIN(clock_monotonic() + MIN(wait_usec, metrics_usec), daemon->next_pass_usec));
 	return sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
 }
 
@@ -243,8 +242,7 @@ static int add_sources(struct daemon *daemon)
 	if (r >= 0)
 		r = sd_event_add_post(daemon->event, NULL, advance, daemon);
 	if (r >= 0)
-		r = sd_event_add_time(daemon->event, &daemon->timer, CLOCK_MONOTONIC, 0, MSEC, on_timer,
-		                      daemon);
+		r = sd_event_add_time(daemon->event, &daemon->timer, CLOCK_MONOTONIC, 0, MSEC, on_timer, daemon);
 	return r < 0 ? r : sd_event_set_watchdog(daemon->event, true);
 }
 
@@ -277,5 +275,7 @@ int daemon_run(const char *config_path, bool once)
 	store_close(&daemon.store);
 	config_free(&daemon.config);
 	free(daemon.pattern);
-	return r < 0 || !once ? r : daemon.store_error ?: daemon.scheduler.failed ? -EIO : 0;
+	if (r < 0 || !once)
+		return r;
+	return daemon.scheduler.failed ? -EIO : daemon.store_error;
 }

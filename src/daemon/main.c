@@ -52,8 +52,7 @@ int main(int argc, char **argv)
 		once |= option == '1';
 	}
 	if (optind < argc) {
-		log_line(LOG_ERR, "corecatchd: unexpected argument \"%s\"; see corecatchd --help",
-		         argv[optind]);
+		log_line(LOG_ERR, "corecatchd: unexpected argument \"%s\"; see corecatchd --help", argv[optind]);
 		return 2;
 	}
 	/* The defaults would have it prune some other store than was meant. */

@@ -24,14 +24,12 @@ static void free_lanes(struct scheduler *scheduler)
 
 static void add_lane(struct scheduler *scheduler, const struct step *step, const char *hook)
 {
-	*APPEND(scheduler->lanes, scheduler->lane_count) =
-		(struct lane){ step, hook, json_object(), json_object() };
+	*APPEND(scheduler->lanes, scheduler->lane_count) = (struct lane){ step, hook, json_object(), json_object() };
 }
 
 static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *lane, json_t *record)
 {
-	return record ? lane->step->due(
-				&(struct job){ scheduler->store, scheduler->config, lane->hook, record })
+	return record ? lane->step->due(&(struct job){ scheduler->store, scheduler->config, lane->hook, record })
 	              : NEVER;
 }
 
@@ -53,8 +51,9 @@ static void enqueue_record(json_t *record, void *scheduler)
 
 void scheduler_reset(struct scheduler *scheduler)
 {
-	static const struct step *const steps[] = { &step_settle,   &step_trace,  &step_compress,
-		                                    &step_announce, &step_upload, NULL };
+	static const struct step *const steps[] = {
+		&step_settle, &step_count, &step_trace, &step_compress, &step_announce, &step_upload, NULL,
+	};
 
 	const struct config *config = scheduler->config;
 	free_lanes(scheduler);
@@ -67,9 +66,8 @@ void scheduler_reset(struct scheduler *scheduler)
 		if (section->scope == SCOPE_HOOK && config_settings(config, section).command)
 			add_lane(scheduler, &step_hook, section->name);
 
-	int r = catalog_each(
-		scheduler->store,
-		&(struct catalog_visit){ RECORD_BRIEF, .callback = enqueue_record, .context = scheduler });
+	int r = catalog_each(scheduler->store,
+	                     &(struct catalog_visit){ RECORD_BRIEF, .callback = enqueue_record, .context = scheduler });
 	if (r < 0)
 		log_failure(r, "%s/crashes cannot be listed", scheduler->store->path);
 }
@@ -90,8 +88,7 @@ void scheduler_new_pass(struct scheduler *scheduler)
 }
 
 /* In the child, gives 0 and a store handle of its own. */
-static pid_t start_worker(struct scheduler *scheduler, const struct step *step, const char *name,
-                          const char *id)
+static pid_t start_worker(struct scheduler *scheduler, const struct step *step, const char *name, const char *id)
 {
 	pid_t pid = fork();
 	if (pid < 0) {
@@ -104,8 +101,7 @@ static pid_t start_worker(struct scheduler *scheduler, const struct step *step, 
 		return pid;
 	}
 
-	/* A limit of 1 makes the kernel skip the handler: a crash of the work on a crash must not make more
-	 * work. */
+	/* A limit of 1 makes the kernel skip the handler: a crash of the work on a crash must not make more work. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sigset_t none;
@@ -114,9 +110,10 @@ static pid_t start_worker(struct scheduler *scheduler, const struct step *step, 
 
 	store_close(scheduler->store);
 	int r = store_open(scheduler->store, &scheduler->config->settings, STORE_WRITE);
-	if (r < 0)
-		_exit(log_failure(r, "The store %s cannot be opened", scheduler->config->settings.directory) <
-		      0);
+	if (r < 0) {
+		log_failure(r, "The store %s cannot be opened", scheduler->config->settings.directory);
+		_exit(EXIT_FAILURE);
+	}
 	return 0;
 }
 
@@ -126,15 +123,16 @@ static int run_job(const struct scheduler *scheduler, const struct lane *lane, c
 	AUTO_FREE char *name = text_format("%s/%s/%s", lane->step->name, lane->hook ?: "", id);
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *record = NULL;
-	int r = lock_take(&lock, scheduler->store, LOCK_JOB, name, LOCK_PATIENCE_USEC)
-	                ?: record_load(scheduler->store, id, RECORD_WHOLE, &record);
+	int r = lock_take(&lock, scheduler->store, LOCK_JOB, name, LOCK_PATIENCE_USEC);
+	if (r >= 0)
+		r = record_load(scheduler->store, id, RECORD_WHOLE, &record);
 	if (r >= 0 && lane_due(scheduler, lane, record) <= clock_realtime())
 		r = lane->step->run(&(struct job){ scheduler->store, scheduler->config, lane->hook, record });
 
 	bool is_harmless = r >= 0 || r == -ENOENT || r == -EAGAIN || r == -ECANCELED;
 	return is_harmless ? 0
-	                   : log_failure(r, "The %s step could not update %s/crashes/%s.json",
-	                                 lane->step->name, scheduler->store->path, id);
+	                   : log_failure(r, "The %s step could not update %s/crashes/%s.json", lane->step->name,
+	                                 scheduler->store->path, id);
 }
 
 static size_t count_workers(const struct scheduler *scheduler, const struct step *step, const char *name,
@@ -142,8 +140,7 @@ static size_t count_workers(const struct scheduler *scheduler, const struct step
 {
 	size_t count = 0;
 	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
-		count += worker->step == step && streq(worker->hook, name ?: "") &&
-		         (!id || streq(worker->id, id));
+		count += worker->step == step && streq(worker->hook, name ?: "") && (!id || streq(worker->id, id));
 	return count;
 }
 
@@ -153,8 +150,7 @@ size_t scheduler_running(const struct scheduler *scheduler, const struct step *s
 }
 
 /* What has failed waits for the next pass, unless its record names a time of its own. */
-static bool is_held_back(const struct scheduler *scheduler, const struct lane *lane, const char *id,
-                         uint64_t due_usec)
+static bool is_held_back(const struct scheduler *scheduler, const struct lane *lane, const char *id, uint64_t due_usec)
 {
 	uint64_t tried_usec = object_number(lane->tried, id, 0);
 	return (tried_usec > 0 && (scheduler->once || due_usec <= tried_usec)) ||

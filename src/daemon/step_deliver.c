@@ -32,8 +32,8 @@ static json_t *pending(const json_t *state, uint64_t retry_usec, const char *fai
 
 static json_t *done(void)
 {
-	return json_pack("{s:s,s:s,s:n,s:n}", "state", "done", "time", time_label(clock_realtime()).text,
-	                 "error", "next_usec");
+	return json_pack("{s:s,s:s,s:n,s:n}", "state", "done", "time", time_label(clock_realtime()).text, "error",
+	                 "next_usec");
 }
 
 static uint64_t hook_due(const struct job *job)
@@ -52,8 +52,7 @@ static int hook_step_run(struct job *job)
 		return r;
 
 	AUTO_FREE char *failure = hook_run(job->store, job->record, job->hook, &settings);
-	return step_note(job, "hooks", job->hook,
-	                 failure ? pending(state, settings.retry_usec, failure) : done());
+	return step_note(job, "hooks", job->hook, failure ? pending(state, settings.retry_usec, failure) : done());
 }
 
 const struct step step_hook = { "hook", 4, hook_due, hook_step_run };
@@ -61,9 +60,8 @@ const struct step step_hook = { "hook", 4, hook_due, hook_step_run };
 static uint64_t upload_due(const struct job *job)
 {
 	struct settings settings = config_settings_for(job->config, job->record);
-	return record_awaits_upload(job->record, &settings)
-	               ? delivery_due(job, step_state(job->record, NULL, "upload"))
-	               : NEVER;
+	return record_awaits_upload(job->record, &settings) ? delivery_due(job, step_state(job->record, NULL, "upload"))
+	                                                    : NEVER;
 }
 
 static int upload_step_run(struct job *job)

@@ -1,12 +1,11 @@
-/* The trace step. It first makes up for what a handler without a process could not keep: stacks and binaries.
- */
+/* The trace step. It first makes up for what a handler without a process could not keep: stacks and binaries. */
 #include "archive/adopt.h"
 #include "archive/stacksfile.h"
 #include "base/child.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/steps.h"
-#include "process/cgroup.h"
+#include "process/pod.h"
 #include "trace/trace.h"
 
 static uint64_t trace_due(const struct job *job)
@@ -32,7 +31,11 @@ static int make_stacks(const struct job *job, struct corefile *ret)
 
 	AUTO(stacks_free) struct stacks stacks = { &view.head, &view.notes, view.memory };
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	r = stacks_store(&writer, job->store, job->record, &stacks, UNLIMITED) ?: writer_sync(&writer) ?: writer_publish(&writer);
+	r = stacks_store(&writer, job->store, job->record, &stacks, UNLIMITED);
+	if (r >= 0)
+		r = writer_sync(&writer);
+	if (r >= 0)
+		r = writer_publish(&writer);
 	if (r >= 0) {
 		object_set_text(job->record, "stacks", writer.name);
 		return corefile_open(ret, writer.fd, false);
@@ -62,8 +65,11 @@ static int save_changes(const struct job *job, const json_t *before)
 static int trace_run(struct job *job)
 {
 	AUTO(lock_release) struct lock busy = { 0 }, binaries = { 0 };
-	int r = lock_take(&busy, job->store, LOCK_BUSY, record_id(job->record), LOCK_PATIENCE_USEC)
-			?: lock_share(&binaries, job->store, LOCK_BINARIES, MINUTE) ?: step_begin(job, "trace");
+	int r = lock_take(&busy, job->store, LOCK_BUSY, record_id(job->record), LOCK_PATIENCE_USEC);
+	if (r >= 0)
+		r = lock_share(&binaries, job->store, LOCK_BINARIES, MINUTE);
+	if (r >= 0)
+		r = step_begin(job, "trace");
 	if (r < 0)
 		return r;
 
@@ -79,9 +85,8 @@ static int trace_run(struct job *job)
 	if (r >= 0 && !json_object_get(job->record, "binaries"))
 		adopt_binaries(job->store, job->record, &view);
 
-	AUTO_FREE char *failure =
-		r < 0 ? text_copy(corefile_strerror(r))
-		      : trace_crash(job->store, job->record, &stacks, &view, &job->config->settings);
+	AUTO_FREE char *failure = r < 0 ? text_copy(corefile_strerror(r))
+	                                : trace_crash(job->store, job->record, &stacks, &view, &job->config->settings);
 	bool is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
 	return save_changes(job, before) ?: step_end(job, "trace", file, failure, is_final);
 }

@@ -24,7 +24,7 @@ struct step {
 	int (*run)(struct job *job);
 };
 
-extern const struct step step_settle, step_trace, step_compress, step_announce, step_hook, step_upload;
+extern const struct step step_settle, step_count, step_trace, step_compress, step_announce, step_hook, step_upload;
 
 /* The state of one step in a record, or NULL. group is "steps" or "hooks", or NULL for the top level. */
 const json_t *step_state(const json_t *record, const char *group, const char *name);
@@ -32,6 +32,7 @@ const json_t *step_state(const json_t *record, const char *group, const char *na
 int step_note(const struct job *job, const char *group, const char *name, json_t *fields);
 /* Whether one of "steps" is neither done nor given up. */
 bool step_is_open(const json_t *record, const char *name);
+bool step_wants_compression(const struct job *job);
 /* Counts an attempt at one of "steps". */
 int step_begin(const struct job *job, const char *name);
 /* failure is NULL if it went well. file is the one that it concerns. */

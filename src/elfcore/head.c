@@ -6,15 +6,14 @@
 #define NATIVE_DATA (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
 
 /* The two classes name their fields alike, so one list converts in either direction. */
-#define EHDR_FIELDS(from)                                                                          \
-	.e_type = (from).e_type, .e_machine = (from).e_machine, .e_version = (from).e_version,     \
-	.e_phoff = (from).e_phoff, .e_shoff = (from).e_shoff, .e_flags = (from).e_flags,           \
-	.e_ehsize = (from).e_ehsize, .e_phentsize = (from).e_phentsize, .e_phnum = (from).e_phnum, \
-	.e_shentsize = (from).e_shentsize, .e_shnum = (from).e_shnum
-#define PHDR_FIELDS(from)                                                                  \
-	.p_type = (from).p_type, .p_flags = (from).p_flags, .p_offset = (from).p_offset,   \
-	.p_vaddr = (from).p_vaddr, .p_filesz = (from).p_filesz, .p_memsz = (from).p_memsz, \
-	.p_align = (from).p_align
+#define EHDR_FIELDS(from)                                                                                             \
+	.e_type = (from).e_type, .e_machine = (from).e_machine, .e_version = (from).e_version,                        \
+	.e_phoff = (from).e_phoff, .e_shoff = (from).e_shoff, .e_flags = (from).e_flags, .e_ehsize = (from).e_ehsize, \
+	.e_phentsize = (from).e_phentsize, .e_phnum = (from).e_phnum, .e_shentsize = (from).e_shentsize,              \
+	.e_shnum = (from).e_shnum
+#define PHDR_FIELDS(from)                                                                                           \
+	.p_type = (from).p_type, .p_flags = (from).p_flags, .p_offset = (from).p_offset, .p_vaddr = (from).p_vaddr, \
+	.p_filesz = (from).p_filesz, .p_memsz = (from).p_memsz, .p_align = (from).p_align
 
 static int fd_read(void *context, void *buffer, size_t length, uint64_t position)
 {
@@ -99,8 +98,7 @@ static int read_ehdr(struct core_head *head, struct source file)
 		return r;
 	if (head->ehdr.e_type != ET_CORE)
 		return -ENOEXEC;
-	return head->ehdr.e_phentsize == phdr_bytes(head->word_bytes) && head->ehdr.e_phoff <= MIB ? 0
-	                                                                                           : -EBADMSG;
+	return head->ehdr.e_phentsize == phdr_bytes(head->word_bytes) && head->ehdr.e_phoff <= MIB ? 0 : -EBADMSG;
 }
 
 static int count_headers(struct core_head *head, struct source file)
@@ -142,11 +140,9 @@ static int add_header(struct core_head *head, const Elf64_Phdr *phdr)
 
 	head->data_offset = MIN(head->data_offset, phdr->p_offset);
 	if (phdr->p_memsz > 0 && !head->too_many_segments)
-		*APPEND(head->segments, head->segment_count) =
-			(struct segment){ { phdr->p_vaddr, phdr->p_vaddr + phdr->p_memsz },
-			                  phdr->p_offset,
-			                  phdr->p_filesz,
-			                  phdr->p_flags };
+		*APPEND(head->segments, head->segment_count) = (struct segment){
+			{ phdr->p_vaddr, phdr->p_vaddr + phdr->p_memsz }, phdr->p_offset, phdr->p_filesz, phdr->p_flags
+		};
 	return 0;
 }
 
@@ -253,8 +249,7 @@ static int core_memory_read(void *context, void *buffer, size_t length, uint64_t
 			return -EFAULT;
 
 		size_t step = MIN(length - done, segment_dumped(segment).end - address);
-		uint64_t position =
-			memory->by_offset ? segment->offset + (address - segment->memory.start) : address;
+		uint64_t position = memory->by_offset ? segment->offset + (address - segment->memory.start) : address;
 		int r = source_read(memory->backing, (char *)buffer + done, step, position);
 		if (r < 0)
 			return r;

@@ -10,8 +10,7 @@
 #define MAX_DYNAMIC_BYTES (16 * KIB)
 #define MAX_NAMESPACES 16
 
-static int read_words(struct source memory, size_t word_bytes, uint64_t address, uint64_t *words,
-                      size_t count)
+static int read_words(struct source memory, size_t word_bytes, uint64_t address, uint64_t *words, size_t count)
 {
 	uint8_t raw[8 * sizeof(uint64_t)];
 	int r = source_read(memory, raw, count * word_bytes, address);
@@ -82,8 +81,7 @@ static void read_list(struct link_map *map, size_t word_bytes, struct source mem
 	};
 	uint64_t words[WORDS];
 
-	for (uint64_t previous = 0; node && map->count < LINK_MAP_MAX_ENTRIES;
-	     previous = node, node = words[NEXT]) {
+	for (uint64_t previous = 0; node && map->count < LINK_MAP_MAX_ENTRIES; previous = node, node = words[NEXT]) {
 		if (read_words(memory, word_bytes, node, words, WORDS) < 0 || words[PREVIOUS] != previous)
 			return;
 		*APPEND(map->entries, map->count) =

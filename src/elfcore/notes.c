@@ -33,8 +33,8 @@ static void parse_thread(struct core_notes *notes, unsigned machine, struct note
 
 	struct core_thread *thread = APPEND(notes->threads, notes->thread_count);
 	thread->tid = note_word(note, 16 + 2 * word, 4);
-	thread->registers = (struct range){ note.data - notes->raw + first_register,
-		                            note.data - notes->raw + note.bytes };
+	thread->registers =
+		(struct range){ note.data - notes->raw + first_register, note.data - notes->raw + note.bytes };
 	FOREACH(entry, registers) {
 		if (entry->machine != machine)
 			continue;
@@ -81,8 +81,7 @@ static void parse_files(struct core_notes *notes, struct note note)
 	const char *path = (const char *)note.data + (2 + 3 * count) * word,
 		   *end = (const char *)note.data + note.bytes;
 	struct core_file *file = NULL;
-	for (size_t i = 0; i < count && notes->file_count < CORE_MAX_SEGMENTS && memchr(path, 0, end - path);
-	     i++) {
+	for (size_t i = 0; i < count && notes->file_count < CORE_MAX_SEGMENTS && memchr(path, 0, end - path); i++) {
 		size_t entry = (2 + 3 * i) * word;
 		struct range memory = { note_word(note, entry, word), note_word(note, entry + word, word) };
 		bool continues = file && streq(file->path, path);
@@ -92,14 +91,12 @@ static void parse_files(struct core_notes *notes, struct note note)
 		if (continues && (!at_start || file->memory.end == memory.start))
 			file->memory.end = memory.end;
 		else if (at_start)
-			*(file = APPEND(notes->files, notes->file_count)) =
-				(struct core_file){ memory, path };
+			*(file = APPEND(notes->files, notes->file_count)) = (struct core_file){ memory, path };
 		path += strlen(path) + 1;
 	}
 }
 
-void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw,
-                      size_t length)
+void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw, size_t length)
 {
 	*notes = (struct core_notes){ .raw = raw, .raw_bytes = length, .word_bytes = head->word_bytes };
 	notes->pid = notes->uid = notes->gid = notes->signal = notes->fault_address = UNKNOWN;

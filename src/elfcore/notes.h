@@ -36,8 +36,7 @@ struct core_notes {
 };
 
 /* Takes what can be understood, and keeps pointers into raw. */
-void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw,
-                      size_t length);
+void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw, size_t length);
 /* -E2BIG past CORE_MAX_HEAD_BYTES. */
 int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file);
 void core_notes_free(struct core_notes *notes);

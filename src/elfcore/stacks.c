@@ -1,5 +1,4 @@
-/* The stacks core: the notes, the top of each thread's stack, the link map and the first page of each ELF
- * file. */
+/* The stacks core: the notes, the top of each thread's stack, the link map and the first page of each ELF file. */
 #include "elfcore/stacks.h"
 
 #include "elfcore/linkmap.h"
@@ -27,12 +26,10 @@ static const struct segment *find_stack(const struct core_head *head, uint64_t p
 	const struct segment *segment = core_head_next_segment(head, pointer);
 	if (segment && (segment->file_bytes == 0 || !(segment->flags & PF_W)))
 		segment = core_head_next_segment(head, segment->memory.end);
-	return segment && sub_or_zero(segment->memory.start, pointer) <= OVERFLOW_REACH_BYTES ? segment
-	                                                                                      : NULL;
+	return segment && sub_or_zero(segment->memory.start, pointer) <= OVERFLOW_REACH_BYTES ? segment : NULL;
 }
 
-static struct range stack_window(const struct stacks *stacks, const struct core_thread *thread,
-                                 uint64_t pointer)
+static struct range stack_window(const struct stacks *stacks, const struct core_thread *thread, uint64_t pointer)
 {
 	const struct segment *segment = pointer ? find_stack(stacks->head, pointer) : NULL;
 	if (!segment)
@@ -44,8 +41,7 @@ static struct range stack_window(const struct stacks *stacks, const struct core_
 	if (range_has(window, thread->thread_pointer))
 		window.end = MIN(window.end, add_or_max(thread->thread_pointer, BLOCK_BYTES));
 
-	uint64_t share =
-		MAX(LEAST_STACK_BYTES, MIN(STACK_BYTES, ALL_STACKS_BYTES / stacks->notes->thread_count));
+	uint64_t share = MAX(LEAST_STACK_BYTES, MIN(STACK_BYTES, ALL_STACKS_BYTES / stacks->notes->thread_count));
 	bool crashed = thread == stacks->notes->threads;
 	if (range_bytes(window) > (crashed ? CRASHED_STACK_BYTES : share))
 		window.end = window.start + (crashed ? STACK_BYTES : share);
@@ -78,8 +74,7 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 		struct range alternate = { base, add_or_max(base, size) };
 		bool is_plausible = link == 0 && (flags & ~SS_FLAGS) == 0 && size >= 2 * KIB && size <= GIB &&
 		                    core_head_find_segment(stacks->head, base);
-		if (is_plausible && range_has(alternate, pointer) &&
-		    range_has(alternate, window->start + at) &&
+		if (is_plausible && range_has(alternate, pointer) && range_has(alternate, window->start + at) &&
 		    alternate.end - (window->start + at) <= 16 * KIB && !range_has(alternate, interrupted) &&
 		    find_stack(stacks->head, interrupted)) {
 			window->end = MIN(window->end, alternate.end);
@@ -96,15 +91,13 @@ static void select_thread(struct stacks *stacks, const struct core_thread *threa
 	add_dumped(stacks, window);
 	add_dumped(stacks, stack_window(stacks, thread, interrupted));
 	/* libthread_db reads the control block. */
-	add_dumped(stacks,
-	           (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
+	add_dumped(stacks, (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
 }
 
 static bool starts_elf_file(const struct stacks *stacks, uint64_t address)
 {
 	char magic[SELFMAG];
-	return source_read(stacks->memory, magic, SELFMAG, address) >= 0 &&
-	       memcmp(magic, ELFMAG, SELFMAG) == 0;
+	return source_read(stacks->memory, magic, SELFMAG, address) >= 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 /* The vdso is in no file, and the linker's data holds the lists of libraries and threads. */
@@ -113,8 +106,7 @@ static void select_runtime(struct stacks *stacks)
 	uint64_t vdso = core_notes_auxv(stacks->notes, AT_SYSINFO_EHDR);
 	add_dumped(stacks, (struct range){ vdso, add_or_max(vdso, SMALL_SEGMENT_BYTES) });
 
-	const struct core_file *linker =
-		core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_BASE));
+	const struct core_file *linker = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_BASE));
 	FOREACH_N(segment, stacks->head->segments, stacks->head->segment_count)
 		if (linker && range_has(linker->memory, segment->memory.start) &&
 		    segment->file_bytes <= SMALL_SEGMENT_BYTES)

@@ -50,9 +50,8 @@ static void describe_unit(const char *name, json_t *record)
 /* "podUID" under the cgroupfs driver; "kubepods-CLASS-podUID.slice", with _ for -, under systemd's. */
 static void describe_pod(const char *name, json_t *record)
 {
-	const char *inner = strstr(name, "-pod"), *uid = text_after(name, "pod")
-	                                                         ?: inner ? inner + strlen("-pod")
-	                                                                  : "";
+	const char *start = text_after(name, "pod") ? name : strstr(name, "-pod");
+	const char *uid = start ? strstr(start, "pod") + strlen("pod") : "";
 	size_t length = strspn(uid, "0123456789abcdef-_");
 	if ((length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH) || has(record, "pod_uid"))
 		return;
@@ -83,10 +82,8 @@ static void describe_container(const char *name, const char *parent, json_t *rec
 		    (id[CONTAINER_ID_LENGTH] && !streq(id + CONTAINER_ID_LENGTH, ".scope")))
 			continue;
 		object_give_text(record, "container_id", must(strndup(id, CONTAINER_ID_LENGTH)));
-		object_set_text(record, "runtime",
-		                (*prefix)[1]
-		                        ?: streq(parent, "docker") ? "docker"
-		                                                   : "containerd");
+		const char *by_parent = streq(parent, "docker") ? "docker" : "containerd";
+		object_set_text(record, "runtime", (*prefix)[1] ?: by_parent);
 		return;
 	}
 }
@@ -106,53 +103,14 @@ void cgroup_describe(const char *text, json_t *record)
 
 	bool in_kubelet = false;
 	const char *parent = "";
-	for (char *rest = path, *name; (name = strsep(&rest, "/")) && !has(record, "container_id");
-	     parent = name) {
-		/* Below a unit, whoever runs the unit chooses the names; only the runtime's own is trusted.
-		 */
+	for (char *rest = path, *name; (name = strsep(&rest, "/")) && !has(record, "container_id"); parent = name) {
+		/* Below a unit, whoever runs the unit chooses the names; only the runtime's own is trusted. */
 		if (!has(record, "unit") || object_is(record, "unit", "containerd.service"))
 			in_kubelet |= strstr(name, "kubepods") != NULL;
 		if (in_kubelet)
 			describe_pod(name, record);
 		describe_unit(name, record);
 		describe_container(name, parent, record);
-	}
-}
-
-/* Splits "A_B_C" in place. Kubernetes names hold no underscore. */
-static bool split_names(char *name, char *parts[3])
-{
-	for (int i = 0; i < 3; i++)
-		parts[i] = strsep(&name, "_");
-	return parts[2] && !name;
-}
-
-void pod_describe(const char *kubelet_logs, json_t *record)
-{
-	if (!has(record, "pod_uid"))
-		return;
-
-	AUTO_CLOSE int logs_fd = open_at(AT_FDCWD, kubelet_logs, O_PATH | O_DIRECTORY, 0);
-	AUTO_DIR DIR *pods = dir_open(logs_fd, "pods"); /* NAMESPACE_POD_UID */
-	for (const char *entry; (entry = dir_next(pods));) {
-		AUTO_FREE char *name = text_copy(entry);
-		char *parts[3];
-		if (split_names(name, parts) && object_is(record, "pod_uid", parts[2])) {
-			object_set_text(record, "namespace", parts[0]);
-			object_set_text(record, "pod", parts[1]);
-		}
-	}
-
-	AUTO_FREE char *suffix = text_format("-%s.log", object_text(record, "container_id"));
-	AUTO_DIR DIR *containers = dir_open(logs_fd, "containers"); /* POD_NAMESPACE_CONTAINER-ID.log */
-	for (const char *entry; (entry = dir_next(containers));) {
-		AUTO_FREE char *name = must(strndup(entry, sub_or_zero(strlen(entry), strlen(suffix))));
-		char *parts[3];
-		if (text_ends_with(entry, suffix) && split_names(name, parts)) {
-			object_set_text(record, "pod", parts[0]);
-			object_set_text(record, "namespace", parts[1]);
-			object_set_text(record, "container", parts[2]);
-		}
 	}
 }
 
@@ -167,16 +125,14 @@ static uint64_t read_number(int dir_fd, const char *folder, const char *name)
 uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
 {
 	AUTO_FREE char *legacy = find_path(text, "memory"), *unified = find_path(text, "");
-	AUTO_FREE char *folder =
-		legacy ? text_format("./memory%s", legacy) : text_format(".%s", unified ?: "");
+	AUTO_FREE char *folder = legacy ? text_format("./memory%s", legacy) : text_format(".%s", unified ?: "");
 	uint64_t room = UNLIMITED;
 
 	for (char *end = folder + strlen(folder); end; end = strrchr(folder, '/')) {
 		*end = '\0';
-		uint64_t limit =
-			read_number(cgroup_root_fd, folder, legacy ? "memory.limit_in_bytes" : "memory.max");
-		uint64_t used = read_number(cgroup_root_fd, folder,
-		                            legacy ? "memory.usage_in_bytes" : "memory.current");
+		uint64_t limit = read_number(cgroup_root_fd, folder, legacy ? "memory.limit_in_bytes" : "memory.max");
+		uint64_t used =
+			read_number(cgroup_root_fd, folder, legacy ? "memory.usage_in_bytes" : "memory.current");
 		if (limit != UNLIMITED)
 			room = MIN(room, sub_or_zero(limit, used));
 	}

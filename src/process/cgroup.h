@@ -5,7 +5,5 @@
 
 /* Takes the text of /proc/PID/cgroup, and adds to a record. */
 void cgroup_describe(const char *text, json_t *record);
-/* Adds the names of the pod, its namespace and the container, from the kubelet's log folders. */
-void pod_describe(const char *kubelet_logs, json_t *record);
 /* The least memory that the process's cgroups, at any level, can still take. */
 uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd);

@@ -1,5 +1,4 @@
-/* The mappings of a process. Nothing here asks a mapped file's filesystem anything: its server may have
- * crashed. */
+/* The mappings of a process. Nothing here asks a mapped file's filesystem anything: its server may have crashed. */
 #include "process/maps.h"
 
 #include <sys/mman.h>
@@ -77,8 +76,7 @@ static void mounts_free(struct mounts *mounts)
 static enum backing classify(struct mounts *mounts, const struct mapping *mapping, const char *name)
 {
 	if (mapping->device == 0) {
-		bool plain = !*name || streq(name, "[heap]") || streq(name, "[stack]") ||
-		             text_after(name, "[anon:");
+		bool plain = !*name || streq(name, "[heap]") || streq(name, "[stack]") || text_after(name, "[anon:");
 		return plain && !mapping->shared ? BACKING_ANONYMOUS : BACKING_KERNEL;
 	}
 	if (major(mapping->device) != 0)
@@ -108,9 +106,9 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 	char rights[5];
 	unsigned major_number, minor_number;
 	int name_offset = 0;
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-	           &mapping.memory.start, &mapping.memory.end, rights, &mapping.offset, &major_number,
-	           &minor_number, &mapping.inode, &name_offset) != 7 ||
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.memory.start,
+	           &mapping.memory.end, rights, &mapping.offset, &major_number, &minor_number, &mapping.inode,
+	           &name_offset) != 7 ||
 	    strlen(rights) != 4)
 		return NULL;
 
@@ -124,8 +122,7 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 	return line + MIN((size_t)name_offset, strlen(line));
 }
 
-/* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves
- * nothing. */
+/* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves nothing. */
 static void parse_detail(const char *line, struct mapping *mapping)
 {
 	if (text_after(line, "ProtectionKey:"))
@@ -254,8 +251,7 @@ int maps_load(struct maps *maps, int process_fd)
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
 	size_t index = range_search(maps->items, maps->count, sizeof(struct mapping), address);
-	return index < maps->count && range_has(maps->items[index].memory, address) ? &maps->items[index]
-	                                                                            : NULL;
+	return index < maps->count && range_has(maps->items[index].memory, address) ? &maps->items[index] : NULL;
 }
 
 void maps_free(struct maps *maps)

@@ -32,8 +32,7 @@ uint64_t page_bytes(void)
 
 bool pagemap_can_scan(int pagemap_fd)
 {
-	return ioctl(pagemap_fd, SCAN_IOCTL, &(struct scan_request){ .size = sizeof(struct scan_request) }) >=
-	       0;
+	return ioctl(pagemap_fd, SCAN_IOCTL, &(struct scan_request){ .size = sizeof(struct scan_request) }) >= 0;
 }
 
 static int fill_by_scan(struct page_walk *walk)
@@ -75,8 +74,7 @@ static int fill_by_entries(struct page_walk *walk)
 	for (size_t i = 0; i < count && walk->count < PAGE_RUNS_MAX; i++, walk->left.start += page) {
 		if (!(entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED)))
 			continue;
-		struct page_run run = { { walk->left.start, walk->left.start + page },
-			                entries[i] & ENTRY_PRESENT };
+		struct page_run run = { { walk->left.start, walk->left.start + page }, entries[i] & ENTRY_PRESENT };
 		if (last && last->memory.end == run.memory.start && last->resident == run.resident)
 			last->memory.end = run.memory.end;
 		else
@@ -136,19 +134,16 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 	uint64_t length = range_bytes(run.memory), page = page_bytes();
 	char *out = buffer;
 
-	/* Every process has the same vsyscall page, and /proc serves none. Unless it is readable, a core has
-	 * zeros. */
+	/* Every process has the same vsyscall page, and /proc serves none. Unless it is readable, a core has zeros. */
 	if (run.memory.start == VSYSCALL_ADDRESS) {
 		const struct mapping *mapping = maps_find(&process->maps, run.memory.start);
 		for (size_t i = 0; i < length; i++)
-			out[i] = mapping && mapping->readable
-			                 ? ((const volatile char *)(uintptr_t)run.memory.start)[i]
-			                 : 0;
+			out[i] = mapping && mapping->readable ? ((const volatile char *)(uintptr_t)run.memory.start)[i]
+			                                      : 0;
 		return 0;
 	}
 
-	for (size_t done = by_pid && run.resident ? read_by_pid(process, run.memory, buffer) : 0;
-	     done < length;) {
+	for (size_t done = by_pid && run.resident ? read_by_pid(process, run.memory, buffer) : 0; done < length;) {
 		uint64_t address = run.memory.start + done;
 		ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, out + done, length - done, address));
 		if (n == 0)
@@ -156,8 +151,7 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 		if (n < 0 && (errno != EIO || run.resident))
 			return last_error();
 
-		/* The kernel writes zeros for a page that it cannot fault in, such as one past its file's
-		 * end. */
+		/* The kernel writes zeros for a page that it cannot fault in, such as one past its file's end. */
 		if (n < 0) {
 			n = MIN(page - address % page, length - done);
 			memset(out + done, 0, n);
@@ -171,8 +165,7 @@ static bool is_present(const struct process *process, struct range memory)
 {
 	uint64_t page = page_bytes(), entry;
 	for (uint64_t index = memory.start / page; index * page < memory.end; index++)
-		if (pread_exact(process->pagemap_fd, &entry, sizeof(entry), index * 8) < 0 ||
-		    !(entry & ENTRY_PRESENT))
+		if (pread_exact(process->pagemap_fd, &entry, sizeof(entry), index * 8) < 0 || !(entry & ENTRY_PRESENT))
 			return false;
 	return true;
 }
@@ -184,8 +177,7 @@ int memory_read(void *context, void *buffer, size_t length, uint64_t address)
 	struct range memory = { address, add_or_max(address, length) };
 
 	if (!mapping || memory.end > mapping->memory.end || mapping->has_key || !mapping->readable ||
-	    mapping->backing == BACKING_DEVICE ||
-	    (mapping->backing == BACKING_REMOTE && !is_present(process, memory)))
+	    mapping->backing == BACKING_DEVICE || (mapping->backing == BACKING_REMOTE && !is_present(process, memory)))
 		return -EFAULT;
 	return pread_exact(process->mem_fd, buffer, length, address);
 }

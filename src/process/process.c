@@ -71,15 +71,13 @@ static uint64_t innermost_id(const struct process *process, const char *key)
 	return strtoull(tab ?: ids, NULL, 10);
 }
 
-bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes,
-                          uint64_t inner_tid)
+bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid)
 {
 	if (auxv_bytes == 0 || process->auxv_bytes < (ssize_t)auxv_bytes ||
 	    memcmp(process->auxv, auxv, auxv_bytes) != 0)
 		return false;
 
-	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed.
-	 */
+	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed. */
 	uint64_t own_tid = innermost_id(process, "NSpid:");
 	return own_tid == inner_tid || own_tid == UNKNOWN ||
 	       (process->tid == process->pid && text_field_number(process->status, "Threads:") > 1);

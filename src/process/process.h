@@ -22,8 +22,7 @@ void process_close(struct process *process);
 /* Whether it is dumping core, and is the process of pidfd, if that is not -1. */
 bool process_is_dumping(const struct process *process, int pidfd);
 /* Whether it is the process whose core has this auxiliary vector and this crashed thread. */
-bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes,
-                          uint64_t inner_tid);
+bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid);
 /* While this holds, its PID has not been given to another. */
 bool process_exists(const struct process *process);
 

@@ -48,12 +48,10 @@ static json_t *own_fields(const char *message_id, const json_t *record)
 /* "redis-server[4711] crashed (SIGSEGV)" */
 static char *headline(const json_t *record)
 {
-	AUTO_FREE char *comm =
-		text_printable(*object_text(record, "comm") ? object_text(record, "comm") : "unknown");
+	AUTO_FREE char *comm = text_printable(*object_text(record, "comm") ? object_text(record, "comm") : "unknown");
 	char *text = text_format("%s[%" PRIu64 "]", comm, object_number(record, "pid", 0));
 	if (*object_text(record, "pod"))
-		text_append(&text, " in pod %s/%s", object_text(record, "namespace"),
-		            object_text(record, "pod"));
+		text_append(&text, " in pod %s/%s", object_text(record, "namespace"), object_text(record, "pod"));
 	text_append(&text, " crashed (%s)", signal_label(object_number(record, "signal", UNKNOWN)).text);
 	return text;
 }
@@ -112,22 +110,17 @@ void entry_lost(const json_t *record, const char *cause)
 
 int entry_coredump(const struct store *store, const json_t *record)
 {
-	static const char *const keys[] = {
-		"pid",     "uid", "gid",  "signal",    "comm",  "hostname", "exe",
-		"cmdline", "cwd", "unit", "user_unit", "slice", "cgroup",   NULL
-	};
+	static const char *const keys[] = { "pid",     "uid", "gid",  "signal",    "comm",  "hostname", "exe",
+		                            "cmdline", "cwd", "unit", "user_unit", "slice", "cgroup",   NULL };
 
 	/* coredumpctl drops an entry that lacks one of these. */
-	AUTO_JSON json_t *shown = record_present(store, record),
-			 *fields = own_fields(MESSAGE_COREDUMP, shown);
-	AUTO_JSON json_t *required =
-		json_pack("{s:s,s:s,s:s,s:s,s:s}", "COREDUMP_PID", "0", "COREDUMP_UID", "0", "COREDUMP_GID",
-	                  "0", "COREDUMP_SIGNAL", "0", "COREDUMP_COMM", "unknown");
+	AUTO_JSON json_t *shown = record_present(store, record), *fields = own_fields(MESSAGE_COREDUMP, shown);
+	AUTO_JSON json_t *required = json_pack("{s:s,s:s,s:s,s:s,s:s}", "COREDUMP_PID", "0", "COREDUMP_UID", "0",
+	                                       "COREDUMP_GID", "0", "COREDUMP_SIGNAL", "0", "COREDUMP_COMM", "unknown");
 	copy_fields(fields, "COREDUMP_", record, keys);
 	json_object_update_missing(fields, required);
 	copy_field(fields, "COREDUMP_FILENAME", shown, "core");
-	object_set_text(fields, "COREDUMP_SIGNAL_NAME",
-	                signal_label(object_number(record, "signal", UNKNOWN)).text);
+	object_set_text(fields, "COREDUMP_SIGNAL_NAME", signal_label(object_number(record, "signal", UNKNOWN)).text);
 	object_give_text(fields, "COREDUMP_TIMESTAMP", text_format("%" PRIu64, record_time(record)));
 	object_give_text(fields, "COREDUMP_RLIMIT",
 	                 text_format("%" PRIu64, object_number(record, "core_limit", UNLIMITED)));
@@ -145,10 +138,10 @@ int entry_coredump(const struct store *store, const json_t *record)
 void entry_pattern_taken(const char *pattern)
 {
 	AUTO_JSON json_t *fields = json_pack("{s:s}", "MESSAGE_ID", MESSAGE_PATTERN_TAKEN);
-	AUTO_FREE char *message = text_format(
-		"Crashes do not reach corecatch: something else has taken core_pattern, which is now "
-		"\"%s\". Run \"corecatch doctor\" to see what, and \"corecatch register\" to take it back.",
-		pattern);
+	AUTO_FREE char *message =
+		text_format("Crashes do not reach corecatch: something else has taken core_pattern, which is now "
+	                    "\"%s\". Run \"corecatch doctor\" to see what, and \"corecatch register\" to take it back.",
+	                    pattern);
 	object_set_text(fields, "CORECATCH_PATTERN", pattern);
 	log_entry(LOG_WARNING, message, fields);
 }

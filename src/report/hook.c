@@ -5,8 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-char *hook_run(const struct store *store, const json_t *record, const char *name,
-               const struct settings *settings)
+char *hook_run(const struct store *store, const json_t *record, const char *name, const struct settings *settings)
 {
 	AUTO_JSON json_t *shown = record_present(store, record);
 	AUTO_FREE char *input = must(json_dumps(shown, JSON_COMPACT));
@@ -22,15 +21,14 @@ char *hook_run(const struct store *store, const json_t *record, const char *name
 	struct child_options options = { argv,
 		                         { input_fd },
 		                         .environment = (char *[]){ id_variable, NULL },
-		                         .user = geteuid() != 0 && streq(settings->user, "root")
-		                                         ? NULL
-		                                         : settings->user };
+		                         .user = geteuid() != 0 && streq(settings->user, "root") ? NULL
+		                                                                                 : settings->user };
 	int result = child_run_logged(options, settings->timeout_usec, &output);
 	if (result == 0)
 		return NULL;
 
 	AUTO_FREE char *how = child_describe(result);
-	log_line(LOG_WARNING, "[Hook %s] %s for %s, and will be tried again%s%s", name, how,
-	         record_id(record), *text_trim(output) ? ": " : ".", text_trim(output));
+	log_line(LOG_WARNING, "[Hook %s] %s for %s, and will be tried again%s%s", name, how, record_id(record),
+	         *text_trim(output) ? ": " : ".", text_trim(output));
 	return text_format("The command %s.", how);
 }

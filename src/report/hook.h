@@ -4,5 +4,4 @@
 #include "store/record.h"
 
 /* NULL if it succeeded; else what went wrong, fit for the record. What it printed goes only to the log. */
-char *hook_run(const struct store *store, const json_t *record, const char *name,
-               const struct settings *settings);
+char *hook_run(const struct store *store, const json_t *record, const char *name, const struct settings *settings);

@@ -24,8 +24,8 @@ static void count_record(json_t *record, void *context)
 	const char *name;
 	json_t *hook;
 	json_object_foreach(json_object_get(record, "hooks"), name, hook)
-		census->hooks += !object_is(hook, "state", "done") &&
-		                 config_find_section(census->config, SCOPE_HOOK, name);
+		census->hooks +=
+			!object_is(hook, "state", "done") && config_find_section(census->config, SCOPE_HOOK, name);
 }
 
 static void put_header(FILE *out, const char *name, const char *type, const char *help)
@@ -54,8 +54,7 @@ static void put_crashes(FILE *out, json_t *programs)
 	const char *program, *signal_name, *outcome;
 	json_t *signals, *outcomes, *count;
 
-	put_header(out, "crashes_total", "counter",
-	           "Crashes, by program, signal and what was kept at the time.");
+	put_header(out, "crashes_total", "counter", "Crashes, by program, signal and what was kept at the time.");
 	json_object_foreach(programs, program, signals)
 		json_object_foreach(signals, signal_name, outcomes)
 			json_object_foreach(outcomes, outcome, count) {
@@ -74,8 +73,7 @@ static void put_hold(FILE *out, const json_t *hold)
 		fprintf(out, "corecatch_hold_seconds_bucket{le=\"%g\"} %" PRIu64 "\n", (double)*bound / SEC,
 		        object_number(hold, key, 0));
 	}
-	fprintf(out, "corecatch_hold_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n",
-	        object_number(hold, "count", 0));
+	fprintf(out, "corecatch_hold_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", object_number(hold, "count", 0));
 	fprintf(out, "corecatch_hold_seconds_sum %.6f\n", (double)object_number(hold, "sum_usec", 0) / SEC);
 	fprintf(out, "corecatch_hold_seconds_count %" PRIu64 "\n", object_number(hold, "count", 0));
 }
@@ -84,17 +82,14 @@ int metrics_render(const struct store *store, const struct config *config, bool 
 {
 	AUTO_JSON json_t *counters = NULL;
 	struct census census = { config };
-	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = count_record,
-		                       .context = &census };
+	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = count_record, .context = &census };
 	struct space space = { 0 };
 
 	/* Before the first crash there may be no store yet. */
 	int r = store->root_fd < 0 ? 0 : counters_load(store, &counters);
 	if (r < 0)
-		return log_failure(r, "%s/counters.json cannot be read; remove it to count from 0",
-		                   store->path);
-	if (store->root_fd >= 0 &&
-	    ((r = catalog_each(store, &visit)) < 0 || (r = space_measure(store, &space)) < 0))
+		return log_failure(r, "%s/counters.json cannot be read; remove it to count from 0", store->path);
+	if (store->root_fd >= 0 && ((r = catalog_each(store, &visit)) < 0 || (r = space_measure(store, &space)) < 0))
 		return log_failure(r, "%s cannot be read", store->path);
 
 	size_t length;

@@ -31,8 +31,7 @@ char *upload_address(const json_t *record, const struct settings *settings)
 	for (char *c = host; *c; c++)
 		if (!isalnum((unsigned char)*c) && *c != '-' && (*c != '.' || c == host))
 			*c = '_';
-	bool has_separator =
-		text_ends_with(settings->upload_to, "/") || text_ends_with(settings->upload_to, ":");
+	bool has_separator = text_ends_with(settings->upload_to, "/") || text_ends_with(settings->upload_to, ":");
 	return text_format("%s%s%s/%.10s/%s.tar.zst", settings->upload_to, has_separator ? "" : "/",
 	                   *host ? host : "unknown", time_label(record_time(record)).text, record_id(record));
 }
@@ -57,10 +56,9 @@ static pid_t start_rclone(const struct transfer *transfer, const char *verb, int
 {
 	const struct settings *settings = transfer->settings;
 	uint64_t rate = settings->upload_bytes_per_second;
-	AUTO_FREE char *limit = rate == UNLIMITED ? text_copy("--bwlimit=off")
-	                                          : text_format("--bwlimit=%" PRIu64 "K", rate / KIB);
-	AUTO_FREE char *config =
-		settings->upload_config ? text_format("--config=%s", settings->upload_config) : NULL;
+	AUTO_FREE char *limit =
+		rate == UNLIMITED ? text_copy("--bwlimit=off") : text_format("--bwlimit=%" PRIu64 "K", rate / KIB);
+	AUTO_FREE char *config = settings->upload_config ? text_format("--config=%s", settings->upload_config) : NULL;
 
 	/* The daemon does the retrying, with longer delays than rclone's. */
 	const char *argv[] = { "rclone",
@@ -81,8 +79,8 @@ static pid_t start_rclone(const struct transfer *transfer, const char *verb, int
 static int await(const struct transfer *transfer, int fd, short events)
 {
 	for (uint64_t now; (now = clock_monotonic()) < transfer->deadline_usec;)
-		if (poll(&(struct pollfd){ fd, events, 0 }, 1,
-		         MIN(MINUTE, transfer->deadline_usec - now) / MSEC + 1) > 0)
+		if (poll(&(struct pollfd){ fd, events, 0 }, 1, MIN(MINUTE, transfer->deadline_usec - now) / MSEC + 1) >
+		    0)
 			return 0;
 	return -ETIMEDOUT;
 }
@@ -136,9 +134,8 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 	}
 	if (r >= 0)
 		fd_close(&remote_fd);
-	return finish("rclone", rclone, r >= 0 || r == -EPIPE ? transfer->deadline_usec : 0)
-	               ?: r < 0 ? text_copy("rclone stopped reading.")
-	                        : NULL;
+	char *failure = finish("rclone", rclone, r >= 0 || r == -EPIPE ? transfer->deadline_usec : 0);
+	return failure || r >= 0 ? failure : text_copy("rclone stopped reading.");
 }
 
 static char *verify(const struct transfer *transfer, struct digest sent)
@@ -152,16 +149,14 @@ static char *verify(const struct transfer *transfer, struct digest sent)
 	char *failure = finish("Reading it back, rclone", rclone, transfer->deadline_usec);
 	if (failure || (found.bytes == sent.bytes && found.hash == sent.hash))
 		return failure;
-	return text_format("The remote copy differs from what was sent: it has %" PRIu64 " bytes, of %" PRIu64
-	                   ".",
+	return text_format("The remote copy differs from what was sent: it has %" PRIu64 " bytes, of %" PRIu64 ".",
 	                   found.bytes, sent.bytes);
 }
 
 /* Servers echo key IDs, and addresses may hold tokens. lines are "name = value". */
 static void redact(char *text, char *lines)
 {
-	static const char *const marks[] = { "key", "secret", "pass", "token",
-		                             "sas", "cred",   "user", "account" };
+	static const char *const marks[] = { "key", "secret", "pass", "token", "sas", "cred", "user", "account" };
 
 	for (char *line; (line = strsep(&lines, "\n"));) {
 		const char *name = strsep(&line, "="), *value = line ? text_trim(line) : "";
@@ -183,8 +178,8 @@ static void log_output(const struct transfer *transfer, const json_t *record, co
 	for (char **variable = environ; *variable; variable++)
 		text_append(&secrets, "\n%s", *variable);
 	redact(output, secrets);
-	log_line(LOG_WARNING, "The upload of %s failed, and will be tried again. %s %.600s",
-	         record_id(record), failure, text_trim(output));
+	log_line(LOG_WARNING, "The upload of %s failed, and will be tried again. %s %.600s", record_id(record), failure,
+	         text_trim(output));
 }
 
 char *upload_run(const json_t *record, const struct settings *settings, const char *config_path)

@@ -1,5 +1,4 @@
-/* Plans evictions for a real store, and carries them out. Files go before the record says so: that needs no
- * space. */
+/* Plans evictions for a real store, and carries them out. Files go before the record says so: that needs no space. */
 #include "retention/evict.h"
 
 #include "base/clock.h"
@@ -43,8 +42,7 @@ static void add_item(json_t *record, void *context)
 		.received_usec = object_number(record, "received_usec", 0),
 		.expires_usec = add_or_max(record_time(record), settings.max_age_usec),
 		.bytes = { part_bytes(survey->store, record_file(record, "core")),
-		           part_bytes(survey->store, record_file(record, "stacks")),
-		           part_bytes(survey->store, name) },
+		           part_bytes(survey->store, record_file(record, "stacks")), part_bytes(survey->store, name) },
 		.fixed = object_flag(record, "pinned") || record_outcome(record) == OUTCOME_CAPTURING,
 		.awaits_upload = record_awaits_upload(record, &settings),
 	};
@@ -52,8 +50,7 @@ static void add_item(json_t *record, void *context)
 
 static int survey_store(struct survey survey)
 {
-	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = add_item,
-		                       .context = &survey };
+	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = add_item, .context = &survey };
 	return catalog_each(survey.store, &visit);
 }
 
@@ -67,18 +64,17 @@ uint64_t folder_disk_bytes(const struct store *store, const char *folder)
 	return bytes;
 }
 
-int retention_plan(struct plan *plan, const struct store *store, const struct config *config,
-                   uint64_t now_usec)
+int retention_plan(struct plan *plan, const struct store *store, const struct config *config, uint64_t now_usec)
 {
 	struct space space;
 	int r = space_measure(store, &space);
 	if (r >= 0)
 		r = survey_store((struct survey){ plan, store, config, "" });
 	if (r >= 0)
-		plan_limits(plan, (struct limits){ now_usec, config->settings.max_records,
-		                                   disk_size_bytes(config->settings.max_use,
-		                                                   space.total_bytes ?: UNLIMITED),
-		                                   folder_disk_bytes(store, "binaries") });
+		plan_limits(plan,
+		            (struct limits){ now_usec, config->settings.max_records,
+		                             disk_size_bytes(config->settings.max_use, space.total_bytes ?: UNLIMITED),
+		                             folder_disk_bytes(store, "binaries") });
 	return r;
 }
 
@@ -106,10 +102,9 @@ static int remove_files(const struct store *store, const char *id, enum part par
 	static const struct {
 		enum part part;
 		const char *suffix;
-	} files[] = { { PART_CORE, ".core" },
-		      { PART_CORE, ".core.zst" },
-		      { PART_STACKS, ".stacks" },
-		      { PART_RECORD, ".json" } };
+	} files[] = {
+		{ PART_CORE, ".core" }, { PART_CORE, ".core.zst" }, { PART_STACKS, ".stacks" }, { PART_RECORD, ".json" }
+	};
 
 	FOREACH(file, files) {
 		AUTO_FREE char *name = text_format("%s%s", id, file->suffix);
@@ -133,9 +128,8 @@ static int apply_one(const struct store *store, const struct eviction *eviction)
 		return r;
 
 	bool is_core = eviction->part == PART_CORE;
-	AUTO_FREE char *reason =
-		text_format("The %s evicted %s, at %s.", is_core ? "core was" : "stacks were",
-	                    pressure_describe(eviction->pressure), time_label(clock_realtime()).text);
+	AUTO_FREE char *reason = text_format("The %s evicted %s, at %s.", is_core ? "core was" : "stacks were",
+	                                     pressure_describe(eviction->pressure), time_label(clock_realtime()).text);
 	/* Why there is no core is worth more than why there are no stacks, so it stays. */
 	if (!is_core)
 		text_set(&reason, "%s %s", object_text(edit.record, "reason"), reason);
@@ -154,13 +148,11 @@ int retention_apply(const struct plan *plan, const struct store *store)
 	return first_error;
 }
 
-bool retention_make_room(const struct store *store, const struct config *config, const json_t *record,
-                         uint64_t bytes)
+bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes)
 {
 	AUTO(plan_free) struct plan plan = { 0 };
 	if (survey_store((struct survey){ &plan, store, config, record_id(record) }) < 0 ||
-	    !plan_room(&plan, bytes, object_number(record, "uid", UNKNOWN),
-	               hash_text(record_program(record))))
+	    !plan_room(&plan, bytes, object_number(record, "uid", UNKNOWN), hash_text(record_program(record))))
 		return false;
 	retention_apply(&plan, store);
 	return true;
@@ -173,8 +165,7 @@ int retention_remove(const struct store *store, const char *id)
 	int r = edit_begin(&edit, store, id);
 	if (r < 0 && r != -EBADMSG)
 		return r;
-	if (r >= 0 && record_outcome(edit.record) == OUTCOME_CAPTURING &&
-	    lock_take(&busy, store, LOCK_BUSY, id, 0) < 0)
+	if (r >= 0 && record_outcome(edit.record) == OUTCOME_CAPTURING && lock_take(&busy, store, LOCK_BUSY, id, 0) < 0)
 		return -EBUSY;
 	return remove_files(store, id, PART_RECORD);
 }

@@ -26,7 +26,8 @@ struct round {
 
 static int compare_age(const struct item *a, const struct item *b)
 {
-	return compare_u64(a->time_usec, b->time_usec) ?: compare_u64(a->received_usec, b->received_usec) ?: (a > b) - (a < b);
+	int order = compare_u64(a->time_usec, b->time_usec) ?: compare_u64(a->received_usec, b->received_usec);
+	return order ?: (a > b) - (a < b);
 }
 
 static int compare_group(const struct candidate *a, const struct candidate *b)
@@ -42,25 +43,29 @@ static bool has_data(const struct item *item)
 static int by_signature(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
-	return compare_group(a, b) ?: compare_u64(a->item->signature, b->item->signature) ?: compare_age(a->item, b->item);
+	int order = compare_group(a, b) ?: compare_u64(a->item->signature, b->item->signature);
+	return order ?: compare_age(a->item, b->item);
+}
+
+static int worth(const struct candidate *candidate)
+{
+	const struct item *item = candidate->item;
+	return 4 * has_data(item) + 2 * (item->bytes[PART_CORE] > 0) + !candidate->is_repeat;
 }
 
 /* Within a group: bare records, then those without a core; repeats first; oldest first. */
 static int by_turn(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
-	return compare_group(a, b)
-		       ?: has_data(a->item) - has_data(b->item)
-		       ?: (a->item->bytes[PART_CORE] > 0) - (b->item->bytes[PART_CORE] > 0)
-		       ?: b->is_repeat - a->is_repeat
-		       ?: compare_age(a->item, b->item);
+	int order = compare_group(a, b) ?: worth(a) - worth(b);
+	return order ?: compare_age(a->item, b->item);
 }
 
 static int by_weight(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
-	return a->item->awaits_upload - b->item->awaits_upload
-		       ?: compare_u64(b->weight, a->weight) ?: compare_age(a->item, b->item);
+	int order = a->item->awaits_upload - b->item->awaits_upload ?: compare_u64(b->weight, a->weight);
+	return order ?: compare_age(a->item, b->item);
 }
 
 static void weigh(struct candidate *candidates, size_t count)
@@ -209,8 +214,7 @@ bool plan_room(struct plan *plan, uint64_t bytes, uint64_t uid, uint64_t program
 	struct item like = { .uid = uid, .program = program };
 	uint64_t excess = evict_spares(plan, PRESSURE_ROOM, bytes);
 
-	/* A program that has crashed before may replace its own last core. A new one may displace its user's.
-	 */
+	/* A program that has crashed before may replace its own last core. A new one may displace its user's. */
 	if (usage_of(plan, &like).records == 0)
 		like.program = 0;
 	excess = run_round(plan, (struct round){ PART_CORE, TIER_LAST, PRESSURE_ROOM, &like }, excess);

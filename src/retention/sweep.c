@@ -25,9 +25,8 @@ static bool is_leftover(const struct store *store, const char *id, const char *n
 		return true;
 
 	AUTO_JSON json_t *record = NULL;
-	if (record_load(store, id, RECORD_BRIEF, &record) < 0 ||
-	    record_outcome(record) == OUTCOME_CAPTURING || object_is(record, "core", name) ||
-	    object_is(record, "stacks", name))
+	if (record_load(store, id, RECORD_BRIEF, &record) < 0 || record_outcome(record) == OUTCOME_CAPTURING ||
+	    object_is(record, "core", name) || object_is(record, "stacks", name))
 		return false;
 	/* Of a raw core and its compressed twin, never remove the only one. */
 	return !record_drop_missing(store, record);
@@ -46,8 +45,8 @@ int sweep_crashes(const struct store *store)
 
 		/* It may only have looked so, in the middle of someone's work. Look again with the locks. */
 		AUTO(lock_release) struct lock busy = { 0 }, edit = { 0 };
-		if (lock_take(&busy, store, LOCK_BUSY, id, 0) >= 0 &&
-		    lock_take(&edit, store, LOCK_EDIT, id, 0) >= 0 && is_leftover(store, id, name))
+		if (lock_take(&busy, store, LOCK_BUSY, id, 0) >= 0 && lock_take(&edit, store, LOCK_EDIT, id, 0) >= 0 &&
+		    is_leftover(store, id, name))
 			unlinkat(store->crashes_fd, name, 0);
 	}
 	return 0;
@@ -65,8 +64,7 @@ static void note_binaries(json_t *record, void *needed)
 /* Adds to needed, and says whether every record was read. */
 static bool find_needed(const struct store *store, json_t *needed)
 {
-	struct catalog_visit visit = { RECORD_WHOLE, .quiet = true, .callback = note_binaries,
-		                       .context = needed };
+	struct catalog_visit visit = { RECORD_WHOLE, .quiet = true, .callback = note_binaries, .context = needed };
 	return catalog_each(store, &visit) >= 0 && visit.misses.unreadable + visit.misses.hidden == 0;
 }
 

@@ -15,17 +15,23 @@ static void note_missing_files(json_t *record, void *store)
 		edit_save(&edit);
 }
 
-int tidy_store(const struct store *store, const struct config *config,
-               void (*report)(const struct eviction *eviction))
+int tidy_store(const struct store *store, const struct config *config, void (*report)(const struct eviction *eviction))
 {
 	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = note_missing_files,
 		                       .context = (void *)store };
-	int r = sweep_crashes(store) ?: catalog_each(store, &visit) ?: sweep_binaries(store);
+	int r = sweep_crashes(store);
+	if (r >= 0)
+		r = catalog_each(store, &visit);
+	if (r >= 0)
+		r = sweep_binaries(store);
 	burst_sweep(store, clock_realtime());
 
 	AUTO(plan_free) struct plan plan = { 0 };
 	r = retention_plan(&plan, store, config, clock_realtime()) ?: r;
 	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
 		report(eviction);
-	return plan.eviction_count == 0 ? r : retention_apply(&plan, store) ?: sweep_binaries(store) ?: r;
+	if (plan.eviction_count == 0)
+		return r;
+	int evicted = retention_apply(&plan, store) ?: sweep_binaries(store);
+	return evicted ?: r;
 }

@@ -4,5 +4,4 @@
 #include "retention/evict.h"
 
 /* report is told of each eviction that was planned. */
-int tidy_store(const struct store *store, const struct config *config,
-               void (*report)(const struct eviction *eviction));
+int tidy_store(const struct store *store, const struct config *config, void (*report)(const struct eviction *eviction));

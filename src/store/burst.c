@@ -14,8 +14,8 @@ static struct window window_read(int fd)
 	return pread_exact(fd, &window, sizeof(window), 0) < 0 ? (struct window){ 0 } : window;
 }
 
-bool burst_count(const struct store *store, const json_t *record, const struct settings *settings,
-                 uint64_t now_usec, enum burst_action action)
+bool burst_count(const struct store *store, const json_t *record, const struct settings *settings, uint64_t now_usec,
+                 enum burst_action action)
 {
 	const char *program = record_program(record);
 	if (settings->burst == 0 || settings->burst == UNLIMITED || !*program)

@@ -10,7 +10,7 @@ enum burst_action {
 };
 
 /* Whether the program had a core left in its interval. A counter that cannot be kept never costs one. */
-bool burst_count(const struct store *store, const json_t *record, const struct settings *settings,
-                 uint64_t now_usec, enum burst_action action);
+bool burst_count(const struct store *store, const json_t *record, const struct settings *settings, uint64_t now_usec,
+                 enum burst_action action);
 /* Removes the counters whose interval is over. */
 void burst_sweep(const struct store *store, uint64_t now_usec);

@@ -71,7 +71,8 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 
 int catalog_compare(const json_t *a, const json_t *b)
 {
-	return strcmp(object_text(a, "time"), object_text(b, "time"))
-		       ?: compare_u64(object_number(a, "received_usec", 0), object_number(b, "received_usec", 0))
-		       ?: strcmp(record_id(a), record_id(b));
+	int order = strcmp(object_text(a, "time"), object_text(b, "time"));
+	if (order == 0)
+		order = compare_u64(object_number(a, "received_usec", 0), object_number(b, "received_usec", 0));
+	return order ?: strcmp(record_id(a), record_id(b));
 }

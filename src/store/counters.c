@@ -32,8 +32,7 @@ static bool remember(json_t *counters, const json_t *record)
 		json_object_set_new(counters, "recent", json_array());
 
 	/* An ID alone may come again, once its crash has been removed. */
-	AUTO_FREE char *mark =
-		text_format("%s@%" PRIu64, record_id(record), object_number(record, "received_usec", 0));
+	AUTO_FREE char *mark = text_format("%s@%" PRIu64, record_id(record), object_number(record, "received_usec", 0));
 	json_t *recent = json_object_get(counters, "recent"), *entry;
 	size_t i;
 	json_array_foreach(recent, i, entry)
@@ -54,7 +53,7 @@ static void count(json_t *counters, const json_t *record)
 		program = "other";
 	struct label signal_name = signal_label(object_number(record, "signal", UNKNOWN));
 	increase(object_child(object_child(programs, program), signal_name.text),
-	         object_text(record, "outcome"), 1);
+	         object_text(record, json_object_get(record, "captured_as") ? "captured_as" : "outcome"), 1);
 
 	uint64_t hold_usec = object_number(record, "hold_usec", UNKNOWN);
 	if (hold_usec == UNKNOWN)
@@ -67,7 +66,7 @@ static void count(json_t *counters, const json_t *record)
 	}
 }
 
-int counters_add(const struct store *store, const json_t *record)
+static int add(const struct store *store, const json_t *record)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
@@ -80,4 +79,15 @@ int counters_add(const struct store *store, const json_t *record)
 	count(counters, record);
 	AUTO_FREE char *text = must(json_dumps(counters, JSON_COMPACT));
 	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
+}
+
+int counters_add(const struct store *store, json_t *record)
+{
+	int r = add(store, record);
+	bool is_damaged = r == -EBADMSG || r == -EFBIG || r == -ELOOP || r == -EBADF;
+	if (r < 0 && !is_damaged)
+		object_set_flag(record, "uncounted", true);
+	else
+		json_object_del(record, "uncounted");
+	return r;
 }

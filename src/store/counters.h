@@ -14,5 +14,8 @@ extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
  */
 int counters_load(const struct store *store, json_t **ret);
-/* Counting a recent crash again changes nothing, so this is safe to repeat after a kill. */
-int counters_add(const struct store *store, const json_t *record);
+/*
+ * Counting a recent crash again changes nothing, so this is safe to repeat after a kill. After a failure that may
+ * pass, the record has "uncounted", and the daemon tries again.
+ */
+int counters_add(const struct store *store, json_t *record);

@@ -11,8 +11,7 @@ int lock_range(const struct store *store, short type, uint64_t offset, uint64_t 
 	return errno == EACCES ? -EAGAIN : last_error();
 }
 
-static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset,
-                   uint64_t patience_usec)
+static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset, uint64_t patience_usec)
 {
 	uint64_t deadline = clock_monotonic() + patience_usec;
 	for (uint64_t pause_usec = 20;; pause_usec = MIN(pause_usec * 2, 2 * MSEC)) {

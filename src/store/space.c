@@ -4,7 +4,7 @@
  * A claim is a lock whose length is the number of bytes, so it is made on a full disk too, and lapses
  * with its holder. A claim is published before the room is checked, and claims are read before the free
  * space. The floor therefore holds without LOCK_SPACE, which only keeps two claimants from both giving
- * way; a stopped holder costs the others one short wait.
+ * way; a holder that is stopped, or starved of CPU as the idle daemon may be, costs the others one short wait.
  */
 #include "store/space.h"
 
@@ -16,7 +16,7 @@
 
 #define SLOT_BYTES (UINT64_C(1) << 48)
 #define SLOT_COUNT UINT64_C(16383)
-#define SPACE_PATIENCE_USEC (250 * MSEC)
+#define SPACE_PATIENCE_USEC (10 * MSEC)
 #define LAG_PATIENCE_USEC (10 * SEC)
 /* For records and the filesystem's own blocks. A claim leaves all of it, and a claimed chunk half. */
 #define MARGIN_BYTES MIB
@@ -32,9 +32,7 @@ struct claims {
 static int sum_claims(const struct store *store, struct range slots, uint64_t chunk_bytes, struct claims *sum)
 {
 	while (range_bytes(slots) > 0) {
-		struct flock found = { .l_type = F_WRLCK,
-			               .l_start = slots.start,
-			               .l_len = range_bytes(slots) };
+		struct flock found = { .l_type = F_WRLCK, .l_start = slots.start, .l_len = range_bytes(slots) };
 		if (TEMP_FAILURE_RETRY(fcntl(store->lock_fd, F_OFD_GETLK, &found)) < 0)
 			return last_error();
 		if (found.l_type == F_UNLCK || found.l_len == 0)
@@ -50,8 +48,7 @@ static int sum_claims(const struct store *store, struct range slots, uint64_t ch
 	return 0;
 }
 
-static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret,
-                   struct claims *ret_claims)
+static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, struct claims *ret_claims)
 {
 	struct claims claims = { 0 };
 	struct range slots = { LOCK_CLAIMS_OFFSET, LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
@@ -68,8 +65,8 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 	struct space space = { fs.f_blocks * block_bytes, fs.f_bavail * block_bytes,
 		               .claimed_bytes = claims.total_bytes };
 	space.floor_bytes = disk_size_bytes(store->keep_free, space.total_bytes);
-	space.room_bytes = sub_or_zero(space.free_bytes, space.floor_bytes + MARGIN_BYTES +
-	                                                         space.claimed_bytes + store->unseen_bytes);
+	space.room_bytes = sub_or_zero(space.free_bytes,
+	                               space.floor_bytes + MARGIN_BYTES + space.claimed_bytes + store->unseen_bytes);
 	if (fs.f_blocks == 0)
 		space.free_bytes = space.room_bytes = UNLIMITED;
 	*ret = space;
@@ -125,11 +122,16 @@ static void lock_space(struct store *store, struct lock *lock)
 
 static int grow_claim(struct store *store, uint64_t bytes, uint64_t spare_bytes, struct space *ret)
 {
-	uint64_t before = store->claim_bytes;
-	int r = publish(store, add_or_max(store->unseen_bytes, bytes));
+	/* The first look keeps a claim that cannot be met from standing in another's way, even for a moment. */
+	uint64_t before = store->claim_bytes, wanted_bytes = add_or_max(bytes, spare_bytes);
+	int r = space_measure(store, ret);
+	if (r < 0 || ret->room_bytes < wanted_bytes)
+		return r;
+
+	r = publish(store, add_or_max(store->unseen_bytes, bytes));
 	if (r >= 0)
 		r = space_measure(store, ret);
-	if (r >= 0 && ret->room_bytes >= add_or_max(bytes, spare_bytes))
+	if (r >= 0 && ret->room_bytes >= wanted_bytes)
 		return 1;
 	publish(store, before);
 	return r;
@@ -178,8 +180,7 @@ static int admit(struct store *store, struct admission *admission, uint64_t byte
 
 	int r = store->claim_bytes >= store->unseen_bytes + bytes
 	                ? check_floor(store, bytes)
-	                : grow_claim(store, space_needed(bytes), admission->spare_bytes,
-	                             &(struct space){ 0 });
+	                : grow_claim(store, space_needed(bytes), admission->spare_bytes, &(struct space){ 0 });
 	if (r <= 0)
 		return r;
 

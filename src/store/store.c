@@ -64,8 +64,7 @@ int store_open(struct store *ret, const struct settings *settings, enum store_mo
 		return store.crashes_fd;
 
 	/* Mode 0600: whoever can open this file can hold its locks. */
-	if (mode == STORE_WRITE &&
-	    (store.lock_fd = open_regular(store.root_fd, "lock", O_RDWR | O_CREAT)) < 0)
+	if (mode == STORE_WRITE && (store.lock_fd = open_regular(store.root_fd, "lock", O_RDWR | O_CREAT)) < 0)
 		return store.lock_fd;
 
 	struct statfs fs;
@@ -102,21 +101,18 @@ char *store_explain(const struct settings *settings, int error)
 	AUTO_FREE char *target = read_link_at(AT_FDCWD, path);
 
 	if (error == -ENOENT && target)
-		return text_format("the store %s is a link to %s, which does not exist; mount or create that",
-		                   path, target);
+		return text_format("the store %s is a link to %s, which does not exist; mount or create that", path,
+		                   target);
 	if (error == -ENOENT)
-		return text_format("the store %s is missing, and its parent folder does not exist; mount or "
-		                   "create that, "
-		                   "or change Directory=",
+		return text_format("the store %s is missing, and its parent folder does not exist; mount or create "
+		                   "that, or change Directory=",
 		                   path);
 	if (error == -EPERM || error == -ELOOP || error == -ENOTDIR || error == -EBADF)
-		return text_format(
-			"the store %s holds a link, a stray file or a folder that root does not own (%s); "
-			"remove it, or change Directory=",
-			path, strerror(-error));
+		return text_format("the store %s holds a link, a stray file or a folder that root does not own (%s); "
+		                   "remove it, or change Directory=",
+		                   path, strerror(-error));
 	return text_format("the store %s cannot be used: %s; %s", path, strerror(-error),
-	                   error == -EACCES ? "run this as root"
-	                                    : "mend its filesystem, or change Directory=");
+	                   error == -EACCES ? "run this as root" : "mend its filesystem, or change Directory=");
 }
 
 static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
@@ -124,9 +120,8 @@ static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
 	acl_entry_t entry;
 	for (int which = ACL_FIRST_ENTRY; acl_get_entry(acl, which, &entry) > 0; which = ACL_NEXT_ENTRY) {
 		acl_tag_t entry_tag;
-		id_t *entry_id = acl_get_tag_type(entry, &entry_tag) >= 0 && entry_tag == tag
-		                         ? acl_get_qualifier(entry)
-		                         : NULL;
+		id_t *entry_id =
+			acl_get_tag_type(entry, &entry_tag) >= 0 && entry_tag == tag ? acl_get_qualifier(entry) : NULL;
 		bool found = entry_id && *entry_id == id;
 		if (entry_id)
 			acl_free(entry_id);

@@ -25,8 +25,7 @@ enum store_mode {
 };
 
 int store_open(struct store *ret, const struct settings *settings, enum store_mode mode);
-/* For figures alone. If the store is yet to be made, root_fd is -1, and the folder that will hold it stands
- * in. */
+/* For figures alone. If the store is yet to be made, root_fd is -1, and the folder that will hold it stands in. */
 int store_open_or_parent(struct store *store, const struct settings *settings);
 void store_close(struct store *store);
 /* A sentence for a failure of store_open(), with what to do. */

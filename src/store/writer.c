@@ -7,12 +7,9 @@
 /* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
 #define SPARE_BYTES (2 * MIB)
 
-int writer_open(struct writer *writer, struct store *store, int dir_fd, const char *name,
-                struct writer_options options)
+int writer_open(struct writer *writer, struct store *store, int dir_fd, const char *name, struct writer_options options)
 {
-	*writer = (struct writer){
-		.store = store, .options = options, .dir_fd = dir_fd, .can_preallocate = true
-	};
+	*writer = (struct writer){ .store = store, .options = options, .dir_fd = dir_fd, .can_preallocate = true };
 	writer->name = text_copy(name);
 	writer->partial_name = text_format("%s.partial", name);
 	writer->fd = store_create_file(store, dir_fd, writer->partial_name, options.reader);
@@ -53,7 +50,8 @@ static int admit(struct writer *writer, struct admission *admission)
 	return admission->unreserved_bytes > 0 ? file_resize(writer->fd, end) : 0;
 }
 
-int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate, uint64_t *ret_unsettled)
+int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate,
+                 uint64_t *ret_unsettled)
 {
 	struct admission admission = { .ranges = ranges, .count = count, .preallocate = preallocate };
 	int r = admit(writer, &admission);
@@ -113,13 +111,11 @@ int writer_write(void *context, const void *data, size_t length, uint64_t offset
 	for (size_t done = 0; done < length;) {
 		if (!writer->options.dense)
 			done = block_run_end(bytes, done, length, offset, true);
-		size_t end =
-			writer->options.dense ? length : block_run_end(bytes, done, length, offset, false);
+		size_t end = writer->options.dense ? length : block_run_end(bytes, done, length, offset, false);
 
 		while (done < end) {
 			int64_t step = writer_prepare(writer, offset + done, end - done);
-			int r = step < 0 ? (int)step
-			                 : pwrite_all(writer->fd, bytes + done, step, offset + done);
+			int r = step < 0 ? (int)step : pwrite_all(writer->fd, bytes + done, step, offset + done);
 			if (r < 0)
 				return r;
 			writer_advance(writer, step);

@@ -35,11 +35,11 @@ int writer_open(struct writer *writer, struct store *store, int dir_fd, const ch
                 struct writer_options options);
 
 /* The next chunk, as any ranges. A refusal is -ENOSPC or -EFBIG, with the verdict set. */
-int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate, uint64_t *ret_unsettled);
+int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate,
+                 uint64_t *ret_unsettled);
 void writer_settle(struct writer *writer, uint64_t unsettled_bytes);
 
-/* For a caller that writes by itself, in order: how many of these bytes it may write, then how many it did.
- */
+/* For a caller that writes by itself, in order: how many of these bytes it may write, then how many it did. */
 int64_t writer_prepare(struct writer *writer, uint64_t offset, uint64_t length);
 void writer_advance(struct writer *writer, uint64_t length);
 

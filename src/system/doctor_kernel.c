@@ -46,8 +46,8 @@ static char *find_sysctl_file(const char *pattern)
 		AUTO_DIR DIR *dir = dir_open(AT_FDCWD, *folder);
 		for (const char *name; (name = dir_next(dir));) {
 			AUTO_FREE char *path = text_format("%s/%s", *folder, name);
-			if (text_ends_with(name, ".conf") &&
-			    (!last || strcmp(name, path_basename(last)) > 0) && sets_pattern(path, pattern))
+			if (text_ends_with(name, ".conf") && (!last || strcmp(name, path_basename(last)) > 0) &&
+			    sets_pattern(path, pattern))
 				text_set(&last, "%s", path);
 		}
 	}
@@ -56,8 +56,7 @@ static char *find_sysctl_file(const char *pattern)
 
 static void check_foreign_pattern(json_t *findings, const char *pattern)
 {
-	struct rival owner = { .name = *pattern == '|' || *pattern == '@' ? "another handler"
-		                                                          : "a plain file" };
+	struct rival owner = { .name = *pattern == '|' || *pattern == '@' ? "another handler" : "a plain file" };
 	for (size_t i = COUNT(rivals); i-- > 0;)
 		if (strstr(pattern, rivals[i].mark) && (*pattern == '|' || *pattern == '@'))
 			owner = rivals[i];
@@ -65,16 +64,18 @@ static void check_foreign_pattern(json_t *findings, const char *pattern)
 	AUTO_FREE char *file = find_sysctl_file(pattern), *fix = NULL;
 	if (owner.unit)
 		text_append(&fix, "systemctl disable --now %s; ", owner.unit);
-	if (file && (streq(file, "/etc/sysctl.conf") ||
-	             strcmp(path_basename(file), path_basename(SYSCTL_DROP_IN)) > 0))
+	if (file && (streq(file, "/etc/sysctl.conf") || strcmp(path_basename(file), path_basename(SYSCTL_DROP_IN)) > 0))
 		text_append(&fix, "remove the line from %s; ", file);
 	text_append(&fix, "%s",
 	            access("/run/systemd/system", F_OK) < 0 || pattern_was_registered()
 	                    ? "corecatch register"
 	                    : "systemctl enable --now corecatch");
 
-	finding_add(findings, "core_pattern", STATUS_PROBLEM, fix, "Crashes go to %s, not to corecatch: the pattern is \"%s\", %s%s.", owner.name, pattern,
-		    file || owner.unit ? "set by " : "", file ?: owner.unit ?: streq(pattern, "core") ? "the kernel's default" : "which no sysctl.d file sets");
+	const char *setter = file ?: owner.unit;
+	const char *otherwise = streq(pattern, "core") ? "the kernel's default" : "which no sysctl.d file sets";
+	finding_add(findings, "core_pattern", STATUS_PROBLEM, fix,
+	            "Crashes go to %s, not to corecatch: the pattern is \"%s\", %s%s.", owner.name, pattern,
+	            setter ? "set by " : "", setter ?: otherwise);
 }
 
 static void check_pattern(json_t *findings, const struct config *config)
@@ -104,27 +105,23 @@ static void check_pattern(json_t *findings, const struct config *config)
 
 static void check_knobs(json_t *findings)
 {
-	AUTO_FREE char *limit = sysctl_read("kernel.core_pipe_limit"),
-		       *dumpable = sysctl_read("fs.suid_dumpable");
+	AUTO_FREE char *limit = sysctl_read("kernel.core_pipe_limit"), *dumpable = sysctl_read("fs.suid_dumpable");
 
 	if (streq(limit, "0"))
 		finding_add(findings, "core_pipe_limit", STATUS_OK, NULL,
 		            "0: any number of crashes at once is captured.");
 	else
 		finding_add(findings, "core_pipe_limit", STATUS_PROBLEM, "corecatch register",
-		            "%s: past that many crashes at once, the kernel drops cores without a word.",
-		            limit);
+		            "%s: past that many crashes at once, the kernel drops cores without a word.", limit);
 
 	if (streq(dumpable, "2"))
 		finding_add(findings, "suid_dumpable", STATUS_OK, NULL,
 		            "2: set-id processes are captured, for root alone.");
 	else
-		finding_add(findings, "suid_dumpable", STATUS_PROBLEM, "corecatch register", "%s: %s",
-		            dumpable,
+		finding_add(findings, "suid_dumpable", STATUS_PROBLEM, "corecatch register", "%s: %s", dumpable,
 		            streq(dumpable, "1")
 		                    ? "a set-id process's core can be read by the user who started it."
-		                    : "a daemon that dropped root, or a set-id program, never reaches a "
-		                      "handler.");
+		                    : "a daemon that dropped root, or a set-id program, never reaches a handler.");
 }
 
 static void check_features(json_t *findings)
@@ -135,17 +132,16 @@ static void check_features(json_t *findings)
 	bool has_userfaultfd = access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) == 0;
 
 	if (strverscmp(machine.release, "5.4") < 0)
-		finding_add(findings, "kernel", STATUS_PROBLEM, "upgrade the kernel",
-		            "Linux %s is older than 5.4.", machine.release);
+		finding_add(findings, "kernel", STATUS_PROBLEM, "upgrade the kernel", "Linux %s is older than 5.4.",
+		            machine.release);
 	else
-		finding_add(findings, "kernel", pagemap_fd < 0 ? STATUS_NOTE : STATUS_OK, NULL,
-		            "Linux %s: %s; %s.", machine.release,
-		            pagemap_fd < 0                 ? "no pagemap, so no direct capture"
-		            : pagemap_can_scan(pagemap_fd) ? "direct capture, with PAGEMAP_SCAN"
-		                                           : "direct capture, slower for huge sparse "
-		                                             "mappings without PAGEMAP_SCAN (6.7)",
-		            has_userfaultfd ? "userfaultfd for Release=early"
-		                            : "no userfaultfd, so no Release=early");
+		finding_add(findings, "kernel", pagemap_fd < 0 ? STATUS_NOTE : STATUS_OK, NULL, "Linux %s: %s; %s.",
+		            machine.release,
+		            pagemap_fd < 0 ? "no pagemap, so no direct capture"
+		            : pagemap_can_scan(pagemap_fd)
+		                    ? "direct capture, with PAGEMAP_SCAN"
+		                    : "direct capture, slower for huge sparse mappings without PAGEMAP_SCAN (6.7)",
+		            has_userfaultfd ? "userfaultfd for Release=early" : "no userfaultfd, so no Release=early");
 }
 
 void doctor_kernel(json_t *findings, const struct config *config)

@@ -4,8 +4,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "capture/decide.h"
-#include "process/cgroup.h"
 #include "process/memory.h"
+#include "process/pod.h"
 #include "store/burst.h"
 #include "store/space.h"
 #include "system/doctor.h"
@@ -28,8 +28,7 @@ static uint64_t resolve_target(const char *target)
 		return pid;
 
 	AUTO_FREE char *output = NULL;
-	char *const argv[] = { "systemctl",    "show", "--property=MainPID", "--value", "--",
-		               (char *)target, NULL };
+	char *const argv[] = { "systemctl", "show", "--property=MainPID", "--value", "--", (char *)target, NULL };
 	if (child_run_logged((struct child_options){ argv, { -1 } }, 10 * SEC, &output) == 0)
 		text_to_number(text_trim(output), &pid);
 	return pid;
@@ -43,9 +42,9 @@ static bool is_dumped(const struct mapping *mapping, unsigned filter)
 	if (mapping->backing == BACKING_HUGE_ANONYMOUS || mapping->backing == BACKING_HUGE_FILE)
 		return filter & (mapping->shared ? DUMP_HUGE_SHARED : DUMP_HUGE_PRIVATE);
 	if (mapping->shared)
-		return filter & (mapping->backing == BACKING_FILE || mapping->backing == BACKING_REMOTE
-		                         ? DUMP_FILE_SHARED
-		                         : DUMP_SHARED);
+		return filter &
+		       (mapping->backing == BACKING_FILE || mapping->backing == BACKING_REMOTE ? DUMP_FILE_SHARED
+		                                                                               : DUMP_SHARED);
 	if (mapping->backing == BACKING_ANONYMOUS)
 		return filter & DUMP_PRIVATE;
 	return filter & (mapping->writable ? DUMP_PRIVATE | DUMP_FILE_PRIVATE : DUMP_FILE_PRIVATE);
@@ -74,10 +73,9 @@ static void measure(struct process *process, struct situation *situation)
 static bool check_reach(json_t *findings, const struct process *process, const struct situation *situation)
 {
 	if (situation->soft_limit_bytes == 1) {
-		finding_add(findings, "process", STATUS_PROBLEM,
-		            "raise its RLIMIT_CORE (LimitCORE= in a unit)",
-		            "Nothing would be kept: a soft RLIMIT_CORE of exactly 1 makes the kernel skip "
-		            "every handler.");
+		finding_add(
+			findings, "process", STATUS_PROBLEM, "raise its RLIMIT_CORE (LimitCORE= in a unit)",
+			"Nothing would be kept: a soft RLIMIT_CORE of exactly 1 makes the kernel skip every handler.");
 		return false;
 	}
 
@@ -90,16 +88,15 @@ static bool check_reach(json_t *findings, const struct process *process, const s
 		return true;
 
 	bool blocked = streq(dumpable, "0");
-	finding_add(findings, "process", blocked ? STATUS_PROBLEM : STATUS_NOTE,
-	            blocked ? "corecatch register" : NULL, "%s",
+	finding_add(findings, "process", blocked ? STATUS_PROBLEM : STATUS_NOTE, blocked ? "corecatch register" : NULL,
+	            "%s",
 	            blocked ? "Nothing would be kept: it changed its ids, and fs.suid_dumpable is 0."
-	                    : "It is set-id or changed its ids, so its core would be root's alone. If it "
-	                      "turned off PR_SET_DUMPABLE, there would be none.");
+	                    : "It is set-id or changed its ids, so its core would be root's alone. If it turned off "
+	                      "PR_SET_DUMPABLE, there would be none.");
 	return !blocked;
 }
 
-static json_t *predict(json_t *findings, const struct config *config, const json_t *record,
-                       struct situation *situation)
+static json_t *predict(json_t *findings, const struct config *config, const json_t *record, struct situation *situation)
 {
 	const struct section *rule = config_find_rule(config, record);
 	struct settings settings = config_settings(config, rule);
@@ -115,26 +112,22 @@ static json_t *predict(json_t *findings, const struct config *config, const json
 	static const char *const keep_texts[] = { "its whole core", "only its stacks", "only a record" };
 	struct decision decision = decide(&settings, situation);
 	AUTO_FREE char *reason = decision_explain(&decision, &settings, situation, rule ? rule->name : NULL);
-	AUTO_FREE char *why =
-		reason ? text_copy(reason)
-		       : text_format("It fits the room and the limits%s%s%s.", rule ? " of [Rule " : "",
-	                             rule ? rule->name : "", rule ? "]" : "");
-	finding_add(findings, "process",
-	            !reason                        ? STATUS_OK
-	            : decision.cause == CAUSE_KEEP ? STATUS_NOTE
-	                                           : STATUS_PROBLEM,
-	            NULL,
-	            "If %s[%" PRIu64
-	            "] crashed now, %s would be kept. A core would take about %s on disk, of %s. %s",
-	            object_text(record, "comm"), object_number(record, "pid", 0),
-	            decision.on_trial ? "its core, if it compresses enough, or else its stacks"
-	                              : keep_texts[decision.keep],
-	            size_label(situation->touched_bytes).text, size_label(situation->core_bytes).text, why);
+	AUTO_FREE char *why = reason ? text_copy(reason)
+	                             : text_format("It fits the room and the limits%s%s%s.", rule ? " of [Rule " : "",
+	                                           rule ? rule->name : "", rule ? "]" : "");
+	finding_add(
+		findings, "process",
+		!reason                        ? STATUS_OK
+		: decision.cause == CAUSE_KEEP ? STATUS_NOTE
+					       : STATUS_PROBLEM,
+		NULL, "If %s[%" PRIu64 "] crashed now, %s would be kept. A core would take about %s on disk, of %s. %s",
+		object_text(record, "comm"), object_number(record, "pid", 0),
+		decision.on_trial ? "its core, if it compresses enough, or else its stacks" : keep_texts[decision.keep],
+		size_label(situation->touched_bytes).text, size_label(situation->core_bytes).text, why);
 
 	json_t *prediction = json_pack("{s:O,s:O,s:s}", "pid", json_object_get(record, "pid"), "exe",
 	                               json_object_get(record, "exe"), "keep", keep_names[decision.keep]);
-	object_set_text(prediction, "method",
-	                decision.keep == KEEP_FULL ? method_names[decision.method] : NULL);
+	object_set_text(prediction, "method", decision.keep == KEEP_FULL ? method_names[decision.method] : NULL);
 	object_set_number(prediction, "core_bytes", situation->core_bytes);
 	object_set_number(prediction, "disk_bytes", situation->touched_bytes);
 	object_set_text(prediction, "rule", rule ? rule->name : NULL);
@@ -168,6 +161,5 @@ json_t *doctor_process(json_t *findings, const struct config *config, const char
 	struct situation situation = { UNLIMITED, UNLIMITED, .can_read_directly = true };
 	process_core_limits(&process, &situation.soft_limit_bytes, &situation.hard_limit_bytes);
 	measure(&process, &situation);
-	return check_reach(findings, &process, &situation) ? predict(findings, config, record, &situation)
-	                                                   : NULL;
+	return check_reach(findings, &process, &situation) ? predict(findings, config, record, &situation) : NULL;
 }

@@ -14,18 +14,16 @@
 static void check_config(json_t *findings, const struct config *config)
 {
 	FOREACH_N(problem, config->problems, config->problem_count)
-		finding_add(findings, "config", STATUS_PROBLEM, "mend it; the handler skips it meanwhile",
-		            "%s", *problem);
+		finding_add(findings, "config", STATUS_PROBLEM, "mend it; the handler skips it meanwhile", "%s",
+		            *problem);
 
 	const char *group = config->settings.reader_group;
 	if (group && account_find_group(group, &(gid_t){ 0 }) < 0)
 		finding_add(findings, "config", STATUS_PROBLEM, "create the group, or give its number",
-		            "ReaderGroup=%s is not in /etc/group, and the handler asks no name service.",
-		            group);
+		            "ReaderGroup=%s is not in /etc/group, and the handler asks no name service.", group);
 	else if (config->problem_count == 0)
 		finding_add(findings, "config", STATUS_OK, NULL,
-		            access(config->path, F_OK) == 0 ? "%s is valid."
-		                                            : "There is no %s: the defaults hold.",
+		            access(config->path, F_OK) == 0 ? "%s is valid." : "There is no %s: the defaults hold.",
 		            config->path);
 	if (config->settings.keep != KEEP_FULL)
 		finding_add(findings, "config", STATUS_NOTE, NULL,
@@ -62,18 +60,15 @@ static void check_filesystem(json_t *findings, const struct store *store)
 
 	if (fs.f_flags & ST_RDONLY)
 		finding_add(findings, "store", STATUS_PROBLEM,
-		            "remount it, or change Directory=", "%s is on a read-only filesystem.",
-		            store->path);
+		            "remount it, or change Directory=", "%s is on a read-only filesystem.", store->path);
 	else if (fs.f_files > 0 && fs.f_ffree < 16)
 		finding_add(findings, "store", STATUS_PROBLEM, "delete some files there",
 		            "The filesystem of %s is out of inodes.", store->path);
-	else if (crashes.st_uid != 0 || root.st_uid != 0 ||
-	         ((root.st_mode | crashes.st_mode) & (S_IWGRP | S_IWOTH)))
+	else if (crashes.st_uid != 0 || root.st_uid != 0 || ((root.st_mode | crashes.st_mode) & (S_IWGRP | S_IWOTH)))
 		finding_add(findings, "store", STATUS_PROBLEM, own, "Users other than root can write to %s.",
 		            store->path);
 	else
-		finding_add(findings, "store", STATUS_OK, NULL, "%s is root's, and can be written.",
-		            store->path);
+		finding_add(findings, "store", STATUS_OK, NULL, "%s is root's, and can be written.", store->path);
 
 	if (fs.f_type == TMPFS_MAGIC || (uint32_t)fs.f_type == RAMFS_MAGIC)
 		finding_add(findings, "store", STATUS_NOTE, NULL,
@@ -92,8 +87,8 @@ static void check_store(json_t *findings, const struct config *config)
 		char *fix = strrchr(explanation, ';');
 		if (fix)
 			*fix = '\0';
-		finding_add(findings, "store", STATUS_PROBLEM, fix ? fix + 2 : NULL,
-		            "Nothing can be saved: %s.", explanation);
+		finding_add(findings, "store", STATUS_PROBLEM, fix ? fix + 2 : NULL, "Nothing can be saved: %s.",
+		            explanation);
 		return;
 	}
 
@@ -120,8 +115,7 @@ static void check_daemon(json_t *findings, const struct config *config)
 {
 	int running = daemon_is_running(config);
 	if (running < 0)
-		finding_add(findings, "daemon", STATUS_NOTE, NULL,
-		            "Only root can tell whether corecatchd runs.");
+		finding_add(findings, "daemon", STATUS_NOTE, NULL, "Only root can tell whether corecatchd runs.");
 	else if (running)
 		finding_add(findings, "daemon", STATUS_OK, NULL, "corecatchd is running.");
 	else
@@ -129,8 +123,7 @@ static void check_daemon(json_t *findings, const struct config *config)
 		            access("/run/systemd/system", F_OK) == 0
 		                    ? "systemctl start corecatchd"
 		                    : "start corecatchd, or run corecatchd --once from cron",
-		            "corecatchd is not running: cores are captured, but not traced, compressed or "
-		            "pruned.");
+		            "corecatchd is not running: cores are captured, but not traced, compressed or pruned.");
 }
 
 void doctor_store(json_t *findings, const struct config *config)

@@ -5,8 +5,7 @@
 
 static const char *const status_names[] = { "ok", "note", "problem" };
 
-void finding_add(json_t *findings, const char *check, enum status status, const char *fix, const char *format,
-                 ...)
+void finding_add(json_t *findings, const char *check, enum status status, const char *fix, const char *format, ...)
 {
 	char message[1024];
 	va_list arguments;

@@ -35,13 +35,11 @@ static int sysctl_write(const char *name, const char *value)
 	AUTO_FREE char *path = sysctl_path(name), *line = text_format("%s\n", value);
 	int r = write_text_at(AT_FDCWD, path, line);
 	if (r < 0)
-		return log_failure(r, "%s cannot be set; that takes root, outside any unprivileged container",
-		                   name);
+		return log_failure(r, "%s cannot be set; that takes root, outside any unprivileged container", name);
 
 	AUTO_FREE char *now = sysctl_read(name);
-	return streq(now, value)
-	               ? 0
-	               : log_failure(-EINVAL, "%s reads \"%s\" after it was set to \"%s\"", name, now, value);
+	return streq(now, value) ? 0
+	                         : log_failure(-EINVAL, "%s reads \"%s\" after it was set to \"%s\"", name, now, value);
 }
 
 bool pattern_is_ours(const char *pattern)
@@ -67,8 +65,8 @@ static int check_paths(const char *handler_path, const char *config_path)
 	if (*handler_path != '/' || !streq(path_basename(handler_path), "corecatch-handler"))
 		return log_failure(-EINVAL, "%s is no absolute path to a corecatch-handler", handler_path);
 	if (strpbrk(handler_path, unfit) || strpbrk(config_path ?: "", unfit))
-		return log_failure(-EINVAL, "core_pattern has no quoting, so the paths of the handler and "
-		                            "the config cannot hold a blank or a %%");
+		return log_failure(-EINVAL, "core_pattern has no quoting, so the paths of the handler and the config "
+		                            "cannot hold a blank or a %%");
 	if (access(handler_path, X_OK) < 0)
 		return log_failure(last_error(), "The handler %s cannot be run, so every core would be lost",
 		                   handler_path);
@@ -77,8 +75,7 @@ static int check_paths(const char *handler_path, const char *config_path)
 
 static int write_state(const char *folder, const char *path, const char *text)
 {
-	int r = mkdir(folder, 0755) < 0 && errno != EEXIST ? last_error()
-	                                                   : replace_file(AT_FDCWD, path, text, 0644);
+	int r = mkdir(folder, 0755) < 0 && errno != EEXIST ? last_error() : replace_file(AT_FDCWD, path, text, 0644);
 	return r < 0 ? log_failure(r, "%s cannot be written; run this as root", path) : 0;
 }
 
@@ -95,13 +92,12 @@ static int save_values(void)
 
 int pattern_register(const char *handler_path, const char *config_path)
 {
-	AUTO_FREE char *pattern =
-		text_format("|%s%s%s P=%%P I=%%I u=%%u g=%%g s=%%s t=%%t c=%%c d=%%d F=%%F", handler_path,
-	                    config_path ? " --config=" : "", config_path ?: "");
+	AUTO_FREE char *pattern = text_format("|%s%s%s P=%%P I=%%I u=%%u g=%%g s=%%s t=%%t c=%%c d=%%d F=%%F",
+	                                      handler_path, config_path ? " --config=" : "", config_path ?: "");
 	if (strlen(pattern) > PATTERN_MAX_LENGTH)
 		return log_failure(-ENAMETOOLONG,
-		                   "core_pattern holds %d characters, and this needs %zu; use shorter paths "
-		                   "for the handler and the config",
+		                   "core_pattern holds %d characters, and this needs %zu; use shorter paths for the "
+		                   "handler and the config",
 		                   PATTERN_MAX_LENGTH, strlen(pattern));
 
 	bool is_first = !pattern_was_registered();
@@ -137,9 +133,8 @@ int pattern_unregister(void)
 	} else {
 		for (size_t i = COUNT(knobs); i-- > 0;) {
 			AUTO_FREE char *key = text_format("%s=", knobs[i].name);
-			const char *found = text_field(saved, key)
-			                            ?: i == 0 ? "core"
-			                                      : "0"; /* the kernel's defaults */
+			const char *kernel_default = i == 0 ? "core" : "0";
+			const char *found = text_field(saved, key) ?: kernel_default;
 			AUTO_FREE char *value = must(strndup(found, strcspn(found, "\n")));
 			int r = sysctl_write(knobs[i].name, value);
 			if (r < 0)

@@ -1,5 +1,4 @@
-/* Crashes a child through the real kernel path, and follows the crash to its core, its trace and the journal.
- */
+/* Crashes a child through the real kernel path, and follows the crash to its core, its trace and the journal. */
 #include "system/selftest.h"
 
 #include <signal.h>
@@ -88,8 +87,11 @@ static void check_core(struct trial *trial)
 	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
 	AUTO_FREE uint8_t *found = must(malloc(MARKED_BYTES));
-	int r = corefile_open_stored(&file, &trial->store, trial->record, "core")
-			?: core_view_open(&view, &file) ?: source_read(view.memory, found, MARKED_BYTES, (uintptr_t)trial->marked);
+	int r = corefile_open_stored(&file, &trial->store, trial->record, "core");
+	if (r >= 0)
+		r = core_view_open(&view, &file);
+	if (r >= 0)
+		r = source_read(view.memory, found, MARKED_BYTES, (uintptr_t)trial->marked);
 	if (r < 0 || memcmp(found, trial->marked, MARKED_BYTES) != 0)
 		finding_add(trial->findings, "core", STATUS_PROBLEM,
 		            "check the child's coredump_filter, and the store's disk",
@@ -114,8 +116,7 @@ static void check_trace(struct trial *trial)
 
 	await_record(trial, is_announced, 0);
 	if (strstr(object_text(trial->record, "trace"), "corecatch_selftest_crash"))
-		finding_add(trial->findings, "trace", STATUS_OK, NULL,
-		            "The trace names the function that crashed.");
+		finding_add(trial->findings, "trace", STATUS_OK, NULL, "The trace names the function that crashed.");
 	else
 		finding_add(trial->findings, "trace", STATUS_PROBLEM, "journalctl -t corecatch",
 		            "No trace names the function that crashed.");
@@ -141,8 +142,7 @@ static void check_journal(struct trial *trial)
 		            "There is no journal; the handler logs to the kernel's ring buffer.");
 		return;
 	}
-	for (uint64_t deadline = clock_monotonic() + 10 * SEC; clock_monotonic() < deadline;
-	     clock_sleep(100 * MSEC))
+	for (uint64_t deadline = clock_monotonic() + 10 * SEC; clock_monotonic() < deadline; clock_sleep(100 * MSEC))
 		if (journal_has(trial->record)) {
 			finding_add(trial->findings, "journal", STATUS_OK, NULL,
 			            "The journal has the entry that coredumpctl reads.");
@@ -158,8 +158,8 @@ static void clean_up(struct trial *trial)
 	burst_count(&trial->store, trial->record, &settings, clock_realtime(), BURST_RETURN);
 	int r = retention_remove(&trial->store, record_id(trial->record));
 	if (r < 0)
-		finding_add(trial->findings, "clean-up", STATUS_PROBLEM, "corecatch rm",
-		            "%s was not removed: %s.", record_id(trial->record), strerror(-r));
+		finding_add(trial->findings, "clean-up", STATUS_PROBLEM, "corecatch rm", "%s was not removed: %s.",
+		            record_id(trial->record), strerror(-r));
 	sweep_binaries(&trial->store);
 }
 
@@ -173,16 +173,13 @@ static void run(struct trial *trial)
 	trial->pid = fork();
 	if (trial->pid == 0)
 		corecatch_selftest_crash();
-	if (trial->pid < 0 || child_wait(trial->pid, UNLIMITED) < 0 ||
-	    !await_record(trial, is_captured, start_usec)) {
-		finding_add(trial->findings, "crash", STATUS_PROBLEM,
-		            "corecatch doctor; journalctl -t corecatch",
+	if (trial->pid < 0 || child_wait(trial->pid, UNLIMITED) < 0 || !await_record(trial, is_captured, start_usec)) {
+		finding_add(trial->findings, "crash", STATUS_PROBLEM, "corecatch doctor; journalctl -t corecatch",
 		            "The child's crash left no record in %s.", trial->store.path);
 		return;
 	}
 
-	finding_add(trial->findings, "crash", STATUS_OK, NULL,
-	            "The kernel passed the child's crash to the handler.");
+	finding_add(trial->findings, "crash", STATUS_OK, NULL, "The kernel passed the child's crash to the handler.");
 	check_core(trial);
 	check_trace(trial);
 	check_journal(trial);

@@ -51,8 +51,9 @@ static json_t *frame_key(const struct frame_name *frame)
 	if (!frame->function)
 		return json_sprintf("%s+0x%" PRIx64, frame->module, frame->module_offset);
 
-	static const char *const suffixes[] = { " [clone",    ".cold",     ".isra", ".part",
-		                                ".constprop", ".lto_priv", ".llvm" };
+	static const char *const suffixes[] = {
+		" [clone", ".cold", ".isra", ".part", ".constprop", ".lto_priv", ".llvm"
+	};
 	size_t length = strlen(frame->function);
 	FOREACH(suffix, suffixes) {
 		const char *found = strstr(frame->function, *suffix);

@@ -50,9 +50,8 @@ static void take_reply(json_t *record, const json_t *reply)
 
 	/* Where no frame has a name, the program has to tell one bug from another. */
 	AUTO_JSON json_t *program = json_pack("[s]", record_program(record));
-	object_give_text(
-		record, "signature",
-		signature_make(object_number(record, "signal", 0), json_array_size(names) ? names : program));
+	object_give_text(record, "signature",
+	                 signature_make(object_number(record, "signal", 0), json_array_size(names) ? names : program));
 
 	json_array_foreach(json_object_get(record, "binaries"), i, value) {
 		const json_t *facts = json_array_get(json_object_get(reply, "modules"), i);
@@ -65,22 +64,17 @@ static void take_reply(json_t *record, const json_t *reply)
 
 static char *run_tracer(const struct request *request, uint64_t patience_usec, json_t **ret_reply)
 {
-	AUTO_FREE char *program = path_near_program("corecatch-tracer"),
-		       *text = must(json_dumps(request->json, 0));
+	AUTO_FREE char *program = path_near_program("corecatch-tracer"), *text = must(json_dumps(request->json, 0));
 	AUTO_CLOSE int request_fd = child_buffer(text), reply_fd = child_buffer("");
 	struct child_options options = {
 		(char *[]){ program, NULL }, { request_fd, reply_fd, -1 }, request->fds, request->fd_count
 	};
 
-	int result = MIN(request_fd, reply_fd) < 0 ? MIN(request_fd, reply_fd)
-	                                           : child_run(&options, patience_usec);
-	if (result == 0 &&
-	    (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0))
+	int result = MIN(request_fd, reply_fd) < 0 ? MIN(request_fd, reply_fd) : child_run(&options, patience_usec);
+	if (result == 0 && (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0))
 		return text_copy("the tracer's answer could not be read");
 	if (result == 0)
-		return *object_text(*ret_reply, "error")
-		               ? must(strndup(object_text(*ret_reply, "error"), 200))
-		               : NULL;
+		return *object_text(*ret_reply, "error") ? must(strndup(object_text(*ret_reply, "error"), 200)) : NULL;
 
 	AUTO_FREE char *how = child_describe(result);
 	return text_format("the tracer %s", how);
@@ -102,8 +96,8 @@ char *trace_crash(const struct store *store, json_t *record, const struct corefi
 	}
 
 	AUTO_JSON json_t *reply = NULL;
-	char *failure = run_tracer(
-		&request, settings->debuginfod_urls ? DEBUGINFOD_PATIENCE_USEC : TRACE_PATIENCE_USEC, &reply);
+	char *failure = run_tracer(&request, settings->debuginfod_urls ? DEBUGINFOD_PATIENCE_USEC : TRACE_PATIENCE_USEC,
+	                           &reply);
 	if (!failure)
 		take_reply(record, reply);
 	return failure;

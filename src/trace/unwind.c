@@ -35,13 +35,11 @@ static json_t *read_package(Elf *elf)
 		                         ? elf_getdata_rawchunk(elf, phdr.p_offset, phdr.p_filesz, ELF_T_NHDR)
 		                         : NULL;
 		GElf_Nhdr note;
-		for (size_t at = 0, name, value;
-		     data && (at = gelf_getnote(data, at, &note, &name, &value));) {
+		for (size_t at = 0, name, value; data && (at = gelf_getnote(data, at, &note, &name, &value));) {
 			const char *bytes = data->d_buf;
-			if (note.n_type == NT_PACKAGE && note.n_namesz == 4 &&
-			    memcmp(bytes + name, "FDO", 4) == 0)
-				return json_loadb(bytes + value,
-				                  strnlen(bytes + value, MIN(note.n_descsz, KIB)), 0, NULL);
+			if (note.n_type == NT_PACKAGE && note.n_namesz == 4 && memcmp(bytes + name, "FDO", 4) == 0)
+				return json_loadb(bytes + value, strnlen(bytes + value, MIN(note.n_descsz, KIB)), 0,
+				                  NULL);
 		}
 	}
 	return NULL;
@@ -88,10 +86,9 @@ static void report_modules(struct unwinder *unwinder, const json_t *modules)
 		const char *path = object_text(entry, "path");
 		int fd = object_number(entry, "fd", UNKNOWN);
 		json_array_append_new(
-			facts,
-			describe_module(fd < 0 ? NULL
-		                               : dwfl_report_elf(unwinder->dwfl, path_basename(path), path,
-		                                                 fd, binary_memory(entry).start, false)));
+			facts, describe_module(fd < 0 ? NULL
+		                                      : dwfl_report_elf(unwinder->dwfl, path_basename(path), path, fd,
+		                                                        binary_memory(entry).start, false)));
 	}
 	report_vdso(unwinder->dwfl, unwinder->view);
 	dwfl_report_end(unwinder->dwfl, NULL, NULL);
@@ -104,15 +101,12 @@ static uint64_t undo_wild_call(const struct core_view *view, uint8_t *image)
 	const struct core_thread *thread = view->notes.threads;
 	size_t word = view->head.word_bytes, pc_index = word == 8 ? 16 : 12;
 	unsigned machine = view->head.ehdr.e_machine;
-	if ((machine != EM_X86_64 && machine != EM_386) ||
-	    range_bytes(thread->registers) < (pc_index + 4) * word)
+	if ((machine != EM_X86_64 && machine != EM_386) || range_bytes(thread->registers) < (pc_index + 4) * word)
 		return UNKNOWN;
 
-	uint8_t *pc = image + view->head.notes.start + thread->registers.start + pc_index * word,
-		*sp = pc + 3 * word;
+	uint8_t *pc = image + view->head.notes.start + thread->registers.start + pc_index * word, *sp = pc + 3 * word;
 	uint64_t target = word_decode(pc, word), caller = 0;
-	if (target != view->notes.fault_address ||
-	    source_read(view->memory, &caller, word, thread->stack_pointer) < 0)
+	if (target != view->notes.fault_address || source_read(view->memory, &caller, word, thread->stack_pointer) < 0)
 		return UNKNOWN;
 	memcpy(pc, &(uint64_t){ caller - 1 }, word);
 	memcpy(sp, &(uint64_t){ thread->stack_pointer + word }, word);
@@ -137,10 +131,9 @@ static void print_frame(struct unwinder *unwinder, uint64_t pc, uint64_t lookup,
 	const char *symbol = module ? dwfl_module_addrname(module, lookup) : NULL;
 
 	struct frame_name *frame = &unwinder->frames[unwinder->frame_count];
-	*frame = (struct frame_name){ symbol ? function_name(symbol) : NULL, module ? module_name : NULL,
-		                      pc - start, interrupted };
-	fprintf(unwinder->out, "#%-2zu 0x%016" PRIx64 " %s", unwinder->frame_count++, pc,
-	        frame->function ?: "??");
+	*frame = (struct frame_name){ symbol ? function_name(symbol) : NULL, module ? module_name : NULL, pc - start,
+		                      interrupted };
+	fprintf(unwinder->out, "#%-2zu 0x%016" PRIx64 " %s", unwinder->frame_count++, pc, frame->function ?: "??");
 	if (!module) {
 		fputc('\n', unwinder->out);
 		return;
@@ -211,13 +204,11 @@ static int print_threads(struct unwinder *unwinder, uint8_t *image, size_t image
 	return unwinder->thread_count > 0 ? 0 : -EBADMSG;
 }
 
-/* Without a debug link, libdw would find the stripped program at its old path, and take that for the answer.
- */
-static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                          const char *path, const char *link, GElf_Word checksum, char **ret_path)
+/* Without a debug link, libdw would find the stripped program at its old path, and take that for the answer. */
+static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base, const char *path,
+                          const char *link, GElf_Word checksum, char **ret_path)
 {
-	return dwfl_standard_find_debuginfo(module, data, name, base, link ? path : NULL, link, checksum,
-	                                    ret_path);
+	return dwfl_standard_find_debuginfo(module, data, name, base, link ? path : NULL, link, checksum, ret_path);
 }
 
 int unwind(const json_t *request, json_t *reply)

@@ -52,9 +52,15 @@ static int confine(const json_t *request, char **ret_cache)
 {
 	const char *urls = object_text(request, "debuginfod");
 	clearenv();
-	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request)) ?: limit(RLIMIT_CPU, CPU_SECONDS) ?: become_nobody();
-	if (r < 0 || !*urls)
-		return r ?: limit(RLIMIT_NPROC, 0) ?: limit(RLIMIT_FSIZE, 8 * MIB) ?: sandbox_filter_calls(0);
+	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request)) ?: limit(RLIMIT_CPU, CPU_SECONDS);
+	if (r >= 0)
+		r = become_nobody();
+	if (r < 0)
+		return r;
+	if (!*urls) {
+		r = limit(RLIMIT_NPROC, 0) ?: limit(RLIMIT_FSIZE, 8 * MIB);
+		return r ?: sandbox_filter_calls(0);
+	}
 
 	*ret_cache = text_copy("/tmp/corecatch-debuginfod.XXXXXX");
 	if (!mkdtemp(*ret_cache))
@@ -76,9 +82,8 @@ int main(void)
 	AUTO_FREE char *cache = NULL;
 	int r = confine(request, &cache);
 	if (r < 0)
-		object_give_text(
-			reply, "error",
-			text_format("the tracer could not give up its privileges: %s", strerror(-r)));
+		object_give_text(reply, "error",
+		                 text_format("the tracer could not give up its privileges: %s", strerror(-r)));
 	else if ((r = unwind(request, reply)) < 0)
 		object_set_text(reply, "error", corefile_strerror(r));
 	if (cache)

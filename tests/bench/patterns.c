@@ -27,8 +27,7 @@ static int through_buffer(const struct move *move, char *buffer)
 {
 	int r = 0;
 	for (uint64_t at = 0; at < move->total_bytes && r >= 0; at += move->unit_bytes)
-		r = fill(move, buffer, move->unit_bytes, at)
-		            ?: pwrite_all(move->out_fd, buffer, move->unit_bytes, at);
+		r = fill(move, buffer, move->unit_bytes, at) ?: pwrite_all(move->out_fd, buffer, move->unit_bytes, at);
 	return r;
 }
 
@@ -47,9 +46,8 @@ static int read_write_aligned(const struct move *move)
 static int read_write_huge(const struct move *move)
 {
 	AUTO_FREE char *buffer = must(aligned_alloc(2 * MIB, align_up(move->unit_bytes, 2 * MIB)));
-	return madvise(buffer, align_up(move->unit_bytes, 2 * MIB), MADV_HUGEPAGE) < 0
-	               ? last_error()
-	               : through_buffer(move, buffer);
+	return madvise(buffer, align_up(move->unit_bytes, 2 * MIB), MADV_HUGEPAGE) < 0 ? last_error()
+	                                                                               : through_buffer(move, buffer);
 }
 
 static int write_vector(const struct move *move)
@@ -96,8 +94,7 @@ static int into_mapping(const struct move *move, void *(*copy)(void *, const voi
 {
 	AUTO_FREE char *buffer = must(aligned_alloc(BLOCK_BYTES, move->unit_bytes));
 	char *target = mmap(NULL, move->total_bytes, PROT_WRITE, MAP_SHARED, move->out_fd, 0);
-	char *source =
-		move->from_pipe ? NULL : mmap(NULL, move->total_bytes, PROT_READ, MAP_SHARED, move->in_fd, 0);
+	char *source = move->from_pipe ? NULL : mmap(NULL, move->total_bytes, PROT_READ, MAP_SHARED, move->in_fd, 0);
 	int r = target == MAP_FAILED || source == MAP_FAILED ? last_error() : 0;
 
 	for (uint64_t at = 0; at < move->total_bytes && r >= 0; at += move->unit_bytes) {
@@ -205,8 +202,7 @@ static int uring_write(const struct move *move)
 	for (uint64_t i = 0; i < count + DEPTH && r >= 0; i++) {
 		int index = r = i < DEPTH ? (int)i : reap(&ring, move->unit_bytes);
 		char *buffer = buffers + MAX(index, 0) * move->unit_bytes;
-		if (r < 0 || i >= count ||
-		    (r = fill(move, buffer, move->unit_bytes, i * move->unit_bytes)) < 0)
+		if (r < 0 || i >= count || (r = fill(move, buffer, move->unit_bytes, i * move->unit_bytes)) < 0)
 			continue;
 		struct io_uring_sqe *entry = must(io_uring_get_sqe(&ring));
 		io_uring_prep_write(entry, move->out_fd, buffer, move->unit_bytes, i * move->unit_bytes);
@@ -233,8 +229,7 @@ static void *team_member(void *argument)
 	for (uint64_t at = 0; at < move->total_bytes && !team->error;) {
 		pthread_mutex_lock(&team->mutex);
 		at = TAKE(team->next, team->next + move->unit_bytes);
-		int r = at < move->total_bytes && move->from_pipe ? fill(move, buffer, move->unit_bytes, at)
-		                                                  : 0;
+		int r = at < move->total_bytes && move->from_pipe ? fill(move, buffer, move->unit_bytes, at) : 0;
 		pthread_mutex_unlock(&team->mutex);
 		if (at < move->total_bytes && r >= 0)
 			r = (move->from_pipe ? 0 : fill(move, buffer, move->unit_bytes, at))

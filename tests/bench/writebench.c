@@ -47,8 +47,7 @@ static int open_pipe(const struct bench *bench, size_t pipe_bytes)
 static int give_hint(const struct move *move, enum hint hint)
 {
 	if (hint == HINT_FADVISE)
-		return -posix_fadvise(move->from_pipe ? move->out_fd : move->in_fd, 0, 0,
-		                      POSIX_FADV_SEQUENTIAL);
+		return -posix_fadvise(move->from_pipe ? move->out_fd : move->in_fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 	if (hint == HINT_FALLOCATE)
 		return fallocate(move->out_fd, 0, 0, move->total_bytes) < 0 ? last_error() : 0;
 	return hint == HINT_FTRUNCATE ? file_resize(move->out_fd, move->total_bytes) : 0;
@@ -64,18 +63,14 @@ static void verify(const struct bench *bench, const char *name)
 }
 
 /* Microseconds, or -errno where the filesystem refuses the pattern. */
-static int64_t time_one(const struct bench *bench, const struct pattern *pattern, bool from_pipe,
-                        enum hint hint)
+static int64_t time_one(const struct bench *bench, const struct pattern *pattern, bool from_pipe, enum hint hint)
 {
 	syncfs(bench->dir_fd);
-	AUTO_CLOSE int out_fd =
-		open_at(bench->dir_fd, "target",
-	                O_RDWR | O_CREAT | (pattern->needs & NEEDS_O_DIRECT ? O_DIRECT : 0), 0600);
-	AUTO_CLOSE int in_fd =
-		from_pipe ? open_pipe(bench, pattern->needs & SIZES_PIPE ? pattern->unit_bytes : MIB)
-			  : open_at(bench->dir_fd, "source", O_RDONLY, 0);
-	struct move move = { in_fd,           out_fd, from_pipe, bench->total_bytes, pattern->unit_bytes,
-		             pattern->threads };
+	AUTO_CLOSE int out_fd = open_at(bench->dir_fd, "target",
+	                                O_RDWR | O_CREAT | (pattern->needs & NEEDS_O_DIRECT ? O_DIRECT : 0), 0600);
+	AUTO_CLOSE int in_fd = from_pipe ? open_pipe(bench, pattern->needs & SIZES_PIPE ? pattern->unit_bytes : MIB)
+	                                 : open_at(bench->dir_fd, "source", O_RDONLY, 0);
+	struct move move = { in_fd, out_fd, from_pipe, bench->total_bytes, pattern->unit_bytes, pattern->threads };
 
 	uint64_t start_usec = clock_monotonic();
 	int r = out_fd < 0 ? out_fd : give_hint(&move, hint) ?: pattern->run(&move);
@@ -102,18 +97,17 @@ static void run_round(const struct bench *bench)
 				                       : time_one(bench, pattern, from_pipe, hint);
 				if (usec >= 0)
 					dprintf(STDOUT_FILENO,
-					        "{\"pattern\": \"%s\", \"source\": \"%s\", \"hint\": \"%s\", "
-					        "\"usec\": %" PRId64 "}\n",
-					        pattern->name, from_pipe ? "pipe" : "file", hint_names[hint],
-					        usec);
+					        "{\"pattern\": \"%s\", \"source\": \"%s\", \"hint\": \"%s\", \"usec\": "
+					        "%" PRId64 "}\n",
+					        pattern->name, from_pipe ? "pipe" : "file", hint_names[hint], usec);
 			}
 }
 
 int main(int argc, char **argv)
 {
 	uint64_t mebibytes, rounds;
-	if (argc != 4 || !text_to_number(argv[2], &mebibytes) || !text_to_number(argv[3], &rounds) ||
-	    mebibytes == 0 || mebibytes % 16)
+	if (argc != 4 || !text_to_number(argv[2], &mebibytes) || !text_to_number(argv[3], &rounds) || mebibytes == 0 ||
+	    mebibytes % 16)
 		errx(2, "usage: writebench FOLDER MIB ROUNDS, with MIB a multiple of 16");
 
 	struct bench bench = { open(argv[1], O_RDONLY | O_DIRECTORY), .total_bytes = mebibytes * MIB };

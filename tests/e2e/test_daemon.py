@@ -1,5 +1,6 @@
 """The daemon: its loop, compression, retention, hooks and metrics."""
 
+import fcntl
 import http.server
 import json
 import os
@@ -258,6 +259,18 @@ def test_counters_never_go_down(store, tiny_core, scratch):
     for text in (store.cli("metrics").stdout, (scratch / "node.prom").read_text()):
         assert 'outcome="complete"} 1' in text and 'outcome="skipped"} 1' in text
         assert "corecatch_hold_seconds_count 2" in text and "corecatch_store_records 0" in text
+
+
+def test_a_crash_that_the_handler_cannot_count_is_counted_later(store, tiny_core):
+    store.handle(tiny_core)
+    with open(store.path / "lock", "r+") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX, 1 << 58, 4 << 58)  # as a stopped holder of the counters would
+        assert store.add(tiny_core)["uncounted"]
+    assert 'outcome="complete"} 1' in store.cli("metrics").stdout
+    for _ in range(2):
+        store.once()
+        assert 'outcome="complete"} 2' in store.cli("metrics").stdout
+    assert not any("uncounted" in record for record in store.records())
 
 
 def test_the_number_of_programs_in_the_metrics_is_bounded(store, tiny_core):

@@ -84,15 +84,13 @@ TARGET fuzz_config(struct bytes input)
 
 TARGET fuzz_record(struct bytes input)
 {
-	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size)),
-		       *escaped = text_escape(text);
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size)), *escaped = text_escape(text);
 	AUTO_FREE char *back = text_unescape(escaped), *printable = text_printable(text);
 	assert(streq(back, text) && !strpbrk(printable, "\033\n"));
 	time_parse(text, DAY, &(uint64_t){ 0 });
 
 	AUTO_JSON json_t *record = NULL;
-	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) <
-	    0)
+	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) < 0)
 		return;
 	assert(!strchr(record_file(record, "core") ?: "", '/'));
 	time_label(record_time(record));
@@ -123,8 +121,7 @@ TARGET fuzz_proc(struct bytes input)
 	cgroup_describe(text, record);
 	cgroup_memory_room(text, -1);
 	text_field_number(text, "CoreDumping:");
-	assert(!strchr(object_text(record, "pod_uid"), '/') &&
-	       strlen(object_text(record, "container_id")) % 64 == 0);
+	assert(!strchr(object_text(record, "pod_uid"), '/') && strlen(object_text(record, "container_id")) % 64 == 0);
 
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO_FILE FILE *file = fmemopen((void *)input.data, input.size, "r");

@@ -1,5 +1,7 @@
-/* corecheck CORE ADDRESS WORD...: exits 0 if the core is whole and holds the crasher's heap. It shares no
- * code with corecatch. */
+/*
+ * corecheck CORE ADDRESS WORD...: exits 0 if the core is whole and holds the crasher's heap. It shares no code with
+ * corecatch.
+ */
 #include <elf.h>
 #include <err.h>
 #include <fcntl.h>

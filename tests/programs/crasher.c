@@ -73,8 +73,7 @@ static FRAME void fail_now(void)
 {
 	if (!strcmp(how, "altstack")) {
 		sigaltstack(&(stack_t){ .ss_sp = malloc(65536), .ss_size = 65536 }, NULL);
-		sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = report_fault, .sa_flags = SA_ONSTACK },
-		          NULL);
+		sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = report_fault, .sa_flags = SA_ONSTACK }, NULL);
 	}
 	if (!strcmp(how, "segv") || !strcmp(how, "altstack"))
 		write_through_bad_pointer();

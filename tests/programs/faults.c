@@ -81,8 +81,7 @@ WRAP(ssize_t, sendfile64, "sendfile", &n, (int to, int from, off_t *at, size_t n
 WRAP(ssize_t, splice, to_at ? "splice-to-file" : "splice", &n,
      (int from, loff_t *at, int to, loff_t *to_at, size_t n, unsigned flags), from, at, to, to_at, n, flags)
 WRAP(ssize_t, process_vm_readv, "process_vm_readv", NULL,
-     (pid_t pid, const struct iovec *l, unsigned long ln, const struct iovec *r, unsigned long rn,
-      unsigned long f),
+     (pid_t pid, const struct iovec *l, unsigned long ln, const struct iovec *r, unsigned long rn, unsigned long f),
      pid, l, ln, r, rn, f)
 WRAP(off_t, lseek64, "lseek", NULL, (int fd, off_t at, int whence), fd, at, whence)
 WRAP(int, fallocate64, "fallocate", NULL, (int fd, int mode, off_t at, off_t n), fd, mode, at, n)

@@ -37,9 +37,8 @@ static inline bool heap_take_word(struct heap *heap, const char *word)
 
 static inline uint64_t heap_island_offset(const struct heap *heap, uint64_t position)
 {
-	return heap->spread_bytes
-	               ? position / ISLAND_BYTES * (heap->spread_bytes / (heap->bytes / ISLAND_BYTES))
-	               : position;
+	return heap->spread_bytes ? position / ISLAND_BYTES * (heap->spread_bytes / (heap->bytes / ISLAND_BYTES))
+	                          : position;
 }
 
 static inline uint64_t scramble(uint64_t x)
@@ -49,12 +48,10 @@ static inline uint64_t scramble(uint64_t x)
 	return x ^ x >> 31;
 }
 
-/* Objects of 64 bytes: a size, two pointers, a count, a name, a hash and padding. zstd gets them to a third.
- */
+/* Objects of 64 bytes: a size, two pointers, a count, a name, a hash and padding. zstd gets them to a third. */
 static inline void heap_fill(const struct heap *heap, uint64_t *out, uint64_t position, uint64_t length)
 {
-	static const char names[] =
-		"session:user:cache:queue:order:index:token:event:pending:active:expired:";
+	static const char names[] = "session:user:cache:queue:order:index:token:event:pending:active:expired:";
 
 	for (uint64_t at = position; at < position + length; at += 64, out += 8) {
 		uint64_t noise = scramble(at);

@@ -1,5 +1,4 @@
-/* Kinds of memory and of other state that the crasher can take on. Each fails loudly if the kernel refuses.
- */
+/* Kinds of memory and of other state that the crasher can take on. Each fails loudly if the kernel refuses. */
 #include "traits.h"
 
 #include <arpa/inet.h>
@@ -66,9 +65,8 @@ static void register_userfaultfd(char *memory)
 {
 	int fd = syscall(SYS_userfaultfd, 0);
 	CHECK(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	CHECK(ioctl(
-		fd, UFFDIO_REGISTER,
-		&(struct uffdio_register){ { (uintptr_t)memory, REGION }, UFFDIO_REGISTER_MODE_MISSING }));
+	CHECK(ioctl(fd, UFFDIO_REGISTER,
+	            &(struct uffdio_register){ { (uintptr_t)memory, REGION }, UFFDIO_REGISTER_MODE_MISSING }));
 }
 
 static void swap_out(void)
@@ -118,8 +116,7 @@ static bool apply_memory(const char *name, const char *value)
 	} else if (!strcmp(name, "sharedfile")) {
 		map(REGION, MAP_SHARED, data_file(value))[PAGE] = 1;
 	} else if (!strcmp(name, "readfile")) {
-		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION,
-		               PROT_READ | PROT_EXEC));
+		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION, PROT_READ | PROT_EXEC));
 	} else if (!strcmp(name, "uffd")) {
 		register_userfaultfd(private_region());
 		register_userfaultfd(touch(map(REGION, MAP_SHARED, -1)));

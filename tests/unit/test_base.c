@@ -101,13 +101,12 @@ TEST(zero_blocks_become_holes)
 TEST(a_child_is_ended_at_its_deadline)
 {
 	AUTO_FREE char *tail = NULL;
-	assert_int_equal(child_run_logged((struct child_options){ (char *[]){ "yes", NULL }, { -1 } },
-	                                  200 * MSEC, &tail),
-	                 -ETIMEDOUT);
-	assert_true(strlen(tail) <= KIB);
 	assert_int_equal(
-		child_run(&(struct child_options){ (char *[]){ "/absent", NULL }, { -1, -1, -1 } }, SEC),
-		-ENOENT);
+		child_run_logged((struct child_options){ (char *[]){ "yes", NULL }, { -1 } }, 200 * MSEC, &tail),
+		-ETIMEDOUT);
+	assert_true(strlen(tail) <= KIB);
+	assert_int_equal(child_run(&(struct child_options){ (char *[]){ "/absent", NULL }, { -1, -1, -1 } }, SEC),
+	                 -ENOENT);
 }
 
 TEST(the_filter_forbids_programs_networks_and_writing)

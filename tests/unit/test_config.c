@@ -22,8 +22,8 @@ TEST(a_rule_lays_its_keys_over_the_main_ones_wherever_they_stand)
 {
 	AUTO(config_free) struct config config;
 	parse(&config, "[Rule "
-	               "db]\nMatchUnit=postgres*\nMatchUnit=redis\nMatchSignal=segv\nBurst=1\n[Corecatch]"
-	               "\nBurst=9\nCompress=off");
+	               "db]\nMatchUnit=postgres*\nMatchUnit=redis\nMatchSignal=segv\nBurst=1\n[Corecatch]\nBurst="
+	               "9\nCompress=off");
 	AUTO_JSON json_t *record = json_pack("{s:s,s:i}", "unit", "redis.service", "signal", 11);
 	assert_int_equal(config_settings_for(&config, record).burst, 1);
 	assert_false(config_settings_for(&config, record).compress);
@@ -33,8 +33,7 @@ TEST(a_rule_lays_its_keys_over_the_main_ones_wherever_they_stand)
 
 TEST(a_rule_with_a_bad_match_matches_nothing)
 {
-	static const char *const lines[] = { "MatchCom=x", "MatchSignal=SEGFAULT",
-		                             "MatchExe=", "MatchExe /x" };
+	static const char *const lines[] = { "MatchCom=x", "MatchSignal=SEGFAULT", "MatchExe=", "MatchExe /x" };
 	FOREACH(line, lines) {
 		AUTO(config_free) struct config config;
 		AUTO_FREE char *text = text_format("[Rule r]\n%s\nKeep=record", *line);
@@ -63,6 +62,5 @@ TEST(the_automatic_floor_is_the_smaller_of_10g_and_a_tenth)
 
 RUN(cmocka_unit_test(a_bad_line_leaves_the_earlier_value),
     cmocka_unit_test(a_rule_lays_its_keys_over_the_main_ones_wherever_they_stand),
-    cmocka_unit_test(a_rule_with_a_bad_match_matches_nothing),
-    cmocka_unit_test(commands_are_split_without_a_shell),
+    cmocka_unit_test(a_rule_with_a_bad_match_matches_nothing), cmocka_unit_test(commands_are_split_without_a_shell),
     cmocka_unit_test(the_automatic_floor_is_the_smaller_of_10g_and_a_tenth))

@@ -12,9 +12,7 @@ static struct decision decide_with(const char *text, struct situation situation)
 
 static struct situation crash(uint64_t core_bytes, uint64_t touched_bytes, uint64_t room_bytes)
 {
-	return (struct situation){ 0,          UNLIMITED,
-		                   core_bytes, touched_bytes,
-		                   room_bytes, .can_read_directly = true };
+	return (struct situation){ 0, UNLIMITED, core_bytes, touched_bytes, room_bytes, .can_read_directly = true };
 }
 
 TEST(auto_splices_small_cores_and_reads_large_ones)
@@ -54,5 +52,4 @@ TEST(only_a_hard_limit_of_0_opts_out_by_default)
 
 RUN(cmocka_unit_test(auto_splices_small_cores_and_reads_large_ones),
     cmocka_unit_test(a_method_that_cannot_be_had_falls_back_by_density),
-    cmocka_unit_test(a_core_that_does_not_fit_steps_down),
-    cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))
+    cmocka_unit_test(a_core_that_does_not_fit_steps_down), cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))

@@ -51,8 +51,7 @@ TEST(our_own_link_map_names_libc)
 	AUTO_CLOSE int fd = open("/proc/self/mem", O_RDONLY);
 	AUTO(link_map_free) struct link_map map;
 	link_map_read(&map,
-	              &(struct core_notes){
-			      .word_bytes = 8, .auxv = (const void *)auxv, .auxv_bytes = sizeof(auxv) },
+	              &(struct core_notes){ .word_bytes = 8, .auxv = (const void *)auxv, .auxv_bytes = sizeof(auxv) },
 	              source_from_fd(&fd));
 
 	size_t found = 0;
@@ -79,8 +78,7 @@ TEST(an_endless_link_map_is_cut_at_the_limit)
 	size_t reads = 0;
 	AUTO(link_map_free) struct link_map map;
 	link_map_read(&map,
-	              &(struct core_notes){
-			      .word_bytes = 8, .auxv = (const void *)auxv, .auxv_bytes = sizeof(auxv) },
+	              &(struct core_notes){ .word_bytes = 8, .auxv = (const void *)auxv, .auxv_bytes = sizeof(auxv) },
 	              (struct source){ read_endless_list, &reads });
 	assert_int_equal(map.count, LINK_MAP_MAX_ENTRIES);
 	assert_true(reads < 3UL * LINK_MAP_MAX_ENTRIES);
@@ -93,23 +91,20 @@ TEST(a_stack_that_only_resembles_a_signal_frame_stays_whole)
 	AUTO(core_head_free) struct core_head head = { 0 };
 	assert_int_equal(core_head_read(&head, source_from_fd(&fd)), 0);
 
-	/* Two zeros and then a pointer into the stack read as an alternate stack from 0 up to that pointer.
-	 */
+	/* Two zeros and then a pointer into the stack read as an alternate stack from 0 up to that pointer. */
 	const uint64_t words[19] = { 0, 0, 0x102000, [18] = 0x108000 };
 	assert_int_equal(pwrite_all(fd, words, sizeof(words), 4096 + 0x1100), 0);
 	struct core_notes notes = { .threads = &(struct core_thread){ .stack_pointer = 0x101000 },
 		                    .thread_count = 1,
 		                    .word_bytes = 8 };
 	AUTO(stacks_free)
-	struct stacks stacks = {
-		&head, &notes, core_memory_source(&(struct core_memory){ &head, source_from_fd(&fd), true })
-	};
+	struct stacks stacks = { &head, &notes,
+		                 core_memory_source(&(struct core_memory){ &head, source_from_fd(&fd), true }) };
 	stacks_select(&stacks);
 	assert_int_equal(stacks.ranges.count, 1);
 	assert_int_equal(stacks.ranges.items[0].end, 0x110000);
 }
 
-RUN(cmocka_unit_test(the_size_follows_from_headers_in_any_order),
-    cmocka_unit_test(overlapping_segments_are_corrupt), cmocka_unit_test(our_own_link_map_names_libc),
-    cmocka_unit_test(an_endless_link_map_is_cut_at_the_limit),
+RUN(cmocka_unit_test(the_size_follows_from_headers_in_any_order), cmocka_unit_test(overlapping_segments_are_corrupt),
+    cmocka_unit_test(our_own_link_map_names_libc), cmocka_unit_test(an_endless_link_map_is_cut_at_the_limit),
     cmocka_unit_test(a_stack_that_only_resembles_a_signal_frame_stays_whole))

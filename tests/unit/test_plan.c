@@ -5,13 +5,9 @@
 static struct item *add(struct plan *plan, uint64_t program, uint64_t signature, uint64_t core_bytes)
 {
 	struct item *item = APPEND(plan->items, plan->item_count);
-	*item = (struct item){ NULL,
-		               0,
-		               program,
-		               signature,
-		               plan->item_count,
-		               .expires_usec = UNLIMITED,
-		               .bytes = { core_bytes, 10, 1 } };
+	*item = (struct item){
+		NULL, 0, program, signature, plan->item_count, .expires_usec = UNLIMITED, .bytes = { core_bytes, 10, 1 }
+	};
 	return item;
 }
 
@@ -91,8 +87,7 @@ TEST(a_crash_loop_never_costs_another_program_its_only_core)
 		for (size_t i = 0; i < plan.item_count; i++) {
 			const struct item *item = &plan.items[i];
 			bool must_stay = i < others || item->fixed || i + 1 == plan.item_count;
-			assert_true(item->bytes[PART_RECORD] > 0 &&
-			            (item->bytes[PART_CORE] > 0 || !must_stay));
+			assert_true(item->bytes[PART_RECORD] > 0 && (item->bytes[PART_CORE] > 0 || !must_stay));
 			assert_true(item->bytes[PART_STACKS] > 0 || item->bytes[PART_CORE] == 0);
 			used += item->bytes[PART_CORE] + item->bytes[PART_STACKS] + 1;
 			protected += must_stay ? item->bytes[PART_CORE] + 11 : 1;

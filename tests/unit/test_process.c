@@ -18,14 +18,13 @@ TEST(containers_are_known_under_both_drivers)
 		{ "5:pids:/docker/" ID "\n0::/\n", "docker", "" },
 		{ "0::/machine.slice/libpod-" ID ".scope/container\n", "podman", "" },
 		{ "0::/libpod_parent/libpod-" ID "\n", "podman", "" },
-		{ "0::/user.slice/user-1001.slice/user@1001.service/user.slice/libpod-" ID ".scope\n",
-		  "podman", "" },
+		{ "0::/user.slice/user-1001.slice/user@1001.service/user.slice/libpod-" ID ".scope\n", "podman", "" },
 		{ POD_SLICE "/cri-containerd-" ID ".scope\n", "containerd", POD },
 		{ POD_SLICE "/crio-" ID ".scope/container\n", "cri-o", POD },
 		{ "0::/kubepods/besteffort/pod" POD "/" ID "\n", "containerd", POD },
 		{ "0::/kubepods/pod" POD "/crio-" ID "\n", "cri-o", POD },
-		{ "0::/system.slice/containerd.service/kubepods-pod" POD ".slice:cri-containerd:" ID "\n",
-		  "containerd", POD },
+		{ "0::/system.slice/containerd.service/kubepods-pod" POD ".slice:cri-containerd:" ID "\n", "containerd",
+		  POD },
 		/* Names that a container or a user made count for nothing. */
 		{ "0::/docker/" ID "/kubepods/pod" POD "/" OTHER_ID "\n", "docker", "" },
 		{ "0::/user.slice/user@1001.service/kubepods/pod" POD "/" ID "\n", "containerd", "" },
@@ -43,9 +42,7 @@ TEST(containers_are_known_under_both_drivers)
 TEST(the_outermost_unit_counts)
 {
 	AUTO_JSON json_t *record = json_object();
-	cgroup_describe("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID
-	                ".scope\n",
-	                record);
+	cgroup_describe("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID ".scope\n", record);
 	assert_string_equal(object_text(record, "unit"), "user@1001.service");
 	assert_string_equal(object_text(record, "user_unit"), "sshd.service");
 	assert_null(json_object_get(record, "container_id"));

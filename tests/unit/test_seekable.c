@@ -36,8 +36,7 @@ static void open_packed(struct corefile *ret, const struct corefile *raw)
 
 static void assert_same(int fd, const struct corefile *raw)
 {
-	AUTO_FREE char *found = must(malloc(raw->size_bytes + 1)),
-		       *expected = must(malloc(raw->size_bytes + 1));
+	AUTO_FREE char *found = must(malloc(raw->size_bytes + 1)), *expected = must(malloc(raw->size_bytes + 1));
 	assert_int_equal(pread_full(fd, found, raw->size_bytes + 1, 0), raw->size_bytes);
 	assert_int_equal(pread_exact(raw->fd, expected, raw->size_bytes, 0), 0);
 	assert_true(memcmp(found, expected, raw->size_bytes) == 0);
@@ -52,12 +51,10 @@ TEST(compress_then_dump_gives_the_same_bytes)
 		open_packed(&packed, &raw);
 		assert_int_equal(corefile_compare(&packed, &raw), 0);
 
-		AUTO_CLOSE int file_fd = child_buffer(""), stream_fd = child_buffer(""),
-			       zstd_fd = child_buffer("");
+		AUTO_CLOSE int file_fd = child_buffer(""), stream_fd = child_buffer(""), zstd_fd = child_buffer("");
 		assert_int_equal(extract_to_file(&packed, file_fd, (struct progress){ 0 }), 0);
 		assert_same(file_fd, &raw);
-		assert_int_equal(
-			extract_to_stream(round % 2 ? &packed : &raw, stream_fd, (struct progress){ 0 }), 0);
+		assert_int_equal(extract_to_stream(round % 2 ? &packed : &raw, stream_fd, (struct progress){ 0 }), 0);
 		assert_same(stream_fd, &raw);
 		assert_int_equal(child_run(&(struct child_options){ (char *[]){ "zstd", "-dq", NULL },
 		                                                    { packed.fd, zstd_fd, 2 } },
@@ -99,6 +96,5 @@ TEST(no_flipped_bit_passes_for_other_data)
 	}
 }
 
-RUN(cmocka_unit_test(compress_then_dump_gives_the_same_bytes),
-    cmocka_unit_test(a_byte_in_a_hole_fails_the_comparison),
+RUN(cmocka_unit_test(compress_then_dump_gives_the_same_bytes), cmocka_unit_test(a_byte_in_a_hole_fails_the_comparison),
     cmocka_unit_test(no_flipped_bit_passes_for_other_data))

@@ -15,17 +15,15 @@ static const struct settings settings = { .directory = folder, .keep_free = { FL
 static int mount_filesystem(void **state)
 {
 	(void)state;
-	AUTO_FREE char *uid_map = text_format("0 %d 1", geteuid()),
-		       *gid_map = text_format("0 %d 1", getegid());
+	AUTO_FREE char *uid_map = text_format("0 %d 1", geteuid()), *gid_map = text_format("0 %d 1", getegid());
 	if (!mkdtemp(folder))
 		return -1;
-	if (unshare(CLONE_NEWNS) < 0 && (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 ||
-	                                 write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
-	                                 write_text_at(AT_FDCWD, "/proc/self/uid_map", uid_map) < 0 ||
-	                                 write_text_at(AT_FDCWD, "/proc/self/gid_map", gid_map) < 0))
+	if (unshare(CLONE_NEWNS) < 0 &&
+	    (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 || write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
+	     write_text_at(AT_FDCWD, "/proc/self/uid_map", uid_map) < 0 ||
+	     write_text_at(AT_FDCWD, "/proc/self/gid_map", gid_map) < 0))
 		return -1;
-	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL)
-	               ?: mount("none", folder, "tmpfs", 0, "size=64M");
+	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ?: mount("none", folder, "tmpfs", 0, "size=64M");
 }
 
 static int unmount_filesystem(void **state)
@@ -45,15 +43,13 @@ static void start(struct actor *actor, uint64_t *seed, size_t number)
 	uint64_t bytes = (1 + draw(seed, 8000)) * BLOCK_BYTES;
 	bool claims = draw(seed, 3) > 0;
 	AUTO_FREE char *name = text_format("file-%zu", number);
-	struct writer_options options = { NO_READER, (256 * KIB) << draw(seed, 5), UNLIMITED,
-		                          claims ? bytes : 0, draw(seed, 2) };
+	struct writer_options options = { NO_READER, (256 * KIB) << draw(seed, 5), UNLIMITED, claims ? bytes : 0,
+		                          draw(seed, 2) };
 
 	assert_int_equal(store_open(&actor->store, &settings, STORE_WRITE), 0);
-	assert_int_equal(writer_open(&actor->writer, &actor->store, actor->store.crashes_fd, name, options),
-	                 0);
+	assert_int_equal(writer_open(&actor->writer, &actor->store, actor->store.crashes_fd, name, options), 0);
 	actor->position = 0;
-	actor->promised_bytes =
-		claims && space_claim(&actor->store, bytes, &(struct space){ 0 }) > 0 ? bytes : 0;
+	actor->promised_bytes = claims && space_claim(&actor->store, bytes, &(struct space){ 0 }) > 0 ? bytes : 0;
 }
 
 static void stop(struct actor *actor)
@@ -72,8 +68,7 @@ static int advance(struct actor *actor, uint64_t *seed)
 		length = MIN(length, actor->promised_bytes - actor->position);
 
 	int r = writer_write(&actor->writer, data, length, actor->position);
-	assert_true(r == 0 ||
-	            (actor->writer.verdict == VERDICT_AT_FLOOR && actor->position >= actor->promised_bytes));
+	assert_true(r == 0 || (actor->writer.verdict == VERDICT_AT_FLOOR && actor->position >= actor->promised_bytes));
 	actor->position += length;
 	if (r < 0)
 		stop(actor);
@@ -92,8 +87,7 @@ TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
 	uint64_t seed = 1, refusals = 0;
 	for (int step = 0; step < 6000; step++) {
 		struct actor *actor = &actors[draw(&seed, COUNT(actors))];
-		/* Now and then another holds the lock and has stopped, so that the actors go on without it.
-		 */
+		/* Now and then another holds the lock and has stopped, so that the actors go on without it. */
 		AUTO(lock_release) struct lock stuck = { 0 };
 		if (actor->writer.fd >= 0 && draw(&seed, 4) == 0)
 			actor->store.lock_is_stuck = lock_take(&stuck, &observer, LOCK_SPACE, "", 0) >= 0;
@@ -142,8 +136,7 @@ TEST(a_first_record_that_a_power_loss_emptied_is_a_capture_that_died)
 	AUTO(store_close) struct store store = STORE_NONE;
 	AUTO_JSON json_t *record = NULL;
 	assert_int_equal(store_open(&store, &settings, STORE_WRITE), 0);
-	assert_int_equal(replace_file(store.crashes_fd, "20261225T054335Z-redis-server-4711.json", "", 0640),
-	                 0);
+	assert_int_equal(replace_file(store.crashes_fd, "20261225T054335Z-redis-server-4711.json", "", 0640), 0);
 	assert_int_equal(record_load(&store, "20261225T054335Z-redis-server-4711", RECORD_WHOLE, &record), 0);
 	assert_int_equal(record_outcome(record), OUTCOME_CAPTURING);
 	assert_string_equal(object_text(record, "comm"), "redis-server");
