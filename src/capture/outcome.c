@@ -12,7 +12,7 @@ static char *explain_error(const struct capture *capture, enum verdict verdict)
 	if (verdict == VERDICT_AT_FLOOR)
 		return text_format(
 			"Not enough space: %s came down to KeepFree=%s during the capture; free some space, or lower "
-		        "KeepFree.",
+			"KeepFree.",
 			settings->directory,
 			size_label(disk_size_bytes(settings->keep_free, capture->situation.filesystem_bytes)).text);
 	if (verdict == VERDICT_AT_MAX_SIZE)

@@ -50,7 +50,7 @@ static int settle_run(struct job *job)
 		record_set_outcome(
 			edit.record, OUTCOME_FAILED,
 			same_boot ? "The handler died during the capture, and the unfinished core was deleted; look "
-		                    "for an OOM kill in the kernel's log."
+				    "for an OOM kill in the kernel's log."
 				  : "The machine went down during the capture, and the unfinished files were deleted.");
 
 	/* Stacks are synced only after the hold. Past a power loss they may be zeros of the right length. */

@@ -1,7 +1,8 @@
-"""Load: 1,000 crashes, 64 at a time, on a small filesystem, with the daemon and another writer at work."""
+"""Load: 1,000 crashes, 64 at a time, on a small filesystem with the daemon and another writer; and a crash loop."""
 
 import collections
 import concurrent.futures
+import contextlib
 import itertools
 import os
 import random
@@ -116,4 +117,44 @@ def load(bench):
     bench.target("growth of its descriptors", after[1] - before[1], at_most=0)
 
 
-CASES = {"load": load}
+@contextlib.contextmanager
+def crash_loop(program, core_limit):
+    """A service that is restarted as soon as it has crashed. With a limit of 1, the kernel calls no handler."""
+    stopped = threading.Event()
+
+    def restart():
+        while not stopped.is_set():
+            argv = ["prlimit", f"--core={core_limit}", program, "heap=16M"]
+            run(*argv, user=LOOPING_USER, group=LOOPING_USER, cwd="/", check=False)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        looping = pool.submit(restart)
+        try:
+            time.sleep(0.5)
+            yield
+        finally:
+            stopped.set()
+        looping.result()
+
+
+def loop(bench):
+    allow_cores()
+    bench.work.chmod(0o755)
+    program = shutil.copy(CRASHER, bench.work)
+    ours = bench.corecatch("Burst=5", "Compress=no", directory=bench.out / "looped")
+    users, heaps = itertools.count(LATE_USER), {}
+
+    def beside(core_limit):
+        with crash_loop(program, core_limit):
+            pid, heaps[pid], seconds = crash_as(next(users), program, "heap=4M")
+        return seconds
+
+    trials = {"whose crashes reach no handler": lambda: beside(1), "under corecatch": lambda: beside("unlimited")}
+    with borrowed_pattern(ours.pattern()), ours.store.daemon():
+        bench.compare("A 4 MiB process, beside another user's crash loop", trials, 4 * bench.rounds + 1)
+        wait_for(lambda: not processes_naming(f"handler\0{ours.store.option}"))
+    bench.target("its cores that remain", len(check_cores(bench, ours.store, heaps)), at_least=len(heaps))
+    shutil.rmtree(ours.store.path)
+
+
+CASES = {case.__name__: case for case in (load, loop)}

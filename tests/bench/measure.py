@@ -1,6 +1,7 @@
 """Taking turns, checking each core, and reporting medians."""
 
 import os
+import random
 import statistics
 
 from contenders import Corecatch, Filter, KernelFile, Systemd, borrowed_pattern
@@ -43,9 +44,10 @@ class Bench:
     def compare(self, title, trials, rounds=None):
         """trials maps names to functions that give seconds. They take turns. Gives the medians, in order."""
         times = {name: [] for name in trials}
-        for _ in range(rounds or self.rounds):
-            for name, trial in trials.items():
-                times[name].append(trial())
+        for turn in range(rounds or self.rounds):
+            # What ran just before decides how warm the free memory is, so the order changes.
+            for name in random.Random(turn).sample(list(trials), len(trials)):
+                times[name].append(trials[name]())
 
         medians = [statistics.median(values) for values in times.values()]
         print(f"\n### {title}\n\n| | median, ms | range | to the first |\n|---|--:|--:|--:|")
