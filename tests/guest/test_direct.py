@@ -156,19 +156,23 @@ def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
 
 
 @pytest.mark.parametrize(
-    ("call", "at", "kind", "outcome"),
+    ("words", "call", "at", "kind", "outcome"),
     [
-        ("process_vm_readv", 0, errno.EPERM, "complete"),
-        ("fallocate", 0, errno.EOPNOTSUPP, "complete"),
-        ("fallocate", 3, errno.ENOSPC, "truncated"),
-        ("pwrite", 0, "short", "complete"),
+        ("heap=8M", "process_vm_readv", 0, errno.EPERM, "complete"),
+        ("heap=8M", "fallocate", 0, errno.EOPNOTSUPP, "complete"),
+        ("heap=8M", "fallocate", 3, errno.ENOSPC, "truncated"),
+        ("heap=8M", "pwrite", 0, "short", "complete"),
+        ("heap=33M", "io_setup", 0, errno.ENOSYS, "complete"),
+        ("heap=33M", "io_submit", 1, errno.EIO, "complete"),
+        ("heap=33M", "io_getevents", 1, errno.EINVAL, "truncated"),
     ],
 )
-def test_faults_in_a_direct_capture(guest, call, at, kind, outcome):
+def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):
     with_fault(guest, kind, at, call)
-    record = guest.crash("crasher heap=8M")
+    record = guest.crash(f"crasher {words}")
+    assert int(guest.run("od -An -td8 /tmp/counter")) >= max(at, 1)
     assert (record["outcome"], record["method"]) == (outcome, "direct")
-    guest.run(f"{'!' * (outcome != 'complete')} corecheck {record['core']} {record['heap']} heap=8M")
+    guest.run(f"{'!' * (outcome != 'complete')} corecheck {record['core']} {record['heap']} {words}")
 
 
 def test_a_direct_capture_compresses_when_only_that_fits(guest):
@@ -219,3 +223,41 @@ def test_a_failed_guard_holds_instead(guest, command, why):
     use(guest, PLAIN, "Release=early")
     record = guest.crash(command)
     assert (record["outcome"], record["released_early"]) == ("complete", False) and why in record["not_early"]
+
+
+def test_without_memory_for_a_second_copy_it_holds(guest):
+    use(guest, PLAIN, "Release=early")
+    guest.run(
+        """mkdir -p /ballast; mount -t tmpfs -o size=2G none /ballast; echo 3 >/proc/sys/vm/drop_caches
+        available=$(sed -n 's/MemAvailable: *\\([0-9]*\\).*/\\1/p' /proc/meminfo)
+        fallocate -l $((available - 150000))K /ballast/file"""
+    )
+    try:
+        record = guest.crash("crasher heap=100M")
+    finally:
+        guest.run("umount /ballast")
+    assert (record["outcome"], record["released_early"]) == ("complete", False) and "machine" in record["not_early"]
+
+
+# Catches the process between its dump and its exit, and has the kernel reap its memory as the OOM reaper would.
+REAP = """
+import ctypes, os, signal, sys, time
+libc, pid = ctypes.CDLL(None), int(sys.argv[1])
+SEIZE, CONTINUE, AT_EXIT, PROCESS_MRELEASE = 0x4206, 7, 0x40, 448
+assert libc.ptrace(SEIZE, pid, 0, AT_EXIT) == 0
+os.kill(pid, signal.SIGUSR1)
+while not (status := os.waitpid(pid, 0x40000000)[1]) >> 16:
+    libc.ptrace(CONTINUE, pid, 0, os.WSTOPSIG(status))
+while "stopped" not in open(f"/proc/{int(open('/tmp/handler.pid').read())}/status").read():
+    time.sleep(0.1)
+assert libc.syscall(PROCESS_MRELEASE, os.pidfd_open(pid), 0) == 0
+"""
+
+
+def test_memory_that_is_wiped_after_the_release_gives_no_core(guest):
+    with_fault(guest, "stop", 14, "fallocate", "Release=early")
+    pid = guest.run("crasher heap=16M wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done; echo $!").strip()
+    guest.run(f"python3 - {pid}", REAP.encode())
+    guest.run("kill -CONT $(cat /tmp/handler.pid)")
+    record = guest.finished(pid)
+    assert (record["outcome"], record["core"]) == ("stacks", None) and "wiped" in record["reason"]

@@ -23,6 +23,7 @@ int main(int argc, char **argv)
 
 	pid_t handler = fork();
 	if (handler == 0) {
+		setsid();
 		dup2(ends[0], STDIN_FILENO);
 		close(STDOUT_FILENO);
 		close(STDERR_FILENO);

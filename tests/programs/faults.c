@@ -95,7 +95,26 @@ WRAP(int, faccessat, "faccessat", NULL, (int fd, const char *p, int mode, int fl
 WRAP(int, mkdirat, "mkdirat", NULL, (int fd, const char *p, mode_t mode), fd, p, mode)
 WRAP(int, unlinkat, "unlinkat", NULL, (int fd, const char *p, int flags), fd, p, flags)
 WRAP(int, renameat, "renameat", NULL, (int fd, const char *p, int to_fd, const char *to), fd, p, to_fd, to)
+WRAP(ssize_t, readahead, "readahead", NULL, (int fd, off64_t at, size_t n), fd, at, n)
 WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
+
+/* The AIO calls have no function of their own. */
+long syscall(long number, ...)
+{
+	long words[6];
+	va_list more;
+	va_start(more, number);
+	for (int i = 0; i < 6; i++)
+		words[i] = va_arg(more, long);
+	va_end(more);
+
+	if ((number == SYS_io_setup && strikes("io_setup", NULL)) ||
+	    (number == SYS_io_submit && strikes("io_submit", NULL)) ||
+	    (number == SYS_io_getevents && strikes("io_getevents", NULL)))
+		return -1;
+	long (*real)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
+	return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
 
 int openat64(int fd, const char *path, int flags, ...)
 {

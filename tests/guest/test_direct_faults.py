@@ -1,0 +1,68 @@
+"""Every I/O call of a direct capture fails in turn, or is the handler's last. The kernel's stream is the judge."""
+
+import errno
+import itertools
+import json
+
+import pytest
+from guest import STORE, booted
+
+FAILURES = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short"]
+WRAPPER = """#!/bin/sh
+read -r FAULT_AT FAULT_KIND </tmp/fault
+export FAULT_AT FAULT_KIND LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
+exec /usr/libexec/corecatch-handler "$@"
+"""
+# Takes lines of "CALL KIND". Leaves each crash's stream in /tmp/PID, and prints the PIDs.
+CRASH_EACH = """while read -r fault; do
+    echo "$fault" >/tmp/fault; printf '\\0%.0s' {1..8} >/tmp/counter
+    tiny32 & wait $! || true
+    until test -e /tmp/$!.done; do read -rt 0.02 <>/tmp/never || true; done; echo $!
+done"""
+
+
+def crash_with(guest, faults):
+    lines = "".join(f"{at} {kind}\n" for at, kind in faults)
+    return dict(zip(map(int, guest.run(CRASH_EACH, lines.encode(), 800).split()), faults, strict=True))
+
+
+def assert_sound(guest, faults):
+    """Gives the records."""
+    guest.run("/usr/libexec/corecatchd --once", timeout=800)
+    records = json.loads(guest.run("corecatch list --json"))
+    named = {record[key] for record in records for key in ("core", "stacks") if record[key]}
+    named |= {f"{STORE}/{record['id']}.json" for record in records}
+    assert set(guest.run(f"find {STORE} -type f; find {STORE}/.. -name '*.partial'").split()) == named
+
+    script = []
+    for record in records:
+        fault = faults[record["pid"]]
+        assert record["outcome"] != "capturing" and (record["outcome"] == "complete") != bool(record["reason"]), fault
+        if record["core"]:
+            limit = "" if record["outcome"] == "complete" else f"-n $(stat -c %s {record['core']})"
+            script.append(f"cmp {limit} {record['core']} /tmp/{record['pid']} || echo '{fault}'")
+    assert guest.run("bash", "\n".join(script).encode()) == ""
+    guest.run(f"rm -f {STORE}/* /tmp/[0-9]*")
+    return records
+
+
+@pytest.mark.long
+def test_a_direct_capture():
+    with booted("6.12", cpus=2) as guest:
+        guest.install()
+        guest.configure("Method=direct", "ChunkSize=1M", "Compress=no")
+        guest.write("/tmp/w", WRAPPER)
+        guest.run(
+            """chmod +x /tmp/w; mkfifo /tmp/never
+            sysctl -q kernel.core_pipe_limit=0 \\
+                kernel.core_pattern='|/usr/local/bin/bothways /tmp/%P /tmp/w P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F'"""
+        )
+        unharmed = assert_sound(guest, crash_with(guest, [(-1, "short")] * 2))
+        assert [(record["outcome"], record["method"]) for record in unharmed] == [("complete", "direct")] * 2
+
+        calls = int(guest.run("od -An -td8 /tmp/counter"))
+        print(f"{calls} calls, {2 * calls} faults")
+        assert calls > 100
+        for kinds in (FAILURES, ["kill"]):
+            faults = crash_with(guest, list(zip(range(1, calls + 1), itertools.cycle(kinds))))
+            assert len({record["outcome"] for record in assert_sound(guest, faults)}) > 1
