@@ -11,7 +11,6 @@ install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang li
 unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
 
-
 from_conda_forge() {
 	local folder=$CORECATCH_CACHE/$1
 	shift
@@ -27,6 +26,7 @@ from_conda_forge() {
 from_conda_forge seaweedfs seaweedfs
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
+	install_packages buildah
 	unpack_package etcd-server etcd
 	unpack_package containerd containerd
 fi

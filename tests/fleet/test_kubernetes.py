@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from product import CACHE, TOP, free_port, run, running, wait_for
 
 MANIFESTS = TOP / "packaging/kubernetes"
 KUBERNETES = CACHE / "kubernetes/bin"
+APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debian.sources")]
 KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
 
 
@@ -52,11 +54,11 @@ def podman_arguments():
     words = ["--privileged"] * container["securityContext"]["privileged"]
     for mount in container["volumeMounts"]:
         words.append(f"-v {sources[mount['name']]}:{mount['mountPath']}{':ro' * mount.get('readOnly', False)}")
-    return " ".join([*words, "corecatch", *container["command"]]), " ".join(sources.values())
+    return " ".join([*words, "--rootfs /image", *container["command"]]), " ".join(sources.values())
 
 
 def make_image(guest):
-    """The guest has no registry, so the image is made from its own files. corecatch is in the image alone."""
+    """A small image, of the guest's own files, which is quick to import. corecatch is in the image alone."""
     guest.install_programs()
     guest.copy_in(STATIC_HANDLER.parents[2], "/srv/image", "usr/bin", "usr/libexec")
     guest.write("/srv/config/corecatch.conf", (MANIFESTS / "corecatch.conf").read_text())
@@ -69,11 +71,29 @@ def make_image(guest):
     )
 
 
+def build_containerfile(scratch):
+    """On a Debian base made from this machine's apt sources, so that no registry is needed. Gives a disk with it."""
+    sources = [path for path in APT_SOURCES if path.exists() and path.stat().st_size]
+    run("mmdebstrap", "--quiet", "--variant=minbase", "bookworm", scratch / "base.tar", *sources, timeout=1200)
+    buildah = ["buildah", f"--root={scratch}/images", f"--runroot={scratch}/run", "--storage-driver=vfs"]
+    base = run(*buildah, "from", "scratch").stdout.strip()
+    run(*buildah, "add", base, scratch / "base.tar", "/")
+    run(*buildah, "commit", base, "localhost/base")
+    options = ["--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/base", "-t", "localhost/corecatch"]
+    run(*buildah, "build", *options, "-f", MANIFESTS / "Containerfile", TOP, timeout=1800)
+
+    container = run(*buildah, "from", "--pull-never", "localhost/corecatch").stdout.strip()
+    run("mke2fs", "-q", "-t", "ext4", "-d", run(*buildah, "mount", container).stdout.strip(), scratch / "disk", "1G")
+    return scratch / "disk"
+
+
 @pytest.mark.long
-def test_the_daemonsets_command_on_a_node():
-    arguments, _ = podman_arguments()
-    with booted() as guest:
-        make_image(guest)
+def test_the_daemonsets_command_in_the_containerfiles_image(scratch):
+    arguments, folders = podman_arguments()
+    with booted(disks=[build_containerfile(scratch)]) as guest:
+        guest.install_programs()
+        guest.write("/srv/config/corecatch.conf", (MANIFESTS / "corecatch.conf").read_text())
+        guest.run(f"modprobe -a virtio_blk overlay; mkdir -p /image {folders}; mount /dev/vda /image")
         before = guest.run(KNOBS)
         start = f"podman run -d --rm --name node --network=none {arguments}"
         guest.run(start)
@@ -85,6 +105,7 @@ def test_the_daemonsets_command_on_a_node():
         (record,) = json.loads(guest.run("podman exec node corecatch list --json"))
         assert (record["outcome"], record["method"]) == ("complete", "direct")
         assert guest.journal(f"CORECATCH_ID={record['id']}")
+        assert "rclone v" in guest.run("podman exec node rclone version")
 
         # A pod that is killed leaves the handler at work, and its successor replaces the file by rename.
         inode = "stat -c %i /opt/corecatch/corecatch-handler"
@@ -157,3 +178,8 @@ def test_under_a_real_kubelet():
         guest.run("rm /srv/pods/corecatch.json")
         guest.wait("! test -e /run/corecatch/saved")
         assert guest.run(KNOBS) == before
+
+
+def test_the_nodes_config_has_the_shipped_rule_for_key_agents():
+    shipped = (TOP / "packaging/corecatch.conf").read_text()
+    assert shipped[shipped.index("[Rule key-agents]") :].split("\n\n")[0] in (MANIFESTS / "corecatch.conf").read_text()
