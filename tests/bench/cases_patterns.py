@@ -2,6 +2,7 @@
 
 import collections
 import json
+import math
 import statistics
 
 from product import BUILD, run, small_filesystem
@@ -39,7 +40,9 @@ def print_table(speeds, source):
 
 def chart(speeds):
     """Bars for the runs with fallocate, which is how corecatch writes."""
-    rows, top = names(speeds), max(value for key, value in speeds.items() if key[3] == "fallocate")
+    rows = names(speeds)
+    # Where copy_file_range shares blocks, it moves nothing. Its bar is cut, so that the others can be seen.
+    top = 1.05 * max(value for key, value in speeds.items() if key[3] == "fallocate" and key[1] != "copy_file_range")
     height = 22 * len(rows) + 70
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" '
@@ -50,14 +53,14 @@ def chart(speeds):
         parts.append(f'<text x="{10 + 45 * index}" y="24" fill="{colour}" font-weight="bold">{kind}</text>')
     for left, source in ((180, "file"), (520, "pipe")):
         parts.append(f'<text x="{left}" y="24" font-weight="bold">From a {source}, with fallocate (MiB/s)</text>')
-        for tick in range(0, int(top) + 1, 1000):
+        for tick in range(0, int(top) + 1, 1000 * math.ceil(top / 6000)):
             x = left + tick / top * 310
             parts.append(f'<path d="M{x:.0f} 34V{height - 28}" stroke="#ddd"/>')
             parts.append(f'<text x="{x:.0f}" y="{height - 12}" text-anchor="middle">{tick}</text>')
         for row, name in enumerate(rows):
             for index, (kind, colour) in enumerate(COLOURS.items()):
                 if speed := speeds.get((source, name, kind, "fallocate")):
-                    y, width = 40 + 22 * row + 6 * index, speed / top * 310
+                    y, width = 40 + 22 * row + 6 * index, min(speed / top, 1) * 310
                     parts.append(f'<rect x="{left}" y="{y}" width="{width:.0f}" height="5" fill="{colour}"/>')
     parts += [f'<text x="172" y="{53 + 22 * row}" text-anchor="end">{name}</text>' for row, name in enumerate(rows)]
     return "\n".join([*parts, "</svg>\n"])
