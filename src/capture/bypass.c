@@ -6,6 +6,11 @@
 
 #include "base/io.h"
 
+/* Trust in work on the side grows by one each time that the queue outlasts it. Once it is gone, it stays so. */
+#define FIRST_TRUST 8
+#define MOST_TRUST 64U
+#define COST_OF_A_DRY_QUEUE 4
+
 bool bypass_prepare(struct bypass *bypass)
 {
 	if (bypass->buffers)
@@ -21,6 +26,7 @@ bool bypass_prepare(struct bypass *bypass)
 	madvise(bypass->buffers, bytes, MADV_HUGEPAGE);
 	for (size_t at = 0; at < bytes; at += BLOCK_BYTES)
 		bypass->buffers[at] = 0;
+	bypass->trust = FIRST_TRUST;
 	return true;
 }
 
@@ -46,12 +52,12 @@ static void complete(struct bypass *bypass, size_t index, int64_t result)
 	bypass->under_way--;
 }
 
-/* Waits for at least one write. If it cannot, none of those under way is sure. */
-static bool reap(struct bypass *bypass)
+/* Takes the writes that have ended, and waits until they are so many. If it cannot, none under way is sure. */
+static bool reap(struct bypass *bypass, long least)
 {
 	struct io_event events[BYPASS_BUFFERS];
-	long count =
-		TEMP_FAILURE_RETRY(syscall(SYS_io_getevents, bypass->context, 1L, (long)COUNT(events), events, NULL));
+	long count = TEMP_FAILURE_RETRY(
+		syscall(SYS_io_getevents, bypass->context, least, (long)COUNT(events), events, NULL));
 	int error = count < 0 ? last_error() : 0;
 	FOREACH_N(event, events, MAX(count, 0))
 		complete(bypass, event->data, event->res);
@@ -61,10 +67,24 @@ static bool reap(struct bypass *bypass)
 	return error == 0;
 }
 
+bool bypass_leaves_time(struct bypass *bypass)
+{
+	if (bypass->under_way < BYPASS_BUFFERS || bypass->trust == 0 || !reap(bypass, 0))
+		return false;
+
+	/* On recent ext4 a buffered write waits for every direct one, and the disk then stands idle. */
+	if (bypass->has_left_time && bypass->under_way == 0)
+		bypass->trust = sub_or_zero(bypass->trust, COST_OF_A_DRY_QUEUE);
+	else if (bypass->has_left_time)
+		bypass->trust = MIN(bypass->trust + 1, MOST_TRUST);
+	bypass->has_left_time = bypass->under_way == BYPASS_BUFFERS;
+	return bypass->has_left_time;
+}
+
 uint8_t *bypass_take(struct bypass *bypass)
 {
 	/* The queue grows only as the disk keeps up, so that little is left to wait for on a slow one. */
-	if (bypass->under_way > bypass->depth && reap(bypass))
+	if (bypass->under_way > bypass->depth && reap(bypass, 1))
 		bypass->depth = MIN(bypass->depth + 1, BYPASS_BUFFERS - 1U);
 
 	size_t index = 0;
@@ -92,9 +112,10 @@ void bypass_write(struct bypass *bypass, const uint8_t *buffer, size_t length, u
 
 int bypass_drain(struct bypass *bypass)
 {
-	while (bypass->under_way > 0 && reap(bypass))
+	while (bypass->under_way > 0 && reap(bypass, 1))
 		continue;
 	bypass->depth = 0;
+	bypass->has_left_time = false;
 	return bypass->error;
 }
 

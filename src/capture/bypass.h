@@ -16,12 +16,16 @@ struct bypass {
 	uint8_t *buffers;
 	struct iocb writes[BYPASS_BUFFERS]; /* of no bytes where the buffer is free */
 	size_t under_way, depth;
+	bool has_left_time;
+	unsigned trust;
 	int error;
 	uint64_t error_offset;
 };
 
 /* Sets the queue up at the first call. If that fails, the direct road is refused. */
 bool bypass_prepare(struct bypass *bypass);
+/* Whether the queue is full, so that a buffered write can be made meanwhile without leaving the disk idle. */
+bool bypass_leaves_time(struct bypass *bypass);
 /* Waits for a free buffer. NULL once a write has failed. */
 uint8_t *bypass_take(struct bypass *bypass);
 void bypass_write(struct bypass *bypass, const uint8_t *buffer, size_t length, uint64_t offset);

@@ -1,6 +1,7 @@
 /*
  * Method=direct. Under a mutex, a thread gathers the next chunk of touched pages and has it admitted; then
- * it copies that chunk on its own, piece by piece, over whichever road to the disk is faster.
+ * it copies that chunk on its own, piece by piece, over whichever road to the disk is faster. What is written
+ * through the cache while the direct road's queue is full counts towards that road's pace.
  */
 #include "capture/direct.h"
 
@@ -174,14 +175,15 @@ static int copy_run(struct copier *copier, struct page_run run, uint64_t offset)
 {
 	for (uint64_t end = run.memory.end; run.memory.start < end; run.memory.start = run.memory.end) {
 		enum road road = take_road(copier);
+		bool is_direct = road == ROAD_DIRECT && !bypass_leaves_time(copier->bypass);
 
 		/* Pieces end on a round offset in the file, so that the page cache can use large folios. */
-		size_t most = road == ROAD_DIRECT ? BYPASS_BUFFER_BYTES : BUFFER_BYTES;
+		size_t most = is_direct ? BYPASS_BUFFER_BYTES : BUFFER_BYTES;
 		size_t length = MIN(most - offset % BUFFER_BYTES, end - run.memory.start);
 		run.memory.end = run.memory.start + length;
 
 		uint64_t start_usec = clock_monotonic();
-		int r = road == ROAD_DIRECT ? copy_by_bypass(copier, run, offset) : copy_buffered(copier, run, offset);
+		int r = is_direct ? copy_by_bypass(copier, run, offset) : copy_buffered(copier, run, offset);
 		roads_note(&copier->direct->roads, road, length, clock_monotonic() - start_usec);
 		if (r < 0 || (r = watchdog_feed(copier->direct->input->watchdog)) < 0)
 			return r;

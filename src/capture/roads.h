@@ -1,7 +1,7 @@
 /*
  * The two roads to the disk. Buffered writes spend their time on new pages for the cache; O_DIRECT costs next to no
  * CPU, but goes at the disk's pace. Which is faster depends on the machine and the moment, so it is measured as the
- * core is written. They are not used side by side, since on recent ext4 a buffered write waits for every direct one.
+ * core is written.
  */
 #pragma once
 

@@ -1,3 +1,3 @@
-foreach name : ['base', 'config', 'elfcore', 'process', 'store', 'seekable', 'plan', 'decide']
+foreach name : ['base', 'config', 'elfcore', 'process', 'store', 'seekable', 'plan', 'decide', 'roads']
   test(name, executable('test-' + name, 'test_' + name + '.c', dependencies: [layers, cmocka]), timeout: 300)
 endforeach
