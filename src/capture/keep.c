@@ -9,6 +9,9 @@
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_PATIENCE_USEC (500 * MSEC)
+/* Other captures may take the room that one has made. It then waits less, and makes room again. */
+#define RIVAL_PATIENCE_USEC (50 * MSEC)
+#define MOST_EVICTIONS 10
 
 int capture_begin(struct capture *capture)
 {
@@ -106,19 +109,38 @@ static bool claim(struct capture *capture)
 	}
 }
 
-static void evict_and_claim(struct capture *capture)
+static bool evict(struct capture *capture)
 {
 	uint64_t short_bytes = space_needed(capture->decision.needed_bytes) - capture->situation.room_bytes;
 	struct space space;
 	if (space_measure(&capture->store, &space) >= 0) /* it may be below the floor */
 		short_bytes += sub_or_zero(space.floor_bytes + space.claimed_bytes + MIB, space.free_bytes);
 	if (!retention_make_room(&capture->store, capture->config, capture->record, short_bytes + 256 * KIB))
-		return;
-
+		return false;
 	space_catch_up(&capture->store);
-	for (uint64_t deadline = clock_monotonic() + FREEING_PATIENCE_USEC; !claim(capture); clock_sleep(10 * MSEC))
+	return true;
+}
+
+static bool claim_within(struct capture *capture, uint64_t patience_usec)
+{
+	for (uint64_t deadline = clock_monotonic() + patience_usec; !claim(capture); clock_sleep(10 * MSEC))
 		if (clock_monotonic() >= deadline)
+			return false;
+	return true;
+}
+
+static void evict_and_claim(struct capture *capture)
+{
+	for (int i = 0; i < MOST_EVICTIONS && capture->decision.cause == CAUSE_NO_ROOM; i++) {
+		bool had_rivals = space_is_contested(&capture->store), has_evicted = evict(capture);
+		if (!has_evicted && i == 0)
 			return;
+
+		/* Without rivals, room that does not show is held by a reader or a snapshot, as more would be. */
+		bool tries_again = has_evicted && (had_rivals || space_is_contested(&capture->store));
+		if (claim_within(capture, tries_again ? RIVAL_PATIENCE_USEC : FREEING_PATIENCE_USEC) || !tries_again)
+			return;
+	}
 }
 
 void capture_decide(struct capture *capture)
@@ -141,6 +163,5 @@ void capture_decide(struct capture *capture)
 		if (claim(capture))
 			return;
 	}
-	if (capture->decision.cause == CAUSE_NO_ROOM)
-		evict_and_claim(capture);
+	evict_and_claim(capture);
 }

@@ -193,7 +193,7 @@ static int admit(struct store *store, struct admission *admission, uint64_t byte
 	return 1;
 }
 
-static bool others_have_claims(const struct store *store)
+bool space_is_contested(const struct store *store)
 {
 	struct space space;
 	return space_measure(store, &space) >= 0 && space.claimed_bytes > 0;
@@ -210,7 +210,7 @@ static int admit_after_lag(struct store *store, struct admission *admission, uin
 		return 0;
 
 	for (uint64_t deadline_usec = clock_monotonic() + LAG_PATIENCE_USEC;; clock_sleep(50 * MSEC)) {
-		bool may_change = is_claimed && others_have_claims(store) && clock_monotonic() < deadline_usec;
+		bool may_change = is_claimed && space_is_contested(store) && clock_monotonic() < deadline_usec;
 		space_catch_up(store);
 		int r = admit(store, admission, bytes);
 		if (r != 0 || !may_change)

@@ -14,6 +14,8 @@ struct space {
 };
 
 int space_measure(const struct store *store, struct space *ret);
+/* Whether any other writer has a claim. */
+bool space_is_contested(const struct store *store);
 /* The room that a claim for this many bytes takes, with their extent maps. */
 uint64_t space_needed(uint64_t bytes);
 

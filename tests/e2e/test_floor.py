@@ -182,6 +182,32 @@ def test_the_handler_evicts_spare_cores_but_not_an_only_one(scratch, cores, tiny
         assert "evicted" in store.records()[1]["reason"] and same_bytes(only["core"], tiny_core)
 
 
+def test_room_that_another_capture_took_is_made_again(scratch, cores):
+    core = cores("heap=40M")
+    with tight_store(scratch, 150, "Compress=no", "Method=splice", kind="tmpfs") as store:
+        oldest, *_ = (store.add(core) for _ in range(3))
+        (scratch / "rival").mkdir()
+
+        def start(*fault):
+            with open(core, "rb") as file:
+                return store.start_handler(stdin=file, env=fault_environment(*fault))
+
+        def stops(handler):
+            return os.waitid(os.P_PID, handler.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+
+        evictor = start(scratch, "stop", 0, "unlinkat")
+        while stops(evictor) and os.path.exists(oldest["core"]):
+            evictor.send_signal(signal.SIGCONT)
+        rival = start(scratch / "rival", "stop", 2, "fallocate")
+        assert stops(rival)
+
+        for handler in (evictor, rival):
+            while stops(handler):
+                handler.send_signal(signal.SIGCONT)
+            assert handler.wait() == 0
+        assert [record["outcome"] for record in store.records()] == ["stacks"] * 2 + ["complete"] * 3
+
+
 def test_compression_waits_for_room(scratch, cores):
     core = cores("heap=40M")
     with tight_store(scratch, 70) as store:
