@@ -11,6 +11,7 @@
 #define FREEING_PATIENCE_USEC (500 * MSEC)
 /* Other captures may take the room that one has made. It then waits less, and makes room again. */
 #define RIVAL_PATIENCE_USEC (50 * MSEC)
+#define RIVALS_HEADROOM_BYTES (64 * MIB)
 #define MOST_EVICTIONS 10
 
 int capture_begin(struct capture *capture)
@@ -109,13 +110,16 @@ static bool claim(struct capture *capture)
 	}
 }
 
-static bool evict(struct capture *capture)
+/* Rivals plan alike and so free the same files. The headroom is for them, and grows with each room that was lost. */
+static bool evict(struct capture *capture, unsigned losses)
 {
-	uint64_t short_bytes = space_needed(capture->decision.needed_bytes) - capture->situation.room_bytes;
-	struct space space;
+	uint64_t needed_bytes = space_needed(capture->decision.needed_bytes);
+	uint64_t short_bytes = needed_bytes - capture->situation.room_bytes + 256 * KIB;
+	struct space space = { 0 };
 	if (space_measure(&capture->store, &space) >= 0) /* it may be below the floor */
 		short_bytes += sub_or_zero(space.floor_bytes + space.claimed_bytes + MIB, space.free_bytes);
-	if (!retention_make_room(&capture->store, capture->config, capture->record, short_bytes + 256 * KIB))
+	uint64_t headroom_bytes = MIN(space.claimed_bytes, RIVALS_HEADROOM_BYTES) + losses * needed_bytes;
+	if (!retention_make_room(&capture->store, capture->config, capture->record, short_bytes, headroom_bytes))
 		return false;
 	space_catch_up(&capture->store);
 	return true;
@@ -131,8 +135,8 @@ static bool claim_within(struct capture *capture, uint64_t patience_usec)
 
 static void evict_and_claim(struct capture *capture)
 {
-	for (int i = 0; i < MOST_EVICTIONS && capture->decision.cause == CAUSE_NO_ROOM; i++) {
-		bool had_rivals = space_is_contested(&capture->store), has_evicted = evict(capture);
+	for (unsigned i = 0; i < MOST_EVICTIONS && capture->decision.cause == CAUSE_NO_ROOM; i++) {
+		bool had_rivals = space_is_contested(&capture->store), has_evicted = evict(capture, i);
 		if (!has_evicted && i == 0)
 			return;
 

@@ -148,12 +148,14 @@ int retention_apply(const struct plan *plan, const struct store *store)
 	return first_error;
 }
 
-bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes)
+bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes,
+                         uint64_t headroom_bytes)
 {
 	AUTO(plan_free) struct plan plan = { 0 };
 	if (survey_store((struct survey){ &plan, store, config, record_id(record) }) < 0 ||
 	    !plan_room(&plan, bytes, object_number(record, "uid", UNKNOWN), hash_text(record_program(record))))
 		return false;
+	plan_headroom(&plan, headroom_bytes);
 	retention_apply(&plan, store);
 	return true;
 }

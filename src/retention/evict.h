@@ -9,8 +9,12 @@
 int retention_plan(struct plan *plan, const struct store *store, const struct config *config, uint64_t now_usec);
 /* Gives the first error, and goes on past it. */
 int retention_apply(const struct plan *plan, const struct store *store);
-/* Evicts for the crash that is being captured, if that would free this much. Says whether it did. */
-bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes);
+/*
+ * Evicts for the crash that is being captured, if that would free this much. Says whether it did. Spare cores
+ * then go for the headroom too.
+ */
+bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes,
+                         uint64_t headroom_bytes);
 /* Removes a crash whole, even one whose record is damaged. -EBUSY while it is being captured. */
 int retention_remove(const struct store *store, const char *id);
 

@@ -223,6 +223,11 @@ bool plan_room(struct plan *plan, uint64_t bytes, uint64_t uid, uint64_t program
 	return excess == 0;
 }
 
+void plan_headroom(struct plan *plan, uint64_t bytes)
+{
+	run_round(plan, (struct round){ PART_CORE, TIER_SPARE, PRESSURE_ROOM }, bytes);
+}
+
 void plan_free(struct plan *plan)
 {
 	FOREACH_N(item, plan->items, plan->item_count)

@@ -48,4 +48,6 @@ struct limits {
 void plan_limits(struct plan *plan, struct limits limits);
 /* Makes room for a new core of this user's program. Plans nothing unless that would be enough. */
 bool plan_room(struct plan *plan, uint64_t bytes, uint64_t uid, uint64_t program);
+/* Adds spare cores of so many bytes more, as far as there are any. */
+void plan_headroom(struct plan *plan, uint64_t bytes);
 void plan_free(struct plan *plan);
