@@ -1,8 +1,10 @@
 /* Gives a stored core back, as the plain file. */
 #include "archive/extract.h"
 
+#include <linux/magic.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "base/child.h"
 #include "base/io.h"
@@ -12,11 +14,14 @@ struct output {
 	uint64_t position, total_bytes;
 	struct progress progress;
 	pthread_mutex_t mutex;
+	bool reads_ahead;
 };
 
 static int put_sparse(void *context, const void *data, size_t length, uint64_t offset)
 {
 	struct output *output = context;
+	if (output->reads_ahead)
+		readahead(output->fd, offset, length);
 	ssize_t written = pwrite_sparse(output->fd, data, length, offset);
 	if (written < 0)
 		return written;
@@ -31,6 +36,14 @@ static int put_sparse(void *context, const void *data, size_t length, uint64_t o
 int extract_to_file(const struct corefile *file, int fd, struct progress progress)
 {
 	struct output output = { fd, 0, file->size_bytes, progress, PTHREAD_MUTEX_INITIALIZER };
+
+	/*
+	 * A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once, on
+	 * filesystems that need to ask nobody for its zeros.
+	 */
+	struct statfs fs;
+	output.reads_ahead = file->packed && fstatfs(fd, &fs) >= 0 &&
+	                     (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC);
 	int r = file_resize(fd, file->size_bytes);
 	return r < 0 ? r : corefile_copy(file, (struct sink){ put_sparse, &output }, threads_available(4));
 }

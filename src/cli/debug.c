@@ -41,7 +41,7 @@ static int unpack_core(int folder_fd, struct corefile *core)
 		return -ENOSPC;
 
 	struct progress_bar bar;
-	AUTO_CLOSE int fd = open_at(folder_fd, LAYOUT_CORE, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	AUTO_CLOSE int fd = open_at(folder_fd, LAYOUT_CORE, O_RDWR | O_CREAT | O_EXCL, 0600);
 	int r = fd < 0 ? fd : extract_to_file(core, fd, progress_bar_start(&bar, "Unpacking"));
 	if (fd >= 0)
 		progress_bar_end(&bar);
