@@ -147,8 +147,8 @@ int space_claim(struct store *store, uint64_t bytes, struct space *ret)
 /* Another program may have taken what was claimed. The claimants then share what is left, chunk by chunk. */
 static int check_floor(const struct store *store, uint64_t bytes)
 {
-	struct space space;
-	struct claims claims;
+	struct space space = { 0 };
+	struct claims claims = { 0 };
 	int r = measure(store, bytes, &space, &claims);
 	if (r < 0)
 		return r;
