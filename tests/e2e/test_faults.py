@@ -4,6 +4,7 @@ CI takes every call once, with the kinds of fault in rotation, and every third o
 every call fail, and then kills the program at every call.
 """
 
+import ctypes
 import errno
 import itertools
 import json
@@ -50,6 +51,13 @@ def assert_sound(store, data, keepers):
     assert set(keepers) <= {record["id"] for record in records if record["outcome"] == "complete"}
 
 
+def hide_the_default_store():
+    """A program that could not read its config falls back on it."""
+    libc, new_mounts, all_private = ctypes.CDLL(None), 0x20000, 0x44000
+    assert libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, all_private, None) == 0
+    assert libc.mount(b"none", b"/var/lib", b"tmpfs", 0, None) == 0
+
+
 def try_each(request, store, scratch, data, act, keepers, stride=1):
     """act runs the program under test, with the options that it is given."""
     template = shutil.copytree(store.path, scratch / "fs/template", symlinks=True)
@@ -57,7 +65,8 @@ def try_each(request, store, scratch, data, act, keepers, stride=1):
     for at, kind in faults(request, calls_counted(scratch), stride):
         shutil.rmtree(store.path)
         shutil.copytree(template, store.path)
-        done = act(env=fault_environment(scratch, kind, at), check=False, start_new_session=True, timeout=120)
+        options = {"check": False, "start_new_session": True, "preexec_fn": hide_the_default_store, "timeout": 120}
+        done = act(env=fault_environment(scratch, kind, at), **options)
         try:
             assert done.returncode in (0, 1) or (kind, done.returncode) == ("kill", -9)
             assert_sound(store, data, keepers)

@@ -96,7 +96,10 @@ class Store:
 
     def configure(self, *lines):
         base = [f"Directory={self.path}", "KeepFree=0", "Burst=infinity", "MaxUse=infinity"]
-        self.config.write_text("\n".join([*base, *lines, ""]))
+        # By rename: a program that is starting would take an empty file for the defaults.
+        draft = self.config.with_name(f".{self.config.name}")
+        draft.write_text("\n".join([*base, *lines, ""]))
+        draft.rename(self.config)
 
     def cli(self, *words, **options):
         return run(CLI, self.option, *words, **options)
