@@ -9,10 +9,9 @@
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_PATIENCE_USEC (500 * MSEC)
-/* Other captures may take the room that one has made. It then waits less, and makes room again. */
-#define RIVAL_PATIENCE_USEC (50 * MSEC)
+/* Rivals plan alike and so free the same files, and they may take the room that one has made. */
 #define RIVALS_HEADROOM_BYTES (64 * MIB)
-#define MOST_EVICTIONS 10
+#define MOST_EVICTIONS 4
 
 int capture_begin(struct capture *capture)
 {
@@ -110,39 +109,30 @@ static bool claim(struct capture *capture)
 	}
 }
 
-/* Rivals plan alike and so free the same files. The headroom is for them, and grows with each room that was lost. */
-static bool evict(struct capture *capture, unsigned losses)
+static bool evict(struct capture *capture)
 {
-	uint64_t needed_bytes = space_needed(capture->decision.needed_bytes);
-	uint64_t short_bytes = needed_bytes - capture->situation.room_bytes + 256 * KIB;
+	uint64_t short_bytes = space_needed(capture->decision.needed_bytes) - capture->situation.room_bytes + 256 * KIB;
 	struct space space = { 0 };
 	if (space_measure(&capture->store, &space) >= 0) /* it may be below the floor */
 		short_bytes += sub_or_zero(space.floor_bytes + space.claimed_bytes + MIB, space.free_bytes);
-	uint64_t headroom_bytes = MIN(space.claimed_bytes, RIVALS_HEADROOM_BYTES) + losses * needed_bytes;
-	if (!retention_make_room(&capture->store, capture->config, capture->record, short_bytes, headroom_bytes))
-		return false;
-	space_catch_up(&capture->store);
-	return true;
-}
-
-static bool claim_within(struct capture *capture, uint64_t patience_usec)
-{
-	for (uint64_t deadline = clock_monotonic() + patience_usec; !claim(capture); clock_sleep(10 * MSEC))
-		if (clock_monotonic() >= deadline)
-			return false;
-	return true;
+	return retention_make_room(&capture->store, capture->config, capture->record, short_bytes,
+	                           MIN(space.claimed_bytes, RIVALS_HEADROOM_BYTES));
 }
 
 static void evict_and_claim(struct capture *capture)
 {
-	for (unsigned i = 0; i < MOST_EVICTIONS && capture->decision.cause == CAUSE_NO_ROOM; i++) {
-		bool had_rivals = space_is_contested(&capture->store), has_evicted = evict(capture, i);
-		if (!has_evicted && i == 0)
-			return;
+	for (int i = 0; i < MOST_EVICTIONS && capture->decision.cause == CAUSE_NO_ROOM && evict(capture); i++) {
+		space_catch_up(&capture->store);
+		bool has_rivals = false;
+		for (uint64_t end = clock_monotonic() + FREEING_PATIENCE_USEC; clock_monotonic() < end;
+		     clock_sleep(10 * MSEC)) {
+			if (claim(capture))
+				return;
+			has_rivals |= space_is_contested(&capture->store);
+		}
 
 		/* Without rivals, room that does not show is held by a reader or a snapshot, as more would be. */
-		bool tries_again = has_evicted && (had_rivals || space_is_contested(&capture->store));
-		if (claim_within(capture, tries_again ? RIVAL_PATIENCE_USEC : FREEING_PATIENCE_USEC) || !tries_again)
+		if (claim(capture) || !has_rivals)
 			return;
 	}
 }
