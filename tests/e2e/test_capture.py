@@ -5,7 +5,9 @@ import os
 import re
 import stat
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cores import gdb_core
@@ -111,18 +113,28 @@ def test_ownership_mode_and_acl(store, core, dumpable, readable):
 
 def test_a_slow_capture_is_listed_and_finishes(store, core):
     store.configure("MaxStall=2s")
-    data, handler = core.path.read_bytes(), store.start_handler()
-    for start in range(0, len(data), len(data) // 8):
-        handler.stdin.write(data[start : start + len(data) // 8])
-        handler.stdin.flush()
-        if start == 0:
+    data, handler, has_looked = core.path.read_bytes(), store.start_handler(), threading.Event()
+
+    def trickle():
+        """For longer than MaxStall, and for as long as the daemon takes: it runs at idle priority."""
+        sent, end = 0, time.monotonic() + 2.5
+        while time.monotonic() < end or not has_looked.is_set():
+            sent += handler.stdin.write(data[sent : sent + (4096 if sent else MIB)])
+            handler.stdin.flush()
+            time.sleep(0.2)
+        handler.communicate(data[sent:])
+
+    with ThreadPoolExecutor() as pool:
+        feeding = pool.submit(trickle)
+        try:
             assert wait_for(store.records)[0]["outcome"] == "capturing"
             assert b"capturing it" in handler.stderr.readline()
             store.once()
             assert store.only_record()["outcome"] == "capturing"
-        time.sleep(0.3)
-    handler.communicate()
-    assert store.only_record()["outcome"] == "complete"
+        finally:
+            has_looked.set()
+        feeding.result()
+    assert store.only_record()["outcome"] == "complete" and same_bytes(store.only_record()["core"], core)
 
 
 @pytest.mark.parametrize("method", ["splice", "copy"])

@@ -73,7 +73,7 @@ def test_the_trace_and_debug_use_the_file_that_really_ran(guest):
 
 
 def test_a_process_that_opted_out_leaves_no_memory(guest):
-    record = guest.crash("ulimit -c 0; crasher heap=8M secret=TUO-DETPO")
+    record = guest.crash("ulimit -c 0; crasher heap=8M secret=TUO-DETPO", "announce")
     assert record["outcome"] == "skipped" and guest.run(f"ls {STORE}/{record['id']}*").count("\n") == 1
     guest.run("! grep -rq OPTED-OUT /var/lib/corecatch /var/log/journal")
     guest.wait(f"journalctl -q CORECATCH_ID={record['id']} | grep -q RLIMIT_CORE")
@@ -162,12 +162,14 @@ def test_the_daemons_unit_is_hardened_and_hooks_still_run(guest):
 
 
 def test_selftest_and_doctor(guest):
-    before = guest.run(f"ls {STORE}; corecatch metrics | grep crashes_total")
+    # By ID, since the daemon may still be at work on the files of earlier crashes.
+    traces = f"ls {STORE} | cut -d. -f1 | sort -u; corecatch metrics | grep crashes_total"
+    before = guest.run(traces)
     report = json.loads(guest.run("corecatch selftest --json"))
     assert [(check["check"], check["status"]) for check in report["checks"]] == [
         (name, "ok") for name in ("crash", "core", "trace", "journal")
     ]
-    assert guest.run(f"ls {STORE}; corecatch metrics | grep crashes_total") == before
+    assert guest.run(traces) == before
     assert "No problems" in guest.run("corecatch doctor")
 
 
