@@ -182,6 +182,22 @@ def test_the_handler_evicts_spare_cores_but_not_an_only_one(scratch, cores, tiny
         assert "evicted" in store.records()[1]["reason"] and same_bytes(only["core"], tiny_core)
 
 
+def test_beside_another_capture_the_handler_evicts_for_both(scratch, cores):
+    core = cores("heap=40M")
+    with tight_store(scratch, 230, "Compress=no", "Method=splice", "ChunkSize=1M", kind="tmpfs") as store:
+        for _ in range(4):
+            store.handle(core)
+        with open(core, "rb") as file:
+            rival = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 2, "sendfile"))
+        os.waitid(os.P_PID, rival.pid, os.WSTOPPED)
+
+        # One spare core would have made room for this one.
+        store.handle(core)
+        rival.send_signal(signal.SIGCONT)
+        assert rival.wait() == 0
+        assert [record["outcome"] for record in store.records()] == ["stacks"] * 2 + ["complete"] * 4
+
+
 def test_room_that_another_capture_took_is_made_again(scratch, cores):
     core = cores("heap=40M")
     with tight_store(scratch, 150, "Compress=no", "Method=splice", kind="tmpfs") as store:

@@ -55,6 +55,19 @@ TEST(nothing_is_evicted_in_vain)
 	assert_evicted(&plan, "");
 }
 
+TEST(headroom_takes_spare_cores_and_no_last_one)
+{
+	AUTO(plan_free) struct plan plan = { 0 };
+	add(&plan, 1, 1, 1000);
+	for (int i = 0; i < 4; i++)
+		add(&plan, 2, 1, 1000);
+	assert_true(plan_room(&plan, 500, 0, 2));
+	plan_headroom(&plan, 500);
+	assert_evicted(&plan, "c1 c2");
+	plan_headroom(&plan, 5000);
+	assert_evicted(&plan, "c1 c2 c3");
+}
+
 TEST(a_user_with_many_programs_pays_before_one_with_one)
 {
 	AUTO(plan_free) struct plan plan = { 0 };
@@ -110,6 +123,7 @@ TEST(records_go_by_count_from_the_program_with_most)
 
 RUN(cmocka_unit_test(the_heaviest_program_gives_its_repeats_first),
     cmocka_unit_test(what_awaits_upload_goes_last_but_goes), cmocka_unit_test(nothing_is_evicted_in_vain),
+    cmocka_unit_test(headroom_takes_spare_cores_and_no_last_one),
     cmocka_unit_test(a_user_with_many_programs_pays_before_one_with_one),
     cmocka_unit_test(a_crash_loop_never_costs_another_program_its_only_core),
     cmocka_unit_test(records_go_by_count_from_the_program_with_most))
