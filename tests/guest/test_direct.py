@@ -6,8 +6,8 @@ import pytest
 from guest import STORE, booted
 
 ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
-PLAIN = f"|/usr/libexec/corecatch-handler {ARGUMENTS}"
-BOTH_WAYS = f"|/usr/local/bin/bothways /tmp/kernel /usr/libexec/corecatch-handler {ARGUMENTS}"
+HANDLER = "/usr/libexec/corecatch-handler"
+PLAIN = f"|{HANDLER} {ARGUMENTS}"
 WRAPPED = f"|/tmp/wrapper {ARGUMENTS}"
 EVERYTHING = "heap=1M shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb"
 
@@ -37,8 +37,8 @@ def use(guest, pattern, *lines):
     guest.run(f"sysctl -q kernel.core_pattern='{pattern}'")
 
 
-def both_ways(guest, command, *lines):
-    use(guest, BOTH_WAYS, *lines)
+def both_ways(guest, command, *lines, handler=HANDLER):
+    use(guest, f"|/usr/local/bin/bothways /tmp/kernel {handler} {ARGUMENTS}", *lines)
     guest.run(f"{command} || true; until test -e /tmp/kernel.done; do sleep 0.1; done")
     record = guest.record()
     assert record["outcome"] == "complete", record["reason"]
@@ -70,6 +70,13 @@ def both_ways(guest, command, *lines):
 def test_the_direct_core_is_the_kernels(guest, command):
     record = both_ways(guest, command)
     assert record["method"] == "direct", record.get("not_direct")
+
+
+def test_buffered_writes_beside_direct_ones_give_the_kernels_core(guest):
+    guest.write("/tmp/wrapper", f'#!/bin/sh\nLD_PRELOAD=/usr/local/bin/busydisk.so exec {HANDLER} "$@"\n')
+    guest.run("chmod +x /tmp/wrapper; head -c 8 /dev/zero >/tmp/counter")
+    assert both_ways(guest, "crasher heap=64M", handler="/tmp/wrapper")["method"] == "direct"
+    assert int(guest.run("od -An -td8 /tmp/counter")) > 0
 
 
 @pytest.mark.parametrize(
@@ -112,7 +119,7 @@ def with_fault(guest, kind, at, call, *lines):
         f"""#!/bin/sh
         echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
         export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
-        FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call} exec /usr/libexec/corecatch-handler "$@"\n""",
+        FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call} exec {HANDLER} "$@"\n""",
     )
     guest.run("chmod +x /tmp/wrapper; rm -f /tmp/handler.pid")
     use(guest, WRAPPED, "ChunkSize=1M", *lines)

@@ -93,7 +93,7 @@ class Guest:
         self.run(f"mkdir -p {target}; tar -x --keep-directory-symlink --no-overwrite-dir -C {target}", archive)
 
     def install_programs(self):
-        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "faults.so"]
+        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "faults.so", "busydisk.so"]
         self.copy_in(PROGRAMS, "/usr/local/bin", *names)
 
     def install(self):
