@@ -1,10 +1,8 @@
 /* Gives a stored core back, as the plain file. */
 #include "archive/extract.h"
 
-#include <linux/magic.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
 
 #include "base/child.h"
 #include "base/io.h"
@@ -41,9 +39,7 @@ int extract_to_file(const struct corefile *file, int fd, struct progress progres
 	 * A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once, on
 	 * filesystems that need to ask nobody for its zeros.
 	 */
-	struct statfs fs;
-	output.reads_ahead = file->packed && fstatfs(fd, &fs) >= 0 &&
-	                     (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC);
+	output.reads_ahead = file->packed && file_is_on_tuned_filesystem(fd);
 	int r = file_resize(fd, file->size_bytes);
 	return r < 0 ? r : corefile_copy(file, (struct sink){ put_sparse, &output }, threads_available(4));
 }

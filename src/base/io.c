@@ -2,6 +2,8 @@
 #include "base/io.h"
 
 #include <ftw.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "base/text.h"
 
@@ -104,6 +106,13 @@ uint64_t file_disk_bytes(int dir_fd, const char *name)
 {
 	struct stat st;
 	return fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? 0 : st.st_blocks * 512;
+}
+
+bool file_is_on_tuned_filesystem(int fd)
+{
+	struct statfs fs;
+	return fstatfs(fd, &fs) >= 0 && fs.f_bsize <= (long)BLOCK_BYTES &&
+	       (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC);
 }
 
 int open_at(int dir_fd, const char *path, int flags, mode_t mode)

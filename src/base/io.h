@@ -20,6 +20,8 @@ int file_sync(int fd);
 bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end);
 /* What the file takes on disk; 0 if it is missing. */
 uint64_t file_disk_bytes(int dir_fd, const char *name);
+/* Whether it is on ext4 or XFS, in blocks of BLOCK_BYTES at most: the write paths are tuned for those. */
+bool file_is_on_tuned_filesystem(int fd);
 
 int open_at(int dir_fd, const char *path, int flags, mode_t mode);
 /* Follows no final link, and gives -EBADF for a FIFO or a device instead of waiting on it. */

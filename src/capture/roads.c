@@ -1,9 +1,6 @@
 /* Keeps to the road that has lately been faster. The other gets a small share of the time, in short trials. */
 #include "capture/roads.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include "base/io.h"
 #include "base/text.h"
 
@@ -19,9 +16,7 @@ void roads_open(struct roads *roads, int file_fd, uint64_t bytes)
 	roads->trial_usec = TRIAL_USEC;
 
 	/* Elsewhere a direct write may cost as much as a buffered one. And the two must never share a block. */
-	struct statfs fs;
-	if (bytes < LEAST_BYTES || fstatfs(file_fd, &fs) < 0 || fs.f_bsize > (long)BLOCK_BYTES ||
-	    (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC))
+	if (bytes < LEAST_BYTES || !file_is_on_tuned_filesystem(file_fd))
 		return;
 
 	AUTO_FREE char *path = text_format("/proc/self/fd/%d", file_fd);
