@@ -70,14 +70,26 @@ pid_t child_start(const struct child_options *options)
 	return error < 0 ? error : pid;
 }
 
-int child_wait(pid_t pid, uint64_t deadline_usec)
+static bool is_runnable(pid_t pid)
 {
+	AUTO_FREE char *path = text_format("/proc/%d/stat", pid), *text = NULL;
+	const char *name_end = read_text_at(AT_FDCWD, path, 4 * KIB, &text) > 0 ? strrchr(text, ')') : NULL;
+	return name_end && strncmp(name_end, ") R", 3) == 0;
+}
+
+static int wait_until(pid_t pid, uint64_t deadline_usec, bool counts_only_sleep)
+{
+	uint64_t now_usec = clock_monotonic();
 	for (uint64_t pause_usec = 200;; pause_usec = MIN(pause_usec * 2, 20 * MSEC)) {
+		uint64_t before_usec = TAKE(now_usec, clock_monotonic());
+		if (counts_only_sleep && is_runnable(pid))
+			deadline_usec = add_or_max(deadline_usec, now_usec - before_usec);
+
 		int status;
 		pid_t ended = waitpid(pid, &status, WNOHANG);
 		if (ended != 0)
 			return ended < 0 ? last_error() : status;
-		if (clock_monotonic() >= deadline_usec)
+		if (now_usec >= deadline_usec)
 			break;
 		clock_sleep(pause_usec);
 	}
@@ -86,10 +98,21 @@ int child_wait(pid_t pid, uint64_t deadline_usec)
 	return -ETIMEDOUT;
 }
 
+int child_wait(pid_t pid, uint64_t deadline_usec)
+{
+	return wait_until(pid, deadline_usec, false);
+}
+
 int child_run(const struct child_options *options, uint64_t timeout_usec)
 {
 	pid_t pid = child_start(options);
 	return pid < 0 ? pid : child_wait(pid, add_or_max(clock_monotonic(), timeout_usec));
+}
+
+int child_run_patiently(const struct child_options *options, uint64_t sleep_usec)
+{
+	pid_t pid = child_start(options);
+	return pid < 0 ? pid : wait_until(pid, add_or_max(clock_monotonic(), sleep_usec), true);
 }
 
 static bool has_ended(pid_t pid)

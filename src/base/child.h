@@ -21,6 +21,8 @@ int child_wait(pid_t pid, uint64_t deadline_usec);
 int child_run(const struct child_options *options, uint64_t timeout_usec);
 /* The same, with its stdout and stderr read away as they come. Gives the last kilobyte of them. */
 int child_run_logged(struct child_options options, uint64_t timeout_usec, char **ret_tail);
+/* For a child that limits its own CPU time: only its sleep counts, so a busy machine cannot time it out. */
+int child_run_patiently(const struct child_options *options, uint64_t sleep_usec);
 /* "exited with status 3" and the like, for any result of the functions above. */
 char *child_describe(int result);
 

@@ -70,7 +70,9 @@ static char *run_tracer(const struct request *request, uint64_t patience_usec, j
 		(char *[]){ program, NULL }, { request_fd, reply_fd, -1 }, request->fds, request->fd_count
 	};
 
-	int result = MIN(request_fd, reply_fd) < 0 ? MIN(request_fd, reply_fd) : child_run(&options, patience_usec);
+	int result = MIN(request_fd, reply_fd);
+	if (result >= 0)
+		result = child_run_patiently(&options, patience_usec);
 	if (result == 0 && (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0))
 		return text_copy("the tracer's answer could not be read");
 	if (result == 0)

@@ -109,6 +109,16 @@ TEST(a_child_is_ended_at_its_deadline)
 	                 -ENOENT);
 }
 
+TEST(a_child_that_limits_its_cpu_is_ended_only_for_sleeping)
+{
+	struct child_options spinning = {
+		(char *[]){ "sh", "-c", "trap 'exit 0' XCPU; ulimit -St 2; while :; do :; done", NULL }, { -1, -1, -1 }
+	};
+	struct child_options sleeping = { (char *[]){ "sleep", "600", NULL }, { -1, -1, -1 } };
+	assert_int_equal(child_run_patiently(&sleeping, 100 * MSEC), -ETIMEDOUT);
+	assert_int_equal(child_run_patiently(&spinning, SEC), 0);
+}
+
 TEST(the_filter_forbids_programs_networks_and_writing)
 {
 	for (unsigned allow = 0; allow <= SANDBOX_ALLOW_WRITING; allow++) {
@@ -126,4 +136,5 @@ RUN(cmocka_unit_test(sizes_are_read_in_powers_of_1024), cmocka_unit_test(duratio
     cmocka_unit_test(a_missing_field_is_missing_even_without_a_final_newline),
     cmocka_unit_test(overlapping_ranges_are_joined), cmocka_unit_test(zero_blocks_become_holes),
     cmocka_unit_test(a_child_is_ended_at_its_deadline),
+    cmocka_unit_test(a_child_that_limits_its_cpu_is_ended_only_for_sleeping),
     cmocka_unit_test(the_filter_forbids_programs_networks_and_writing))
