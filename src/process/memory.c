@@ -129,6 +129,13 @@ static size_t read_by_pid(const struct process *process, struct range memory, vo
 	return n > 0 && process_exists(process) ? n : 0;
 }
 
+/* Any fault that fails gives EIO, also for want of memory. So a page counts as missing only if it fails twice. */
+static ssize_t read_by_file(const struct process *process, void *buffer, size_t length, uint64_t address)
+{
+	ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
+	return n < 0 && errno == EIO ? TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address)) : n;
+}
+
 int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer)
 {
 	uint64_t length = range_bytes(run.memory), page = page_bytes();
@@ -145,7 +152,7 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 
 	for (size_t done = by_pid && run.resident ? read_by_pid(process, run.memory, buffer) : 0; done < length;) {
 		uint64_t address = run.memory.start + done;
-		ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, out + done, length - done, address));
+		ssize_t n = read_by_file(process, out + done, length - done, address);
 		if (n == 0)
 			return -ESRCH;
 		if (n < 0 && (errno != EIO || run.resident))

@@ -1,7 +1,7 @@
 """Every I/O call of a capture, a compression and an eviction fails in turn, or is the program's last.
 
-CI takes every call once, with the kinds of fault in rotation, and every third of the daemon's. --all makes
-every call fail, and then kills the program at every call.
+CI takes every call once, with the kinds of fault in rotation, and every third of the daemon's. --all tries
+every kind at every call.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ def store(scratch):
 
 def faults(request, calls, stride=1):
     if request.config.getoption("--all"):
-        chosen = [each for kinds in (FAILURES, ["kill"]) for each in zip(range(1, calls + 1), itertools.cycle(kinds))]
+        chosen = list(itertools.product(range(1, calls + 1), [*FAILURES, "kill"]))
     else:
         chosen = list(zip(range(1, calls + 1, stride), itertools.cycle([*FAILURES, "kill"])))
     print(f"{calls} calls, {len(chosen)} faults")

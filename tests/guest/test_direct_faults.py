@@ -1,7 +1,6 @@
 """Every I/O call of a direct capture fails in turn, or is the handler's last. The kernel's stream is the judge."""
 
 import errno
-import itertools
 import json
 
 import pytest
@@ -10,6 +9,8 @@ from guest import STORE, booted
 FAILURES = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short"]
 WRAPPER = """#!/bin/sh
 read -r FAULT_AT FAULT_KIND </tmp/fault
+read -r only </tmp/only
+[ -z "$only" ] || export FAULT_CALL="$only"
 export FAULT_AT FAULT_KIND LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
 exec /usr/libexec/corecatch-handler "$@"
 """
@@ -46,8 +47,20 @@ def assert_sound(guest, faults):
     return records
 
 
-@pytest.mark.long
-def test_a_direct_capture():
+def count_calls(guest, only=""):
+    """From here on, only the calls of that name count, if one is given."""
+    guest.write("/tmp/only", f"{only}\n")
+    unharmed = assert_sound(guest, crash_with(guest, [(-1, "short")] * 2))
+    assert [(record["outcome"], record["method"]) for record in unharmed] == [("complete", "direct")] * 2
+    return int(guest.run("od -An -td8 /tmp/counter"))
+
+
+def fail_each(guest, calls, kind):
+    return assert_sound(guest, crash_with(guest, [(at, kind) for at in range(1, calls + 1)]))
+
+
+@pytest.fixture(scope="module")
+def guest():
     with booted("6.12", cpus=2) as guest:
         guest.install()
         guest.configure("Method=direct", "ChunkSize=1M", "Compress=no")
@@ -57,12 +70,19 @@ def test_a_direct_capture():
             sysctl -q kernel.core_pipe_limit=0 \\
                 kernel.core_pattern='|/usr/local/bin/bothways /tmp/%P /tmp/w P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F'"""
         )
-        unharmed = assert_sound(guest, crash_with(guest, [(-1, "short")] * 2))
-        assert [(record["outcome"], record["method"]) for record in unharmed] == [("complete", "direct")] * 2
+        yield guest
 
-        calls = int(guest.run("od -An -td8 /tmp/counter"))
-        print(f"{calls} calls, {2 * calls} faults")
-        assert calls > 100
-        for kinds in (FAILURES, ["kill"]):
-            faults = crash_with(guest, list(zip(range(1, calls + 1), itertools.cycle(kinds))))
-            assert len({record["outcome"] for record in assert_sound(guest, faults)}) > 1
+
+def test_a_read_that_fails_once_is_not_taken_for_a_missing_page(guest):
+    calls = count_calls(guest, "pread")
+    assert calls > 3
+    assert "complete" in {record["outcome"] for record in fail_each(guest, calls, errno.EIO)}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [*FAILURES, "kill"])
+def test_a_direct_capture(guest, kind):
+    calls = count_calls(guest)
+    print(f"{calls} calls")
+    assert calls > 100
+    assert len({record["outcome"] for record in fail_each(guest, calls, kind)}) > 1 or kind in (errno.EINTR, "short")
