@@ -38,6 +38,15 @@ static void save_page(struct early *early, uint64_t address)
 		ranges_add(&early->saved, (struct range){ page, page + page_bytes() });
 }
 
+/* 0 for a pointer to nowhere, at which the kernel's own walk ends too. */
+static int follow(const struct process *process, void *ret, size_t length, uint64_t address)
+{
+	if (address > INT64_MAX - length)
+		return 0;
+	int r = memory_read_run(process, (struct page_run){ { address, address + length }, true }, false, ret);
+	return r == -EIO ? 0 : r ?: 1;
+}
+
 /* The exit marks each robust mutex that the thread holds as abandoned. */
 static int save_robust_mutexes(struct early *early, pid_t tid)
 {
@@ -46,22 +55,21 @@ static int save_robust_mutexes(struct early *early, pid_t tid)
 	} list;
 	uint64_t head = 0;
 	size_t length;
-	int mem_fd = early->process->mem_fd;
 	if (syscall(SYS_get_robust_list, tid, &head, &length) < 0)
 		return errno == ESRCH ? 0 : last_error();
-	if (!head || pread_exact(mem_fd, &list, sizeof(list), head) < 0)
-		return 0;
+	int r = head ? follow(early->process, &list, sizeof(list), head) : 0;
+	if (r <= 0)
+		return r;
 
 	/* The lowest bit of a pointer marks priority inheritance. */
 	if (list.pending)
 		save_page(early, (list.pending & ~UINT64_C(1)) + list.word_offset);
 	uint64_t entry = list.first;
-	for (int i = 0; i < ROBUST_LIST_LIMIT && (entry &= ~UINT64_C(1)) != head; i++) {
+	for (int i = 0; r > 0 && i < ROBUST_LIST_LIMIT && (entry &= ~UINT64_C(1)) != head; i++) {
 		save_page(early, entry + list.word_offset);
-		if (pread_exact(mem_fd, &entry, sizeof(entry), entry) < 0)
-			break;
+		r = follow(early->process, &entry, sizeof(entry), entry);
 	}
-	return early->saved.count > MAX_SAVED_BYTES / page_bytes() ? -E2BIG : 0;
+	return early->saved.count > MAX_SAVED_BYTES / page_bytes() ? -E2BIG : MIN(r, 0);
 }
 
 static int save_pages(struct early *early, const struct core_notes *notes)

@@ -17,7 +17,7 @@ exec /usr/libexec/corecatch-handler "$@"
 # Takes lines of "CALL KIND". Leaves each crash's stream in /tmp/PID, and prints the PIDs.
 CRASH_EACH = """while read -r fault; do
     echo "$fault" >/tmp/fault; printf '\\0%.0s' {1..8} >/tmp/counter
-    tiny32 & wait $! || true
+    $(</tmp/victim) >/dev/null & wait $! || true
     until test -e /tmp/$!.done; do read -rt 0.02 <>/tmp/never || true; done; echo $!
 done"""
 
@@ -47,8 +47,10 @@ def assert_sound(guest, faults):
     return records
 
 
-def count_calls(guest, only=""):
-    """From here on, only the calls of that name count, if one is given."""
+def count_calls(guest, victim="tiny32", release="hold", only=""):
+    """Sets what crashes from here on. With only, just the calls of that name count."""
+    guest.configure("Method=direct", "ChunkSize=1M", "Compress=no", f"Release={release}")
+    guest.write("/tmp/victim", victim)
     guest.write("/tmp/only", f"{only}\n")
     unharmed = assert_sound(guest, crash_with(guest, [(-1, "short")] * 2))
     assert [(record["outcome"], record["method"]) for record in unharmed] == [("complete", "direct")] * 2
@@ -63,7 +65,6 @@ def fail_each(guest, calls, kind):
 def guest():
     with booted("6.12", cpus=2) as guest:
         guest.install()
-        guest.configure("Method=direct", "ChunkSize=1M", "Compress=no")
         guest.write("/tmp/w", WRAPPER)
         guest.run(
             """chmod +x /tmp/w; mkfifo /tmp/never
@@ -74,9 +75,21 @@ def guest():
 
 
 def test_a_read_that_fails_once_is_not_taken_for_a_missing_page(guest):
-    calls = count_calls(guest, "pread")
+    calls = count_calls(guest, only="pread")
     assert calls > 3
     assert "complete" in {record["outcome"] for record in fail_each(guest, calls, errno.EIO)}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [errno.EIO, errno.ENOMEM])
+def test_a_read_that_fails_before_an_early_release(guest, kind):
+    # On one CPU, with the handler last in line, the exit marks the mutex before its page is copied.
+    guest.run("chcpu -d 1; echo 'exec chrt --fifo 1 crasher heap=1M robust' >/tmp/eager")
+    try:
+        calls = count_calls(guest, "sh /tmp/eager", "early", only="pread")
+        assert any(record.get("released_early") for record in fail_each(guest, calls, kind))
+    finally:
+        guest.run("chcpu -e 1")
 
 
 @pytest.mark.long

@@ -4,6 +4,7 @@
  * When the handler closes its pipe, this drains the rest. FILE then has the kernel's own stream.
  */
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -32,6 +33,8 @@ int main(int argc, char **argv)
 	}
 	close(ends[0]);
 	signal(SIGPIPE, SIG_IGN);
+	/* The drain goes ahead of the handler, so that a process that is let go can exit at once, as it would. */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 });
 
 	int out = open(argv[1], O_WRONLY | O_CREAT | O_TRUNC, 0600);
 	bool passes_on = true;
