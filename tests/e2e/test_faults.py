@@ -5,16 +5,13 @@ every kind at every call.
 """
 
 import ctypes
-import errno
 import itertools
 import json
 import shutil
 
 import pytest
-from helpers import calls_counted, fault_environment
+from helpers import FAULT_KINDS, calls_counted, fault_environment
 from product import MIB, Store, small_filesystem
-
-FAILURES = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short"]
 
 
 @pytest.fixture
@@ -25,9 +22,9 @@ def store(scratch):
 
 def faults(request, calls, stride=1):
     if request.config.getoption("--all"):
-        chosen = list(itertools.product(range(1, calls + 1), [*FAILURES, "kill"]))
+        chosen = list(itertools.product(range(1, calls + 1), FAULT_KINDS))
     else:
-        chosen = list(zip(range(1, calls + 1, stride), itertools.cycle([*FAILURES, "kill"])))
+        chosen = list(zip(range(1, calls + 1, stride), itertools.cycle(FAULT_KINDS)))
     print(f"{calls} calls, {len(chosen)} faults")
     assert calls > 30
     return chosen

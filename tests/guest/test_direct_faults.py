@@ -5,8 +5,8 @@ import json
 
 import pytest
 from guest import STORE, booted
+from helpers import FAULT_KINDS
 
-FAILURES = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short"]
 WRAPPER = """#!/bin/sh
 read -r FAULT_AT FAULT_KIND </tmp/fault
 read -r only </tmp/only
@@ -93,9 +93,10 @@ def test_a_read_that_fails_before_an_early_release(guest, kind):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", [*FAILURES, "kill"])
+@pytest.mark.parametrize("kind", FAULT_KINDS)
 def test_a_direct_capture(guest, kind):
     calls = count_calls(guest)
     print(f"{calls} calls")
     assert calls > 100
-    assert len({record["outcome"] for record in fail_each(guest, calls, kind)}) > 1 or kind in (errno.EINTR, "short")
+    outcomes = {record["outcome"] for record in fail_each(guest, calls, kind)}
+    assert (outcomes == {"complete"}) if kind == "short" else (len(outcomes) > 1)

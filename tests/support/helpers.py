@@ -1,11 +1,14 @@
 """Small things that several suites need."""
 
 import contextlib
+import errno
 import os
 import socket
 import struct
 
 from product import BUILD, PROGRAMS, run
+
+FAULT_KINDS = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short", "kill"]
 
 
 def same_bytes(a, b):
