@@ -32,14 +32,14 @@ def accelerator():
 
 
 @contextlib.contextmanager
-def booted(kernel="6.1", disks=(), cpus=1):
+def booted(kernel="6.1", disks=(), cpus=1, memory="2G"):
     """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
     image = image_folder()
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/agent")
         listener.listen()
         listener.settimeout(60)
-        argv = ["qemu-system-x86_64", *accelerator(), "-smp", cpus, "-m", "2G", "-nic", "none", "-nodefaults"]
+        argv = ["qemu-system-x86_64", *accelerator(), "-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
         argv += ["-append", f"root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 {FASTER}"]
         argv += ["-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"]
