@@ -4,6 +4,7 @@
  */
 #include "archive/adopt.h"
 
+#include <grp.h>
 #include <sys/fsuid.h>
 
 #include "archive/binaries.h"
@@ -15,9 +16,20 @@
 
 static int open_as_crashed_user(const json_t *record, const char *path)
 {
-	uid_t old_uid = setfsuid(object_number(record, "uid", NOBODY));
-	gid_t old_gid = setfsgid(object_number(record, "gid", NOBODY));
-	int fd = open_plain_file(AT_FDCWD, path);
+	uid_t uid = object_number(record, "uid", NOBODY);
+	gid_t gid = object_number(record, "gid", NOBODY);
+	if (geteuid() != 0 || uid == 0)
+		return open_plain_file(AT_FDCWD, path);
+
+	/* Root's groups would count for the user, and root can do without them for good. */
+	if (getgroups(0, NULL) > 0 && setgroups(0, NULL) < 0)
+		return last_error();
+
+	/* These calls never report a failure. An id of -1 changes nothing, and gives the current one. */
+	uid_t old_uid = setfsuid(uid);
+	gid_t old_gid = setfsgid(gid);
+	bool is_user = (uid_t)setfsuid(-1) == uid && (gid_t)setfsgid(-1) == gid;
+	int fd = is_user ? open_plain_file(AT_FDCWD, path) : -EPERM;
 	setfsgid(old_gid);
 	setfsuid(old_uid);
 	return fd;

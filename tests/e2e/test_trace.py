@@ -91,12 +91,24 @@ def test_a_build_id_proves_nothing(store, scratch):
         assert (store.path / "binaries" / kept["file"]).read_bytes() == content
 
 
-def test_a_path_in_the_notes_is_opened_as_the_user_who_crashed(store, scratch):
+@pytest.mark.parametrize(
+    ("mode", "rights", "is_kept"),
+    [
+        (0o700, "--clear-groups", False),
+        (0o750, "--groups=0", False),
+        (0o750, "--groups=0 --bounding-set=-setgid", False),
+        (0o700, "--clear-groups --bounding-set=-setuid", False),
+        (0o755, "--groups=0", True),
+    ],
+)
+def test_a_path_in_the_notes_is_opened_as_the_user_who_crashed(store, scratch, mode, rights, is_kept):
     program = shutil.copy(CRASHER, scratch)
-    core = make_core(scratch / "core", program=program)
-    os.chmod(program, 0o700)
-    record = traced(store, core, "u=1001", "g=1001", "d=1")
-    assert record["binaries"][0]["file"] is None and "write_through_bad_pointer" not in record["trace"]
+    store.handle(make_core(scratch / "core", program=program), "u=1001", "g=1001", "d=1")
+    os.chmod(program, mode)
+    run("setpriv", *rights.split(), DAEMON, store.option, "--once")
+    record = store.only_record()
+    assert (record["binaries"][0]["file"] is not None) == is_kept
+    assert ("write_through_bad_pointer" in record.get("trace", "")) == is_kept
 
 
 def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
