@@ -33,6 +33,16 @@ static bool adopt_core(const struct store *store, json_t *record, const char *su
 	return true;
 }
 
+/* On a full disk, the record can be saved only once these are gone. */
+static void remove_unfinished(const struct store *store, const char *id)
+{
+	static const char *const suffixes[] = { ".core", ".core.zst", ".stacks" };
+	FOREACH(suffix, suffixes) {
+		AUTO_FREE char *name = text_format("%s%s.partial", id, *suffix);
+		unlinkat(store->crashes_fd, name, 0);
+	}
+}
+
 static int settle_run(struct job *job)
 {
 	AUTO(lock_release) struct lock busy = { 0 };
@@ -58,9 +68,7 @@ static int settle_run(struct job *job)
 	if (stacks_fd >= 0 && (same_boot || is_whole) && file_sync(stacks_fd) >= 0)
 		object_set_text(edit.record, "stacks", stacks);
 
-	/* On a full disk, the record can be saved only once this is gone. */
-	AUTO_FREE char *partial = text_format("%s.core.partial", id);
-	unlinkat(job->store->crashes_fd, partial, 0);
+	remove_unfinished(job->store, id);
 	counters_add(job->store, edit.record);
 	r = edit_save(&edit);
 	if (r >= 0)

@@ -159,6 +159,20 @@ def test_a_dead_handlers_claim_lapses(scratch, cores):
         assert not store.files("*.partial")
 
 
+@pytest.mark.parametrize(("room_mib", "suffix"), [(50, "core"), (25, "core.zst")])
+def test_a_dead_capture_is_settled_on_a_full_disk(scratch, cores, room_mib, suffix):
+    with small_filesystem(scratch / "fs", "tmpfs", 64) as folder:
+        store = Store(scratch, f"KeepFree={64 - room_mib}M", directory=folder / "store")
+        with store.start_handler() as handler:
+            handler.stdin.write(cores("heap=40M").path.read_bytes()[: 16 * MIB])
+            handler.stdin.flush()
+            handler.kill()
+        assert store.files(f"*.{suffix}.partial")
+        run("fallocate", "-l", free_bytes(folder), folder / "filler")
+        store.once()
+        assert store.only_record()["outcome"] == "failed" and not store.files("*.partial")
+
+
 def test_a_handler_stopped_with_the_lock_blocks_nobody(store, core, scratch):
     store.configure("Method=splice", "ChunkSize=256K")
     with open(core, "rb") as file:
