@@ -34,9 +34,18 @@ int sandbox_become(uid_t uid, gid_t gid)
 
 /* Running programs, acting on other processes, and ways around the filter. Capabilities cover the rest. */
 static const int never[] = {
-	SCMP_SYS(execve),  SCMP_SYS(execveat), SCMP_SYS(ptrace), SCMP_SYS(process_vm_writev), SCMP_SYS(pidfd_getfd),
-	SCMP_SYS(kill),    SCMP_SYS(unshare),  SCMP_SYS(setns),  SCMP_SYS(io_uring_setup),    SCMP_SYS(bpf),
-	SCMP_SYS(add_key), SCMP_SYS(keyctl),   SCMP_SYS(mount),  SCMP_SYS(perf_event_open),   SCMP_SYS(bind),
+	SCMP_SYS(execve),         SCMP_SYS(execveat),
+	SCMP_SYS(ptrace),         SCMP_SYS(process_vm_writev),
+	SCMP_SYS(pidfd_getfd),    SCMP_SYS(pidfd_send_signal),
+	SCMP_SYS(unshare),        SCMP_SYS(setns),
+	SCMP_SYS(io_uring_setup), SCMP_SYS(bpf),
+	SCMP_SYS(add_key),        SCMP_SYS(keyctl),
+	SCMP_SYS(mount),          SCMP_SYS(perf_event_open),
+	SCMP_SYS(bind),
+};
+/* The first argument of each names the target. */
+static const int signalling[] = {
+	SCMP_SYS(kill), SCMP_SYS(tkill), SCMP_SYS(tgkill), SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo),
 };
 static const int peeking[] = { SCMP_SYS(process_vm_readv), SCMP_SYS(userfaultfd) };
 static const int writing[] = {
@@ -53,6 +62,15 @@ static int deny_all(scmp_filter_ctx filter, const int *calls, size_t count)
 	int r = 0;
 	for (size_t i = 0; i < count && r >= 0; i++)
 		r = seccomp_rule_add(filter, DENY, calls[i], 0);
+	return r;
+}
+
+/* UID 0 needs no capability to signal root's processes. The watchdog and abort() signal only their own. */
+static int deny_signalling_others(scmp_filter_ctx filter)
+{
+	int r = 0;
+	for (size_t i = 0; i < COUNT(signalling) && r >= 0; i++)
+		r = seccomp_rule_add(filter, DENY, signalling[i], 1, SCMP_A0(SCMP_CMP_NE, getpid(), 0));
 	return r;
 }
 
@@ -82,7 +100,7 @@ int sandbox_filter_calls(unsigned allow)
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
 
-	int r = deny_all(filter, never, COUNT(never));
+	int r = deny_all(filter, never, COUNT(never)) ?: deny_signalling_others(filter);
 	if (r >= 0 && !(allow & SANDBOX_ALLOW_PEEKING))
 		r = deny_all(filter, peeking, COUNT(peeking));
 	if (r >= 0 && !(allow & SANDBOX_ALLOW_WRITING))
