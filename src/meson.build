@@ -19,10 +19,10 @@ handler_layers = files(
   'archive/adopt.c', 'archive/binaries.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
   'retention/evict.c', 'retention/plan.c', 'retention/sweep.c', 'retention/tidy.c',
-  'capture/bypass.c', 'capture/capture.c', 'capture/decide.c', 'capture/direct.c', 'capture/early.c',
-  'capture/facts.c', 'capture/finish.c', 'capture/guards.c', 'capture/input.c', 'capture/keep.c', 'capture/move.c',
-  'capture/outcome.c', 'capture/roads.c', 'capture/sieve.c', 'capture/stream.c', 'capture/survey.c',
-  'capture/watchdog.c',
+  'capture/bypass.c', 'capture/capture.c', 'capture/chunks.c', 'capture/copier.c', 'capture/decide.c',
+  'capture/direct.c', 'capture/early.c', 'capture/facts.c', 'capture/finish.c', 'capture/guards.c', 'capture/input.c',
+  'capture/keep.c', 'capture/move.c', 'capture/outcome.c', 'capture/roads.c', 'capture/sieve.c', 'capture/stream.c',
+  'capture/survey.c', 'capture/watchdog.c',
   'report/entries.c',
 )
 other_layers = files(
