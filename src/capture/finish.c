@@ -137,6 +137,7 @@ static int save(struct capture *capture)
 	if (r < 0 && !object_flag(capture->record, "uncounted"))
 		log_failure(r, "This crash is missing from the metrics: %s/counters.json", capture->store.path);
 
+	/* The outcome and its reason are known only here, so a failure that may pass is worth a second try. */
 	r = record_save(&capture->store, capture->record, true);
 	if (r < 0)
 		r = record_save(&capture->store, capture->record, true);

@@ -189,14 +189,12 @@ static int advance(sd_event_source *source, void *context)
 	if (is_shrinking && !daemon->shrinking_since_usec)
 		daemon->shrinking_since_usec = clock_monotonic();
 	if (!is_shrinking || clock_monotonic() >= daemon->shrinking_since_usec + MINUTE) {
-		uint64_t tidy_usec = advance_chore(daemon, &daemon->tidy, SEC);
-		wait_usec = MIN(wait_usec, tidy_usec);
+		wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->tidy, SEC));
 		daemon->shrinking_since_usec = 0;
 	}
-	uint64_t metrics_usec = advance_chore(daemon, &daemon->metrics, SEC);
+	wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->metrics, SEC));
 
-	sd_event_source_set_time(daemon->timer,
-	                         MIN(clock_monotonic() + MIN(wait_usec, metrics_usec), daemon->next_pass_usec));
+	sd_event_source_set_time(daemon->timer, MIN(clock_monotonic() + wait_usec, daemon->next_pass_usec));
 	return sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
 }
 

@@ -188,10 +188,8 @@ static uint64_t dispatch_lane(struct scheduler *scheduler, struct lane *lane)
 uint64_t scheduler_dispatch(struct scheduler *scheduler)
 {
 	uint64_t next_usec = NEVER;
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
-		uint64_t lane_usec = dispatch_lane(scheduler, lane);
-		next_usec = MIN(next_usec, lane_usec);
-	}
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
+		next_usec = MIN(next_usec, dispatch_lane(scheduler, lane));
 	return next_usec;
 }
 
