@@ -103,7 +103,9 @@ def load(bench):
             counted[outcome] += int(count)
         recorded = len(ours.store.records())
 
-    print(f"\n### Load\n\n- outcomes when captured: {dict(counted)}; {len(complete)} cores remain, and all are right")
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counted.items()))
+    print("\n### 1,000 crashes, 64 at a time\n")
+    print(f"- outcomes when captured: {outcomes}; {len(complete)} cores remain, and all are right")
     print(f"- median hold, with 64 at once: {statistics.median(each[2] for each in crashes):.2f} s")
     print(f"- another user's 4 MiB: held {quiet[2]:.2f} s beforehand, and {late[2]:.2f} s in the midst of it")
     bench.target("crashes counted in the metrics", counted.total(), at_least=1002)

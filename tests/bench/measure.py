@@ -64,5 +64,6 @@ class Bench:
     def target(self, text, value, at_most=None, at_least=None):
         met = value <= at_most if at_least is None else value >= at_least
         bound = f"at most {at_most}" if at_least is None else f"at least {at_least}"
-        print(f"- {text}: {value:.2f} ({bound}: {'met' if met else 'MISSED'})", flush=True)
+        shown = value if isinstance(value, int) else f"{value:.2f}"
+        print(f"- {text}: {shown} ({bound}: {'met' if met else 'MISSED'})", flush=True)
         self.missed |= not met
