@@ -98,9 +98,30 @@ struct source corefile_source(struct corefile *file)
 struct unpacking {
 	const struct corefile *file;
 	struct sink sink;
+	bool in_order;
+	pthread_mutex_t mutex;
+	pthread_cond_t turn_ended;
+	size_t turn; /* the frame that the sink gets next */
 	atomic_size_t next;
 	atomic_int error;
 };
+
+static void await_turn(struct unpacking *job, size_t index)
+{
+	pthread_mutex_lock(&job->mutex);
+	while (job->in_order && job->turn != index)
+		pthread_cond_wait(&job->turn_ended, &job->mutex);
+	pthread_mutex_unlock(&job->mutex);
+}
+
+static void end_turn(struct unpacking *job, int result)
+{
+	pthread_mutex_lock(&job->mutex);
+	job->error = job->error ?: MIN(result, 0);
+	job->turn++;
+	pthread_cond_broadcast(&job->turn_ended);
+	pthread_mutex_unlock(&job->mutex);
+}
 
 static void *unpack_frames(void *argument)
 {
@@ -111,11 +132,11 @@ static void *unpack_frames(void *argument)
 	for (size_t i; !job->error && (i = job->next++) < job->file->table.count;) {
 		const struct frame *frame = &job->file->table.frames[i];
 		int r = unpacker_load(&unpacker, source_from_fd(&fd), frame);
-		if (r >= 0 && !unpacker.zeros)
+		await_turn(job, i);
+		if (r >= 0 && !unpacker.zeros && !job->error)
 			r = job->sink.write(job->sink.context, unpacker.plain, range_bytes(frame->plain),
 			                    frame->plain.start);
-		if (r < 0)
-			job->error = r;
+		end_turn(job, r);
 	}
 	return NULL;
 }
@@ -135,14 +156,24 @@ static int copy_raw(int fd, struct range range, struct sink sink)
 	return 0;
 }
 
-int corefile_copy(const struct corefile *file, struct sink sink, unsigned threads)
+static int copy(const struct corefile *file, struct sink sink, unsigned threads, bool in_order)
 {
 	if (!file->packed)
 		return copy_raw(file->fd, (struct range){ 0, file->size_bytes }, sink);
 
-	struct unpacking job = { file, sink };
+	struct unpacking job = { file, sink, in_order, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 	threads_run(threads, unpack_frames, &job);
 	return job.error;
+}
+
+int corefile_copy(const struct corefile *file, struct sink sink, unsigned threads)
+{
+	return copy(file, sink, threads, true);
+}
+
+int corefile_scatter(const struct corefile *file, struct sink sink, unsigned threads)
+{
+	return copy(file, sink, threads, false);
 }
 
 struct comparison {

@@ -23,8 +23,10 @@ void corefile_close(struct corefile *file);
 const char *corefile_strerror(int error);
 
 struct source corefile_source(struct corefile *file);
-/* Hands the sink everything but the holes: in order with one thread, and at once with more. */
+/* Hands the sink everything but the holes, in order, and nothing past an error. The threads unpack ahead. */
 int corefile_copy(const struct corefile *file, struct sink sink, unsigned threads);
+/* The same in no order, for a sink that several threads can write to at once. */
+int corefile_scatter(const struct corefile *file, struct sink sink, unsigned threads);
 /* 0 if the compressed file holds exactly the raw one's bytes. */
 int corefile_compare(const struct corefile *packed, const struct corefile *raw);
 

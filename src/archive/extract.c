@@ -7,6 +7,8 @@
 #include "base/child.h"
 #include "base/io.h"
 
+#define MOST_THREADS 4
+
 struct output {
 	int fd;
 	uint64_t position, total_bytes;
@@ -41,7 +43,8 @@ int extract_to_file(const struct corefile *file, int fd, struct progress progres
 	 */
 	output.reads_ahead = file->packed && file_is_on_tuned_filesystem(fd);
 	int r = file_resize(fd, file->size_bytes);
-	return r < 0 ? r : corefile_copy(file, (struct sink){ put_sparse, &output }, threads_available(4));
+	return r < 0 ? r
+	             : corefile_scatter(file, (struct sink){ put_sparse, &output }, threads_available(MOST_THREADS));
 }
 
 static int advance(struct output *output, uint64_t length)
@@ -100,6 +103,6 @@ int extract_to_stream(const struct corefile *file, int fd, struct progress progr
 	/* sendfile() refuses some targets, such as a file opened to append. */
 	int r = file->packed ? -EINVAL : send_raw(file, &output);
 	if (r == -EINVAL)
-		r = corefile_copy(file, (struct sink){ put_in_order, &output }, 1);
+		r = corefile_copy(file, (struct sink){ put_in_order, &output }, threads_available(MOST_THREADS));
 	return r < 0 ? r : put_zeros_until(&output, file->size_bytes);
 }

@@ -1,4 +1,6 @@
 /* corecatch dump and corecatch export. A file appears under its name only when it is whole. */
+#include <signal.h>
+
 #include "archive/bundle.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -54,6 +56,9 @@ static int output_finish(struct output *output, int result, const struct command
 	if (result >= 0)
 		free(TAKE(output->temporary, NULL));
 
+	/* The thread that met the closed pipe may be one that takes no signals. */
+	if (result == -EPIPE)
+		raise(SIGPIPE);
 	if (result >= 0 || result == -EINTR || result == -EPIPE)
 		return result < 0;
 	if (result == -EBADMSG || result == -ENODATA)

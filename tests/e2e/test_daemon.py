@@ -12,7 +12,7 @@ import time
 
 import pytest
 from helpers import fault_environment, same_bytes
-from product import GIB, MIB, ROOT, disk_bytes, run, wait_for
+from product import CLI, GIB, MIB, ROOT, disk_bytes, run, wait_for
 
 
 def outcomes(store):
@@ -160,6 +160,23 @@ def test_a_damaged_zst_is_named_and_kept(store, tiny_core, scratch, where):
     assert done.returncode == 1 and path in done.stderr and sorted(os.listdir(scratch)) == ["conf", "store"]
     store.once()
     assert os.path.exists(path)
+
+
+def test_a_pipe_gets_nothing_past_a_damaged_frame_and_may_be_closed(store, cores):
+    core = cores("heap=40M")
+    store.handle(core)
+    store.once()
+    for megabytes in range(1, 30, 4):
+        script = f"{CLI} {store.option} dump | head -c {megabytes}M >/dev/null; echo ${{PIPESTATUS[0]}}"
+        assert int(run("bash", "-c", script).stdout) == 128 + signal.SIGPIPE
+
+    path = store.only_record()["core"]
+    with open(path, "r+b") as file:
+        file.seek(os.path.getsize(path) // 2)
+        file.write(b"damage")
+    done = store.cli("dump", check=False, text=False)
+    assert done.returncode == 1 and path.encode() in done.stderr
+    assert 10 * MIB < len(done.stdout) < 30 * MIB and core.path.read_bytes().startswith(done.stdout)
 
 
 def test_a_corrupt_core_is_named_and_the_others_are_served(store, tiny_core):
