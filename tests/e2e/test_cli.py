@@ -111,7 +111,7 @@ def test_dump(store, cores, scratch, compressed):
     assert same_bytes(target, core) and disk_bytes(target) < 6 * MIB and target.stat().st_mode & 0o777 == 0o600
 
     dump = f"{CLI} {store.option} dump"
-    run("bash", "-ec", f"strace -o {scratch}/calls {dump} | cmp - {core}; : >{target}; {dump} >>{target}")
+    run("bash", "-ec", f"strace -f -o {scratch}/calls {dump} | cmp - {core}; : >{target}; {dump} >>{target}")
     calls = (scratch / "calls").read_text()
     assert same_bytes(target, core) and "vmsplice(" in calls and ("sendfile(" in calls) != compressed
     assert run("bash", "-c", f"{dump} | head -c 1 >/dev/null").stderr == ""
