@@ -37,9 +37,12 @@ static int copy_by_bypass(struct copier *copier, struct page_run piece, uint64_t
 
 static int copy_buffered(struct copier *copier, struct page_run piece, uint64_t offset)
 {
-	/* A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once. */
+	/*
+	 * A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once, but
+	 * also clears them, which doubles the time where they are cheap.
+	 */
 	struct direct *direct = copier->direct;
-	if (direct->roads.direct_fd >= 0)
+	if (direct->roads.direct_fd >= 0 && roads_cache_is_slow(&direct->roads))
 		readahead(direct->writer->fd, offset, range_bytes(piece.memory));
 
 	int r = read_piece(copier, piece, copier->buffer);

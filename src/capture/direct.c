@@ -71,6 +71,12 @@ static void *work(void *argument)
 	return NULL;
 }
 
+static unsigned count_threads(const struct direct *direct)
+{
+	bool alone = direct->in_order.write || direct->touched_bytes < 2 * MIB;
+	return alone ? 1 : threads_available(DIRECT_MAX_THREADS);
+}
+
 static int run_pass(struct direct *direct, enum pass pass)
 {
 	AUTO_FREE struct copy *copy = must(malloc(sizeof(*copy)));
@@ -78,8 +84,7 @@ static int run_pass(struct direct *direct, enum pass pass)
 	chunks_open(&copy->chunks, direct->head, direct->process, pass, direct->position);
 
 	/* A core of a few chunks is cut finer, so that every thread has its share. */
-	bool alone = direct->in_order.write || direct->touched_bytes < 2 * MIB;
-	unsigned threads = alone ? 1 : threads_available(DIRECT_MAX_THREADS);
+	unsigned threads = count_threads(direct);
 	uint64_t share_bytes = align_up(direct->touched_bytes / threads / 4, MIB);
 	copy->chunk_bytes = align_up(MIN(direct->writer->options.chunk_bytes, share_bytes), page_bytes());
 
@@ -106,7 +111,7 @@ static void open_roads(struct direct *direct)
 {
 	/* Huge notes leave no memory for the buffers. */
 	if (!direct->in_order.write && direct->input->prefix_bytes < CORE_MAX_HEAD_BYTES / 2)
-		roads_open(&direct->roads, direct->writer->fd, direct->touched_bytes);
+		roads_open(&direct->roads, direct->writer->fd, direct->touched_bytes, count_threads(direct));
 	FOREACH(bypass, direct->bypasses)
 		*bypass = (struct bypass){ &direct->roads, direct->writer->fd };
 }

@@ -7,13 +7,23 @@
 #define LEAST_BYTES (32 * MIB) /* below this, finding out costs more than it saves */
 #define TRIAL_USEC ((int64_t)(6 * MSEC))
 #define TRIAL_SHARE 32
-#define MEMORY_USEC (400.0 * MSEC)
+#define FIRST_LOOK_USEC ((int64_t)(24 * MSEC)) /* the first writes are slower than the rest */
+#define MEMORY_USEC (100.0 * MSEC)
 
-void roads_open(struct roads *roads, int file_fd, uint64_t bytes)
+/* A throttle lets a burst through, and then holds every write to the file until its next slice. */
+#define STALL_USEC ((int64_t)(100 * MSEC))
+
+/* In bytes a microsecond, of all threads together. */
+#define UNTRIED_DISK_SPEED 2500.0
+#define SLOW_CACHE_SPEED 1500.0
+
+void roads_open(struct roads *roads, int file_fd, uint64_t bytes, unsigned threads)
 {
 	*roads = ROADS_NONE;
+	roads->threads = threads;
+	roads->paces[ROAD_DIRECT] = (struct pace){ UNTRIED_DISK_SPEED / threads, 1 };
 	roads->is_on_trial = true;
-	roads->trial_usec = TRIAL_USEC;
+	roads->trial_usec = FIRST_LOOK_USEC;
 
 	/* Elsewhere a direct write may cost as much as a buffered one. And the two must never share a block. */
 	if (bytes < LEAST_BYTES || !file_is_on_tuned_filesystem(file_fd))
@@ -29,6 +39,14 @@ enum road roads_choose(struct roads *roads)
 	enum road road = roads->direct_fd < 0 || roads->is_refused ? ROAD_BUFFERED : roads->current;
 	pthread_mutex_unlock(&roads->mutex);
 	return road;
+}
+
+bool roads_cache_is_slow(struct roads *roads)
+{
+	pthread_mutex_lock(&roads->mutex);
+	struct pace pace = roads->paces[ROAD_BUFFERED];
+	pthread_mutex_unlock(&roads->mutex);
+	return pace.bytes * roads->threads < SLOW_CACHE_SPEED * pace.usec;
 }
 
 static enum road faster_road(const struct roads *roads)
@@ -49,7 +67,9 @@ void roads_note(struct roads *roads, enum road road, uint64_t bytes, uint64_t us
 	bool is_paid_for = roads->is_on_trial ? road == roads->current : road != faster;
 	roads->trial_usec += is_paid_for ? -(int64_t)usec : (int64_t)usec / TRIAL_SHARE;
 
-	if (!roads->is_on_trial && roads->trial_usec >= TRIAL_USEC) {
+	/* A cache that beats most disks must first earn the stall that trying this one may cost. */
+	roads->has_tried_disk |= road == ROAD_DIRECT;
+	if (!roads->is_on_trial && roads->trial_usec >= (roads->has_tried_disk ? TRIAL_USEC : STALL_USEC)) {
 		roads->is_on_trial = true;
 		roads->current = !faster;
 		roads->paces[!faster] = (struct pace){ 0 };

@@ -163,7 +163,7 @@ int stream_splice(struct input *input, struct writer *writer, uint64_t *position
 	struct sink sink = { writer_write, writer };
 	uint64_t size_bytes = writer->options.size_bytes;
 	AUTO(roads_close) struct roads roads;
-	roads_open(&roads, writer->fd, size_bytes);
+	roads_open(&roads, writer->fd, size_bytes, 1);
 	int r = copy_until(input, sink, position, input->prefix_bytes);
 	if (r >= 0)
 		r = splice_pipe(&roads, input, writer, position, size_bytes);

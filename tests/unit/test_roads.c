@@ -17,7 +17,7 @@ static unsigned travel(struct roads *roads, unsigned pieces, uint64_t buffered_u
 
 static void open_both(struct roads *roads)
 {
-	roads_open(roads, -1, 0);
+	roads_open(roads, -1, 0, 1);
 	roads->direct_fd = memfd_create("disk", MFD_CLOEXEC);
 }
 
@@ -38,6 +38,34 @@ TEST(a_disk_that_stalls_is_left_alone)
 	AUTO(roads_close) struct roads roads;
 	open_both(&roads);
 	assert_int_equal(travel(&roads, 2000, 500, 100 * MSEC), 1);
+}
+
+TEST(a_fast_cache_risks_no_stall_until_it_has_earned_one)
+{
+	AUTO(roads_close) struct roads roads;
+	open_both(&roads);
+	assert_int_equal(travel(&roads, 4096, 250, 100), 0);
+	assert_in_range(travel(&roads, 20000, 250, 100), 9000, 10000);
+}
+
+TEST(the_disk_is_tried_soon_after_the_cache_slows_down)
+{
+	AUTO(roads_close) struct roads roads;
+	open_both(&roads);
+	assert_int_equal(travel(&roads, 1000, 250, 300), 0);
+	assert_in_range(travel(&roads, 500, 1500, 300), 450, 499);
+}
+
+TEST(the_cache_is_judged_by_all_its_threads_together)
+{
+	for (unsigned threads = 1; threads <= 4; threads += 3) {
+		AUTO(roads_close) struct roads roads;
+		roads_open(&roads, -1, 0, threads);
+		roads.direct_fd = memfd_create("disk", MFD_CLOEXEC);
+		assert_false(roads_cache_is_slow(&roads));
+		assert_int_equal(travel(&roads, 100, 1000, 2000) > 0, threads == 1);
+		assert_int_equal(roads_cache_is_slow(&roads), threads == 1);
+	}
 }
 
 /* Writes that were never submitted stand for those that a disk has yet to finish. */
@@ -80,4 +108,7 @@ TEST(work_on_the_side_ends_when_it_keeps_leaving_the_disk_idle)
 
 RUN(cmocka_unit_test(the_faster_road_is_taken_and_a_change_is_noticed),
     cmocka_unit_test(a_disk_that_stalls_is_left_alone),
+    cmocka_unit_test(a_fast_cache_risks_no_stall_until_it_has_earned_one),
+    cmocka_unit_test(the_disk_is_tried_soon_after_the_cache_slows_down),
+    cmocka_unit_test(the_cache_is_judged_by_all_its_threads_together),
     cmocka_unit_test(work_on_the_side_ends_when_it_keeps_leaving_the_disk_idle))
