@@ -6,6 +6,7 @@
 #include "daemon/steps.h"
 #include "process/process.h"
 #include "report/entries.h"
+#include "retention/sweep.h"
 #include "store/counters.h"
 
 static uint64_t settle_due(const struct job *job)
@@ -33,16 +34,6 @@ static bool adopt_core(const struct store *store, json_t *record, const char *su
 	return true;
 }
 
-/* On a full disk, the record can be saved only once these are gone. */
-static void remove_unfinished(const struct store *store, const char *id)
-{
-	static const char *const suffixes[] = { ".core", ".core.zst", ".stacks" };
-	FOREACH(suffix, suffixes) {
-		AUTO_FREE char *name = text_format("%s%s.partial", id, *suffix);
-		unlinkat(store->crashes_fd, name, 0);
-	}
-}
-
 static int settle_run(struct job *job)
 {
 	AUTO(lock_release) struct lock busy = { 0 };
@@ -68,7 +59,8 @@ static int settle_run(struct job *job)
 	if (stacks_fd >= 0 && (same_boot || is_whole) && file_sync(stacks_fd) >= 0)
 		object_set_text(edit.record, "stacks", stacks);
 
-	remove_unfinished(job->store, id);
+	/* On a full disk, the record can be saved only once these are gone. */
+	sweep_unfinished(job->store, id);
 	counters_add(job->store, edit.record);
 	r = edit_save(&edit);
 	if (r >= 0)

@@ -5,14 +5,23 @@
 #include "base/text.h"
 #include "store/catalog.h"
 
+/* Of every file that a crash may have beside its record. */
+static const char *const suffixes[] = {
+	".core", ".core.zst", ".stacks", ".core.partial", ".core.zst.partial", ".stacks.partial", ".json.partial",
+};
+
+void sweep_unfinished(const struct store *store, const char *id)
+{
+	FOREACH(suffix, suffixes) {
+		AUTO_FREE char *name = text_format("%s%s", id, *suffix);
+		if (text_ends_with(name, ".partial"))
+			unlinkat(store->crashes_fd, name, 0);
+	}
+}
+
 /* The crash that a file belongs to, or NULL for a file that is not ours. */
 static char *id_of_file(const char *name)
 {
-	static const char *const suffixes[] = {
-		".core",           ".core.zst",     ".stacks", ".core.partial", ".core.zst.partial",
-		".stacks.partial", ".json.partial",
-	};
-
 	FOREACH(suffix, suffixes)
 		if (text_ends_with(name, *suffix))
 			return must(strndup(name, strlen(name) - strlen(*suffix)));
