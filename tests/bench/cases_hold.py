@@ -10,7 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from contenders import Corecatch, Filter, borrowed_pattern
+from contenders import Corecatch, Filter, NoCore, borrowed_pattern
 from cores import allow_cores
 from measure import crash, hold
 from product import CRASHER, MIB, PROGRAMS, free_port, run, running, small_filesystem, wait_for
@@ -27,7 +27,10 @@ def small(bench):
 def dense(bench):
     methods = [bench.corecatch(), bench.corecatch("Method=splice"), bench.corecatch("Method=copy")]
     contenders = [*methods, bench.systemd, bench.cat, bench.zstd, bench.kernel]
-    ours, splice, _, systemd, cat, _, kernel = bench.compare_holds("1 GiB, dense", contenders, "heap=1G")
+    trials = {each.name: lambda each=each: hold(each, "heap=1G") for each in contenders}
+    nothing = NoCore("no core at all", bench.work, bench.out)
+    trials[nothing.name] = lambda: crash(nothing, "heap=1G")[2]
+    ours, splice, _, systemd, cat, _, kernel, _ = bench.compare("1 GiB, dense", trials)
     bench.target("systemd-coredump to corecatch", systemd / ours, at_least=5)
     bench.target("the kernel's file to corecatch", kernel / ours, at_least=2.5)
     bench.target("`Method=splice` to `cat`", splice / cat, at_most=0.85)

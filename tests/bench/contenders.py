@@ -60,6 +60,13 @@ class Contender:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+class NoCore(Contender):
+    """Closes the pipe unread. What remains is the kernel's own work, which every contender pays."""
+
+    def pattern(self):
+        return "|/bin/true"
+
+
 class KernelFile(Contender):
     def pattern(self):
         return f"{self.out}/core.%P"
