@@ -14,14 +14,14 @@
 #define STALL_USEC ((int64_t)(100 * MSEC))
 
 /* In bytes a microsecond, of all threads together. */
-#define UNTRIED_DISK_SPEED 2500.0
+#define FAST_DISK_SPEED 4000.0
 #define SLOW_CACHE_SPEED 1500.0
 
 void roads_open(struct roads *roads, int file_fd, uint64_t bytes, unsigned threads)
 {
 	*roads = ROADS_NONE;
 	roads->threads = threads;
-	roads->paces[ROAD_DIRECT] = (struct pace){ UNTRIED_DISK_SPEED / threads, 1 };
+	roads->left_bytes = bytes;
 	roads->is_on_trial = true;
 	roads->trial_usec = FIRST_LOOK_USEC;
 
@@ -55,20 +55,28 @@ static enum road faster_road(const struct roads *roads)
 	return buffered->bytes * direct->usec > direct->bytes * buffered->usec ? ROAD_BUFFERED : ROAD_DIRECT;
 }
 
+/* So the disk is tried only if a fast one would save more than a throttled one would cost. */
+static struct pace untried_disk(const struct roads *roads)
+{
+	double bytes = (double)roads->left_bytes;
+	return (struct pace){ bytes, (bytes / FAST_DISK_SPEED + STALL_USEC) * roads->threads };
+}
+
 void roads_note(struct roads *roads, enum road road, uint64_t bytes, uint64_t usec)
 {
 	pthread_mutex_lock(&roads->mutex);
 	struct pace *pace = &roads->paces[road];
 	double kept = MEMORY_USEC / (MEMORY_USEC + (double)usec);
 	*pace = (struct pace){ pace->bytes * kept + (double)bytes, pace->usec * kept + (double)usec };
+	roads->left_bytes = sub_or_zero(roads->left_bytes, bytes);
+	if (!roads->has_tried_disk)
+		roads->paces[ROAD_DIRECT] = untried_disk(roads);
 
 	/* Time on the slower road is paid for out of the trials, so a disk that stalls is left alone for long. */
 	enum road faster = faster_road(roads);
 	bool is_paid_for = roads->is_on_trial ? road == roads->current : road != faster;
 	roads->trial_usec += is_paid_for ? -(int64_t)usec : (int64_t)usec / TRIAL_SHARE;
 
-	/* A cache that beats most disks must first earn the stall that trying this one may cost. */
-	roads->has_tried_disk |= road == ROAD_DIRECT;
 	if (!roads->is_on_trial && roads->trial_usec >= (roads->has_tried_disk ? TRIAL_USEC : STALL_USEC)) {
 		roads->is_on_trial = true;
 		roads->current = !faster;
@@ -77,6 +85,8 @@ void roads_note(struct roads *roads, enum road road, uint64_t bytes, uint64_t us
 		roads->is_on_trial = false;
 		roads->current = faster;
 	}
+	if (roads->current == ROAD_DIRECT && !TAKE(roads->has_tried_disk, true))
+		roads->paces[ROAD_DIRECT] = (struct pace){ 0 };
 	pthread_mutex_unlock(&roads->mutex);
 }
 

@@ -22,6 +22,7 @@ struct roads {
 	int direct_fd; /* the file again, with O_DIRECT; -1 where there is only the buffered road */
 	pthread_mutex_t mutex;
 	unsigned threads;
+	uint64_t left_bytes;
 	struct pace paces[2]; /* of one thread */
 	enum road current;
 	int64_t trial_usec; /* that the slower road has earned, to show whether it still is */

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cores import gdb_core
 from helpers import STATIC_HANDLER, Journal, backtrace, fault_environment, same_bytes
-from product import CRASHER, MIB, disk_bytes, run, running, wait_for
+from product import CRASHER, MIB, PROGRAMS, Store, disk_bytes, run, running, small_filesystem, wait_for
 
 
 @pytest.mark.parametrize("pipe", [False, True])
@@ -57,6 +57,18 @@ def test_chunks_are_reserved_and_checked_and_spliced(store, cores, scratch):
 
     store.handle(cores("heap=40M"), wrapper=tracer)
     assert re.search(r"(?s)POSIX_FADV_SEQUENTIAL.*sendfile\(", (scratch / "calls").read_text())
+
+
+@pytest.mark.parametrize("kind", ["ext4", "xfs"])
+def test_a_slow_cache_is_spliced_past(scratch, cores, kind):
+    core = cores("heap=40M")
+    tracer = ["strace", "-o", scratch / "calls", "-e", "trace=openat,splice", f"-ELD_PRELOAD={PROGRAMS}/slowstart.so"]
+    with small_filesystem(scratch / "fs", kind, 400) as folder:
+        store = Store(scratch, "Method=splice", directory=folder / "store")
+        assert same_bytes(store.add(core, pipe=True, wrapper=tracer)["core"], core)
+    calls = (scratch / "calls").read_text()
+    fd = re.search(r"O_DIRECT\b.* = (\d+)", calls)[1]
+    assert re.search(rf"splice\(\d+, NULL, {fd}, \[.* = [1-9]", calls)
 
 
 @pytest.mark.parametrize("pipe", [False, True])

@@ -72,6 +72,12 @@ def test_the_direct_core_is_the_kernels(guest, command):
     assert record["method"] == "direct", record.get("not_direct")
 
 
+def test_writes_past_the_cache_give_the_kernels_core(guest):
+    with_fault(guest, "short", -1, "io_submit")
+    assert both_ways(guest, "crasher heap=40M spread=80M", handler="/tmp/wrapper")["method"] == "direct"
+    assert int(guest.run("od -An -td8 /tmp/counter")) > 0
+
+
 def test_buffered_writes_beside_direct_ones_give_the_kernels_core(guest):
     guest.write("/tmp/wrapper", f'#!/bin/sh\nLD_PRELOAD=/usr/local/bin/busydisk.so exec {HANDLER} "$@"\n')
     guest.run("chmod +x /tmp/wrapper; head -c 8 /dev/zero >/tmp/counter")
@@ -114,11 +120,13 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
 
 
 def with_fault(guest, kind, at, call, *lines):
+    # Only the O_DIRECT road makes the AIO calls.
+    preload = "/usr/local/bin/faults.so" + ":/usr/local/bin/slowstart.so" * call.startswith("io_")
     guest.write(
         "/tmp/wrapper",
         f"""#!/bin/sh
         echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
-        export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
+        export LD_PRELOAD={preload} FAULT_COUNTER=/tmp/counter
         FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call} exec {HANDLER} "$@"\n""",
     )
     guest.run("chmod +x /tmp/wrapper; rm -f /tmp/handler.pid")

@@ -93,8 +93,8 @@ class Guest:
         self.run(f"mkdir -p {target}; tar -x --keep-directory-symlink --no-overwrite-dir -C {target}", archive)
 
     def install_programs(self):
-        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "faults.so", "busydisk.so"]
-        self.copy_in(PROGRAMS, "/usr/local/bin", *names)
+        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver"]
+        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "busydisk.so", "slowstart.so")
 
     def install(self):
         self.install_programs()
