@@ -55,7 +55,7 @@ static enum road faster_road(const struct roads *roads)
 	return buffered->bytes * direct->usec > direct->bytes * buffered->usec ? ROAD_BUFFERED : ROAD_DIRECT;
 }
 
-/* So the disk is tried only if a fast one would save more than a throttled one would cost. */
+/* Until it is tried, the disk counts as a fast one that stalls once in the rest of the core. */
 static struct pace untried_disk(const struct roads *roads)
 {
 	double bytes = (double)roads->left_bytes;
@@ -85,6 +85,8 @@ void roads_note(struct roads *roads, enum road road, uint64_t bytes, uint64_t us
 		roads->is_on_trial = false;
 		roads->current = faster;
 	}
+
+	/* From its first trial on, only what was measured counts. */
 	if (roads->current == ROAD_DIRECT && !TAKE(roads->has_tried_disk, true))
 		roads->paces[ROAD_DIRECT] = (struct pace){ 0 };
 	pthread_mutex_unlock(&roads->mutex);
