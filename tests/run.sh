@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 
 install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
 	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml
+command -v go >/dev/null || install_packages golang-go
 unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
 

@@ -43,7 +43,8 @@ static int follow(const struct process *process, void *ret, size_t length, uint6
 {
 	if (address > INT64_MAX - length)
 		return 0;
-	int r = memory_read_run(process, (struct page_run){ { address, address + length }, true }, false, ret);
+	int r = memory_read_run(process, (struct page_run){ { address, address + length }, PAGES_RESIDENT }, false,
+	                        ret);
 	return r == -EIO ? 0 : r ?: 1;
 }
 
@@ -90,7 +91,7 @@ static int save_pages(struct early *early, const struct core_notes *notes)
 
 	early->saved_data = must(calloc(early->saved.count + 1, page_bytes()));
 	for (size_t i = 0; i < early->saved.count && r >= 0; i++)
-		r = memory_read_run(early->process, (struct page_run){ early->saved.items[i] }, false,
+		r = memory_read_run(early->process, (struct page_run){ early->saved.items[i], PAGES_ON_DEMAND }, false,
 		                    early->saved_data + i * page_bytes());
 	return r;
 }

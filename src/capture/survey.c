@@ -25,6 +25,19 @@ static const char *segment_obstacle(const struct mapping *mapping)
 	return NULL;
 }
 
+static bool has_protected_pages(const struct process *process, const struct segment *segment)
+{
+	struct page_walk walk;
+	if (!survey_walk(&walk, process, segment) || walk.mapping->readable)
+		return false;
+
+	int r;
+	for (struct page_run run; (r = page_walk_next(&walk, &run)) > 0;)
+		if (run.kind == PAGES_PROTECTED)
+			return true;
+	return r < 0;
+}
+
 const char *survey_obstacle(const struct core_head *head, const struct process *process)
 {
 	if (head->has_other_data)
@@ -35,6 +48,11 @@ const char *survey_obstacle(const struct core_head *head, const struct process *
 		if (obstacle)
 			return obstacle;
 	}
+	if (!kernel_serves_protected_pages())
+		FOREACH_N(segment, head->segments, head->segment_count)
+			if (has_protected_pages(process, segment))
+				return "it has data in memory without read permission, which this kernel does not "
+				       "serve";
 	return NULL;
 }
 

@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define MAX_HOLES_FDS 512
+#define MAX_OPEN_MAPPINGS 512
 
 struct mount {
 	dev_t device;
@@ -102,7 +102,7 @@ static enum backing classify(struct mounts *mounts, const struct mapping *mappin
 /* Gives the name, or NULL if the line starts no mapping. */
 static const char *parse_mapping(char *line, struct mapping *ret)
 {
-	struct mapping mapping = { .holes_fd = -1 };
+	struct mapping mapping = { .file_fd = -1 };
 	char rights[5];
 	unsigned major_number, minor_number;
 	int name_offset = 0;
@@ -150,6 +150,7 @@ int maps_parse(struct maps *maps, FILE *file, int process_fd)
 		if (range_bytes(mapping.memory) == 0 || (last && mapping.memory.start < last->memory.end))
 			return -EBADMSG;
 		mapping.backing = classify(&mounts, &mapping, name);
+		mapping.is_vsyscall = mapping.backing == BACKING_KERNEL && streq(name, "[vsyscall]");
 		*(last = APPEND(maps->items, maps->count)) = mapping;
 	}
 	return ferror(file) ? -EIO : 0;
@@ -229,6 +230,25 @@ static bool machine_has_protection_keys(void)
 #endif
 }
 
+unsigned coredump_filter_read(int process_fd)
+{
+	AUTO_FREE char *text = read_line_at(process_fd, "coredump_filter");
+	return strtoul(text ?: "33", NULL, 16);
+}
+
+/* Whether a capture will want the mapped file: for its holes, or for bytes that /proc may not serve. */
+static bool needs_file(const struct mapping *mapping, unsigned filter)
+{
+	bool is_shared_memory = mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV;
+	if (!is_shared_memory && mapping->backing != BACKING_FILE)
+		return false;
+	if (mapping->readable)
+		return is_shared_memory && mapping->shared && range_bytes(mapping->memory) >= MIB;
+
+	/* The gaps in a library are such mappings. A JVM has them dumped, and most programs do not. */
+	return mapping->shared || (filter & DUMP_FILE_PRIVATE);
+}
+
 int maps_load(struct maps *maps, int process_fd)
 {
 	AUTO_FILE FILE *file = open_stream(process_fd, machine_has_protection_keys() ? "smaps" : "maps");
@@ -241,10 +261,10 @@ int maps_load(struct maps *maps, int process_fd)
 	}
 
 	size_t opened = 0;
+	unsigned filter = coredump_filter_read(process_fd);
 	FOREACH_N(mapping, maps->items, maps->count)
-		if ((mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV) &&
-		    mapping->shared && range_bytes(mapping->memory) >= MIB && opened++ < MAX_HOLES_FDS)
-			mapping->holes_fd = mapping_open(mapping, process_fd);
+		if (needs_file(mapping, filter) && opened++ < MAX_OPEN_MAPPINGS)
+			mapping->file_fd = mapping_open(mapping, process_fd);
 	return r;
 }
 
@@ -257,7 +277,7 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 void maps_free(struct maps *maps)
 {
 	FOREACH_N(mapping, maps->items, maps->count)
-		fd_close(&mapping->holes_fd);
+		fd_close(&mapping->file_fd);
 	FOREACH_N(binary, maps->binaries, maps->binary_count) {
 		fd_close(&binary->fd);
 		free(binary->path);

@@ -6,6 +6,16 @@
 #define MAPS_MAX_MAPPINGS 262144
 #define MAPS_MAX_BINARIES 1024
 
+/* The bits of /proc/PID/coredump_filter. */
+enum {
+	DUMP_PRIVATE = 1,
+	DUMP_SHARED = 2,
+	DUMP_FILE_PRIVATE = 4,
+	DUMP_FILE_SHARED = 8,
+	DUMP_HUGE_PRIVATE = 32,
+	DUMP_HUGE_SHARED = 64
+};
+
 enum backing {
 	BACKING_ANONYMOUS, /* private: the only kind whose absent pages are zeros */
 	BACKING_KERNEL,    /* the vdso and its like */
@@ -24,8 +34,8 @@ struct mapping {
 	uint64_t offset, inode;
 	dev_t device;
 	enum backing backing;
-	int holes_fd; /* of large shared memory, or -1 */
-	bool readable, writable, executable, shared;
+	int file_fd; /* of large shared memory, and of a file that is mapped without read permission; else -1 */
+	bool readable, writable, executable, shared, is_vsyscall;
 	bool has_key, dont_dump; /* known only from smaps */
 };
 
@@ -55,6 +65,8 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 /* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
 int mapping_open(const struct mapping *mapping, int process_fd);
 void maps_free(struct maps *maps);
+/* The kernel's default if it cannot be read. */
+unsigned coredump_filter_read(int process_fd);
 
 /* Cuts the mark that the kernel puts behind the path of an unlinked file. path may be NULL. */
 char *path_strip_deleted(char *path);

@@ -2,6 +2,7 @@
 #include "process/memory.h"
 
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "base/io.h"
@@ -21,9 +22,13 @@ enum {
 	SCAN_ZERO_PAGE = 1 << 5
 };
 
+/* The bits of an entry in /proc/PID/pagemap. */
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_SWAPPED (UINT64_C(1) << 62)
-#define VSYSCALL_ADDRESS UINT64_C(0xffffffffff600000)
+#define ENTRY_OF_FILE (UINT64_C(1) << 61)
+
+/* A walk looks at so many pages at a time, so that the copy can start before the walk has ended. */
+#define PAGES_AT_ONCE 16384
 
 uint64_t page_bytes(void)
 {
@@ -35,7 +40,74 @@ bool pagemap_can_scan(int pagemap_fd)
 	return ioctl(pagemap_fd, SCAN_IOCTL, &(struct scan_request){ .size = sizeof(struct scan_request) }) >= 0;
 }
 
-static int fill_by_scan(struct page_walk *walk)
+bool kernel_serves_protected_pages(void)
+{
+	void *page = mmap(NULL, page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (page == MAP_FAILED)
+		return false;
+
+	char byte;
+	AUTO_CLOSE int fd = open_at(AT_FDCWD, "/proc/self/mem", O_RDONLY, 0);
+	bool is_served = pread_exact(fd, &byte, 1, (uintptr_t)page) >= 0;
+	munmap(page, page_bytes());
+	return is_served;
+}
+
+static enum page_state entry_state(uint64_t entry)
+{
+	if (entry & ENTRY_SWAPPED)
+		return PAGE_SWAPPED;
+	if (!(entry & ENTRY_PRESENT))
+		return PAGE_ABSENT;
+	if (entry & ENTRY_OF_FILE)
+		return PAGE_OF_FILE;
+	return PAGE_PRIVATE;
+}
+
+int page_states_read(const struct process *process, uint64_t address, size_t count, enum page_state *ret)
+{
+	uint64_t entries[4096], first_page = address / page_bytes();
+	for (size_t done = 0; done < count; done += COUNT(entries)) {
+		size_t step = MIN(count - done, COUNT(entries));
+		int r = pread_exact(process->pagemap_fd, entries, step * sizeof(*entries),
+		                    (first_page + done) * sizeof(*entries));
+		if (r < 0)
+			return r;
+		for (size_t i = 0; i < step; i++)
+			ret[done + i] = entry_state(entries[i]);
+	}
+	return 0;
+}
+
+static bool is_anonymous(const struct mapping *mapping)
+{
+	return mapping->backing == BACKING_ANONYMOUS || mapping->backing == BACKING_HUGE_ANONYMOUS;
+}
+
+static enum page_kind anonymous_kind(const struct mapping *mapping, bool is_present)
+{
+	if (!mapping->readable)
+		return PAGES_PROTECTED;
+	if (is_present)
+		return PAGES_RESIDENT;
+	return PAGES_ON_DEMAND;
+}
+
+/* Adds pages to the last run if they continue it, or else starts a run. */
+static void add_pages(struct page_walk *walk, struct range memory, enum page_kind kind)
+{
+	if (walk->count > 0) {
+		struct page_run *last = &walk->runs[walk->count - 1];
+		if (last->memory.end == memory.start && last->kind == kind) {
+			last->memory.end = memory.end;
+			return;
+		}
+	}
+	walk->runs[walk->count++] = (struct page_run){ .memory = memory, .kind = kind };
+}
+
+/* Anonymous memory, by PAGEMAP_SCAN. False if the kernel lacks it. */
+static bool find_runs_by_scan(struct page_walk *walk)
 {
 	struct scan_region regions[PAGE_RUNS_MAX] = { 0 };
 	struct scan_request request = {
@@ -44,7 +116,7 @@ static int fill_by_scan(struct page_walk *walk)
 		.end = walk->left.end,
 		.regions = (uintptr_t)regions,
 		.region_count = COUNT(regions),
-		.max_pages = 16384, /* so that the copy can start before the walk has ended */
+		.max_pages = PAGES_AT_ONCE,
 		.inverted = SCAN_ZERO_PAGE,
 		.all_of = SCAN_ZERO_PAGE,
 		.any_of = SCAN_PRESENT | SCAN_SWAPPED,
@@ -52,66 +124,97 @@ static int fill_by_scan(struct page_walk *walk)
 	};
 	int count = ioctl(walk->process->pagemap_fd, SCAN_IOCTL, &request);
 	if (count < 0 || request.walk_end <= walk->left.start)
-		return -EOPNOTSUPP;
+		return false;
 
-	FOREACH_N(region, regions, count)
-		walk->runs[walk->count++] =
-			(struct page_run){ { region->start, region->end }, region->categories != 0 };
-	/* Some kernels leave walk_end behind the regions that they return. */
-	walk->left.start = MAX(request.walk_end, count > 0 ? regions[count - 1].end : 0);
-	return 0;
+	walk->left.start = request.walk_end;
+	FOREACH_N(region, regions, count) {
+		struct range memory = { .start = region->start, .end = region->end };
+		add_pages(walk, memory, anonymous_kind(walk->mapping, region->categories != 0));
+		/* Some kernels leave walk_end behind the regions that they return. */
+		walk->left.start = MAX(walk->left.start, region->end);
+	}
+	return true;
 }
 
-static int fill_by_entries(struct page_walk *walk)
+/* Page by page: anonymous memory, or a private mapping of a file in which the process may have changed some pages. */
+static int find_runs_by_pagemap(struct page_walk *walk)
 {
-	uint64_t entries[16384], page = page_bytes();
-	size_t count = MIN(COUNT(entries), (range_bytes(walk->left) + page - 1) / page);
-	int r = pread_exact(walk->process->pagemap_fd, entries, count * 8, walk->left.start / page * 8);
+	enum page_state states[PAGES_AT_ONCE];
+	uint64_t page = page_bytes();
+	size_t count = MIN(COUNT(states), align_up(range_bytes(walk->left), page) / page);
+	int r = page_states_read(walk->process, walk->left.start, count, states);
 	if (r < 0)
-		return r == -ENODATA ? -ESRCH : r;
+		return r;
 
-	struct page_run *last = NULL;
-	for (size_t i = 0; i < count && walk->count < PAGE_RUNS_MAX; i++, walk->left.start += page) {
-		if (!(entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED)))
-			continue;
-		struct page_run run = { { walk->left.start, walk->left.start + page }, entries[i] & ENTRY_PRESENT };
-		if (last && last->memory.end == run.memory.start && last->resident == run.resident)
-			last->memory.end = run.memory.end;
-		else
-			*(last = &walk->runs[walk->count++]) = run;
+	for (size_t i = 0; i < count && walk->count < PAGE_RUNS_MAX; i++) {
+		struct range memory = { .start = walk->left.start, .end = walk->left.start + page };
+		walk->left.start = memory.end;
+
+		if (is_anonymous(walk->mapping)) {
+			if (states[i] != PAGE_ABSENT)
+				add_pages(walk, memory, anonymous_kind(walk->mapping, states[i] != PAGE_SWAPPED));
+		} else if (states[i] == PAGE_PRIVATE || states[i] == PAGE_SWAPPED) {
+			add_pages(walk, memory, PAGES_PROTECTED);
+		} else {
+			add_pages(walk, memory, PAGES_IN_FILE);
+		}
 	}
 	return 0;
 }
 
-/* Anything that is not private and anonymous is read whole, but for the holes of shared memory. */
-static void fill_by_file(struct page_walk *walk)
+/* Any other mapping is read whole, but for the holes of shared memory: reading a hole would allocate it. */
+static void find_runs_by_file(struct page_walk *walk)
 {
 	const struct mapping *mapping = walk->mapping;
+	bool has_file = mapping->file_fd >= 0;
+	bool has_holes = mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV;
 	uint64_t shift = mapping->memory.start - mapping->offset;
-	struct range data = { walk->left.start - shift, walk->left.end - shift };
+	struct range data = { .start = walk->left.start - shift, .end = walk->left.end - shift };
 
-	if (mapping->holes_fd >= 0 && !file_next_data(mapping->holes_fd, data.end, &data.start, &data.end)) {
+	if (has_file && has_holes && mapping->shared &&
+	    !file_next_data(mapping->file_fd, data.end, &data.start, &data.end)) {
 		walk->left.start = walk->left.end;
 		return;
 	}
+
+	enum page_kind kind = PAGES_PROTECTED;
+	if (mapping->readable || mapping->is_vsyscall)
+		kind = PAGES_ON_DEMAND;
+	else if (has_file)
+		kind = PAGES_IN_FILE;
 	walk->left.start = MIN(walk->left.end, align_up(data.end + shift, page_bytes()));
-	walk->runs[walk->count++] = (struct page_run){ { data.start + shift, walk->left.start }, false };
+	add_pages(walk, (struct range){ .start = data.start + shift, .end = walk->left.start }, kind);
+}
+
+static int find_runs(struct page_walk *walk)
+{
+	const struct mapping *mapping = walk->mapping;
+	if (mapping->backing == BACKING_ANONYMOUS && find_runs_by_scan(walk))
+		return 0;
+	if (is_anonymous(mapping) || (!mapping->readable && !mapping->shared && mapping->file_fd >= 0))
+		return find_runs_by_pagemap(walk);
+	find_runs_by_file(walk);
+	return 0;
+}
+
+void page_walk_start(struct page_walk *walk, const struct process *process, const struct mapping *mapping,
+                     struct range memory)
+{
+	walk->process = process;
+	walk->mapping = mapping;
+	walk->left = memory;
+	walk->next = 0;
+	walk->count = 0;
 }
 
 int page_walk_next(struct page_walk *walk, struct page_run *ret)
 {
-	enum backing backing = walk->mapping->backing;
-
 	while (walk->next == walk->count) {
 		if (range_bytes(walk->left) == 0)
 			return 0;
-		walk->next = walk->count = 0;
-
-		int r = 0;
-		if (backing != BACKING_ANONYMOUS && backing != BACKING_HUGE_ANONYMOUS)
-			fill_by_file(walk);
-		else if (backing == BACKING_HUGE_ANONYMOUS || fill_by_scan(walk) < 0)
-			r = fill_by_entries(walk);
+		walk->next = 0;
+		walk->count = 0;
+		int r = find_runs(walk);
 		if (r < 0)
 			return r;
 	}
@@ -119,61 +222,87 @@ int page_walk_next(struct page_walk *walk, struct page_run *ret)
 	return 1;
 }
 
+/* Gives how many bytes it could read. */
 static size_t read_by_pid(const struct process *process, struct range memory, void *buffer)
 {
-	struct iovec local = { buffer, range_bytes(memory) };
-	struct iovec remote = { (void *)(uintptr_t)memory.start, local.iov_len };
+	struct iovec local = { .iov_base = buffer, .iov_len = range_bytes(memory) };
+	struct iovec remote = { .iov_base = (void *)(uintptr_t)memory.start, .iov_len = local.iov_len };
 	ssize_t n = process_vm_readv(process->tid, &local, 1, &remote, 1, 0);
 
 	/* SIGKILL frees the PID at any moment. The bytes count only if the process outlived the call. */
-	return n > 0 && process_exists(process) ? n : 0;
-}
-
-/* Any fault that fails gives EIO, also for want of memory. So a page counts as missing only if it fails twice. */
-static ssize_t read_by_file(const struct process *process, void *buffer, size_t length, uint64_t address)
-{
-	ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
-	return n < 0 && errno == EIO ? TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address)) : n;
-}
-
-int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer)
-{
-	uint64_t length = range_bytes(run.memory), page = page_bytes();
-	char *out = buffer;
-
-	/* Every process has the same vsyscall page, and /proc serves none. Unless it is readable, a core has zeros. */
-	if (run.memory.start == VSYSCALL_ADDRESS) {
-		const struct mapping *mapping = maps_find(&process->maps, run.memory.start);
-		for (size_t i = 0; i < length; i++)
-			out[i] = mapping && mapping->readable ? ((const volatile char *)(uintptr_t)run.memory.start)[i]
-			                                      : 0;
+	if (n <= 0 || !process_exists(process))
 		return 0;
-	}
+	return n;
+}
 
-	for (size_t done = by_pid && run.resident ? read_by_pid(process, run.memory, buffer) : 0; done < length;) {
-		uint64_t address = run.memory.start + done;
-		ssize_t n = read_by_file(process, out + done, length - done, address);
+static int read_through_proc(const struct process *process, struct page_run run, char *buffer)
+{
+	while (range_bytes(run.memory) > 0) {
+		uint64_t address = run.memory.start, length = range_bytes(run.memory);
+		ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
+		/* Any fault that fails gives EIO, also for want of memory. So a page is missing only if it fails twice.
+		 */
+		if (n < 0 && errno == EIO)
+			n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
 		if (n == 0)
-			return -ESRCH;
-		if (n < 0 && (errno != EIO || run.resident))
+			return -ESRCH; /* the address space is gone */
+		if (n < 0 && (errno != EIO || run.kind != PAGES_ON_DEMAND))
 			return last_error();
 
-		/* The kernel writes zeros for a page that it cannot fault in, such as one past its file's end. */
 		if (n < 0) {
-			n = MIN(page - address % page, length - done);
-			memset(out + done, 0, n);
+			n = MIN(page_bytes() - address % page_bytes(), length);
+			memset(buffer, 0, n);
 		}
-		done += n;
+		buffer += n;
+		run.memory.start += n;
 	}
 	return 0;
 }
 
-static bool is_present(const struct process *process, struct range memory)
+static int read_from_file(const struct mapping *mapping, struct range memory, char *buffer)
 {
-	uint64_t page = page_bytes(), entry;
-	for (uint64_t index = memory.start / page; index * page < memory.end; index++)
-		if (pread_exact(process->pagemap_fd, &entry, sizeof(entry), index * 8) < 0 || !(entry & ENTRY_PRESENT))
+	uint64_t offset = mapping->offset + (memory.start - mapping->memory.start);
+	ssize_t n = pread_full(mapping->file_fd, buffer, range_bytes(memory), offset);
+	if (n < 0)
+		return n;
+	memset(buffer + n, 0, range_bytes(memory) - n); /* past the file's end */
+	return 0;
+}
+
+/* Every process has the same vsyscall page, and /proc serves none. Unless it is readable, a core has zeros. */
+static void read_vsyscall(const struct mapping *mapping, struct range memory, char *buffer)
+{
+	memset(buffer, 0, range_bytes(memory));
+	if (!mapping->readable)
+		return;
+	for (size_t i = 0; i < range_bytes(memory); i++)
+		buffer[i] = ((const volatile char *)(uintptr_t)memory.start)[i];
+}
+
+int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer)
+{
+	const struct mapping *mapping = maps_find(&process->maps, run.memory.start);
+	if (mapping && mapping->is_vsyscall) {
+		read_vsyscall(mapping, run.memory, buffer);
+		return 0;
+	}
+	if (mapping && run.kind == PAGES_IN_FILE)
+		return read_from_file(mapping, run.memory, buffer);
+
+	size_t done = 0;
+	if (by_pid && run.kind == PAGES_RESIDENT)
+		done = read_by_pid(process, run.memory, buffer);
+	run.memory.start += done;
+	return read_through_proc(process, run, (char *)buffer + done);
+}
+
+static bool is_in_ram(const struct process *process, struct range memory)
+{
+	for (uint64_t address = memory.start; address < memory.end; address = align_up(address + 1, page_bytes())) {
+		enum page_state state = PAGE_ABSENT;
+		if (page_states_read(process, address, 1, &state) < 0 || state == PAGE_ABSENT || state == PAGE_SWAPPED)
 			return false;
+	}
 	return true;
 }
 
@@ -181,10 +310,13 @@ int memory_read(void *context, void *buffer, size_t length, uint64_t address)
 {
 	const struct process *process = context;
 	const struct mapping *mapping = maps_find(&process->maps, address);
-	struct range memory = { address, add_or_max(address, length) };
+	struct range memory = { .start = address, .end = add_or_max(address, length) };
 
-	if (!mapping || memory.end > mapping->memory.end || mapping->has_key || !mapping->readable ||
-	    mapping->backing == BACKING_DEVICE || (mapping->backing == BACKING_REMOTE && !is_present(process, memory)))
+	if (!mapping || memory.end > mapping->memory.end)
+		return -EFAULT;
+	if (mapping->has_key || !mapping->readable || mapping->backing == BACKING_DEVICE)
+		return -EFAULT;
+	if (mapping->backing == BACKING_REMOTE && !is_in_ram(process, memory))
 		return -EFAULT;
 	return pread_exact(process->mem_fd, buffer, length, address);
 }

@@ -5,13 +5,25 @@
 
 #define PAGE_RUNS_MAX 512
 
+/* How the pages of a run are read, and what a failure to read them means. */
+enum page_kind {
+	/* Private, anonymous and in RAM. A failure is an error. */
+	PAGES_RESIDENT,
+	/* They may have to be faulted in. One that cannot be, such as a page past its file's end, is zeros. */
+	PAGES_ON_DEMAND,
+	/* The process may not read them itself, so /proc serves them only on some kernels. A failure is an error. */
+	PAGES_PROTECTED,
+	/* The process may not read them either, but the mapped file has the same bytes. */
+	PAGES_IN_FILE,
+};
+
 /* A run of pages that may hold data. What lies between two runs is zeros. */
 struct page_run {
 	struct range memory;
-	bool resident; /* private, anonymous and in RAM: it cannot fail to be read */
+	enum page_kind kind;
 };
 
-/* Walks the runs of one range of one mapping, in order. Set the first three fields, and zero the rest. */
+/* Walks the runs of one range of one mapping, in order. */
 struct page_walk {
 	const struct process *process;
 	const struct mapping *mapping;
@@ -20,16 +32,31 @@ struct page_walk {
 	size_t next, count;
 };
 
+void page_walk_start(struct page_walk *walk, const struct process *process, const struct mapping *mapping,
+                     struct range memory);
 /* 1 with a run, 0 at the end, or -errno. */
 int page_walk_next(struct page_walk *walk, struct page_run *ret);
 /* Whether the kernel has PAGEMAP_SCAN (6.7). Without it a walk costs 8 bytes a page, touched or not. */
 bool pagemap_can_scan(int pagemap_fd);
 
 /*
- * Fills the buffer from the start of the run. -ESRCH when the address space is gone, and -EIO when a
- * resident page cannot be read. by_pid halves the copying, and needs the process to exist.
+ * Whether /proc/PID/mem serves mappings that lack read permission. It does not under proc_mem.force_override=ptrace,
+ * which is the default in Linux 7.2. The kernel's own dump has their data either way.
  */
+bool kernel_serves_protected_pages(void);
+
+/* Fills the buffer from the start of the run. by_pid halves the copying, and needs the process to exist. */
 int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer);
 /* A source for any address; context is the process. It refuses what might block, or what a key guards. */
 int memory_read(void *context, void *buffer, size_t length, uint64_t address);
+
+enum page_state {
+	PAGE_ABSENT,
+	PAGE_OF_FILE, /* in RAM, and the mapped file's own page */
+	PAGE_PRIVATE, /* in RAM, and the process's alone */
+	PAGE_SWAPPED,
+};
+
+/* The states of count pages, from the one that holds the address. */
+int page_states_read(const struct process *process, uint64_t address, size_t count, enum page_state *ret);
 uint64_t page_bytes(void);

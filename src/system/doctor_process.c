@@ -11,16 +11,6 @@
 #include "system/doctor.h"
 #include "system/register.h"
 
-/* The bits of coredump_filter. */
-enum {
-	DUMP_PRIVATE = 1,
-	DUMP_SHARED = 2,
-	DUMP_FILE_PRIVATE = 4,
-	DUMP_FILE_SHARED = 8,
-	DUMP_HUGE_PRIVATE = 32,
-	DUMP_HUGE_SHARED = 64
-};
-
 static uint64_t resolve_target(const char *target)
 {
 	uint64_t pid = 0;
@@ -52,8 +42,7 @@ static bool is_dumped(const struct mapping *mapping, unsigned filter)
 
 static void measure(struct process *process, struct situation *situation)
 {
-	AUTO_FREE char *filter_text = read_line_at(process->dir_fd, "coredump_filter");
-	unsigned filter = strtoul(filter_text ?: "33", NULL, 16);
+	unsigned filter = coredump_filter_read(process->dir_fd);
 	maps_add_details(&process->maps, process->dir_fd);
 
 	situation->core_bytes = situation->touched_bytes = 64 * KIB; /* headers, notes and first pages */

@@ -8,7 +8,7 @@ out=${CORECATCH_CACHE:-/var/cache/corecatch-tests}/guest-$key
 
 packages=(
 	systemd systemd-sysv systemd-coredump udev dbus kmod mount procps iproute2 acl zstd
-	e2fsprogs xfsprogs python3 gdb redis-server podman crun
+	e2fsprogs xfsprogs python3 gdb redis-server podman crun openjdk-17-jre-headless
 	libjansson4 libacl1 libzstd1 libdw1 libseccomp2 libarchive13 libstdc++6 libfuse3-3
 )
 

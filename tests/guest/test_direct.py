@@ -1,28 +1,39 @@
-"""Direct capture and early release, set against the kernel's own stream of the same crash, on two kernels."""
+"""Direct capture and early release, set against the kernel's own stream of the same crash, on three kernels."""
 
 import errno
 
 import pytest
 from guest import STORE, booted
+from product import TOP, run
 
 ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
 HANDLER = "/usr/libexec/corecatch-handler"
 PLAIN = f"|{HANDLER} {ARGUMENTS}"
 WRAPPED = f"|/tmp/wrapper {ARGUMENTS}"
+RIGHTS, FILES = ("none", "writeonly"), ("sharedfile", "cleanfile")
 EVERYTHING = "heap=1M shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb"
 
 
-@pytest.fixture(scope="module", params=[pytest.param("6.1", marks=pytest.mark.long), "6.12"])
+# On the strict one, as on Linux 7.2 by default, /proc/PID/mem does not serve memory without read permission.
+KERNELS = [
+    pytest.param(("6.1", "always"), marks=pytest.mark.long, id="6.1"),
+    pytest.param(("6.12", "always"), marks=pytest.mark.long, id="6.12"),
+    pytest.param(("6.12", "ptrace"), id="6.12-strict"),
+]
+
+
+@pytest.fixture(scope="module", params=KERNELS)
 def machine(request):
-    with booted(request.param, cpus=2) as guest:
+    kernel, override = request.param
+    with booted(kernel, cpus=2, options=f"proc_mem.force_override={override}") as guest:
         guest.install()
         guest.run(
-            f"""uname -r | grep -F {request.param}.
+            f"""uname -r | grep -F {kernel}.
             fallocate -l 64M /swap; chmod 600 /swap; mkswap /swap; swapon /swap
             sysctl -q vm.nr_hugepages=8 vm.max_map_count=200000 fs.suid_dumpable=2 kernel.core_pipe_limit=0
             install -m 4755 /usr/local/bin/crasher /usr/local/bin/setid-crasher"""
         )
-        guest.kernel = request.param
+        guest.kernel, guest.is_strict = kernel, override == "ptrace"
         yield guest
 
 
@@ -50,8 +61,9 @@ def both_ways(guest, command, *lines, handler=HANDLER):
     "command",
     [
         "crasher heap=40M spread=80M",
-        "crasher protnone dontdump=x zeropage thp",
-        "crasher thp=protnone",
+        "crasher dontdump=x zeropage thp",
+        *(f"crasher {kind} protect={rights}" for kind in ("shared", "sysv") for rights in RIGHTS),
+        *(f"crasher {kind}=/tmp/p protect={rights} filter=0x3f" for kind in FILES for rights in RIGHTS),
         "crasher swapped",
         "crasher shared sysv",
         "crasher hugetlb",
@@ -70,6 +82,34 @@ def both_ways(guest, command, *lines, handler=HANDLER):
 def test_the_direct_core_is_the_kernels(guest, command):
     record = both_ways(guest, command)
     assert record["method"] == "direct", record.get("not_direct")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "protnone",
+        "thp=protnone",
+        "hugetlb protect=none",
+        "privatefile=/tmp/p protect=none filter=0x37",
+        *(f"{kind} protect={rights}" for kind in ("privatefile=/tmp/p", "swapped") for rights in RIGHTS),
+    ],
+)
+def test_private_data_without_read_permission_is_the_kernels(guest, words):
+    record = both_ways(guest, f"crasher {words}")
+    assert (record["method"] != "direct") == guest.is_strict == ("read permission" in record.get("not_direct", ""))
+
+
+def test_the_empty_reservations_of_a_jvm_do_not_stop_a_direct_capture(guest):
+    abort = "-XX:+UnlockDiagnosticVMOptions -XX:AbortVMOnException=java.lang.ClassNotFoundException"
+    record = both_ways(guest, f"cd /tmp; java -Xint -Xms8m -Xmx1g {abort} -XX:+SuppressFatalErrorMessage Missing")
+    assert (record["comm"], record["method"]) == ("java", "direct"), record.get("not_direct")
+
+
+def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(guest, scratch):
+    run("go", "build", "-o", scratch / "reserver", TOP / "tests/programs/reserver.go")
+    guest.copy_in(scratch, "/usr/local/bin", "reserver")
+    record = both_ways(guest, "GOTRACEBACK=crash reserver")
+    assert (record["comm"], record["method"]) == ("reserver", "direct"), record.get("not_direct")
 
 
 def test_writes_past_the_cache_give_the_kernels_core(guest):
@@ -202,7 +242,14 @@ def test_a_direct_capture_compresses_when_only_that_fits(guest):
         guest.run("umount -l /var/lib/corecatch")
 
 
-@pytest.mark.parametrize("words", ["heap=8M threads=20 robust", "heap=1M shared privatefile=/tmp/p swapped protnone"])
+def test_private_data_without_read_permission_is_never_lost_to_an_early_release(guest):
+    record = both_ways(guest, "crasher heap=1M protnone swapped protect=none", "Release=early")
+    assert record["released_early"] != guest.is_strict
+
+
+@pytest.mark.parametrize(
+    "words", ["heap=8M threads=20 robust", "heap=1M shared protect=none shared privatefile=/tmp/p swapped"]
+)
 def test_a_core_released_early_is_the_kernels(guest, words):
     record = both_ways(guest, f"crasher {words}", "Release=early")
     assert record["released_early"] and "oom_unshielded" not in record, record.get("not_early")

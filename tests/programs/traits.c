@@ -24,10 +24,16 @@
 #define RW (PROT_READ | PROT_WRITE)
 #define CHECK(call) ((call) < 0 ? err(3, "%s", #call) : (void)0)
 
+/* The newest mapping, for the word "protect". */
+static char *last_memory;
+static uint64_t last_bytes;
+
 static char *map(uint64_t bytes, int flags, int fd)
 {
 	char *memory = mmap(NULL, bytes, RW, flags | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
 	CHECK(memory == MAP_FAILED ? -1 : 0);
+	last_memory = memory;
+	last_bytes = bytes;
 	return memory;
 }
 
@@ -89,6 +95,10 @@ static bool apply_memory(const char *name, const char *value)
 		CHECK(madvise(plant(value), REGION, MADV_DONTDUMP));
 	} else if (!strcmp(name, "protnone")) {
 		CHECK(mprotect(private_region(), REGION, PROT_NONE));
+	} else if (!strcmp(name, "protect")) {
+		CHECK(mprotect(last_memory, last_bytes, !strcmp(value, "writeonly") ? PROT_WRITE : PROT_NONE));
+	} else if (!strcmp(name, "cleanfile")) {
+		map(REGION, MAP_PRIVATE, data_file(value));
 	} else if (!strcmp(name, "execonly")) {
 		CHECK(mprotect(plant(value), REGION, PROT_EXEC));
 	} else if (!strcmp(name, "pkey")) {
@@ -101,7 +111,8 @@ static bool apply_memory(const char *name, const char *value)
 		touch(map(*value ? parse_size(value) : REGION, MAP_SHARED | MAP_NORESERVE, -1));
 	} else if (!strcmp(name, "sysv")) {
 		int id = shmget(IPC_PRIVATE, REGION, 0600);
-		touch(shmat(id, NULL, 0));
+		last_memory = touch(shmat(id, NULL, 0));
+		last_bytes = REGION;
 		CHECK(shmctl(id, IPC_RMID, NULL));
 	} else if (!strcmp(name, "hugetlb")) {
 		touch(map(REGION, MAP_HUGETLB | (*value ? MAP_SHARED : MAP_PRIVATE), -1));

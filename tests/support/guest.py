@@ -32,7 +32,7 @@ def accelerator():
 
 
 @contextlib.contextmanager
-def booted(kernel="6.1", disks=(), cpus=1, memory="2G"):
+def booted(kernel="6.1", disks=(), cpus=1, memory="2G", options=""):
     """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
     image = image_folder()
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
@@ -41,7 +41,7 @@ def booted(kernel="6.1", disks=(), cpus=1, memory="2G"):
         listener.settimeout(60)
         argv = ["qemu-system-x86_64", *accelerator(), "-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
-        argv += ["-append", f"root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 {FASTER}"]
+        argv += ["-append", f"root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 {FASTER} {options}"]
         argv += ["-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"]
         argv += ["-device", "nvme,drive=root,serial=root", "-device", "virtio-serial"]
         argv += ["-chardev", f"socket,id=agent,path={folder}/agent", "-device", "virtserialport,chardev=agent"]

@@ -54,7 +54,7 @@ TEST(only_touched_pages_are_walked_and_read)
 	char *memory = mmap(NULL, 64 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	madvise(memory, 64 * page, MADV_NOHUGEPAGE);
 	memory[3 * page] = memory[40 * page] = 7;
-	mprotect(memory, 64 * page, PROT_NONE);
+	mprotect(memory, 64 * page, PROT_READ);
 
 	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
 	AUTO(process_close) struct process process = PROCESS_NONE;
@@ -76,6 +76,39 @@ TEST(only_touched_pages_are_walked_and_read)
 	assert_int_equal(count, 2);
 }
 
+/* Gives the first byte of the mapping as a capture would read it, or -errno. */
+static int read_first_byte(void *memory, enum page_kind expected)
+{
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	assert_int_equal(process_open(&process, proc_fd, getpid(), getpid()), 0);
+	assert_int_equal(process_open_memory(&process), 0);
+
+	struct range page = { (uintptr_t)memory, (uintptr_t)memory + page_bytes() };
+	struct page_walk walk;
+	struct page_run run;
+	page_walk_start(&walk, &process, must((void *)maps_find(&process.maps, page.start)), page);
+	assert_int_equal(page_walk_next(&walk, &run), 1);
+	assert_int_equal(run.kind, expected);
+
+	AUTO_FREE char *buffer = must(malloc(page_bytes()));
+	return memory_read_run(&process, run, true, buffer) ?: *buffer;
+}
+
+TEST(memory_without_read_permission_is_read_or_fails_but_is_never_zeros)
+{
+	static const int rights[] = { PROT_NONE, PROT_WRITE };
+	FOREACH(each, rights) {
+		char *own = mmap(NULL, page_bytes(), PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		char *shared = mmap(NULL, page_bytes(), PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+		*own = *shared = 7;
+		mprotect(own, page_bytes(), *each);
+		mprotect(shared, page_bytes(), *each);
+		assert_int_equal(read_first_byte(own, PAGES_PROTECTED), kernel_serves_protected_pages() ? 7 : -EIO);
+		assert_int_equal(read_first_byte(shared, PAGES_IN_FILE), 7);
+	}
+}
+
 TEST(inode_0_does_not_make_a_mapping_anonymous)
 {
 	static char text[] = "1000-2000 rw-p 00000000 00:00 0 \n2000-3000 r-xp 00000000 00:00 0    [vdso]\n"
@@ -90,4 +123,5 @@ TEST(inode_0_does_not_make_a_mapping_anonymous)
 
 RUN(cmocka_unit_test(containers_are_known_under_both_drivers), cmocka_unit_test(the_outermost_unit_counts),
     cmocka_unit_test(only_touched_pages_are_walked_and_read),
+    cmocka_unit_test(memory_without_read_permission_is_read_or_fails_but_is_never_zeros),
     cmocka_unit_test(inode_0_does_not_make_a_mapping_anonymous))
