@@ -9,21 +9,29 @@ configure_file(output: 'build.h', configuration: {
 
 # The layers that the handler needs, in order: each includes only those before it.
 handler_layers = files(
-  'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c',
-  'base/log.c', 'base/object.c', 'base/range.c', 'base/sandbox.c', 'base/text.c', 'base/units.c',
+  'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c', 'base/log.c',
+  'base/range.c', 'base/sandbox.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
+  'json/object.c',
+  'arch/arch.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
-  'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/stacks.c',
-  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/pod.c', 'process/process.c',
-  'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/lock.c', 'store/record.c', 'store/recordfile.c',
-  'store/space.c', 'store/store.c', 'store/writer.c',
-  'archive/adopt.c', 'archive/binaries.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
+  'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/stacks.c',
+  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/modules.c', 'process/mounts.c', 'process/pod.c',
+  'process/process.c',
+  'record/fields.c', 'record/json.c', 'record/record.c',
+  'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/lock.c',
+  'store/names.c', 'store/pieces.c', 'store/records.c', 'store/space.c', 'store/store.c', 'store/write_mode.c',
+  'store/writer.c',
+  'policy/eviction.c', 'policy/outcome.c', 'policy/plan.c', 'policy/rules.c',
+  'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/watchdog.c',
+  'archive/binaries.c', 'archive/by_path.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
-  'retention/evict.c', 'retention/plan.c', 'retention/sweep.c', 'retention/tidy.c',
-  'capture/bypass.c', 'capture/capture.c', 'capture/chunks.c', 'capture/copier.c', 'capture/decide.c',
-  'capture/direct.c', 'capture/early.c', 'capture/facts.c', 'capture/finish.c', 'capture/guards.c', 'capture/input.c',
-  'capture/keep.c', 'capture/move.c', 'capture/outcome.c', 'capture/roads.c', 'capture/sieve.c', 'capture/stream.c',
-  'capture/survey.c', 'capture/watchdog.c',
+  'transfer/chunks.c', 'transfer/direct.c', 'transfer/direct_checks.c', 'transfer/early.c', 'transfer/early_checks.c',
+  'transfer/result.c', 'transfer/size_estimate.c', 'transfer/stacks_from_stream.c', 'transfer/stream.c',
+  'transfer/transfer.c',
+  'retention/evict.c', 'retention/orphans.c', 'retention/prune.c',
   'report/entries.c',
+  'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/facts.c', 'capture/identify.c',
+  'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c',
 )
 other_layers = files(
   'trace/signature.c', 'trace/trace.c',
@@ -46,9 +54,11 @@ layers = declare_dependency(
 
 executable('corecatch-handler', 'handler/main.c', dependencies: layers, install: true, install_dir: libexecdir)
 
-executable('corecatchd',
-  'daemon/loop.c', 'daemon/main.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
-  'daemon/step_deliver.c', 'daemon/step_settle.c', 'daemon/step_trace.c', 'daemon/steps.c',
+daemon_work = files(
+  'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c', 'daemon/step_deliver.c',
+  'daemon/step_recover.c', 'daemon/step_trace.c', 'daemon/steps.c',
+)
+executable('corecatchd', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
 
 # libstdc++ is for its demangler. Only the library itself need be there, not a C++ compiler.
@@ -68,6 +78,6 @@ if get_option('static_handler')
     static_libraries += dependency(name, static: true)
   endforeach
   executable('corecatch-handler-static', 'handler/main.c', handler_layers,
-    c_args: ['-DWITHOUT_LIBSYSTEMD', '-ffunction-sections'], link_args: ['-static', '-Wl,--gc-sections'], pie: false,
+    c_args: '-ffunction-sections', link_args: ['-static', '-Wl,--gc-sections'], pie: false,
     dependencies: static_libraries, install: true, install_dir: libexecdir)
 endif

@@ -1,147 +1,214 @@
 /*
- * Kept binaries. A name is only a hint of where to look: a build ID or a hash can be forged, so a file is
- * shared only after every byte has been compared.
+ * Kept binaries. A name is only a hint of where to look: a build ID or a hash can be forged, so a file is shared only
+ * after every byte has been compared.
  */
 #include "archive/binaries.h"
 
 #include <elf.h>
 
 #include "base/io.h"
-#include "base/text.h"
 #include "store/writer.h"
 
 #define PIECE_BYTES (256 * KIB)
-#define MAX_NAMESAKES 1000
-#define COPY_PATIENCE_USEC (2 * MINUTE)
+#define MAX_FILES_WITH_ONE_HASH 1000
+#define COPY_LOCK_TIMEOUT_USEC (2 * MINUTE)
 
-/* From the size and both ends, where the build ID and the section table are. */
-static int name_stem(int fd, uint64_t size_bytes, char **ret)
+struct original {
+	int fd;
+	const struct file_stamp *stamp;
+	uid_t reader;
+};
+
+static struct binary_result failure(int error)
 {
-	uint8_t ends[2][BLOCK_BYTES] = { 0 };
-	size_t length = MIN(size_bytes, BLOCK_BYTES);
-	int r = pread_exact(fd, ends[0], length, 0);
-	if (r >= 0)
-		r = pread_exact(fd, ends[1], length, size_bytes - length);
-	if (r < 0)
-		return r;
-	if (memcmp(ends[0], ELFMAG, SELFMAG) != 0)
-		return -ENOEXEC;
-	*ret = text_format("%016" PRIx64 "-%" PRIu64, hash_bytes(HASH_START, ends, sizeof(ends)), size_bytes);
-	return 0;
+	return (struct binary_result){ .status = BINARY_FAILED, .error = error };
 }
 
-static int files_are_equal(int a, int b, uint64_t size_bytes)
+/* Asked after the file has been read, and before anyone gets what was read. */
+static struct binary_result check_unchanged(const struct original *original)
 {
-	AUTO_FREE uint8_t *left = must(malloc(PIECE_BYTES)), *right = must(malloc(PIECE_BYTES));
+	struct file_stamp now;
+	int r = file_stamp_take(original->fd, &now);
+	if (r < 0)
+		return failure(r);
+	if (!file_stamp_holds(original->stamp, &now))
+		return (struct binary_result){ .status = BINARY_CHANGED_SINCE };
+	return (struct binary_result){ .status = BINARY_OK };
+}
+
+/* 1 or 0, or -errno. */
+static int files_are_equal(const struct original *original, int kept_fd)
+{
+	uint64_t size_bytes = original->stamp->size_bytes;
+	AUTO_FREE uint8_t *ours = must(malloc(PIECE_BYTES)), *kept = must(malloc(PIECE_BYTES));
 	for (uint64_t offset = 0; offset < size_bytes; offset += PIECE_BYTES) {
 		size_t step = MIN(PIECE_BYTES, size_bytes - offset);
-		int r = pread_exact(a, left, step, offset);
+		int r = pread_exact(original->fd, ours, step, offset);
 		if (r < 0)
 			return r;
-		if (pread_exact(b, right, step, offset) < 0 || memcmp(left, right, step) != 0)
+		if (pread_exact(kept_fd, kept, step, offset) < 0 || memcmp(ours, kept, step) != 0)
 			return 0;
 	}
 	return 1;
 }
 
-static int copy_in(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes, uid_t reader)
+static int write_copy(struct writer *writer, const struct original *original)
 {
-	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	int r = writer_open(&writer, store, dir_fd, name,
-	                    (struct writer_options){ reader, 16 * MIB, UNLIMITED, size_bytes });
-	if (r >= 0 && (r = space_claim(store, align_up(size_bytes, BLOCK_BYTES), &(struct space){ 0 })) == 0)
-		r = -ENOSPC;
+	uint64_t size_bytes = original->stamp->size_bytes;
+	int r = space_claim(writer->store, align_up(size_bytes, BLOCK_BYTES), &(struct space){ 0 });
 
 	AUTO_FREE uint8_t *buffer = must(malloc(PIECE_BYTES));
-	for (uint64_t offset = 0; r >= 0 && offset < size_bytes; offset += PIECE_BYTES) {
+	for (uint64_t offset = 0; r == 0 && offset < size_bytes; offset += PIECE_BYTES) {
 		size_t step = MIN(PIECE_BYTES, size_bytes - offset);
-		r = pread_exact(fd, buffer, step, offset);
-		if (r >= 0)
-			r = writer_write(&writer, buffer, step, offset);
+		r = pread_exact(original->fd, buffer, step, offset);
+		if (r == 0)
+			r = writer_write(writer, buffer, step, offset);
 	}
-	if (r >= 0)
-		r = writer_end(&writer, size_bytes);
-	if (r >= 0)
-		r = writer_sync(&writer);
-	if (r >= 0)
-		r = writer_publish(&writer);
-	return r < 0 ? r : file_sync(dir_fd);
+	if (r != 0)
+		return r;
+	return writer_end(writer, size_bytes);
 }
 
-/* 1 if the name now stands for the file's bytes, 0 if it stands for others. */
-static int keep_as(struct store *store, int dir_fd, const char *name, int fd, uint64_t size_bytes, uid_t reader)
+static struct binary_result copy_in(struct store *store, int dir_fd, const char *name, const struct original *original)
+{
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	struct writer_options options = {
+		.reader = original->reader,
+		.chunk_bytes = DEFAULT_CHUNK_BYTES,
+		.max_bytes = UNLIMITED,
+		.size_bytes = original->stamp->size_bytes,
+	};
+	int r = writer_open(&writer, store, dir_fd, name, options);
+	if (r == 0)
+		r = write_copy(&writer, original);
+	if (r == WRITE_AT_FLOOR)
+		return (struct binary_result){ .status = BINARY_NO_ROOM };
+	if (r != 0)
+		return failure(r);
+
+	struct binary_result result = check_unchanged(original);
+	if (result.status != BINARY_OK)
+		return result;
+	r = writer_sync(&writer);
+	if (r == 0)
+		r = writer_publish(&writer);
+	if (r == 0)
+		r = file_sync(dir_fd);
+	if (r < 0)
+		return failure(r);
+	result.name = text_copy(name);
+	return result;
+}
+
+/* Gives BINARY_OK without a name if that name stands for other bytes. */
+static struct binary_result keep_as(struct store *store, int dir_fd, const char *name, const struct original *original)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_CLOSE int kept_fd = open_regular(dir_fd, name, O_RDONLY);
 	if (kept_fd == -ENOENT) {
-		int r = lock_take(&lock, store, LOCK_BUSY, name, COPY_PATIENCE_USEC);
-		kept_fd = r < 0 ? r : open_regular(dir_fd, name, O_RDONLY);
+		/* Another handler may be copying it just now. */
+		int r = lock_take(&lock, store, LOCK_BUSY, name, COPY_LOCK_TIMEOUT_USEC);
+		if (r < 0)
+			return failure(r);
+		kept_fd = open_regular(dir_fd, name, O_RDONLY);
 	}
 	if (kept_fd == -ENOENT)
-		return copy_in(store, dir_fd, name, fd, size_bytes, reader) ?: 1;
+		return copy_in(store, dir_fd, name, original);
+	if (kept_fd == -ELOOP || kept_fd == -EBADF)
+		return (struct binary_result){ .status = BINARY_OK };
 	if (kept_fd < 0)
-		return kept_fd == -ELOOP || kept_fd == -EBADF ? 0 : kept_fd;
+		return failure(kept_fd);
 
-	int r = files_are_equal(fd, kept_fd, size_bytes);
-	if (r > 0 && (lock.store || lock_take(&lock, store, LOCK_BUSY, name, LOCK_PATIENCE_USEC) >= 0))
-		store_grant(store, kept_fd, reader);
-	return r;
+	int is_equal = files_are_equal(original, kept_fd);
+	if (is_equal < 0)
+		return failure(is_equal);
+	struct binary_result result = check_unchanged(original);
+	if (result.status != BINARY_OK || !is_equal)
+		return result;
+
+	if (lock.store || lock_take(&lock, store, LOCK_BUSY, name, LOCK_TIMEOUT_USEC) >= 0)
+		store_grant(store, kept_fd, original->reader);
+	result.name = text_copy(name);
+	return result;
 }
 
-static int keep(struct store *store, int fd, uid_t reader, char **ret_name)
+static struct binary_result keep(struct store *store, const struct original *original)
 {
-	struct stat st;
-	if (fstat(fd, &st) < 0)
-		return last_error();
-	if (!S_ISREG(st.st_mode))
-		return -ENOEXEC;
-	if ((uint64_t)st.st_size > BINARY_MAX_BYTES)
-		return -EFBIG;
+	uint64_t size_bytes = original->stamp->size_bytes;
+	if (size_bytes > BINARY_MAX_BYTES)
+		return (struct binary_result){ .status = BINARY_TOO_LARGE };
 
-	AUTO_FREE char *stem = NULL;
-	AUTO_CLOSE int dir_fd = store_open_folder(store, "binaries");
-	int r = dir_fd < 0 ? dir_fd : name_stem(fd, st.st_size, &stem);
-	for (unsigned n = 1; r == 0 && n <= MAX_NAMESAKES; n++) {
-		AUTO_FREE char *name = text_format("%s-%u", stem, n);
-		r = keep_as(store, dir_fd, name, fd, st.st_size, reader);
-		if (r > 0)
-			*ret_name = TAKE(name, NULL);
-	}
-	return r ?: -EMLINK;
-}
-
-int binaries_keep(struct store *store, json_t *record, int fd, const char *path, struct range memory)
-{
-	if (!json_is_array(json_object_get(record, "binaries")))
-		json_object_set_new(record, "binaries", json_array());
-
-	AUTO_FREE char *name = NULL;
-	int r = fd < 0 ? fd : keep(store, fd, record_reader(record), &name);
-	if (r == -ENOEXEC)
-		return 0; /* such as a JIT's code cache */
-
-	json_t *entry = must(json_object());
-	object_set_text(entry, "path", path);
-	object_give_text(entry, "memory", text_format("%" PRIx64 "-%" PRIx64, memory.start, memory.end));
-	object_set_text(entry, "file", name);
+	/* The name comes from both ends of the file, where the build ID and the section table are. */
+	uint8_t ends[2][BLOCK_BYTES] = { 0 };
+	size_t length = MIN(size_bytes, BLOCK_BYTES);
+	int r = pread_exact(original->fd, ends[0], length, 0);
+	if (r == 0)
+		r = pread_exact(original->fd, ends[1], length, size_bytes - length);
 	if (r < 0)
-		object_set_text(entry, "error", r == -ENOSPC ? "No room above KeepFree" : strerror(-r));
-	json_array_append_new(json_object_get(record, "binaries"), entry);
-	return r;
+		return failure(r);
+	if (memcmp(ends[0], ELFMAG, SELFMAG) != 0)
+		return (struct binary_result){ .status = BINARY_NOT_ELF };
+
+	AUTO_CLOSE int dir_fd = store_open_folder(store, BINARIES_FOLDER);
+	if (dir_fd < 0)
+		return failure(dir_fd);
+	for (unsigned number = 1; number <= MAX_FILES_WITH_ONE_HASH; number++) {
+		AUTO_FREE char *name = binary_file_name(hash_bytes(HASH_START, ends, sizeof(ends)), size_bytes, number);
+		struct binary_result result = keep_as(store, dir_fd, name, original);
+		if (result.status != BINARY_OK || result.name)
+			return result;
+	}
+	return failure(-EMLINK);
 }
 
-int binary_open(const struct store *store, const json_t *entry)
+struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader)
 {
-	const char *name = object_text(entry, "file");
-	if (!*name || strchr(name, '/'))
+	struct original original = { .fd = fd, .stamp = stamp, .reader = reader };
+	struct binary_result result = keep(store, &original);
+
+	/* A file that is being overwritten fails in all sorts of ways. */
+	if (result.status != BINARY_OK && check_unchanged(&original).status == BINARY_CHANGED_SINCE)
+		return (struct binary_result){ .status = BINARY_CHANGED_SINCE };
+	return result;
+}
+
+void binary_add_to_record(struct record *record, const char *path, struct range memory, struct binary_result *result)
+{
+	static const struct {
+		const char *text;
+		bool skip_path;
+	} reasons[BINARY_FAILED + 1] = {
+		[BINARY_CHANGED_WHILE_RUNNING] = { "The file changed while the process ran, so it may not be the one "
+		                                   "that was loaded",
+		                                   true },
+		[BINARY_CHANGED_SINCE] = { "The file has changed since the crash, so it is not the one that ran",
+		                           true },
+		[BINARY_UNPROVED] = { "The file has no build ID, and without the process nothing else proves that it "
+		                      "ran",
+		                      true },
+		[BINARY_NO_ANSWER] = { "Its filesystem did not answer", true },
+		[BINARY_NO_ROOM] = { "No room above KeepFree", false },
+		[BINARY_TOO_LARGE] = { "The file is larger than 8G", false },
+		[BINARY_TOO_MANY] = { "Only 1,024 binaries of a crash are kept, and its stacks run through others",
+		                      true },
+	};
+
+	if (result->status == BINARY_NOT_ELF)
+		return;
+	struct binary *binary = record_add_binary(record, path, memory);
+	binary->file = TAKE(result->name, NULL);
+	binary->error = text_copy_or_null(reasons[result->status].text);
+	binary->skip_path = reasons[result->status].skip_path;
+	if (result->status == BINARY_FAILED)
+		binary->error = text_copy(strerror(-result->error));
+}
+
+int binary_open(const struct store *store, const struct binary *binary)
+{
+	if (is_empty(binary->file) || strchr(binary->file, '/'))
 		return -ENOENT;
-	AUTO_CLOSE int dir_fd = store_open_folder(store, "binaries");
-	return dir_fd < 0 ? dir_fd : open_regular(dir_fd, name, O_RDONLY);
-}
-
-struct range binary_memory(const json_t *entry)
-{
-	char *dash;
-	uint64_t start = strtoull(object_text(entry, "memory"), &dash, 16);
-	return (struct range){ start, *dash ? strtoull(dash + 1, NULL, 16) : 0 };
+	AUTO_CLOSE int dir_fd = store_open_folder(store, BINARIES_FOLDER);
+	if (dir_fd < 0)
+		return dir_fd;
+	return open_regular(dir_fd, binary->file, O_RDONLY);
 }

@@ -1,16 +1,34 @@
 /* The executables and libraries that crashes ran, each stored once. */
 #pragma once
 
-#include "base/range.h"
-#include "store/record.h"
+#include "process/modules.h"
+#include "store/records.h"
 
+#define BINARIES_MAX 1024 /* of one crash */
 #define BINARY_MAX_BYTES (8 * GIB)
 
-/*
- * Adds an entry to the record's "binaries", and keeps the file behind fd, which may be a -errno. The
- * caller shares LOCK_BINARIES until the record is saved.
- */
-int binaries_keep(struct store *store, json_t *record, int fd, const char *path, struct range memory);
-/* Opens the kept file of an entry. */
-int binary_open(const struct store *store, const json_t *entry);
-struct range binary_memory(const json_t *entry);
+enum binary_status {
+	BINARY_OK,
+	BINARY_NOT_ELF, /* such as a JIT's code cache; the record does not list it */
+	BINARY_CHANGED_WHILE_RUNNING,
+	BINARY_CHANGED_SINCE,
+	BINARY_UNPROVED,
+	BINARY_NO_ANSWER,
+	BINARY_NO_ROOM,
+	BINARY_TOO_LARGE,
+	BINARY_TOO_MANY,
+	BINARY_FAILED,
+};
+
+struct binary_result {
+	enum binary_status status;
+	int error;  /* of BINARY_FAILED */
+	char *name; /* in the store */
+};
+
+/* Keeps the file if its stamp still holds afterwards. The caller shares LOCK_BINARIES until the record is saved. */
+struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader);
+/* Takes the result's name. */
+void binary_add_to_record(struct record *record, const char *path, struct range memory, struct binary_result *result);
+/* Opens the kept file. */
+int binary_open(const struct store *store, const struct binary *binary);

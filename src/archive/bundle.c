@@ -8,27 +8,32 @@
 #include "base/text.h"
 
 /* Shorter runs of zeros are stored as data: GNU tar and libarchive both limit the map of holes. */
-#define LEAST_HOLE_BYTES (64 * KIB)
+#define MIN_HOLE_BYTES (64 * KIB)
 #define MAX_EXTENTS 16384
 
 struct bundle {
 	struct archive *archive;
-	const json_t *record;
+	const struct record *record;
 	struct progress progress;
 	uint64_t position, total_bytes;
 };
 
 static int archive_failure(struct archive *archive)
 {
-	return archive_errno(archive) > 0 ? -archive_errno(archive) : -EIO;
+	if (archive_errno(archive) <= 0)
+		return -EIO;
+	return -archive_errno(archive);
 }
 
 static struct archive_entry *entry_new(const struct bundle *bundle, const char *path, uint64_t size_bytes)
 {
-	AUTO_FREE char *name = text_format("%s/%s", record_id(bundle->record), path);
+	AUTO_FREE char *name = text_format("%s/%s", bundle->record->id, path);
 	struct archive_entry *entry = must(archive_entry_new());
 	archive_entry_copy_pathname(entry, name);
-	archive_entry_set_mode(entry, *path ? AE_IFREG | 0600 : AE_IFDIR | 0700);
+	if (*path)
+		archive_entry_set_mode(entry, AE_IFREG | 0600);
+	else
+		archive_entry_set_mode(entry, AE_IFDIR | 0700);
 	archive_entry_set_size(entry, size_bytes);
 	archive_entry_set_mtime(entry, record_time(bundle->record) / SEC, 0);
 	return entry;
@@ -41,7 +46,9 @@ static int entry_start(struct bundle *bundle, struct archive_entry *entry)
 	bundle->total_bytes = archive_entry_size(entry);
 	int status = archive_write_header(bundle->archive, entry);
 	archive_entry_free(entry);
-	return status < ARCHIVE_WARN ? archive_failure(bundle->archive) : 0;
+	if (status < ARCHIVE_WARN)
+		return archive_failure(bundle->archive);
+	return 0;
 }
 
 static int put_data(void *context, const void *data, size_t length, uint64_t offset)
@@ -51,10 +58,12 @@ static int put_data(void *context, const void *data, size_t length, uint64_t off
 	struct bundle *bundle = context;
 
 	while (bundle->position < offset + length) {
-		bool in_gap = bundle->position < offset;
-		la_ssize_t n = archive_write_data(
-			bundle->archive, in_gap ? zeros : (const char *)data + (bundle->position - offset),
-			in_gap ? MIN(sizeof(zeros), offset - bundle->position) : offset + length - bundle->position);
+		la_ssize_t n;
+		if (bundle->position < offset)
+			n = archive_write_data(bundle->archive, zeros, MIN(sizeof(zeros), offset - bundle->position));
+		else
+			n = archive_write_data(bundle->archive, (const char *)data + (bundle->position - offset),
+			                       offset + length - bundle->position);
 		if (n <= 0)
 			return archive_failure(bundle->archive);
 		bundle->position += n;
@@ -65,32 +74,35 @@ static int put_data(void *context, const void *data, size_t length, uint64_t off
 static int add_text(struct bundle *bundle, const char *path, const char *text)
 {
 	int r = entry_start(bundle, entry_new(bundle, path, strlen(text)));
-	return r < 0 ? r : put_data(bundle, text, strlen(text), 0);
+	if (r < 0)
+		return r;
+	return put_data(bundle, text, strlen(text), 0);
 }
 
-static void note_extent(struct ranges *extents, struct range data, uint64_t least_hole_bytes)
+static void note_extent(struct ranges *extents, struct range data, uint64_t min_hole_bytes)
 {
 	data = (struct range){ data.start / BLOCK_BYTES * BLOCK_BYTES, data.end };
-	if (extents->count > 0 && data.start < extents->items[extents->count - 1].end + least_hole_bytes)
+	if (extents->count > 0 && data.start < extents->items[extents->count - 1].end + min_hole_bytes)
 		extents->items[extents->count - 1].end = data.end;
 	else
 		ranges_add(extents, data);
 }
 
-static void find_extents(const struct corefile *file, uint64_t least_hole_bytes, struct ranges *extents)
+static void find_extents(const struct corefile *file, uint64_t min_hole_bytes, struct ranges *extents)
 {
 	FOREACH_N(frame, file->table.frames, file->table.count)
 		if (!frame_is_zeros(frame, source_from_fd(&(int){ file->fd })))
-			note_extent(extents, frame->plain, least_hole_bytes);
+			note_extent(extents, frame->plain, min_hole_bytes);
 	for (struct range data = { 0 };
-	     !file->packed && file_next_data(file->fd, file->size_bytes, &data.start, &data.end); data.start = data.end)
-		note_extent(extents, data, least_hole_bytes);
+	     !file->compressed && file_next_data(file->fd, file->size_bytes, &data.start, &data.end);
+	     data.start = data.end)
+		note_extent(extents, data, min_hole_bytes);
 }
 
 static int add_file(struct bundle *bundle, const char *path, const struct corefile *file)
 {
 	AUTO(ranges_free) struct ranges extents = { 0 };
-	for (uint64_t least = LEAST_HOLE_BYTES; least == LEAST_HOLE_BYTES || extents.count > MAX_EXTENTS; least *= 4) {
+	for (uint64_t least = MIN_HOLE_BYTES; least == MIN_HOLE_BYTES || extents.count > MAX_EXTENTS; least *= 4) {
 		ranges_free(&extents);
 		find_extents(file, least, &extents);
 	}
@@ -100,8 +112,10 @@ static int add_file(struct bundle *bundle, const char *path, const struct corefi
 		archive_entry_sparse_add_entry(entry, extent->start, range_bytes(*extent));
 	int r = entry_start(bundle, entry);
 	if (r >= 0)
-		r = corefile_copy(file, (struct sink){ put_data, bundle }, 1);
-	return r < 0 ? r : put_data(bundle, "", 0, file->size_bytes);
+		r = corefile_copy(file, (struct sink){ .write = put_data, .context = bundle }, 1);
+	if (r < 0)
+		return r;
+	return put_data(bundle, "", 0, file->size_bytes);
 }
 
 /* The places of one binary follow each other, and all but the first are hard links. */
@@ -110,10 +124,12 @@ static int add_binary(struct bundle *bundle, const struct placement *item, const
 	if (item == first) {
 		AUTO(corefile_close) struct corefile file = COREFILE_NONE;
 		int r = corefile_open(&file, item->fd, false);
-		return r < 0 ? r : add_file(bundle, item->path, &file);
+		if (r < 0)
+			return r;
+		return add_file(bundle, item->path, &file);
 	}
 
-	AUTO_FREE char *target = text_format("%s/%s", record_id(bundle->record), first->path);
+	AUTO_FREE char *target = text_format("%s/%s", bundle->record->id, first->path);
 	struct archive_entry *entry = entry_new(bundle, item->path, 0);
 	archive_entry_copy_hardlink(entry, target);
 	return entry_start(bundle, entry);
@@ -121,7 +137,7 @@ static int add_binary(struct bundle *bundle, const struct placement *item, const
 
 static int add_all(struct bundle *bundle, const struct corefile *core, const struct layout *layout)
 {
-	AUTO_FREE char *record_text = must(json_dumps(bundle->record, JSON_INDENT(2)));
+	AUTO_FREE char *record_text = record_format(bundle->record, RECORD_FOR_BUNDLE);
 	AUTO_FREE char *gdbinit = layout_gdbinit("", layout->has_exe);
 	int r = entry_start(bundle, entry_new(bundle, "", 0));
 	if (r >= 0)
@@ -131,17 +147,20 @@ static int add_all(struct bundle *bundle, const struct corefile *core, const str
 
 	const struct placement *first = layout->items;
 	FOREACH_N(item, layout->items, layout->count) {
-		first = item->fd == first->fd ? first : item;
+		if (item->fd != first->fd)
+			first = item;
 		if (r >= 0)
 			r = add_binary(bundle, item, first);
 	}
-	return r < 0 ? r : add_file(bundle, LAYOUT_CORE, core);
+	if (r < 0)
+		return r;
+	return add_file(bundle, LAYOUT_CORE, core);
 }
 
-int bundle_write(int fd, const json_t *record, const struct corefile *core, const struct layout *layout,
+int bundle_write(int fd, const struct record *record, const struct corefile *core, const struct layout *layout,
                  struct progress progress)
 {
-	struct bundle bundle = { must(archive_write_new()), record, progress };
+	struct bundle bundle = { .archive = must(archive_write_new()), .record = record, .progress = progress };
 	struct archive *archive = bundle.archive;
 
 	/* Padding behind the last frame would be no zstd. */
@@ -150,7 +169,11 @@ int bundle_write(int fd, const json_t *record, const struct corefile *core, cons
 	             archive_write_set_bytes_per_block(archive, 256 * KIB) == ARCHIVE_OK &&
 	             archive_write_set_bytes_in_last_block(archive, 1) == ARCHIVE_OK &&
 	             archive_write_open_fd(archive, fd) == ARCHIVE_OK;
-	int r = ready ? add_all(&bundle, core, layout) : archive_failure(archive);
+	int r;
+	if (ready)
+		r = add_all(&bundle, core, layout);
+	else
+		r = archive_failure(archive);
 
 	/* Closing would fill the rest of a member with zeros, and so make a bad bundle look whole. */
 	if (r < 0)
@@ -164,19 +187,23 @@ int bundle_write(int fd, const json_t *record, const struct corefile *core, cons
 /* The path below the bundle's folder, or NULL for what gdb has no need of. */
 static char *wanted_path(const char *path)
 {
-	const char *below = path ? strchr(path, '/') : NULL;
-	if (!below++ || strstr(below, "/../"))
+	const char *slash = strchr(path ?: "", '/');
+	if (!slash || strstr(slash, "/../"))
 		return NULL;
-	bool wanted = streq(below, LAYOUT_CORE) || streq(below, LAYOUT_EXE) || text_after(below, "sysroot/") ||
-	              text_after(below, "libraries/");
-	return wanted ? text_copy(below) : NULL;
+
+	const char *below = slash + 1;
+	if (streq(below, LAYOUT_CORE) || streq(below, LAYOUT_EXE) || text_after(below, "sysroot/") ||
+	    text_after(below, "libraries/"))
+		return text_copy(below);
+	return NULL;
 }
 
 static int unpack_entry(struct archive *archive, struct archive_entry *entry)
 {
 	AUTO_FREE char *path = wanted_path(archive_entry_pathname(entry));
 	AUTO_FREE char *target = wanted_path(archive_entry_hardlink(entry));
-	if (!path || (archive_entry_hardlink(entry) ? !target : archive_entry_filetype(entry) != AE_IFREG))
+	bool is_plain_file = !archive_entry_hardlink(entry) && archive_entry_filetype(entry) == AE_IFREG;
+	if (!path || (!is_plain_file && !target))
 		return ARCHIVE_OK;
 
 	archive_entry_copy_pathname(entry, path);

@@ -3,73 +3,84 @@
 
 #include "archive/corefile.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "store/writer.h"
 
 #define LEVEL 3
 
-static int pack(const struct corefile *raw, struct writer *writer)
+static int write_compressed(const struct corefile *raw, struct writer *writer)
 {
-	AUTO(packer_close) struct packer packer;
-	packer_open(&packer, (struct sink){ writer_write, writer }, LEVEL);
-	int r = corefile_copy(raw, (struct sink){ packer_write, &packer }, 1);
-	if (r >= 0)
-		r = packer_finish(&packer, raw->size_bytes);
-	if (r >= 0)
-		r = writer_end(writer, packer.packed_bytes);
-	return r < 0 ? r : writer_sync(writer);
+	AUTO(compressor_close) struct compressor compressor;
+	compressor_open(&compressor, writer_sink(writer), LEVEL);
+	int r = corefile_copy(raw, compressor_sink(&compressor), 1);
+	if (r == 0)
+		r = compressor_finish(&compressor, raw->size_bytes);
+	if (r == 0)
+		r = writer_end(writer, compressor.compressed_bytes);
+	if (r != 0)
+		return r;
+	return writer_sync(writer);
 }
 
 /* The sync dropped the new file from the cache, so this reads what the disk has. */
 static int verify(const struct corefile *raw, const struct writer *writer)
 {
-	AUTO(corefile_close) struct corefile packed = COREFILE_NONE;
-	int r = corefile_open(&packed, writer->fd, true);
-	if (r >= 0)
-		r = corefile_compare(&packed, raw);
+	AUTO(corefile_close) struct corefile compressed = COREFILE_NONE;
+	int r = corefile_open(&compressed, writer->fd, true);
+	if (r == 0)
+		r = corefile_compare(&compressed, raw);
 	posix_fadvise(writer->fd, 0, 0, POSIX_FADV_DONTNEED);
 	posix_fadvise(raw->fd, 0, 0, POSIX_FADV_DONTNEED);
 	return r;
 }
 
-static int switch_over(struct store *store, const json_t *record, struct writer *writer)
+static int switch_over(struct store *store, const struct record *record, struct writer *writer)
 {
-	const char *raw_name = object_text(record, "core");
 	AUTO(edit_end) struct edit edit;
-	int r = edit_begin(&edit, store, record_id(record));
-	if (r >= 0 && !object_is(edit.record, "core", raw_name))
-		r = -ENOENT; /* evicted meanwhile */
-	if (r >= 0)
-		r = writer_publish(writer);
-	if (r >= 0)
+	int r = edit_begin(&edit, store, record->id);
+	if (r < 0)
+		return r;
+	if (!streq(edit.record->core, record->core))
+		return -ENOENT; /* evicted meanwhile */
+
+	r = writer_publish(writer);
+	if (r == 0)
 		r = file_sync(store->crashes_fd);
 	if (r < 0)
 		return r;
 
-	object_set_text(edit.record, "core", writer->name);
-	object_set_number(edit.record, "disk_bytes", file_disk_bytes(writer->fd, ""));
+	text_replace(&edit.record->core, writer->name);
+	edit.record->disk_bytes = file_disk_bytes(writer->fd, "");
 	r = edit_save(&edit);
-	if (r >= 0)
-		unlinkat(store->crashes_fd, raw_name, 0);
+	if (r == 0)
+		crash_file_remove(store, record->id, FILE_CORE);
 	return r;
 }
 
-int compress_core(struct store *store, const json_t *record, uint64_t chunk_bytes)
+int compress_core(struct store *store, const struct record *record, uint64_t chunk_bytes)
 {
+	AUTO_CLOSE int fd = open_regular(store->crashes_fd, crash_core(record) ?: "", O_RDONLY);
+	if (fd < 0)
+		return fd;
 	AUTO(corefile_close) struct corefile raw = COREFILE_NONE;
-	AUTO_CLOSE int fd = open_regular(store->crashes_fd, record_file(record, "core") ?: "", O_RDONLY);
-	int r = fd < 0 ? fd : corefile_open(&raw, fd, false);
+	int r = corefile_open(&raw, fd, false);
 	if (r < 0)
 		return r;
 	posix_fadvise(raw.fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 
-	AUTO_FREE char *name = text_format("%s.core.zst", record_id(record));
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_COMPRESSED_CORE);
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	r = writer_open(&writer, store, store->crashes_fd, name,
-	                (struct writer_options){ record_reader(record), chunk_bytes, UNLIMITED, .dense = true });
-	if (r >= 0)
-		r = pack(&raw, &writer);
-	if (r >= 0)
+	struct writer_options options = {
+		.reader = record_reader(record),
+		.chunk_bytes = chunk_bytes,
+		.max_bytes = UNLIMITED,
+		.dense = true,
+	};
+	r = writer_open(&writer, store, store->crashes_fd, name, options);
+	if (r == 0)
+		r = write_compressed(&raw, &writer);
+	if (r == 0)
 		r = verify(&raw, &writer);
-	return r < 0 ? r : switch_over(store, record, &writer);
+	if (r != 0)
+		return r;
+	return switch_over(store, record, &writer);
 }

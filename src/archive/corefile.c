@@ -3,55 +3,69 @@
 
 #include <stdatomic.h>
 
-#include "base/child.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "base/thread.h"
 
 #define PIECE_BYTES (256 * KIB)
 
-int corefile_open(struct corefile *ret, int fd, bool packed)
+int corefile_open(struct corefile *ret, int fd, bool compressed)
 {
-	AUTO(corefile_close) struct corefile file = { .fd = fcntl(fd, F_DUPFD_CLOEXEC, 3), .packed = packed };
+	AUTO(corefile_close) struct corefile file = { .fd = fcntl(fd, F_DUPFD_CLOEXEC, 3), .compressed = compressed };
 	struct stat st;
 	if (file.fd < 0 || fstat(file.fd, &st) < 0)
 		return last_error();
 
 	file.size_bytes = st.st_size;
-	if (packed) {
+	if (compressed) {
 		int r = seek_table_read(&file.table, source_from_fd(&file.fd), st.st_size);
 		if (r < 0)
 			return r;
-		file.size_bytes = file.table.count ? file.table.frames[file.table.count - 1].plain.end : 0;
+		file.size_bytes = 0;
+		if (file.table.count > 0)
+			file.size_bytes = file.table.frames[file.table.count - 1].plain.end;
 	}
 	*ret = TAKE(file, COREFILE_NONE);
 	return 0;
 }
 
-int corefile_open_stored(struct corefile *file, const struct store *store, const json_t *record, const char *key)
+static int open_stored(struct corefile *file, const struct store *store, const char *id, enum crash_file kind)
 {
-	const char *name = record_file(record, key);
-	AUTO_CLOSE int fd = name ? open_regular(store->crashes_fd, name, O_RDONLY) : -ENOENT;
-	bool packed = name && text_ends_with(name, ".zst");
+	AUTO_FREE char *name = crash_file_name(id, kind);
+	AUTO_CLOSE int fd = open_regular(store->crashes_fd, name, O_RDONLY);
+	if (fd < 0)
+		return fd;
+	return corefile_open(file, fd, kind == FILE_COMPRESSED_CORE);
+}
+
+int corefile_open_core(struct corefile *file, const struct store *store, const struct record *record)
+{
+	if (!crash_core(record))
+		return -ENOENT;
 
 	/* The daemon may have compressed it since the record was read. */
-	if (fd == -ENOENT && name && text_ends_with(name, ".core")) {
-		AUTO_FREE char *packed_name = text_format("%s.zst", name);
-		fd = open_regular(store->crashes_fd, packed_name, O_RDONLY);
-		packed = true;
-	}
+	int r = -ENOENT;
+	if (!crash_core_is_compressed(record))
+		r = open_stored(file, store, record->id, FILE_CORE);
+	if (r == -ENOENT)
+		r = open_stored(file, store, record->id, FILE_COMPRESSED_CORE);
 
-	int r = fd < 0 ? fd : corefile_open(file, fd, packed);
-	if (r >= 0 && streq(key, "core") && record_outcome(record) == OUTCOME_COMPLETE &&
-	    file->size_bytes < object_number(record, "core_bytes", 0))
+	if (r >= 0 && record->outcome == OUTCOME_COMPLETE && file->size_bytes < known_or(record->core_bytes, 0))
 		return -EBADMSG;
 	return r;
+}
+
+int corefile_open_stacks(struct corefile *file, const struct store *store, const struct record *record)
+{
+	if (!crash_stacks(record))
+		return -ENOENT;
+	return open_stored(file, store, record->id, FILE_STACKS);
 }
 
 void corefile_close(struct corefile *file)
 {
 	fd_close(&file->fd);
 	seek_table_free(&file->table);
-	unpacker_free(&file->unpacker);
+	decompressor_free(&file->decompressor);
 }
 
 const char *corefile_strerror(int error)
@@ -60,13 +74,15 @@ const char *corefile_strerror(int error)
 		return "the file is damaged or cut short";
 	if (error == -E2BIG)
 		return "its headers and notes are past the limit";
-	return error == -ENOEXEC ? "it is no ELF core" : strerror(-error);
+	if (error == -ENOEXEC)
+		return "it is no ELF core";
+	return strerror(-error);
 }
 
 static int corefile_read(void *context, void *buffer, size_t length, uint64_t offset)
 {
 	struct corefile *file = context;
-	if (!file->packed)
+	if (!file->compressed)
 		return pread_exact(file->fd, buffer, length, offset);
 
 	for (uint8_t *out = buffer; length > 0;) {
@@ -74,15 +90,15 @@ static int corefile_read(void *context, void *buffer, size_t length, uint64_t of
 		if (index == file->table.count)
 			return -ENODATA;
 		const struct frame *frame = &file->table.frames[index];
-		int r = unpacker_load(&file->unpacker, source_from_fd(&file->fd), frame);
+		int r = decompressor_load(&file->decompressor, source_from_fd(&file->fd), frame);
 		if (r < 0)
 			return r;
 
 		size_t step = MIN(length, frame->plain.end - offset);
-		if (file->unpacker.zeros)
+		if (file->decompressor.zeros)
 			memset(out, 0, step);
 		else
-			memcpy(out, file->unpacker.plain + (offset - frame->plain.start), step);
+			memcpy(out, file->decompressor.plain + (offset - frame->plain.start), step);
 		out += step;
 		offset += step;
 		length -= step;
@@ -92,10 +108,10 @@ static int corefile_read(void *context, void *buffer, size_t length, uint64_t of
 
 struct source corefile_source(struct corefile *file)
 {
-	return (struct source){ corefile_read, file };
+	return (struct source){ .read = corefile_read, .context = file };
 }
 
-struct unpacking {
+struct decompression {
 	const struct corefile *file;
 	struct sink sink;
 	bool in_order;
@@ -106,7 +122,7 @@ struct unpacking {
 	atomic_int error;
 };
 
-static void await_turn(struct unpacking *job, size_t index)
+static void await_turn(struct decompression *job, size_t index)
 {
 	pthread_mutex_lock(&job->mutex);
 	while (job->in_order && job->turn != index)
@@ -114,28 +130,28 @@ static void await_turn(struct unpacking *job, size_t index)
 	pthread_mutex_unlock(&job->mutex);
 }
 
-static void end_turn(struct unpacking *job, int result)
+static void end_turn(struct decompression *job, int result)
 {
 	pthread_mutex_lock(&job->mutex);
-	job->error = job->error ?: MIN(result, 0);
+	if (job->error == 0)
+		job->error = result;
 	job->turn++;
 	pthread_cond_broadcast(&job->turn_ended);
 	pthread_mutex_unlock(&job->mutex);
 }
 
-static void *unpack_frames(void *argument)
+static void *decompress_frames(void *argument)
 {
-	struct unpacking *job = argument;
-	AUTO(unpacker_free) struct unpacker unpacker = { 0 };
+	struct decompression *job = argument;
+	AUTO(decompressor_free) struct decompressor decompressor = { 0 };
 	int fd = job->file->fd;
 
 	for (size_t i; !job->error && (i = job->next++) < job->file->table.count;) {
 		const struct frame *frame = &job->file->table.frames[i];
-		int r = unpacker_load(&unpacker, source_from_fd(&fd), frame);
+		int r = decompressor_load(&decompressor, source_from_fd(&fd), frame);
 		await_turn(job, i);
-		if (r >= 0 && !unpacker.zeros && !job->error)
-			r = job->sink.write(job->sink.context, unpacker.plain, range_bytes(frame->plain),
-			                    frame->plain.start);
+		if (r >= 0 && !decompressor.zeros && !job->error)
+			r = sink_write(job->sink, decompressor.plain, range_bytes(frame->plain), frame->plain.start);
 		end_turn(job, r);
 	}
 	return NULL;
@@ -143,26 +159,37 @@ static void *unpack_frames(void *argument)
 
 static int copy_raw(int fd, struct range range, struct sink sink)
 {
-	AUTO_FREE uint8_t *buffer = range_bytes(range) > 0 ? must(malloc(PIECE_BYTES)) : NULL;
-	for (uint64_t end; buffer && file_next_data(fd, range.end, &range.start, &end);)
-		for (size_t step; range.start < end; range.start += step) {
-			step = MIN(PIECE_BYTES, end - range.start);
+	if (range_bytes(range) == 0)
+		return 0;
+
+	AUTO_FREE uint8_t *buffer = must(malloc(PIECE_BYTES));
+	for (uint64_t end; file_next_data(fd, range.end, &range.start, &end);) {
+		while (range.start < end) {
+			size_t step = MIN(PIECE_BYTES, end - range.start);
 			int r = pread_exact(fd, buffer, step, range.start);
-			if (r >= 0)
-				r = sink.write(sink.context, buffer, step, range.start);
-			if (r < 0)
+			if (r == 0)
+				r = sink_write(sink, buffer, step, range.start);
+			if (r != 0)
 				return r;
+			range.start += step;
 		}
+	}
 	return 0;
 }
 
 static int copy(const struct corefile *file, struct sink sink, unsigned threads, bool in_order)
 {
-	if (!file->packed)
+	if (!file->compressed)
 		return copy_raw(file->fd, (struct range){ 0, file->size_bytes }, sink);
 
-	struct unpacking job = { file, sink, in_order, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
-	threads_run(threads, unpack_frames, &job);
+	struct decompression job = {
+		.file = file,
+		.sink = sink,
+		.in_order = in_order,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.turn_ended = PTHREAD_COND_INITIALIZER,
+	};
+	threads_run(threads, decompress_frames, &job);
 	return job.error;
 }
 
@@ -171,7 +198,7 @@ int corefile_copy(const struct corefile *file, struct sink sink, unsigned thread
 	return copy(file, sink, threads, true);
 }
 
-int corefile_scatter(const struct corefile *file, struct sink sink, unsigned threads)
+int corefile_copy_in_any_order(const struct corefile *file, struct sink sink, unsigned threads)
 {
 	return copy(file, sink, threads, false);
 }
@@ -185,39 +212,62 @@ struct comparison {
 static int expect_zeros(void *context, const void *data, size_t length, uint64_t offset)
 {
 	(void)context, (void)offset;
-	return is_zero(data, length) ? 0 : -EBADMSG;
+	if (!is_zero(data, length))
+		return -EBADMSG;
+	return 0;
 }
 
 static int compare_piece(void *context, const void *data, size_t length, uint64_t offset)
 {
 	struct comparison *comparison = context;
 	int r = copy_raw(comparison->raw_fd, (struct range){ comparison->checked_bytes, offset },
-	                 (struct sink){ expect_zeros });
+	                 (struct sink){ .write = expect_zeros });
 	if (r >= 0)
 		r = pread_exact(comparison->raw_fd, comparison->buffer, length, offset);
 	comparison->checked_bytes = offset + length;
-	return r < 0 ? r : memcmp(comparison->buffer, data, length) == 0 ? 0 : -EBADMSG;
+	if (r >= 0 && memcmp(comparison->buffer, data, length) != 0)
+		return -EBADMSG;
+	return r;
 }
 
-int corefile_compare(const struct corefile *packed, const struct corefile *raw)
+int corefile_compare(const struct corefile *compressed, const struct corefile *raw)
 {
-	if (packed->size_bytes != raw->size_bytes)
+	if (compressed->size_bytes != raw->size_bytes)
 		return -EBADMSG;
 
 	AUTO_FREE uint8_t *buffer = must(malloc(FRAME_DATA_BYTES));
-	struct comparison comparison = { raw->fd, 0, buffer };
-	int r = corefile_copy(packed, (struct sink){ compare_piece, &comparison }, 1);
-	return r < 0 ? r : compare_piece(&comparison, "", 0, raw->size_bytes);
+	struct comparison comparison = { .raw_fd = raw->fd, .buffer = buffer };
+	int r = corefile_copy(compressed, (struct sink){ .write = compare_piece, .context = &comparison }, 1);
+	if (r < 0)
+		return r;
+	return compare_piece(&comparison, "", 0, raw->size_bytes);
+}
+
+/* Remembers the error, which core_head_read() does not pass on. */
+static int read_for_view(void *context, void *buffer, size_t length, uint64_t offset)
+{
+	struct core_view *view = context;
+	view->read_error = source_read(view->backing.backing, buffer, length, offset);
+	return view->read_error;
 }
 
 int core_view_open(struct core_view *view, struct corefile *file)
 {
-	view->backing = (struct core_memory){ &view->head, corefile_source(file), .by_offset = true };
+	view->backing =
+		(struct core_memory){ .head = &view->head, .backing = corefile_source(file), .by_offset = true };
 	view->memory = core_memory_source(&view->backing);
-	int r = core_head_read(&view->head, view->backing.backing);
-	if (r >= 0 && view->head.too_many_segments)
+
+	enum head_status status =
+		core_head_read(&view->head, (struct source){ .read = read_for_view, .context = view });
+	if (status == HEAD_UNREADABLE)
+		return view->read_error;
+	if (status == HEAD_NOT_A_CORE)
+		return -ENOEXEC;
+	if (status == HEAD_CORRUPT)
+		return -EBADMSG;
+	if (view->head.too_many_segments)
 		return -E2BIG;
-	return r < 0 ? r : core_notes_read(&view->notes, &view->head, view->backing.backing);
+	return core_notes_read(&view->notes, &view->head, corefile_source(file));
 }
 
 void core_view_close(struct core_view *view)

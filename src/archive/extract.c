@@ -4,10 +4,10 @@
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
-#include "base/child.h"
 #include "base/io.h"
+#include "base/thread.h"
 
-#define MOST_THREADS 4
+#define MAX_THREADS 4
 
 struct output {
 	int fd;
@@ -35,16 +35,20 @@ static int put_sparse(void *context, const void *data, size_t length, uint64_t o
 
 int extract_to_file(const struct corefile *file, int fd, struct progress progress)
 {
-	struct output output = { fd, 0, file->size_bytes, progress, PTHREAD_MUTEX_INITIALIZER };
+	struct output output = {
+		.fd = fd, .total_bytes = file->size_bytes, .progress = progress, .mutex = PTHREAD_MUTEX_INITIALIZER
+	};
 
 	/*
 	 * A write gets its new pages under the file's lock. Reading the hole gets them in every thread at once, on
 	 * filesystems that need to ask nobody for its zeros.
 	 */
-	output.reads_ahead = file->packed && file_is_on_tuned_filesystem(fd);
+	output.reads_ahead = file->compressed && file_is_on_tuned_filesystem(fd);
 	int r = file_resize(fd, file->size_bytes);
-	return r < 0 ? r
-	             : corefile_scatter(file, (struct sink){ put_sparse, &output }, threads_available(MOST_THREADS));
+	if (r < 0)
+		return r;
+	struct sink sink = { .write = put_sparse, .context = &output };
+	return corefile_copy_in_any_order(file, sink, threads_available(MAX_THREADS));
 }
 
 static int advance(struct output *output, uint64_t length)
@@ -60,11 +64,14 @@ static int put_zeros_until(struct output *output, uint64_t offset)
 
 	int r = 0;
 	while (r >= 0 && output->position < offset) {
-		struct iovec piece = { zeros, MIN(sizeof(zeros), offset - output->position) };
+		struct iovec piece = { .iov_base = zeros, .iov_len = MIN(sizeof(zeros), offset - output->position) };
 		ssize_t n = vmsplice(output->fd, &piece, 1, 0);
-		r = n > 0 ? 0 : write_all(output->fd, zeros, piece.iov_len);
+		if (n <= 0) { /* it is no pipe */
+			r = write_all(output->fd, zeros, piece.iov_len);
+			n = piece.iov_len;
+		}
 		if (r >= 0)
-			r = advance(output, n > 0 ? (size_t)n : piece.iov_len);
+			r = advance(output, n);
 	}
 	return r;
 }
@@ -77,7 +84,9 @@ static int put_in_order(void *context, const void *data, size_t length, uint64_t
 	int r = put_zeros_until(output, offset);
 	if (r >= 0)
 		r = write_all(output->fd, (const char *)data + sent, length - sent);
-	return r < 0 ? r : advance(output, length - sent);
+	if (r < 0)
+		return r;
+	return advance(output, length - sent);
 }
 
 static int send_raw(const struct corefile *file, struct output *output)
@@ -89,7 +98,11 @@ static int send_raw(const struct corefile *file, struct output *output)
 			off_t offset = output->position;
 			ssize_t n = TEMP_FAILURE_RETRY(
 				sendfile(output->fd, file->fd, &offset, MIN(end - offset, 16 * MIB)));
-			r = n > 0 ? advance(output, n) : n < 0 ? last_error() : -ENODATA;
+			if (n < 0)
+				return last_error();
+			if (n == 0)
+				return -ENODATA;
+			r = advance(output, n);
 		}
 	}
 	return r;
@@ -97,12 +110,17 @@ static int send_raw(const struct corefile *file, struct output *output)
 
 int extract_to_stream(const struct corefile *file, int fd, struct progress progress)
 {
-	struct output output = { fd, 0, file->size_bytes, progress };
+	struct output output = { .fd = fd, .total_bytes = file->size_bytes, .progress = progress };
 	fcntl(fd, F_SETPIPE_SZ, MIB);
 
+	int r = 0;
+	if (!file->compressed)
+		r = send_raw(file, &output);
 	/* sendfile() refuses some targets, such as a file opened to append. */
-	int r = file->packed ? -EINVAL : send_raw(file, &output);
-	if (r == -EINVAL)
-		r = corefile_copy(file, (struct sink){ put_in_order, &output }, threads_available(MOST_THREADS));
-	return r < 0 ? r : put_zeros_until(&output, file->size_bytes);
+	if (file->compressed || r == -EINVAL)
+		r = corefile_copy(file, (struct sink){ .write = put_in_order, .context = &output },
+		                  threads_available(MAX_THREADS));
+	if (r < 0)
+		return r;
+	return put_zeros_until(&output, file->size_bytes);
 }

@@ -11,7 +11,9 @@ struct progress {
 
 static inline int progress_report(struct progress progress, uint64_t done_bytes, uint64_t total_bytes)
 {
-	return progress.report ? progress.report(progress.context, done_bytes, total_bytes) : 0;
+	if (!progress.report)
+		return 0;
+	return progress.report(progress.context, done_bytes, total_bytes);
 }
 
 /* Into an empty regular file, with a hole for each page of zeros. */

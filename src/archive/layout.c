@@ -1,12 +1,10 @@
 /* The folder in which gdb finds a crash's binaries. */
 #include "archive/layout.h"
 
-#include "archive/adopt.h"
-#include "archive/binaries.h"
+#include "archive/by_path.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "elfcore/linkmap.h"
-#include "process/maps.h"
+#include "json/object.h"
 
 static bool is_plain_path(const char *path)
 {
@@ -21,11 +19,13 @@ static void place(struct layout *layout, json_t *taken, int fd, const char *name
 	if (!*last || streq(last, ".") || streq(last, ".."))
 		return;
 
-	AUTO_FREE char *path = is_plain_path(name) ? text_format("sysroot%s", name) : text_format("libraries/%s", last);
+	AUTO_FREE char *path = text_format("libraries/%s", last);
+	if (is_plain_path(name))
+		text_set(&path, "sysroot%s", name);
 	if (json_object_get(taken, path))
 		return;
 	json_object_set_new_nocheck(taken, path, json_true());
-	*APPEND(layout->items, layout->count) = (struct placement){ fd, TAKE(path, NULL) };
+	*APPEND(layout->items, layout->count) = (struct placement){ .fd = fd, .path = TAKE(path, NULL) };
 }
 
 struct placer {
@@ -40,40 +40,40 @@ static void add_binary(struct placer *placer, int fd, const char *path, struct r
 {
 	struct layout *layout = placer->layout;
 	if (fd < 0) {
-		layout->missing += fd != -ENOEXEC;
+		layout->missing++;
 		return;
 	}
 	*APPEND(layout->fds, layout->fd_count) = fd;
 
 	if (!layout->has_exe && range_has(memory, core_notes_auxv(&placer->view->notes, AT_ENTRY))) {
-		*APPEND(layout->items, layout->count) = (struct placement){ fd, text_copy(LAYOUT_EXE) };
+		*APPEND(layout->items, layout->count) = (struct placement){ .fd = fd, .path = text_copy(LAYOUT_EXE) };
 		layout->has_exe = true;
 	}
 	FOREACH_N(entry, placer->link_map.entries, placer->link_map.count)
 		if (range_has(memory, entry->dynamic_address))
 			place(layout, placer->taken, fd, entry->name);
 	const struct core_file *file = core_notes_find_file(&placer->view->notes, memory.start);
-	place(layout, placer->taken, fd, file ? file->path : path);
+	if (file)
+		path = file->path;
+	place(layout, placer->taken, fd, path);
 }
 
-void layout_make(struct layout *layout, const struct store *store, const json_t *record, struct corefile *core)
+void layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
 	AUTO_JSON json_t *taken = json_object();
-	struct placer placer = { layout, &view, .taken = taken };
-	if (core_view_open(&view, core) >= 0)
+	struct placer placer = { .layout = layout, .view = &view, .taken = taken };
+	AUTO_RECORD struct record *crash = record_copy(record);
+	if (core_view_open(&view, core) >= 0) {
 		link_map_read(&placer.link_map, &view.notes, view.memory);
-
-	size_t i;
-	json_t *binaries = json_object_get(record, "binaries"), *entry;
-	json_array_foreach(binaries, i, entry) {
-		AUTO_FREE char *path = object_bytes(entry, "path");
-		add_binary(&placer, adopt_open_entry(store, record, &view, entry), path, binary_memory(entry));
+		if (!crash->binaries.is_present) /* the daemon has not come to this crash yet */
+			binaries_list_by_path(crash, &view);
 	}
-	/* The daemon has not come to this crash yet. */
-	if (!binaries)
-		FOREACH_N(file, view.notes.files, MIN(view.notes.file_count, MAPS_MAX_BINARIES))
-			add_binary(&placer, adopt_open(record, &view, file), file->path, file->memory);
+
+	raise_open_files_limit();
+	FOREACH_N(binary, crash->binaries.items, crash->binaries.count)
+		add_binary(&placer, binary_open_or_find(store, crash, &view, binary), binary->path ?: "",
+		           binary->memory);
 	link_map_free(&placer.link_map);
 }
 

@@ -20,7 +20,7 @@ struct layout {
 	bool has_exe;
 };
 
-void layout_make(struct layout *layout, const struct store *store, const json_t *record, struct corefile *core);
+void layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core);
 void layout_free(struct layout *layout);
 /* gdb's commands, which hold nothing that the crashed process chose. folder is "", or ends with a slash. */
 char *layout_gdbinit(const char *folder, bool has_exe);

@@ -9,7 +9,7 @@
 #define SEEKABLE_MAGIC 0x8F92EAB1
 #define TABLE_HEADER_BYTES 8
 #define TABLE_FOOTER_BYTES 9
-#define PACKED_MAX_BYTES ZSTD_COMPRESSBOUND(FRAME_DATA_BYTES)
+#define COMPRESSED_MAX_BYTES ZSTD_COMPRESSBOUND(FRAME_DATA_BYTES)
 #define FLAGS_OFFSET 4
 #define CHECKSUM_FLAG 0x04
 
@@ -20,7 +20,9 @@ static uint8_t *put_u32(uint8_t *out, uint32_t value)
 
 static uint32_t get_u32(const uint8_t *in)
 {
-	return le32toh(word_decode(in, sizeof(uint32_t)));
+	uint32_t value;
+	memcpy(&value, in, sizeof(value));
+	return le32toh(value);
 }
 
 /* The same run-length block over and over (RFC 8878, 3.1.1.2), so no zero is ever looked at. */
@@ -44,121 +46,140 @@ static size_t zero_frame(uint8_t *frame, uint64_t length)
 	return out - frame;
 }
 
-void packer_open(struct packer *packer, struct sink sink, int level)
+void compressor_open(struct compressor *compressor, struct sink sink, int level)
 {
-	*packer = (struct packer){ sink, must(ZSTD_createCCtx()), must(malloc(FRAME_DATA_BYTES)),
-		                   must(malloc(PACKED_MAX_BYTES)) };
-	ZSTD_CCtx_setParameter(packer->context, ZSTD_c_compressionLevel, level);
-	ZSTD_CCtx_setParameter(packer->context, ZSTD_c_checksumFlag, 1);
+	*compressor = (struct compressor){
+		.sink = sink,
+		.context = must(ZSTD_createCCtx()),
+		.plain = must(malloc(FRAME_DATA_BYTES)),
+		.compressed = must(malloc(COMPRESSED_MAX_BYTES)),
+	};
+	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, level);
+	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_checksumFlag, 1);
 }
 
-static int emit(struct packer *packer, const void *data, size_t length)
+static int emit(struct compressor *compressor, const void *data, size_t length)
 {
-	packer->packed_bytes += length;
-	return packer->sink.write(packer->sink.context, data, length, packer->packed_bytes - length);
+	compressor->compressed_bytes += length;
+	return sink_write(compressor->sink, data, length, compressor->compressed_bytes - length);
 }
 
-static int emit_frame(struct packer *packer, size_t packed_bytes, uint64_t plain_bytes)
+static int emit_frame(struct compressor *compressor, size_t compressed_bytes, uint64_t plain_bytes)
 {
-	if (packer->table_words / 2 == SEEK_TABLE_MAX_FRAMES)
+	if (compressor->table_words / 2 == SEEK_TABLE_MAX_FRAMES)
 		return -EFBIG;
-	*APPEND(packer->table, packer->table_words) = htole32(packed_bytes);
-	*APPEND(packer->table, packer->table_words) = htole32(plain_bytes);
-	return emit(packer, packer->packed, packed_bytes);
+	*APPEND(compressor->table, compressor->table_words) = htole32(compressed_bytes);
+	*APPEND(compressor->table, compressor->table_words) = htole32(plain_bytes);
+	return emit(compressor, compressor->compressed, compressed_bytes);
 }
 
-static int flush_data(struct packer *packer)
+static int flush_data(struct compressor *compressor)
 {
-	if (packer->filled_bytes == 0)
+	if (compressor->filled_bytes == 0)
 		return 0;
-	size_t length =
-		ZSTD_compress2(packer->context, packer->packed, PACKED_MAX_BYTES, packer->plain, packer->filled_bytes);
-	return ZSTD_isError(length) ? -ENOMEM : emit_frame(packer, length, TAKE(packer->filled_bytes, 0));
+	size_t length = ZSTD_compress2(compressor->context, compressor->compressed, COMPRESSED_MAX_BYTES,
+	                               compressor->plain, compressor->filled_bytes);
+	if (ZSTD_isError(length))
+		return -ENOMEM; /* with a buffer of the worst case's size, nothing else can fail */
+	return emit_frame(compressor, length, TAKE(compressor->filled_bytes, 0));
 }
 
 /* data is NULL for zeros. */
-static int add_data(struct packer *packer, const uint8_t *data, size_t length)
+static int add_data(struct compressor *compressor, const uint8_t *data, size_t length)
 {
 	for (size_t done = 0; done < length;) {
-		size_t step = MIN(length - done, FRAME_DATA_BYTES - packer->filled_bytes);
+		size_t step = MIN(length - done, FRAME_DATA_BYTES - compressor->filled_bytes);
 		if (data)
-			memcpy(packer->plain + packer->filled_bytes, data + done, step);
+			memcpy(compressor->plain + compressor->filled_bytes, data + done, step);
 		else
-			memset(packer->plain + packer->filled_bytes, 0, step);
-		packer->filled_bytes += step;
+			memset(compressor->plain + compressor->filled_bytes, 0, step);
+		compressor->filled_bytes += step;
 		done += step;
 
-		int r = packer->filled_bytes == FRAME_DATA_BYTES ? flush_data(packer) : 0;
-		if (r < 0)
-			return r;
+		if (compressor->filled_bytes == FRAME_DATA_BYTES) {
+			int r = flush_data(compressor);
+			if (r != 0)
+				return r;
+		}
 	}
-	packer->plain_bytes += length;
+	compressor->plain_bytes += length;
 	return 0;
 }
 
-static int add_zeros_until(struct packer *packer, uint64_t offset)
+static int add_zeros_until(struct compressor *compressor, uint64_t offset)
 {
-	if (offset < packer->plain_bytes)
+	if (offset < compressor->plain_bytes)
 		return -ESPIPE;
 
 	/* Short runs stay in the data frame. "Short" grows with the table, which keeps that small. */
-	uint64_t length = offset - packer->plain_bytes;
-	if (length < (256 * KIB) << MIN(packer->table_words >> 18, 4U))
-		return add_data(packer, NULL, length);
+	uint64_t length = offset - compressor->plain_bytes;
+	if (length < (256 * KIB) << MIN(compressor->table_words >> 18, 4U))
+		return add_data(compressor, NULL, length);
 
-	int r = flush_data(packer);
-	for (uint64_t step; r >= 0 && length > 0; length -= step) {
+	int r = flush_data(compressor);
+	for (uint64_t step; r == 0 && length > 0; length -= step) {
 		step = MIN(length, FRAME_ZEROS_BYTES);
-		r = emit_frame(packer, zero_frame(packer->packed, step), step);
+		r = emit_frame(compressor, zero_frame(compressor->compressed, step), step);
 	}
-	packer->plain_bytes = offset;
+	compressor->plain_bytes = offset;
 	return r;
 }
 
-int packer_write(void *context, const void *data, size_t length, uint64_t offset)
+static int add_bytes(void *compressor, const void *data, size_t length, uint64_t offset)
 {
-	for (size_t start, end = 0; (start = block_run_end(data, end, length, offset, true)) < length;) {
-		end = block_run_end(data, start, length, offset, false);
-		int r = add_zeros_until(context, offset + start);
-		if (r >= 0)
-			r = add_data(context, (const uint8_t *)data + start, end - start);
-		if (r < 0)
+	size_t start = block_run_end(data, 0, length, offset, true);
+	while (start < length) {
+		size_t end = block_run_end(data, start, length, offset, false);
+		int r = add_zeros_until(compressor, offset + start);
+		if (r == 0)
+			r = add_data(compressor, (const uint8_t *)data + start, end - start);
+		if (r != 0)
 			return r;
+		start = block_run_end(data, end, length, offset, true);
 	}
 	return 0;
 }
 
-int packer_finish(struct packer *packer, uint64_t plain_bytes)
+struct sink compressor_sink(struct compressor *compressor)
 {
-	int r = add_zeros_until(packer, plain_bytes);
-	if (r >= 0)
-		r = flush_data(packer);
-
-	size_t table_bytes = packer->table_words * sizeof(uint32_t);
-	uint8_t header[TABLE_HEADER_BYTES], footer[TABLE_FOOTER_BYTES] = { 0 };
-	put_u32(put_u32(header, SKIPPABLE_MAGIC), table_bytes + sizeof(footer));
-	put_u32(put_u32(footer, packer->table_words / 2) + 1, SEEKABLE_MAGIC);
-	if (r >= 0)
-		r = emit(packer, header, sizeof(header));
-	if (r >= 0 && table_bytes > 0)
-		r = emit(packer, packer->table, table_bytes);
-	return r < 0 ? r : emit(packer, footer, sizeof(footer));
+	return (struct sink){ .write = add_bytes, .context = compressor };
 }
 
-void packer_close(struct packer *packer)
+int compressor_finish(struct compressor *compressor, uint64_t plain_bytes)
 {
-	ZSTD_freeCCtx(packer->context);
-	free(packer->plain);
-	free(packer->packed);
-	free(packer->table);
-	*packer = (struct packer){ 0 };
+	int r = add_zeros_until(compressor, plain_bytes);
+	if (r == 0)
+		r = flush_data(compressor);
+	if (r != 0)
+		return r;
+
+	size_t table_bytes = compressor->table_words * sizeof(uint32_t);
+	uint8_t header[TABLE_HEADER_BYTES], footer[TABLE_FOOTER_BYTES] = { 0 };
+	put_u32(put_u32(header, SKIPPABLE_MAGIC), table_bytes + sizeof(footer));
+	put_u32(put_u32(footer, compressor->table_words / 2) + 1, SEEKABLE_MAGIC);
+	r = emit(compressor, header, sizeof(header));
+	if (r == 0 && table_bytes > 0)
+		r = emit(compressor, compressor->table, table_bytes);
+	if (r != 0)
+		return r;
+	return emit(compressor, footer, sizeof(footer));
+}
+
+void compressor_close(struct compressor *compressor)
+{
+	ZSTD_freeCCtx(compressor->context);
+	free(compressor->plain);
+	free(compressor->compressed);
+	free(compressor->table);
+	*compressor = (struct compressor){ 0 };
 }
 
 int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_bytes)
 {
 	uint8_t footer[TABLE_FOOTER_BYTES];
-	int r = file_bytes < sizeof(footer) ? -EBADMSG
-	                                    : source_read(file, footer, sizeof(footer), file_bytes - sizeof(footer));
+	if (file_bytes < sizeof(footer))
+		return -EBADMSG;
+	int r = source_read(file, footer, sizeof(footer), file_bytes - sizeof(footer));
 	if (r < 0)
 		return r;
 
@@ -173,16 +194,18 @@ int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_by
 		return r;
 
 	AUTO(seek_table_free)
-	struct seek_table table = { must(calloc(count + 1, sizeof(struct frame))), count };
+	struct seek_table table = { .frames = must(calloc(count + 1, sizeof(struct frame))), .count = count };
 	uint64_t offset = 0, plain = 0;
 	for (size_t i = 0; i < count; i++) {
 		const uint8_t *entry = raw + TABLE_HEADER_BYTES + 8 * i;
-		uint32_t packed_bytes = get_u32(entry), plain_bytes = get_u32(entry + 4);
-		if (packed_bytes < 8 || packed_bytes > PACKED_MAX_BYTES || plain_bytes == 0 ||
+		uint32_t compressed_bytes = get_u32(entry), plain_bytes = get_u32(entry + 4);
+		if (compressed_bytes < 8 || compressed_bytes > COMPRESSED_MAX_BYTES || plain_bytes == 0 ||
 		    plain_bytes > FRAME_ZEROS_BYTES)
 			return -EBADMSG;
-		table.frames[i] = (struct frame){ { plain, plain + plain_bytes }, offset, packed_bytes };
-		offset += packed_bytes;
+		table.frames[i] = (struct frame){ .plain = { plain, plain + plain_bytes },
+			                          .offset = offset,
+			                          .compressed_bytes = compressed_bytes };
+		offset += compressed_bytes;
 		plain += plain_bytes;
 	}
 	if (get_u32(raw) != SKIPPABLE_MAGIC || get_u32(raw + 4) != table_bytes - TABLE_HEADER_BYTES ||
@@ -204,38 +227,41 @@ bool frame_is_zeros(const struct frame *frame, struct source file)
 	return source_read(file, &flags, 1, frame->offset + FLAGS_OFFSET) >= 0 && !(flags & CHECKSUM_FLAG);
 }
 
-int unpacker_load(struct unpacker *unpacker, struct source file, const struct frame *frame)
+int decompressor_load(struct decompressor *decompressor, struct source file, const struct frame *frame)
 {
-	if (unpacker->frame == frame)
+	if (decompressor->frame == frame)
 		return 0;
-	if (!unpacker->context)
-		*unpacker = (struct unpacker){ must(ZSTD_createDCtx()), must(malloc(FRAME_DATA_BYTES)),
-			                       must(malloc(PACKED_MAX_BYTES)) };
+	if (!decompressor->context)
+		*decompressor = (struct decompressor){
+			.context = must(ZSTD_createDCtx()),
+			.plain = must(malloc(FRAME_DATA_BYTES)),
+			.compressed = must(malloc(COMPRESSED_MAX_BYTES)),
+		};
 
-	unpacker->frame = NULL;
-	int r = source_read(file, unpacker->packed, frame->packed_bytes, frame->offset);
+	decompressor->frame = NULL;
+	int r = source_read(file, decompressor->compressed, frame->compressed_bytes, frame->offset);
 	if (r < 0)
 		return r;
 
 	uint64_t plain_bytes = range_bytes(frame->plain);
-	unpacker->zeros = !(unpacker->packed[FLAGS_OFFSET] & CHECKSUM_FLAG);
+	decompressor->zeros = !(decompressor->compressed[FLAGS_OFFSET] & CHECKSUM_FLAG);
 	bool is_sound;
-	if (unpacker->zeros)
-		is_sound = zero_frame(unpacker->plain, plain_bytes) == frame->packed_bytes &&
-		           memcmp(unpacker->plain, unpacker->packed, frame->packed_bytes) == 0;
+	if (decompressor->zeros)
+		is_sound = zero_frame(decompressor->plain, plain_bytes) == frame->compressed_bytes &&
+		           memcmp(decompressor->plain, decompressor->compressed, frame->compressed_bytes) == 0;
 	else
-		is_sound = ZSTD_decompressDCtx(unpacker->context, unpacker->plain, FRAME_DATA_BYTES, unpacker->packed,
-		                               frame->packed_bytes) == plain_bytes;
+		is_sound = ZSTD_decompressDCtx(decompressor->context, decompressor->plain, FRAME_DATA_BYTES,
+		                               decompressor->compressed, frame->compressed_bytes) == plain_bytes;
 	if (!is_sound)
 		return -EBADMSG;
-	unpacker->frame = frame;
+	decompressor->frame = frame;
 	return 0;
 }
 
-void unpacker_free(struct unpacker *unpacker)
+void decompressor_free(struct decompressor *decompressor)
 {
-	ZSTD_freeDCtx(unpacker->context);
-	free(unpacker->plain);
-	free(unpacker->packed);
-	*unpacker = (struct unpacker){ 0 };
+	ZSTD_freeDCtx(decompressor->context);
+	free(decompressor->plain);
+	free(decompressor->compressed);
+	*decompressor = (struct decompressor){ 0 };
 }

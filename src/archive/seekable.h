@@ -3,33 +3,34 @@
 
 #include <zstd.h>
 
-#include "elfcore/stacks.h"
+#include "base/range.h"
+#include "base/stream.h"
 
 #define FRAME_DATA_BYTES (4 * MIB)
 #define FRAME_ZEROS_BYTES GIB
 #define SEEK_TABLE_MAX_FRAMES (UINT64_C(1) << 22)
 
-struct packer {
+struct compressor {
 	struct sink sink;
 	ZSTD_CCtx *context;
-	uint8_t *plain, *packed;
+	uint8_t *plain, *compressed;
 	size_t filled_bytes;
-	uint64_t plain_bytes, packed_bytes;
+	uint64_t plain_bytes, compressed_bytes;
 	uint32_t *table;
 	size_t table_words;
 };
 
-void packer_open(struct packer *packer, struct sink sink, int level);
-/* A sink; context is the packer. Offsets must rise, and gaps are zeros, which cost next to no time. */
-int packer_write(void *context, const void *data, size_t length, uint64_t offset);
-/* Afterwards packed_bytes is the file's size. */
-int packer_finish(struct packer *packer, uint64_t plain_bytes);
-void packer_close(struct packer *packer);
+void compressor_open(struct compressor *compressor, struct sink sink, int level);
+/* Offsets must rise, and gaps are zeros, which cost next to no time. It passes on what its own sink gives. */
+struct sink compressor_sink(struct compressor *compressor);
+/* Afterwards compressed_bytes is the file's size. */
+int compressor_finish(struct compressor *compressor, uint64_t plain_bytes);
+void compressor_close(struct compressor *compressor);
 
 struct frame {
 	struct range plain;
 	uint64_t offset;
-	uint32_t packed_bytes;
+	uint32_t compressed_bytes;
 };
 
 struct seek_table {
@@ -41,17 +42,17 @@ struct seek_table {
 int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_bytes);
 void seek_table_free(struct seek_table *table);
 
-/* By its header alone; unpacker_load() checks the rest. */
+/* By its header alone; decompressor_load() checks the rest. */
 bool frame_is_zeros(const struct frame *frame, struct source file);
 
 /* Holds one frame at a time. Zeroed, it is ready for use. */
-struct unpacker {
+struct decompressor {
 	ZSTD_DCtx *context;
-	uint8_t *plain, *packed;
+	uint8_t *plain, *compressed;
 	const struct frame *frame;
 	bool zeros; /* the frame is all zeros, and plain is not filled */
 };
 
 /* -EBADMSG if the frame is damaged. */
-int unpacker_load(struct unpacker *unpacker, struct source file, const struct frame *frame);
-void unpacker_free(struct unpacker *unpacker);
+int decompressor_load(struct decompressor *decompressor, struct source file, const struct frame *frame);
+void decompressor_free(struct decompressor *decompressor);

@@ -1,19 +1,45 @@
 /* Stores a stacks core, through the chunk writer. */
 #include "archive/stacksfile.h"
 
-#include "base/text.h"
+static int write_file(struct writer *writer, struct store *store, const struct record *record,
+                      const struct stacks *stacks, uint64_t max_bytes, uint64_t *ret_size_bytes)
+{
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_STACKS);
+	struct writer_options options = {
+		.reader = record_reader(record),
+		.chunk_bytes = DEFAULT_CHUNK_BYTES,
+		.max_bytes = max_bytes,
+		.size_bytes = align_up(stacks_bytes(stacks), BLOCK_BYTES),
+	};
+	int r = writer_open(writer, store, store->crashes_fd, name, options);
+	if (r == 0)
+		r = space_claim(store, options.size_bytes, &(struct space){ 0 });
+	if (r == 0)
+		r = stacks_write(stacks, writer_sink(writer), ret_size_bytes);
+	if (r == 0)
+		r = writer_end(writer, *ret_size_bytes);
+	return r;
+}
 
-int stacks_store(struct writer *writer, struct store *store, const json_t *record, struct stacks *stacks,
-                 uint64_t max_bytes)
+struct stacks_result stacks_store(struct writer *writer, struct store *store, const struct record *record,
+                                  struct stacks *stacks, uint64_t max_bytes, enum durability durability)
 {
 	stacks_select(stacks);
-	uint64_t most_bytes = align_up(stacks_bytes(stacks), BLOCK_BYTES);
+	uint64_t size_bytes = 0;
+	int r = write_file(writer, store, record, stacks, max_bytes, &size_bytes);
+	if (r == 0 && size_bytes > 0 && durability == SAVE_DURABLY)
+		r = writer_sync(writer);
+	if (r == 0 && size_bytes > 0)
+		r = writer_publish(writer);
+	if (r == 0 && size_bytes > 0)
+		return (struct stacks_result){ .status = STACKS_KEPT };
 
-	AUTO_FREE char *name = text_format("%s.stacks", record_id(record));
-	int r = writer_open(writer, store, store->crashes_fd, name,
-	                    (struct writer_options){ record_reader(record), 16 * MIB, max_bytes, most_bytes });
-	if (r >= 0 && (r = space_claim(store, most_bytes, &(struct space){ 0 })) == 0)
-		r = -ENOSPC;
-	int64_t size_bytes = r < 0 ? r : stacks_write(stacks, (struct sink){ writer_write, writer });
-	return size_bytes < 0 ? (int)size_bytes : writer_end(writer, size_bytes);
+	writer_close(writer);
+	if (r == 0)
+		return (struct stacks_result){ .status = STACKS_UNREADABLE };
+	if (r == WRITE_AT_FLOOR)
+		return (struct stacks_result){ .status = STACKS_AT_FLOOR };
+	if (r == WRITE_AT_MAX_SIZE)
+		return (struct stacks_result){ .status = STACKS_AT_MAX_SIZE };
+	return (struct stacks_result){ .status = STACKS_WRITE_FAILED, .error = r };
 }

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "elfcore/stacks.h"
-#include "store/record.h"
+#include "policy/outcome.h"
+#include "store/records.h"
 #include "store/writer.h"
 
-/* Selects and writes, and leaves the writer open, to be synced and published. */
-int stacks_store(struct writer *writer, struct store *store, const json_t *record, struct stacks *stacks,
-                 uint64_t max_bytes);
+/* Selects, writes and names it. The writer stays open if it was kept. */
+struct stacks_result stacks_store(struct writer *writer, struct store *store, const struct record *record,
+                                  struct stacks *stacks, uint64_t max_bytes, enum durability durability);

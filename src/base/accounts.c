@@ -12,12 +12,13 @@ int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid)
 	bool numeric = text_to_number(name, &number) && number < UINT32_MAX;
 
 	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
-	for (const struct passwd *user; file && (user = fgetpwent(file));)
-		if (numeric ? user->pw_uid == number : streq(user->pw_name, name)) {
+	for (const struct passwd *user; file && (user = fgetpwent(file));) {
+		if ((numeric && user->pw_uid == number) || (!numeric && streq(user->pw_name, name))) {
 			*ret_uid = user->pw_uid;
 			*ret_gid = user->pw_gid;
 			return 0;
 		}
+	}
 	if (!numeric)
 		return -ESRCH;
 	*ret_uid = *ret_gid = number;

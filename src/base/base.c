@@ -13,7 +13,7 @@ void *array_grow(void *array, size_t count, size_t element_bytes)
 {
 	/* The capacity is the next power of two, so it need not be stored. */
 	if ((count & (count - 1)) == 0)
-		array = reallocarray(array, count ? count * 2 : 1, element_bytes);
+		array = reallocarray(array, MAX(count * 2, 1U), element_bytes);
 	memset((char *)must(array) + count * element_bytes, 0, element_bytes);
 	return array;
 }

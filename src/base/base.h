@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -54,7 +53,6 @@
 #define AUTO(function) __attribute__((cleanup(function), unused))
 #define AUTO_CLOSE AUTO(fd_close)
 #define AUTO_FREE AUTO(free_pointer)
-#define AUTO_JSON AUTO(json_decrefp)
 #define AUTO_FILE AUTO(file_close)
 #define AUTO_DIR AUTO(dir_close)
 
@@ -73,7 +71,9 @@
 static inline int last_error(void)
 {
 	int r = -errno;
-	return r < 0 ? r : -EIO;
+	if (r >= 0)
+		return -EIO;
+	return r;
 }
 
 static inline void fd_close(int *fd)
@@ -100,19 +100,36 @@ static inline void dir_close(DIR **dir)
 		closedir(*dir);
 }
 
+/* A text that is not known is NULL, and counts as empty. */
 static inline bool streq(const char *a, const char *b)
 {
-	return strcmp(a, b) == 0;
+	return strcmp(a ?: "", b ?: "") == 0;
+}
+
+static inline bool is_empty(const char *text)
+{
+	return !text || !*text;
+}
+
+static inline uint64_t known_or(uint64_t value, uint64_t fallback)
+{
+	if (value == UNKNOWN)
+		return fallback;
+	return value;
 }
 
 static inline uint64_t sub_or_zero(uint64_t a, uint64_t b)
 {
-	return a > b ? a - b : 0;
+	if (a < b)
+		return 0;
+	return a - b;
 }
 
 static inline uint64_t add_or_max(uint64_t a, uint64_t b)
 {
-	return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+	if (a > UINT64_MAX - b)
+		return UINT64_MAX;
+	return a + b;
 }
 
 static inline uint64_t align_up(uint64_t value, uint64_t unit)
@@ -137,3 +154,8 @@ bool is_zero(const void *data, size_t length);
 /* FNV-1a, for names and checksums. Nothing relies on it against a forger. */
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t length);
+
+static inline uint64_t hash_text(const char *text)
+{
+	return hash_bytes(HASH_START, text, strlen(text));
+}

@@ -1,7 +1,5 @@
-/* Other programs and threads. No shell is ever involved. */
+/* Running other programs. No shell is ever involved. */
 #pragma once
-
-#include <pthread.h>
 
 #include "base/base.h"
 
@@ -22,19 +20,10 @@ int child_run(const struct child_options *options, uint64_t timeout_usec);
 /* The same, with its stdout and stderr read away as they come. Gives the last kilobyte of them. */
 int child_run_logged(struct child_options options, uint64_t timeout_usec, char **ret_tail);
 /* For a child that limits its own CPU time: only its sleep counts, so a busy machine cannot time it out. */
-int child_run_patiently(const struct child_options *options, uint64_t sleep_usec);
+int child_run_with_sleep_limit(const struct child_options *options, uint64_t sleep_usec);
 /* "exited with status 3" and the like, for any result of the functions above. */
 char *child_describe(int result);
 
 /* A file in memory, positioned at its start, to serve as a child's input or output. */
 int child_buffer(const char *text);
 char *child_buffer_text(int fd, size_t max_bytes) __attribute__((returns_nonnull));
-
-/* The thread takes no signals. */
-int thread_start(pthread_t *ret, void *(*function)(void *), void *argument);
-/* Runs function on up to count threads, the caller's among them, and waits for all. */
-void threads_run(unsigned count, void *(*function)(void *), void *argument);
-/* The CPUs that this process may use, up to limit. */
-unsigned threads_available(unsigned limit);
-/* From now on the signal makes a thread's wait fail with EINTR, and does nothing else. */
-void signal_only_interrupts(int signal_number);

@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 
-static uint64_t clock_read(clockid_t id)
+uint64_t clock_read(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(id, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SEC + now.tv_nsec / 1000;
 }
 
@@ -20,6 +20,11 @@ uint64_t clock_realtime(void)
 	return clock_read(CLOCK_REALTIME);
 }
 
+uint64_t clock_deadline(uint64_t timeout_usec)
+{
+	return add_or_max(clock_monotonic(), timeout_usec);
+}
+
 void clock_sleep(uint64_t usec)
 {
 	nanosleep(&(struct timespec){ .tv_sec = usec / SEC, .tv_nsec = usec % SEC * 1000 }, NULL);
@@ -28,7 +33,11 @@ void clock_sleep(uint64_t usec)
 static struct tm calendar(uint64_t usec, bool local)
 {
 	struct tm tm = { 0 };
-	(local ? localtime_r : gmtime_r)(&(time_t){ usec / SEC }, &tm);
+	time_t seconds = usec / SEC;
+	if (local)
+		localtime_r(&seconds, &tm);
+	else
+		gmtime_r(&seconds, &tm);
 	return tm;
 }
 
@@ -58,23 +67,34 @@ struct label time_label_local(uint64_t usec)
 
 struct label age_label(uint64_t usec)
 {
+	static const uint64_t units[] = { DAY, HOUR, MINUTE, SEC };
+
 	uint64_t age = sub_or_zero(clock_realtime(), usec);
-	uint64_t unit = age >= DAY ? DAY : age >= HOUR ? HOUR : age >= MINUTE ? MINUTE : SEC;
-	return age < SEC ? (struct label){ "0s" } : duration_label(age / unit * unit);
+	FOREACH(unit, units)
+		if (age >= *unit)
+			return duration_label(age / *unit * *unit);
+	return (struct label){ "0s" };
 }
 
+/* "+1h", "-1h" or "1h ago". */
 static int relative_parse(const char *text, uint64_t now_usec, uint64_t *ret_usec)
 {
-	bool signed_form = *text == '-' || *text == '+';
-	if (!signed_form && !text_ends_with(text, " ago"))
+	AUTO_FREE char *span = NULL;
+	if (*text == '-' || *text == '+')
+		span = text_copy(text + 1);
+	else if (text_ends_with(text, " ago"))
+		span = must(strndup(text, strlen(text) - strlen(" ago")));
+	else
 		return -EINVAL;
 
-	AUTO_FREE char *span = signed_form ? text_copy(text + 1) : must(strndup(text, strlen(text) - 4));
 	uint64_t usec;
-	int r = duration_parse(span, &usec);
-	if (r >= 0)
-		*ret_usec = *text == '+' ? add_or_max(now_usec, usec) : sub_or_zero(now_usec, usec);
-	return r;
+	if (duration_parse(span, &usec) != QUANTITY_VALID)
+		return -EINVAL;
+	if (*text == '+')
+		*ret_usec = add_or_max(now_usec, usec);
+	else
+		*ret_usec = sub_or_zero(now_usec, usec);
+	return 0;
 }
 
 /* Turns the fields into a time, in the zone that the rest of the text names. */
@@ -85,13 +105,19 @@ static int zone_apply(struct tm tm, const char *zone, uint64_t *ret_usec)
 	zone += strspn(zone, " ");
 
 	struct tm offset = { 0 };
-	const char *end = !*zone || strcasecmp(zone, "UTC") == 0 ? "" : strptime(zone, "%z", &offset);
-	if (!end || *end)
-		return -EINVAL;
+	if (*zone && strcasecmp(zone, "UTC") != 0) {
+		const char *end = strptime(zone, "%z", &offset);
+		if (!end || *end)
+			return -EINVAL;
+	}
 
 	int day = tm.tm_mday;
 	tm.tm_isdst = -1;
-	time_t seconds = *zone ? timegm(&tm) - offset.tm_gmtoff : mktime(&tm);
+	time_t seconds;
+	if (*zone)
+		seconds = timegm(&tm) - offset.tm_gmtoff;
+	else
+		seconds = mktime(&tm);
 	if (tm.tm_mday != day)
 		return -EINVAL; /* February 30 */
 	*ret_usec = MAX(seconds, 0) * SEC;

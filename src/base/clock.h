@@ -5,6 +5,9 @@
 
 uint64_t clock_monotonic(void);
 uint64_t clock_realtime(void);
+/* The monotonic time that lies so far ahead. UNLIMITED stays so. */
+uint64_t clock_deadline(uint64_t timeout_usec);
+uint64_t clock_read(clockid_t clock);
 void clock_sleep(uint64_t usec);
 
 /* 2026-12-25T05:43:35Z */

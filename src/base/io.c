@@ -3,9 +3,13 @@
 
 #include <ftw.h>
 #include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define WANTED_OPEN_FILES 32768
 
 ssize_t pread_full(int fd, void *buffer, size_t length, uint64_t offset)
 {
@@ -26,15 +30,19 @@ int pread_exact(int fd, void *buffer, size_t length, uint64_t offset)
 	ssize_t n = pread_full(fd, buffer, length, offset);
 	if (n < 0)
 		return n;
-	return (size_t)n == length ? 0 : -ENODATA;
+	if ((size_t)n < length)
+		return -ENODATA;
+	return 0;
 }
 
 int write_all(int fd, const void *data, size_t length)
 {
 	for (size_t done = 0; done < length;) {
 		ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, length - done));
-		if (n <= 0)
-			return n < 0 ? last_error() : -EIO;
+		if (n < 0)
+			return last_error();
+		if (n == 0)
+			return -EIO;
 		done += n;
 	}
 	return 0;
@@ -44,8 +52,10 @@ int pwrite_all(int fd, const void *data, size_t length, uint64_t offset)
 {
 	for (size_t done = 0; done < length;) {
 		ssize_t n = TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data + done, length - done, offset + done));
-		if (n <= 0)
-			return n < 0 ? last_error() : -EIO;
+		if (n < 0)
+			return last_error();
+		if (n == 0)
+			return -EIO;
 		done += n;
 	}
 	return 0;
@@ -80,12 +90,57 @@ int file_resize(int fd, uint64_t size_bytes)
 {
 	if (size_bytes > INT64_MAX)
 		return -EFBIG;
-	return TEMP_FAILURE_RETRY(ftruncate(fd, size_bytes)) < 0 ? last_error() : 0;
+	if (TEMP_FAILURE_RETRY(ftruncate(fd, size_bytes)) < 0)
+		return last_error();
+	return 0;
+}
+
+int file_preallocate(int fd, uint64_t offset, uint64_t length)
+{
+	if (TEMP_FAILURE_RETRY(fallocate(fd, 0, offset, length)) >= 0)
+		return 1;
+	if (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL)
+		return 0;
+	return last_error();
 }
 
 int file_sync(int fd)
 {
-	return TEMP_FAILURE_RETRY(fsync(fd)) < 0 && errno != EINVAL ? last_error() : 0;
+	/* EINVAL comes from a filesystem that has nothing to sync. */
+	if (TEMP_FAILURE_RETRY(fsync(fd)) < 0 && errno != EINVAL)
+		return last_error();
+	return 0;
+}
+
+int fds_wait(struct pollfd *fds, size_t count, uint64_t deadline_usec)
+{
+	do {
+		uint64_t usec = MIN(sub_or_zero(deadline_usec, clock_monotonic()), DAY);
+		int ready = poll(fds, count, align_up(usec, MSEC) / MSEC);
+		if (ready > 0)
+			return 0;
+		if (ready < 0 && errno != EINTR)
+			return last_error();
+	} while (clock_monotonic() < deadline_usec);
+	return -ETIMEDOUT;
+}
+
+int fd_wait(int fd, short events, uint64_t deadline_usec)
+{
+	return fds_wait(&(struct pollfd){ .fd = fd, .events = events }, 1, deadline_usec);
+}
+
+uint64_t raise_open_files_limit(void)
+{
+	struct rlimit limit = { 0 };
+	getrlimit(RLIMIT_NOFILE, &limit);
+
+	/* Going past the hard limit takes CAP_SYS_RESOURCE. */
+	struct rlimit wanted = { .rlim_cur = WANTED_OPEN_FILES, .rlim_max = MAX(limit.rlim_max, WANTED_OPEN_FILES) };
+	if (limit.rlim_cur < wanted.rlim_cur && setrlimit(RLIMIT_NOFILE, &wanted) < 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ .rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max });
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return limit.rlim_cur;
 }
 
 bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end)
@@ -95,17 +150,22 @@ bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end)
 		return false;
 
 	/* Where the filesystem cannot tell, everything is data. */
-	off_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE);
-	if (data >= 0)
+	*ret_end = limit;
+	if (data >= 0) {
 		*start = data;
-	*ret_end = hole > data ? MIN((uint64_t)hole, limit) : limit;
+		off_t hole = lseek(fd, data, SEEK_HOLE);
+		if (hole > data)
+			*ret_end = MIN((uint64_t)hole, limit);
+	}
 	return *start < limit;
 }
 
 uint64_t file_disk_bytes(int dir_fd, const char *name)
 {
 	struct stat st;
-	return fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? 0 : st.st_blocks * 512;
+	if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
+		return 0;
+	return st.st_blocks * 512;
 }
 
 bool file_is_on_tuned_filesystem(int fd)
@@ -118,7 +178,9 @@ bool file_is_on_tuned_filesystem(int fd)
 int open_at(int dir_fd, const char *path, int flags, mode_t mode)
 {
 	int fd = TEMP_FAILURE_RETRY(openat(dir_fd, path, flags | O_CLOEXEC | O_NOCTTY, mode));
-	return fd < 0 ? last_error() : fd;
+	if (fd < 0)
+		return last_error();
+	return fd;
 }
 
 int open_regular(int dir_fd, const char *name, int flags)
@@ -130,13 +192,15 @@ int open_regular(int dir_fd, const char *name, int flags)
 	struct stat st;
 	if (fstat(fd, &st) < 0)
 		return last_error();
-	return S_ISREG(st.st_mode) ? TAKE(fd, -1) : -EBADF;
+	if (!S_ISREG(st.st_mode))
+		return -EBADF;
+	return TAKE(fd, -1);
 }
 
-int reopen(int fd)
+int reopen(int fd, int flags)
 {
 	AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
-	return open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
+	return open_at(AT_FDCWD, path, flags, 0);
 }
 
 int open_plain_file(int dir_fd, const char *path)
@@ -147,23 +211,34 @@ int open_plain_file(int dir_fd, const char *path)
 		return fd;
 	if (fstat(fd, &st) < 0)
 		return last_error();
-	return S_ISREG(st.st_mode) ? reopen(fd) : -EBADF;
+	if (!S_ISREG(st.st_mode))
+		return -EBADF;
+	return reopen(fd, O_RDONLY | O_NONBLOCK);
+}
+
+FILE *file_open(int dir_fd, const char *path)
+{
+	int fd = open_at(dir_fd, path, O_RDONLY, 0);
+	if (fd < 0)
+		return NULL;
+	return must(fdopen(fd, "r"));
 }
 
 DIR *dir_open(int dir_fd, const char *path)
 {
-	int fd = open_at(dir_fd, path, O_RDONLY | O_DIRECTORY, 0);
-	return fd < 0 ? NULL : must(fdopendir(fd));
+	AUTO_CLOSE int fd = open_at(dir_fd, path, O_RDONLY | O_DIRECTORY, 0);
+	if (fd < 0)
+		return NULL;
+	return must(fdopendir(TAKE(fd, -1)));
 }
 
 const char *dir_next(DIR *dir)
 {
-	const struct dirent *entry;
-	do {
-		errno = 0;
-		entry = dir ? readdir(dir) : NULL;
-	} while (entry && entry->d_name[0] == '.');
-	return entry ? entry->d_name : NULL;
+	errno = 0;
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+		if (entry->d_name[0] != '.')
+			return entry->d_name;
+	return NULL;
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *place)
@@ -174,7 +249,9 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 
 int remove_tree(const char *path)
 {
-	return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? last_error() : 0;
+	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0)
+		return last_error();
+	return 0;
 }
 
 ssize_t read_text(int fd, size_t max_bytes, char **ret)
@@ -202,7 +279,9 @@ ssize_t read_text(int fd, size_t max_bytes, char **ret)
 ssize_t read_text_at(int dir_fd, const char *path, size_t max_bytes, char **ret)
 {
 	AUTO_CLOSE int fd = open_at(dir_fd, path, O_RDONLY | O_NONBLOCK, 0);
-	return fd < 0 ? fd : read_text(fd, max_bytes, ret);
+	if (fd < 0)
+		return fd;
+	return read_text(fd, max_bytes, ret);
 }
 
 char *read_line_at(int dir_fd, const char *path)
@@ -218,13 +297,17 @@ char *read_link_at(int dir_fd, const char *path)
 {
 	char target[PATH_MAX];
 	ssize_t n = readlinkat(dir_fd, path, target, sizeof(target));
-	return n < 0 ? NULL : must(strndup(target, n));
+	if (n < 0)
+		return NULL;
+	return must(strndup(target, n));
 }
 
 int write_text_at(int dir_fd, const char *path, const char *text)
 {
 	AUTO_CLOSE int fd = open_at(dir_fd, path, O_WRONLY, 0);
-	return fd < 0 ? fd : write_all(fd, text, strlen(text));
+	if (fd < 0)
+		return fd;
+	return write_all(fd, text, strlen(text));
 }
 
 int replace_file(int dir_fd, const char *name, const char *text, mode_t mode)
@@ -235,7 +318,9 @@ int replace_file(int dir_fd, const char *name, const char *text, mode_t mode)
 	if (fd < 0)
 		return fd;
 
-	int r = fchmod(fd, mode) < 0 ? last_error() : write_all(fd, text, strlen(text));
+	int r = write_all(fd, text, strlen(text));
+	if (r >= 0 && fchmod(fd, mode) < 0)
+		r = last_error();
 	if (r >= 0)
 		r = file_sync(fd);
 	if (r >= 0 && renameat(dir_fd, partial, dir_fd, name) < 0)
@@ -247,20 +332,23 @@ int replace_file(int dir_fd, const char *name, const char *text, mode_t mode)
 
 char *path_near_program(const char *relative)
 {
-	AUTO_FREE char *self = read_link_at(AT_FDCWD, "/proc/self/exe");
-	int folder_length = self ? path_basename(self) - self : 0;
-	AUTO_FREE char *path = text_format("%.*s%s", folder_length, self ?: "", relative);
+	AUTO_FREE char *self = read_link_at(AT_FDCWD, "/proc/self/exe") ?: text_copy("");
+	AUTO_FREE char *path = text_format("%.*s%s", (int)(path_basename(self) - self), self, relative);
 	return realpath(path, NULL) ?: TAKE(path, NULL);
 }
 
 char *absolute_path(const char *path)
 {
-	AUTO_FREE char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
-	return folder ? text_format("%s/%s", folder, path) : text_copy(path);
+	AUTO_FREE char *folder = getcwd(NULL, 0);
+	if (*path == '/' || !folder)
+		return text_copy(path);
+	return text_format("%s/%s", folder, path);
 }
 
 const char *path_basename(const char *path)
 {
 	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
+	if (!slash)
+		return path;
+	return slash + 1;
 }

@@ -1,6 +1,8 @@
 /* Whole reads and writes, small files, and folders. All return a count, a descriptor or -errno. */
 #pragma once
 
+#include <poll.h>
+
 #include "base/base.h"
 
 /* Short only at the end of the file. */
@@ -14,22 +16,38 @@ size_t block_run_end(const char *data, size_t start, size_t length, uint64_t off
 /* Skips the blocks that are all zeros, and gives the number of bytes that it wrote. */
 ssize_t pwrite_sparse(int fd, const void *data, size_t length, uint64_t offset);
 int file_resize(int fd, uint64_t size_bytes);
+/* 1 if the blocks are now the file's, 0 on a filesystem that cannot do that, or -errno. */
+int file_preallocate(int fd, uint64_t offset, uint64_t length);
 int file_sync(int fd);
+
+/* 0 once a descriptor is ready, or -ETIMEDOUT at the deadline, a monotonic time. */
+int fds_wait(struct pollfd *fds, size_t count, uint64_t deadline_usec);
+int fd_wait(int fd, short events, uint64_t deadline_usec);
+/* Raises RLIMIT_NOFILE as far as it may, since a crash can have a thousand binaries. Gives the new limit. */
+uint64_t raise_open_files_limit(void);
 
 /* The next range of [*start, limit) that is no hole. False when there is none. */
 bool file_next_data(int fd, uint64_t limit, uint64_t *start, uint64_t *ret_end);
 /* What the file takes on disk; 0 if it is missing. */
 uint64_t file_disk_bytes(int dir_fd, const char *name);
+/* What so many bytes of data are allowed to take on disk, with the filesystem's maps of where they lie. */
+static inline uint64_t with_extent_maps(uint64_t bytes)
+{
+	return add_or_max(bytes, bytes / 128);
+}
+
 /* Whether it is on ext4 or XFS, in blocks of BLOCK_BYTES at most: the write paths are tuned for those. */
 bool file_is_on_tuned_filesystem(int fd);
 
 int open_at(int dir_fd, const char *path, int flags, mode_t mode);
 /* Follows no final link, and gives -EBADF for a FIFO or a device instead of waiting on it. */
 int open_regular(int dir_fd, const char *name, int flags);
-/* A readable descriptor for the file behind an O_PATH one. */
-int reopen(int fd);
+/* A new descriptor for the same file, which may have been opened with O_PATH. */
+int reopen(int fd, int flags);
 /* For a path of someone else's choosing: it looks first, since even opening a device has effects. */
 int open_plain_file(int dir_fd, const char *path);
+/* These two give NULL on a failure. */
+FILE *file_open(int dir_fd, const char *path);
 DIR *dir_open(int dir_fd, const char *path);
 /* The next name that does not start with a dot. */
 const char *dir_next(DIR *dir);

@@ -1,23 +1,16 @@
-/* The way to journald, which may be the very process that crashed. */
+/*
+ * An entry is one datagram in the journal's native protocol. sd_journal_sendv() would not do: it blocks while journald
+ * is not reading, it reports success when there is no journal, and the static handler cannot link it.
+ */
 #include "base/journal.h"
 
 #include <endian.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <sys/un.h>
-
-#ifndef WITHOUT_LIBSYSTEMD
-#define SD_JOURNAL_SUPPRESS_LOCATION
-#include <systemd/sd-journal.h>
-#endif
-
-#include "base/child.h"
 
 static int journal_connect(void)
 {
-	static const struct sockaddr_un address = { AF_UNIX, "/run/systemd/journal/socket" };
+	static const struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = "/run/systemd/journal/socket" };
 
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
@@ -31,14 +24,17 @@ bool journal_exists(void)
 	return fd >= 0;
 }
 
-#ifdef WITHOUT_LIBSYSTEMD
-/* There is no static libsystemd, so the static handler speaks the journal's native protocol itself. */
-static int deliver(int fd, char *const *fields, size_t count)
+int journal_send(const struct text_list *fields)
 {
+	AUTO_CLOSE int fd = journal_connect();
+	if (fd < 0)
+		return fd;
+
+	/* Each field is its key, a line break, the value's length, the value, and a line break. */
 	AUTO_FREE char *packet = NULL;
 	size_t length;
 	FILE *out = must(open_memstream(&packet, &length));
-	FOREACH_N(field, fields, count) {
+	FOREACH_N(field, fields->items, fields->count) {
 		int key_length = strcspn(*field, "=");
 		const char *value = *field + key_length + 1;
 		fprintf(out, "%.*s\n", key_length, *field);
@@ -46,33 +42,9 @@ static int deliver(int fd, char *const *fields, size_t count)
 		fprintf(out, "%s\n", value);
 	}
 	fclose(out);
-	return send(fd, packet, length, MSG_NOSIGNAL) < 0 ? last_error() : 0;
-}
-#else
-static int deliver(int fd, char *const *fields, size_t count)
-{
-	(void)fd;
-	AUTO_FREE struct iovec *vector = must(calloc(count, sizeof(*vector)));
-	for (size_t i = 0; i < count; i++)
-		vector[i] = (struct iovec){ fields[i], strlen(fields[i]) };
 
-	/* libsystemd's socket blocks. Should the queue have filled since the probe, the timer breaks the wait. */
-	const struct timeval patience = { .tv_usec = 10 * MSEC };
-	signal_only_interrupts(SIGALRM);
-	setitimer(ITIMER_REAL, &(struct itimerval){ patience, patience }, NULL);
-	int r = sd_journal_sendv(vector, count);
-	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
-	return r == -EINTR ? -EAGAIN : r;
-}
-#endif
-
-int journal_send(char *const *fields, size_t count)
-{
-	/* sd_journal_sendv() reports success when there is no journal, so ask the socket first. */
-	AUTO_CLOSE int fd = journal_connect();
-	if (fd < 0)
-		return fd;
-	if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) <= 0)
-		return -EAGAIN;
-	return deliver(fd, fields, count);
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 8 * MIB }, sizeof(int)); /* the kernel gives what it allows */
+	if (send(fd, packet, length, MSG_NOSIGNAL) < 0)
+		return last_error();
+	return 0;
 }

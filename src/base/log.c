@@ -14,24 +14,15 @@ void log_set_targets(unsigned targets)
 	log_targets = targets;
 }
 
-static int send_to_journal(int priority, const char *message, json_t *fields)
+static int send_to_journal(int priority, const char *message, const struct text_list *fields)
 {
-	char **lines = NULL;
-	size_t count = 0;
-	*APPEND(lines, count) = text_format("MESSAGE=%s", message);
-	*APPEND(lines, count) = text_format("PRIORITY=%d", priority);
-	*APPEND(lines, count) = text_copy("SYSLOG_IDENTIFIER=corecatch");
-
-	const char *key;
-	json_t *value;
-	json_object_foreach(fields, key, value)
-		*APPEND(lines, count) = text_format("%s=%s", key, json_string_value(value));
-
-	int r = journal_send(lines, count);
-	FOREACH_N(line, lines, count)
-		free(*line);
-	free(lines);
-	return r;
+	AUTO(text_list_free) struct text_list all = { 0 };
+	text_list_add(&all, "MESSAGE=%s", message);
+	text_list_add(&all, "PRIORITY=%d", priority);
+	text_list_add(&all, "SYSLOG_IDENTIFIER=corecatch");
+	for (size_t i = 0; fields && i < fields->count; i++)
+		text_list_add(&all, "%s", fields->items[i]);
+	return journal_send(&all);
 }
 
 static void send_to_kmsg(int priority, const char *message)
@@ -41,7 +32,7 @@ static void send_to_kmsg(int priority, const char *message)
 	write_text_at(AT_FDCWD, "/dev/kmsg", line);
 }
 
-int log_entry(int priority, const char *message, json_t *fields)
+int log_entry(int priority, const char *message, const struct text_list *fields)
 {
 	AUTO_FREE char *safe = text_printable_lines(message);
 	if (log_targets & LOG_TO_STDERR)
@@ -49,7 +40,10 @@ int log_entry(int priority, const char *message, json_t *fields)
 	if (log_targets & LOG_TO_STDOUT)
 		dprintf(STDOUT_FILENO, "%s\n", safe);
 
-	int r = log_targets & LOG_TO_JOURNAL ? send_to_journal(priority, safe, fields) : 0;
+	if (!(log_targets & LOG_TO_JOURNAL))
+		return 0;
+
+	int r = send_to_journal(priority, safe, fields);
 	if (r < 0 && (log_targets & LOG_TO_KMSG))
 		send_to_kmsg(priority, safe);
 	return r;

@@ -3,7 +3,7 @@
 
 #include <syslog.h>
 
-#include "base/base.h"
+#include "base/text.h"
 
 enum log_target {
 	LOG_TO_STDERR = 1,
@@ -18,5 +18,5 @@ void log_set_targets(unsigned targets);
 void log_line(int priority, const char *format, ...) PRINTF(2);
 /* Logs "MESSAGE: cause" and returns error, a -errno. */
 int log_failure(int error, const char *format, ...) PRINTF(2);
-/* A message of one or more lines, with further journal fields as an object of strings. */
-int log_entry(int priority, const char *message, json_t *fields);
+/* A message of one or more lines, with further journal fields as "KEY=value". fields may be NULL. */
+int log_entry(int priority, const char *message, const struct text_list *fields);

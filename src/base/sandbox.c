@@ -22,7 +22,9 @@ int sandbox_keep_capabilities(uint64_t mask)
 		word->inheritable = 0;
 		mask >>= 32;
 	}
-	return syscall(SYS_capset, &header, words) < 0 ? last_error() : 0;
+	if (syscall(SYS_capset, &header, words) < 0)
+		return last_error();
+	return 0;
 }
 
 int sandbox_become(uid_t uid, gid_t gid)
@@ -100,7 +102,9 @@ int sandbox_filter_calls(unsigned allow)
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
 
-	int r = deny_all(filter, never, COUNT(never)) ?: deny_signalling_others(filter);
+	int r = deny_all(filter, never, COUNT(never));
+	if (r >= 0)
+		r = deny_signalling_others(filter);
 	if (r >= 0 && !(allow & SANDBOX_ALLOW_PEEKING))
 		r = deny_all(filter, peeking, COUNT(peeking));
 	if (r >= 0 && !(allow & SANDBOX_ALLOW_WRITING))

@@ -7,7 +7,9 @@
 static __attribute__((format(printf, 1, 0))) char *format_list(const char *format, va_list arguments)
 {
 	char *text;
-	return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	return must(text);
 }
 
 char *text_format(const char *format, ...)
@@ -24,6 +26,35 @@ char *text_copy(const char *text)
 	return must(strdup(text));
 }
 
+char *text_copy_or_null(const char *text)
+{
+	if (!text)
+		return NULL;
+	return text_copy(text);
+}
+
+void text_replace(char **text, const char *value)
+{
+	AUTO_FREE char *old = *text;
+	*text = text_copy_or_null(value);
+}
+
+void text_list_add(struct text_list *list, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	*APPEND(list->items, list->count) = format_list(format, arguments);
+	va_end(arguments);
+}
+
+void text_list_free(struct text_list *list)
+{
+	FOREACH_N(item, list->items, list->count)
+		free(*item);
+	free(list->items);
+	*list = (struct text_list){ 0 };
+}
+
 void text_append(char **text, const char *format, ...)
 {
 	va_list arguments;
@@ -31,7 +62,7 @@ void text_append(char **text, const char *format, ...)
 	AUTO_FREE char *more = format_list(format, arguments);
 	va_end(arguments);
 
-	size_t length = *text ? strlen(*text) : 0, more_bytes = strlen(more) + 1;
+	size_t length = strlen(*text ?: ""), more_bytes = strlen(more) + 1;
 	*text = must(realloc(*text, length + more_bytes));
 	memcpy(*text + length, more, more_bytes);
 }
@@ -48,7 +79,9 @@ void text_set(char **text, const char *format, ...)
 const char *text_after(const char *text, const char *prefix)
 {
 	size_t length = strlen(prefix);
-	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+	if (strncmp(text, prefix, length) != 0)
+		return NULL;
+	return text + length;
 }
 
 bool text_ends_with(const char *text, const char *suffix)
@@ -92,7 +125,9 @@ const char *text_field(const char *text, const char *key)
 uint64_t text_field_number(const char *text, const char *key)
 {
 	const char *value = text_field(text, key);
-	return value && isdigit((unsigned char)*value) ? strtoull(value, NULL, 10) : UNKNOWN;
+	if (!value || !isdigit((unsigned char)*value))
+		return UNKNOWN;
+	return strtoull(value, NULL, 10);
 }
 
 /* The length of the character at text, or 0 if it is not well-formed UTF-8. */
@@ -114,7 +149,10 @@ static size_t decode_utf8(const unsigned char *text, uint32_t *ret)
 		code = code << 6 | (text[i] & 0x3f);
 	}
 	*ret = code;
-	return code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : length;
+	bool is_surrogate = code >= 0xd800 && code < 0xe000;
+	if (code < smallest[length] || code > 0x10ffff || is_surrogate)
+		return 0;
+	return length;
 }
 
 static bool is_escape(const char *text)
@@ -135,15 +173,22 @@ enum purpose {
 	FOR_LINES
 };
 
+static bool needs_escape(const char *text, uint32_t code, enum purpose purpose)
+{
+	if (purpose == FOR_STORAGE)
+		return is_escape(text);
+	if (purpose == FOR_LINES && code == '\n')
+		return false;
+	return is_control(code);
+}
+
 static char *escape(const char *text, enum purpose purpose)
 {
 	char *escaped = must(malloc(strlen(text) * 4 + 1)), *out = escaped;
 	while (*text) {
 		uint32_t code;
 		size_t length = decode_utf8((const unsigned char *)text, &code);
-		bool unsafe = purpose == FOR_STORAGE ? is_escape(text)
-		                                     : is_control(code) && !(purpose == FOR_LINES && code == '\n');
-		if (length == 0 || unsafe) {
+		if (length == 0 || needs_escape(text, code, purpose)) {
 			out += sprintf(out, "\\x%02x", (unsigned char)*text++);
 		} else {
 			out = mempcpy(out, text, length);

@@ -5,6 +5,10 @@
 
 char *text_format(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
 char *text_copy(const char *text) __attribute__((returns_nonnull));
+/* NULL stays NULL. */
+char *text_copy_or_null(const char *text);
+/* Frees the old text, and keeps a copy of the new one, which may be NULL. */
+void text_replace(char **text, const char *value);
 /* *text may be NULL. The arguments may point into it. */
 void text_append(char **text, const char *format, ...) PRINTF(2);
 void text_set(char **text, const char *format, ...) PRINTF(2);
@@ -26,6 +30,14 @@ char *text_unescape(const char *text) __attribute__((returns_nonnull));
 char *text_printable(const char *text) __attribute__((returns_nonnull));
 /* The same, but line breaks stay. */
 char *text_printable_lines(const char *text) __attribute__((returns_nonnull));
+
+/* A list that owns its texts. */
+struct text_list {
+	char **items;
+	size_t count;
+};
+void text_list_add(struct text_list *list, const char *format, ...) PRINTF(2);
+void text_list_free(struct text_list *list);
 
 /* Finds the likely meaning of a misspelt word: offer each candidate, then read best. */
 struct suggestion {

@@ -44,81 +44,105 @@ static uint64_t unit_factor(const struct unit *unit, const char *word, size_t le
 }
 
 /* Reads one "NUMBER UNIT" and moves the cursor past it. */
-static int term_parse(const char **cursor, const struct unit *units, uint64_t *ret)
+static enum quantity_status term_parse(const char **cursor, const struct unit *units, uint64_t *ret)
 {
-	const char *p = *cursor + (**cursor == '+');
-	if (*p == '-')
-		return -EDOM;
-	if (!isdigit((unsigned char)p[*p == '.']))
-		return -EINVAL;
+	const char *next = text_after(*cursor, "+") ?: *cursor;
+	if (*next == '-')
+		return QUANTITY_NEGATIVE;
+	const char *first_digit = text_after(next, ".") ?: next;
+	if (!isdigit((unsigned char)*first_digit))
+		return QUANTITY_NOT_UNDERSTOOD;
 
 	long double value = 0, scale = 1;
-	for (; isdigit((unsigned char)*p); p++)
-		value = value * 10 + (*p - '0');
-	if (*p == '.')
-		for (p++; isdigit((unsigned char)*p); p++)
-			value += (*p - '0') * (scale /= 10);
+	for (; isdigit((unsigned char)*next); next++)
+		value = value * 10 + (*next - '0');
+	if (*next == '.') {
+		for (next++; isdigit((unsigned char)*next); next++) {
+			scale /= 10;
+			value += (*next - '0') * scale;
+		}
+	}
 
-	p += strspn(p, " \t");
-	size_t length = strcspn(p, " \t0123456789");
-	if (!*p && value > 0)
-		return -ENODATA;
-	uint64_t factor = *p ? unit_factor(units, p, length) : 1;
+	/* Only 0 may stand without a unit. */
+	next += strspn(next, " \t");
+	if (!*next && value > 0)
+		return QUANTITY_NO_UNIT;
+	size_t length = strcspn(next, " \t0123456789");
+	uint64_t factor = 1;
+	if (*next)
+		factor = unit_factor(units, next, length);
 	if (factor == 0)
-		return -EINVAL;
+		return QUANTITY_NOT_UNDERSTOOD;
 	if (value * factor >= (long double)INT64_MAX)
-		return -ERANGE;
+		return QUANTITY_TOO_LARGE;
 
 	*ret = value * factor + 0.5L;
-	*cursor = p + length + strspn(p + length, " \t");
-	return 0;
+	*cursor = next + length + strspn(next + length, " \t");
+	return QUANTITY_VALID;
 }
 
 /* "1h 30min" adds up. "1G 5M" is more likely a slip, so sizes have one term. */
-static int quantity_parse(const char *text, const struct unit *units, uint64_t *ret)
+static enum quantity_status quantity_parse(const char *text, const struct unit *units, uint64_t *ret)
 {
 	if (strcasecmp(text, "infinity") == 0) {
 		*ret = UNLIMITED;
-		return 0;
+		return QUANTITY_VALID;
 	}
 
 	uint64_t total = 0;
 	do {
-		uint64_t term;
-		int r = term_parse(&text, units, &term);
-		if (r < 0)
-			return r;
+		uint64_t term = 0;
+		enum quantity_status status = term_parse(&text, units, &term);
+		if (status != QUANTITY_VALID)
+			return status;
 		total += term;
 		if (total > INT64_MAX)
-			return -ERANGE;
+			return QUANTITY_TOO_LARGE;
 	} while (*text && units == duration_units);
 
 	if (*text)
-		return -EINVAL;
+		return QUANTITY_NOT_UNDERSTOOD;
 	*ret = total;
-	return 0;
+	return QUANTITY_VALID;
 }
 
-int size_parse(const char *text, uint64_t *ret_bytes)
+enum quantity_status size_parse(const char *text, uint64_t *ret_bytes)
 {
 	return quantity_parse(text, size_units, ret_bytes);
 }
 
-int duration_parse(const char *text, uint64_t *ret_usec)
+enum quantity_status duration_parse(const char *text, uint64_t *ret_usec)
 {
 	return quantity_parse(text, duration_units, ret_usec);
 }
 
-int percent_parse(const char *text, uint64_t *ret_millionths)
+enum quantity_status percent_parse(const char *text, uint64_t *ret_millionths)
 {
-	uint64_t value;
-	int r = quantity_parse(text, percent_units, &value);
-	if (r < 0)
-		return r;
+	uint64_t value = 0;
+	enum quantity_status status = quantity_parse(text, percent_units, &value);
+	if (status != QUANTITY_VALID)
+		return status;
 	if (value > 1000000)
-		return -ERANGE;
+		return QUANTITY_TOO_LARGE;
 	*ret_millionths = value;
-	return 0;
+	return QUANTITY_VALID;
+}
+
+enum quantity_status count_parse(const char *text, uint64_t *ret)
+{
+	if (*text == '-')
+		return QUANTITY_NEGATIVE;
+
+	uint64_t count = UNLIMITED;
+	if (strcasecmp(text, "infinity") != 0) {
+		const char *digits = text_after(text, "+") ?: text;
+		if (!*digits || digits[strspn(digits, "0123456789")])
+			return QUANTITY_NOT_UNDERSTOOD;
+		if (!text_to_number(digits, &count) || count > INT64_MAX)
+			return QUANTITY_TOO_LARGE;
+	}
+	*ret = count;
+	return QUANTITY_VALID;
 }
 
 static struct label quantity_label(uint64_t value, const struct unit *unit)
@@ -149,10 +173,12 @@ struct label duration_label(uint64_t usec)
 struct label signal_label(uint64_t number)
 {
 	struct label label = { "unknown signal" };
-	const char *name = number < NSIG ? sigabbrev_np(number) : NULL;
-	if (name && number > 0)
-		snprintf(label.text, sizeof(label.text), "SIG%s", name);
-	else if (number > 0 && number != UNKNOWN)
+	if (number == 0 || number == UNKNOWN)
+		return label;
+
+	if (number < NSIG && sigabbrev_np(number))
+		snprintf(label.text, sizeof(label.text), "SIG%s", sigabbrev_np(number));
+	else
 		snprintf(label.text, sizeof(label.text), "signal %" PRIu64, number);
 	return label;
 }
@@ -160,8 +186,11 @@ struct label signal_label(uint64_t number)
 int signal_parse(const char *text)
 {
 	uint64_t number;
-	if (text_to_number(text, &number))
-		return number > 0 && number < NSIG ? (int)number : -ERANGE;
+	if (text_to_number(text, &number)) {
+		if (number == 0 || number >= NSIG)
+			return -ERANGE;
+		return number;
+	}
 
 	if (strncasecmp(text, "SIG", 3) == 0)
 		text += 3;

@@ -8,13 +8,19 @@ struct label {
 	char text[48];
 };
 
-/*
- * The parsers give -ENODATA for a number with no unit, -EDOM for a negative one, -ERANGE for one
- * that is too large, and -EINVAL for anything else. "infinity" is UNLIMITED.
- */
-int size_parse(const char *text, uint64_t *ret_bytes);
-int duration_parse(const char *text, uint64_t *ret_usec);
-int percent_parse(const char *text, uint64_t *ret_millionths);
+enum quantity_status {
+	QUANTITY_VALID,
+	QUANTITY_NO_UNIT,
+	QUANTITY_NEGATIVE,
+	QUANTITY_TOO_LARGE,
+	QUANTITY_NOT_UNDERSTOOD,
+};
+
+/* "infinity" is UNLIMITED. */
+enum quantity_status size_parse(const char *text, uint64_t *ret_bytes);
+enum quantity_status duration_parse(const char *text, uint64_t *ret_usec);
+enum quantity_status percent_parse(const char *text, uint64_t *ret_millionths);
+enum quantity_status count_parse(const char *text, uint64_t *ret);
 
 struct label size_label(uint64_t bytes);
 struct label duration_label(uint64_t usec);

@@ -1,40 +1,227 @@
-/* The start and the end of a capture's state. */
+/*
+ * A capture is a line of values. Each is made by one step, and then only read:
+ *
+ *     intake -> identify -> facts -> plan -> transfer -> result -> outcome -> commit
+ *
+ * A method that cannot go on leads to a new plan, and never to a change of the old one.
+ */
 #include "capture/capture.h"
 
-#include "base/clock.h"
+#include "archive/stacksfile.h"
+#include "base/log.h"
+#include "capture/commit.h"
+#include "capture/privileges.h"
+#include "capture/reserve.h"
+#include "process/memory.h"
+#include "report/entries.h"
+#include "store/burst.h"
+#include "transfer/stream.h"
+#include "transfer/transfer.h"
 
-void capture_init(struct capture *capture, const struct config *config, struct arguments arguments, uint64_t start_usec)
+/* What the steps work with. They change the store and the files, and nothing else here. */
+struct capture {
+	const struct config *config;
+	const struct facts *facts;
+	struct intake *intake;
+	struct store *store;
+	struct crash_files *files;
+};
+
+/* The plan that was carried out in the end, and what came of it. */
+struct attempt {
+	struct plan plan;
+	struct transfer_result core;
+};
+
+static struct stacks_result store_stacks(const struct capture *capture, const struct plan *plan,
+                                         struct core_memory memory)
 {
-	/* An ID has four digits for the year. */
-	bool has_time = arguments.time < UINT64_C(253402300800);
-	*capture = (struct capture){
-		.config = config,
-		.arguments = arguments,
-		.settings = config->settings,
-		.record = record_new(has_time ? arguments.time * SEC : clock_realtime()),
-		.process = PROCESS_NONE,
-		.early = EARLY_NONE,
-		.store = STORE_NONE,
-		.situation = { arguments.core_limit, UNLIMITED, UNKNOWN, UNKNOWN, UNLIMITED },
-		.stacks = WRITER_NONE,
-		.core = WRITER_NONE,
-		.stacks_error = -ENODATA,
+	memory.head = &capture->facts->head;
+	AUTO(stacks_free)
+	struct stacks stacks = {
+		.head = memory.head,
+		.notes = &capture->facts->notes,
+		.memory = core_memory_source(&memory),
 	};
-	watchdog_start(&capture->watchdog, STDIN_FILENO, start_usec);
-	watchdog_set_limits(&capture->watchdog, UNLIMITED, config->settings.max_stall_usec);
-	capture->head_error = input_open(&capture->input, STDIN_FILENO, &capture->watchdog);
+	struct crash_files *files = capture->files;
+	return stacks_store(&files->stacks, capture->store, files->record, &stacks, plan->max_bytes, SAVE_QUICKLY);
 }
 
-void capture_free(struct capture *capture)
+/* The stacks come before the core, so that they remain whatever becomes of it. A stream cannot give them yet. */
+static struct stacks_result store_stacks_first(const struct capture *capture, const struct plan *plan)
 {
-	watchdog_stop(&capture->watchdog);
-	writer_close(&capture->stacks);
-	writer_close(&capture->core);
-	early_end(&capture->early);
-	process_close(&capture->process);
-	core_notes_free(&capture->notes);
-	core_head_free(&capture->head);
-	input_close(&capture->input);
-	store_close(&capture->store);
-	json_decref(capture->record);
+	const struct facts *facts = capture->facts;
+	if (plan->keep != KEEP_RECORD && facts->memory) {
+		struct source process = { .read = memory_read, .context = (void *)facts->memory };
+		return store_stacks(capture, plan, (struct core_memory){ .backing = process });
+	}
+	if (plan->keep != KEEP_RECORD && facts->has_all_notes && intake_can_seek(capture->intake))
+		return store_stacks(
+			capture, plan,
+			(struct core_memory){ .backing = intake_source(capture->intake), .by_offset = true });
+	return (struct stacks_result){ .status = STACKS_UNREADABLE };
+}
+
+static bool stream_can_give_stacks(const struct capture *capture, const struct plan *plan)
+{
+	if (!capture->facts->has_all_notes || intake_can_seek(capture->intake))
+		return false;
+	if (plan->keep != KEEP_FULL)
+		return plan->keep == KEEP_STACKS;
+	return plan->method != METHOD_SPLICE && !plan_reads_directly(plan);
+}
+
+static struct transfer_result run_transfer(const struct capture *capture, const struct plan *plan,
+                                           struct stacks_from_stream *stacks)
+{
+	const struct facts *facts = capture->facts;
+	if (plan->keep != KEEP_FULL)
+		return (struct transfer_result){ .stop = STOP_NONE };
+
+	struct core_origin origin = {
+		.intake = capture->intake,
+		.head = &facts->head,
+		.notes = &facts->notes,
+		.process = facts->memory,
+	};
+	if (facts->early && !facts->early->refusal)
+		origin.early = facts->early;
+	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
+}
+
+static struct attempt transfer_with_fallbacks(const struct capture *capture, struct plan plan,
+                                              struct stacks_from_stream *stacks)
+{
+	struct attempt attempt = { .plan = plan, .core = run_transfer(capture, &plan, stacks) };
+
+	/* Reading the process has left the stream untouched, so that can start from its beginning. */
+	if (attempt.core.stop == STOP_MEMORY_UNREADABLE && !attempt.core.released_early) {
+		writer_close(&capture->files->core);
+		struct situation situation = plan.situation;
+		situation.not_direct = "some of its memory could not be read through /proc";
+		struct plan from_stream = reserve_without_evicting(situation, capture->store);
+		attempt = (struct attempt){ .plan = from_stream, .core = run_transfer(capture, &from_stream, NULL) };
+	}
+
+	/* What has been spliced stays, and the rest is copied behind it. */
+	if (attempt.core.stop == STOP_SPLICE_REFUSED) {
+		struct sink file = writer_sink(&capture->files->core);
+		attempt = (struct attempt){
+			.plan = plan_with_copy(&attempt.plan),
+			.core = stream_copy(capture->intake, attempt.core.good_bytes, file, NULL),
+		};
+	}
+
+	if (!core_is_worth_keeping(&attempt.plan, &attempt.core))
+		writer_close(&capture->files->core);
+	return attempt;
+}
+
+static struct plan make_plan(const struct capture *capture, const struct plan *allowed, bool *ret_took_burst)
+{
+	if (allowed->cause == CAUSE_OPTED_OUT || allowed->cause == CAUSE_KEEP)
+		return *allowed;
+
+	*ret_took_burst = burst_take(capture->store, capture->files->record, &capture->facts->settings);
+	if (*ret_took_burst)
+		return reserve_core(allowed, capture->facts, capture->intake, capture->store, capture->config,
+		                    capture->files->record);
+
+	struct situation situation = allowed->situation;
+	situation.burst_is_spent = true;
+	return plan_make(situation);
+}
+
+static int keep_crash(const struct capture *capture, const struct plan *allowed)
+{
+	const struct facts *facts = capture->facts;
+	struct stacks_result stacks = store_stacks_first(capture, allowed);
+	bool took_burst = false;
+	struct plan plan = make_plan(capture, allowed, &took_burst);
+
+	AUTO(stacks_from_stream_close) struct stacks_from_stream pieces = { 0 };
+	bool collects_stacks = stacks.status == STACKS_UNREADABLE && stream_can_give_stacks(capture, &plan);
+	if (collects_stacks)
+		stacks_from_stream_open(&pieces, &facts->head, &facts->notes);
+	struct attempt attempt = transfer_with_fallbacks(capture, plan, collects_stacks ? &pieces : NULL);
+
+	/* From a core that is kept, the daemon makes the stacks. */
+	bool needs_stacks = collects_stacks && !core_is_worth_keeping(&attempt.plan, &attempt.core);
+	if (needs_stacks)
+		stream_collect_stacks(capture->intake, &pieces);
+	uint64_t hold_usec = intake_finish(capture->intake);
+	privileges_enter_storing_phase();
+	if (needs_stacks) {
+		space_catch_up(capture->store); /* the core that was dropped has left room for them */
+		struct core_memory memory = { .backing = stacks_from_stream_source(&pieces), .by_offset = true };
+		stacks = store_stacks(capture, &plan, memory);
+	}
+
+	struct result result = commit_files(capture->store, capture->files, facts, &attempt.plan, attempt.core, stacks);
+	if (took_burst && !crash_core(capture->files->record))
+		burst_give_back(capture->store, capture->files->record, &facts->settings);
+	return commit_record(capture->store, capture->files, facts, &attempt.plan, &result, hold_usec);
+}
+
+static int begin_and_keep_crash(const struct capture *capture)
+{
+	struct crash_files *files = capture->files;
+	int r = record_take_id(capture->store, files->record, &files->busy);
+	if (r < 0)
+		r = record_take_id(capture->store, files->record, &files->busy);
+	if (r < 0)
+		return r;
+
+	struct plan allowed = plan_by_settings(capture->facts, capture->store);
+	if (allowed.keep != KEEP_RECORD) {
+		/* A failure here may pass, and the last write decides. */
+		files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
+		entry_started(files->record);
+	}
+	return keep_crash(capture, &allowed);
+}
+
+static void log_end(const struct capture *capture, int result)
+{
+	const struct record *record = capture->files->record;
+	if (result >= 0) {
+		entry_outcome(capture->store, record);
+	} else if (capture->files->has_first_record) {
+		log_failure(result, "The record of %s could not be finished, and is left to corecatchd", record->id);
+	} else {
+		AUTO_FREE char *explanation = store_explain(&capture->config->settings, result);
+		entry_lost(record, explanation);
+	}
+}
+
+bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake)
+{
+	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
+	                                              .max_stall_usec = config->settings.max_stall_usec });
+	AUTO(candidate_close) struct candidate candidate;
+	identify_process(&candidate, config, arguments, intake);
+
+	/* Without a store and an ID not even a record is left, so each is tried twice. */
+	AUTO(store_close) struct store store = STORE_NONE;
+	int r = store_open(&store, &config->settings, STORE_WRITE);
+	if (r < 0)
+		r = store_open(&store, &config->settings, STORE_WRITE);
+
+	privileges_enter_reading_phase(candidate.has_memory);
+	AUTO(facts_free) struct facts facts;
+	facts_gather(&facts, config, arguments, &candidate, intake);
+	intake_set_limits(intake, &facts.settings);
+
+	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;
+	files.record = record_copy(facts.description);
+	struct capture capture = {
+		.config = config, .facts = &facts, .intake = intake, .store = &store, .files = &files
+	};
+	if (r >= 0)
+		r = begin_and_keep_crash(&capture);
+
+	intake_finish(intake);
+	config_log_problems(config);
+	log_end(&capture, r);
+	return r >= 0;
 }

@@ -12,8 +12,9 @@
 int verb_register(struct command *command)
 {
 	AUTO_FREE char *beside = path_near_program(BIN_TO_LIBEXEC "/corecatch-handler");
-	AUTO_FREE char *config_path =
-		streq(command->config.path, CONFIG_PATH) ? NULL : absolute_path(command->config.path);
+	AUTO_FREE char *config_path = NULL;
+	if (!streq(command->config.path, CONFIG_PATH))
+		config_path = absolute_path(command->config.path);
 	return pattern_register(command->values[OPTION_HANDLER] ?: beside, config_path) < 0;
 }
 
@@ -32,7 +33,9 @@ int verb_metrics(struct command *command)
 	return 0;
 }
 
-static void print_finding(const json_t *finding)
+static const char *const status_names[] = { "ok", "note", "problem" };
+
+static void print_finding(const struct finding *finding)
 {
 	enum {
 		STATUS_WIDTH = 8,
@@ -40,50 +43,66 @@ static void print_finding(const json_t *finding)
 	};
 	static const enum colour colours[] = { GREEN, YELLOW, RED };
 
-	printf("%s%-*s%s%-*s", colour(colours[finding_status(finding)]), STATUS_WIDTH, object_text(finding, "status"),
-	       colour(PLAIN), CHECK_WIDTH, object_text(finding, "check"));
-	print_wrapped(STATUS_WIDTH + CHECK_WIDTH, object_text(finding, "message"));
-	if (*object_text(finding, "fix")) {
+	printf("%s%-*s%s%-*s", colour(colours[finding->status]), STATUS_WIDTH, status_names[finding->status],
+	       colour(PLAIN), CHECK_WIDTH, finding->check);
+	print_wrapped(STATUS_WIDTH + CHECK_WIDTH, finding->message);
+	if (finding->fix) {
 		printf("%*s%sFix:%s ", STATUS_WIDTH + CHECK_WIDTH, "", colour(BOLD), colour(PLAIN));
-		print_wrapped(STATUS_WIDTH + CHECK_WIDTH + strlen("Fix: "), object_text(finding, "fix"));
+		print_wrapped(STATUS_WIDTH + CHECK_WIDTH + strlen("Fix: "), finding->fix);
 	}
 }
 
-/* prediction may be NULL. */
-static int report(const struct command *command, json_t *findings, json_t *prediction)
+static void print_findings_as_json(const struct findings *findings, json_t *prediction)
 {
-	size_t problems = findings_problems(findings), i;
+	json_t *checks = must(json_array());
+	FOREACH_N(finding, findings->items, findings->count) {
+		json_t *check = must(json_object());
+		object_set_text(check, "check", finding->check);
+		object_set_text(check, "status", status_names[finding->status]);
+		object_set_text(check, "message", finding->message);
+		object_set_text(check, "fix", finding->fix);
+		json_array_append_new(checks, check);
+	}
+	AUTO_JSON json_t *all = json_pack("{s:b,s:o,s:O*}", "ok", findings_problems(findings) == 0, "checks", checks,
+	                                  "process", prediction);
+	object_print(all, stdout);
+}
+
+/* prediction may be NULL. */
+static int report(const struct command *command, const struct findings *findings, json_t *prediction)
+{
+	size_t problems = findings_problems(findings);
 	if (command->values[OPTION_JSON]) {
-		AUTO_JSON json_t *all =
-			json_pack("{s:b,s:O,s:O*}", "ok", problems == 0, "checks", findings, "process", prediction);
-		object_print(all, stdout);
+		print_findings_as_json(findings, prediction);
 		return problems > 0;
 	}
 
-	json_t *finding;
-	json_array_foreach(findings, i, finding)
+	FOREACH_N(finding, findings->items, findings->count)
 		print_finding(finding);
-	if (problems > 0)
-		printf("\n%zu problem%s.\n", problems, problems == 1 ? "" : "s");
-	else
+	if (problems == 0)
 		puts("\nNo problems.");
+	else if (problems == 1)
+		puts("\n1 problem.");
+	else
+		printf("\n%zu problems.\n", problems);
 	return problems > 0;
 }
 
 int verb_doctor(struct command *command)
 {
-	AUTO_JSON json_t *findings = json_array();
-	doctor_kernel(findings, &command->config);
-	doctor_store(findings, &command->config);
-	AUTO_JSON json_t *prediction =
-		command->operand_count > 0 ? doctor_process(findings, &command->config, command->operands[0]) : NULL;
-	return report(command, findings, prediction);
+	AUTO(findings_free) struct findings findings = { 0 };
+	AUTO_JSON json_t *prediction = NULL;
+	doctor_kernel(&findings, &command->config);
+	doctor_store(&findings, &command->config);
+	if (command->operand_count > 0)
+		prediction = doctor_process(&findings, &command->config, command->operands[0]);
+	return report(command, &findings, prediction);
 }
 
 int verb_selftest(struct command *command)
 {
-	AUTO_JSON json_t *findings = json_array();
+	AUTO(findings_free) struct findings findings = { 0 };
 	interrupts_defer();
-	selftest(findings, &command->config);
-	return report(command, findings, NULL);
+	selftest(&findings, &command->config);
+	return report(command, &findings, NULL);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "store/record.h"
+#include "store/records.h"
 
 #define EXIT_USAGE 2
 
@@ -57,7 +57,7 @@ struct verb {
 	int (*run)(struct command *command);
 	enum store_use store_use; /* a store that is yet to be made has no descriptors, and no crashes */
 	unsigned options;         /* a bit for each */
-	size_t least_operands, most_operands;
+	size_t min_operands, max_operands;
 	const char *examples;
 };
 

@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 
 #define LABEL_WIDTH 11
+#define MAX_NOT_KEPT_ROWS 10
 
 static PRINTF(2) void row(const char *label, const char *format, ...)
 {
@@ -23,12 +24,13 @@ static PRINTF(2) void row(const char *label, const char *format, ...)
 	print_wrapped(LABEL_WIDTH + 2, text);
 }
 
-static void field_row(const char *label, const json_t *record, const char *key)
+/* A text that is NULL or empty gets no row. */
+static void text_row(const char *label, const char *text)
 {
-	row(label, "%s", object_text(record, key));
+	row(label, "%s", text ?: "");
 }
 
-static const char *signal_cause(uint64_t number, json_int_t code)
+static const char *signal_cause(uint64_t number, int64_t code)
 {
 	static const struct {
 		unsigned number;
@@ -52,135 +54,153 @@ static const char *signal_cause(uint64_t number, json_int_t code)
 	return NULL;
 }
 
-static void print_signal(const json_t *record)
+static void print_signal(const struct record *record)
 {
-	uint64_t number = object_number(record, "signal", UNKNOWN);
-	const json_t *code = json_object_get(record, "signal_code");
-	const char *cause = code ? signal_cause(number, json_integer_value(code)) : NULL;
-
-	AUTO_FREE char *text = text_copy(signal_label(number).text);
+	AUTO_FREE char *text = text_copy(signal_label(record->signal).text);
+	const char *cause = signal_cause(record->signal, record->signal_code);
 	if (cause)
 		text_append(&text, " (%s)", cause);
-	else if (code)
-		text_append(&text, " (code %lld)", json_integer_value(code));
-	if (*object_text(record, "fault_address"))
-		text_append(&text, " at %s", object_text(record, "fault_address"));
-	row("Signal", "%s", text);
+	else if (record->signal_code != NO_SIGNAL_CODE)
+		text_append(&text, " (code %" PRId64 ")", record->signal_code);
+	if (record->fault_address != UNKNOWN)
+		text_append(&text, " at 0x%" PRIx64, record->fault_address);
+	text_row("Signal", text);
 }
 
-static void print_process(const json_t *record)
+static void print_place(const struct record *record)
 {
-	AUTO_FREE char *pid =
-		text_format("%s[%" PRIu64 "]", object_text(record, "comm"), object_number(record, "pid", 0));
-	if (object_number(record, "inner_pid", 0))
-		text_append(&pid, ", PID %" PRIu64 " in its namespace", object_number(record, "inner_pid", 0));
-	if (*object_text(record, "thread"))
-		text_append(&pid, ", in thread %s", object_text(record, "thread"));
+	const struct cgroup_names *cgroup = &record->cgroup;
+	text_row("Unit", cgroup->unit);
+	text_row("User unit", cgroup->user_unit);
+	if (cgroup->pod_uid)
+		row("Pod", "%s/%s (%s)", record->pod.namespace ?: "", record->pod.name ?: "", cgroup->pod_uid);
+	if (cgroup->container_id && record->pod.container)
+		row("Container", "%s %.12s (%s)", record->pod.container, cgroup->container_id, cgroup->runtime ?: "");
+	else if (cgroup->container_id)
+		row("Container", "%.12s (%s)", cgroup->container_id, cgroup->runtime ?: "");
+	text_row("Host", record->hostname);
+}
 
-	field_row("ID", record, "id");
+static void print_process(const struct record *record)
+{
+	const struct process_names *process = &record->process;
+	AUTO_FREE char *who = text_format("%s[%" PRIu64 "]", process->comm ?: "", known_or(record->pid, 0));
+	if (process->inner_pid != UNKNOWN)
+		text_append(&who, ", PID %" PRIu64 " in its namespace", process->inner_pid);
+	if (!is_empty(process->thread))
+		text_append(&who, ", in thread %s", process->thread);
+
+	text_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
-	row("Process", "%s", pid);
+	text_row("Process", who);
 	print_signal(record);
-	row("User", "%s", account_user_label(object_number(record, "uid", UNKNOWN)).text);
-	field_row("Executable", record, "exe");
-	field_row("Command", record, "cmdline");
-	field_row("Unit", record, "unit");
-	field_row("User unit", record, "user_unit");
-	if (*object_text(record, "pod_uid"))
-		row("Pod", "%s/%s (%s)", object_text(record, "namespace"), object_text(record, "pod"),
-		    object_text(record, "pod_uid"));
-	if (*object_text(record, "container_id"))
-		row("Container", "%s%s%.12s (%s)", object_text(record, "container"),
-		    *object_text(record, "container") ? " " : "", object_text(record, "container_id"),
-		    object_text(record, "runtime"));
-	field_row("Host", record, "hostname");
+	text_row("User", account_user_label(record->uid).text);
+	text_row("Executable", process->exe);
+	text_row("Command", process->cmdline);
+	print_place(record);
 }
 
-static void print_capture(const json_t *record)
+static void print_hold(const struct record *record)
 {
-	row("Outcome", "%s%s", object_text(record, "outcome"), object_flag(record, "pinned") ? ", pinned" : "");
-	field_row("Reason", record, "reason");
-	field_row("Rule", record, "rule");
-	field_row("Core", record, "core");
-	if (*object_text(record, "core"))
-		row("Size", "%s on disk, of %s", size_label(object_number(record, "disk_bytes", 0)).text,
-		    size_label(object_number(record, "core_bytes", 0)).text);
-	field_row("Stacks", record, "stacks");
-
-	const char *method = object_text(record, "method");
-	if (object_number(record, "hold_usec", UNKNOWN) != UNKNOWN)
-		row("Held", "%s%s%s%s", duration_label(object_number(record, "hold_usec", 0)).text,
-		    *method ? ", method " : "", method,
-		    object_flag(record, "released_early") ? ", released early" : "");
-	field_row("Not direct", record, "not_direct");
-	field_row("Not early", record, "not_early");
-	field_row("Signature", record, "signature");
+	if (record->hold_usec == UNKNOWN)
+		return;
+	AUTO_FREE char *text = text_copy(duration_label(record->hold_usec).text);
+	if (record->method)
+		text_append(&text, ", method %s", record->method);
+	if (record->released_early)
+		text_append(&text, ", released early");
+	text_row("Held", text);
 }
 
-static void print_binaries(const json_t *record)
+static void print_capture(const struct record *record)
 {
-	size_t i;
-	json_t *entry;
-	json_array_foreach(json_object_get(record, "binaries"), i, entry) {
-		const json_t *package = json_object_get(entry, "package");
-		if (streq(object_text(entry, "path"), object_text(record, "exe"))) {
-			field_row("Build ID", entry, "build_id");
-			if (package)
-				row("Package", "%s %s", object_text(package, "name"), object_text(package, "version"));
+	if (record->pinned)
+		row("Outcome", "%s, pinned", outcome_names[record->outcome]);
+	else
+		text_row("Outcome", outcome_names[record->outcome]);
+	text_row("Reason", record->reason);
+	text_row("Rule", record->rule);
+	text_row("Core", record->core);
+	if (record->core)
+		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
+		    size_label(known_or(record->core_bytes, 0)).text);
+	text_row("Stacks", record->stacks);
+	print_hold(record);
+	text_row("Not direct", record->not_direct);
+	text_row("Not early", record->not_early);
+	text_row("Signature", record->signature);
+}
+
+static void print_binaries(const struct record *record)
+{
+	size_t not_kept = 0;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
+		if (streq(binary->path, record->process.exe)) {
+			text_row("Build ID", binary->build_id);
+			if (binary->package.name || binary->package.version)
+				row("Package", "%s %s", binary->package.name ?: "", binary->package.version ?: "");
 		}
-		if (*object_text(entry, "error"))
-			row("Not kept", "%s: %s", object_text(entry, "path"), object_text(entry, "error"));
+		if (binary->error && ++not_kept <= MAX_NOT_KEPT_ROWS)
+			row("Not kept", "%s: %s", binary->path ?: "", binary->error);
 	}
+	if (not_kept > MAX_NOT_KEPT_ROWS)
+		row("Not kept", "%zu more, which --json lists", not_kept - MAX_NOT_KEPT_ROWS);
 }
 
-static void print_state(const char *label, const char *name, const json_t *state)
+/* name is NULL for the upload. */
+static void print_task(const char *label, const char *name, const struct task *task)
 {
-	AUTO_FREE char *text = text_format("%s%s%s", name, *name ? ": " : "", object_text(state, "state"));
-	uint64_t attempts = object_number(state, "attempts", 0), next_usec = object_number(state, "next_usec", 0);
-	if (*object_text(state, "address"))
-		text_append(&text, ", at %s", object_text(state, "address"));
-	if (*object_text(state, "error"))
-		text_append(&text, " after %" PRIu64 " attempt%s: %s", attempts, attempts == 1 ? "" : "s",
-		            object_text(state, "error"));
-	if (next_usec > clock_realtime())
-		text_append(&text, " Next try at %s.", time_label_local(next_usec).text);
-	row(label, "%s", text);
+	AUTO_FREE char *text = text_copy("");
+	if (name)
+		text_append(&text, "%s: ", name);
+	text_append(&text, "%s", task_state_names[task->state]);
+	if (task->address)
+		text_append(&text, ", at %s", task->address);
+	if (task->error && task->attempts == 1)
+		text_append(&text, " after 1 attempt: %s", task->error);
+	else if (task->error)
+		text_append(&text, " after %" PRIu64 " attempts: %s", known_or(task->attempts, 0), task->error);
+	if (known_or(task->next_usec, 0) > clock_realtime())
+		text_append(&text, " Next try at %s.", time_label_local(task->next_usec).text);
+	text_row(label, text);
 }
 
-static void print_work(const json_t *record)
+static void print_tasks(const struct record *record)
 {
-	const char *name;
-	json_t *state;
-	json_object_foreach(json_object_get(record, "steps"), name, state)
-		if (*object_text(state, "error"))
-			print_state("Step", name, state);
-	json_object_foreach(json_object_get(record, "hooks"), name, state)
-		print_state("Hook", name, state);
-	if (json_object_get(record, "upload"))
-		print_state("Upload", "", json_object_get(record, "upload"));
+	if (record->steps.trace.error)
+		print_task("Step", "trace", &record->steps.trace);
+	if (record->steps.compress.error)
+		print_task("Step", "compress", &record->steps.compress);
+	if (record->steps.announce.error)
+		print_task("Step", "announce", &record->steps.announce);
+	FOREACH_N(hook, record->hooks.items, record->hooks.count)
+		print_task("Hook", hook->name, hook);
+	if (record->upload.state != TASK_NEW)
+		print_task("Upload", NULL, &record->upload);
 }
 
 int verb_info(struct command *command)
 {
-	AUTO_JSON json_t *record = crash_select(command, crash_selector(command));
+	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
 	if (!record)
 		return EXIT_FAILURE;
-
-	AUTO_JSON json_t *shown = record_present(&command->store, record);
 	if (command->values[OPTION_JSON]) {
-		object_print(shown, stdout);
+		AUTO_FREE char *json = crash_format(&command->store, record, RECORD_FOR_TERMINAL);
+		puts(json);
 		return 0;
 	}
 
+	AUTO_RECORD struct record *shown = crash_with_paths(&command->store, record);
 	print_process(shown);
 	print_capture(shown);
 	print_binaries(shown);
-	print_work(shown);
+	print_tasks(shown);
 
-	AUTO_FREE char *trace = text_printable_lines(object_text(record, "trace"));
+	AUTO_FREE char *trace = text_printable_lines(record->trace ?: "");
 	if (*trace)
 		printf("\n%s", trace);
-	else if (record_has_data(record) && !json_object_get(record, "steps"))
-		row("Trace", "none yet; corecatchd makes it");
+	else if (crash_has_data(record) && record->steps.trace.state == TASK_NEW &&
+	         record->steps.announce.state == TASK_NEW)
+		text_row("Trace", "none yet; corecatchd makes it");
 	return 0;
 }

@@ -34,8 +34,9 @@ static int run(struct command *command)
 	config_load(&command->config, path);
 	if (command->verb->run != verb_doctor)
 		config_log_problems(&command->config);
-	int status = command->verb->store_use == USES_NO_STORE ? 0 : open_store(command);
-	return status ?: command->verb->run(command);
+	if (command->verb->store_use != USES_NO_STORE && open_store(command) != 0)
+		return EXIT_FAILURE;
+	return command->verb->run(command);
 }
 
 int main(int argc, char **argv)
@@ -56,6 +57,7 @@ int main(int argc, char **argv)
 		status = run(&command);
 
 	interrupts_resume();
-	return fflush(stdout) != 0 || ferror(stdout) ? fail(EXIT_FAILURE, "the output could not be written: %m")
-	                                             : status;
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return fail(EXIT_FAILURE, "the output could not be written: %m");
+	return status;
 }

@@ -2,25 +2,30 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/select.h"
-#include "retention/sweep.h"
-#include "retention/tidy.h"
+#include "retention/orphans.h"
+#include "retention/prune.h"
 
 static int remove_one(const struct command *command, const char *selector)
 {
 	/* A damaged record can be removed by its exact ID, though it cannot be selected. */
-	AUTO_JSON json_t *record = NULL;
-	bool is_damaged = command->store.crashes_fd >= 0 &&
-	                  record_load(&command->store, selector, RECORD_BRIEF, &record) == -EBADMSG;
-	if (!is_damaged && !record && !(record = crash_select(command, selector)))
-		return EXIT_FAILURE;
+	AUTO_RECORD struct record *record = NULL;
+	const char *id = selector;
+	if (command->store.crashes_fd < 0 ||
+	    record_load(&command->store, selector, RECORD_BRIEF, &record) != -EBADMSG) {
+		if (!record)
+			record = crash_select(command, selector);
+		if (!record)
+			return EXIT_FAILURE;
+		id = record->id;
+		if (record->pinned)
+			return fail(EXIT_FAILURE, "%s is pinned; unpin it first", id);
+	}
 
-	const char *id = record ? record_id(record) : selector;
-	if (object_flag(record, "pinned"))
-		return fail(EXIT_FAILURE, "%s is pinned; unpin it first", id);
-	int r = retention_remove(&command->store, id);
+	int r = crash_remove(&command->store, id);
+	if (r == -EBUSY)
+		return fail(EXIT_FAILURE, "%s cannot be removed: it is being captured", id);
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s cannot be removed: %s", id,
-		            r == -EBUSY ? "it is being captured" : strerror(-r));
+		return fail(EXIT_FAILURE, "%s cannot be removed: %s", id, strerror(-r));
 	printf("Removed %s\n", id);
 	return 0;
 }
@@ -31,28 +36,36 @@ int verb_rm(struct command *command)
 	FOREACH_N(operand, command->operands, command->operand_count)
 		status |= remove_one(command, *operand);
 	if (command->store.crashes_fd >= 0)
-		sweep_binaries(&command->store);
+		orphans_remove_from_binaries(&command->store);
 	return status;
 }
 
 static int pin_one(const struct command *command, const char *selector, bool pinned)
 {
-	AUTO_JSON json_t *record = crash_select(command, selector), *patch = json_pack("{s:b}", "pinned", pinned);
+	AUTO_RECORD struct record *record = crash_select(command, selector);
 	if (!record)
 		return EXIT_FAILURE;
-	if (record_outcome(record) == OUTCOME_CAPTURING)
-		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done", record_id(record));
+	if (record->outcome == OUTCOME_CAPTURING)
+		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done", record->id);
 
-	int r = record_patch(&command->store, record_id(record), patch);
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, &command->store, record->id);
+	if (r >= 0) {
+		edit.record->pinned = pinned;
+		r = edit_save(&edit);
+	}
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s cannot be changed: %s", record_id(record), strerror(-r));
-	printf("%s %s\n", pinned ? "Pinned" : "Unpinned", record_id(record));
+		return fail(EXIT_FAILURE, "%s cannot be changed: %s", record->id, strerror(-r));
+	printf("%s %s\n", pinned ? "Pinned" : "Unpinned", record->id);
 	return 0;
 }
 
 static int pin_all(const struct command *command, bool pinned)
 {
-	int status = command->operand_count == 0 ? pin_one(command, NULL, pinned) : 0;
+	if (command->operand_count == 0)
+		return pin_one(command, NULL, pinned);
+
+	int status = 0;
 	FOREACH_N(operand, command->operands, command->operand_count)
 		status |= pin_one(command, *operand, pinned);
 	return status;
@@ -81,12 +94,13 @@ static void print_evicting(const struct eviction *eviction)
 
 int verb_prune(struct command *command)
 {
-	AUTO(plan_free) struct plan plan = { 0 };
+	AUTO(eviction_plan_free) struct eviction_plan plan = { 0 };
+	bool has_store = command->store.crashes_fd >= 0;
 	int r = 0;
-	if (command->store.crashes_fd >= 0)
-		r = command->values[OPTION_DRY_RUN]
-		            ? retention_plan(&plan, &command->store, &command->config, clock_realtime())
-		            : tidy_store(&command->store, &command->config, print_evicting);
+	if (has_store && command->values[OPTION_DRY_RUN])
+		r = evictions_find(&plan, &command->store, &command->config, clock_realtime());
+	else if (has_store)
+		r = prune_store(&command->store, &command->config, print_evicting);
 	if (r < 0)
 		return fail(EXIT_FAILURE, "%s could not be pruned in full: %s", command->store.path, strerror(-r));
 

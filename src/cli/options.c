@@ -17,30 +17,76 @@ static const struct option_info {
 	bool is_filter;
 	enum match_kind kind;
 } option_table[] = {
-	[OPTION_CONFIG] = { "config", 0, "FILE", "Read this config file" },
-	[OPTION_HELP] = { "help", 'h', NULL, "Show this help" },
-	[OPTION_VERSION] = { "version", 0, NULL, "Show the version" },
-	[OPTION_JSON] = { "json", 0, NULL, "Print JSON" },
-	[OPTION_ALL] = { "all", 'a', NULL, "Show every crash, not only the last 20" },
-	[OPTION_LINES] = { "lines", 'n', "N", "Show N rows" },
-	[OPTION_FOLLOW] = { "follow", 'f', NULL, "Go on to show new crashes as they come" },
-	[OPTION_PROGRAM] = { "program", 0, "GLOB", "Only this program, by name or path", true, MATCH_PROGRAM },
-	[OPTION_PID] = { "pid", 0, "PID", "Only this PID, on the host or in a container", true, MATCH_PID },
-	[OPTION_UNIT] = { "unit", 'u', "GLOB", "Only this systemd unit", true, MATCH_UNIT },
-	[OPTION_USER] = { "user", 0, "USER", "Only this user, by name or number", true, MATCH_USER },
-	[OPTION_SIGNAL] = { "signal", 0, "SIGNAL", "Only this signal, by name or number", true, MATCH_SIGNAL },
-	[OPTION_OUTCOME] = { "outcome", 0, "OUTCOME", "Only complete, truncated, stacks, skipped, ...", true,
-	                     MATCH_OUTCOME },
-	[OPTION_SIGNATURE] = { "signature", 0, "HEX", "Only this bug, as \"top\" names it", true, MATCH_SIGNATURE },
-	[OPTION_NAMESPACE] = { "namespace", 0, "GLOB", "Only this Kubernetes namespace", true, MATCH_NAMESPACE },
-	[OPTION_POD] = { "pod", 0, "GLOB", "Only this pod, by name or UID", true, MATCH_POD },
-	[OPTION_CONTAINER] = { "container", 0, "GLOB", "Only this container, by name or ID", true, MATCH_CONTAINER },
-	[OPTION_SINCE] = { "since", 'S', "TIME", "From then on: 2026-12-25 14:00, today, -2h, ..." },
-	[OPTION_UNTIL] = { "until", 'U', "TIME", "Up to then" },
-	[OPTION_OUTPUT] = { "output", 'o', "FILE", "Write to FILE, in place of stdout" },
-	[OPTION_STACKS] = { "stacks", 0, NULL, "Use the stacks core, which leaves out the heap" },
-	[OPTION_DRY_RUN] = { "dry-run", 0, NULL, "Only show what would go" },
-	[OPTION_HANDLER] = { "handler", 0, "PATH", "Register this copy of corecatch-handler" },
+	[OPTION_CONFIG] = { .name = "config", .value = "FILE", .help = "Read this config file" },
+	[OPTION_HELP] = { .name = "help", .letter = 'h', .help = "Show this help" },
+	[OPTION_VERSION] = { .name = "version", .help = "Show the version" },
+	[OPTION_JSON] = { .name = "json", .help = "Print JSON" },
+	[OPTION_ALL] = { .name = "all", .letter = 'a', .help = "Show every crash, not only the last 20" },
+	[OPTION_LINES] = { .name = "lines", .letter = 'n', .value = "N", .help = "Show N rows" },
+	[OPTION_FOLLOW] = { .name = "follow", .letter = 'f', .help = "Go on to show new crashes as they come" },
+	[OPTION_PROGRAM] = { .name = "program",
+	                     .value = "GLOB",
+	                     .help = "Only this program, by name or path",
+	                     .is_filter = true,
+	                     .kind = MATCH_PROGRAM },
+	[OPTION_PID] = { .name = "pid",
+	                 .value = "PID",
+	                 .help = "Only this PID, on the host or in a container",
+	                 .is_filter = true,
+	                 .kind = MATCH_PID },
+	[OPTION_UNIT] = { .name = "unit",
+	                  .letter = 'u',
+	                  .value = "GLOB",
+	                  .help = "Only this systemd unit",
+	                  .is_filter = true,
+	                  .kind = MATCH_UNIT },
+	[OPTION_USER] = { .name = "user",
+	                  .value = "USER",
+	                  .help = "Only this user, by name or number",
+	                  .is_filter = true,
+	                  .kind = MATCH_USER },
+	[OPTION_SIGNAL] = { .name = "signal",
+	                    .value = "SIGNAL",
+	                    .help = "Only this signal, by name or number",
+	                    .is_filter = true,
+	                    .kind = MATCH_SIGNAL },
+	[OPTION_OUTCOME] = { .name = "outcome",
+	                     .value = "OUTCOME",
+	                     .help = "Only complete, truncated, stacks, skipped, ...",
+	                     .is_filter = true,
+	                     .kind = MATCH_OUTCOME },
+	[OPTION_SIGNATURE] = { .name = "signature",
+	                       .value = "HEX",
+	                       .help = "Only this bug, as \"top\" names it",
+	                       .is_filter = true,
+	                       .kind = MATCH_SIGNATURE },
+	[OPTION_NAMESPACE] = { .name = "namespace",
+	                       .value = "GLOB",
+	                       .help = "Only this Kubernetes namespace",
+	                       .is_filter = true,
+	                       .kind = MATCH_NAMESPACE },
+	[OPTION_POD] = { .name = "pod",
+	                 .value = "GLOB",
+	                 .help = "Only this pod, by name or UID",
+	                 .is_filter = true,
+	                 .kind = MATCH_POD },
+	[OPTION_CONTAINER] = { .name = "container",
+	                       .value = "GLOB",
+	                       .help = "Only this container, by name or ID",
+	                       .is_filter = true,
+	                       .kind = MATCH_CONTAINER },
+	[OPTION_SINCE] = { .name = "since",
+	                   .letter = 'S',
+	                   .value = "TIME",
+	                   .help = "From then on: 2026-12-25 14:00, today, -2h, ..." },
+	[OPTION_UNTIL] = { .name = "until", .letter = 'U', .value = "TIME", .help = "Up to then" },
+	[OPTION_OUTPUT] = { .name = "output",
+	                    .letter = 'o',
+	                    .value = "FILE",
+	                    .help = "Write to FILE, in place of stdout" },
+	[OPTION_STACKS] = { .name = "stacks", .help = "Use the stacks core, which leaves out the heap" },
+	[OPTION_DRY_RUN] = { .name = "dry-run", .help = "Only show what would go" },
+	[OPTION_HANDLER] = { .name = "handler", .value = "PATH", .help = "Register this copy of corecatch-handler" },
 };
 
 int fail(int status, const char *format, ...)
@@ -56,7 +102,7 @@ int fail(int status, const char *format, ...)
 
 static bool is_outcome(const char *text)
 {
-	for (const char *const *name = outcome_names; *name; name++)
+	for (const char *const *name = &outcome_names[OUTCOME_CAPTURING]; *name; name++)
 		if (streq(text, *name))
 			return true;
 	return false;
@@ -65,28 +111,27 @@ static bool is_outcome(const char *text)
 /* NULL if the value is good; else what it should be. */
 static const char *take_value(struct command *command, enum option_id id, const char *value)
 {
+	static const char a_time[] = "a time, such as \"2026-12-25 14:00\", yesterday or -2h";
+
 	command->values[id] = value;
 	if (option_table[id].is_filter)
 		matches_add(&command->filters, option_table[id].kind, value);
 
-	switch (id) {
-	case OPTION_LINES:
-	case OPTION_PID:
-		return text_to_number(value, id == OPTION_LINES ? &command->lines : &(uint64_t){ 0 }) ? NULL
-		                                                                                      : "a number";
-	case OPTION_SIGNAL:
-		return match_signal_is_valid(value) ? NULL : "a signal, such as SEGV or 11";
-	case OPTION_OUTCOME:
-		return is_outcome(value) ? NULL : "complete, truncated, stacks, skipped, failed or capturing";
-	case OPTION_SINCE:
-	case OPTION_UNTIL:
-		return time_parse(value, clock_realtime(),
-		                  id == OPTION_SINCE ? &command->since_usec : &command->until_usec) >= 0
-		               ? NULL
-		               : "a time, such as \"2026-12-25 14:00\", yesterday or -2h";
-	default:
-		return *value || !option_table[id].value ? NULL : "a value";
-	}
+	if (id == OPTION_LINES && !text_to_number(value, &command->lines))
+		return "a number";
+	if (id == OPTION_PID && !text_to_number(value, &(uint64_t){ 0 }))
+		return "a number";
+	if (id == OPTION_SIGNAL && !match_signal_is_valid(value))
+		return "a signal, such as SEGV or 11";
+	if (id == OPTION_OUTCOME && !is_outcome(value))
+		return "complete, truncated, stacks, skipped, failed or capturing";
+	if (id == OPTION_SINCE && time_parse(value, clock_realtime(), &command->since_usec) < 0)
+		return a_time;
+	if (id == OPTION_UNTIL && time_parse(value, clock_realtime(), &command->until_usec) < 0)
+		return a_time;
+	if (option_table[id].value && !*value)
+		return "a value";
+	return NULL;
 }
 
 static int reject_option(int code, const char *word)
@@ -99,11 +144,12 @@ static int reject_option(int code, const char *word)
 		return fail(EXIT_USAGE, "unknown option -%c; see corecatch --help", optopt);
 
 	AUTO_FREE char *name = must(strndup(word, strcspn(word, "=")));
-	struct suggestion suggestion = { name + strspn(name, "-") };
+	struct suggestion suggestion = { .word = name + strspn(name, "-") };
 	FOREACH(info, option_table)
 		suggestion_offer(&suggestion, info->name);
-	return suggestion.best ? fail(EXIT_USAGE, "unknown option %s; did you mean --%s?", name, suggestion.best)
-	                       : fail(EXIT_USAGE, "unknown option %s; see corecatch --help", name);
+	if (suggestion.best)
+		return fail(EXIT_USAGE, "unknown option %s; did you mean --%s?", name, suggestion.best);
+	return fail(EXIT_USAGE, "unknown option %s; see corecatch --help", name);
 }
 
 static int parse_options(struct command *command, int argc, char **argv)
@@ -112,10 +158,13 @@ static int parse_options(struct command *command, int argc, char **argv)
 	AUTO_FREE char *letters = text_copy("-:"); /* operands come in order, whatever POSIXLY_CORRECT says */
 	for (int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_info *info = &option_table[id];
-		longs[id] = (struct option){ info->name, info->value ? required_argument : no_argument, NULL,
-			                     FIRST_CODE + id };
+		longs[id] = (struct option){ .name = info->name, .has_arg = no_argument, .val = FIRST_CODE + id };
+		if (info->value)
+			longs[id].has_arg = required_argument;
 		if (info->letter)
-			text_append(&letters, "%c%s", info->letter, info->value ? ":" : "");
+			text_append(&letters, "%c", info->letter);
+		if (info->letter && info->value)
+			text_append(&letters, ":");
 	}
 
 	for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) >= 0;) {
@@ -124,8 +173,9 @@ static int parse_options(struct command *command, int argc, char **argv)
 		if (code == 1)
 			*APPEND(command->operands, command->operand_count) = optarg;
 		for (int id = 0; id < OPTION_COUNT; id++) {
-			bool is_this = code == FIRST_CODE + id || code == option_table[id].letter;
-			const char *wanted = is_this ? take_value(command, id, optarg ?: "") : NULL;
+			if (code != FIRST_CODE + id && code != option_table[id].letter)
+				continue;
+			const char *wanted = take_value(command, id, optarg ?: "");
 			if (wanted)
 				return fail(EXIT_USAGE, "--%s takes %s, not \"%s\"", option_table[id].name, wanted,
 				            optarg);
@@ -142,10 +192,12 @@ static int parse_verb(struct command *command)
 	memmove(command->operands, command->operands + 1, --command->operand_count * sizeof(char *));
 	if (streq(name, "help")) {
 		command->values[OPTION_HELP] = "";
-		return command->operand_count > 0 ? parse_verb(command) : 0;
+		if (command->operand_count == 0)
+			return 0;
+		return parse_verb(command);
 	}
 
-	struct suggestion suggestion = { name };
+	struct suggestion suggestion = { .word = name };
 	for (const struct verb *verb = verbs; verb->name; verb++) {
 		if (streq(name, verb->name))
 			command->verb = verb;
@@ -153,9 +205,11 @@ static int parse_verb(struct command *command)
 	}
 	if (command->verb)
 		return 0;
-	const char *meant = streq(name, "gdb") ? "debug" : suggestion.best;
-	return meant ? fail(EXIT_USAGE, "unknown verb \"%s\"; did you mean \"%s\"?", name, meant)
-	             : fail(EXIT_USAGE, "unknown verb \"%s\"; see corecatch --help", name);
+	if (streq(name, "gdb"))
+		suggestion.best = "debug";
+	if (suggestion.best)
+		return fail(EXIT_USAGE, "unknown verb \"%s\"; did you mean \"%s\"?", name, suggestion.best);
+	return fail(EXIT_USAGE, "unknown verb \"%s\"; see corecatch --help", name);
 }
 
 int command_parse(struct command *command, int argc, char **argv)
@@ -177,10 +231,10 @@ int command_parse(struct command *command, int argc, char **argv)
 
 	while (verb->run != verb_debug && *command->passed_on)
 		*APPEND(command->operands, command->operand_count) = *command->passed_on++;
-	if (command->operand_count > verb->most_operands)
+	if (command->operand_count > verb->max_operands)
 		return fail(EXIT_USAGE, "unexpected argument \"%s\"; see corecatch %s --help",
-		            command->operands[verb->most_operands], verb->name);
-	if (command->operand_count < verb->least_operands)
+		            command->operands[verb->max_operands], verb->name);
+	if (command->operand_count < verb->min_operands)
 		return fail(EXIT_USAGE, "%s needs the ID of a crash; see corecatch list", verb->name);
 	return 0;
 }
@@ -190,34 +244,56 @@ static void print_options(unsigned mask)
 	puts("\nOptions:");
 	for (int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_info *info = &option_table[id];
-		AUTO_FREE char *letter = info->letter ? text_format("-%c,", info->letter) : text_copy("");
-		AUTO_FREE char *form = text_format("--%s%s%s", info->name, info->value ? "=" : "", info->value ?: "");
-		if (mask & 1U << id)
-			printf("  %-3s %-18s %s\n", letter, form, info->help);
+		if (!(mask & 1U << id))
+			continue;
+		AUTO_FREE char *letter = text_copy(""), *form = text_format("--%s", info->name);
+		if (info->letter)
+			text_append(&letter, "-%c,", info->letter);
+		if (info->value)
+			text_append(&form, "=%s", info->value);
+		printf("  %-3s %-18s %s\n", letter, form, info->help);
 	}
+}
+
+static void print_what_a_crash_is(void)
+{
+	puts("\nA CRASH is an ID or its start, or a PID or a program's name for its newest\ncrash. Left out, "
+	     "it is the newest of all.");
+}
+
+static void print_examples(const char *lines)
+{
+	puts("\nExamples:");
+	for (const char *line = lines; *line; line += strcspn(line, "\n") + 1)
+		printf("  %.*s\n", (int)strcspn(line, "\n"), line);
+}
+
+static void print_general_help(void)
+{
+	puts("Usage: corecatch [OPTIONS] VERB ...\n\nInspect and manage the crashes that corecatch has "
+	     "caught.\n\nVerbs:");
+	for (const struct verb *verb = verbs; verb->name; verb++)
+		printf("  %-11s %s\n", verb->name, verb->summary);
+	print_what_a_crash_is();
+	print_options(COMMON_OPTIONS);
+	print_examples("corecatch list\ncorecatch debug redis-server\ncorecatch list --help\n");
 }
 
 void command_print_help(const struct verb *verb)
 {
-	if (verb) {
-		printf("Usage: corecatch %s [OPTIONS]%s%s\n\n%s.\n", verb->name, *verb->operands ? " " : "",
-		       verb->operands, verb->summary);
-	} else {
-		puts("Usage: corecatch [OPTIONS] VERB ...\n\nInspect and manage the crashes that corecatch has "
-		     "caught.\n\nVerbs:");
-		for (const struct verb *each = verbs; each->name; each++)
-			printf("  %-11s %s\n", each->name, each->summary);
+	if (!verb) {
+		print_general_help();
+		return;
 	}
-	if (!verb || strstr(verb->operands, "CRASH"))
-		puts("\nA CRASH is an ID or its start, or a PID or a program's name for its newest\ncrash. Left out, "
-		     "it is the newest of all.");
-	print_options(verb ? verb->options | 1U << OPTION_CONFIG | 1U << OPTION_HELP : COMMON_OPTIONS);
 
-	puts("\nExamples:");
-	const char *examples =
-		verb ? verb->examples : "corecatch list\ncorecatch debug redis-server\ncorecatch list --help\n";
-	for (const char *line = examples; *line; line += strcspn(line, "\n") + 1)
-		printf("  %.*s\n", (int)strcspn(line, "\n"), line);
+	printf("Usage: corecatch %s [OPTIONS]", verb->name);
+	if (*verb->operands)
+		printf(" %s", verb->operands);
+	printf("\n\n%s.\n", verb->summary);
+	if (strstr(verb->operands, "CRASH"))
+		print_what_a_crash_is();
+	print_options(verb->options | 1U << OPTION_CONFIG | 1U << OPTION_HELP);
+	print_examples(verb->examples);
 }
 
 void command_free(struct command *command)

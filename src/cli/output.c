@@ -26,7 +26,8 @@ static int output_open(struct output *output, const char *path)
 {
 	/* Only a plain file is replaced. /dev/stdout is a link to whatever stdout is. */
 	struct stat st;
-	output->path = path && !streq(path, "-") && !streq(path, "/dev/stdout") ? path : NULL;
+	if (!streq(path, "-") && !streq(path, "/dev/stdout"))
+		output->path = path;
 	if (!output->path) {
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	} else if (stat(path, &st) >= 0 && !S_ISREG(st.st_mode)) {
@@ -35,19 +36,19 @@ static int output_open(struct output *output, const char *path)
 		interrupts_defer();
 		AUTO_FREE char *name = text_format("%.*s.corecatch-XXXXXX", (int)(path_basename(path) - path), path);
 		output->fd = mkostemp(name, O_CLOEXEC);
-		output->temporary = output->fd >= 0 ? TAKE(name, NULL) : NULL;
+		if (output->fd >= 0)
+			output->temporary = TAKE(name, NULL);
 	}
 
 	if (output->fd < 0)
 		return fail(EXIT_FAILURE, "%s cannot be written: %m", output->path ?: "stdout");
-	return isatty(output->fd)
-	               ? fail(EXIT_USAGE, "this is binary data, and stdout is a terminal; give -o FILE, or use a pipe")
-	               : 0;
+	if (isatty(output->fd))
+		return fail(EXIT_USAGE, "this is binary data, and stdout is a terminal; give -o FILE, or use a pipe");
+	return 0;
 }
 
-/* result is that of the writing. Gives the exit status. */
-static int output_finish(struct output *output, int result, const struct command *command, const json_t *record,
-                         const char *key)
+/* result is that of writing the store's file of this name. Gives the exit status. */
+static int output_finish(struct output *output, int result, const struct command *command, const char *name)
 {
 	if (result >= 0 && close(TAKE(output->fd, -1)) < 0)
 		result = last_error();
@@ -62,9 +63,9 @@ static int output_finish(struct output *output, int result, const struct command
 	if (result >= 0 || result == -EINTR || result == -EPIPE)
 		return result < 0;
 	if (result == -EBADMSG || result == -ENODATA)
-		return crash_fail(command, record, key, result);
-	return fail(EXIT_FAILURE, "%s could not be copied to %s: %s", object_text(record, key),
-	            output->path ?: "stdout", strerror(-result));
+		return crash_fail(command, name, result);
+	return fail(EXIT_FAILURE, "%s could not be copied to %s: %s", name, output->path ?: "stdout",
+	            strerror(-result));
 }
 
 static bool is_empty_file(int fd)
@@ -74,7 +75,7 @@ static bool is_empty_file(int fd)
 	       !(fcntl(fd, F_GETFL) & O_APPEND);
 }
 
-static int write_core(const struct command *command, const json_t *record, struct corefile *core, int fd,
+static int write_core(const struct command *command, const struct record *record, struct corefile *core, int fd,
                       struct progress progress)
 {
 	(void)command, (void)record;
@@ -89,7 +90,7 @@ static int write_core(const struct command *command, const json_t *record, struc
 	return r;
 }
 
-static int write_bundle(const struct command *command, const json_t *record, struct corefile *core, int fd,
+static int write_bundle(const struct command *command, const struct record *record, struct corefile *core, int fd,
                         struct progress progress)
 {
 	AUTO(layout_free) struct layout layout = { 0 };
@@ -102,13 +103,13 @@ static int write_bundle(const struct command *command, const json_t *record, str
 
 static int write_out(struct command *command, __typeof__(write_core) *write_function)
 {
-	AUTO_JSON json_t *record = crash_select(command, crash_selector(command));
+	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
 	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
 	AUTO(output_close) struct output output = { .fd = -1 };
-	const char *key = NULL;
+	const char *name = NULL;
 	if (!record)
 		return EXIT_FAILURE;
-	int status = crash_open(command, record, write_function == write_bundle, &core, &key);
+	int status = crash_open(command, record, write_function == write_bundle, &core, &name);
 	if (status == 0)
 		status = output_open(&output, command->values[OPTION_OUTPUT]);
 	if (status)
@@ -117,7 +118,7 @@ static int write_out(struct command *command, __typeof__(write_core) *write_func
 	struct progress_bar bar;
 	int r = write_function(command, record, &core, output.fd, progress_bar_start(&bar, "Writing"));
 	progress_bar_end(&bar);
-	return output_finish(&output, r, command, record, key);
+	return output_finish(&output, r, command, name);
 }
 
 int verb_dump(struct command *command)

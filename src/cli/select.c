@@ -1,9 +1,9 @@
 /* Finds the crashes that a command line means. */
 #include "cli/select.h"
 
-#include "base/child.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/thread.h"
+#include "policy/rules.h"
 
 #define MAX_CANDIDATES_SHOWN 20
 
@@ -14,7 +14,10 @@ struct gathering {
 
 static void add_selector(struct matches *matches, const char *selector)
 {
-	matches_add(matches, text_to_number(selector, &(uint64_t){ 0 }) ? MATCH_PID : MATCH_PROGRAM, selector);
+	if (text_to_number(selector, &(uint64_t){ 0 }))
+		matches_add(matches, MATCH_PID, selector);
+	else
+		matches_add(matches, MATCH_PROGRAM, selector);
 }
 
 void filters_add_operands(struct command *command)
@@ -23,53 +26,60 @@ void filters_add_operands(struct command *command)
 		add_selector(&command->filters, *operand);
 }
 
-bool filters_hold(const struct command *command, const json_t *record)
+bool filters_hold(const struct command *command, const struct record *record)
 {
-	bool by_time = command->values[OPTION_SINCE] || command->values[OPTION_UNTIL];
-	return (!by_time ||
-	        (record_time(record) >= command->since_usec && record_time(record) <= command->until_usec)) &&
-	       matches_hold(&command->filters, record);
+	if (record_time(record) < command->since_usec || record_time(record) > command->until_usec)
+		return false;
+	return matches_hold(&command->filters, record);
 }
 
-static void gather(json_t *record, void *context)
+static void gather(struct record **record, void *context)
 {
 	const struct gathering *gathering = context;
-	record_drop_missing(&gathering->command->store, record);
-	if (filters_hold(gathering->command, record))
-		*APPEND(gathering->crashes->items, gathering->crashes->count) = json_incref(record);
+	crash_refresh(&gathering->command->store, *record);
+	if (filters_hold(gathering->command, *record))
+		*APPEND(gathering->crashes->items, gathering->crashes->count) = TAKE(*record, NULL);
 }
 
 static int compare(const void *a, const void *b)
 {
-	return catalog_compare(*(json_t *const *)a, *(json_t *const *)b);
+	return record_compare(*(struct record *const *)a, *(struct record *const *)b);
 }
 
 int crashes_load(struct crashes *crashes, const struct command *command, enum record_part part)
 {
-	struct catalog_visit visit = { part, .threads = threads_available(4), .callback = gather,
-		                       .context = &(struct gathering){ command, crashes } };
-	int r = command->store.crashes_fd < 0 ? 0 : catalog_each(&command->store, &visit);
+	if (command->store.crashes_fd < 0)
+		return 0;
+
+	struct gathering gathering = { .command = command, .crashes = crashes };
+	struct catalog_visit visit = {
+		.part = part, .threads = threads_available(4), .callback = gather, .context = &gathering
+	};
+	int r = catalog_each(&command->store, &visit);
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s/crashes cannot be listed: %s", command->store.path, strerror(-r));
+		return fail(EXIT_FAILURE, "%s/" CRASHES_FOLDER " cannot be listed: %s", command->store.path,
+		            strerror(-r));
 
 	crashes->misses = visit.misses;
 	if (crashes->count > 0)
-		qsort(crashes->items, crashes->count, sizeof(json_t *), compare);
+		qsort(crashes->items, crashes->count, sizeof(struct record *), compare);
 	return 0;
 }
 
 void crashes_mention_hidden(const struct crashes *crashes)
 {
 	size_t count = crashes->misses.hidden;
-	if (count > 0)
-		log_line(LOG_INFO, "%zu %s of other users or of set-id programs %s hidden; root sees all.", count,
-		         count == 1 ? "crash" : "crashes", count == 1 ? "is" : "are");
+	if (count == 1)
+		log_line(LOG_INFO, "1 crash of other users or of set-id programs is hidden; root sees all.");
+	else if (count > 1)
+		log_line(LOG_INFO, "%zu crashes of other users or of set-id programs are hidden; root sees all.",
+		         count);
 }
 
 void crashes_free(struct crashes *crashes)
 {
 	for (size_t i = 0; i < crashes->count; i++)
-		json_decref(crashes->items[i]);
+		record_free(&crashes->items[i]);
 	free(crashes->items);
 	*crashes = (struct crashes){ 0 };
 }
@@ -81,7 +91,7 @@ static const char *find_newest(const struct crashes *crashes, const char *select
 		add_selector(&matches, selector);
 	for (size_t i = crashes->count; i-- > 0;)
 		if (matches_hold(&matches, crashes->items[i]))
-			return record_id(crashes->items[i]);
+			return crashes->items[i]->id;
 	return NULL;
 }
 
@@ -91,8 +101,8 @@ static const char *find_by_start(const struct crashes *crashes, const char *sele
 	AUTO_FREE const char **ids = NULL;
 	size_t count = 0;
 	for (size_t i = 0; selector && *selector && i < crashes->count; i++)
-		if (text_after(record_id(crashes->items[i]), selector))
-			*APPEND(ids, count) = record_id(crashes->items[i]);
+		if (text_after(crashes->items[i]->id, selector))
+			*APPEND(ids, count) = crashes->items[i]->id;
 	if (count == 1)
 		return ids[0];
 
@@ -108,57 +118,75 @@ static const char *find_by_start(const struct crashes *crashes, const char *sele
 	return NULL;
 }
 
-json_t *crash_select(const struct command *command, const char *selector)
+struct record *crash_select(const struct command *command, const char *selector)
 {
 	const struct store *store = &command->store;
-	json_t *record = NULL;
+	struct record *record = NULL;
 	AUTO(crashes_free) struct crashes crashes = { 0 };
 
 	const char *id = selector;
-	int r = selector && store->crashes_fd >= 0 ? record_load(store, id, RECORD_WHOLE, &record) : -ENOENT;
+	int r = -ENOENT;
+	if (selector && store->crashes_fd >= 0)
+		r = record_load(store, id, RECORD_WHOLE, &record);
 	if (r == -ENOENT || r == -ENAMETOOLONG) {
-		if (crashes_load(&crashes, command, RECORD_BRIEF) ||
-		    !(id = find_newest(&crashes, selector) ?: find_by_start(&crashes, selector)))
+		if (crashes_load(&crashes, command, RECORD_BRIEF) != 0)
+			return NULL;
+		id = find_newest(&crashes, selector) ?: find_by_start(&crashes, selector);
+		if (!id)
 			return NULL;
 		r = record_load(store, id, RECORD_WHOLE, &record);
 	}
 	if (r < 0)
 		record_log_failure(store, id, r);
 	else
-		record_drop_missing(store, record);
+		crash_refresh(store, record);
 	return record;
 }
 
 const char *crash_selector(const struct command *command)
 {
-	return command->operand_count > 0 ? command->operands[0] : NULL;
+	if (command->operand_count == 0)
+		return NULL;
+	return command->operands[0];
 }
 
-int crash_fail(const struct command *command, const json_t *record, const char *key, int error)
+int crash_fail(const struct command *command, const char *name, int error)
 {
-	return fail(EXIT_FAILURE, "%s/crashes/%s: %s", command->store.path, object_text(record, key),
-	            corefile_strerror(error));
+	AUTO_FREE char *path = crash_file_path(&command->store, name);
+	return fail(EXIT_FAILURE, "%s: %s", path, corefile_strerror(error));
 }
 
-int crash_open(const struct command *command, const json_t *record, bool stacks_will_do, struct corefile *ret,
-               const char **ret_key)
+static int fail_for_no_file(const struct record *record, bool wants_stacks)
 {
-	bool asked = command->values[OPTION_STACKS], has_stacks = record_file(record, "stacks");
-	const char *key = asked || (stacks_will_do && has_stacks && !record_file(record, "core")) ? "stacks" : "core";
-	const char *id = record_id(record), *reason = object_text(record, "reason");
+	if (wants_stacks && crash_core(record))
+		return fail(EXIT_FAILURE, "%s has no stacks core yet; corecatchd makes it", record->id);
+	if (crash_stacks(record))
+		return fail(EXIT_FAILURE, "%s has no core, but --stacks gives its stacks. %s", record->id,
+		            record->reason ?: "");
+	return fail(EXIT_FAILURE, "%s has no core. %s", record->id, record->reason ?: "");
+}
 
-	if (!record_file(record, key) && asked && record_has_data(record))
-		return fail(EXIT_FAILURE, "%s has no stacks core yet; corecatchd makes it", id);
-	if (!record_file(record, key))
-		return fail(EXIT_FAILURE, "%s has no core%s. %s", id,
-		            has_stacks ? ", but --stacks gives its stacks" : "", reason);
+int crash_open(const struct command *command, const struct record *record, bool stacks_will_do, struct corefile *ret,
+               const char **ret_name)
+{
+	bool asked_for_stacks = command->values[OPTION_STACKS];
+	const char *name, *warning = "this is no whole core";
+	int r;
+	if (asked_for_stacks || (stacks_will_do && !crash_core(record))) {
+		name = crash_stacks(record);
+		warning = "only the stacks were kept";
+		r = corefile_open_stacks(ret, &command->store, record);
+	} else {
+		name = crash_core(record);
+		r = corefile_open_core(ret, &command->store, record);
+	}
 
-	int r = corefile_open_stored(ret, &command->store, record, key);
+	if (!name)
+		return fail_for_no_file(record, asked_for_stacks);
 	if (r < 0)
-		return crash_fail(command, record, key, r);
-	if (!asked && record_outcome(record) != OUTCOME_COMPLETE)
-		log_line(LOG_WARNING, "corecatch: %s. %s",
-		         streq(key, "stacks") ? "only the stacks were kept" : "this is no whole core", reason);
-	*ret_key = key;
+		return crash_fail(command, name, r);
+	if (!asked_for_stacks && record->outcome != OUTCOME_COMPLETE)
+		log_line(LOG_WARNING, "corecatch: %s. %s", warning, record->reason ?: "");
+	*ret_name = name;
 	return 0;
 }

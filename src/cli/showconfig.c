@@ -4,7 +4,7 @@
 #include "cli/table.h"
 #include "store/space.h"
 
-static const struct column columns[] = { { "SETTING" }, { "FROM" } };
+static const struct column columns[] = { { .title = "SETTING" }, { .title = "FROM" } };
 
 /* What a percentage is of. Without even a parent folder, the root filesystem stands in. */
 static uint64_t filesystem_bytes(struct settings settings)
@@ -45,37 +45,46 @@ static void print_json(const struct config *config)
 {
 	uint64_t total_bytes = filesystem_bytes(config->settings);
 	AUTO_JSON json_t *values = section_to_json(config, &config->main, total_bytes);
-	FOREACH_N(section, config->sections, config->section_count)
-		json_object_set_new(object_child(values, section->scope == SCOPE_RULE ? "Rules" : "Hooks"),
-		                    section->name, section_to_json(config, section, total_bytes));
+	FOREACH_N(section, config->sections, config->section_count) {
+		json_t *group = object_child(values, section->scope == SCOPE_RULE ? "Rules" : "Hooks");
+		json_object_set_new(group, section->name, section_to_json(config, section, total_bytes));
+	}
 	object_print(values, stdout);
 }
 
+/* Takes the text, and frees it. */
 static void add_row(struct table *table, enum colour row_colour, char *text, const char *file, unsigned line)
 {
-	AUTO_FREE char *origin = line ? text_format("%s:%u", file, line) : text_copy(file);
+	AUTO_FREE char *origin = text_copy(file);
+	if (line > 0)
+		text_append(&origin, ":%u", line);
 	table_add(table, row_colour, text);
 	table_add(table, PLAIN, origin);
 	free(text);
 }
 
+static void add_setting(struct table *table, const struct setting *setting, const struct assignment *set)
+{
+	if (!set)
+		add_row(table, PLAIN, text_format("%s=%s", setting->key, setting->default_text), "default", 0);
+	else if (!*set->text)
+		add_row(table, PLAIN, text_format("%s=%s", setting->key, setting->default_text), set->file, set->line);
+	else
+		add_row(table, PLAIN, text_format("%s=%s", setting->key, set->text), set->file, set->line);
+}
+
 static void add_section(struct table *table, const struct section *section)
 {
-	if (section->scope != SCOPE_MAIN)
-		add_row(table, BOLD,
-		        text_format("[%s %s]", section->scope == SCOPE_RULE ? "Rule" : "Hook", section->name),
-		        section->file, section->line);
+	if (section->scope == SCOPE_RULE)
+		add_row(table, BOLD, text_format("[Rule %s]", section->name), section->file, section->line);
+	else if (section->scope == SCOPE_HOOK)
+		add_row(table, BOLD, text_format("[Hook %s]", section->name), section->file, section->line);
 	FOREACH_N(match, section->matches.items, section->matches.count)
 		add_row(table, PLAIN, text_format("%s=%s", match_keys[match->kind], match->pattern), "", 0);
 
-	for (const struct setting *setting = setting_table; setting->key; setting++) {
-		const struct assignment *set = section_find(section, setting);
+	for (const struct setting *setting = setting_table; setting->key; setting++)
 		if (shows(section, setting))
-			add_row(table, PLAIN,
-			        text_format("%s=%s", setting->key,
-			                    set && *set->text ? set->text : setting->default_text),
-			        set ? set->file : "default", set ? set->line : 0);
-	}
+			add_setting(table, setting, section_find(section, setting));
 }
 
 int verb_config(struct command *command)
@@ -84,7 +93,7 @@ int verb_config(struct command *command)
 	if (command->values[OPTION_JSON]) {
 		print_json(config);
 	} else {
-		struct table table = { columns, COUNT(columns) };
+		struct table table = { .columns = columns, .column_count = COUNT(columns) };
 		add_section(&table, &config->main);
 		FOREACH_N(section, config->sections, config->section_count)
 			add_section(&table, section);

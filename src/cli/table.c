@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define GAP 2
-#define LEAST_CUT_WIDTH 10
+#define MIN_CUT_WIDTH 10
 
 /* Gives how many bytes fit in most columns, and their width. */
 static size_t fit(const char *text, size_t most, size_t *ret_width)
@@ -15,12 +15,16 @@ static size_t fit(const char *text, size_t most, size_t *ret_width)
 	size_t length = 0, width = 0;
 	while (text[length]) {
 		wchar_t character = 'x';
-		size_t step = text[length] > 0 ? 1 : mbrtowc(&character, text + length, MB_LEN_MAX, &state);
+		size_t step = 1;
+		if ((unsigned char)text[length] >= 0x80)
+			step = mbrtowc(&character, text + length, MB_LEN_MAX, &state);
+		if (step > MB_LEN_MAX)
+			step = 1; /* no character of this locale */
 		size_t columns = MAX(0, wcwidth(character));
 		if (width + columns > most)
 			break;
 		width += columns;
-		length += step > MB_LEN_MAX ? 1 : step;
+		length += step;
 	}
 	*ret_width = width;
 	return length;
@@ -30,7 +34,9 @@ void table_add(struct table *table, enum colour cell_colour, const char *text)
 {
 	size_t *width = &table->widths[table->cell_count % table->column_count];
 	struct cell *cell = APPEND(table->cells, table->cell_count);
-	*cell = (struct cell){ text_printable(*text ? text : "-"), .colour = cell_colour };
+	if (!*text)
+		text = "-";
+	*cell = (struct cell){ .text = text_printable(text), .colour = cell_colour };
 	fit(cell->text, SIZE_MAX, &cell->width);
 	*width = MAX(*width, cell->width);
 }
@@ -38,13 +44,21 @@ void table_add(struct table *table, enum colour cell_colour, const char *text)
 static void print_cell(const struct cell *cell, size_t width, bool right, bool is_last)
 {
 	size_t shown = cell->width, length = strlen(cell->text);
-	const char *mark = cell->width > width ? "..." : "";
-	if (*mark)
+	const char *mark = "";
+	if (cell->width > width) {
+		mark = "...";
 		length = fit(cell->text, width - strlen(mark), &shown);
+	}
 
 	int padding = width - shown - strlen(mark);
-	printf("%*s%s%.*s%s%s%*s", right ? padding : 0, "", cell->colour ? colour(cell->colour) : "", (int)length,
-	       cell->text, mark, cell->colour ? colour(PLAIN) : "", is_last ? 0 : GAP + (right ? 0 : padding), "");
+	if (right)
+		printf("%*s", TAKE(padding, 0), "");
+	if (cell->colour == PLAIN)
+		printf("%.*s%s", (int)length, cell->text, mark);
+	else
+		printf("%s%.*s%s%s", colour(cell->colour), (int)length, cell->text, mark, colour(PLAIN));
+	if (!is_last)
+		printf("%*s", GAP + padding, "");
 }
 
 static void print_row(const struct table *table, const struct cell *cells, const size_t *widths, size_t count)
@@ -62,9 +76,9 @@ void table_flush(struct table *table)
 	for (size_t room = terminal_columns(); count < table->column_count;
 	     room = sub_or_zero(room, widths[count++] + GAP)) {
 		const char *title = table->columns[count].title;
-		titles[count] = (struct cell){ (char *)title, strlen(title), BOLD };
+		titles[count] = (struct cell){ .text = (char *)title, .width = strlen(title), .colour = BOLD };
 		widths[count] = MAX(table->widths[count], strlen(title));
-		if (widths[count] > room && room < LEAST_CUT_WIDTH)
+		if (widths[count] > room && room < MIN_CUT_WIDTH)
 			break;
 		widths[count] = MIN(widths[count], room);
 	}

@@ -12,19 +12,26 @@ static volatile sig_atomic_t deferred_signal;
 const char *colour(enum colour which)
 {
 	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[32m", "\033[33m", "\033[31m" };
-	bool wanted = !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM") ?: "", "dumb") && isatty(STDOUT_FILENO);
-	return wanted ? codes[which] : "";
+	if (!is_empty(getenv("NO_COLOR")) || streq(getenv("TERM"), "dumb") || !isatty(STDOUT_FILENO))
+		return "";
+	return codes[which];
 }
 
 enum colour outcome_colour(enum outcome outcome)
 {
-	return outcome == OUTCOME_COMPLETE ? GREEN : outcome == OUTCOME_FAILED ? RED : YELLOW;
+	if (outcome == OUTCOME_COMPLETE)
+		return GREEN;
+	if (outcome == OUTCOME_FAILED)
+		return RED;
+	return YELLOW;
 }
 
 size_t terminal_columns(void)
 {
 	struct winsize size;
-	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 ? SIZE_MAX : size.ws_col ?: 80;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0)
+		return SIZE_MAX;
+	return size.ws_col ?: 80;
 }
 
 void print_wrapped(size_t indent, const char *text)
@@ -59,13 +66,17 @@ static int draw(void *context, uint64_t done_bytes, uint64_t total_bytes)
 		bar->next_draw_usec = clock_monotonic() + 100 * MSEC;
 		bar->is_drawn = true;
 	}
-	return deferred_signal ? -EINTR : 0;
+	if (deferred_signal)
+		return -EINTR;
+	return 0;
 }
 
 struct progress progress_bar_start(struct progress_bar *bar, const char *title)
 {
-	*bar = (struct progress_bar){ title, isatty(STDERR_FILENO) ? clock_monotonic() + 200 * MSEC : UNLIMITED };
-	return (struct progress){ draw, bar };
+	*bar = (struct progress_bar){ .title = title, .next_draw_usec = UNLIMITED };
+	if (isatty(STDERR_FILENO))
+		bar->next_draw_usec = clock_deadline(200 * MSEC);
+	return (struct progress){ .report = draw, .context = bar };
 }
 
 void progress_bar_end(struct progress_bar *bar)

@@ -1,59 +1,100 @@
 /* corecatch top: crashes, grouped by signature. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/select.h"
 #include "cli/table.h"
 
 static const struct column columns[] = {
-	{ "COUNT", true }, { "SIGNATURE" }, { "FIRST", true }, { "LAST", true },
-	{ "SIGNAL" },      { "PROGRAM" },   { "FUNCTION" },
+	{ .title = "COUNT", .right = true },
+	{ .title = "SIGNATURE" },
+	{ .title = "FIRST", .right = true },
+	{ .title = "LAST", .right = true },
+	{ .title = "SIGNAL" },
+	{ .title = "PROGRAM" },
+	{ .title = "FUNCTION" },
 };
 
-/* Crashes come oldest first. Those without a signature are grouped by program and signal. */
-static void add_to_group(json_t *groups, const json_t *record)
+struct bug {
+	uint64_t count;
+	const struct record *first, *last;
+};
+
+/* Crashes without a signature are grouped by program and signal. */
+static char *bug_key(const struct record *record)
 {
-	static const char *const latest[] = { "signature", "comm", "exe", "signal", "frames" };
-
-	const char *signature = object_text(record, "signature");
-	AUTO_FREE char *key =
-		*signature ? text_copy(signature)
-			   : text_format("%" PRIu64 " %s", object_number(record, "signal", 0), record_program(record));
-	json_t *group = object_child(groups, key);
-
-	FOREACH(field, latest)
-		json_object_set(group, *field, json_object_get(record, *field) ?: json_null());
-	object_set_number(group, "count", object_number(group, "count", 0) + 1);
-	if (!json_object_get(group, "first"))
-		object_set_text(group, "first", object_text(record, "time"));
-	object_set_text(group, "last", object_text(record, "time"));
-	object_set_text(group, "last_id", record_id(record));
+	if (!is_empty(record->signature))
+		return text_copy(record->signature);
+	return text_format("%" PRIu64 " %s", known_or(record->signal, 0), record_program(record));
 }
 
 static int by_count(const void *left, const void *right)
 {
-	const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
-	return compare_u64(object_number(b, "count", 0), object_number(a, "count", 0))
-	               ?: strcmp(object_text(b, "last_id"), object_text(a, "last_id"));
+	const struct bug *a = left, *b = right;
+	if (a->count != b->count)
+		return compare_u64(b->count, a->count);
+	return strcmp(b->last->id, a->last->id);
 }
 
-static void add_age(struct table *table, const char *time_text)
+/* Gives the number of bugs, the most frequent first. */
+static size_t group_crashes(const struct crashes *crashes, struct bug *bugs)
 {
-	uint64_t usec;
-	table_add(table, PLAIN, time_parse(time_text, 0, &usec) < 0 ? "" : age_label(usec).text);
+	AUTO_JSON json_t *indexes = json_object();
+	size_t count = 0;
+	for (size_t i = 0; i < crashes->count; i++) {
+		const struct record *record = crashes->items[i];
+		AUTO_FREE char *key = bug_key(record);
+		size_t index = object_number(indexes, key, count);
+		if (index == count) {
+			json_object_set_new_nocheck(indexes, key, json_integer(index));
+			bugs[count++].first = record;
+		}
+		bugs[index].last = record;
+		bugs[index].count++;
+	}
+	qsort(bugs, count, sizeof(*bugs), by_count);
+	return count;
 }
 
-static void add_row(struct table *table, const json_t *group)
+static json_t *bug_to_json(const struct bug *bug)
 {
-	AUTO_FREE char *count = text_format("%" PRIu64, object_number(group, "count", 0));
+	const struct record *last = bug->last;
+	json_t *frames = json_null();
+	if (last->frames.is_present)
+		frames = must(json_array());
+	for (size_t i = 0; i < last->frames.count; i++)
+		json_array_append_new(frames, json_string(last->frames.items[i]));
+
+	json_t *object = must(json_object());
+	object_set_text(object, "signature", last->signature);
+	object_set_text(object, "comm", last->process.comm);
+	object_set_text(object, "exe", last->process.exe);
+	object_set_number(object, "signal", last->signal);
+	json_object_set_new(object, "frames", frames);
+	object_set_number(object, "count", bug->count);
+	object_set_text(object, "first", time_label(record_time(bug->first)).text);
+	object_set_text(object, "last", time_label(record_time(last)).text);
+	object_set_text(object, "last_id", last->id);
+	return object;
+}
+
+static void add_row(struct table *table, const struct bug *bug)
+{
+	const struct record *last = bug->last;
+	AUTO_FREE char *count = text_format("%" PRIu64, bug->count);
+	struct label signal_name = { "" };
+	if (known_or(last->signal, 0) != 0)
+		signal_name = signal_label(last->signal);
+	const char *function = "";
+	if (last->frames.count > 0)
+		function = last->frames.items[0];
+
 	table_add(table, BOLD, count);
-	table_add(table, PLAIN, object_text(group, "signature"));
-	add_age(table, object_text(group, "first"));
-	add_age(table, object_text(group, "last"));
-	table_add(table, PLAIN,
-	          object_number(group, "signal", 0) ? signal_label(object_number(group, "signal", 0)).text : "");
-	table_add(table, PLAIN, object_text(group, "comm"));
-	table_add(table, PLAIN, json_string_value(json_array_get(json_object_get(group, "frames"), 0)) ?: "");
+	table_add(table, PLAIN, last->signature ?: "");
+	table_add(table, PLAIN, age_label(record_time(bug->first)).text);
+	table_add(table, PLAIN, age_label(record_time(last)).text);
+	table_add(table, PLAIN, signal_name.text);
+	table_add(table, PLAIN, last->process.comm ?: "");
+	table_add(table, PLAIN, function);
 }
 
 int verb_top(struct command *command)
@@ -63,30 +104,24 @@ int verb_top(struct command *command)
 	if (crashes_load(&crashes, command, RECORD_BRIEF))
 		return EXIT_FAILURE;
 
-	AUTO_JSON json_t *groups = json_object(), *rows = json_array();
-	for (size_t i = 0; i < crashes.count; i++)
-		add_to_group(groups, crashes.items[i]);
+	AUTO_FREE struct bug *bugs = must(calloc(crashes.count + 1, sizeof(*bugs)));
+	size_t count = group_crashes(&crashes, bugs);
+	if (command->values[OPTION_LINES])
+		count = MIN(count, command->lines);
 
-	AUTO_FREE json_t **sorted = must(calloc(json_object_size(groups) + 1, sizeof(json_t *)));
-	size_t count = 0;
-	const char *key;
-	json_t *group;
-	json_object_foreach(groups, key, group)
-		sorted[count++] = group;
-	qsort(sorted, count, sizeof(json_t *), by_count);
-
-	struct table table = { columns, COUNT(columns) };
-	for (size_t i = 0; i < count && (!command->values[OPTION_LINES] || i < command->lines); i++)
-		if (command->values[OPTION_JSON])
-			json_array_append(rows, sorted[i]);
-		else
-			add_row(&table, sorted[i]);
-	table_flush(&table);
-
-	if (command->values[OPTION_JSON])
+	if (command->values[OPTION_JSON]) {
+		AUTO_JSON json_t *rows = json_array();
+		FOREACH_N(bug, bugs, count)
+			json_array_append_new(rows, bug_to_json(bug));
 		object_print(rows, stdout);
-	else if (count == 0)
-		log_line(LOG_INFO, "No crashes.");
+	} else {
+		struct table table = { .columns = columns, .column_count = COUNT(columns) };
+		FOREACH_N(bug, bugs, count)
+			add_row(&table, bug);
+		table_flush(&table);
+		if (crashes.count == 0)
+			log_line(LOG_INFO, "No crashes.");
+	}
 	fflush(stdout);
 	crashes_mention_hidden(&crashes);
 	return 0;

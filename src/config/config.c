@@ -25,10 +25,14 @@ static void complain(const struct parser *parser, char *message)
 {
 	struct config *config = parser->config;
 	AUTO_FREE char *text = message;
-	AUTO_FREE char *place = parser->line ? text_format("%s:%u", parser->file, parser->line) : NULL;
-	if (config->problem_count < CONFIG_MAX_PROBLEMS)
-		*APPEND(config->problems, config->problem_count) =
-			keep_string(config, text_format("%s: %s.", place ?: parser->file, text));
+	if (config->problem_count == CONFIG_MAX_PROBLEMS)
+		return;
+
+	char *problem = text_copy(parser->file);
+	if (parser->line > 0)
+		text_append(&problem, ":%u", parser->line);
+	text_append(&problem, ": %s.", text);
+	*APPEND(config->problems, config->problem_count) = keep_string(config, problem);
 }
 
 const struct section *config_find_section(const struct config *config, enum scope scope, const char *name)
@@ -45,27 +49,37 @@ static bool is_section_name(const char *name)
 	return *name && strlen(name) <= 64 && streq(printable, name) && !strchr(name, '\\');
 }
 
-static void open_section(struct parser *parser, const char *kind, const char *name)
+/* The section that a header starts or continues. NULL if the header is refused. */
+static struct section *open_section(const struct parser *parser, const char *kind, const char *name)
 {
 	struct config *config = parser->config;
-	enum scope scope = strcasecmp(kind, "Rule") == 0 ? SCOPE_RULE : SCOPE_HOOK;
-
-	parser->section = NULL;
 	if (strcasecmp(kind, "Corecatch") == 0 && !*name)
-		parser->section = &config->main;
-	else if (scope == SCOPE_HOOK && strcasecmp(kind, "Hook") != 0)
+		return &config->main;
+
+	enum scope scope = SCOPE_RULE;
+	if (strcasecmp(kind, "Hook") == 0) {
+		scope = SCOPE_HOOK;
+	} else if (strcasecmp(kind, "Rule") != 0) {
 		complain(parser, text_format("[%.64s] is not a section, so the lines below it are skipped; write "
 		                             "[Corecatch], [Rule NAME] or [Hook NAME]",
 		                             kind));
-	else if (!is_section_name(name))
+		return NULL;
+	}
+	if (!is_section_name(name)) {
 		complain(parser, text_format("[%s] needs a plain name of up to 64 bytes; write [%s NAME]", kind, kind));
-	else if (config_find_section(config, scope, name))
-		parser->section = (struct section *)config_find_section(config, scope, name);
-	else if (config->section_count == CONFIG_MAX_SECTIONS)
+		return NULL;
+	}
+
+	struct section *section = (struct section *)config_find_section(config, scope, name);
+	if (section)
+		return section;
+	if (config->section_count == CONFIG_MAX_SECTIONS) {
 		complain(parser, text_format("there are more than %d rules and hooks; join some", CONFIG_MAX_SECTIONS));
-	else
-		*(parser->section = APPEND(config->sections, config->section_count)) =
-			(struct section){ .scope = scope, .name = name, .file = parser->file, .line = parser->line };
+		return NULL;
+	}
+	section = APPEND(config->sections, config->section_count);
+	*section = (struct section){ .scope = scope, .name = name, .file = parser->file, .line = parser->line };
+	return section;
 }
 
 static void assign_match(struct parser *parser, enum match_kind kind, const char *pattern)
@@ -74,9 +88,13 @@ static void assign_match(struct parser *parser, enum match_kind kind, const char
 	if (section->scope == SCOPE_MAIN) {
 		complain(parser, text_format("%s is in the wrong place; put it below [Rule NAME] or [Hook NAME]",
 		                             match_keys[kind]));
-	} else if (!*pattern || (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern))) {
-		complain(parser, text_format("%s=%.80s matches nothing; write one %s on each line", match_keys[kind],
-		                             pattern, kind == MATCH_SIGNAL ? "signal, such as SIGSEGV," : "pattern"));
+	} else if (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern)) {
+		complain(parser,
+		         text_format("%s=%.80s matches nothing; write one signal, such as SIGSEGV, on each line",
+		                     match_keys[kind], pattern));
+		section->has_bad_match = true;
+	} else if (!*pattern) {
+		complain(parser, text_format("%s= matches nothing; write one pattern on each line", match_keys[kind]));
 		section->has_bad_match = true;
 	} else {
 		matches_add(&section->matches, kind, pattern);
@@ -95,24 +113,30 @@ static void assign_setting(struct parser *parser, const struct setting *setting,
 {
 	struct section *section = parser->section;
 	if (!(setting->scopes & section->scope)) {
-		complain(parser, text_format("%s is in the wrong place; put it below %s", setting->key,
-		                             setting->scopes == SCOPE_HOOK ? "[Hook NAME]" : "[Corecatch]"));
+		const char *place = "[Corecatch]";
+		if (setting->scopes == SCOPE_HOOK)
+			place = "[Hook NAME]";
+		complain(parser, text_format("%s is in the wrong place; put it below %s", setting->key, place));
 		return;
 	}
 
-	struct settings scratch;
-	AUTO_FREE char *complaint =
-		setting_apply(setting, text, section->scope == SCOPE_MAIN ? &parser->config->settings : &scratch);
+	/* The value of a rule or a hook is only checked here. config_settings() applies it. */
+	struct settings scratch, *settings = &scratch;
+	if (section->scope == SCOPE_MAIN)
+		settings = &parser->config->settings;
+	AUTO_FREE char *complaint = setting_apply(setting, text, settings);
 	if (complaint) {
-		const char *shown = setting->type == TYPE_REMOTE ? "..." : text;
-		complain(parser, text_format("%s=%.80s %.300s", setting->key, shown, complaint));
+		if (setting->type == TYPE_REMOTE)
+			text = "..."; /* it may hold credentials */
+		complain(parser, text_format("%s=%.80s %.300s", setting->key, text, complaint));
 		return;
 	}
 
 	struct assignment *assignment = (struct assignment *)section_find(section, setting);
 	if (!assignment)
 		assignment = APPEND(section->assignments, section->assignment_count);
-	*assignment = (struct assignment){ setting, text, parser->file, parser->line };
+	*assignment =
+		(struct assignment){ .setting = setting, .text = text, .file = parser->file, .line = parser->line };
 }
 
 static void assign(struct parser *parser, const char *key, char *value)
@@ -121,7 +145,9 @@ static void assign(struct parser *parser, const char *key, char *value)
 
 	for (const struct setting *setting = setting_table; setting->key; setting++) {
 		if (strcasecmp(key, setting->key) == 0) {
-			assign_setting(parser, setting, setting->type == TYPE_COMMAND ? value : lexer_unquote(value));
+			if (setting->type != TYPE_COMMAND)
+				value = lexer_unquote(value);
+			assign_setting(parser, setting, value);
 			return;
 		}
 		suggestion_offer(&suggestion, setting->key);
@@ -136,8 +162,10 @@ static void assign(struct parser *parser, const char *key, char *value)
 
 	if (strncasecmp(suggestion.best ?: key, "Match", strlen("Match")) == 0)
 		parser->section->has_bad_match = true;
-	complain(parser, suggestion.best ? text_format("%s is not a key; write %s", key, suggestion.best)
-	                                 : text_format("%.80s is not a key; see corecatch.conf(5)", key));
+	if (suggestion.best)
+		complain(parser, text_format("%s is not a key; write %s", key, suggestion.best));
+	else
+		complain(parser, text_format("%.80s is not a key; see corecatch.conf(5)", key));
 }
 
 static void parse_line(struct parser *parser, char *text)
@@ -145,7 +173,7 @@ static void parse_line(struct parser *parser, char *text)
 	struct line line = lexer_line(text);
 
 	if (line.type == LINE_SECTION) {
-		open_section(parser, line.key, line.value);
+		parser->section = open_section(parser, line.key, line.value);
 	} else if (line.type == LINE_ASSIGNMENT && parser->section) {
 		assign(parser, line.key, line.value);
 	} else if (line.type == LINE_BAD_SECTION) {
@@ -161,7 +189,9 @@ static void parse_line(struct parser *parser, char *text)
 
 void config_parse(struct config *config, const char *file, const char *bytes, size_t length)
 {
-	struct parser parser = { config, &config->main, keep_string(config, text_copy(file)), 0 };
+	struct parser parser = { .config = config,
+		                 .section = &config->main,
+		                 .file = keep_string(config, text_copy(file)) };
 	if (length > CONFIG_MAX_FILE_BYTES) {
 		complain(&parser, text_format("the file is larger than %s, and is skipped; split it into drop-ins",
 		                              size_label(CONFIG_MAX_FILE_BYTES).text));
@@ -170,7 +200,8 @@ void config_parse(struct config *config, const char *file, const char *bytes, si
 
 	char *text = keep_string(config, lexer_normalize(bytes, length));
 	if (!text)
-		complain(&parser, text_copy("the file holds NUL bytes, and is skipped; save it as UTF-8 text"));
+		complain(&parser,
+		         text_copy("the file holds NUL bytes or broken UTF-16, and is skipped; save it as UTF-8 text"));
 	while (text) {
 		parser.line++;
 		parse_line(&parser, strsep(&text, "\n"));
@@ -181,6 +212,10 @@ static void load_file(struct config *config, const char *path, bool may_be_missi
 {
 	AUTO_FREE char *bytes = NULL;
 	ssize_t length = read_text_at(AT_FDCWD, path, CONFIG_MAX_FILE_BYTES + 1, &bytes);
+	/* The defaults would put a crash in another store, so a failure that may pass is worth a second try. */
+	if (length < 0 && length != -ENOENT)
+		length = read_text_at(AT_FDCWD, path, CONFIG_MAX_FILE_BYTES + 1, &bytes);
+
 	if (length >= 0)
 		config_parse(config, path, bytes, length);
 	else if (length != -ENOENT || !may_be_missing)
@@ -229,7 +264,7 @@ void config_load(struct config *config, const char *path)
 
 	FOREACH_N(section, config->sections, config->section_count)
 		if (section->scope == SCOPE_HOOK && !config_settings(config, section).command) {
-			complain(&(struct parser){ config, section, section->file, section->line },
+			complain(&(struct parser){ .config = config, .file = section->file, .line = section->line },
 			         text_format("[Hook %s] runs nothing; add Command=", section->name));
 			section->has_bad_match = true;
 		}
@@ -256,19 +291,6 @@ void config_log_problems(const struct config *config)
 		log_line(LOG_WARNING, "%s", *problem);
 }
 
-bool section_matches(const struct section *section, const json_t *record)
-{
-	return !section->has_bad_match && matches_hold(&section->matches, record);
-}
-
-const struct section *config_find_rule(const struct config *config, const json_t *record)
-{
-	FOREACH_N(section, config->sections, config->section_count)
-		if (section->scope == SCOPE_RULE && section_matches(section, record))
-			return section;
-	return NULL;
-}
-
 struct settings config_settings(const struct config *config, const struct section *section)
 {
 	struct settings settings = config->settings;
@@ -276,11 +298,6 @@ struct settings config_settings(const struct config *config, const struct sectio
 		FOREACH_N(assignment, section->assignments, section->assignment_count)
 			free(setting_apply(assignment->setting, assignment->text, &settings));
 	return settings;
-}
-
-struct settings config_settings_for(const struct config *config, const json_t *record)
-{
-	return config_settings(config, config_find_rule(config, record));
 }
 
 bool config_rules_need_pods(const struct config *config)

@@ -47,13 +47,9 @@ void config_parse(struct config *config, const char *file, const char *bytes, si
 void config_free(struct config *config);
 void config_log_problems(const struct config *config);
 
-bool section_matches(const struct section *section, const json_t *record);
 const struct assignment *section_find(const struct section *section, const struct setting *setting);
 const struct section *config_find_section(const struct config *config, enum scope scope, const char *name);
-/* The first rule that matches, or NULL. */
-const struct section *config_find_rule(const struct config *config, const json_t *record);
 /* The main settings with the section's laid over them. section may be NULL. */
 struct settings config_settings(const struct config *config, const struct section *section);
-struct settings config_settings_for(const struct config *config, const json_t *record);
 /* Whether a rule needs the names that only the kubelet's folders give. */
 bool config_rules_need_pods(const struct config *config);

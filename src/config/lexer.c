@@ -2,27 +2,37 @@
 #include "config/lexer.h"
 
 #include <ctype.h>
+#include <iconv.h>
 
 #include "base/text.h"
 
-/* Windows editors call UTF-16 "Unicode". */
-static char *from_utf16(const uint8_t *bytes, size_t length)
+/* Windows editors call UTF-16 "Unicode". NULL if it cannot be converted. */
+static char *from_utf16(const char *bytes, size_t length)
 {
-	char *text = must(malloc(length * 2)), *out = text;
-	int high = bytes[0] == 0xff;
-	for (size_t i = 2; i + 1 < length; i += 2) {
-		uint32_t code = bytes[i + high] << 8 | bytes[i + !high];
-		if (code >= 0xd800 && code < 0xdc00 && i + 3 < length) {
-			i += 2;
-			code = 0x10000 + ((code & 0x3ff) << 10 | (bytes[i + high] & 3) << 8 | bytes[i + !high]);
-		}
-		int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-		*out++ = tail ? (0xff80 >> tail) | code >> (6 * tail) : code;
-		while (tail-- > 0)
-			*out++ = 0x80 | (code >> (6 * tail) & 0x3f);
-	}
-	*out = '\0';
-	return text;
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return NULL;
+
+	size_t room = 2 * length;
+	AUTO_FREE char *text = must(calloc(1, room + 1));
+	char *in = (char *)bytes, *out = text;
+	size_t result = iconv(converter, &in, &length, &out, &room);
+	iconv_close(converter);
+	if (result == (size_t)-1)
+		return NULL;
+	return TAKE(text, NULL);
+}
+
+static char *to_utf8(const char *bytes, size_t length)
+{
+	if (length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
+		return from_utf16(bytes, length);
+
+	while (length > 0 && bytes[length - 1] == '\0')
+		length--;
+	if (memchr(bytes, '\0', length))
+		return NULL;
+	return must(strndup(bytes, length));
 }
 
 char *lexer_normalize(const char *bytes, size_t length)
@@ -34,19 +44,18 @@ char *lexer_normalize(const char *bytes, size_t length)
 		{ "\u201c", "\"" }, { "\u201d", "\"" }, { "\x1a", "" },
 	};
 
-	bool utf16 = length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-	while (!utf16 && length > 0 && bytes[length - 1] == '\0')
-		length--;
-	if (!utf16 && memchr(bytes, '\0', length))
+	char *text = to_utf8(bytes, length);
+	if (!text)
 		return NULL;
 
-	char *text = utf16 ? from_utf16((const uint8_t *)bytes, length) : must(strndup(bytes, length));
 	char *out = text;
 	for (const char *in = text; *in;) {
 		const char *rest = NULL;
-		for (size_t i = 0; i < COUNT(swaps) && !rest && !isprint((unsigned char)*in); i++)
-			if ((rest = text_after(in, swaps[i][0])))
+		for (size_t i = 0; i < COUNT(swaps) && !rest && !isprint((unsigned char)*in); i++) {
+			rest = text_after(in, swaps[i][0]);
+			if (rest)
 				out = mempcpy(out, swaps[i][1], strlen(swaps[i][1]));
+		}
 		if (rest)
 			in = rest;
 		else
@@ -86,21 +95,23 @@ struct line lexer_line(char *text)
 	strip_comment(text);
 	text = text_trim(text);
 	if (!*text)
-		return (struct line){ LINE_BLANK, text, text };
+		return (struct line){ .type = LINE_BLANK, .key = text, .value = text };
 
 	if (*text == '[') {
 		if (!text_ends_with(text, "]"))
-			return (struct line){ LINE_BAD_SECTION, text, text };
+			return (struct line){ .type = LINE_BAD_SECTION, .key = text, .value = text };
 		text[strlen(text) - 1] = '\0';
 		char *kind = text_trim(text + 1), *name = kind + strcspn(kind, " \t");
 		if (*name)
 			*name++ = '\0';
-		return (struct line){ LINE_SECTION, kind, lexer_unquote(text_trim(name)) };
+		return (struct line){ .type = LINE_SECTION, .key = kind, .value = lexer_unquote(text_trim(name)) };
 	}
 
 	char *equals = strchr(text, '=');
 	if (!equals)
-		return (struct line){ LINE_BAD, text, text };
+		return (struct line){ .type = LINE_BAD, .key = text, .value = text };
 	*equals = '\0';
-	return (struct line){ LINE_ASSIGNMENT, lexer_unquote(text_trim(text)), text_trim(equals + 1) };
+	return (struct line){ .type = LINE_ASSIGNMENT,
+		              .key = lexer_unquote(text_trim(text)),
+		              .value = text_trim(equals + 1) };
 }

@@ -1,4 +1,4 @@
-/* Patterns over the facts in a record, for rules, hooks and the filters of the command. */
+/* The patterns of rules, hooks and the command's filters. policy/rules.h tests them against a crash. */
 #pragma once
 
 #include "base/base.h"
@@ -17,7 +17,6 @@ enum match_kind {
 	MATCH_PID,
 	MATCH_OUTCOME,
 	MATCH_SIGNATURE,
-	MATCH_KINDS,
 };
 
 /* Indexed by kind, up to the NULL. */
@@ -34,8 +33,6 @@ struct matches {
 };
 
 void matches_add(struct matches *matches, enum match_kind kind, const char *pattern);
-/* Every kind must hold; patterns of one kind are alternatives. */
-bool matches_hold(const struct matches *matches, const json_t *record);
 void matches_free(struct matches *matches);
 /* Whether the pattern is a glob or names a real signal. */
 bool match_signal_is_valid(const char *pattern);

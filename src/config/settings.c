@@ -8,6 +8,7 @@
 #include "base/units.h"
 
 const char *const method_names[] = { "auto", "splice", "copy", "direct", "compress" };
+const char *const keep_names[] = { "full", "stacks", "record", NULL };
 
 #define WORDS(...)                       \
 	.choices = (const char *const[]) \
@@ -18,36 +19,110 @@ const char *const method_names[] = { "auto", "splice", "copy", "direct", "compre
 #define PER_CRASH (SCOPE_MAIN | SCOPE_RULE)
 
 const struct setting setting_table[] = {
-	{ "Directory", "/var/lib/corecatch", SCOPE_MAIN, TYPE_PATH, AT(directory) },
-	{ "KeepFree", "auto", SCOPE_MAIN, TYPE_DISK_SIZE, AT(keep_free) },
-	{ "ChunkSize", "16M", PER_CRASH, TYPE_SIZE, AT(chunk_bytes), .minimum = BLOCK_BYTES, .maximum = GIB },
-	{ "Method", "auto", PER_CRASH, TYPE_CHOICE, AT(method), WORDS("auto", "splice", "copy", "direct") },
-	{ "Keep", "full", PER_CRASH, TYPE_CHOICE, AT(keep), WORDS("full", "stacks", "record") },
-	{ "MaxSize", "infinity", PER_CRASH, TYPE_DISK_SIZE, AT(max_size) },
-	{ "MaxHold", "infinity", PER_CRASH, TYPE_DURATION, AT(max_hold_usec), .minimum = MSEC },
-	{ "MaxStall", "2min", PER_CRASH, TYPE_DURATION, AT(max_stall_usec), .minimum = MSEC },
-	{ "CoreLimit", "auto", PER_CRASH, TYPE_CHOICE, AT(core_limit), WORDS("auto", "obey", "ignore") },
-	{ "Burst", "5", PER_CRASH, TYPE_COUNT, AT(burst) },
-	{ "Interval", "10min", PER_CRASH, TYPE_DURATION, AT(interval_usec) },
-	{ "Release", "hold", PER_CRASH, TYPE_CHOICE, AT(release), WORDS("hold", "early") },
-	{ "Compress", "yes", PER_CRASH, TYPE_SWITCH, AT(compress) },
-	{ "MaxUse", "10%", SCOPE_MAIN, TYPE_DISK_SIZE, AT(max_use) },
-	{ "MaxAge", "30d", PER_CRASH, TYPE_DURATION, AT(max_age_usec), .minimum = SEC },
-	{ "MaxRecords", "10000", SCOPE_MAIN, TYPE_COUNT, AT(max_records), .minimum = 1 },
-	{ "ReaderGroup", "", SCOPE_MAIN, TYPE_TEXT, AT(reader_group) },
-	{ "DebuginfodURLs", "", SCOPE_MAIN, TYPE_TEXT, AT(debuginfod_urls) },
-	{ "KubeletLogs", "/var/log", SCOPE_MAIN, TYPE_PATH, AT(kubelet_logs) },
-	{ "MetricsFile", "", SCOPE_MAIN, TYPE_PATH, AT(metrics_file) },
-	{ "UploadTo", "", SCOPE_MAIN, TYPE_REMOTE, AT(upload_to) },
-	{ "Upload", "full", PER_CRASH, TYPE_CHOICE, AT(upload), WORDS("full", "stacks", "no") },
-	{ "UploadConfig", "", SCOPE_MAIN, TYPE_PATH, AT(upload_config) },
-	{ "UploadBandwidth", "infinity", SCOPE_MAIN, TYPE_SIZE, AT(upload_bytes_per_second), .minimum = KIB },
-	{ "UploadRetryAfter", "1min", SCOPE_MAIN, TYPE_DURATION, AT(upload_retry_usec) },
-	{ "UploadTimeout", "6h", SCOPE_MAIN, TYPE_DURATION, AT(upload_timeout_usec), .minimum = SEC },
-	{ "Command", "", SCOPE_HOOK, TYPE_COMMAND, AT(command) },
-	{ "User", "root", SCOPE_HOOK, TYPE_TEXT, AT(user) },
-	{ "Timeout", "1min", SCOPE_HOOK, TYPE_DURATION, AT(timeout_usec), .minimum = MSEC },
-	{ "RetryAfter", "1min", SCOPE_HOOK, TYPE_DURATION, AT(retry_usec) },
+	{ .key = "Directory",
+	  .default_text = "/var/lib/corecatch",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_PATH,
+	  AT(directory) },
+	{ .key = "KeepFree", .default_text = "auto", .scopes = SCOPE_MAIN, .type = TYPE_DISK_SIZE, AT(keep_free) },
+	{ .key = "ChunkSize",
+	  .default_text = "16M",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_SIZE,
+	  AT(chunk_bytes),
+	  .minimum = BLOCK_BYTES,
+	  .maximum = GIB },
+	{ .key = "Method",
+	  .default_text = "auto",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_CHOICE,
+	  AT(method),
+	  WORDS("auto", "splice", "copy", "direct") },
+	{ .key = "Keep",
+	  .default_text = "full",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_CHOICE,
+	  AT(keep),
+	  .choices = keep_names },
+	{ .key = "MaxSize", .default_text = "infinity", .scopes = PER_CRASH, .type = TYPE_DISK_SIZE, AT(max_size) },
+	{ .key = "MaxHold",
+	  .default_text = "infinity",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_DURATION,
+	  AT(max_hold_usec),
+	  .minimum = MSEC },
+	{ .key = "MaxStall",
+	  .default_text = "2min",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_DURATION,
+	  AT(max_stall_usec),
+	  .minimum = MSEC },
+	{ .key = "CoreLimit",
+	  .default_text = "auto",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_CHOICE,
+	  AT(core_limit),
+	  WORDS("auto", "obey", "ignore") },
+	{ .key = "Burst", .default_text = "5", .scopes = PER_CRASH, .type = TYPE_COUNT, AT(burst) },
+	{ .key = "Interval", .default_text = "10min", .scopes = PER_CRASH, .type = TYPE_DURATION, AT(interval_usec) },
+	{ .key = "Release",
+	  .default_text = "hold",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_CHOICE,
+	  AT(release),
+	  WORDS("hold", "early") },
+	{ .key = "Compress", .default_text = "yes", .scopes = PER_CRASH, .type = TYPE_SWITCH, AT(compress) },
+	{ .key = "MaxUse", .default_text = "10%", .scopes = SCOPE_MAIN, .type = TYPE_DISK_SIZE, AT(max_use) },
+	{ .key = "MaxAge",
+	  .default_text = "30d",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_DURATION,
+	  AT(max_age_usec),
+	  .minimum = SEC },
+	{ .key = "MaxRecords",
+	  .default_text = "10000",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_COUNT,
+	  AT(max_records),
+	  .minimum = 1 },
+	{ .key = "ReaderGroup", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(reader_group) },
+	{ .key = "DebuginfodURLs", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(debuginfod_urls) },
+	{ .key = "KubeletLogs", .default_text = "/var/log", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(kubelet_logs) },
+	{ .key = "MetricsFile", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(metrics_file) },
+	{ .key = "UploadTo", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_REMOTE, AT(upload_to) },
+	{ .key = "Upload",
+	  .default_text = "full",
+	  .scopes = PER_CRASH,
+	  .type = TYPE_CHOICE,
+	  AT(upload),
+	  WORDS("full", "stacks", "no") },
+	{ .key = "UploadConfig", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(upload_config) },
+	{ .key = "UploadBandwidth",
+	  .default_text = "infinity",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_SIZE,
+	  AT(upload_bytes_per_second),
+	  .minimum = KIB },
+	{ .key = "UploadRetryAfter",
+	  .default_text = "1min",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_DURATION,
+	  AT(upload_retry_usec) },
+	{ .key = "UploadTimeout",
+	  .default_text = "6h",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_DURATION,
+	  AT(upload_timeout_usec),
+	  .minimum = SEC },
+	{ .key = "Command", .default_text = "", .scopes = SCOPE_HOOK, .type = TYPE_COMMAND, AT(command) },
+	{ .key = "User", .default_text = "root", .scopes = SCOPE_HOOK, .type = TYPE_TEXT, AT(user) },
+	{ .key = "Timeout",
+	  .default_text = "1min",
+	  .scopes = SCOPE_HOOK,
+	  .type = TYPE_DURATION,
+	  AT(timeout_usec),
+	  .minimum = MSEC },
+	{ .key = "RetryAfter", .default_text = "1min", .scopes = SCOPE_HOOK, .type = TYPE_DURATION, AT(retry_usec) },
 	{ 0 },
 };
 
@@ -58,6 +133,26 @@ uint64_t disk_size_bytes(struct disk_size size, uint64_t filesystem_bytes)
 	return MIN(size.bytes, (uint64_t)((long double)filesystem_bytes * size.millionths / 1000000));
 }
 
+/* Copies one word without its quotes and backslashes, and moves both cursors past it. False if a quote is left open. */
+static bool copy_word(const char **in, char **out)
+{
+	char quote = '\0';
+	for (; **in && (quote || !isblank((unsigned char)**in)); (*in)++) {
+		char character = **in;
+		if (character == quote) {
+			quote = '\0';
+		} else if (!quote && (character == '"' || character == '\'')) {
+			quote = character;
+		} else {
+			if (character == '\\' && quote != '\'' && (*in)[1])
+				(*in)++;
+			*(*out)++ = **in;
+		}
+	}
+	*(*out)++ = '\0';
+	return !quote;
+}
+
 char **command_split(const char *text)
 {
 	/* One block holds the pointers and then the words, so that one free() releases both. */
@@ -65,25 +160,15 @@ char **command_split(const char *text)
 	AUTO_FREE char **words = must(calloc(1, slots * sizeof(char *) + length + 1));
 	char *out = (char *)(words + slots);
 
-	while (*(text += strspn(text, " \t"))) {
+	for (text += strspn(text, " \t"); *text; text += strspn(text, " \t")) {
 		words[count++] = out;
-		char quote = 0;
-		for (; *text && (quote || !isblank((unsigned char)*text)); text++) {
-			if (quote ? *text == quote : *text == '"' || *text == '\'')
-				quote = quote ? 0 : *text;
-			else if (*text == '\\' && quote != '\'' && text[1])
-				*out++ = *++text;
-			else
-				*out++ = *text;
-		}
-		if (quote)
+		if (!copy_word(&text, &out))
 			return NULL;
-		out++;
 	}
 	return TAKE(words, NULL);
 }
 
-static char *number_complaint(int error, const struct setting *setting, const char *text)
+static char *number_complaint(enum quantity_status status, const struct setting *setting, const char *text)
 {
 	static const char *const examples[] = {
 		[TYPE_DISK_SIZE] = "a size such as 500M, 3G or 10%",
@@ -92,86 +177,104 @@ static char *number_complaint(int error, const struct setting *setting, const ch
 		[TYPE_COUNT] = "a whole number, or infinity",
 	};
 
-	if (error == -ENODATA && setting->type == TYPE_DISK_SIZE && strtod(text, NULL) <= 100)
-		return text_format("has no unit; write %sG or %s%%", text, text);
-	if (error == -ENODATA && setting->type == TYPE_DURATION)
-		return text_format("has no unit; write %ss, %smin or %sd", text, text, text);
-	if (error == -ENODATA)
+	switch (status) {
+	case QUANTITY_NO_UNIT:
+		if (setting->type == TYPE_DISK_SIZE && strtod(text, NULL) <= 100)
+			return text_format("has no unit; write %sG or %s%%", text, text);
+		if (setting->type == TYPE_DURATION)
+			return text_format("has no unit; write %ss, %smin or %sd", text, text, text);
 		return text_format("has no unit; write %sM, or %sB for bytes", text, text);
-	return text_format("%s; write %s",
-	                   error == -EDOM     ? "is negative"
-	                   : error == -ERANGE ? "is too large"
-	                                      : "is not understood",
-	                   examples[setting->type]);
-}
-
-static int count_parse(const char *text, uint64_t *ret)
-{
-	*ret = UNLIMITED;
-	if (strcasecmp(text, "infinity") == 0 || (text_to_number(text + (*text == '+'), ret) && *ret <= INT64_MAX))
-		return 0;
-	if (*text == '-')
-		return -EDOM;
-	return text[strspn(text, "0123456789")] ? -EINVAL : -ERANGE;
+	case QUANTITY_NEGATIVE:
+		return text_format("is negative; write %s", examples[setting->type]);
+	case QUANTITY_TOO_LARGE:
+		return text_format("is too large; write %s", examples[setting->type]);
+	default:
+		return text_format("is not understood; write %s", examples[setting->type]);
+	}
 }
 
 static char *apply_number(const struct setting *setting, const char *text, uint64_t *field)
 {
-	uint64_t value;
-	bool is_time = setting->type == TYPE_DURATION;
-	int r = (is_time ? duration_parse : setting->type == TYPE_SIZE ? size_parse : count_parse)(text, &value);
-	if (r < 0)
-		return number_complaint(r, setting, text);
+	uint64_t value = 0;
+	enum quantity_status status;
+	struct label minimum;
+	if (setting->type == TYPE_DURATION) {
+		status = duration_parse(text, &value);
+		minimum = duration_label(setting->minimum);
+	} else if (setting->type == TYPE_SIZE) {
+		status = size_parse(text, &value);
+		minimum = size_label(setting->minimum);
+	} else {
+		status = count_parse(text, &value);
+		snprintf(minimum.text, sizeof(minimum.text), "%" PRIu64, setting->minimum);
+	}
 
+	if (status != QUANTITY_VALID)
+		return number_complaint(status, setting, text);
 	if (setting->maximum && (value < setting->minimum || value > setting->maximum))
-		return text_format("is out of range; write a size from %s to %s", size_label(setting->minimum).text,
+		return text_format("is out of range; write a size from %s to %s", minimum.text,
 		                   size_label(setting->maximum).text);
-	if (value < setting->minimum && setting->type == TYPE_COUNT)
-		return text_format("is too small; write at least %" PRIu64 ", or infinity", setting->minimum);
 	if (value < setting->minimum)
-		return text_format("is too small; write at least %s, or infinity",
-		                   (is_time ? duration_label : size_label)(setting->minimum).text);
+		return text_format("is too small; write at least %s, or infinity", minimum.text);
 	*field = value;
 	return NULL;
 }
 
 static char *apply_disk_size(const struct setting *setting, const char *text, struct disk_size *field)
 {
-	bool is_floor = streq(setting->default_text, "auto");
-	struct disk_size size = { UNLIMITED, UNLIMITED };
-	int r = 0;
+	bool is_floor = setting->offset == offsetof(struct settings, keep_free);
+	struct disk_size size = { .bytes = UNLIMITED, .millionths = UNLIMITED };
+	enum quantity_status status = QUANTITY_VALID;
 
 	if (is_floor && strcasecmp(text, "auto") == 0)
-		size = (struct disk_size){ 10 * GIB, 100000 };
+		size = (struct disk_size){ .bytes = 10 * GIB, .millionths = 100000 };
 	else if (text_ends_with(text, "%"))
-		r = percent_parse(text, &size.millionths);
+		status = percent_parse(text, &size.millionths);
 	else
-		r = size_parse(text, &size.bytes);
-	if (r >= 0 && is_floor && size.bytes == UNLIMITED && size.millionths == UNLIMITED)
-		r = -ERANGE;
-	if (r < 0)
-		return number_complaint(r, setting, text);
+		status = size_parse(text, &size.bytes);
+	if (status == QUANTITY_VALID && is_floor && size.bytes == UNLIMITED && size.millionths == UNLIMITED)
+		status = QUANTITY_TOO_LARGE;
+	if (status != QUANTITY_VALID)
+		return number_complaint(status, setting, text);
 	*field = size;
+	return NULL;
+}
+
+static bool find_word(const char *const *words, const char *text, uint64_t *ret_index)
+{
+	for (size_t i = 0; words[i]; i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*ret_index = i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static char *apply_switch(const char *text, uint64_t *field)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1", NULL };
+
+	uint64_t index;
+	if (!find_word(words, text, &index))
+		return text_copy("is not understood; write yes or no");
+	*field = index % 2;
 	return NULL;
 }
 
 static char *apply_choice(const struct setting *setting, const char *text, uint64_t *field)
 {
-	static const char *const switches[] = { "no", "yes", "false", "true", "off", "on", "0", "1", NULL };
-	bool is_switch = setting->type == TYPE_SWITCH;
-	const char *const *choices = is_switch ? switches : setting->choices;
-
-	for (size_t i = 0; choices[i]; i++)
-		if (strcasecmp(text, choices[i]) == 0) {
-			*field = is_switch ? i % 2 : i;
-			return NULL;
-		}
-	if (is_switch)
-		return text_copy("is not understood; write yes or no");
+	const char *const *choices = setting->choices;
+	if (find_word(choices, text, field))
+		return NULL;
 
 	char *complaint = text_format("is not understood; write %s", choices[0]);
-	for (size_t i = 1; choices[i]; i++)
-		text_append(&complaint, "%s%s", choices[i + 1] ? ", " : " or ", choices[i]);
+	for (size_t i = 1; choices[i]; i++) {
+		if (choices[i + 1])
+			text_append(&complaint, ", %s", choices[i]);
+		else
+			text_append(&complaint, " or %s", choices[i]);
+	}
 	return complaint;
 }
 
@@ -187,7 +290,9 @@ static char *apply_text(const struct setting *setting, const char *text, const c
 		if (!words || !words[0])
 			return text_copy("is not a whole command; close its quotes");
 	}
-	*field = *text ? text : NULL;
+	*field = NULL;
+	if (*text)
+		*field = text;
 	return NULL;
 }
 
@@ -205,8 +310,9 @@ char *setting_apply(const struct setting *setting, const char *text, struct sett
 	case TYPE_COUNT:
 		return apply_number(setting, text, field);
 	case TYPE_CHOICE:
-	case TYPE_SWITCH:
 		return apply_choice(setting, text, field);
+	case TYPE_SWITCH:
+		return apply_switch(text, field);
 	default:
 		return apply_text(setting, text, field);
 	}
@@ -214,7 +320,9 @@ char *setting_apply(const struct setting *setting, const char *text, struct sett
 
 static json_t *limit_to_json(uint64_t value)
 {
-	return value == UNLIMITED ? json_string("infinity") : json_integer(value);
+	if (value == UNLIMITED)
+		return json_string("infinity");
+	return json_integer(value);
 }
 
 json_t *setting_to_json(const struct setting *setting, const struct settings *settings, uint64_t filesystem_bytes)
@@ -230,16 +338,16 @@ json_t *setting_to_json(const struct setting *setting, const struct settings *se
 	case TYPE_COUNT:
 		return limit_to_json(*number);
 	case TYPE_DURATION:
-		if (*number != UNLIMITED && *number % SEC)
+		if (*number == UNLIMITED)
+			return limit_to_json(UNLIMITED);
+		if (*number % SEC != 0)
 			return json_real((double)*number / SEC);
-		return limit_to_json(*number == UNLIMITED ? UNLIMITED : *number / SEC);
+		return json_integer(*number / SEC);
 	case TYPE_CHOICE:
 		return json_string(setting->choices[*number]);
 	case TYPE_SWITCH:
 		return json_boolean(*number);
-	default: {
-		AUTO_FREE char *escaped = *text ? text_escape(*text) : NULL;
-		return escaped ? json_string(escaped) : json_null();
-	}
+	default:
+		return value_from_text(*text);
 	}
 }

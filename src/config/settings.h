@@ -1,7 +1,7 @@
 /* Every key of the config file: one table drives parsing, printing and the checks of the manual. */
 #pragma once
 
-#include "base/base.h"
+#include "json/object.h"
 
 enum method {
 	METHOD_AUTO,
@@ -81,7 +81,7 @@ struct setting {
 
 /* Ends with a NULL key. */
 extern const struct setting setting_table[];
-extern const char *const method_names[];
+extern const char *const method_names[], *const keep_names[];
 
 /* Stores the value, and keeps the pointer. On failure it stores nothing, and gives the cause and the fix. */
 char *setting_apply(const struct setting *setting, const char *text, struct settings *settings);

@@ -11,8 +11,8 @@
 #include "daemon/scheduler.h"
 #include "report/entries.h"
 #include "report/metrics.h"
-#include "retention/sweep.h"
-#include "retention/tidy.h"
+#include "retention/orphans.h"
+#include "retention/prune.h"
 #include "store/catalog.h"
 #include "system/register.h"
 
@@ -32,7 +32,7 @@ struct daemon {
 	struct config config;
 	struct store store;
 	struct scheduler scheduler;
-	struct chore tidy, metrics;
+	struct chore prune, metrics;
 	sd_event *event;
 	sd_event_source *watch, *timer;
 	uint64_t next_pass_usec, shrinking_since_usec; /* monotonic */
@@ -46,10 +46,12 @@ static void log_eviction(const struct eviction *eviction)
 	log_line(LOG_INFO, "Evicting %s.", text);
 }
 
-static int run_tidy(struct store *store, const struct config *config)
+static int run_prune(struct store *store, const struct config *config)
 {
-	int r = tidy_store(store, config, log_eviction);
-	return r < 0 ? log_failure(r, "%s could not be pruned in full", store->path) : 0;
+	int r = prune_store(store, config, log_eviction);
+	if (r < 0)
+		return log_failure(r, "%s could not be pruned in full", store->path);
+	return 0;
 }
 
 static int run_metrics(struct store *store, const struct config *config)
@@ -59,20 +61,23 @@ static int run_metrics(struct store *store, const struct config *config)
 
 static void want_chores(struct daemon *daemon)
 {
-	daemon->tidy.is_wanted = daemon->metrics.is_wanted = true;
+	daemon->prune.is_wanted = daemon->metrics.is_wanted = true;
 }
 
 static int on_change(sd_event_source *source, const struct inotify_event *change, void *context)
 {
 	struct daemon *daemon = context;
-	AUTO_FREE char *id = change->len > 0 ? catalog_id_of(change->name) : NULL;
 	(void)source;
+	const char *name = "";
+	if (change->len > 0)
+		name = change->name;
 
+	AUTO_FREE char *id = catalog_id_of(name);
 	if (change->mask & IN_Q_OVERFLOW)
 		scheduler_reset(&daemon->scheduler);
 	else if (id)
 		scheduler_consider(&daemon->scheduler, id);
-	if (change->len == 0 || !text_ends_with(change->name, ".partial"))
+	if (!is_partial_name(name))
 		want_chores(daemon);
 	return 0;
 }
@@ -80,7 +85,7 @@ static int on_change(sd_event_source *source, const struct inotify_event *change
 static void open_store(struct daemon *daemon)
 {
 	const struct settings *settings = &daemon->config.settings;
-	AUTO_FREE char *crashes = text_format("%s/crashes", settings->directory);
+	AUTO_FREE char *crashes = text_format("%s/" CRASHES_FOLDER, settings->directory);
 	daemon->watch = sd_event_source_unref(daemon->watch);
 	store_close(&daemon->store);
 
@@ -93,7 +98,7 @@ static void open_store(struct daemon *daemon)
 
 	/* The watch comes before the scan, so that no record falls between them. */
 	if (r >= 0 && !daemon->scheduler.once) {
-		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, LOCK_PATIENCE_USEC);
+		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, LOCK_TIMEOUT_USEC);
 		r = sd_event_add_inotify(daemon->event, &daemon->watch, crashes,
 		                         IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_CLOSE_WRITE, on_change, daemon);
 		if (r < 0)
@@ -115,7 +120,7 @@ static void load(struct daemon *daemon)
 /* It may have been missing, removed, or mounted over. */
 static bool store_is_current(const struct daemon *daemon)
 {
-	AUTO_FREE char *crashes = text_format("%s/crashes", daemon->config.settings.directory);
+	AUTO_FREE char *crashes = text_format("%s/" CRASHES_FOLDER, daemon->config.settings.directory);
 	struct stat held, named;
 	return fstat(daemon->store.crashes_fd, &held) >= 0 && stat(crashes, &named) >= 0 &&
 	       held.st_ino == named.st_ino && held.st_dev == named.st_dev;
@@ -144,12 +149,14 @@ static void start_pass(struct daemon *daemon)
 }
 
 /* Gives how long it can wait. */
-static uint64_t advance_chore(struct daemon *daemon, struct chore *chore, uint64_t least_pause_usec)
+static uint64_t advance_chore(struct daemon *daemon, struct chore *chore, uint64_t min_pause_usec)
 {
 	if (daemon->store_error < 0 || scheduler_running(&daemon->scheduler, NULL, chore->name))
 		return NEVER;
 
-	uint64_t due_usec = chore->started_usec + (chore->is_wanted ? least_pause_usec : chore->period_usec);
+	uint64_t due_usec = chore->started_usec + chore->period_usec;
+	if (chore->is_wanted)
+		due_usec = chore->started_usec + min_pause_usec;
 	if (chore->started_usec > 0 && clock_monotonic() < due_usec)
 		return sub_or_zero(due_usec, clock_monotonic());
 	chore->started_usec = clock_monotonic();
@@ -163,11 +170,13 @@ static int advance_once(struct daemon *daemon)
 {
 	struct scheduler *scheduler = &daemon->scheduler;
 	scheduler_dispatch(scheduler);
-	if (scheduler->worker_count == 0 && daemon->tidy.is_wanted)
-		advance_chore(daemon, &daemon->tidy, 0);
+	if (scheduler->worker_count == 0 && daemon->prune.is_wanted)
+		advance_chore(daemon, &daemon->prune, 0);
 	if (scheduler->worker_count == 0 && daemon->metrics.is_wanted)
 		advance_chore(daemon, &daemon->metrics, 0);
-	return scheduler->worker_count > 0 ? 0 : sd_event_exit(daemon->event, 0);
+	if (scheduler->worker_count > 0)
+		return 0;
+	return sd_event_exit(daemon->event, 0);
 }
 
 static int advance(sd_event_source *source, void *context)
@@ -189,7 +198,7 @@ static int advance(sd_event_source *source, void *context)
 	if (is_shrinking && !daemon->shrinking_since_usec)
 		daemon->shrinking_since_usec = clock_monotonic();
 	if (!is_shrinking || clock_monotonic() >= daemon->shrinking_since_usec + MINUTE) {
-		wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->tidy, SEC));
+		wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->prune, SEC));
 		daemon->shrinking_since_usec = 0;
 	}
 	wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->metrics, SEC));
@@ -241,7 +250,9 @@ static int add_sources(struct daemon *daemon)
 		r = sd_event_add_post(daemon->event, NULL, advance, daemon);
 	if (r >= 0)
 		r = sd_event_add_time(daemon->event, &daemon->timer, CLOCK_MONOTONIC, 0, MSEC, on_timer, daemon);
-	return r < 0 ? r : sd_event_set_watchdog(daemon->event, true);
+	if (r < 0)
+		return r;
+	return sd_event_set_watchdog(daemon->event, true);
 }
 
 int daemon_run(const char *config_path, bool once)
@@ -249,9 +260,9 @@ int daemon_run(const char *config_path, bool once)
 	struct daemon daemon = {
 		.config_path = config_path,
 		.store = STORE_NONE,
-		.scheduler = { &daemon.config, &daemon.store, once },
-		.tidy = { "pruning", run_tidy, 10 * MINUTE },
-		.metrics = { "metrics", run_metrics, MINUTE },
+		.scheduler = { .config = &daemon.config, .store = &daemon.store, .once = once },
+		.prune = { .name = "pruning", .run = run_prune, .period_usec = 10 * MINUTE },
+		.metrics = { .name = "metrics", .run = run_metrics, .period_usec = MINUTE },
 	};
 	int r = add_sources(&daemon);
 	if (r >= 0) {
@@ -266,7 +277,7 @@ int daemon_run(const char *config_path, bool once)
 	bool was_working = daemon.scheduler.worker_count > 0;
 	scheduler_free(&daemon.scheduler);
 	if (was_working && daemon.store_error >= 0)
-		sweep_crashes(&daemon.store);
+		orphans_remove_from_crashes(&daemon.store);
 	sd_event_source_unref(daemon.watch);
 	sd_event_source_unref(daemon.timer);
 	sd_event_unref(daemon.event);
@@ -275,5 +286,7 @@ int daemon_run(const char *config_path, bool once)
 	free(daemon.pattern);
 	if (r < 0 || !once)
 		return r;
-	return daemon.scheduler.failed ? -EIO : daemon.store_error;
+	if (daemon.scheduler.failed)
+		return -EIO;
+	return daemon.store_error;
 }

@@ -28,7 +28,9 @@ static unsigned choose_log_targets(void)
 {
 	if (getenv("JOURNAL_STREAM") && getenv("NOTIFY_SOCKET"))
 		return LOG_TO_JOURNAL | LOG_TO_KMSG;
-	return LOG_TO_JOURNAL | (journal_exists() ? LOG_TO_STDERR : LOG_TO_STDOUT);
+	if (journal_exists())
+		return LOG_TO_JOURNAL | LOG_TO_STDERR;
+	return LOG_TO_JOURNAL | LOG_TO_STDOUT;
 }
 
 int main(int argc, char **argv)
@@ -44,12 +46,20 @@ int main(int argc, char **argv)
 	const char *config_path = NULL;
 	bool once = false;
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) >= 0;) {
-		if (option == 'h' || option == 'V')
-			return fputs(option == 'h' ? usage : "corecatchd " VERSION "\n", stdout) < 0;
-		if (option == '?')
+		switch (option) {
+		case 'h':
+			return fputs(usage, stdout) < 0;
+		case 'V':
+			return puts("corecatchd " VERSION) < 0;
+		case 'c':
+			config_path = optarg;
+			break;
+		case '1':
+			once = true;
+			break;
+		default:
 			return 2;
-		config_path = option == 'c' ? optarg : config_path;
-		once |= option == '1';
+		}
 	}
 	if (optind < argc) {
 		log_line(LOG_ERR, "corecatchd: unexpected argument \"%s\"; see corecatchd --help", argv[optind]);

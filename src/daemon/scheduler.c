@@ -24,16 +24,27 @@ static void free_lanes(struct scheduler *scheduler)
 
 static void add_lane(struct scheduler *scheduler, const struct step *step, const char *hook)
 {
-	*APPEND(scheduler->lanes, scheduler->lane_count) = (struct lane){ step, hook, json_object(), json_object() };
+	*APPEND(scheduler->lanes, scheduler->lane_count) =
+		(struct lane){ .step = step, .hook = hook, .waiting = json_object(), .tried = json_object() };
 }
 
-static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *lane, json_t *record)
+static struct job make_job(const struct scheduler *scheduler, const struct lane *lane, struct record *record)
 {
-	return record ? lane->step->due(&(struct job){ scheduler->store, scheduler->config, lane->hook, record })
-	              : NEVER;
+	return (struct job){
+		.store = scheduler->store, .config = scheduler->config, .hook = lane->hook, .record = record
+	};
 }
 
-static void enqueue(struct scheduler *scheduler, const char *id, json_t *record)
+/* record is NULL for one that is gone, or cannot be read. */
+static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *lane, struct record *record)
+{
+	if (!record)
+		return NEVER;
+	struct job job = make_job(scheduler, lane, record);
+	return lane->step->due(&job);
+}
+
+static void enqueue(struct scheduler *scheduler, const char *id, struct record *record)
 {
 	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
 		uint64_t due_usec = lane_due(scheduler, lane, record);
@@ -44,15 +55,15 @@ static void enqueue(struct scheduler *scheduler, const char *id, json_t *record)
 	}
 }
 
-static void enqueue_record(json_t *record, void *scheduler)
+static void enqueue_record(struct record **record, void *scheduler)
 {
-	enqueue(scheduler, record_id(record), record);
+	enqueue(scheduler, (*record)->id, *record);
 }
 
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_settle, &step_count, &step_trace, &step_compress, &step_announce, &step_upload, NULL,
+		&step_recover, &step_count, &step_trace, &step_compress, &step_announce, &step_upload, NULL,
 	};
 
 	const struct config *config = scheduler->config;
@@ -66,15 +77,15 @@ void scheduler_reset(struct scheduler *scheduler)
 		if (section->scope == SCOPE_HOOK && config_settings(config, section).command)
 			add_lane(scheduler, &step_hook, section->name);
 
-	int r = catalog_each(scheduler->store,
-	                     &(struct catalog_visit){ RECORD_BRIEF, .callback = enqueue_record, .context = scheduler });
+	struct catalog_visit visit = { .part = RECORD_BRIEF, .callback = enqueue_record, .context = scheduler };
+	int r = catalog_each(scheduler->store, &visit);
 	if (r < 0)
-		log_failure(r, "%s/crashes cannot be listed", scheduler->store->path);
+		log_failure(r, "%s/" CRASHES_FOLDER " cannot be listed", scheduler->store->path);
 }
 
 void scheduler_consider(struct scheduler *scheduler, const char *id)
 {
-	AUTO_JSON json_t *record = NULL;
+	AUTO_RECORD struct record *record = NULL;
 	int r = record_load(scheduler->store, id, RECORD_BRIEF, &record);
 	if (r < 0 && r != -ENOENT)
 		record_log_failure(scheduler->store, id, r);
@@ -97,7 +108,7 @@ static pid_t start_worker(struct scheduler *scheduler, const struct step *step, 
 	}
 	if (pid > 0) {
 		*APPEND(scheduler->workers, scheduler->worker_count) =
-			(struct worker){ pid, step, text_copy(name ?: ""), text_copy(id) };
+			(struct worker){ .pid = pid, .step = step, .hook = text_copy(name ?: ""), .id = text_copy(id) };
 		return pid;
 	}
 
@@ -122,17 +133,19 @@ static int run_job(const struct scheduler *scheduler, const struct lane *lane, c
 	/* A second daemon, such as one run with --once, may be at the same job, or may just have done it. */
 	AUTO_FREE char *name = text_format("%s/%s/%s", lane->step->name, lane->hook ?: "", id);
 	AUTO(lock_release) struct lock lock = { 0 };
-	AUTO_JSON json_t *record = NULL;
-	int r = lock_take(&lock, scheduler->store, LOCK_JOB, name, LOCK_PATIENCE_USEC);
+	struct job job = make_job(scheduler, lane, NULL);
+	int r = lock_take(&lock, scheduler->store, LOCK_JOB, name, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
-		r = record_load(scheduler->store, id, RECORD_WHOLE, &record);
-	if (r >= 0 && lane_due(scheduler, lane, record) <= clock_realtime())
-		r = lane->step->run(&(struct job){ scheduler->store, scheduler->config, lane->hook, record });
+		r = record_load(scheduler->store, id, RECORD_WHOLE, &job.record);
+	if (r >= 0 && lane->step->due(&job) <= clock_realtime())
+		r = lane->step->run(&job);
+	record_free(&job.record);
 
-	bool is_harmless = r >= 0 || r == -ENOENT || r == -EAGAIN || r == -ECANCELED;
-	return is_harmless ? 0
-	                   : log_failure(r, "The %s step could not update %s/crashes/%s.json", lane->step->name,
-	                                 scheduler->store->path, id);
+	/* The crash was removed, someone else is at it, or the step was given up. */
+	if (r >= 0 || r == -ENOENT || r == -EAGAIN || r == -ECANCELED)
+		return 0;
+	AUTO_FREE char *file = crash_file_name(id, FILE_RECORD), *path = crash_file_path(scheduler->store, file);
+	return log_failure(r, "The %s step could not update %s", lane->step->name, path);
 }
 
 static size_t count_workers(const struct scheduler *scheduler, const struct step *step, const char *name,
@@ -216,9 +229,11 @@ void scheduler_reap(struct scheduler *scheduler)
 			if (worker->pid != pid)
 				continue;
 			AUTO_FREE char *how = child_describe(status);
+			const char *name = worker->hook;
+			if (worker->step)
+				name = worker->step->name;
 			if (WIFSIGNALED(status))
-				log_line(LOG_ERR, "The worker for %s %s %s.",
-				         worker->step ? worker->step->name : worker->hook, worker->id, how);
+				log_line(LOG_ERR, "The worker for %s %s %s.", name, worker->id, how);
 			scheduler->failed |= status != 0;
 			if (worker->step)
 				scheduler_consider(scheduler, worker->id);

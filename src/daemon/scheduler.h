@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/steps.h"
+#include "json/object.h"
 
 /* Each hook has its own lane, so a slow one holds up no other work. */
 struct lane {

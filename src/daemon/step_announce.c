@@ -1,40 +1,66 @@
 /* The announce step: the journal entry that coredumpctl reads, and the choice of hooks. */
 #include "daemon/steps.h"
-#include "process/pod.h"
+#include "policy/rules.h"
 #include "report/entries.h"
 
-/* The entry should give the core's final name, but it waits for one try at compressing, not for three. */
 static uint64_t announce_due(const struct job *job)
 {
-	bool awaits_name =
-		step_wants_compression(job) && !*object_text(step_state(job->record, "steps", "compress"), "error");
-	return step_is_open(job->record, "announce") && step_trace.due(job) == NEVER && !awaits_name ? 0 : NEVER;
+	const struct record *record = job->record;
+	if (!task_is_open(record, &record->steps.announce) || step_trace.due(job) != NEVER)
+		return NEVER;
+	/* The entry should give the core's final name, but it waits for one try at compressing, not for three. */
+	if (step_wants_compression(job) && is_empty(record->steps.compress.error))
+		return NEVER;
+	return DUE_NOW;
 }
 
 /* Hooks are chosen once, here, so that a new hook is not run for every old crash. */
-static int choose_hooks(const struct job *job)
+static int choose_hooks(struct job *job)
 {
-	AUTO_JSON json_t *patch = json_pack("{s:O?,s:O?}", "pod_uid", json_object_get(job->record, "pod_uid"),
-	                                    "container_id", json_object_get(job->record, "container_id"));
-	pod_describe(job->config->settings.kubelet_logs, patch);
-	json_object_del(patch, "pod_uid");
-	json_object_del(patch, "container_id");
-	json_object_update(job->record, patch);
+	const struct config *config = job->config;
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, job->store, job->record->id);
+	if (r < 0)
+		return r;
 
-	FOREACH_N(hook, job->config->sections, job->config->section_count)
-		if (hook->scope == SCOPE_HOOK && section_matches(hook, job->record) && !record_is_selftest(job->record))
-			object_set_text(object_child(object_child(patch, "hooks"), hook->name), "state", "pending");
-	return json_object_size(patch) > 0 ? record_patch(job->store, record_id(job->record), patch) : 0;
+	struct record *record = edit.record;
+	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
+	FOREACH_N(hook, config->sections, config->section_count)
+		if (hook->scope == SCOPE_HOOK && section_matches(hook, record) && !record_is_selftest(record))
+			record_add_hook(record, hook->name);
+	if (record->hooks.count > 0 || record->pod.name)
+		r = edit_save(&edit);
+
+	record_free(&job->record);
+	job->record = TAKE(edit.record, NULL);
+	return r;
 }
 
 static int announce_run(struct job *job)
 {
-	int r = choose_hooks(job) ?: step_begin(job, "announce");
+	int r = choose_hooks(job);
 	if (r < 0)
 		return r;
-	r = entry_coredump(job->store, job->record);
-	return step_end(job, "announce", record_id(job->record), r == -EAGAIN ? "journald is not reading" : NULL,
-	                false);
+	r = step_begin(&step_announce, job);
+	if (r < 0)
+		return r;
+
+	const char *failure = NULL;
+	if (entry_coredump(job->store, job->record) == -EAGAIN)
+		failure = "journald is not reading";
+	return step_end(&step_announce, job, NULL, failure, false);
 }
 
-const struct step step_announce = { "announce", 2, announce_due, announce_run };
+static struct task *announce_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->steps.announce;
+}
+
+const struct step step_announce = {
+	.name = "announce",
+	.width = 2,
+	.due = announce_due,
+	.run = announce_run,
+	.task = announce_task,
+};

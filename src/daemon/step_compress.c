@@ -3,15 +3,16 @@
 #include "archive/corefile.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "daemon/steps.h"
+#include "policy/rules.h"
 #include "store/space.h"
 
 bool step_wants_compression(const struct job *job)
 {
-	return step_is_open(job->record, "compress") &&
-	       text_ends_with(record_file(job->record, "core") ?: "", ".core") &&
-	       record_outcome(job->record) != OUTCOME_FAILED && config_settings_for(job->config, job->record).compress;
+	const struct record *record = job->record;
+	return task_is_open(record, &record->steps.compress) && crash_core(record) &&
+	       !crash_core_is_compressed(record) && record_has_known_core(record) &&
+	       rule_settings(job->config, record).compress;
 }
 
 static uint64_t room_bytes(const struct store *store)
@@ -25,33 +26,52 @@ static uint64_t compress_due(const struct job *job)
 {
 	if (step_trace.due(job) != NEVER || !step_wants_compression(job))
 		return NEVER;
-	/* After a lack of room, it waits for more. */
-	uint64_t needed = object_number(step_state(job->record, "steps", "compress"), "awaits_room_bytes", 0);
-	return needed == 0 || room_bytes(job->store) >= needed ? 0 : clock_realtime() + MINUTE;
+	uint64_t awaited_bytes = job->record->steps.compress.awaits_room_bytes;
+	if (awaited_bytes != UNKNOWN && room_bytes(job->store) < awaited_bytes)
+		return clock_realtime() + MINUTE;
+	return DUE_NOW;
+}
+
+/* A lack of room is no failure of the step's, so the attempt is not counted. */
+static int wait_for_room(const struct job *job)
+{
+	uint64_t room = room_bytes(job->store);
+	struct task task = job->record->steps.compress;
+	task.state = TASK_PENDING;
+	task.attempts = known_or(task.attempts, 0);
+	task.error = (char *)"there is no room above KeepFree for the compressed copy";
+	task.awaits_room_bytes = MIN((uint64_t)INT64_MAX, add_or_max(room, room / 4 + MIB));
+	log_line(LOG_NOTICE, "%s stays uncompressed until there is more room above KeepFree.", job->record->id);
+	return step_save(&step_compress, job, task);
 }
 
 static int compress_run(struct job *job)
 {
 	AUTO(lock_release) struct lock busy = { 0 };
-	int r = lock_take(&busy, job->store, LOCK_BUSY, record_id(job->record), LOCK_PATIENCE_USEC);
+	int r = lock_take(&busy, job->store, LOCK_BUSY, job->record->id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
-		r = step_begin(job, "compress");
+		r = step_begin(&step_compress, job);
 	if (r < 0)
 		return r;
 
 	r = compress_core(job->store, job->record, job->config->settings.chunk_bytes);
-	if (r != -ENOSPC && r != -EDQUOT)
-		return step_end(job, "compress", object_text(job->record, "core"), r < 0 ? corefile_strerror(r) : NULL,
-		                r == -ENOENT);
-
-	/* That is no failure of the step's, so it is not counted. */
-	uint64_t room = room_bytes(job->store),
-		 attempts = object_number(step_state(job->record, "steps", "compress"), "attempts", 0);
-	json_t *fields = json_pack("{s:s,s:I}", "error", "there is no room above KeepFree for the compressed copy",
-	                           "attempts", (json_int_t)attempts);
-	object_set_number(fields, "awaits_room_bytes", MIN(INT64_MAX, add_or_max(room, room / 4 + MIB)));
-	log_line(LOG_NOTICE, "%s stays uncompressed until there is more room above KeepFree.", record_id(job->record));
-	return step_note(job, "steps", "compress", fields);
+	if (r == WRITE_AT_FLOOR || r == -ENOSPC || r == -EDQUOT)
+		return wait_for_room(job);
+	if (r != 0)
+		return step_end(&step_compress, job, job->record->core, corefile_strerror(r), r == -ENOENT);
+	return step_end(&step_compress, job, NULL, NULL, false);
 }
 
-const struct step step_compress = { "compress", 1, compress_due, compress_run };
+static struct task *compress_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->steps.compress;
+}
+
+const struct step step_compress = {
+	.name = "compress",
+	.width = 1,
+	.due = compress_due,
+	.run = compress_run,
+	.task = compress_task,
+};

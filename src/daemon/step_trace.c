@@ -1,94 +1,127 @@
 /* The trace step. It first makes up for what a handler without a process could not keep: stacks and binaries. */
-#include "archive/adopt.h"
+#include "archive/by_path.h"
 #include "archive/stacksfile.h"
 #include "base/child.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "daemon/steps.h"
-#include "process/pod.h"
 #include "trace/trace.h"
+
+#define SWAP(a, b) ((b) = TAKE(a, b))
 
 static uint64_t trace_due(const struct job *job)
 {
-	bool has_elf = record_file(job->record, "stacks") ||
-	               (record_file(job->record, "core") && record_outcome(job->record) != OUTCOME_FAILED);
-	return has_elf && step_is_open(job->record, "trace") ? 0 : NEVER;
+	const struct record *record = job->record;
+	bool has_elf = crash_stacks(record) || (crash_core(record) && record_has_known_core(record));
+	if (!has_elf || !task_is_open(record, &record->steps.trace))
+		return NEVER;
+	return DUE_NOW;
 }
 
-static int write_to_fd(void *context, const void *data, size_t length, uint64_t offset)
+static int make_stacks_in_memory(const struct stacks *stacks, struct corefile *ret)
 {
-	return pwrite_all(*(int *)context, data, length, offset);
+	AUTO_CLOSE int fd = child_buffer("");
+	if (fd < 0)
+		return fd;
+	uint64_t size_bytes = 0;
+	int r = stacks_write(stacks, sink_from_fd(&fd), &size_bytes);
+	if (r < 0)
+		return r;
+	if (size_bytes == 0)
+		return -ENODATA;
+	return corefile_open(ret, fd, false);
 }
 
-/* Without room in the store, stacks in memory still give a trace. */
 static int make_stacks(const struct job *job, struct corefile *ret)
 {
 	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
-	int r = corefile_open_stored(&core, job->store, job->record, "core") ?: core_view_open(&view, &core);
+	int r = corefile_open_core(&core, job->store, job->record);
+	if (r >= 0)
+		r = core_view_open(&view, &core);
 	if (r < 0)
 		return r;
 
-	AUTO(stacks_free) struct stacks stacks = { &view.head, &view.notes, view.memory };
+	AUTO(stacks_free) struct stacks stacks = { .head = &view.head, .notes = &view.notes, .memory = view.memory };
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	r = stacks_store(&writer, job->store, job->record, &stacks, UNLIMITED);
-	if (r >= 0)
-		r = writer_sync(&writer);
-	if (r >= 0)
-		r = writer_publish(&writer);
-	if (r >= 0) {
-		object_set_text(job->record, "stacks", writer.name);
-		return corefile_open(ret, writer.fd, false);
-	}
-
-	AUTO_CLOSE int fd = child_buffer("");
-	int64_t size_bytes = fd < 0 ? fd : stacks_write(&stacks, (struct sink){ write_to_fd, &fd });
-	return size_bytes < 0 ? (int)size_bytes : corefile_open(ret, fd, false);
+	/* Without room in the store, stacks in memory still give a trace. */
+	if (stacks_store(&writer, job->store, job->record, &stacks, UNLIMITED, SAVE_DURABLY).status != STACKS_KEPT)
+		return make_stacks_in_memory(&stacks, ret);
+	text_replace(&job->record->stacks, writer.name);
+	return corefile_open(ret, writer.fd, false);
 }
 
-/* Only the fields that this step has changed: the record may have been pinned or evicted meanwhile. */
-static int save_changes(const struct job *job, const json_t *before)
+/* Moves only this step's fields into the stored record, which may have been pinned or evicted meanwhile. */
+static int save_trace(const struct job *job, bool has_made_stacks)
 {
-	AUTO_JSON json_t *patch = json_object();
-	const char *key;
-	json_t *value;
-	json_object_foreach(job->record, key, value)
-		if (!json_equal(value, json_object_get(before, key)))
-			json_object_set(patch, key, value);
-
-	int r = record_patch(job->store, record_id(job->record), patch);
+	struct record *traced = job->record;
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, job->store, traced->id);
 	if (r == -ENOENT)
-		unlinkat(job->store->crashes_fd, record_file(job->record, "stacks") ?: "", 0);
-	return r;
+		crash_file_remove(job->store, traced->id, FILE_STACKS);
+	if (r < 0)
+		return r;
+
+	struct record *stored = edit.record;
+	if (has_made_stacks)
+		text_replace(&stored->stacks, traced->stacks);
+	stored->binaries_by_path = traced->binaries_by_path;
+	SWAP(stored->binaries, traced->binaries);
+	SWAP(stored->pod, traced->pod);
+	SWAP(stored->trace, traced->trace);
+	SWAP(stored->frames, traced->frames);
+	SWAP(stored->signature, traced->signature);
+	return edit_save(&edit);
+}
+
+/* NULL on success; else what went wrong, and whether another attempt would be in vain. */
+static char *trace(const struct job *job, bool *ret_is_final)
+{
+	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r;
+	if (crash_stacks(job->record))
+		r = corefile_open_stacks(&stacks, job->store, job->record);
+	else
+		r = make_stacks(job, &stacks);
+	if (r >= 0)
+		r = core_view_open(&view, &stacks);
+	if (r < 0) {
+		*ret_is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
+		return text_copy(corefile_strerror(r));
+	}
+
+	if (!job->record->binaries.is_present)
+		binaries_keep_by_path(job->store, job->record, &view);
+	return trace_crash(job->store, job->record, &stacks, &view, &job->config->settings);
 }
 
 static int trace_run(struct job *job)
 {
+	struct record *record = job->record;
 	AUTO(lock_release) struct lock busy = { 0 }, binaries = { 0 };
-	int r = lock_take(&busy, job->store, LOCK_BUSY, record_id(job->record), LOCK_PATIENCE_USEC);
+	int r = lock_take(&busy, job->store, LOCK_BUSY, record->id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
 		r = lock_share(&binaries, job->store, LOCK_BINARIES, MINUTE);
 	if (r >= 0)
-		r = step_begin(job, "trace");
+		r = step_begin(&step_trace, job);
 	if (r < 0)
 		return r;
 
-	AUTO_JSON json_t *before = json_deep_copy(job->record);
-	pod_describe(job->config->settings.kubelet_logs, job->record); /* soon, before the pod's folders go */
+	/* Soon, before the pod's folders go. */
+	pod_find_names(job->config->settings.kubelet_logs, &record->cgroup, &record->pod);
 
-	const char *file = record_file(before, "stacks") ?: object_text(before, "core");
-	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
-	AUTO(core_view_close) struct core_view view = { 0 };
-	r = record_file(before, "stacks") ? corefile_open_stored(&stacks, job->store, job->record, "stacks")
-	                                  : make_stacks(job, &stacks);
-	r = r ?: core_view_open(&view, &stacks);
-	if (r >= 0 && !json_object_get(job->record, "binaries"))
-		adopt_binaries(job->store, job->record, &view);
-
-	AUTO_FREE char *failure = r < 0 ? text_copy(corefile_strerror(r))
-	                                : trace_crash(job->store, job->record, &stacks, &view, &job->config->settings);
-	bool is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
-	return save_changes(job, before) ?: step_end(job, "trace", file, failure, is_final);
+	bool had_stacks = crash_stacks(record), is_final = false;
+	AUTO_FREE char *file = text_copy_or_null(crash_stacks(record) ?: crash_core(record));
+	AUTO_FREE char *failure = trace(job, &is_final);
+	r = save_trace(job, !had_stacks);
+	if (r < 0)
+		return r;
+	return step_end(&step_trace, job, file, failure, is_final);
 }
 
-const struct step step_trace = { "trace", 2, trace_due, trace_run };
+static struct task *trace_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->steps.trace;
+}
+
+const struct step step_trace = { .name = "trace", .width = 2, .due = trace_due, .run = trace_run, .task = trace_task };

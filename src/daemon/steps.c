@@ -3,43 +3,57 @@
 
 #include "base/log.h"
 
-const json_t *step_state(const json_t *record, const char *group, const char *name)
+bool task_is_open(const struct record *record, const struct task *task)
 {
-	return json_object_get(group ? json_object_get(record, group) : record, name);
+	return record->outcome != OUTCOME_CAPTURING && task->state != TASK_DONE && task->state != TASK_FAILED;
 }
 
-int step_note(const struct job *job, const char *group, const char *name, json_t *fields)
+int step_save(const struct step *step, const struct job *job, struct task task)
 {
-	AUTO_JSON json_t *patch = json_object();
-	json_object_set_new(group ? object_child(patch, group) : patch, name, fields);
-	return record_patch(job->store, record_id(job->record), patch);
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, job->store, job->record->id);
+	if (r < 0)
+		return r;
+
+	struct task *stored = step->task(job, edit.record);
+	stored->state = task.state;
+	stored->attempts = task.attempts;
+	stored->next_usec = task.next_usec;
+	stored->done_usec = task.done_usec;
+	stored->awaits_room_bytes = task.awaits_room_bytes;
+	text_replace(&stored->error, task.error);
+	text_replace(&stored->address, task.address);
+	return edit_save(&edit);
 }
 
-bool step_is_open(const json_t *record, const char *name)
+int step_begin(const struct step *step, const struct job *job)
 {
-	const json_t *state = step_state(record, "steps", name);
-	return record_outcome(record) != OUTCOME_CAPTURING && !object_is(state, "state", "done") &&
-	       !object_is(state, "state", "failed");
-}
+	struct task task = *step->task(job, job->record);
+	task.state = TASK_PENDING;
+	task.attempts = known_or(task.attempts, 0) + 1;
+	if (task.attempts <= STEP_MAX_ATTEMPTS)
+		return step_save(step, job, task);
 
-int step_begin(const struct job *job, const char *name)
-{
-	uint64_t attempts = object_number(step_state(job->record, "steps", name), "attempts", 0);
-	if (attempts < STEP_MAX_ATTEMPTS)
-		return step_note(job, "steps", name,
-		                 json_pack("{s:s,s:I}", "state", "pending", "attempts", (json_int_t)attempts + 1));
-	step_end(job, name, record_id(job->record), "it was interrupted each time", true);
+	step_end(step, job, job->record->id, "it was interrupted each time", true);
 	return -ECANCELED;
 }
 
-int step_end(const struct job *job, const char *name, const char *file, const char *failure, bool is_final)
+int step_end(const struct step *step, const struct job *job, const char *file, const char *failure, bool is_final)
 {
-	is_final |= object_number(step_state(job->record, "steps", name), "attempts", 0) + 1 >= STEP_MAX_ATTEMPTS;
-	if (failure)
-		log_line(LOG_WARNING, "The %s step failed for %s/crashes/%s, and %s: %s.", name, job->store->path, file,
-		         is_final ? "is given up" : "will be tried again", failure);
+	struct task task = *step->task(job, job->record);
+	task.attempts = MIN(known_or(task.attempts, 0) + 1, (uint64_t)STEP_MAX_ATTEMPTS);
+	task.error = (char *)failure;
 
-	json_t *fields = json_pack("{s:s}", "state", !failure ? "done" : is_final ? "failed" : "pending");
-	object_set_text(fields, "error", failure);
-	return step_note(job, "steps", name, fields);
+	AUTO_FREE char *path = crash_file_path(job->store, file ?: job->record->id);
+	if (!failure) {
+		task.state = TASK_DONE;
+	} else if (is_final || task.attempts == STEP_MAX_ATTEMPTS) {
+		task.state = TASK_FAILED;
+		log_line(LOG_WARNING, "The %s step failed for %s, and is given up: %s.", step->name, path, failure);
+	} else {
+		task.state = TASK_PENDING;
+		log_line(LOG_WARNING, "The %s step failed for %s, and will be tried again: %s.", step->name, path,
+		         failure);
+	}
+	return step_save(step, job, task);
 }

@@ -3,26 +3,15 @@
 
 #include <elf.h>
 
+#include "arch/arch.h"
 #include "base/range.h"
+#include "base/stream.h"
 
 /* Past these a core is still stored whole, but only as a stream, and it gets no stacks core. */
 #define CORE_MAX_SEGMENTS 262144
 #define CORE_MAX_HEAD_BYTES (32 * MIB)
 /* Past this the headers are taken to be corrupt. */
 #define CORE_MAX_HEADERS (UINT64_C(1) << 24)
-
-/* Something to read from: a file by offset, or memory by address. A read is whole, or gives -errno. */
-struct source {
-	int (*read)(void *context, void *buffer, size_t length, uint64_t position);
-	void *context;
-};
-
-static inline int source_read(struct source source, void *buffer, size_t length, uint64_t position)
-{
-	return source.read(source.context, buffer, length, position);
-}
-
-struct source source_from_fd(int *fd);
 
 struct segment {
 	struct range memory;
@@ -33,6 +22,7 @@ struct segment {
 
 struct core_head {
 	Elf64_Ehdr ehdr; /* widened, for a 32-bit core */
+	const struct architecture *architecture;
 	size_t word_bytes;
 	uint64_t header_count;
 	uint64_t core_bytes;
@@ -44,10 +34,16 @@ struct core_head {
 	bool has_other_data; /* such as arm64's memory tags, which only the stream carries */
 };
 
-/* -ENOEXEC if it is no core, -EBADMSG if the headers are absurd, or the source's error. */
-int core_head_read(struct core_head *ret, struct source file);
+enum head_status {
+	HEAD_VALID,
+	HEAD_UNREADABLE, /* the source failed, or ended first */
+	HEAD_NOT_A_CORE,
+	HEAD_CORRUPT, /* a count, a size or an offset is absurd */
+};
+
+/* Fills ret only if the headers are valid. */
+enum head_status core_head_read(struct core_head *ret, struct source file);
 void core_head_free(struct core_head *head);
-const char *core_head_architecture(const struct core_head *head);
 
 /* The first segment that ends after the address, or NULL. */
 const struct segment *core_head_next_segment(const struct core_head *head, uint64_t address);
@@ -75,7 +71,4 @@ size_t ehdr_encode(void *raw, const Elf64_Ehdr *ehdr, size_t word_bytes);
 /* The section header in which the kernel ends a core of 65,535 program headers or more. */
 size_t core_head_encode_tail(const struct core_head *head, void *raw);
 
-static inline size_t phdr_bytes(size_t word_bytes)
-{
-	return word_bytes == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
-}
+size_t phdr_bytes(size_t word_bytes);

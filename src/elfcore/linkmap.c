@@ -14,8 +14,10 @@ static int read_words(struct source memory, size_t word_bytes, uint64_t address,
 {
 	uint8_t raw[8 * sizeof(uint64_t)];
 	int r = source_read(memory, raw, count * word_bytes, address);
+	if (r < 0)
+		memset(raw, 0, sizeof(raw));
 	for (size_t i = 0; i < count; i++)
-		words[i] = r < 0 ? 0 : word_decode(raw + i * word_bytes, word_bytes);
+		words[i] = word_decode(raw + i * word_bytes, word_bytes);
 	return r;
 }
 
@@ -84,8 +86,8 @@ static void read_list(struct link_map *map, size_t word_bytes, struct source mem
 	for (uint64_t previous = 0; node && map->count < LINK_MAP_MAX_ENTRIES; previous = node, node = words[NEXT]) {
 		if (read_words(memory, word_bytes, node, words, WORDS) < 0 || words[PREVIOUS] != previous)
 			return;
-		*APPEND(map->entries, map->count) =
-			(struct link_entry){ words[DYNAMIC], read_name(memory, words[NAME]) };
+		*APPEND(map->entries, map->count) = (struct link_entry){ .dynamic_address = words[DYNAMIC],
+			                                                 .name = read_name(memory, words[NAME]) };
 	}
 }
 

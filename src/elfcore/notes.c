@@ -11,20 +11,13 @@ struct note {
 /* The word at offset, or 0 if the note is too short. */
 static uint64_t note_word(struct note note, size_t offset, size_t word_bytes)
 {
-	return offset + word_bytes <= note.bytes ? word_decode(note.data + offset, word_bytes) : 0;
+	if (offset + word_bytes > note.bytes)
+		return 0;
+	return word_decode(note.data + offset, word_bytes);
 }
 
-static void parse_thread(struct core_notes *notes, unsigned machine, struct note note)
+static void parse_thread(struct core_notes *notes, const struct architecture *architecture, struct note note)
 {
-	/* Indexes into pr_reg; -1 for none. */
-	static const struct {
-		unsigned machine;
-		int stack, thread;
-	} registers[] = {
-		{ EM_X86_64, 19, 21 }, { EM_386, 15, -1 },  { EM_AARCH64, 31, -1 }, { EM_ARM, 13, -1 },
-		{ EM_RISCV, 2, -1 },   { EM_PPC64, 1, -1 }, { EM_S390, 17, -1 },
-	};
-
 	size_t word = notes->word_bytes, first_register = 32 + 10 * word;
 	if (note.bytes < first_register)
 		return;
@@ -35,13 +28,10 @@ static void parse_thread(struct core_notes *notes, unsigned machine, struct note
 	thread->tid = note_word(note, 16 + 2 * word, 4);
 	thread->registers =
 		(struct range){ note.data - notes->raw + first_register, note.data - notes->raw + note.bytes };
-	FOREACH(entry, registers) {
-		if (entry->machine != machine)
-			continue;
-		thread->stack_pointer = note_word(note, first_register + entry->stack * word, word);
-		if (entry->thread >= 0)
-			thread->thread_pointer = note_word(note, first_register + entry->thread * word, word);
-	}
+	if (architecture->stack_pointer != NO_REGISTER)
+		thread->stack_pointer = note_word(note, first_register + architecture->stack_pointer * word, word);
+	if (architecture->thread_pointer != NO_REGISTER)
+		thread->thread_pointer = note_word(note, first_register + architecture->thread_pointer * word, word);
 }
 
 static void parse_process(struct core_notes *notes, struct note note)
@@ -49,7 +39,9 @@ static void parse_process(struct core_notes *notes, struct note note)
 	/* The end of the note is the same everywhere. Some 32-bit architectures have 16-bit ids before it. */
 	if (note.bytes < 124)
 		return;
-	size_t pid_offset = note.bytes - 112, id_bytes = note.bytes == 124 ? 2 : 4;
+	size_t pid_offset = note.bytes - 112, id_bytes = 4;
+	if (note.bytes == 124)
+		id_bytes = 2;
 	notes->uid = note_word(note, pid_offset - 2 * id_bytes, id_bytes);
 	notes->gid = note_word(note, pid_offset - id_bytes, id_bytes);
 	notes->pid = note_word(note, pid_offset, 4);
@@ -88,10 +80,12 @@ static void parse_files(struct core_notes *notes, struct note note)
 		bool at_start = note_word(note, entry + 2 * word, word) == 0;
 
 		/* A small library maps its first page twice, side by side. */
-		if (continues && (!at_start || file->memory.end == memory.start))
+		if (continues && (!at_start || file->memory.end == memory.start)) {
 			file->memory.end = memory.end;
-		else if (at_start)
-			*(file = APPEND(notes->files, notes->file_count)) = (struct core_file){ memory, path };
+		} else if (at_start) {
+			file = APPEND(notes->files, notes->file_count);
+			*file = (struct core_file){ .memory = memory, .path = path };
+		}
 		path += strlen(path) + 1;
 	}
 }
@@ -108,13 +102,13 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 		at += sizeof(header) + align_up(header.n_namesz, 4);
 		if (at + header.n_descsz > length)
 			break;
-		struct note note = { raw + at, header.n_descsz };
+		struct note note = { .data = raw + at, .bytes = header.n_descsz };
 		at += align_up(header.n_descsz, 4);
 
 		if (header.n_namesz != sizeof("CORE") || memcmp(name, "CORE", sizeof("CORE")) != 0)
 			continue;
 		if (header.n_type == NT_PRSTATUS) {
-			parse_thread(notes, head->ehdr.e_machine, note);
+			parse_thread(notes, head->architecture, note);
 		} else if (header.n_type == NT_PRPSINFO) {
 			parse_process(notes, note);
 		} else if (header.n_type == NT_SIGINFO) {
@@ -153,7 +147,7 @@ void core_notes_free(struct core_notes *notes)
 
 uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type)
 {
-	struct note auxv = { notes->auxv, notes->auxv_bytes };
+	struct note auxv = { .data = notes->auxv, .bytes = notes->auxv_bytes };
 	size_t word = notes->word_bytes;
 	for (size_t at = 0; at < auxv.bytes; at += 2 * word)
 		if (note_word(auxv, at, word) == type)

@@ -5,7 +5,7 @@
 
 #define CRASHED_STACK_BYTES (9 * MIB) /* a default stack that overflowed stays whole, down to main */
 #define STACK_BYTES (256 * KIB)
-#define LEAST_STACK_BYTES (8 * KIB)
+#define MIN_STACK_BYTES (8 * KIB)
 #define ALL_STACKS_BYTES (64 * MIB)
 #define RED_ZONE_BYTES 512
 #define OVERFLOW_REACH_BYTES (16 * MIB)
@@ -26,13 +26,15 @@ static const struct segment *find_stack(const struct core_head *head, uint64_t p
 	const struct segment *segment = core_head_next_segment(head, pointer);
 	if (segment && (segment->file_bytes == 0 || !(segment->flags & PF_W)))
 		segment = core_head_next_segment(head, segment->memory.end);
-	return segment && sub_or_zero(segment->memory.start, pointer) <= OVERFLOW_REACH_BYTES ? segment : NULL;
+	if (!segment || sub_or_zero(segment->memory.start, pointer) > OVERFLOW_REACH_BYTES)
+		return NULL;
+	return segment;
 }
 
 static struct range stack_window(const struct stacks *stacks, const struct core_thread *thread, uint64_t pointer)
 {
-	const struct segment *segment = pointer ? find_stack(stacks->head, pointer) : NULL;
-	if (!segment)
+	const struct segment *segment = find_stack(stacks->head, pointer);
+	if (pointer == 0 || !segment)
 		return (struct range){ 0 };
 
 	struct range window = segment_dumped(segment);
@@ -41,17 +43,13 @@ static struct range stack_window(const struct stacks *stacks, const struct core_
 	if (range_has(window, thread->thread_pointer))
 		window.end = MIN(window.end, add_or_max(thread->thread_pointer, BLOCK_BYTES));
 
-	uint64_t share = MAX(LEAST_STACK_BYTES, MIN(STACK_BYTES, ALL_STACKS_BYTES / stacks->notes->thread_count));
+	uint64_t share = MAX(MIN_STACK_BYTES, MIN(STACK_BYTES, ALL_STACKS_BYTES / stacks->notes->thread_count));
 	bool crashed = thread == stacks->notes->threads;
-	if (range_bytes(window) > (crashed ? CRASHED_STACK_BYTES : share))
-		window.end = window.start + (crashed ? STACK_BYTES : share);
+	if (crashed && range_bytes(window) > CRASHED_STACK_BYTES)
+		window.end = window.start + STACK_BYTES;
+	if (!crashed && range_bytes(window) > share)
+		window.end = window.start + share;
 	return window;
-}
-
-/* How far the interrupted stack pointer lies behind uc_stack in a signal frame; 0 where that is not known. */
-static size_t saved_pointer_offset(unsigned machine)
-{
-	return machine == EM_X86_64 ? 144 : machine == EM_386 ? 40 : machine == EM_AARCH64 ? 416 : 0;
 }
 
 /*
@@ -60,7 +58,7 @@ static size_t saved_pointer_offset(unsigned machine)
  */
 static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer, struct range *window)
 {
-	size_t word = stacks->head->word_bytes, saved = saved_pointer_offset(stacks->head->ehdr.e_machine);
+	size_t word = stacks->head->word_bytes, saved = stacks->head->architecture->signal_frame_stack_pointer;
 	size_t length = MIN(range_bytes(*window), SIGNAL_FRAME_REACH_BYTES);
 	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
 	if (!saved || source_read(stacks->memory, raw, length, window->start) < 0)
@@ -84,12 +82,19 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 	return 0;
 }
 
+void stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread, struct range ret[2])
+{
+	ret[0] = stack_window(stacks, thread, thread->stack_pointer);
+	ret[1] = stack_window(stacks, thread, leave_signal_stack(stacks, thread->stack_pointer, &ret[0]));
+}
+
 static void select_thread(struct stacks *stacks, const struct core_thread *thread, bool can_read)
 {
-	struct range window = stack_window(stacks, thread, thread->stack_pointer);
-	uint64_t interrupted = can_read ? leave_signal_stack(stacks, thread->stack_pointer, &window) : 0;
-	add_dumped(stacks, window);
-	add_dumped(stacks, stack_window(stacks, thread, interrupted));
+	struct range windows[2] = { stack_window(stacks, thread, thread->stack_pointer) };
+	if (can_read)
+		stacks_of_thread(stacks, thread, windows);
+	FOREACH(window, windows)
+		add_dumped(stacks, *window);
 	/* libthread_db reads the control block. */
 	add_dumped(stacks, (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
 }
@@ -143,12 +148,12 @@ void stacks_select(struct stacks *stacks)
 	select_common(stacks, true);
 
 	AUTO(link_map_free) struct link_map map;
-	link_map_read(&map, stacks->notes, (struct source){ read_and_select, stacks });
+	link_map_read(&map, stacks->notes, (struct source){ .read = read_and_select, .context = stacks });
 	ranges_normalize(&stacks->ranges);
 	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U);
 }
 
-void stacks_select_blind(struct stacks *stacks)
+void stacks_select_by_notes(struct stacks *stacks)
 {
 	select_common(stacks, false);
 	ranges_normalize(&stacks->ranges);
@@ -165,26 +170,31 @@ uint64_t stacks_bytes(const struct stacks *stacks)
 	       8 * stacks->ranges.count;
 }
 
-/* Copies as much of the range's start as can be read, and gives its length. */
-static int64_t copy_range(const struct stacks *stacks, struct sink sink, struct range range, uint64_t offset)
+/* Copies as much of the range's start as can be read. After a failed read it goes on page by page. */
+static int copy_range(const struct stacks *stacks, struct sink sink, struct range range, uint64_t offset,
+                      uint64_t *ret_bytes)
 {
 	uint8_t buffer[64 * KIB];
+	size_t piece_bytes = sizeof(buffer);
 	uint64_t done = 0;
-	for (size_t most = sizeof(buffer); done < range_bytes(range) && most >= BLOCK_BYTES;) {
-		size_t step = MIN(most - (range.start + done) % BLOCK_BYTES, range_bytes(range) - done);
+	while (done < range_bytes(range)) {
+		size_t step = MIN(piece_bytes - (range.start + done) % BLOCK_BYTES, range_bytes(range) - done);
 		if (source_read(stacks->memory, buffer, step, range.start + done) < 0) {
-			most /= 16;
+			if (piece_bytes == BLOCK_BYTES)
+				break;
+			piece_bytes = BLOCK_BYTES;
 			continue;
 		}
-		int r = sink.write(sink.context, buffer, step, offset + done);
-		if (r < 0)
+		int r = sink_write(sink, buffer, step, offset + done);
+		if (r != 0)
 			return r;
 		done += step;
 	}
-	return done;
+	*ret_bytes = done;
+	return 0;
 }
 
-int64_t stacks_write(const struct stacks *stacks, struct sink sink)
+int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_size_bytes)
 {
 	size_t word = stacks->head->word_bytes;
 	Elf64_Ehdr ehdr = stacks->head->ehdr;
@@ -192,34 +202,44 @@ int64_t stacks_write(const struct stacks *stacks, struct sink sink)
 	ehdr.e_phnum = 1;
 	ehdr.e_shoff = ehdr.e_shnum = ehdr.e_shentsize = ehdr.e_shstrndx = 0;
 
-	Elf64_Phdr phdr = { PT_NOTE, .p_offset = notes_offset(stacks), .p_filesz = stacks->notes->raw_bytes,
-		            .p_align = 4 };
+	Elf64_Phdr phdr = {
+		.p_type = PT_NOTE, .p_offset = notes_offset(stacks), .p_filesz = stacks->notes->raw_bytes, .p_align = 4
+	};
 	AUTO_FREE uint8_t *headers = must(calloc(1, phdr.p_offset));
 	size_t headers_bytes = ehdr.e_phoff + phdr_encode(headers + ehdr.e_phoff, &phdr, word);
-	int r = sink.write(sink.context, stacks->notes->raw, phdr.p_filesz, phdr.p_offset);
-	if (r < 0)
+	int r = sink_write(sink, stacks->notes->raw, phdr.p_filesz, phdr.p_offset);
+	if (r != 0)
 		return r;
 
-	/* A segment is never longer in memory than in the file: gdb would show the rest as zeros. */
 	FOREACH_N(range, stacks->ranges.items, stacks->ranges.count) {
-		uint64_t offset = phdr.p_offset + phdr.p_filesz;
+		uint64_t offset = phdr.p_offset + phdr.p_filesz, length = 0;
 		offset += (range->start - offset) % 8;
-		int64_t length = copy_range(stacks, sink, *range, offset);
-		if (length < 0)
-			return length;
+		r = copy_range(stacks, sink, *range, offset, &length);
+		if (r != 0)
+			return r;
 		const struct segment *segment = core_head_find_segment(stacks->head, range->start);
 		if (length == 0 || !segment)
 			continue;
-		phdr = (Elf64_Phdr){ PT_LOAD, segment->flags, offset, range->start, 0, length, length, 1 };
+
+		/* A segment is never longer in memory than in the file: gdb would show the rest as zeros. */
+		phdr = (Elf64_Phdr){
+			.p_type = PT_LOAD,
+			.p_flags = segment->flags,
+			.p_offset = offset,
+			.p_vaddr = range->start,
+			.p_filesz = length,
+			.p_memsz = length,
+			.p_align = 1,
+		};
 		headers_bytes += phdr_encode(headers + headers_bytes, &phdr, word);
 		ehdr.e_phnum++;
 	}
-	if (ehdr.e_phnum == 1)
-		return -ENODATA;
 
+	*ret_size_bytes = 0;
+	if (ehdr.e_phnum > 1)
+		*ret_size_bytes = phdr.p_offset + phdr.p_filesz;
 	ehdr_encode(headers, &ehdr, word);
-	r = sink.write(sink.context, headers, headers_bytes, 0);
-	return r < 0 ? r : (int64_t)(phdr.p_offset + phdr.p_filesz);
+	return sink_write(sink, headers, headers_bytes, 0);
 }
 
 void stacks_free(struct stacks *stacks)

@@ -5,7 +5,6 @@
 #include "process/cgroup.h"
 
 #include "base/io.h"
-#include "base/object.h"
 #include "base/text.h"
 
 #define CONTAINER_ID_LENGTH 64
@@ -26,92 +25,117 @@ static char *find_path(const char *text, const char *controller)
 	return NULL;
 }
 
-static bool has(const json_t *record, const char *key)
-{
-	return *object_text(record, key);
-}
-
-static void describe_unit(const char *name, json_t *record)
+static void find_unit(const char *name, struct cgroup_names *names)
 {
 	static const char *const suffixes[] = { ".service", ".scope", ".socket", ".mount", ".swap" };
 
-	if (text_ends_with(name, ".slice") && !has(record, "unit"))
-		object_set_text(record, "slice", name);
+	/* systemd puts an underscore before a name that could be taken for one of the kernel's files. */
+	const char *unit = text_after(name, "_") ?: name;
+	if (text_ends_with(name, ".slice") && !names->unit)
+		text_replace(&names->slice, name);
 	FOREACH(suffix, suffixes) {
-		if (!text_ends_with(name, *suffix) || has(record, "container_id"))
+		if (!text_ends_with(name, *suffix))
 			continue;
-		if (!has(record, "unit"))
-			object_set_text(record, "unit", name + (*name == '_'));
-		else if (text_after(object_text(record, "unit"), "user@") && !has(record, "user_unit"))
-			object_set_text(record, "user_unit", name + (*name == '_'));
+		if (!names->unit)
+			names->unit = text_copy(unit);
+		else if (text_after(names->unit, "user@") && !names->user_unit)
+			names->user_unit = text_copy(unit);
 	}
 }
 
 /* "podUID" under the cgroupfs driver; "kubepods-CLASS-podUID.slice", with _ for -, under systemd's. */
-static void describe_pod(const char *name, json_t *record)
+static void find_pod(const char *name, struct cgroup_names *names)
 {
-	const char *start = text_after(name, "pod") ? name : strstr(name, "-pod");
-	const char *uid = start ? strstr(start, "pod") + strlen("pod") : "";
+	const char *uid = text_after(name, "pod") ?: text_after(strstr(name, "-pod") ?: "", "-pod");
+	if (!uid || names->pod_uid)
+		return;
 	size_t length = strspn(uid, "0123456789abcdef-_");
-	if ((length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH) || has(record, "pod_uid"))
+	if (length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH)
 		return;
 
-	char *text = must(strndup(uid, length));
-	for (char *underscore; (underscore = strchr(text, '_'));)
+	names->pod_uid = must(strndup(uid, length));
+	for (char *underscore; (underscore = strchr(names->pod_uid, '_'));)
 		*underscore = '-';
-	object_give_text(record, "pod_uid", text);
 }
 
-static void describe_container(const char *name, const char *parent, json_t *record)
+static bool is_container_id(const char *text)
 {
-	static const char *const prefixes[][2] = {
-		{ "docker-", "docker" },
-		{ "libpod-", "podman" },
-		{ "cri-containerd-", "containerd" },
-		{ "crio-", "cri-o" },
-		{ "nerdctl-", "containerd" },
-		{ "cri-containerd:", "containerd" },
-		{ "", NULL },
+	if (!text || strspn(text, "0123456789abcdef") != CONTAINER_ID_LENGTH)
+		return false;
+	return streq(text + CONTAINER_ID_LENGTH, "") || streq(text + CONTAINER_ID_LENGTH, ".scope");
+}
+
+static void find_container(const char *name, const char *parent, struct cgroup_names *names)
+{
+	static const struct {
+		const char *prefix, *parent, *runtime;
+	} forms[] = {
+		{ .prefix = "docker-", .runtime = "docker" },
+		{ .prefix = "libpod-", .runtime = "podman" },
+		{ .prefix = "cri-containerd-", .runtime = "containerd" },
+		{ .prefix = "crio-", .runtime = "cri-o" },
+		{ .prefix = "nerdctl-", .runtime = "containerd" },
+		{ .prefix = "cri-containerd:", .runtime = "containerd" },
+		{ .prefix = "", .parent = "docker", .runtime = "docker" },
+		{ .prefix = "", .runtime = "containerd" },
 	};
 
 	/* containerd writes "SLICE:cri-containerd:ID" when it and the kubelet use different drivers. */
-	name = strstr(name, ":cri-containerd:") ? strchr(name, ':') + 1 : name;
-	FOREACH(prefix, prefixes) {
-		const char *id = text_after(name, (*prefix)[0]);
-		if (!id || strspn(id, "0123456789abcdef") != CONTAINER_ID_LENGTH ||
-		    (id[CONTAINER_ID_LENGTH] && !streq(id + CONTAINER_ID_LENGTH, ".scope")))
-			continue;
-		object_give_text(record, "container_id", must(strndup(id, CONTAINER_ID_LENGTH)));
-		const char *by_parent = streq(parent, "docker") ? "docker" : "containerd";
-		object_set_text(record, "runtime", (*prefix)[1] ?: by_parent);
-		return;
+	if (strstr(name, ":cri-containerd:"))
+		name = strchr(name, ':') + 1;
+	FOREACH(form, forms) {
+		const char *id = text_after(name, form->prefix);
+		if (is_container_id(id) && (!form->parent || streq(form->parent, parent))) {
+			names->container_id = must(strndup(id, CONTAINER_ID_LENGTH));
+			names->runtime = text_copy(form->runtime);
+			return;
+		}
 	}
 }
 
-void cgroup_describe(const char *text, json_t *record)
+/* The path in the first hierarchy in which the process is not at the root. */
+static char *find_telling_path(const char *text)
 {
 	static const char *const hierarchies[] = { "", "name=systemd", "pids", "memory" };
 
-	AUTO_FREE char *path = NULL;
-	FOREACH(hierarchy, hierarchies)
-		if (!path || streq(path, "/")) {
-			char *found = find_path(text, *hierarchy);
-			free(found ? path : NULL);
-			path = found ?: path;
-		}
-	object_set_text(record, "cgroup", path);
+	char *path = NULL;
+	FOREACH(hierarchy, hierarchies) {
+		AUTO_FREE char *found = find_path(text, *hierarchy);
+		if (found && (!path || streq(path, "/")))
+			text_replace(&path, found);
+	}
+	return path;
+}
+
+void cgroup_parse(const char *text, struct cgroup_names *ret)
+{
+	struct cgroup_names names = { .path = find_telling_path(text) };
+	AUTO_FREE char *path = text_copy_or_null(names.path);
 
 	bool in_kubelet = false;
 	const char *parent = "";
-	for (char *rest = path, *name; (name = strsep(&rest, "/")) && !has(record, "container_id"); parent = name) {
+	for (char *rest = path, *name; !names.container_id && (name = strsep(&rest, "/")); parent = name) {
 		/* Below a unit, whoever runs the unit chooses the names; only the runtime's own is trusted. */
-		if (!has(record, "unit") || object_is(record, "unit", "containerd.service"))
-			in_kubelet |= strstr(name, "kubepods") != NULL;
+		if ((!names.unit || streq(names.unit, "containerd.service")) && strstr(name, "kubepods"))
+			in_kubelet = true;
 		if (in_kubelet)
-			describe_pod(name, record);
-		describe_unit(name, record);
-		describe_container(name, parent, record);
+			find_pod(name, &names);
+		find_unit(name, &names);
+		find_container(name, parent, &names);
 	}
+	*ret = names;
+}
+
+void cgroup_names_free(struct cgroup_names *names)
+{
+	free(names->path);
+	free(names->slice);
+	free(names->unit);
+	free(names->user_unit);
+	free(names->runtime);
+	free(names->container_id);
+	free(names->pod_uid);
+	*names = (struct cgroup_names){ 0 };
 }
 
 static uint64_t read_number(int dir_fd, const char *folder, const char *name)
@@ -125,16 +149,20 @@ static uint64_t read_number(int dir_fd, const char *folder, const char *name)
 uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
 {
 	AUTO_FREE char *legacy = find_path(text, "memory"), *unified = find_path(text, "");
-	AUTO_FREE char *folder = legacy ? text_format("./memory%s", legacy) : text_format(".%s", unified ?: "");
-	uint64_t room = UNLIMITED;
+	AUTO_FREE char *folder = text_format(".%s", unified ?: "");
+	const char *limit_file = "memory.max", *usage_file = "memory.current";
+	if (legacy) {
+		text_set(&folder, "./memory%s", legacy);
+		limit_file = "memory.limit_in_bytes";
+		usage_file = "memory.usage_in_bytes";
+	}
 
+	uint64_t room = UNLIMITED;
 	for (char *end = folder + strlen(folder); end; end = strrchr(folder, '/')) {
 		*end = '\0';
-		uint64_t limit = read_number(cgroup_root_fd, folder, legacy ? "memory.limit_in_bytes" : "memory.max");
-		uint64_t used =
-			read_number(cgroup_root_fd, folder, legacy ? "memory.usage_in_bytes" : "memory.current");
+		uint64_t limit = read_number(cgroup_root_fd, folder, limit_file);
 		if (limit != UNLIMITED)
-			room = MIN(room, sub_or_zero(limit, used));
+			room = MIN(room, sub_or_zero(limit, read_number(cgroup_root_fd, folder, usage_file)));
 	}
 	return room;
 }

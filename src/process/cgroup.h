@@ -3,7 +3,13 @@
 
 #include "base/base.h"
 
-/* Takes the text of /proc/PID/cgroup, and adds to a record. */
-void cgroup_describe(const char *text, json_t *record);
+/* Each is NULL if the process has none. */
+struct cgroup_names {
+	char *path, *slice, *unit, *user_unit, *runtime, *container_id, *pod_uid;
+};
+
+/* Takes the text of /proc/PID/cgroup. */
+void cgroup_parse(const char *text, struct cgroup_names *ret);
+void cgroup_names_free(struct cgroup_names *names);
 /* The least memory that the process's cgroups, at any level, can still take. */
 uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd);

@@ -1,115 +1,76 @@
-/* The mappings of a process. Nothing here asks a mapped file's filesystem anything: its server may have crashed. */
+/* The mappings of a process, from /proc/PID/maps or smaps. */
 #include "process/maps.h"
 
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
-#if defined(__x86_64__) || defined(__i386__)
-#include <cpuid.h>
-#endif
 
+#include "arch/arch.h"
 #include "base/io.h"
 #include "base/text.h"
 
 #define MAX_OPEN_MAPPINGS 512
 
-struct mount {
-	dev_t device;
-	enum backing backing;
-};
-
-/* What the device numbers without a disk behind them stand for. */
-struct mounts {
-	int process_fd;
-	bool loaded;
-	dev_t shared_memory;
-	struct mount *items;
-	size_t count;
-};
-
-static enum backing backing_of_type(const char *type)
+/* A process chooses the names of its files, so a name counts only on the kernel's own filesystems. */
+static enum backing classify_by_name(const struct mapping *mapping, const char *name)
 {
-	static const char *const remote[] = { "fuse", "nfs", "cifs", "smb", "9p", "ceph", "lustre", "afs" };
-
-	FOREACH(prefix, remote)
-		if (text_after(type, *prefix))
-			return BACKING_REMOTE;
-	if (streq(type, "tmpfs"))
-		return BACKING_SHARED_MEMORY;
-	if (streq(type, "hugetlbfs"))
-		return BACKING_HUGE_FILE;
-	return streq(type, "devtmpfs") ? BACKING_DEVICE : BACKING_FILE;
-}
-
-static FILE *open_stream(int dir_fd, const char *name)
-{
-	int fd = open_at(dir_fd, name, O_RDONLY, 0);
-	return fd < 0 ? NULL : must(fdopen(fd, "r"));
-}
-
-static void mounts_load(struct mounts *mounts)
-{
-	mounts->loaded = true;
-
-	struct stat st;
-	AUTO_CLOSE int memfd = memfd_create("probe", MFD_CLOEXEC);
-	if (fstat(memfd, &st) >= 0)
-		mounts->shared_memory = st.st_dev;
-
-	AUTO_FILE FILE *file = open_stream(mounts->process_fd, "mountinfo");
-	AUTO_FREE char *line = NULL;
-	for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
-		unsigned minor_number;
-		char type[32];
-		if (sscanf(line, "%*u %*u 0:%u", &minor_number) == 1 &&
-		    sscanf(strstr(line, " - ") ?: "", " - %31s", type) == 1)
-			*APPEND(mounts->items, mounts->count) =
-				(struct mount){ makedev(0, minor_number), backing_of_type(type) };
-	}
-}
-
-static void mounts_free(struct mounts *mounts)
-{
-	free(mounts->items);
-}
-
-/* A process chooses the names of its files, so a name counts only where the device is in no mount table. */
-static enum backing classify(struct mounts *mounts, const struct mapping *mapping, const char *name)
-{
-	if (mapping->device == 0) {
-		bool plain = !*name || streq(name, "[heap]") || streq(name, "[stack]") || text_after(name, "[anon:");
-		return plain && !mapping->shared ? BACKING_ANONYMOUS : BACKING_KERNEL;
-	}
-	if (major(mapping->device) != 0)
-		return BACKING_FILE;
-
-	if (!mounts->loaded)
-		mounts_load(mounts);
-	if (mapping->device == mounts->shared_memory)
-		return text_after(name, "/SYSV") ? BACKING_SYSV : BACKING_SHARED_MEMORY;
-	FOREACH_N(mount, mounts->items, mounts->count)
-		if (mount->device == mapping->device)
-			return streq(name, "/dev/zero") ? BACKING_FILE : mount->backing;
-
 	if (streq(name, "/anon_hugepage (deleted)") && !mapping->shared)
 		return BACKING_HUGE_ANONYMOUS;
 	if (text_after(name, "/anon_hugepage") || text_after(name, "/SYSV") || text_after(name, "/memfd:"))
 		return BACKING_HUGE_FILE;
 	if (text_after(name, "/[aio]") || streq(name, "anon_inode:[io_uring]"))
 		return BACKING_RING;
-	return *name != '/' || text_after(name, "/dev/") ? BACKING_DEVICE : BACKING_FILE;
+	if (*name != '/' || text_after(name, "/dev/"))
+		return BACKING_DEVICE;
+	return BACKING_FILE;
+}
+
+static enum backing classify(struct mounts *mounts, const struct mapping *mapping, const char *name)
+{
+	if (mapping->device == 0) {
+		bool is_plain = !*name || streq(name, "[heap]") || streq(name, "[stack]") || text_after(name, "[anon:");
+		if (is_plain && !mapping->shared)
+			return BACKING_ANONYMOUS;
+		return BACKING_KERNEL;
+	}
+
+	switch (mounts_find(mounts, mapping->device)) {
+	case FILESYSTEM_UNLISTED:
+		return classify_by_name(mapping, name);
+	case FILESYSTEM_REMOTE:
+		return BACKING_REMOTE;
+	case FILESYSTEM_KERNEL_TMPFS:
+		if (text_after(name, "/SYSV"))
+			return BACKING_SYSV;
+		return BACKING_SHARED_MEMORY;
+	case FILESYSTEM_TMPFS:
+		if (streq(name, "/dev/zero"))
+			return BACKING_FILE;
+		return BACKING_SHARED_MEMORY;
+	case FILESYSTEM_DEVTMPFS:
+		if (streq(name, "/dev/zero"))
+			return BACKING_FILE;
+		return BACKING_DEVICE;
+	case FILESYSTEM_HUGETLBFS:
+		return BACKING_HUGE_FILE;
+	default:
+		return BACKING_FILE;
+	}
 }
 
 /* Gives the name, or NULL if the line starts no mapping. */
 static const char *parse_mapping(char *line, struct mapping *ret)
 {
+	/* The lines of smaps that follow a mapping start with a capital. They are most of the file. */
+	if (*line >= 'A' && *line <= 'Z')
+		return NULL;
+
 	struct mapping mapping = { .file_fd = -1 };
 	char rights[5];
 	unsigned major_number, minor_number;
 	int name_offset = 0;
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.memory.start,
-	           &mapping.memory.end, rights, &mapping.offset, &major_number, &minor_number, &mapping.inode,
-	           &name_offset) != 7 ||
-	    strlen(rights) != 4)
+	int matched = sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+	                     &mapping.memory.start, &mapping.memory.end, rights, &mapping.offset, &major_number,
+	                     &minor_number, &mapping.inode, &name_offset);
+	if (matched != 7 || strlen(rights) != 4)
 		return NULL;
 
 	mapping.device = makedev(major_number, minor_number);
@@ -131,9 +92,8 @@ static void parse_detail(const char *line, struct mapping *mapping)
 		mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
 }
 
-int maps_parse(struct maps *maps, FILE *file, int process_fd)
+int maps_parse(struct maps *maps, FILE *file, struct mounts *mounts)
 {
-	AUTO(mounts_free) struct mounts mounts = { .process_fd = process_fd };
 	AUTO_FREE char *line = NULL;
 	struct mapping *last = NULL;
 
@@ -149,16 +109,20 @@ int maps_parse(struct maps *maps, FILE *file, int process_fd)
 			return -E2BIG;
 		if (range_bytes(mapping.memory) == 0 || (last && mapping.memory.start < last->memory.end))
 			return -EBADMSG;
-		mapping.backing = classify(&mounts, &mapping, name);
+
+		mapping.backing = classify(mounts, &mapping, name);
 		mapping.is_vsyscall = mapping.backing == BACKING_KERNEL && streq(name, "[vsyscall]");
-		*(last = APPEND(maps->items, maps->count)) = mapping;
+		last = APPEND(maps->items, maps->count);
+		*last = mapping;
 	}
-	return ferror(file) ? -EIO : 0;
+	if (ferror(file))
+		return -EIO;
+	return 0;
 }
 
 int maps_add_details(struct maps *maps, int process_fd)
 {
-	AUTO_FILE FILE *file = open_stream(process_fd, "smaps");
+	AUTO_FILE FILE *file = file_open(process_fd, "smaps");
 	if (!file)
 		return last_error();
 
@@ -170,7 +134,9 @@ int maps_add_details(struct maps *maps, int process_fd)
 		else if (current)
 			parse_detail(line, current);
 	}
-	return ferror(file) ? -EIO : 0;
+	if (ferror(file))
+		return -EIO;
+	return 0;
 }
 
 char *path_strip_deleted(char *path)
@@ -180,54 +146,20 @@ char *path_strip_deleted(char *path)
 	return path;
 }
 
-static char *map_files_name(const struct mapping *mapping)
+char *mapping_link(const struct mapping *mapping)
 {
 	return text_format("map_files/%" PRIx64 "-%" PRIx64, mapping->memory.start, mapping->memory.end);
 }
 
-static bool same_file(const struct mapping *a, const struct mapping *b)
+bool mapping_has_same_file(const struct mapping *a, const struct mapping *b)
 {
 	return a->device == b->device && a->inode == b->inode;
 }
 
-/* An object is a run of mappings of one file, one of which is executable. Gives the mapping after the run. */
-static const struct mapping *open_binary(struct maps *maps, int process_fd, const struct mapping *code)
-{
-	const struct mapping *first = code, *last = code;
-	while (first > maps->items && same_file(first - 1, code) && !first[-1].executable &&
-	       (first->offset > 0 || (first[-1].offset == 0 && range_bytes(first[-1].memory) <= 64 * KIB)))
-		first--;
-	while (last + 1 < maps->items + maps->count && same_file(last + 1, code))
-		last++;
-
-	AUTO_FREE char *name = map_files_name(code);
-	char *path = first->offset == 0 ? read_link_at(process_fd, name) : NULL;
-	if (path)
-		*APPEND(maps->binaries, maps->binary_count) = (struct mapped_binary){
-			.memory = { first->memory.start, last->memory.end },
-			.inode = code->inode,
-			.device = code->device,
-			.path = path_strip_deleted(path),
-			.is_remote = code->backing == BACKING_REMOTE,
-			.fd = open_at(process_fd, name, O_PATH, 0),
-		};
-	return last + 1;
-}
-
 int mapping_open(const struct mapping *mapping, int process_fd)
 {
-	AUTO_FREE char *name = map_files_name(mapping);
-	return open_plain_file(process_fd, name);
-}
-
-static bool machine_has_protection_keys(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	unsigned a, b, c, d;
-	return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (c & bit_OSPKE);
-#else
-	return true;
-#endif
+	AUTO_FREE char *link = mapping_link(mapping);
+	return open_plain_file(process_fd, link);
 }
 
 unsigned coredump_filter_read(int process_fd)
@@ -251,38 +183,43 @@ static bool needs_file(const struct mapping *mapping, unsigned filter)
 
 int maps_load(struct maps *maps, int process_fd)
 {
-	AUTO_FILE FILE *file = open_stream(process_fd, machine_has_protection_keys() ? "smaps" : "maps");
-	int r = file ? maps_parse(maps, file, process_fd) : last_error();
+	/* Only smaps shows protection keys, but reading it walks every page table. */
+	const char *name = "maps";
+	if (cpu_has_protection_keys())
+		name = "smaps";
+	AUTO_FILE FILE *file = file_open(process_fd, name);
+	if (!file)
+		return last_error();
 
-	for (const struct mapping *mapping = maps->items; mapping && mapping < maps->items + maps->count;) {
-		bool is_code = mapping->executable && !mapping->shared && mapping->inode != 0 &&
-		               mapping->backing != BACKING_DEVICE && maps->binary_count < MAPS_MAX_BINARIES;
-		mapping = is_code ? open_binary(maps, process_fd, mapping) : mapping + 1;
-	}
+	AUTO(mounts_close) struct mounts mounts;
+	mounts_open(&mounts, file_open(process_fd, "mountinfo"));
+	int r = maps_parse(maps, file, &mounts);
+	if (r < 0)
+		return r;
 
 	size_t opened = 0;
 	unsigned filter = coredump_filter_read(process_fd);
-	FOREACH_N(mapping, maps->items, maps->count)
-		if (needs_file(mapping, filter) && opened++ < MAX_OPEN_MAPPINGS)
+	FOREACH_N(mapping, maps->items, maps->count) {
+		if (needs_file(mapping, filter) && opened < MAX_OPEN_MAPPINGS) {
 			mapping->file_fd = mapping_open(mapping, process_fd);
-	return r;
+			opened++;
+		}
+	}
+	return 0;
 }
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
 	size_t index = range_search(maps->items, maps->count, sizeof(struct mapping), address);
-	return index < maps->count && range_has(maps->items[index].memory, address) ? &maps->items[index] : NULL;
+	if (index == maps->count || !range_has(maps->items[index].memory, address))
+		return NULL;
+	return &maps->items[index];
 }
 
 void maps_free(struct maps *maps)
 {
 	FOREACH_N(mapping, maps->items, maps->count)
 		fd_close(&mapping->file_fd);
-	FOREACH_N(binary, maps->binaries, maps->binary_count) {
-		fd_close(&binary->fd);
-		free(binary->path);
-	}
 	free(maps->items);
-	free(maps->binaries);
 	*maps = (struct maps){ 0 };
 }

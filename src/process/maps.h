@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/range.h"
+#include "process/mounts.h"
 
 #define MAPS_MAX_MAPPINGS 262144
-#define MAPS_MAX_BINARIES 1024
 
 /* The bits of /proc/PID/coredump_filter. */
 enum {
@@ -39,29 +39,21 @@ struct mapping {
 	bool has_key, dont_dump; /* known only from smaps */
 };
 
-struct mapped_binary {
-	struct range memory;
-	uint64_t inode;
-	dev_t device;
-	char *path;
-	bool is_remote;
-	int fd; /* O_PATH: opening it waits on no filesystem */
-};
-
 struct maps {
 	struct mapping *items;
 	size_t count;
-	struct mapped_binary *binaries;
-	size_t binary_count;
 };
 
 /* Reads the maps, and opens the files behind them, which takes CAP_SYS_ADMIN. -E2BIG past the limit. */
 int maps_load(struct maps *maps, int process_fd);
-/* Takes maps or smaps. mountinfo is read through process_fd, and only if a mapping calls for it. */
-int maps_parse(struct maps *maps, FILE *file, int process_fd);
+/* Takes the text of maps or of smaps. */
+int maps_parse(struct maps *maps, FILE *file, struct mounts *mounts);
 /* Reads smaps, which walks every page table, for the flags that only it has. */
 int maps_add_details(struct maps *maps, int process_fd);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+/* The link to its file, below /proc/PID. */
+char *mapping_link(const struct mapping *mapping);
+bool mapping_has_same_file(const struct mapping *a, const struct mapping *b);
 /* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
 int mapping_open(const struct mapping *mapping, int process_fd);
 void maps_free(struct maps *maps);

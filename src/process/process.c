@@ -3,10 +3,9 @@
 
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/io.h"
-#include "base/object.h"
 #include "base/text.h"
-#include "process/cgroup.h"
 
 #define MAX_STATUS_BYTES MIB /* it lists every group */
 #define MAX_CMDLINE_BYTES (4 * KIB)
@@ -61,6 +60,15 @@ bool process_is_dumping(const struct process *process, int pidfd)
 	return text_field_number(process->status, "CoreDumping:") == 1;
 }
 
+bool process_is_still_dumping(const struct process *process)
+{
+	/* One failed read is no proof that the dump has ended. */
+	AUTO_FREE char *status = NULL;
+	if (read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status) < 0)
+		read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status);
+	return text_field_number(status, "CoreDumping:") == 1;
+}
+
 /* These lines give an id for each nested namespace, the process's own last. */
 static uint64_t innermost_id(const struct process *process, const char *key)
 {
@@ -90,11 +98,25 @@ bool process_exists(const struct process *process)
 
 uint64_t process_status_bytes(const struct process *process, const char *key)
 {
-	uint64_t kib = text_field_number(process->status, key);
-	return kib == UNKNOWN ? 0 : kib * KIB;
+	return known_or(text_field_number(process->status, key), 0) * KIB;
 }
 
-int process_core_limits(const struct process *process, uint64_t *ret_soft, uint64_t *ret_hard)
+uint64_t process_start_usec(const struct process *process)
+{
+	AUTO_FREE char *path = text_format("task/%d/stat", process->pid);
+	AUTO_FREE char *line = read_line_at(process->dir_fd, path);
+
+	/* It is the 20th field after the name, in ticks since the boot. */
+	const char *field = strrchr(line ?: "", ')');
+	for (int i = 0; field && i < 20; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return 0;
+	uint64_t since_boot_usec = strtoull(field, NULL, 10) * SEC / sysconf(_SC_CLK_TCK);
+	return sub_or_zero(clock_realtime() + since_boot_usec, clock_read(CLOCK_BOOTTIME));
+}
+
+int process_read_core_limits(const struct process *process, struct core_limits *ret)
 {
 	AUTO_FREE char *text = NULL;
 	ssize_t n = read_text_at(process->dir_fd, "limits", 16 * KIB, &text);
@@ -104,9 +126,9 @@ int process_core_limits(const struct process *process, uint64_t *ret_soft, uint6
 	char soft[32], hard[32];
 	if (sscanf(text_field(text, "Max core file size") ?: "", "%31s %31s", soft, hard) != 2)
 		return -EBADMSG;
-	*ret_soft = *ret_hard = UNLIMITED;
-	text_to_number(soft, ret_soft);
-	text_to_number(hard, ret_hard);
+	*ret = (struct core_limits){ .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED };
+	text_to_number(soft, &ret->soft_bytes);
+	text_to_number(hard, &ret->hard_bytes);
 	return 0;
 }
 
@@ -117,27 +139,32 @@ static char *read_cmdline(const struct process *process)
 	while (length > 0 && (text[length - 1] == '\0' || text[length - 1] == ' '))
 		text[--length] = '\0';
 	for (ssize_t i = 0; i < length; i++)
-		text[i] = text[i] ?: ' ';
+		if (text[i] == '\0')
+			text[i] = ' ';
 	return text;
 }
 
-void process_describe(const struct process *process, json_t *record)
+void process_read_names(const struct process *process, struct process_names *ret)
 {
 	AUTO_FREE char *main_comm = text_format("task/%d/comm", process->pid);
-	object_give_text(record, "comm", read_line_at(process->dir_fd, main_comm));
+	*ret = (struct process_names){
+		.comm = read_line_at(process->dir_fd, main_comm),
+		.exe = path_strip_deleted(read_link_at(process->dir_fd, "exe")),
+		.cwd = read_link_at(process->dir_fd, "cwd"),
+		.cmdline = read_cmdline(process),
+		.inner_pid = innermost_id(process, "NStgid:"),
+	};
 	if (process->tid != process->pid)
-		object_give_text(record, "thread", read_line_at(process->dir_fd, "comm"));
-	object_give_text(record, "exe", path_strip_deleted(read_link_at(process->dir_fd, "exe")));
-	object_give_text(record, "cwd", read_link_at(process->dir_fd, "cwd"));
-	object_give_text(record, "cmdline", read_cmdline(process));
+		ret->thread = read_line_at(process->dir_fd, "comm");
+	if (ret->inner_pid == (uint64_t)process->pid)
+		ret->inner_pid = UNKNOWN;
+}
 
-	uint64_t inner_pid = innermost_id(process, "NStgid:");
-	if (inner_pid != (uint64_t)process->pid)
-		object_set_number(record, "inner_pid", inner_pid);
-
-	AUTO_FREE char *cgroups = NULL;
-	if (read_text_at(process->dir_fd, "cgroup", 64 * KIB, &cgroups) > 0)
-		cgroup_describe(cgroups, record);
+void process_read_cgroup(const struct process *process, struct cgroup_names *ret)
+{
+	AUTO_FREE char *text = NULL;
+	read_text_at(process->dir_fd, "cgroup", 64 * KIB, &text);
+	cgroup_parse(text ?: "", ret);
 }
 
 char *current_boot_id(void)

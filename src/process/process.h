@@ -1,6 +1,7 @@
 /* A process, through /proc. Once its folder is open, no other process can take its place there. */
 #pragma once
 
+#include "process/cgroup.h"
 #include "process/maps.h"
 
 struct process {
@@ -15,12 +16,25 @@ struct process {
 
 #define PROCESS_NONE ((struct process){ .dir_fd = -1, .mem_fd = -1, .pagemap_fd = -1 })
 
+/* What a process calls itself. Each text is NULL if it is not known. */
+struct process_names {
+	char *comm, *thread, *exe, *cwd, *cmdline;
+	uint64_t inner_pid; /* in its own PID namespace; UNKNOWN if that is the host's */
+};
+
+/* RLIMIT_CORE, with UNLIMITED for none. */
+struct core_limits {
+	uint64_t soft_bytes, hard_bytes;
+};
+
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid);
 int process_open_memory(struct process *process);
 void process_close(struct process *process);
 
-/* Whether it is dumping core, and is the process of pidfd, if that is not -1. */
+/* Whether it was dumping core when it was opened, and is the process of pidfd, if that is not -1. */
 bool process_is_dumping(const struct process *process, int pidfd);
+/* Once its dump has been aborted, its threads start to exit, and its memory is no longer as it crashed. */
+bool process_is_still_dumping(const struct process *process);
 /* Whether it is the process whose core has this auxiliary vector and this crashed thread. */
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid);
 /* While this holds, its PID has not been given to another. */
@@ -28,9 +42,10 @@ bool process_exists(const struct process *process);
 
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
-/* RLIMIT_CORE, with UNLIMITED for none. */
-int process_core_limits(const struct process *process, uint64_t *ret_soft, uint64_t *ret_hard);
-/* Adds its names, its cgroup and what follows from that to a record. */
-void process_describe(const struct process *process, json_t *record);
+/* In real time; 0 if it cannot be read. */
+uint64_t process_start_usec(const struct process *process);
+int process_read_core_limits(const struct process *process, struct core_limits *ret);
+void process_read_names(const struct process *process, struct process_names *ret);
+void process_read_cgroup(const struct process *process, struct cgroup_names *ret);
 /* NULL if it cannot be read. */
 char *current_boot_id(void);

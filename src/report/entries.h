@@ -1,7 +1,7 @@
 /* The journal entries about crashes. Each MESSAGE_ID is stable, and has a text in the catalog. */
 #pragma once
 
-#include "store/record.h"
+#include "store/records.h"
 
 #define MESSAGE_STARTED "3f0c6a1d8b7e4c59a2d4e67b91c05f38"
 #define MESSAGE_OUTCOME "b85e2c47d9a34f06913c7fa0e4d26b15"
@@ -9,10 +9,10 @@
 /* systemd-coredump's, on which coredumpctl selects. */
 #define MESSAGE_COREDUMP "fc2e22bc6ee647b6b90729ab34a250b1"
 
-void entry_started(const json_t *record);
-void entry_outcome(const struct store *store, const json_t *record);
+void entry_started(const struct record *record);
+void entry_outcome(const struct store *store, const struct record *record);
 /* Not even a record could be saved. */
-void entry_lost(const json_t *record, const char *cause);
+void entry_lost(const struct record *record, const char *cause);
 /* The entry that coredumpctl reads, with the trace. -EAGAIN if journald is not reading. */
-int entry_coredump(const struct store *store, const json_t *record);
+int entry_coredump(const struct store *store, const struct record *record);
 void entry_pattern_taken(const char *pattern);

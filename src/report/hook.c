@@ -5,30 +5,35 @@
 #include "base/log.h"
 #include "base/text.h"
 
-char *hook_run(const struct store *store, const json_t *record, const char *name, const struct settings *settings)
+char *hook_run(const struct store *store, const struct record *record, const char *name,
+               const struct settings *settings)
 {
-	AUTO_JSON json_t *shown = record_present(store, record);
-	AUTO_FREE char *input = must(json_dumps(shown, JSON_COMPACT));
+	AUTO_FREE char *input = crash_format(store, record, RECORD_FOR_HOOK);
 	text_append(&input, "\n");
 	AUTO_CLOSE int input_fd = child_buffer(input);
 	if (input_fd < 0)
 		return text_format("Its input could not be made: %s.", strerror(-input_fd));
 	AUTO_FREE char *output = NULL;
 	AUTO_FREE char **argv = must(command_split(settings->command));
-	AUTO_FREE char *id_variable = text_format("CORECATCH_ID=%s", record_id(record));
+	AUTO_FREE char *id_variable = text_format("CORECATCH_ID=%s", record->id);
 
+	struct child_options options = {
+		.argv = argv,
+		.fds = { input_fd },
+		.environment = (char *[]){ id_variable, NULL },
+		.user = settings->user,
+	};
 	/* A daemon that is not root can be nobody else, and "root" is only the default. */
-	struct child_options options = { argv,
-		                         { input_fd },
-		                         .environment = (char *[]){ id_variable, NULL },
-		                         .user = geteuid() != 0 && streq(settings->user, "root") ? NULL
-		                                                                                 : settings->user };
+	if (geteuid() != 0 && streq(settings->user, "root"))
+		options.user = NULL;
 	int result = child_run_logged(options, settings->timeout_usec, &output);
 	if (result == 0)
 		return NULL;
 
 	AUTO_FREE char *how = child_describe(result);
-	log_line(LOG_WARNING, "[Hook %s] %s for %s, and will be tried again%s%s", name, how, record_id(record),
-	         *text_trim(output) ? ": " : ".", text_trim(output));
+	AUTO_FREE char *ending = text_copy(".");
+	if (*text_trim(output))
+		text_set(&ending, ": %s", text_trim(output));
+	log_line(LOG_WARNING, "[Hook %s] %s for %s, and will be tried again%s", name, how, record->id, ending);
 	return text_format("The command %s.", how);
 }

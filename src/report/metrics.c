@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "policy/rules.h"
 #include "retention/evict.h"
 #include "store/catalog.h"
 #include "store/counters.h"
@@ -14,18 +14,17 @@ struct census {
 	uint64_t records, hooks, uploads;
 };
 
-static void count_record(json_t *record, void *context)
+static void count_record(struct record **found, void *context)
 {
 	struct census *census = context;
-	struct settings settings = config_settings_for(census->config, record);
+	const struct record *record = *found;
+	struct settings settings = rule_settings(census->config, record);
 	census->records++;
-	census->uploads += record_awaits_upload(record, &settings);
-
-	const char *name;
-	json_t *hook;
-	json_object_foreach(json_object_get(record, "hooks"), name, hook)
-		census->hooks +=
-			!object_is(hook, "state", "done") && config_find_section(census->config, SCOPE_HOOK, name);
+	if (crash_awaits_upload(record, &settings))
+		census->uploads++;
+	FOREACH_N(hook, record->hooks.items, record->hooks.count)
+		if (hook->state != TASK_DONE && config_find_section(census->config, SCOPE_HOOK, hook->name))
+			census->hooks++;
 }
 
 static void put_header(FILE *out, const char *name, const char *type, const char *help)
@@ -44,8 +43,11 @@ static void put_label(FILE *out, const char *start, const char *value)
 	/* Escaped twice over, so that two names never print alike. */
 	AUTO_FREE char *distinct = text_escape(value), *printable = text_printable(distinct);
 	fprintf(out, "%s=\"", start);
-	for (const char *c = printable; *c; c++)
-		fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+	for (const char *character = printable; *character; character++) {
+		if (*character == '"' || *character == '\\')
+			fputc('\\', out);
+		fputc(*character, out);
+	}
 	fputc('"', out);
 }
 
@@ -81,23 +83,31 @@ static void put_hold(FILE *out, const json_t *hold)
 int metrics_render(const struct store *store, const struct config *config, bool registered, char **ret)
 {
 	AUTO_JSON json_t *counters = NULL;
-	struct census census = { config };
-	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = count_record, .context = &census };
+	struct census census = { .config = config };
+	struct catalog_visit visit = {
+		.part = RECORD_BRIEF, .quiet = true, .callback = count_record, .context = &census
+	};
 	struct space space = { 0 };
 
 	/* Before the first crash there may be no store yet. */
-	int r = store->root_fd < 0 ? 0 : counters_load(store, &counters);
-	if (r < 0)
-		return log_failure(r, "%s/counters.json cannot be read; remove it to count from 0", store->path);
-	if (store->root_fd >= 0 && ((r = catalog_each(store, &visit)) < 0 || (r = space_measure(store, &space)) < 0))
-		return log_failure(r, "%s cannot be read", store->path);
+	if (store->root_fd >= 0) {
+		int r = counters_load(store, &counters);
+		if (r < 0)
+			return log_failure(r, "%s/" COUNTERS_FILE " cannot be read; remove it to count from 0",
+			                   store->path);
+		r = catalog_each(store, &visit);
+		if (r >= 0)
+			r = space_measure(store, &space);
+		if (r < 0)
+			return log_failure(r, "%s cannot be read", store->path);
+	}
 
 	size_t length;
 	FILE *out = must(open_memstream(ret, &length));
 	put_crashes(out, json_object_get(counters, "crashes"));
 	put_hold(out, json_object_get(counters, "hold"));
 	put_gauge(out, "store_bytes", "What the crashes and their binaries take on disk.",
-	          folder_disk_bytes(store, "crashes") + folder_disk_bytes(store, "binaries"));
+	          folder_disk_bytes(store, CRASHES_FOLDER) + folder_disk_bytes(store, BINARIES_FOLDER));
 	if (store->root_fd >= 0)
 		put_gauge(out, "store_room_bytes", "Free space above KeepFree that no capture has claimed.",
 		          space.room_bytes);
@@ -117,7 +127,9 @@ int metrics_write_file(const struct store *store, const struct config *config, b
 	if (r < 0)
 		return r;
 
-	const char *path = config->settings.metrics_file ?: "corecatch.prom";
+	const char *path = config->settings.metrics_file ?: METRICS_FILE;
 	r = replace_file(store->root_fd, path, text, 0644);
-	return r < 0 ? log_failure(r, "The metrics cannot be written to %s", path) : 0;
+	if (r < 0)
+		return log_failure(r, "The metrics cannot be written to %s", path);
+	return 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "store/record.h"
+#include "store/records.h"
 
 int metrics_render(const struct store *store, const struct config *config, bool registered, char **ret);
 /* Replaces MetricsFile, or corecatch.prom in the store. */

@@ -5,7 +5,6 @@
 #include "report/upload.h"
 
 #include <ctype.h>
-#include <poll.h>
 
 #include "base/child.h"
 #include "base/clock.h"
@@ -25,15 +24,20 @@ struct digest {
 	uint64_t bytes, hash;
 };
 
-char *upload_address(const json_t *record, const struct settings *settings)
+char *upload_address(const struct record *record, const struct settings *settings)
 {
-	AUTO_FREE char *host = text_copy(object_text(record, "hostname"));
+	AUTO_FREE char *host = text_copy("unknown");
+	if (!is_empty(record->hostname))
+		text_replace(&host, record->hostname);
 	for (char *c = host; *c; c++)
 		if (!isalnum((unsigned char)*c) && *c != '-' && (*c != '.' || c == host))
 			*c = '_';
-	bool has_separator = text_ends_with(settings->upload_to, "/") || text_ends_with(settings->upload_to, ":");
-	return text_format("%s%s%s/%.10s/%s.tar.zst", settings->upload_to, has_separator ? "" : "/",
-	                   *host ? host : "unknown", time_label(record_time(record)).text, record_id(record));
+
+	char *address = text_copy(settings->upload_to);
+	if (!text_ends_with(address, "/") && !text_ends_with(address, ":"))
+		text_append(&address, "/");
+	text_append(&address, "%s/%.10s/%s.tar.zst", host, time_label(record_time(record)).text, record->id);
+	return address;
 }
 
 /* Starts a program with a pipe on its stdin (end 0) or its stdout (end 1), and gives our end. */
@@ -43,7 +47,7 @@ static pid_t start_piped(const struct transfer *transfer, char *const *argv, int
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return last_error();
 
-	struct child_options options = { argv, { -1, -1, transfer->errors_fd } };
+	struct child_options options = { .argv = argv, .fds = { -1, -1, transfer->errors_fd } };
 	options.fds[end] = ends[end];
 	pid_t pid = child_start(&options);
 	close(ends[end]);
@@ -55,10 +59,11 @@ static pid_t start_piped(const struct transfer *transfer, char *const *argv, int
 static pid_t start_rclone(const struct transfer *transfer, const char *verb, int end, int *ret_fd)
 {
 	const struct settings *settings = transfer->settings;
-	uint64_t rate = settings->upload_bytes_per_second;
-	AUTO_FREE char *limit =
-		rate == UNLIMITED ? text_copy("--bwlimit=off") : text_format("--bwlimit=%" PRIu64 "K", rate / KIB);
-	AUTO_FREE char *config = settings->upload_config ? text_format("--config=%s", settings->upload_config) : NULL;
+	AUTO_FREE char *limit = text_copy("--bwlimit=off"), *config = NULL;
+	if (settings->upload_bytes_per_second != UNLIMITED)
+		text_set(&limit, "--bwlimit=%" PRIu64 "K", settings->upload_bytes_per_second / KIB);
+	if (settings->upload_config)
+		config = text_format("--config=%s", settings->upload_config);
 
 	/* The daemon does the retrying, with longer delays than rclone's. */
 	const char *argv[] = { "rclone",
@@ -76,43 +81,56 @@ static pid_t start_rclone(const struct transfer *transfer, const char *verb, int
 	return start_piped(transfer, (char *const *)argv, end, ret_fd);
 }
 
-static int await(const struct transfer *transfer, int fd, short events)
+static int write_in_time(const struct transfer *transfer, int fd, const char *data, size_t length)
 {
-	for (uint64_t now; (now = clock_monotonic()) < transfer->deadline_usec;)
-		if (poll(&(struct pollfd){ fd, events, 0 }, 1, MIN(MINUTE, transfer->deadline_usec - now) / MSEC + 1) >
-		    0)
-			return 0;
-	return -ETIMEDOUT;
+	for (size_t done = 0; done < length;) {
+		int r = fd_wait(fd, POLLOUT, transfer->deadline_usec);
+		if (r < 0)
+			return r;
+		ssize_t n = TEMP_FAILURE_RETRY(write(fd, data + done, length - done));
+		if (n < 0)
+			return last_error();
+		done += n;
+	}
+	return 0;
 }
 
 /* Reads from_fd to its end. to_fd may be -1. */
 static int pump(const struct transfer *transfer, int from_fd, int to_fd, struct digest *digest)
 {
 	char buffer[64 * KIB];
-	*digest = (struct digest){ 0, HASH_START };
+	*digest = (struct digest){ .hash = HASH_START };
 
-	while (await(transfer, from_fd, POLLIN) >= 0) {
+	while (clock_monotonic() < transfer->deadline_usec) {
+		int r = fd_wait(from_fd, POLLIN, transfer->deadline_usec);
+		if (r < 0)
+			return r;
 		ssize_t length = TEMP_FAILURE_RETRY(read(from_fd, buffer, sizeof(buffer)));
-		if (length <= 0)
-			return length < 0 ? last_error() : 0;
-		*digest = (struct digest){ digest->bytes + length, hash_bytes(digest->hash, buffer, length) };
+		if (length < 0)
+			return last_error();
+		if (length == 0)
+			return 0;
 
-		for (ssize_t done = 0, n; to_fd >= 0 && done < length; done += n) {
-			if (await(transfer, to_fd, POLLOUT) < 0)
-				return -ETIMEDOUT;
-			if ((n = TEMP_FAILURE_RETRY(write(to_fd, buffer + done, length - done))) < 0)
-				return last_error();
-		}
+		digest->bytes += length;
+		digest->hash = hash_bytes(digest->hash, buffer, length);
+		if (to_fd >= 0)
+			r = write_in_time(transfer, to_fd, buffer, length);
+		if (r < 0)
+			return r;
 	}
 	return -ETIMEDOUT;
 }
 
-/* NULL if the program ended well. */
+/* pid may be the error of a program that did not start. NULL if it ended well. */
 static char *finish(const char *name, pid_t pid, uint64_t deadline_usec)
 {
-	int result = pid < 0 ? pid : child_wait(pid, deadline_usec);
+	int result = pid;
+	if (pid >= 0)
+		result = child_wait(pid, deadline_usec);
+	if (result == 0)
+		return NULL;
 	AUTO_FREE char *how = child_describe(result);
-	return result == 0 ? NULL : text_format("%s %s.", name, how);
+	return text_format("%s %s.", name, how);
 }
 
 static char *send_bundle(const struct transfer *transfer, char *const *export_argv, struct digest *ret)
@@ -123,7 +141,9 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 		return finish("rclone", rclone, 0);
 
 	pid_t exporter = start_piped(transfer, export_argv, 1, &bundle_fd);
-	int r = exporter < 0 ? 0 : pump(transfer, bundle_fd, remote_fd, ret);
+	int r = 0;
+	if (exporter >= 0)
+		r = pump(transfer, bundle_fd, remote_fd, ret);
 	fd_close(&bundle_fd);
 	AUTO_FREE char *export_failure = finish("corecatch export", exporter, transfer->deadline_usec);
 
@@ -132,10 +152,16 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 		child_wait(rclone, 0);
 		return TAKE(export_failure, NULL);
 	}
-	if (r >= 0)
+	if (r >= 0) {
 		fd_close(&remote_fd);
-	char *failure = finish("rclone", rclone, r >= 0 || r == -EPIPE ? transfer->deadline_usec : 0);
-	return failure || r >= 0 ? failure : text_copy("rclone stopped reading.");
+		return finish("rclone", rclone, transfer->deadline_usec);
+	}
+
+	/* After a broken pipe rclone is about to exit with its own reason. After any other failure it is ended. */
+	uint64_t deadline_usec = 0;
+	if (r == -EPIPE)
+		deadline_usec = transfer->deadline_usec;
+	return finish("rclone", rclone, deadline_usec) ?: text_copy("rclone stopped reading.");
 }
 
 static char *verify(const struct transfer *transfer, struct digest sent)
@@ -159,16 +185,19 @@ static void redact(char *text, char *lines)
 	static const char *const marks[] = { "key", "secret", "pass", "token", "sas", "cred", "user", "account" };
 
 	for (char *line; (line = strsep(&lines, "\n"));) {
-		const char *name = strsep(&line, "="), *value = line ? text_trim(line) : "";
+		const char *name = strsep(&line, "=");
+		if (!line)
+			continue;
+		const char *value = text_trim(line);
+		bool is_secret = false;
 		FOREACH(mark, marks)
-			for (char *found = text;
-			     strlen(value) >= 4 && strcasestr(name, *mark) && (found = strstr(found, value));
-			     found += strlen(value))
-				memset(found, '*', strlen(value));
+			is_secret |= strlen(value) >= 4 && strcasestr(name, *mark);
+		for (char *found = text; is_secret && (found = strstr(found, value)); found += strlen(value))
+			memset(found, '*', strlen(value));
 	}
 }
 
-static void log_output(const struct transfer *transfer, const json_t *record, const char *failure)
+static void log_output(const struct transfer *transfer, const struct record *record, const char *failure)
 {
 	/* Without the file, nothing tells what in the output is secret. */
 	AUTO_FREE char *secrets = NULL, *output = child_buffer_text(transfer->errors_fd, 64 * KIB);
@@ -178,29 +207,30 @@ static void log_output(const struct transfer *transfer, const json_t *record, co
 	for (char **variable = environ; *variable; variable++)
 		text_append(&secrets, "\n%s", *variable);
 	redact(output, secrets);
-	log_line(LOG_WARNING, "The upload of %s failed, and will be tried again. %s %.600s", record_id(record), failure,
+	log_line(LOG_WARNING, "The upload of %s failed, and will be tried again. %s %.600s", record->id, failure,
 	         text_trim(output));
 }
 
-char *upload_run(const json_t *record, const struct settings *settings, const char *config_path)
+char *upload_run(const struct record *record, const struct settings *settings, const char *config_path)
 {
 	AUTO_FREE char *address = upload_address(record, settings),
 		       *program = path_near_program(LIBEXEC_TO_BIN "/corecatch");
 	AUTO_CLOSE int errors_fd = child_buffer("");
-	struct transfer transfer = { settings, address, errors_fd,
-		                     add_or_max(clock_monotonic(), settings->upload_timeout_usec) };
-	const char *argv[] = { program,
-		               "--config",
-		               config_path,
-		               "export",
-		               record_id(record),
-		               "-o",
-		               "-",
-		               settings->upload == UPLOAD_STACKS ? "--stacks" : NULL,
-		               NULL };
+	struct transfer transfer = {
+		.settings = settings,
+		.address = address,
+		.errors_fd = errors_fd,
+		.deadline_usec = clock_deadline(settings->upload_timeout_usec),
+	};
+	const char *last_option = NULL;
+	if (settings->upload == UPLOAD_STACKS)
+		last_option = "--stacks";
+	const char *argv[] = { program, "--config", config_path, "export", record->id, "-o", "-", last_option, NULL };
 
 	struct digest sent = { 0 };
-	char *failure = send_bundle(&transfer, (char *const *)argv, &sent) ?: verify(&transfer, sent);
+	char *failure = send_bundle(&transfer, (char *const *)argv, &sent);
+	if (!failure)
+		failure = verify(&transfer, sent);
 	if (failure)
 		log_output(&transfer, record, failure);
 	return failure;

@@ -3,55 +3,57 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "policy/rules.h"
 #include "store/catalog.h"
 #include "store/space.h"
 
-struct survey {
-	struct plan *plan;
+struct listing {
+	struct eviction_plan *plan;
 	const struct store *store;
 	const struct config *config;
 	const char *except_id;
 };
 
-static uint64_t hash_text(const char *text)
-{
-	return hash_bytes(HASH_START, text, strlen(text));
-}
-
+/* At least 1 for a file that the crash has. */
 static uint64_t part_bytes(const struct store *store, const char *name)
 {
-	return name ? MAX(1, file_disk_bytes(store->crashes_fd, name)) : 0;
+	if (!name)
+		return 0;
+	return MAX(1U, file_disk_bytes(store->crashes_fd, name));
 }
 
-static void add_item(json_t *record, void *context)
+static void add_crash(struct record **found, void *context)
 {
-	const struct survey *survey = context;
-	if (streq(record_id(record), survey->except_id))
+	const struct listing *listing = context;
+	struct record *record = *found;
+	if (streq(record->id, listing->except_id))
 		return;
 
-	record_drop_missing(survey->store, record);
-	struct settings settings = config_settings_for(survey->config, record);
-	AUTO_FREE char *name = text_format("%s.json", record_id(record));
-	*APPEND(survey->plan->items, survey->plan->item_count) = (struct item){
-		.id = text_copy(record_id(record)),
-		.uid = object_number(record, "uid", UNKNOWN),
+	crash_refresh(listing->store, record);
+	struct settings settings = rule_settings(listing->config, record);
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD);
+	*APPEND(listing->plan->crashes, listing->plan->crash_count) = (struct stored_crash){
+		.id = text_copy(record->id),
+		.uid = record->uid,
 		.program = hash_text(record_program(record)),
-		.signature = hash_text(object_text(record, "signature")),
+		.signature = hash_text(record->signature ?: ""),
 		.time_usec = record_time(record),
-		.received_usec = object_number(record, "received_usec", 0),
-		.expires_usec = add_or_max(record_time(record), settings.max_age_usec),
-		.bytes = { part_bytes(survey->store, record_file(record, "core")),
-		           part_bytes(survey->store, record_file(record, "stacks")), part_bytes(survey->store, name) },
-		.fixed = object_flag(record, "pinned") || record_outcome(record) == OUTCOME_CAPTURING,
-		.awaits_upload = record_awaits_upload(record, &settings),
+		.received_usec = known_or(record->received_usec, 0),
+		.expires_usec = add_or_max(record->time_usec, settings.max_age_usec),
+		.bytes[PART_CORE] = part_bytes(listing->store, crash_core(record)),
+		.bytes[PART_STACKS] = part_bytes(listing->store, crash_stacks(record)),
+		.bytes[PART_RECORD] = part_bytes(listing->store, name),
+		.must_stay = record->pinned || record->outcome == OUTCOME_CAPTURING,
+		.awaits_upload = crash_awaits_upload(record, &settings),
 	};
 }
 
-static int survey_store(struct survey survey)
+static int list_crashes(struct listing listing)
 {
-	struct catalog_visit visit = { RECORD_BRIEF, .quiet = true, .callback = add_item, .context = &survey };
-	return catalog_each(survey.store, &visit);
+	struct catalog_visit visit = {
+		.part = RECORD_BRIEF, .quiet = true, .callback = add_crash, .context = &listing
+	};
+	return catalog_each(listing.store, &visit);
 }
 
 uint64_t folder_disk_bytes(const struct store *store, const char *folder)
@@ -64,18 +66,25 @@ uint64_t folder_disk_bytes(const struct store *store, const char *folder)
 	return bytes;
 }
 
-int retention_plan(struct plan *plan, const struct store *store, const struct config *config, uint64_t now_usec)
+int evictions_find(struct eviction_plan *plan, const struct store *store, const struct config *config,
+                   uint64_t now_usec)
 {
 	struct space space;
 	int r = space_measure(store, &space);
-	if (r >= 0)
-		r = survey_store((struct survey){ plan, store, config, "" });
-	if (r >= 0)
-		plan_limits(plan,
-		            (struct limits){ now_usec, config->settings.max_records,
-		                             disk_size_bytes(config->settings.max_use, space.total_bytes ?: UNLIMITED),
-		                             folder_disk_bytes(store, "binaries") });
-	return r;
+	if (r < 0)
+		return r;
+	r = list_crashes((struct listing){ .plan = plan, .store = store, .config = config });
+	if (r < 0)
+		return r;
+
+	struct store_limits limits = {
+		.now_usec = now_usec,
+		.max_records = config->settings.max_records,
+		.max_use_bytes = disk_size_bytes(config->settings.max_use, space.total_bytes ?: UNLIMITED),
+		.other_bytes = folder_disk_bytes(store, BINARIES_FOLDER),
+	};
+	eviction_plan_limits(plan, limits);
+	return 0;
 }
 
 static const char *pressure_describe(enum pressure pressure)
@@ -92,82 +101,95 @@ static const char *pressure_describe(enum pressure pressure)
 char *eviction_describe(const struct eviction *eviction)
 {
 	static const char *const parts[] = { "the core", "the stacks", "all" };
-	AUTO_FREE char *id = text_printable(eviction->item->id);
+	AUTO_FREE char *id = text_printable(eviction->crash->id);
 	return text_format("%s of %s (%s), %s", parts[eviction->part], id, size_label(eviction->bytes).text,
 	                   pressure_describe(eviction->pressure));
 }
 
 static int remove_files(const struct store *store, const char *id, enum part part)
 {
-	static const struct {
-		enum part part;
-		const char *suffix;
-	} files[] = {
-		{ PART_CORE, ".core" }, { PART_CORE, ".core.zst" }, { PART_STACKS, ".stacks" }, { PART_RECORD, ".json" }
+	static const enum part part_of_file[] = {
+		[FILE_CORE] = PART_CORE,
+		[FILE_COMPRESSED_CORE] = PART_CORE,
+		[FILE_STACKS] = PART_STACKS,
+		[FILE_RECORD] = PART_RECORD,
 	};
 
-	FOREACH(file, files) {
-		AUTO_FREE char *name = text_format("%s%s", id, file->suffix);
-		if ((part == file->part || part == PART_RECORD) && unlinkat(store->crashes_fd, name, 0) < 0 &&
-		    errno != ENOENT)
-			return last_error();
+	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++) {
+		if (part != PART_RECORD && part != part_of_file[file])
+			continue;
+		int r = crash_file_remove(store, id, file);
+		if (r < 0)
+			return r;
 	}
 	return 0;
 }
 
+static void note_eviction(struct record *record, const struct eviction *eviction)
+{
+	AUTO_FREE char *why =
+		text_format("%s, at %s", pressure_describe(eviction->pressure), time_label(clock_realtime()).text);
+	AUTO_FREE char *reason = NULL;
+	if (eviction->part == PART_CORE) {
+		reason = text_format("The core was evicted %s.", why);
+		crash_forget_core(record, reason);
+	} else {
+		/* Why there is no core is worth more than why there are no stacks, so it stays. */
+		reason = text_format("%s The stacks were evicted %s.", record->reason ?: "", why);
+		crash_forget_stacks(record, text_trim(reason));
+	}
+	record->evicted = true;
+}
+
 static int apply_one(const struct store *store, const struct eviction *eviction)
 {
-	const char *id = eviction->item->id;
 	AUTO(edit_end) struct edit edit;
-	int r = edit_begin(&edit, store, id);
-	if (r < 0 || object_flag(edit.record, "pinned"))
-		return r == -ENOENT ? 0 : r;
-
-	r = remove_files(store, id, eviction->part);
-	if (r < 0 || eviction->part == PART_RECORD)
+	int r = edit_begin(&edit, store, eviction->crash->id);
+	if (r == -ENOENT)
+		return 0;
+	if (r < 0 || edit.record->pinned)
 		return r;
 
-	bool is_core = eviction->part == PART_CORE;
-	AUTO_FREE char *reason = text_format("The %s evicted %s, at %s.", is_core ? "core was" : "stacks were",
-	                                     pressure_describe(eviction->pressure), time_label(clock_realtime()).text);
-	/* Why there is no core is worth more than why there are no stacks, so it stays. */
-	if (!is_core)
-		text_set(&reason, "%s %s", object_text(edit.record, "reason"), reason);
-	record_drop_file(edit.record, is_core ? "core" : "stacks", text_trim(reason));
-	object_set_flag(edit.record, "evicted", true);
+	r = remove_files(store, eviction->crash->id, eviction->part);
+	if (r < 0 || eviction->part == PART_RECORD)
+		return r;
+	note_eviction(edit.record, eviction);
 	return edit_save(&edit);
 }
 
-int retention_apply(const struct plan *plan, const struct store *store)
+int evictions_apply(const struct eviction_plan *plan, const struct store *store)
 {
 	int first_error = 0;
 	FOREACH_N(eviction, plan->evictions, plan->eviction_count) {
 		int r = apply_one(store, eviction);
-		first_error = first_error ?: r;
+		if (first_error == 0)
+			first_error = r;
 	}
 	return first_error;
 }
 
-bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes,
-                         uint64_t headroom_bytes)
+bool evict_to_make_room(const struct store *store, const struct config *config, const struct record *record,
+                        uint64_t bytes, uint64_t headroom_bytes)
 {
-	AUTO(plan_free) struct plan plan = { 0 };
-	if (survey_store((struct survey){ &plan, store, config, record_id(record) }) < 0 ||
-	    !plan_room(&plan, bytes, object_number(record, "uid", UNKNOWN), hash_text(record_program(record))))
+	AUTO(eviction_plan_free) struct eviction_plan plan = { 0 };
+	if (list_crashes((struct listing){ .plan = &plan, .store = store, .config = config, .except_id = record->id }) <
+	    0)
 		return false;
-	plan_headroom(&plan, headroom_bytes);
-	retention_apply(&plan, store);
+	if (!eviction_plan_room(&plan, bytes, record->uid, hash_text(record_program(record))))
+		return false;
+	eviction_plan_headroom(&plan, headroom_bytes);
+	evictions_apply(&plan, store);
 	return true;
 }
 
-int retention_remove(const struct store *store, const char *id)
+int crash_remove(const struct store *store, const char *id)
 {
 	AUTO(lock_release) struct lock busy = { 0 };
 	AUTO(edit_end) struct edit edit;
 	int r = edit_begin(&edit, store, id);
 	if (r < 0 && r != -EBADMSG)
 		return r;
-	if (r >= 0 && record_outcome(edit.record) == OUTCOME_CAPTURING && lock_take(&busy, store, LOCK_BUSY, id, 0) < 0)
+	if (r >= 0 && edit.record->outcome == OUTCOME_CAPTURING && lock_take(&busy, store, LOCK_BUSY, id, 0) < 0)
 		return -EBUSY;
 	return remove_files(store, id, PART_RECORD);
 }

@@ -2,21 +2,22 @@
 #pragma once
 
 #include "config/config.h"
-#include "retention/plan.h"
-#include "store/record.h"
+#include "policy/eviction.h"
+#include "store/records.h"
 
 /* By MaxAge, MaxRecords and MaxUse. */
-int retention_plan(struct plan *plan, const struct store *store, const struct config *config, uint64_t now_usec);
+int evictions_find(struct eviction_plan *plan, const struct store *store, const struct config *config,
+                   uint64_t now_usec);
 /* Gives the first error, and goes on past it. */
-int retention_apply(const struct plan *plan, const struct store *store);
+int evictions_apply(const struct eviction_plan *plan, const struct store *store);
 /*
- * Evicts for the crash that is being captured, if that would free this much. Says whether it did. Spare cores
- * then go for the headroom too.
+ * Evicts for the crash that is being captured, if that would free this much. Says whether it did. Older cores then go
+ * for the headroom too.
  */
-bool retention_make_room(const struct store *store, const struct config *config, const json_t *record, uint64_t bytes,
-                         uint64_t headroom_bytes);
+bool evict_to_make_room(const struct store *store, const struct config *config, const struct record *record,
+                        uint64_t bytes, uint64_t headroom_bytes);
 /* Removes a crash whole, even one whose record is damaged. -EBUSY while it is being captured. */
-int retention_remove(const struct store *store, const char *id);
+int crash_remove(const struct store *store, const char *id);
 
 /* What a folder of the store takes on disk. */
 uint64_t folder_disk_bytes(const struct store *store, const char *folder);

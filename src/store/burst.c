@@ -1,8 +1,8 @@
 /* Burst: a file for each program of each user, which holds its interval and a count. */
 #include "store/burst.h"
 
+#include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 
 struct window {
 	uint64_t start_usec, end_usec, count;
@@ -11,41 +11,59 @@ struct window {
 static struct window window_read(int fd)
 {
 	struct window window;
-	return pread_exact(fd, &window, sizeof(window), 0) < 0 ? (struct window){ 0 } : window;
+	if (pread_exact(fd, &window, sizeof(window), 0) < 0)
+		return (struct window){ 0 };
+	return window;
 }
 
-bool burst_count(const struct store *store, const json_t *record, const struct settings *settings, uint64_t now_usec,
-                 enum burst_action action)
+/* Adds change, which is 1, 0 or -1, unless that would pass Burst or 0. Says whether there was room before. */
+static bool count(const struct store *store, const struct record *record, const struct settings *settings, int change)
 {
-	const char *program = record_program(record);
+	AUTO_FREE char *program = text_escape(record_program(record));
 	if (settings->burst == 0 || settings->burst == UNLIMITED || !*program)
 		return settings->burst > 0;
 
 	/* With the user in the name, one user's crash loop in python3 spends nobody else's cores. */
-	AUTO_FREE char *name = text_format("%" PRIu64 "-%016" PRIx64, object_number(record, "uid", 0),
-	                                   hash_bytes(HASH_START, program, strlen(program)));
+	AUTO_FREE char *name = burst_file_name(known_or(record->uid, 0), hash_text(program));
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_take(&lock, store, LOCK_BURST, name, 100 * MSEC);
-	AUTO_CLOSE int dir_fd = store_open_folder(store, "burst");
-	AUTO_CLOSE int fd = open_regular(dir_fd, name, action == BURST_PEEK ? O_RDONLY : O_RDWR | O_CREAT);
+	AUTO_CLOSE int dir_fd = store_open_folder(store, BURST_FOLDER);
+	AUTO_CLOSE int fd = open_regular(dir_fd, name, change == 0 ? O_RDONLY : O_RDWR | O_CREAT);
 
-	/* The time was read before the lock was had, so a window may start a little after it. */
+	/* A window that starts well in the future is from before the clock was set back. */
+	uint64_t now_usec = clock_realtime();
 	struct window window = window_read(fd);
-	if (now_usec + MINUTE < window.start_usec ||
-	    sub_or_zero(now_usec, window.start_usec) >= settings->interval_usec || window.count == 0)
-		window = (struct window){ now_usec, add_or_max(now_usec, settings->interval_usec), 0 };
+	if (window.count == 0 || window.start_usec > now_usec + MINUTE ||
+	    sub_or_zero(now_usec, window.start_usec) >= settings->interval_usec)
+		window = (struct window){ .start_usec = now_usec,
+			                  .end_usec = add_or_max(now_usec, settings->interval_usec) };
 
-	bool allowed = window.count < settings->burst;
-	if (action == BURST_TAKE ? allowed : action == BURST_RETURN && window.count > 0) {
-		window.count += action;
+	bool has_room = window.count < settings->burst;
+	if ((change > 0 && has_room) || (change < 0 && window.count > 0)) {
+		window.count += change;
 		pwrite_all(fd, &window, sizeof(window), 0);
 	}
-	return allowed;
+	return has_room;
 }
 
-void burst_sweep(const struct store *store, uint64_t now_usec)
+bool burst_has_room(const struct store *store, const struct record *record, const struct settings *settings)
 {
-	AUTO_CLOSE int dir_fd = store_open_folder(store, "burst");
+	return count(store, record, settings, 0);
+}
+
+bool burst_take(const struct store *store, const struct record *record, const struct settings *settings)
+{
+	return count(store, record, settings, 1);
+}
+
+void burst_give_back(const struct store *store, const struct record *record, const struct settings *settings)
+{
+	count(store, record, settings, -1);
+}
+
+void burst_remove_expired(const struct store *store, uint64_t now_usec)
+{
+	AUTO_CLOSE int dir_fd = store_open_folder(store, BURST_FOLDER);
 	AUTO_DIR DIR *dir = dir_open(dir_fd, ".");
 	for (const char *name; (name = dir_next(dir));) {
 		AUTO(lock_release) struct lock lock = { 0 };

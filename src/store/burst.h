@@ -1,16 +1,13 @@
 /* Burst: a counter of recent full cores for each program of each user, so that no capture scans the store. */
 #pragma once
 
-#include "store/record.h"
+#include "store/records.h"
 
-enum burst_action {
-	BURST_PEEK = 0,
-	BURST_TAKE = 1,
-	BURST_RETURN = -1
-};
-
-/* Whether the program had a core left in its interval. A counter that cannot be kept never costs one. */
-bool burst_count(const struct store *store, const json_t *record, const struct settings *settings, uint64_t now_usec,
-                 enum burst_action action);
+/* Whether the program has a core left in its interval. A counter that cannot be kept never costs one. */
+bool burst_has_room(const struct store *store, const struct record *record, const struct settings *settings);
+/* The same, and counts the core if so. */
+bool burst_take(const struct store *store, const struct record *record, const struct settings *settings);
+/* For a core that was counted, and then not kept. */
+void burst_give_back(const struct store *store, const struct record *record, const struct settings *settings);
 /* Removes the counters whose interval is over. */
-void burst_sweep(const struct store *store, uint64_t now_usec);
+void burst_remove_expired(const struct store *store, uint64_t now_usec);

@@ -1,9 +1,8 @@
 /* All the records of a store. */
 #include "store/catalog.h"
 
-#include "base/child.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "base/thread.h"
 
 struct scan {
 	const struct store *store;
@@ -15,7 +14,10 @@ struct scan {
 
 char *catalog_id_of(const char *name)
 {
-	return text_ends_with(name, ".json") ? must(strndup(name, strlen(name) - strlen(".json"))) : NULL;
+	AUTO(crash_name_free) struct crash_name parsed = crash_name_parse(name);
+	if (parsed.file != FILE_RECORD || parsed.is_partial)
+		return NULL;
+	return TAKE(parsed.id, NULL);
 }
 
 static char *next_id(struct scan *scan)
@@ -28,7 +30,7 @@ static char *next_id(struct scan *scan)
 	return id;
 }
 
-static void deliver(struct scan *scan, const char *id, int error, json_t *record)
+static void deliver(struct scan *scan, const char *id, int error, struct record **record)
 {
 	struct catalog_visit *visit = scan->visit;
 	if (error >= 0) {
@@ -49,10 +51,10 @@ static void *scan_records(void *argument)
 	pthread_mutex_lock(&scan->mutex);
 	for (char *id; (id = next_id(scan)); free(id)) {
 		pthread_mutex_unlock(&scan->mutex);
-		AUTO_JSON json_t *record = NULL;
+		AUTO_RECORD struct record *record = NULL;
 		int r = record_load(scan->store, id, scan->visit->part, &record);
 		pthread_mutex_lock(&scan->mutex);
-		deliver(scan, id, r, record);
+		deliver(scan, id, r, &record);
 	}
 	pthread_mutex_unlock(&scan->mutex);
 	return NULL;
@@ -64,15 +66,7 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 	if (!dir)
 		return last_error();
 
-	struct scan scan = { store, visit, PTHREAD_MUTEX_INITIALIZER, dir, 0 };
+	struct scan scan = { .store = store, .visit = visit, .mutex = PTHREAD_MUTEX_INITIALIZER, .dir = dir };
 	threads_run(visit->threads, scan_records, &scan);
 	return scan.error;
-}
-
-int catalog_compare(const json_t *a, const json_t *b)
-{
-	int order = strcmp(object_text(a, "time"), object_text(b, "time"));
-	if (order == 0)
-		order = compare_u64(object_number(a, "received_usec", 0), object_number(b, "received_usec", 0));
-	return order ?: strcmp(record_id(a), record_id(b));
 }

@@ -1,7 +1,7 @@
 /* All the records of a store. */
 #pragma once
 
-#include "store/record.h"
+#include "store/records.h"
 
 /* The ID, if the file name is a record's; else NULL. */
 char *catalog_id_of(const char *name);
@@ -15,12 +15,11 @@ struct catalog_visit {
 	enum record_part part;
 	bool quiet;       /* about records that cannot be read */
 	unsigned threads; /* that parse; the callback is called by one at a time */
-	void (*callback)(json_t *record, void *context);
+	/* To keep the record, it leaves NULL in its place. */
+	void (*callback)(struct record **record, void *context);
 	void *context;
 	struct catalog_misses misses;
 };
 
 /* Visits each record that can be read, in no order. */
 int catalog_each(const struct store *store, struct catalog_visit *visit);
-/* Orders records from the oldest to the newest. */
-int catalog_compare(const json_t *a, const json_t *b);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define COUNTERS_FILE "counters.json"
 #define RECENT_IDS 512
 
 const uint64_t counters_hold_bounds_usec[] = { 10 * MSEC, 30 * MSEC, 100 * MSEC, 300 * MSEC, SEC,
@@ -14,10 +13,13 @@ const uint64_t counters_hold_bounds_usec[] = { 10 * MSEC, 30 * MSEC, 100 * MSEC,
 int counters_load(const struct store *store, json_t **ret)
 {
 	AUTO_CLOSE int fd = open_regular(store->root_fd, COUNTERS_FILE, O_RDONLY);
-	if (fd != -ENOENT)
-		return fd < 0 ? fd : object_read(fd, RECORD_MAX_BYTES, ret);
-	*ret = must(json_object());
-	return 0;
+	if (fd == -ENOENT) {
+		*ret = must(json_object());
+		return 0;
+	}
+	if (fd < 0)
+		return fd;
+	return object_read(fd, RECORD_MAX_BYTES, ret);
 }
 
 static void increase(json_t *object, const char *key, uint64_t amount)
@@ -26,13 +28,13 @@ static void increase(json_t *object, const char *key, uint64_t amount)
 }
 
 /* False if it is there already. */
-static bool remember(json_t *counters, const json_t *record)
+static bool remember(json_t *counters, const struct record *record)
 {
 	if (!json_is_array(json_object_get(counters, "recent")))
 		json_object_set_new(counters, "recent", json_array());
 
 	/* An ID alone may come again, once its crash has been removed. */
-	AUTO_FREE char *mark = text_format("%s@%" PRIu64, record_id(record), object_number(record, "received_usec", 0));
+	AUTO_FREE char *mark = text_format("%s@%" PRIu64, record->id, known_or(record->received_usec, 0));
 	json_t *recent = json_object_get(counters, "recent"), *entry;
 	size_t i;
 	json_array_foreach(recent, i, entry)
@@ -45,17 +47,18 @@ static bool remember(json_t *counters, const json_t *record)
 	return true;
 }
 
-static void count(json_t *counters, const json_t *record)
+static void count(json_t *counters, const struct record *record)
 {
 	json_t *programs = object_child(counters, "crashes"), *hold = object_child(counters, "hold");
-	const char *program = *record_program(record) ? path_basename(record_program(record)) : "unknown";
+	AUTO_FREE char *program = text_escape(path_basename(record_program(record)));
+	if (!*record_program(record))
+		text_replace(&program, "unknown");
 	if (!json_object_get(programs, program) && json_object_size(programs) >= COUNTERS_MAX_PROGRAMS)
-		program = "other";
-	struct label signal_name = signal_label(object_number(record, "signal", UNKNOWN));
-	increase(object_child(object_child(programs, program), signal_name.text),
-	         object_text(record, json_object_get(record, "captured_as") ? "captured_as" : "outcome"), 1);
+		text_replace(&program, "other");
+	json_t *outcomes = object_child(object_child(programs, program), signal_label(record->signal).text);
+	increase(outcomes, outcome_names[record->captured_as ?: record->outcome], 1);
 
-	uint64_t hold_usec = object_number(record, "hold_usec", UNKNOWN);
+	uint64_t hold_usec = record->hold_usec;
 	if (hold_usec == UNKNOWN)
 		return;
 	increase(hold, "count", 1);
@@ -66,11 +69,11 @@ static void count(json_t *counters, const json_t *record)
 	}
 }
 
-static int add(const struct store *store, const json_t *record)
+static int add(const struct store *store, const struct record *record)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
-	int r = lock_take(&lock, store, LOCK_COUNTERS, "", LOCK_PATIENCE_USEC);
+	int r = lock_take(&lock, store, LOCK_COUNTERS, "", LOCK_TIMEOUT_USEC);
 	if (r >= 0)
 		r = counters_load(store, &counters);
 	if (r < 0 || record_is_selftest(record) || !remember(counters, record))
@@ -81,13 +84,10 @@ static int add(const struct store *store, const json_t *record)
 	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
 }
 
-int counters_add(const struct store *store, json_t *record)
+int counters_add(const struct store *store, struct record *record)
 {
 	int r = add(store, record);
 	bool is_damaged = r == -EBADMSG || r == -EFBIG || r == -ELOOP || r == -EBADF;
-	if (r < 0 && !is_damaged)
-		object_set_flag(record, "uncounted", true);
-	else
-		json_object_del(record, "uncounted");
+	record->uncounted = r < 0 && !is_damaged;
 	return r;
 }

@@ -1,7 +1,8 @@
 /* Totals of all crashes ever, kept apart from the records so that they never go down. */
 #pragma once
 
-#include "store/record.h"
+#include "store/records.h"
+#include "json/object.h"
 
 /* Programs past this many are counted as "other". */
 #define COUNTERS_MAX_PROGRAMS 100
@@ -18,4 +19,4 @@ int counters_load(const struct store *store, json_t **ret);
  * Counting a recent crash again changes nothing, so this is safe to repeat after a kill. After a failure that may
  * pass, the record has "uncounted", and the daemon tries again.
  */
-int counters_add(const struct store *store, json_t *record);
+int counters_add(const struct store *store, struct record *record);

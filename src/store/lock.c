@@ -8,16 +8,18 @@ int lock_range(const struct store *store, short type, uint64_t offset, uint64_t 
 	struct flock range = { .l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = length };
 	if (TEMP_FAILURE_RETRY(fcntl(store->lock_fd, F_OFD_SETLK, &range)) >= 0)
 		return 0;
-	return errno == EACCES ? -EAGAIN : last_error();
+	if (errno == EACCES) /* which some filesystems give for a lock that is taken */
+		return -EAGAIN;
+	return last_error();
 }
 
-static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset, uint64_t patience_usec)
+static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset, uint64_t timeout_usec)
 {
-	uint64_t deadline = clock_monotonic() + patience_usec;
+	uint64_t deadline = clock_monotonic() + timeout_usec;
 	for (uint64_t pause_usec = 20;; pause_usec = MIN(pause_usec * 2, 2 * MSEC)) {
 		int r = lock_range(store, type, offset, 1);
 		if (r >= 0)
-			*lock = (struct lock){ store, offset };
+			*lock = (struct lock){ .store = store, .offset = offset };
 		if (r != -EAGAIN || clock_monotonic() >= deadline)
 			return r;
 		clock_sleep(pause_usec);
@@ -27,18 +29,18 @@ static int acquire(struct lock *lock, const struct store *store, short type, uin
 /* Programs of two versions meet here during an upgrade, so this is part of the store's format. */
 static uint64_t lock_offset(enum lock_kind kind, const char *name)
 {
-	return (uint64_t)kind << 58 | hash_bytes(HASH_START, name, strlen(name)) >> 6;
+	return (uint64_t)kind << 58 | hash_text(name) >> 6;
 }
 
 int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
-              uint64_t patience_usec)
+              uint64_t timeout_usec)
 {
-	return acquire(lock, store, F_WRLCK, lock_offset(kind, name), patience_usec);
+	return acquire(lock, store, F_WRLCK, lock_offset(kind, name), timeout_usec);
 }
 
-int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t patience_usec)
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t timeout_usec)
 {
-	return acquire(lock, store, F_RDLCK, lock_offset(kind, ""), patience_usec);
+	return acquire(lock, store, F_RDLCK, lock_offset(kind, ""), timeout_usec);
 }
 
 void lock_release(struct lock *lock)

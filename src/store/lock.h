@@ -19,7 +19,7 @@ enum lock_kind {
 
 /* Offsets from here on belong to the claims. */
 #define LOCK_CLAIMS_OFFSET (UINT64_C(1) << 62)
-#define LOCK_PATIENCE_USEC (2 * SEC)
+#define LOCK_TIMEOUT_USEC (2 * SEC)
 
 /* Zeroed, it holds nothing. */
 struct lock {
@@ -27,10 +27,10 @@ struct lock {
 	uint64_t offset;
 };
 
-/* -EAGAIN if it is still taken after patience_usec. */
+/* -EAGAIN if it is still taken after timeout_usec. */
 int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
-              uint64_t patience_usec);
-int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t patience_usec);
+              uint64_t timeout_usec);
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t timeout_usec);
 void lock_release(struct lock *lock);
 
 /* type is F_WRLCK, F_RDLCK or F_UNLCK. */

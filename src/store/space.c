@@ -16,12 +16,12 @@
 
 #define SLOT_BYTES (UINT64_C(1) << 48)
 #define SLOT_COUNT UINT64_C(16383)
-#define SPACE_PATIENCE_USEC (10 * MSEC)
-#define LAG_PATIENCE_USEC (10 * SEC)
+#define SPACE_LOCK_TIMEOUT_USEC (10 * MSEC)
+#define LATE_FIGURES_TIMEOUT_USEC (10 * SEC)
 /* For records and the filesystem's own blocks. A claim leaves all of it, and a claimed chunk half. */
 #define MARGIN_BYTES MIB
-/* Reserving less costs more than it saves. The claim covers such ranges until they are written. */
-#define LEAST_RESERVATION_BYTES (64 * KIB)
+/* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
+#define LEFT_FOR_OTHERS_BYTES (2 * MIB)
 
 struct claims {
 	uint64_t total_bytes;
@@ -51,10 +51,13 @@ static int sum_claims(const struct store *store, struct range slots, uint64_t ch
 static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, struct claims *ret_claims)
 {
 	struct claims claims = { 0 };
-	struct range slots = { LOCK_CLAIMS_OFFSET, LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
-	int r = store->lock_fd >= 0 ? sum_claims(store, slots, chunk_bytes, &claims) : 0;
-	if (r < 0)
-		return r;
+	if (store->lock_fd >= 0) {
+		struct range slots = { .start = LOCK_CLAIMS_OFFSET,
+			               .end = LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
+		int r = sum_claims(store, slots, chunk_bytes, &claims);
+		if (r < 0)
+			return r;
+	}
 
 	/* Project quotas show only on a folder, and f_bfree would count root's reserve. */
 	struct statfs fs;
@@ -62,7 +65,8 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 		return last_error();
 
 	uint64_t block_bytes = fs.f_frsize ?: fs.f_bsize;
-	struct space space = { fs.f_blocks * block_bytes, fs.f_bavail * block_bytes,
+	struct space space = { .total_bytes = fs.f_blocks * block_bytes,
+		               .free_bytes = fs.f_bavail * block_bytes,
 		               .claimed_bytes = claims.total_bytes };
 	space.floor_bytes = disk_size_bytes(store->keep_free, space.total_bytes);
 	space.room_bytes = sub_or_zero(space.free_bytes,
@@ -77,11 +81,6 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 int space_measure(const struct store *store, struct space *ret)
 {
 	return measure(store, 0, ret, &(struct claims){ 0 });
-}
-
-uint64_t space_needed(uint64_t bytes)
-{
-	return add_or_max(bytes, bytes / 128);
 }
 
 static int find_slot(struct store *store)
@@ -100,7 +99,9 @@ static int find_slot(struct store *store)
 static int publish(struct store *store, uint64_t bytes)
 {
 	bytes = MIN(bytes, SLOT_BYTES - 1);
-	int r = store->claim_slot || bytes == 0 ? 0 : find_slot(store);
+	int r = 0;
+	if (!store->claim_slot && bytes > 0)
+		r = find_slot(store);
 	if (r >= 0 && bytes > store->claim_bytes)
 		r = lock_range(store, F_WRLCK, store->claim_slot, bytes);
 	else if (r >= 0 && store->claim_slot)
@@ -116,24 +117,31 @@ static int publish(struct store *store, uint64_t bytes)
 
 static void lock_space(struct store *store, struct lock *lock)
 {
-	store->lock_is_stuck =
-		lock_take(lock, store, LOCK_SPACE, "", store->lock_is_stuck ? 0 : SPACE_PATIENCE_USEC) < 0;
+	/* Once a wait has been in vain, later calls only try. */
+	uint64_t timeout_usec = SPACE_LOCK_TIMEOUT_USEC;
+	if (store->space_lock_is_stuck)
+		timeout_usec = 0;
+	store->space_lock_is_stuck = lock_take(lock, store, LOCK_SPACE, "", timeout_usec) < 0;
 }
 
+/* Sets the part of the claim that is yet to be admitted, if that leaves spare_bytes of room. */
 static int grow_claim(struct store *store, uint64_t bytes, uint64_t spare_bytes, struct space *ret)
 {
 	/* The first look keeps a claim that cannot be met from standing in another's way, even for a moment. */
 	uint64_t before = store->claim_bytes, wanted_bytes = add_or_max(bytes, spare_bytes);
 	int r = space_measure(store, ret);
-	if (r < 0 || ret->room_bytes < wanted_bytes)
+	if (r < 0)
 		return r;
+	if (ret->room_bytes < wanted_bytes)
+		return WRITE_AT_FLOOR;
 
 	r = publish(store, add_or_max(store->unseen_bytes, bytes));
-	if (r >= 0)
+	if (r == 0)
 		r = space_measure(store, ret);
-	if (r >= 0 && ret->room_bytes >= wanted_bytes)
-		return 1;
-	publish(store, before);
+	if (r == 0 && ret->room_bytes < wanted_bytes)
+		r = WRITE_AT_FLOOR;
+	if (r != 0)
+		publish(store, before);
 	return r;
 }
 
@@ -141,7 +149,19 @@ int space_claim(struct store *store, uint64_t bytes, struct space *ret)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_space(store, &lock);
-	return grow_claim(store, space_needed(bytes), 0, ret);
+	return grow_claim(store, with_extent_maps(bytes), 0, ret);
+}
+
+int space_admit_overhead(struct store *store, uint64_t bytes)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	lock_space(store, &lock);
+
+	uint64_t claimed_bytes = sub_or_zero(store->claim_bytes, store->unseen_bytes);
+	int r = grow_claim(store, claimed_bytes + bytes, LEFT_FOR_OTHERS_BYTES, &(struct space){ 0 });
+	if (r == 0)
+		store->unseen_bytes += bytes;
+	return r;
 }
 
 /* Another program may have taken what was claimed. The claimants then share what is left, chunk by chunk. */
@@ -152,36 +172,46 @@ static int check_floor(const struct store *store, uint64_t bytes)
 	int r = measure(store, bytes, &space, &claims);
 	if (r < 0)
 		return r;
-	return space.free_bytes >=
-	       space.floor_bytes + MARGIN_BYTES / 2 + store->unseen_bytes + claims.next_chunks_bytes + bytes;
+
+	uint64_t spoken_for = space.floor_bytes + MARGIN_BYTES / 2 + store->unseen_bytes + claims.next_chunks_bytes;
+	if (space.free_bytes < spoken_for + bytes)
+		return WRITE_AT_FLOOR;
+	return 0;
 }
 
 /* Gives the bytes that the filesystem has reserved. */
-static int64_t preallocate(struct admission *admission)
+static int64_t preallocate(const struct admission *admission)
 {
 	int64_t reserved = 0;
 	FOREACH_N(range, admission->ranges, admission->count) {
-		if (!admission->preallocate || range_bytes(*range) < LEAST_RESERVATION_BYTES)
+		if (range_bytes(*range) < admission->min_preallocate_bytes)
 			continue;
-		if (TEMP_FAILURE_RETRY(fallocate(admission->fd, 0, range->start, range_bytes(*range))) >= 0)
-			reserved += range_bytes(*range);
-		else if (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL)
-			admission->preallocate = false;
-		else
-			return last_error();
+		int r = file_preallocate(admission->fd, range->start, range_bytes(*range));
+		if (r < 0)
+			return r;
+		if (r == 0)
+			break;
+		reserved += range_bytes(*range);
 	}
 	return reserved;
 }
 
-static int admit(struct store *store, struct admission *admission, uint64_t bytes)
+static bool is_claimed(const struct store *store, uint64_t bytes)
+{
+	return store->claim_bytes >= store->unseen_bytes + bytes;
+}
+
+static int admit(struct store *store, const struct admission *admission, uint64_t bytes, uint64_t *ret_unsettled_bytes)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_space(store, &lock);
 
-	int r = store->claim_bytes >= store->unseen_bytes + bytes
-	                ? check_floor(store, bytes)
-	                : grow_claim(store, space_needed(bytes), admission->spare_bytes, &(struct space){ 0 });
-	if (r <= 0)
+	int r;
+	if (is_claimed(store, bytes))
+		r = check_floor(store, bytes);
+	else
+		r = grow_claim(store, with_extent_maps(bytes), LEFT_FOR_OTHERS_BYTES, &(struct space){ 0 });
+	if (r != 0)
 		return r;
 
 	int64_t reserved = preallocate(admission);
@@ -189,40 +219,39 @@ static int admit(struct store *store, struct admission *admission, uint64_t byte
 		return reserved;
 	store->unseen_bytes += bytes;
 	space_settle(store, reserved);
-	admission->unreserved_bytes = bytes - reserved;
-	return 1;
+	*ret_unsettled_bytes = bytes - reserved;
+	return 0;
 }
 
 bool space_is_contested(const struct store *store)
 {
-	struct space space;
+	struct space space = { 0 };
 	return space_measure(store, &space) >= 0 && space.claimed_bytes > 0;
 }
 
-/*
- * What btrfs has caught up on is counted twice, until its writer knows. This one can find out. Others that are at
- * the floor do so too, or give up and remove their files, so a claim is not broken before they have had time to.
- */
-static int admit_after_lag(struct store *store, struct admission *admission, uint64_t bytes)
+int space_admit(struct store *store, const struct admission *admission, uint64_t *ret_unsettled_bytes)
 {
-	bool is_claimed = store->claim_bytes >= store->unseen_bytes + bytes;
-	if (!is_claimed && store->unseen_bytes == 0)
-		return 0;
+	uint64_t bytes = 0;
+	FOREACH_N(range, admission->ranges, admission->count)
+		bytes += range_bytes(*range);
+	int r = admit(store, admission, bytes, ret_unsettled_bytes);
+	bool had_claim = is_claimed(store, bytes);
+	if (r != WRITE_AT_FLOOR || !store->reports_space_late || (!had_claim && store->unseen_bytes == 0))
+		return r;
 
-	for (uint64_t deadline_usec = clock_monotonic() + LAG_PATIENCE_USEC;; clock_sleep(50 * MSEC)) {
-		bool may_change = is_claimed && space_is_contested(store) && clock_monotonic() < deadline_usec;
+	/*
+	 * btrfs reports free space late. Once it has, those bytes count twice, until their writer syncs and shrinks its
+	 * claim. So this writer syncs, and if it has a claim, retries for up to 10 s while the others do the same.
+	 */
+	uint64_t deadline_usec = clock_deadline(LATE_FIGURES_TIMEOUT_USEC);
+	for (;;) {
+		bool may_change = had_claim && space_is_contested(store) && clock_monotonic() < deadline_usec;
 		space_catch_up(store);
-		int r = admit(store, admission, bytes);
-		if (r != 0 || !may_change)
+		r = admit(store, admission, bytes, ret_unsettled_bytes);
+		if (r != WRITE_AT_FLOOR || !may_change)
 			return r;
+		clock_sleep(50 * MSEC);
 	}
-}
-
-int space_admit(struct store *store, struct admission *admission)
-{
-	uint64_t bytes = ranges_bytes(&(struct ranges){ (struct range *)admission->ranges, admission->count });
-	int r = admit(store, admission, bytes);
-	return r == 0 && store->lags ? admit_after_lag(store, admission, bytes) : r;
 }
 
 static void forget(struct store *store, uint64_t bytes)
@@ -234,19 +263,19 @@ static void forget(struct store *store, uint64_t bytes)
 
 void space_settle(struct store *store, uint64_t bytes)
 {
-	if (!store->lags)
+	if (!store->reports_space_late)
 		forget(store, bytes);
 }
 
 void space_release(struct store *store)
 {
-	if (!store->lags)
+	if (!store->reports_space_late)
 		store->unseen_bytes = 0;
 	publish(store, store->unseen_bytes);
 }
 
 void space_catch_up(struct store *store)
 {
-	if (store->lags && syncfs(store->crashes_fd) >= 0)
+	if (store->reports_space_late && syncfs(store->crashes_fd) >= 0)
 		forget(store, store->unseen_bytes);
 }

@@ -1,10 +1,13 @@
 /*
- * The floor and claims. Room is free space, less the floor and what others have claimed. A claim is a
- * promise of bytes that the filesystem does not count as used yet, and shrinks as they come to be.
+ * The floor and claims. The floor is KeepFree. Room is free space, less the floor and what others have claimed. A claim
+ * is a promise of bytes that the filesystem does not count as used yet, and shrinks as they come to be.
+ *
+ * A function that asks for space gives 0 if it is granted, WRITE_AT_FLOOR if it is not, or -errno.
  */
 #pragma once
 
 #include "base/range.h"
+#include "base/stream.h"
 #include "store/store.h"
 
 struct space {
@@ -16,10 +19,8 @@ struct space {
 int space_measure(const struct store *store, struct space *ret);
 /* Whether any other writer has a claim. */
 bool space_is_contested(const struct store *store);
-/* The room that a claim for this many bytes takes, with their extent maps. */
-uint64_t space_needed(uint64_t bytes);
 
-/* 1 if the bytes are now this handle's, 0 if they are not to be had, or -errno. */
+/* Claims room for so many bytes of data. ret has the figures that decided. */
 int space_claim(struct store *store, uint64_t bytes, struct space *ret);
 
 /* The ranges of a file that are to be written next. */
@@ -27,13 +28,14 @@ struct admission {
 	int fd;
 	const struct range *ranges;
 	size_t count;
-	bool preallocate;          /* cleared when the filesystem turns out to lack it */
-	uint64_t spare_bytes;      /* left for others when the claim has to grow */
-	uint64_t unreserved_bytes; /* result: hand these to space_settle() once they are written */
+	uint64_t min_preallocate_bytes; /* shorter ranges are not preallocated */
 };
 
-/* Checks the floor and reserves, in one step. 1 if the ranges may be written, 0 if not, or -errno. */
-int space_admit(struct store *store, struct admission *admission);
+/* Checks the floor and preallocates, in one step. The rest is unsettled: pass it to space_settle() once it is written.
+ */
+int space_admit(struct store *store, const struct admission *admission, uint64_t *ret_unsettled_bytes);
+/* Takes bytes from the room, and not from the claim, for the filesystem's own passing needs. They are unsettled too. */
+int space_admit_overhead(struct store *store, uint64_t bytes);
 void space_settle(struct store *store, uint64_t bytes);
 /* Gives back what is claimed but was never admitted. */
 void space_release(struct store *store);

@@ -11,6 +11,8 @@
 #include "base/text.h"
 
 #define NO_GROUP ((gid_t)-1)
+/* XFS sets aside a block for each level that the file's extent tree could ever have. */
+#define XFS_OVERHEAD_BLOCKS 10
 
 static int open_folder(int dir_fd, const char *name, int flags, bool create)
 {
@@ -36,12 +38,25 @@ static int open_own_folder(const struct store *store, const char *name, bool wri
 		return fd;
 	if (fstat(fd, &st) < 0)
 		return last_error();
-	return writing && st.st_uid != 0 && st.st_uid != geteuid() ? -EPERM : TAKE(fd, -1);
+	if (writing && st.st_uid != 0 && st.st_uid != geteuid())
+		return -EPERM;
+	return TAKE(fd, -1);
 }
 
 int store_open_folder(const struct store *store, const char *name)
 {
 	return open_own_folder(store, name, store->lock_fd >= 0);
+}
+
+static int learn_filesystem(struct store *store)
+{
+	struct statfs fs;
+	if (TEMP_FAILURE_RETRY(fstatfs(store->crashes_fd, &fs)) < 0)
+		return last_error();
+	store->reports_space_late = (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC;
+	if (fs.f_type == XFS_SUPER_MAGIC)
+		store->extent_overhead_bytes = XFS_OVERHEAD_BLOCKS * fs.f_bsize;
+	return 0;
 }
 
 int store_open(struct store *ret, const struct settings *settings, enum store_mode mode)
@@ -59,16 +74,20 @@ int store_open(struct store *ret, const struct settings *settings, enum store_mo
 	store.root_fd = open_folder(AT_FDCWD, store.path, 0, mode == STORE_WRITE);
 	if (store.root_fd < 0)
 		return store.root_fd;
-	store.crashes_fd = open_own_folder(&store, "crashes", mode == STORE_WRITE);
+	store.crashes_fd = open_own_folder(&store, CRASHES_FOLDER, mode == STORE_WRITE);
 	if (store.crashes_fd < 0)
 		return store.crashes_fd;
 
 	/* Mode 0600: whoever can open this file can hold its locks. */
-	if (mode == STORE_WRITE && (store.lock_fd = open_regular(store.root_fd, "lock", O_RDWR | O_CREAT)) < 0)
-		return store.lock_fd;
+	if (mode == STORE_WRITE) {
+		store.lock_fd = open_regular(store.root_fd, LOCK_FILE, O_RDWR | O_CREAT);
+		if (store.lock_fd < 0)
+			return store.lock_fd;
+	}
 
-	struct statfs fs;
-	store.lags = fstatfs(store.crashes_fd, &fs) >= 0 && (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC;
+	int r = learn_filesystem(&store);
+	if (r < 0)
+		return r;
 	*ret = TAKE(store, STORE_NONE);
 	return 0;
 }
@@ -80,9 +99,11 @@ int store_open_or_parent(struct store *store, const struct settings *settings)
 		return r;
 
 	AUTO_FREE char *path = text_copy(settings->directory);
-	bool exists = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	const char *folder = path;
+	if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+		folder = dirname(path);
 	store->keep_free = settings->keep_free;
-	store->crashes_fd = open_at(AT_FDCWD, exists ? path : dirname(path), O_PATH | O_DIRECTORY, 0);
+	store->crashes_fd = open_at(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
 	return MIN(store->crashes_fd, 0);
 }
 
@@ -95,24 +116,46 @@ void store_close(struct store *store)
 	*store = STORE_NONE;
 }
 
-char *store_explain(const struct settings *settings, int error)
+static bool is_tampered_with(int error)
+{
+	return error == -EPERM || error == -ELOOP || error == -ENOTDIR || error == -EBADF;
+}
+
+char *store_explain_failure(const struct settings *settings, int error)
 {
 	const char *path = settings->directory;
 	AUTO_FREE char *target = read_link_at(AT_FDCWD, path);
 
 	if (error == -ENOENT && target)
-		return text_format("the store %s is a link to %s, which does not exist; mount or create that", path,
-		                   target);
+		return text_format("the store %s is a link to %s, which does not exist", path, target);
 	if (error == -ENOENT)
-		return text_format("the store %s is missing, and its parent folder does not exist; mount or create "
-		                   "that, or change Directory=",
-		                   path);
-	if (error == -EPERM || error == -ELOOP || error == -ENOTDIR || error == -EBADF)
-		return text_format("the store %s holds a link, a stray file or a folder that root does not own (%s); "
-		                   "remove it, or change Directory=",
+		return text_format("the store %s is missing, and its parent folder does not exist", path);
+	if (is_tampered_with(error))
+		return text_format("the store %s holds a link, a stray file or a folder that root does not own (%s)",
 		                   path, strerror(-error));
-	return text_format("the store %s cannot be used: %s; %s", path, strerror(-error),
-	                   error == -EACCES ? "run this as root" : "mend its filesystem, or change Directory=");
+	return text_format("the store %s cannot be used: %s", path, strerror(-error));
+}
+
+const char *store_remedy(const struct settings *settings, int error)
+{
+	AUTO_FREE char *target = read_link_at(AT_FDCWD, settings->directory);
+
+	if (error == -ENOENT && target)
+		return "mount or create that";
+	if (error == -ENOENT)
+		return "mount or create that, or change Directory=";
+	if (is_tampered_with(error))
+		return "remove it, or change Directory=";
+	if (error == -EACCES)
+		return "run this as root";
+	return "mend its filesystem, or change Directory=";
+}
+
+char *store_explain(const struct settings *settings, int error)
+{
+	char *text = store_explain_failure(settings, error);
+	text_append(&text, "; %s", store_remedy(settings, error));
+	return text;
 }
 
 static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
@@ -120,12 +163,12 @@ static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
 	acl_entry_t entry;
 	for (int which = ACL_FIRST_ENTRY; acl_get_entry(acl, which, &entry) > 0; which = ACL_NEXT_ENTRY) {
 		acl_tag_t entry_tag;
-		id_t *entry_id =
-			acl_get_tag_type(entry, &entry_tag) >= 0 && entry_tag == tag ? acl_get_qualifier(entry) : NULL;
-		bool found = entry_id && *entry_id == id;
-		if (entry_id)
-			acl_free(entry_id);
-		if (found)
+		if (acl_get_tag_type(entry, &entry_tag) < 0 || entry_tag != tag)
+			continue;
+		id_t *entry_id = must(acl_get_qualifier(entry));
+		bool is_match = *entry_id == id;
+		acl_free(entry_id);
+		if (is_match)
 			return true;
 	}
 	return false;
@@ -152,7 +195,9 @@ int store_grant(const struct store *store, int fd, uid_t reader)
 		return last_error();
 	bool changed = acl_add_reader(&acl, ACL_USER, reader);
 	changed |= acl_add_reader(&acl, ACL_GROUP, store->reader_gid);
-	int r = changed && (acl_calc_mask(&acl) < 0 || acl_set_fd(fd, acl) < 0) ? last_error() : 0;
+	int r = 0;
+	if (changed && (acl_calc_mask(&acl) < 0 || acl_set_fd(fd, acl) < 0))
+		r = last_error();
 	acl_free(acl);
 	return r;
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-
-#define NO_READER ((uid_t)-1)
+#include "store/names.h"
 
 /* A handle belongs to one process: its locks would be shared with a forked child. */
 struct store {
@@ -12,9 +11,14 @@ struct store {
 	gid_t reader_gid;
 	struct disk_size keep_free;
 
+	/* The filesystem's habits. */
+	bool reports_space_late;        /* btrfs: its figures lag behind what was written and removed */
+	uint64_t extent_overhead_bytes; /* XFS: set aside for each separate write, until it reaches the disk */
+
 	/* This handle's part of the free space; see space.h. */
-	uint64_t claim_slot, claim_bytes, unseen_bytes;
-	bool lags, lock_is_stuck;
+	uint64_t claim_slot, claim_bytes;
+	uint64_t unseen_bytes; /* of the claim: admitted, but not yet shown as used by the filesystem */
+	bool space_lock_is_stuck;
 };
 
 #define STORE_NONE ((struct store){ .root_fd = -1, .crashes_fd = -1, .lock_fd = -1 })
@@ -28,7 +32,10 @@ int store_open(struct store *ret, const struct settings *settings, enum store_mo
 /* For figures alone. If the store is yet to be made, root_fd is -1, and the folder that will hold it stands in. */
 int store_open_or_parent(struct store *store, const struct settings *settings);
 void store_close(struct store *store);
-/* A sentence for a failure of store_open(), with what to do. */
+/* What a failure of store_open() means, and what to do about it. */
+char *store_explain_failure(const struct settings *settings, int error);
+const char *store_remedy(const struct settings *settings, int error);
+/* Both, as a clause of a message. */
 char *store_explain(const struct settings *settings, int error);
 
 /* Opens one of the store's folders, and makes it if the store was opened for writing. */

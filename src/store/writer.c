@@ -1,61 +1,97 @@
-/* The chunk writer: between chunks come the size limit, the floor and the reservation. */
+/* The chunk writer: between chunks come the size limit, the floor and the preallocation. */
 #include "store/writer.h"
 
+#include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 
-/* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
-#define SPARE_BYTES (2 * MIB)
+/* Preallocating less costs more than it saves. The claim covers such ranges until they are written. */
+#define MIN_PREALLOCATE_BYTES (64 * KIB)
+#define PREALLOCATE_ALL 0
+#define PREALLOCATE_NONE UNLIMITED
+#define MIN_UNCLAIMED_CHUNK_BYTES (256 * KIB)
+#define EXTENTS_AT_ONCE 256
 
 int writer_open(struct writer *writer, struct store *store, int dir_fd, const char *name, struct writer_options options)
 {
-	*writer = (struct writer){ .store = store, .options = options, .dir_fd = dir_fd, .can_preallocate = true };
-	writer->name = text_copy(name);
-	writer->partial_name = text_format("%s.partial", name);
+	*writer = (struct writer){
+		.store = store,
+		.options = options,
+		.dir_fd = dir_fd,
+		.name = text_copy(name),
+		.partial_name = partial_name(name),
+		.mode = WRITE_MODE_NONE,
+		.file_bytes = options.size_bytes,
+	};
 	writer->fd = store_create_file(store, dir_fd, writer->partial_name, options.reader);
 	if (writer->fd < 0)
 		return writer->fd;
+	write_mode_open(&writer->mode, writer->fd, options.urgent_bytes, clock_monotonic());
 
 	/* XFS reserves extra space behind writes that extend a file, so the size comes first. */
-	writer->file_bytes = options.size_bytes;
 	return file_resize(writer->fd, options.size_bytes);
 }
 
-static int admit(struct writer *writer, struct admission *admission)
+static int admit(struct writer *writer, struct admission admission, uint64_t *ret_unsettled_bytes)
 {
 	uint64_t bytes = 0, end = 0;
-	FOREACH_N(range, admission->ranges, admission->count) {
+	FOREACH_N(range, admission.ranges, admission.count) {
 		bytes += range_bytes(*range);
 		end = MAX(end, range->end);
 	}
-	if (bytes > writer->options.max_bytes - writer->admitted_bytes) {
-		writer->verdict = VERDICT_AT_MAX_SIZE;
-		return -EFBIG;
+	if (bytes > writer->options.max_bytes - writer->admitted_bytes)
+		return WRITE_AT_MAX_SIZE;
+
+	admission.fd = writer->fd;
+	int r = space_admit(writer->store, &admission, ret_unsettled_bytes);
+	if (r == WRITE_AT_FLOOR && TAKE(writer->has_taken_overhead, false)) {
+		r = file_sync(writer->fd);
+		if (r == 0)
+			r = space_admit(writer->store, &admission, ret_unsettled_bytes);
 	}
+	if (r != 0)
+		return r;
 
-	bool wanted = admission->preallocate;
-	admission->fd = writer->fd;
-	admission->spare_bytes = SPARE_BYTES;
-	admission->preallocate &= writer->can_preallocate;
-	int r = space_admit(writer->store, admission);
-	writer->verdict = r == 0 ? VERDICT_AT_FLOOR : VERDICT_WRITE;
-	if (r <= 0)
-		return r < 0 ? r : -ENOSPC;
-
-	writer->can_preallocate &= !wanted || admission->preallocate;
 	writer->admitted_bytes += bytes;
 	if (end <= writer->file_bytes)
 		return 0;
 	writer->file_bytes = end;
-	return admission->unreserved_bytes > 0 ? file_resize(writer->fd, end) : 0;
+	if (*ret_unsettled_bytes == 0)
+		return 0; /* the preallocation has made the file longer */
+	return file_resize(writer->fd, end);
 }
 
-int writer_admit(struct writer *writer, const struct range *ranges, size_t count, bool preallocate,
-                 uint64_t *ret_unsettled)
+/*
+ * Until it reaches the disk, each separate write takes XFS several blocks more than its size. That is many times the
+ * data if only every other page is touched. Gives false if the room cannot cover it for so many extents. They then have
+ * to be preallocated, which is slower, but takes no more than their size.
+ */
+static bool cover_extents(struct writer *writer, size_t count, uint64_t *unsettled_bytes)
 {
-	struct admission admission = { .ranges = ranges, .count = count, .preallocate = preallocate };
-	int r = admit(writer, &admission);
-	*ret_unsettled = admission.unreserved_bytes;
+	uint64_t bytes = count * writer->store->extent_overhead_bytes;
+	if (bytes == 0)
+		return true;
+	if (space_admit_overhead(writer->store, bytes) != 0)
+		return false;
+	writer->has_taken_overhead = true;
+	*unsettled_bytes += bytes;
+	return true;
+}
+
+int writer_admit(struct writer *writer, const struct range *ranges, size_t count, uint64_t *ret_unsettled_bytes)
+{
+	struct admission admission = { .ranges = ranges,
+		                       .count = count,
+		                       .min_preallocate_bytes = MIN_PREALLOCATE_BYTES };
+	uint64_t overhead_bytes = 0;
+	if (!cover_extents(writer, count, &overhead_bytes))
+		admission.min_preallocate_bytes = PREALLOCATE_ALL;
+	else if (write_mode_is_direct(&writer->mode))
+		admission.min_preallocate_bytes =
+			PREALLOCATE_NONE; /* fallocate() would wait for the writes under way */
+
+	*ret_unsettled_bytes = 0;
+	int r = admit(writer, admission, ret_unsettled_bytes);
+	*ret_unsettled_bytes += overhead_bytes;
 	return r;
 }
 
@@ -64,10 +100,11 @@ void writer_settle(struct writer *writer, uint64_t unsettled_bytes)
 	space_settle(writer->store, unsettled_bytes);
 }
 
-static int next_chunk(struct writer *writer, uint64_t offset)
+static int admit_next_chunk(struct writer *writer, uint64_t offset)
 {
 	const struct store *store = writer->store;
 	writer_settle(writer, TAKE(writer->unsettled_bytes, 0));
+	writer->extents_left = 0;
 
 	uint64_t bytes = MIN(writer->options.chunk_bytes, writer->options.max_bytes - writer->admitted_bytes);
 	uint64_t claimed = sub_or_zero(store->claim_bytes, store->unseen_bytes);
@@ -77,59 +114,111 @@ static int next_chunk(struct writer *writer, uint64_t offset)
 		bytes = MIN(bytes, claimed);
 	bytes = MAX(BLOCK_BYTES, bytes / BLOCK_BYTES * BLOCK_BYTES);
 
-	/* Of a file that has no claim, the rest may well be smaller than a chunk. */
-	for (;; bytes = align_up(bytes / 4, BLOCK_BYTES)) {
-		struct admission admission = { .ranges = &(struct range){ offset, offset + bytes },
+	/* Of a file that has no claim, the rest may well be smaller than a chunk. So near the floor it asks for less.
+	 */
+	for (;;) {
+		struct range chunk = { .start = offset, .end = offset + bytes };
+		struct admission admission = { .ranges = &chunk,
 			                       .count = 1,
-			                       .preallocate = writer->options.dense };
-		int r = admit(writer, &admission);
-		if (r >= 0) {
-			writer->credit_bytes = bytes;
-			writer->unsettled_bytes = admission.unreserved_bytes;
-		}
-		if (writer->verdict != VERDICT_AT_FLOOR || claimed >= bytes || bytes <= 256 * KIB)
+			                       .min_preallocate_bytes = PREALLOCATE_NONE };
+		if (writer->options.dense)
+			admission.min_preallocate_bytes = MIN_PREALLOCATE_BYTES;
+
+		int r = admit(writer, admission, &writer->unsettled_bytes);
+		if (r == 0)
+			writer->chunk_left_bytes = bytes;
+		if (r != WRITE_AT_FLOOR || claimed >= bytes || bytes <= MIN_UNCLAIMED_CHUNK_BYTES)
 			return r;
+		bytes = align_up(bytes / 4, BLOCK_BYTES);
 	}
 }
 
-int64_t writer_prepare(struct writer *writer, uint64_t offset, uint64_t length)
+int writer_prepare(struct writer *writer, uint64_t offset, uint64_t length, uint64_t *ret_length)
 {
-	int r = writer->credit_bytes > 0 ? 0 : next_chunk(writer, offset);
-	return r < 0 ? r : (int64_t)MIN(length, writer->credit_bytes);
+	if (writer->chunk_left_bytes == 0) {
+		int r = admit_next_chunk(writer, offset);
+		if (r != 0)
+			return r;
+	}
+	*ret_length = MIN(length, writer->chunk_left_bytes);
+	return 0;
+}
+
+int writer_choose_fd(const struct writer *writer, uint64_t offset, uint64_t length)
+{
+	if (write_mode_is_direct(&writer->mode) && offset % BLOCK_BYTES == 0 && length % BLOCK_BYTES == 0)
+		return writer->mode.direct_fd;
+	return writer->fd;
 }
 
 void writer_advance(struct writer *writer, uint64_t length)
 {
-	writer->credit_bytes -= length;
+	writer->chunk_left_bytes -= length;
+	write_mode_note(&writer->mode, length, clock_monotonic());
 }
 
-int writer_write(void *context, const void *data, size_t length, uint64_t offset)
+/* For a write of a file with holes. */
+static int prepare_extent(struct writer *writer, uint64_t offset, uint64_t length)
 {
-	struct writer *writer = context;
-	const char *bytes = data;
+	if (offset == TAKE(writer->last_write_end, offset + length))
+		return 0;
 
-	for (size_t done = 0; done < length;) {
-		if (!writer->options.dense)
-			done = block_run_end(bytes, done, length, offset, true);
-		size_t end = writer->options.dense ? length : block_run_end(bytes, done, length, offset, false);
+	if (writer->extents_left == 0) {
+		writer->preallocates_extents = !cover_extents(writer, EXTENTS_AT_ONCE, &writer->unsettled_bytes);
+		writer->extents_left = EXTENTS_AT_ONCE;
+	}
+	writer->extents_left--;
+	if (!writer->preallocates_extents)
+		return 0;
+	return MIN(file_preallocate(writer->fd, offset, length), 0);
+}
 
-		while (done < end) {
-			int64_t step = writer_prepare(writer, offset + done, end - done);
-			int r = step < 0 ? (int)step : pwrite_all(writer->fd, bytes + done, step, offset + done);
-			if (r < 0)
-				return r;
-			writer_advance(writer, step);
-			done += step;
-		}
+static int write_data(struct writer *writer, const char *data, size_t length, uint64_t offset)
+{
+	for (uint64_t done = 0, step = 0; done < length; done += step) {
+		int r = writer_prepare(writer, offset + done, length - done, &step);
+		if (r == 0 && !writer->options.dense)
+			r = prepare_extent(writer, offset + done, step);
+		if (r == 0)
+			r = pwrite_all(writer->fd, data + done, step, offset + done);
+		if (r != 0)
+			return r;
+		writer_advance(writer, step);
 	}
 	return 0;
+}
+
+int writer_write(struct writer *writer, const void *data, size_t length, uint64_t offset)
+{
+	if (writer->options.dense)
+		return write_data(writer, data, length, offset);
+
+	for (size_t end = 0; end < length;) {
+		size_t start = block_run_end(data, end, length, offset, true);
+		end = block_run_end(data, start, length, offset, false);
+		int r = write_data(writer, (const char *)data + start, end - start, offset + start);
+		if (r != 0)
+			return r;
+	}
+	return 0;
+}
+
+static int write_to_writer(void *writer, const void *data, size_t length, uint64_t offset)
+{
+	return writer_write(writer, data, length, offset);
+}
+
+struct sink writer_sink(struct writer *writer)
+{
+	return (struct sink){ .write = write_to_writer, .context = writer };
 }
 
 int writer_end(struct writer *writer, uint64_t size_bytes)
 {
 	int r = file_resize(writer->fd, size_bytes);
 	space_release(writer->store);
-	writer->credit_bytes = writer->unsettled_bytes = 0;
+	writer->chunk_left_bytes = 0;
+	writer->unsettled_bytes = 0;
 	return r;
 }
 
@@ -151,6 +240,7 @@ int writer_publish(struct writer *writer)
 
 void writer_close(struct writer *writer)
 {
+	write_mode_close(&writer->mode);
 	if (writer->partial_name && writer->fd >= 0) {
 		unlinkat(writer->dir_fd, writer->partial_name, 0);
 		fd_close(&writer->fd);

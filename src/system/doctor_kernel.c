@@ -54,31 +54,39 @@ static char *find_sysctl_file(const char *pattern)
 	return last;
 }
 
-static void check_foreign_pattern(json_t *findings, const char *pattern)
+static struct rival find_owner(const char *pattern)
 {
-	struct rival owner = { .name = *pattern == '|' || *pattern == '@' ? "another handler" : "a plain file" };
-	for (size_t i = COUNT(rivals); i-- > 0;)
-		if (strstr(pattern, rivals[i].mark) && (*pattern == '|' || *pattern == '@'))
-			owner = rivals[i];
+	if (*pattern != '|' && *pattern != '@')
+		return (struct rival){ .name = "a plain file" };
+	FOREACH(rival, rivals)
+		if (strstr(pattern, rival->mark))
+			return *rival;
+	return (struct rival){ .name = "another handler" };
+}
 
+static void check_foreign_pattern(struct findings *findings, const char *pattern)
+{
+	struct rival owner = find_owner(pattern);
 	AUTO_FREE char *file = find_sysctl_file(pattern), *fix = NULL;
 	if (owner.unit)
 		text_append(&fix, "systemctl disable --now %s; ", owner.unit);
 	if (file && (streq(file, "/etc/sysctl.conf") || strcmp(path_basename(file), path_basename(SYSCTL_DROP_IN)) > 0))
 		text_append(&fix, "remove the line from %s; ", file);
-	text_append(&fix, "%s",
-	            access("/run/systemd/system", F_OK) < 0 || pattern_was_registered()
-	                    ? "corecatch register"
-	                    : "systemctl enable --now corecatch");
+	if (access("/run/systemd/system", F_OK) < 0 || pattern_was_registered())
+		text_append(&fix, "corecatch register");
+	else
+		text_append(&fix, "systemctl enable --now corecatch");
 
-	const char *setter = file ?: owner.unit;
-	const char *otherwise = streq(pattern, "core") ? "the kernel's default" : "which no sysctl.d file sets";
+	AUTO_FREE char *origin = text_copy("which no sysctl.d file sets");
+	if (file || owner.unit)
+		text_set(&origin, "set by %s", file ?: owner.unit);
+	else if (streq(pattern, "core"))
+		text_set(&origin, "the kernel's default");
 	finding_add(findings, "core_pattern", STATUS_PROBLEM, fix,
-	            "Crashes go to %s, not to corecatch: the pattern is \"%s\", %s%s.", owner.name, pattern,
-	            setter ? "set by " : "", setter ?: otherwise);
+	            "Crashes go to %s, not to corecatch: the pattern is \"%s\", %s.", owner.name, pattern, origin);
 }
 
-static void check_pattern(json_t *findings, const struct config *config)
+static void check_pattern(struct findings *findings, const struct config *config)
 {
 	AUTO_FREE char *pattern = sysctl_read("kernel.core_pattern");
 	if (!pattern_is_ours(pattern)) {
@@ -94,8 +102,7 @@ static void check_pattern(json_t *findings, const struct config *config)
 	else
 		finding_add(findings, "core_pattern", STATUS_OK, NULL, "Crashes go to %s.", handler);
 
-	const char *option = strstr(pattern, " --config=");
-	option = option ? option + strlen(" --config=") : CONFIG_PATH;
+	const char *option = text_after(strstr(pattern, " --config=") ?: "", " --config=") ?: CONFIG_PATH;
 	AUTO_FREE char *used = must(strndup(option, strcspn(option, " ")));
 	AUTO_FREE char *ours = absolute_path(config->path);
 	if (!streq(used, ours))
@@ -103,7 +110,7 @@ static void check_pattern(json_t *findings, const struct config *config)
 		            "The handler reads %s, not %s.", used, config->path);
 }
 
-static void check_knobs(json_t *findings)
+static void check_knobs(struct findings *findings)
 {
 	AUTO_FREE char *limit = sysctl_read("kernel.core_pipe_limit"), *dumpable = sysctl_read("fs.suid_dumpable");
 
@@ -117,34 +124,39 @@ static void check_knobs(json_t *findings)
 	if (streq(dumpable, "2"))
 		finding_add(findings, "suid_dumpable", STATUS_OK, NULL,
 		            "2: set-id processes are captured, for root alone.");
+	else if (streq(dumpable, "1"))
+		finding_add(findings, "suid_dumpable", STATUS_PROBLEM, "corecatch register",
+		            "1: a set-id process's core can be read by the user who started it.");
 	else
-		finding_add(findings, "suid_dumpable", STATUS_PROBLEM, "corecatch register", "%s: %s", dumpable,
-		            streq(dumpable, "1")
-		                    ? "a set-id process's core can be read by the user who started it."
-		                    : "a daemon that dropped root, or a set-id program, never reaches a handler.");
+		finding_add(findings, "suid_dumpable", STATUS_PROBLEM, "corecatch register",
+		            "%s: a daemon that dropped root, or a set-id program, never reaches a handler.", dumpable);
 }
 
-static void check_features(json_t *findings)
+static void check_features(struct findings *findings)
 {
 	struct utsname machine = { 0 };
 	uname(&machine);
-	AUTO_CLOSE int pagemap_fd = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY, 0);
-	bool has_userfaultfd = access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) == 0;
-
-	if (strverscmp(machine.release, "5.4") < 0)
+	if (strverscmp(machine.release, "5.4") < 0) {
 		finding_add(findings, "kernel", STATUS_PROBLEM, "upgrade the kernel", "Linux %s is older than 5.4.",
 		            machine.release);
-	else
-		finding_add(findings, "kernel", pagemap_fd < 0 ? STATUS_NOTE : STATUS_OK, NULL, "Linux %s: %s; %s.",
-		            machine.release,
-		            pagemap_fd < 0 ? "no pagemap, so no direct capture"
-		            : pagemap_can_scan(pagemap_fd)
-		                    ? "direct capture, with PAGEMAP_SCAN"
-		                    : "direct capture, slower for huge sparse mappings without PAGEMAP_SCAN (6.7)",
-		            has_userfaultfd ? "userfaultfd for Release=early" : "no userfaultfd, so no Release=early");
+		return;
+	}
+
+	enum status status = STATUS_OK;
+	const char *direct = "direct capture, with PAGEMAP_SCAN", *early = "userfaultfd for Release=early";
+	AUTO_CLOSE int pagemap_fd = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY, 0);
+	if (pagemap_fd < 0) {
+		status = STATUS_NOTE;
+		direct = "no pagemap, so no direct capture";
+	} else if (!pagemap_can_scan(pagemap_fd)) {
+		direct = "direct capture, slower for huge sparse mappings without PAGEMAP_SCAN (6.7)";
+	}
+	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
+		early = "no userfaultfd, so no Release=early";
+	finding_add(findings, "kernel", status, NULL, "Linux %s: %s; %s.", machine.release, direct, early);
 }
 
-void doctor_kernel(json_t *findings, const struct config *config)
+void doctor_kernel(struct findings *findings, const struct config *config)
 {
 	check_pattern(findings, config);
 	check_knobs(findings);

@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "capture/decide.h"
+#include "policy/plan.h"
+#include "policy/rules.h"
 #include "process/memory.h"
 #include "process/pod.h"
 #include "store/burst.h"
@@ -19,7 +20,7 @@ static uint64_t resolve_target(const char *target)
 
 	AUTO_FREE char *output = NULL;
 	char *const argv[] = { "systemctl", "show", "--property=MainPID", "--value", "--", (char *)target, NULL };
-	if (child_run_logged((struct child_options){ argv, { -1 } }, 10 * SEC, &output) == 0)
+	if (child_run_logged((struct child_options){ .argv = argv, .fds = { -1 } }, 10 * SEC, &output) == 0)
 		text_to_number(text_trim(output), &pid);
 	return pid;
 }
@@ -29,15 +30,21 @@ static bool is_dumped(const struct mapping *mapping, unsigned filter)
 {
 	if (mapping->dont_dump || mapping->backing == BACKING_KERNEL || mapping->backing == BACKING_DEVICE)
 		return false;
-	if (mapping->backing == BACKING_HUGE_ANONYMOUS || mapping->backing == BACKING_HUGE_FILE)
-		return filter & (mapping->shared ? DUMP_HUGE_SHARED : DUMP_HUGE_PRIVATE);
+	bool is_huge = mapping->backing == BACKING_HUGE_ANONYMOUS || mapping->backing == BACKING_HUGE_FILE;
+	bool is_file = mapping->backing == BACKING_FILE || mapping->backing == BACKING_REMOTE;
+	if (is_huge && mapping->shared)
+		return filter & DUMP_HUGE_SHARED;
+	if (is_huge)
+		return filter & DUMP_HUGE_PRIVATE;
+	if (is_file && mapping->shared)
+		return filter & DUMP_FILE_SHARED;
 	if (mapping->shared)
-		return filter &
-		       (mapping->backing == BACKING_FILE || mapping->backing == BACKING_REMOTE ? DUMP_FILE_SHARED
-		                                                                               : DUMP_SHARED);
+		return filter & DUMP_SHARED;
 	if (mapping->backing == BACKING_ANONYMOUS)
 		return filter & DUMP_PRIVATE;
-	return filter & (mapping->writable ? DUMP_PRIVATE | DUMP_FILE_PRIVATE : DUMP_FILE_PRIVATE);
+	if (mapping->writable)
+		return filter & (DUMP_PRIVATE | DUMP_FILE_PRIVATE);
+	return filter & DUMP_FILE_PRIVATE;
 }
 
 static void measure(struct process *process, struct situation *situation)
@@ -50,7 +57,8 @@ static void measure(struct process *process, struct situation *situation)
 		if (!is_dumped(mapping, filter))
 			continue;
 		uint64_t before = situation->touched_bytes;
-		struct page_walk walk = { process, mapping, mapping->memory };
+		struct page_walk walk;
+		page_walk_start(&walk, process, mapping, mapping->memory);
 		for (struct page_run run; page_walk_next(&walk, &run) > 0;)
 			situation->touched_bytes += range_bytes(run.memory);
 		if (situation->touched_bytes > before)
@@ -59,9 +67,9 @@ static void measure(struct process *process, struct situation *situation)
 }
 
 /* False if the kernel would call no handler at all. */
-static bool check_reach(json_t *findings, const struct process *process, const struct situation *situation)
+static bool check_reach(struct findings *findings, const struct process *process, const struct situation *situation)
 {
-	if (situation->soft_limit_bytes == 1) {
+	if (situation->limits.soft_bytes == 1) {
 		finding_add(
 			findings, "process", STATUS_PROBLEM, "raise its RLIMIT_CORE (LimitCORE= in a unit)",
 			"Nothing would be kept: a soft RLIMIT_CORE of exactly 1 makes the kernel skip every handler.");
@@ -76,79 +84,123 @@ static bool check_reach(json_t *findings, const struct process *process, const s
 	if (st.st_uid != 0 || strtoul(uids, NULL, 10) == 0)
 		return true;
 
-	bool blocked = streq(dumpable, "0");
-	finding_add(findings, "process", blocked ? STATUS_PROBLEM : STATUS_NOTE, blocked ? "corecatch register" : NULL,
-	            "%s",
-	            blocked ? "Nothing would be kept: it changed its ids, and fs.suid_dumpable is 0."
-	                    : "It is set-id or changed its ids, so its core would be root's alone. If it turned off "
-	                      "PR_SET_DUMPABLE, there would be none.");
-	return !blocked;
+	if (streq(dumpable, "0")) {
+		finding_add(findings, "process", STATUS_PROBLEM, "corecatch register",
+		            "Nothing would be kept: it changed its ids, and fs.suid_dumpable is 0.");
+		return false;
+	}
+	finding_add(findings, "process", STATUS_NOTE, NULL,
+	            "It is set-id or changed its ids, so its core would be root's alone. If it turned off "
+	            "PR_SET_DUMPABLE, there would be none.");
+	return true;
 }
 
-static json_t *predict(json_t *findings, const struct config *config, const json_t *record, struct situation *situation)
+static void add_plan(struct findings *findings, const struct record *record, const struct plan *plan)
 {
-	const struct section *rule = config_find_rule(config, record);
+	static const char *const kept_texts[] = { "its whole core", "only its stacks", "only a record" };
+
+	const struct situation *situation = &plan->situation;
+	const char *kept = kept_texts[plan->keep];
+	if (plan->may_not_fit)
+		kept = "its core, if it compresses enough, or else its stacks";
+
+	AUTO_FREE char *why = plan_explain(plan);
+	if (!why && situation->rule)
+		why = text_format("It fits the room and the limits of [Rule %s].", situation->rule);
+	else if (!why)
+		why = text_copy("It fits the room and the limits.");
+
+	enum status status = STATUS_PROBLEM;
+	if (plan->cause == CAUSE_NONE)
+		status = STATUS_OK;
+	else if (plan->cause == CAUSE_KEEP)
+		status = STATUS_NOTE;
+	finding_add(findings, "process", status, NULL,
+	            "If %s[%" PRIu64 "] crashed now, %s would be kept. A core would take about %s on disk, of %s. %s",
+	            record->process.comm ?: "", record->pid, kept, size_label(situation->touched_bytes).text,
+	            size_label(situation->core_bytes).text, why);
+}
+
+static json_t *plan_to_json(const struct record *record, const struct plan *plan)
+{
+	AUTO_FREE char *reason = plan_explain(plan);
+	const char *method = NULL;
+	if (plan->keep == KEEP_FULL)
+		method = method_names[plan->method];
+
+	json_t *prediction = must(json_object());
+	object_set_number(prediction, "pid", record->pid);
+	object_set_text(prediction, "exe", record->process.exe);
+	object_set_text(prediction, "keep", keep_names[plan->keep]);
+	object_set_text(prediction, "method", method);
+	object_set_number(prediction, "core_bytes", plan->situation.core_bytes);
+	object_set_number(prediction, "disk_bytes", plan->situation.touched_bytes);
+	object_set_text(prediction, "rule", plan->situation.rule);
+	object_set_text(prediction, "reason", reason);
+	return prediction;
+}
+
+static json_t *predict(struct findings *findings, const struct config *config, const struct record *record,
+                       struct situation situation)
+{
+	const struct section *rule = rule_find(config, record);
 	struct settings settings = config_settings(config, rule);
 	AUTO(store_close) struct store store = STORE_NONE;
 	struct space space = { 0 };
 	if (store_open_or_parent(&store, &settings) >= 0)
 		space_measure(&store, &space);
-	situation->room_bytes = space.room_bytes;
-	situation->filesystem_bytes = space.total_bytes;
-	situation->burst_is_spent = !burst_count(&store, record, &settings, clock_realtime(), BURST_PEEK);
 
-	static const char *const keep_names[] = { "full", "stacks", "record" };
-	static const char *const keep_texts[] = { "its whole core", "only its stacks", "only a record" };
-	struct decision decision = decide(&settings, situation);
-	AUTO_FREE char *reason = decision_explain(&decision, &settings, situation, rule ? rule->name : NULL);
-	AUTO_FREE char *why = reason ? text_copy(reason)
-	                             : text_format("It fits the room and the limits%s%s%s.", rule ? " of [Rule " : "",
-	                                           rule ? rule->name : "", rule ? "]" : "");
-	finding_add(
-		findings, "process",
-		!reason                        ? STATUS_OK
-		: decision.cause == CAUSE_KEEP ? STATUS_NOTE
-					       : STATUS_PROBLEM,
-		NULL, "If %s[%" PRIu64 "] crashed now, %s would be kept. A core would take about %s on disk, of %s. %s",
-		object_text(record, "comm"), object_number(record, "pid", 0),
-		decision.on_trial ? "its core, if it compresses enough, or else its stacks" : keep_texts[decision.keep],
-		size_label(situation->touched_bytes).text, size_label(situation->core_bytes).text, why);
+	situation.settings = &settings;
+	if (rule)
+		situation.rule = rule->name;
+	situation.room_bytes = space.room_bytes;
+	situation.filesystem_bytes = space.total_bytes;
+	situation.burst_is_spent = !burst_has_room(&store, record, &settings);
 
-	json_t *prediction = json_pack("{s:O,s:O,s:s}", "pid", json_object_get(record, "pid"), "exe",
-	                               json_object_get(record, "exe"), "keep", keep_names[decision.keep]);
-	object_set_text(prediction, "method", decision.keep == KEEP_FULL ? method_names[decision.method] : NULL);
-	object_set_number(prediction, "core_bytes", situation->core_bytes);
-	object_set_number(prediction, "disk_bytes", situation->touched_bytes);
-	object_set_text(prediction, "rule", rule ? rule->name : NULL);
-	object_set_text(prediction, "reason", reason);
-	return prediction;
+	struct plan plan = plan_make(situation);
+	add_plan(findings, record, &plan);
+	return plan_to_json(record, &plan);
 }
 
-json_t *doctor_process(json_t *findings, const struct config *config, const char *target)
+static int open_target(struct process *process, const char *target)
 {
 	uint64_t pid = resolve_target(target);
+	if (pid == 0 || pid > INT_MAX)
+		return -ESRCH;
 	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
+	int r = process_open(process, proc_fd, pid, pid);
+	if (r < 0)
+		return r;
+	return process_open_memory(process);
+}
+
+json_t *doctor_process(struct findings *findings, const struct config *config, const char *target)
+{
 	AUTO(process_close) struct process process = PROCESS_NONE;
-	int r = pid == 0 || pid > INT_MAX ? -ESRCH : process_open(&process, proc_fd, pid, pid);
-	if (r >= 0)
-		r = process_open_memory(&process);
+	int r = open_target(&process, target);
+	if (r == -ESRCH || r == -ENOENT) {
+		finding_add(findings, "process", STATUS_PROBLEM, "give a PID, or a unit that is running",
+		            "%s cannot be examined: %s.", target, strerror(ESRCH));
+		return NULL;
+	}
 	if (r < 0) {
-		bool is_absent = r == -ESRCH || r == -ENOENT;
-		finding_add(findings, "process", STATUS_PROBLEM,
-		            is_absent ? "give a PID, or a unit that is running" : "run this as root",
-		            "%s cannot be examined: %s.", target, strerror(is_absent ? ESRCH : -r));
+		finding_add(findings, "process", STATUS_PROBLEM, "run this as root", "%s cannot be examined: %s.",
+		            target, strerror(-r));
 		return NULL;
 	}
 
-	AUTO_JSON json_t *record = record_new(clock_realtime());
-	object_set_number(record, "pid", pid);
-	object_set_number(record, "uid", text_field_number(process.status, "Uid:"));
-	object_set_number(record, "signal", signal_parse("SEGV"));
-	process_describe(&process, record);
-	pod_describe(config->settings.kubelet_logs, record);
+	AUTO_RECORD struct record *record = record_new(clock_realtime());
+	record->pid = process.pid;
+	record->uid = text_field_number(process.status, "Uid:");
+	record->signal = signal_parse("SEGV");
+	process_read_names(&process, &record->process);
+	process_read_cgroup(&process, &record->cgroup);
+	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
 
-	struct situation situation = { UNLIMITED, UNLIMITED, .can_read_directly = true };
-	process_core_limits(&process, &situation.soft_limit_bytes, &situation.hard_limit_bytes);
+	struct situation situation = { .limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED } };
+	process_read_core_limits(&process, &situation.limits);
 	measure(&process, &situation);
-	return check_reach(findings, &process, &situation) ? predict(findings, config, record, &situation) : NULL;
+	if (!check_reach(findings, &process, &situation))
+		return NULL;
+	return predict(findings, config, record, situation);
 }

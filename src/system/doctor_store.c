@@ -11,7 +11,7 @@
 #include "store/space.h"
 #include "system/doctor.h"
 
-static void check_config(json_t *findings, const struct config *config)
+static void check_config(struct findings *findings, const struct config *config)
 {
 	FOREACH_N(problem, config->problems, config->problem_count)
 		finding_add(findings, "config", STATUS_PROBLEM, "mend it; the handler skips it meanwhile", "%s",
@@ -21,35 +21,43 @@ static void check_config(json_t *findings, const struct config *config)
 	if (group && account_find_group(group, &(gid_t){ 0 }) < 0)
 		finding_add(findings, "config", STATUS_PROBLEM, "create the group, or give its number",
 		            "ReaderGroup=%s is not in /etc/group, and the handler asks no name service.", group);
+	else if (config->problem_count == 0 && access(config->path, F_OK) == 0)
+		finding_add(findings, "config", STATUS_OK, NULL, "%s is valid.", config->path);
 	else if (config->problem_count == 0)
-		finding_add(findings, "config", STATUS_OK, NULL,
-		            access(config->path, F_OK) == 0 ? "%s is valid." : "There is no %s: the defaults hold.",
-		            config->path);
+		finding_add(findings, "config", STATUS_OK, NULL, "There is no %s: the defaults hold.", config->path);
 	if (config->settings.keep != KEEP_FULL)
 		finding_add(findings, "config", STATUS_NOTE, NULL,
 		            "Keep is not full, so only a rule can lead to a whole core.");
 }
 
-static void check_room(json_t *findings, const struct store *store)
+static void check_room(struct findings *findings, const struct store *store)
 {
 	struct space space;
 	int r = space_measure(store, &space);
-	if (r < 0)
+	if (r < 0) {
 		finding_add(findings, "room", STATUS_PROBLEM, "mend the filesystem",
 		            "The free space cannot be read: %s.", strerror(-r));
-	else if (space.room_bytes == UNLIMITED)
+		return;
+	}
+	if (space.room_bytes == UNLIMITED) {
 		finding_add(findings, "room", STATUS_NOTE, NULL,
 		            "The filesystem gives no free space, so KeepFree cannot be kept.");
+		return;
+	}
+
+	struct label room = { "no room" };
+	if (space.room_bytes > 0)
+		room = size_label(space.room_bytes);
+	AUTO_FREE char *message =
+		text_format("%s is free, which leaves %s for cores above KeepFree=%s.",
+	                    size_label(space.free_bytes).text, room.text, size_label(space.floor_bytes).text);
+	if (space.room_bytes < MIB)
+		finding_add(findings, "room", STATUS_PROBLEM, "free some space, or lower KeepFree", "%s", message);
 	else
-		finding_add(findings, "room", space.room_bytes < MIB ? STATUS_PROBLEM : STATUS_OK,
-		            space.room_bytes < MIB ? "free some space, or lower KeepFree" : NULL,
-		            "%s is free, which leaves %s for cores above KeepFree=%s.",
-		            size_label(space.free_bytes).text,
-		            space.room_bytes ? size_label(space.room_bytes).text : "no room",
-		            size_label(space.floor_bytes).text);
+		finding_add(findings, "room", STATUS_OK, NULL, "%s", message);
 }
 
-static void check_filesystem(json_t *findings, const struct store *store)
+static void check_filesystem(struct findings *findings, const struct store *store)
 {
 	struct statfs fs = { 0 };
 	struct stat root = { 0 }, crashes = { 0 };
@@ -78,17 +86,14 @@ static void check_filesystem(json_t *findings, const struct store *store)
 		            "The filesystem has no ACLs, so only root can read crashes.");
 }
 
-static void check_store(json_t *findings, const struct config *config)
+static void check_store(struct findings *findings, const struct config *config)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open_or_parent(&store, &config->settings);
 	if (r < 0) {
-		AUTO_FREE char *explanation = store_explain(&config->settings, r);
-		char *fix = strrchr(explanation, ';');
-		if (fix)
-			*fix = '\0';
-		finding_add(findings, "store", STATUS_PROBLEM, fix ? fix + 2 : NULL, "Nothing can be saved: %s.",
-		            explanation);
+		AUTO_FREE char *explanation = store_explain_failure(&config->settings, r);
+		finding_add(findings, "store", STATUS_PROBLEM, store_remedy(&config->settings, r),
+		            "Nothing can be saved: %s.", explanation);
 		return;
 	}
 
@@ -104,29 +109,34 @@ int daemon_is_running(const struct config *config)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open(&store, &config->settings, STORE_READ);
-	if (r >= 0)
-		r = store.lock_fd = open_regular(store.root_fd, "lock", O_RDWR);
+	if (r >= 0) {
+		store.lock_fd = open_regular(store.root_fd, LOCK_FILE, O_RDWR);
+		r = store.lock_fd;
+	}
+	if (r == -EACCES)
+		return r;
 	if (r < 0)
-		return r == -EACCES ? r : 0;
+		return 0;
 	return lock_take(&(struct lock){ 0 }, &store, LOCK_DAEMON, "", 0) == -EAGAIN;
 }
 
-static void check_daemon(json_t *findings, const struct config *config)
+static void check_daemon(struct findings *findings, const struct config *config)
 {
+	const char *start = "start corecatchd, or run corecatchd --once from cron";
+	if (access("/run/systemd/system", F_OK) == 0)
+		start = "systemctl start corecatchd";
+
 	int running = daemon_is_running(config);
 	if (running < 0)
 		finding_add(findings, "daemon", STATUS_NOTE, NULL, "Only root can tell whether corecatchd runs.");
 	else if (running)
 		finding_add(findings, "daemon", STATUS_OK, NULL, "corecatchd is running.");
 	else
-		finding_add(findings, "daemon", STATUS_PROBLEM,
-		            access("/run/systemd/system", F_OK) == 0
-		                    ? "systemctl start corecatchd"
-		                    : "start corecatchd, or run corecatchd --once from cron",
+		finding_add(findings, "daemon", STATUS_PROBLEM, start,
 		            "corecatchd is not running: cores are captured, but not traced, compressed or pruned.");
 }
 
-void doctor_store(json_t *findings, const struct config *config)
+void doctor_store(struct findings *findings, const struct config *config)
 {
 	check_config(findings, config);
 	check_store(findings, config);

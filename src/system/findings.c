@@ -3,9 +3,10 @@
 
 #include <stdarg.h>
 
-static const char *const status_names[] = { "ok", "note", "problem" };
+#include "base/text.h"
 
-void finding_add(json_t *findings, const char *check, enum status status, const char *fix, const char *format, ...)
+void finding_add(struct findings *findings, const char *check, enum status status, const char *fix, const char *format,
+                 ...)
 {
 	char message[1024];
 	va_list arguments;
@@ -13,25 +14,29 @@ void finding_add(json_t *findings, const char *check, enum status status, const 
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 
-	json_t *finding = must(json_pack("{s:s,s:s}", "check", check, "status", status_names[status]));
-	object_set_text(finding, "message", message);
-	object_set_text(finding, "fix", fix);
-	json_array_append_new(findings, finding);
+	*APPEND(findings->items, findings->count) = (struct finding){
+		.check = check,
+		.status = status,
+		.message = text_copy(message),
+		.fix = text_copy_or_null(fix),
+	};
 }
 
-enum status finding_status(const json_t *finding)
+size_t findings_problems(const struct findings *findings)
 {
-	enum status status = STATUS_OK;
-	while (status < STATUS_PROBLEM && !object_is(finding, "status", status_names[status]))
-		status++;
-	return status;
-}
-
-size_t findings_problems(const json_t *findings)
-{
-	size_t count = 0, i;
-	json_t *finding;
-	json_array_foreach(findings, i, finding)
-		count += finding_status(finding) == STATUS_PROBLEM;
+	size_t count = 0;
+	FOREACH_N(finding, findings->items, findings->count)
+		if (finding->status == STATUS_PROBLEM)
+			count++;
 	return count;
+}
+
+void findings_free(struct findings *findings)
+{
+	FOREACH_N(finding, findings->items, findings->count) {
+		free(finding->message);
+		free(finding->fix);
+	}
+	free(findings->items);
+	*findings = (struct findings){ 0 };
 }

@@ -1,7 +1,7 @@
-/* What doctor and selftest found: an array of { "check", "status", "message", "fix" }. */
+/* What doctor and selftest found. */
 #pragma once
 
-#include "base/object.h"
+#include "base/base.h"
 
 enum status {
 	STATUS_OK,
@@ -9,8 +9,20 @@ enum status {
 	STATUS_PROBLEM
 };
 
+struct finding {
+	const char *check;
+	enum status status;
+	char *message;
+	char *fix; /* or NULL */
+};
+
+struct findings {
+	struct finding *items;
+	size_t count;
+};
+
 /* fix may be NULL. */
-void finding_add(json_t *findings, const char *check, enum status status, const char *fix, const char *format, ...)
-	PRINTF(5);
-enum status finding_status(const json_t *finding);
-size_t findings_problems(const json_t *findings);
+void finding_add(struct findings *findings, const char *check, enum status status, const char *fix, const char *format,
+                 ...) PRINTF(5);
+size_t findings_problems(const struct findings *findings);
+void findings_free(struct findings *findings);

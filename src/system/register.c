@@ -13,8 +13,13 @@
  * order. A core_pipe_limit would hold a process until the handler closes the pipe, and drop cores past it.
  */
 static const struct {
-	const char *name, *value;
-} knobs[] = { { "kernel.core_pattern" }, { "kernel.core_pipe_limit", "0" }, { "fs.suid_dumpable", "2" } };
+	const char *name, *kernel_default;
+	const char *value; /* NULL for our pattern */
+} knobs[] = {
+	{ .name = "kernel.core_pattern", .kernel_default = "core" },
+	{ .name = "kernel.core_pipe_limit", .kernel_default = "0", .value = "0" },
+	{ .name = "fs.suid_dumpable", .kernel_default = "0", .value = "2" },
+};
 
 static char *sysctl_path(const char *name)
 {
@@ -38,8 +43,9 @@ static int sysctl_write(const char *name, const char *value)
 		return log_failure(r, "%s cannot be set; that takes root, outside any unprivileged container", name);
 
 	AUTO_FREE char *now = sysctl_read(name);
-	return streq(now, value) ? 0
-	                         : log_failure(-EINVAL, "%s reads \"%s\" after it was set to \"%s\"", name, now, value);
+	if (!streq(now, value))
+		return log_failure(-EINVAL, "%s reads \"%s\" after it was set to \"%s\"", name, now, value);
+	return 0;
 }
 
 bool pattern_is_ours(const char *pattern)
@@ -75,8 +81,14 @@ static int check_paths(const char *handler_path, const char *config_path)
 
 static int write_state(const char *folder, const char *path, const char *text)
 {
-	int r = mkdir(folder, 0755) < 0 && errno != EEXIST ? last_error() : replace_file(AT_FDCWD, path, text, 0644);
-	return r < 0 ? log_failure(r, "%s cannot be written; run this as root", path) : 0;
+	int r;
+	if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+		r = last_error();
+	else
+		r = replace_file(AT_FDCWD, path, text, 0644);
+	if (r < 0)
+		return log_failure(r, "%s cannot be written; run this as root", path);
+	return 0;
 }
 
 static int save_values(void)
@@ -85,15 +97,19 @@ static int save_values(void)
 	FOREACH(knob, knobs) {
 		AUTO_FREE char *value = sysctl_read(knob->name);
 		/* Someone set our pattern by hand. Giving that back would leave it for good. */
-		text_append(&text, "%s=%s\n", knob->name, pattern_is_ours(value) ? "core" : value);
+		if (pattern_is_ours(value))
+			text_replace(&value, knob->kernel_default);
+		text_append(&text, "%s=%s\n", knob->name, value);
 	}
 	return write_state(STATE_FOLDER, SAVED_FILE, text);
 }
 
 int pattern_register(const char *handler_path, const char *config_path)
 {
-	AUTO_FREE char *pattern = text_format("|%s%s%s P=%%P I=%%I u=%%u g=%%g s=%%s t=%%t c=%%c d=%%d F=%%F",
-	                                      handler_path, config_path ? " --config=" : "", config_path ?: "");
+	AUTO_FREE char *pattern = text_format("|%s", handler_path);
+	if (config_path)
+		text_append(&pattern, " --config=%s", config_path);
+	text_append(&pattern, "%s", " P=%P I=%I u=%u g=%g s=%s t=%t c=%c d=%d F=%F");
 	if (strlen(pattern) > PATTERN_MAX_LENGTH)
 		return log_failure(-ENAMETOOLONG,
 		                   "core_pattern holds %d characters, and this needs %zu; use shorter paths for the "
@@ -133,8 +149,7 @@ int pattern_unregister(void)
 	} else {
 		for (size_t i = COUNT(knobs); i-- > 0;) {
 			AUTO_FREE char *key = text_format("%s=", knobs[i].name);
-			const char *kernel_default = i == 0 ? "core" : "0";
-			const char *found = text_field(saved, key) ?: kernel_default;
+			const char *found = text_field(saved, key) ?: knobs[i].kernel_default;
 			AUTO_FREE char *value = must(strndup(found, strcspn(found, "\n")));
 			int r = sysctl_write(knobs[i].name, value);
 			if (r < 0)

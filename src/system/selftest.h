@@ -4,4 +4,4 @@
 #include "config/config.h"
 #include "system/findings.h"
 
-void selftest(json_t *findings, const struct config *config);
+void selftest(struct findings *findings, const struct config *config);

@@ -1,8 +1,6 @@
 /* The signature: the signal, and the top frames below whatever only reported the bug. */
 #include "trace/signature.h"
 
-#include "base/text.h"
-
 #define SIGNATURE_FRAMES 5
 #define REPORTING_DEPTH 16
 #define RECURSION_REPEATS 4
@@ -46,20 +44,23 @@ static bool only_reports(const char *function)
 }
 
 /* Without the compiler's clone suffixes, which change from build to build. */
-static json_t *frame_key(const struct frame_name *frame)
+static void add_name(struct text_list *names, const struct frame_name *frame)
 {
-	if (!frame->function)
-		return json_sprintf("%s+0x%" PRIx64, frame->module, frame->module_offset);
-
 	static const char *const suffixes[] = {
 		" [clone", ".cold", ".isra", ".part", ".constprop", ".lto_priv", ".llvm"
 	};
+
+	if (!frame->function) {
+		text_list_add(names, "%s+0x%" PRIx64, frame->module, frame->module_offset);
+		return;
+	}
 	size_t length = strlen(frame->function);
 	FOREACH(suffix, suffixes) {
 		const char *found = strstr(frame->function, *suffix);
-		length = found ? MIN(length, (size_t)(found - frame->function)) : length;
+		if (found)
+			length = MIN(length, (size_t)(found - frame->function));
 	}
-	return json_stringn(frame->function, length);
+	text_list_add(names, "%.*s", (int)length, frame->function);
 }
 
 static size_t first_of_bug(const struct frame_name *frames, size_t count)
@@ -75,51 +76,47 @@ static size_t first_of_bug(const struct frame_name *frames, size_t count)
 	return first;
 }
 
-static int compare_keys(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-	return strcmp(json_string_value(*(json_t *const *)a), json_string_value(*(json_t *const *)b));
+	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 /* A runaway recursion may overflow at any point of its cycle, so it is known by the set of its functions. */
-static void add_recursion(json_t *names, const json_t *keys)
+static void add_recursion(struct text_list *names, const struct text_list *all)
 {
-	json_t *sorted[TRACE_MAX_FRAMES];
-	size_t count = json_array_size(keys);
-	for (size_t i = 0; i < count; i++)
-		sorted[i] = json_array_get(keys, i);
-	qsort(sorted, count, sizeof(json_t *), compare_keys);
+	char *sorted[TRACE_MAX_FRAMES];
+	for (size_t i = 0; i < all->count; i++)
+		sorted[i] = all->items[i];
+	qsort(sorted, all->count, sizeof(char *), compare_names);
 
-	for (size_t start = 0, end = 0; start < count; start = end) {
-		while (end < count && json_equal(sorted[start], sorted[end]))
+	for (size_t start = 0, end = 0; start < all->count; start = end) {
+		while (end < all->count && streq(sorted[start], sorted[end]))
 			end++;
 		if (end - start >= RECURSION_REPEATS)
-			json_array_append(names, sorted[start]);
+			text_list_add(names, "%s", sorted[start]);
 	}
 }
 
-json_t *signature_frames(const struct frame_name *frames, size_t count, bool overflowed)
+void signature_frames(const struct frame_name *frames, size_t count, bool overflowed, struct text_list *ret)
 {
-	AUTO_JSON json_t *keys = json_array();
-	size_t first = first_of_bug(frames, count);
-	for (size_t i = first; i < count; i++)
+	AUTO(text_list_free) struct text_list all = { 0 };
+	for (size_t i = first_of_bug(frames, count); i < count; i++)
 		if (frames[i].function || frames[i].module)
-			json_array_append_new(keys, frame_key(&frames[i]));
+			add_name(&all, &frames[i]);
 
-	json_t *names = json_array();
+	*ret = (struct text_list){ 0 };
 	if (count == TRACE_MAX_FRAMES && overflowed)
-		add_recursion(names, keys);
-	if (json_array_size(names) == 0)
-		for (size_t i = 0; i < MIN(SIGNATURE_FRAMES, json_array_size(keys)); i++)
-			json_array_append(names, json_array_get(keys, i));
-	return names;
+		add_recursion(ret, &all);
+	if (ret->count > 0)
+		return;
+	FOREACH_N(name, all.items, MIN(all.count, (size_t)SIGNATURE_FRAMES))
+		text_list_add(ret, "%s", *name);
 }
 
-char *signature_make(uint64_t signal_number, const json_t *names)
+char *signature_make(uint64_t signal_number, char *const *names, size_t count)
 {
 	AUTO_FREE char *text = text_format("%" PRIu64, signal_number);
-	size_t i;
-	json_t *name;
-	json_array_foreach(names, i, name)
-		text_append(&text, "\n%s", json_string_value(name) ?: "");
-	return text_format("%016" PRIx64, hash_bytes(HASH_START, text, strlen(text)));
+	FOREACH_N(name, names, count)
+		text_append(&text, "\n%s", *name);
+	return text_format("%016" PRIx64, hash_text(text));
 }

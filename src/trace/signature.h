@@ -1,7 +1,7 @@
 /* The signature: the same for the same bug, wherever it was loaded. */
 #pragma once
 
-#include "base/base.h"
+#include "base/text.h"
 
 #define TRACE_MAX_FRAMES 64
 
@@ -12,7 +12,7 @@ struct frame_name {
 	bool interrupted; /* the frames above it are a signal handler's */
 };
 
-/* The names that stand for the bug, as an array of strings, the innermost first. */
-json_t *signature_frames(const struct frame_name *frames, size_t count, bool overflowed);
+/* The names that stand for the bug, the innermost first. */
+void signature_frames(const struct frame_name *frames, size_t count, bool overflowed, struct text_list *ret);
 /* Sixteen hexadecimal digits. */
-char *signature_make(uint64_t signal_number, const json_t *names);
+char *signature_make(uint64_t signal_number, char *const *names, size_t count);

@@ -4,14 +4,14 @@
  */
 #include "trace/trace.h"
 
-#include "archive/adopt.h"
+#include "archive/by_path.h"
 #include "base/child.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "trace/signature.h"
+#include "json/object.h"
 
-#define TRACE_PATIENCE_USEC (60 * SEC)
-#define DEBUGINFOD_PATIENCE_USEC (10 * MINUTE)
+#define SLEEP_LIMIT_USEC (60 * SEC)
+#define DEBUGINFOD_SLEEP_LIMIT_USEC (10 * MINUTE)
 #define MAX_REPLY_BYTES (6 * MIB)
 #define MAX_TRACE_BYTES (512 * KIB)
 
@@ -35,71 +35,91 @@ static void add_fd(struct request *request, json_t *object, const char *key, int
 		object_set_number(object, key, *APPEND(request->fds, request->fd_count) = fd);
 }
 
-static void take_reply(json_t *record, const json_t *reply)
+static void take_frames(struct record *record, const json_t *frames)
 {
-	AUTO_FREE char *text = must(strndup(object_text(reply, "trace"), MAX_TRACE_BYTES));
-	AUTO_FREE char *printable = text_printable_lines(text);
-	json_object_set_new(record, "trace", json_string(printable));
+	while (record->frames.count > 0)
+		free(record->frames.items[--record->frames.count]);
+	record->frames.is_present = true;
 
-	json_t *names = json_array(), *value;
 	size_t i;
-	json_array_foreach(json_object_get(reply, "frames"), i, value)
-		if (json_is_string(value) && json_string_length(value) < 2 * KIB && i < TRACE_MAX_FRAMES)
-			json_array_append(names, value);
-	json_object_set_new(record, "frames", names);
+	json_t *name;
+	json_array_foreach(frames, i, name)
+		if (json_is_string(name) && json_string_length(name) < 2 * KIB && i < TRACE_MAX_FRAMES)
+			*APPEND(record->frames.items, record->frames.count) = text_copy(json_string_value(name));
 
 	/* Where no frame has a name, the program has to tell one bug from another. */
-	AUTO_JSON json_t *program = json_pack("[s]", record_program(record));
-	object_give_text(record, "signature",
-	                 signature_make(object_number(record, "signal", 0), json_array_size(names) ? names : program));
+	AUTO_FREE char *program = text_escape(record_program(record));
+	uint64_t signal_number = known_or(record->signal, 0);
+	free(record->signature);
+	if (record->frames.count > 0)
+		record->signature = signature_make(signal_number, record->frames.items, record->frames.count);
+	else
+		record->signature = signature_make(signal_number, &program, 1);
+}
 
-	json_array_foreach(json_object_get(record, "binaries"), i, value) {
-		const json_t *facts = json_array_get(json_object_get(reply, "modules"), i);
-		if (*object_text(facts, "build_id"))
-			object_set_text(value, "build_id", object_text(facts, "build_id"));
-		if (json_is_object(json_object_get(facts, "package")))
-			json_object_set(value, "package", json_object_get(facts, "package"));
+static void take_reply(struct record *record, const json_t *reply)
+{
+	AUTO_FREE char *text = must(strndup(object_text(reply, "trace"), MAX_TRACE_BYTES));
+	free(TAKE(record->trace, text_printable_lines(text)));
+	take_frames(record, json_object_get(reply, "frames"));
+
+	for (size_t i = 0; i < record->binaries.count; i++) {
+		struct binary *binary = &record->binaries.items[i];
+		const json_t *module = json_array_get(json_object_get(reply, "modules"), i);
+		if (*object_text(module, "build_id"))
+			text_replace(&binary->build_id, object_text(module, "build_id"));
+		package_parse(object_text(module, "package"), &binary->package);
 	}
 }
 
-static char *run_tracer(const struct request *request, uint64_t patience_usec, json_t **ret_reply)
+/* NULL on success; else what went wrong. */
+static char *run_tracer(const struct request *request, uint64_t sleep_limit_usec, json_t **ret_reply)
 {
 	AUTO_FREE char *program = path_near_program("corecatch-tracer"), *text = must(json_dumps(request->json, 0));
 	AUTO_CLOSE int request_fd = child_buffer(text), reply_fd = child_buffer("");
 	struct child_options options = {
-		(char *[]){ program, NULL }, { request_fd, reply_fd, -1 }, request->fds, request->fd_count
+		.argv = (char *[]){ program, NULL },
+		.fds = { request_fd, reply_fd, -1 },
+		.keep_fds = request->fds,
+		.keep_count = request->fd_count,
 	};
 
 	int result = MIN(request_fd, reply_fd);
 	if (result >= 0)
-		result = child_run_patiently(&options, patience_usec);
-	if (result == 0 && (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0))
-		return text_copy("the tracer's answer could not be read");
-	if (result == 0)
-		return *object_text(*ret_reply, "error") ? must(strndup(object_text(*ret_reply, "error"), 200)) : NULL;
+		result = child_run_with_sleep_limit(&options, sleep_limit_usec);
+	if (result != 0) {
+		AUTO_FREE char *how = child_describe(result);
+		return text_format("the tracer %s", how);
+	}
 
-	AUTO_FREE char *how = child_describe(result);
-	return text_format("the tracer %s", how);
+	if (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0)
+		return text_copy("the tracer's answer could not be read");
+	if (*object_text(*ret_reply, "error"))
+		return must(strndup(object_text(*ret_reply, "error"), 200));
+	return NULL;
 }
 
-char *trace_crash(const struct store *store, json_t *record, const struct corefile *stacks,
+char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
                   const struct core_view *view, const struct settings *settings)
 {
-	AUTO(request_free) struct request request = { json_pack("{s:[]}", "modules") };
-	add_fd(&request, request.json, "core", reopen(stacks->fd)); /* stacks->fd may be open for writing */
+	AUTO(request_free) struct request request = { .json = json_pack("{s:[]}", "modules") };
+	add_fd(&request, request.json, "core", reopen(stacks->fd, O_RDONLY)); /* stacks->fd may be open for writing */
 	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
 
-	size_t i;
-	json_t *entry;
-	json_array_foreach(json_object_get(record, "binaries"), i, entry) {
-		json_t *module = must(json_copy(entry));
-		add_fd(&request, module, "fd", adopt_open_entry(store, record, view, entry));
+	raise_open_files_limit();
+	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
+		json_t *module = must(json_object());
+		object_set_text(module, "path", binary->path);
+		object_set_number(module, "start", binary->memory.start);
+		add_fd(&request, module, "fd", binary_open_or_find(store, record, view, binary));
 		json_array_append_new(json_object_get(request.json, "modules"), module);
 	}
 
+	uint64_t sleep_limit_usec = SLEEP_LIMIT_USEC;
+	if (settings->debuginfod_urls)
+		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
 	AUTO_JSON json_t *reply = NULL;
-	char *failure = run_tracer(&request, settings->debuginfod_urls ? DEBUGINFOD_PATIENCE_USEC : TRACE_PATIENCE_USEC,
-	                           &reply);
+	char *failure = run_tracer(&request, sleep_limit_usec, &reply);
 	if (!failure)
 		take_reply(record, reply);
 	return failure;

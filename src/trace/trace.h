@@ -4,5 +4,5 @@
 #include "archive/corefile.h"
 
 /* stacks is a raw core, open as view. NULL on success; else what went wrong. */
-char *trace_crash(const struct store *store, json_t *record, const struct corefile *stacks,
+char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
                   const struct core_view *view, const struct settings *settings);

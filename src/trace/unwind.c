@@ -5,7 +5,6 @@
 #include <gelf.h>
 #include <sys/mman.h>
 
-#include "archive/binaries.h"
 #include "archive/corefile.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -27,19 +26,19 @@ struct unwinder {
 	size_t frame_count;
 };
 
+/* The text of its package note as a JSON string, or NULL. */
 static json_t *read_package(Elf *elf)
 {
 	GElf_Phdr phdr;
 	for (int i = 0; gelf_getphdr(elf, i, &phdr); i++) {
-		Elf_Data *data = phdr.p_type == PT_NOTE
-		                         ? elf_getdata_rawchunk(elf, phdr.p_offset, phdr.p_filesz, ELF_T_NHDR)
-		                         : NULL;
+		if (phdr.p_type != PT_NOTE)
+			continue;
+		Elf_Data *data = elf_getdata_rawchunk(elf, phdr.p_offset, phdr.p_filesz, ELF_T_NHDR);
 		GElf_Nhdr note;
 		for (size_t at = 0, name, value; data && (at = gelf_getnote(data, at, &note, &name, &value));) {
 			const char *bytes = data->d_buf;
 			if (note.n_type == NT_PACKAGE && note.n_namesz == 4 && memcmp(bytes + name, "FDO", 4) == 0)
-				return json_loadb(bytes + value, strnlen(bytes + value, MIN(note.n_descsz, KIB)), 0,
-				                  NULL);
+				return json_stringn(bytes + value, strnlen(bytes + value, MIN(note.n_descsz, KIB)));
 		}
 	}
 	return NULL;
@@ -49,16 +48,15 @@ static json_t *describe_module(Dwfl_Module *module)
 {
 	json_t *facts = json_object();
 	GElf_Addr address;
-	Elf *elf = module ? dwfl_module_getelf(module, &address) : NULL;
+	Elf *elf = dwfl_module_getelf(module, &address); /* NULL for NULL */
 	if (!elf)
 		return facts;
 
 	const unsigned char *bits;
-	char *id = NULL;
+	AUTO_FREE char *id = NULL;
 	for (int i = 0, length = dwfl_module_build_id(module, &bits, &address); i < MIN(length, 64); i++)
 		text_append(&id, "%02x", bits[i]);
-	if (id)
-		object_give_text(facts, "build_id", id);
+	object_set_text(facts, "build_id", id);
 	json_object_set_new(facts, "package", read_package(elf));
 	return facts;
 }
@@ -85,10 +83,11 @@ static void report_modules(struct unwinder *unwinder, const json_t *modules)
 	json_array_foreach(modules, i, entry) {
 		const char *path = object_text(entry, "path");
 		int fd = object_number(entry, "fd", UNKNOWN);
-		json_array_append_new(
-			facts, describe_module(fd < 0 ? NULL
-		                                      : dwfl_report_elf(unwinder->dwfl, path_basename(path), path, fd,
-		                                                        binary_memory(entry).start, false)));
+		Dwfl_Module *module = NULL;
+		if (fd >= 0)
+			module = dwfl_report_elf(unwinder->dwfl, path_basename(path), path, fd,
+			                         object_number(entry, "start", 0), false);
+		json_array_append_new(facts, describe_module(module));
 	}
 	report_vdso(unwinder->dwfl, unwinder->view);
 	dwfl_report_end(unwinder->dwfl, NULL, NULL);
@@ -99,12 +98,16 @@ static void report_modules(struct unwinder *unwinder, const json_t *modules)
 static uint64_t undo_wild_call(const struct core_view *view, uint8_t *image)
 {
 	const struct core_thread *thread = view->notes.threads;
-	size_t word = view->head.word_bytes, pc_index = word == 8 ? 16 : 12;
-	unsigned machine = view->head.ehdr.e_machine;
-	if ((machine != EM_X86_64 && machine != EM_386) || range_bytes(thread->registers) < (pc_index + 4) * word)
+	const struct architecture *architecture = view->head.architecture;
+	size_t word = view->head.word_bytes;
+	if (!architecture->call_pushes_return_address ||
+	    range_bytes(thread->registers) <
+	            (MAX(architecture->program_counter, architecture->stack_pointer) + 1) * word)
 		return UNKNOWN;
 
-	uint8_t *pc = image + view->head.notes.start + thread->registers.start + pc_index * word, *sp = pc + 3 * word;
+	uint8_t *registers = image + view->head.notes.start + thread->registers.start;
+	uint8_t *pc = registers + architecture->program_counter * word,
+		*sp = registers + architecture->stack_pointer * word;
 	uint64_t target = word_decode(pc, word), caller = 0;
 	if (target != view->notes.fault_address || source_read(view->memory, &caller, word, thread->stack_pointer) < 0)
 		return UNKNOWN;
@@ -116,7 +119,9 @@ static uint64_t undo_wild_call(const struct core_view *view, uint8_t *image)
 static char *function_name(const char *symbol)
 {
 	AUTO_FREE char *plain = must(strndup(symbol, strcspn(symbol, "@")));
-	AUTO_FREE char *demangled = text_after(plain, "_Z") ? __cxa_demangle(plain, NULL, NULL, NULL) : NULL;
+	AUTO_FREE char *demangled = NULL;
+	if (text_after(plain, "_Z"))
+		demangled = __cxa_demangle(plain, NULL, NULL, NULL);
 	AUTO_FREE char *cut = must(strndup(demangled ?: plain, MAX_NAME_LENGTH));
 	return text_printable(cut);
 }
@@ -126,22 +131,23 @@ static void print_frame(struct unwinder *unwinder, uint64_t pc, uint64_t lookup,
 	Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, lookup);
 	Dwarf_Addr start = 0, end = 0;
 	const char *module_name = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
-	if (lookup >= end)
-		module = NULL;
-	const char *symbol = module ? dwfl_module_addrname(module, lookup) : NULL;
-
 	struct frame_name *frame = &unwinder->frames[unwinder->frame_count];
-	*frame = (struct frame_name){ symbol ? function_name(symbol) : NULL, module ? module_name : NULL, pc - start,
-		                      interrupted };
-	fprintf(unwinder->out, "#%-2zu 0x%016" PRIx64 " %s", unwinder->frame_count++, pc, frame->function ?: "??");
-	if (!module) {
-		fputc('\n', unwinder->out);
+	*frame = (struct frame_name){ .interrupted = interrupted };
+	fprintf(unwinder->out, "#%-2zu 0x%016" PRIx64, unwinder->frame_count++, pc);
+	if (!module || lookup >= end) {
+		fputs(" ??\n", unwinder->out);
 		return;
 	}
 
+	const char *symbol = dwfl_module_addrname(module, lookup);
+	if (symbol)
+		frame->function = function_name(symbol);
+	frame->module = module_name;
+	frame->module_offset = pc - start;
+	fprintf(unwinder->out, " %s", frame->function ?: "??");
+
 	int line = 0;
-	Dwfl_Line *source = dwfl_module_getsrc(module, lookup);
-	const char *file = source ? dwfl_lineinfo(source, NULL, &line, NULL, NULL, NULL) : NULL;
+	const char *file = dwfl_lineinfo(dwfl_module_getsrc(module, lookup), NULL, &line, NULL, NULL, NULL);
 	AUTO_FREE char *place = text_format("(%.80s + 0x%" PRIx64 ")", module_name, frame->module_offset);
 	if (file)
 		text_append(&place, " at %.200s:%d", file, line);
@@ -158,7 +164,9 @@ static int visit_frame(Dwfl_Frame *state, void *context)
 		return DWARF_CB_ABORT;
 
 	print_frame(unwinder, pc, pc - !is_exact, is_exact && unwinder->frame_count > 0);
-	return unwinder->frame_count < TRACE_MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+	if (unwinder->frame_count == TRACE_MAX_FRAMES)
+		return DWARF_CB_ABORT;
+	return DWARF_CB_OK;
 }
 
 static bool has_overflowed(const struct core_notes *notes)
@@ -167,23 +175,35 @@ static bool has_overflowed(const struct core_notes *notes)
 	return fault != UNKNOWN && MAX(pointer, fault) - MIN(pointer, fault) < 64 * KIB;
 }
 
+static void reply_with_frames(const struct unwinder *unwinder)
+{
+	AUTO(text_list_free) struct text_list names;
+	signature_frames(unwinder->frames, unwinder->frame_count, has_overflowed(&unwinder->view->notes), &names);
+	json_t *array = must(json_array());
+	FOREACH_N(name, names.items, names.count)
+		json_array_append_new(array, json_string(*name));
+	json_object_set_new(unwinder->reply, "frames", array);
+}
+
 static int visit_thread(Dwfl_Thread *thread, void *context)
 {
 	struct unwinder *unwinder = context;
 	bool crashed = unwinder->thread_count++ == 0;
 
-	fprintf(unwinder->out, "%sStack trace of thread %d:\n", crashed ? "" : "\n", dwfl_thread_tid(thread));
+	if (!crashed)
+		fputc('\n', unwinder->out);
+	fprintf(unwinder->out, "Stack trace of thread %d:\n", dwfl_thread_tid(thread));
 	if (crashed && unwinder->wild_pc != UNKNOWN)
 		print_frame(unwinder, unwinder->wild_pc, unwinder->wild_pc, false);
 	dwfl_thread_getframes(thread, visit_frame, unwinder);
 	if (crashed)
-		json_object_set_new(unwinder->reply, "frames",
-		                    signature_frames(unwinder->frames, unwinder->frame_count,
-		                                     has_overflowed(&unwinder->view->notes)));
+		reply_with_frames(unwinder);
 
 	while (unwinder->frame_count > 0)
 		free(unwinder->frames[--unwinder->frame_count].function);
-	return unwinder->thread_count < TRACE_MAX_THREADS ? DWARF_CB_OK : DWARF_CB_ABORT;
+	if (unwinder->thread_count == TRACE_MAX_THREADS)
+		return DWARF_CB_ABORT;
+	return DWARF_CB_OK;
 }
 
 static int print_threads(struct unwinder *unwinder, uint8_t *image, size_t image_bytes)
@@ -192,7 +212,7 @@ static int print_threads(struct unwinder *unwinder, uint8_t *image, size_t image
 	if (!core || dwfl_core_file_attach(unwinder->dwfl, core) < 0)
 		return -EBADMSG;
 
-	char *text = NULL;
+	AUTO_FREE char *text = NULL;
 	size_t length;
 	unwinder->out = must(open_memstream(&text, &length));
 	dwfl_getthreads(unwinder->dwfl, visit_thread, unwinder);
@@ -200,34 +220,43 @@ static int print_threads(struct unwinder *unwinder, uint8_t *image, size_t image
 		fprintf(unwinder->out, "\n%zu more threads are not shown.\n",
 		        unwinder->view->notes.thread_count - unwinder->thread_count);
 	fclose(unwinder->out);
-	object_give_text(unwinder->reply, "trace", text);
-	return unwinder->thread_count > 0 ? 0 : -EBADMSG;
+	object_set_text(unwinder->reply, "trace", text);
+	if (unwinder->thread_count == 0)
+		return -EBADMSG;
+	return 0;
 }
 
 /* Without a debug link, libdw would find the stripped program at its old path, and take that for the answer. */
 static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base, const char *path,
                           const char *link, GElf_Word checksum, char **ret_path)
 {
-	return dwfl_standard_find_debuginfo(module, data, name, base, link ? path : NULL, link, checksum, ret_path);
+	if (!link)
+		path = NULL;
+	return dwfl_standard_find_debuginfo(module, data, name, base, path, link, checksum, ret_path);
 }
 
 int unwind(const json_t *request, json_t *reply)
 {
-	static const Dwfl_Callbacks callbacks = { dwfl_build_id_find_elf, find_debuginfo };
+	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
+		                                  .find_debuginfo = find_debuginfo };
 
 	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
 	int r = corefile_open(&file, object_number(request, "core", UNKNOWN), false);
 	if (r >= 0)
 		r = core_view_open(&view, &file);
-	if (r < 0 || view.notes.thread_count == 0)
-		return r ?: -EBADMSG;
+	if (r < 0)
+		return r;
+	if (view.notes.thread_count == 0)
+		return -EBADMSG;
 
 	/* The process ends with this one trace, so neither the mapping nor libdw's state is freed. */
 	uint8_t *image = mmap(NULL, file.size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.fd, 0);
 	if (image == MAP_FAILED)
 		return last_error();
-	struct unwinder unwinder = { must(dwfl_begin(&callbacks)), &view, .reply = reply,
+	struct unwinder unwinder = { .dwfl = must(dwfl_begin(&callbacks)),
+		                     .view = &view,
+		                     .reply = reply,
 		                     .wild_pc = undo_wild_call(&view, image) };
 	report_modules(&unwinder, json_object_get(request, "modules"));
 	return print_threads(&unwinder, image, file.size_bytes);

@@ -18,7 +18,9 @@ static int limit(int resource, uint64_t value)
 	struct rlimit old = { 0 };
 	getrlimit(resource, &old);
 	value = MIN(value, old.rlim_max);
-	return setrlimit(resource, &(struct rlimit){ value, value }) < 0 ? last_error() : 0;
+	if (setrlimit(resource, &(struct rlimit){ .rlim_cur = value, .rlim_max = value }) < 0)
+		return last_error();
+	return 0;
 }
 
 /* libelf maps its files writable, so they count as data. */
@@ -29,7 +31,8 @@ static uint64_t input_bytes(const json_t *request)
 	json_t *module;
 	json_array_foreach(json_object_get(request, "modules"), i, module) {
 		struct stat st;
-		bytes += fstat(object_number(module, "fd", UNKNOWN), &st) < 0 ? 0 : st.st_size;
+		if (fstat(object_number(module, "fd", UNKNOWN), &st) >= 0)
+			bytes += st.st_size;
 	}
 	return bytes;
 }
@@ -39,12 +42,26 @@ static int become_nobody(void)
 	uid_t uid = 65534;
 	gid_t gid = 65534;
 	account_find_user("nobody", &uid, &gid);
-	int r = geteuid() == 0 ? sandbox_become(uid, gid) : 0;
+	if (geteuid() == 0) {
+		int r = sandbox_become(uid, gid);
+		if (r < 0)
+			return r;
+	}
 
 	/* Other processes of this user must not look in. */
 	prctl(PR_SET_DUMPABLE, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	return r < 0 ? r : sandbox_keep_capabilities(0);
+	return sandbox_keep_capabilities(0);
+}
+
+static int forbid_writing_and_network(void)
+{
+	int r = limit(RLIMIT_NPROC, 0);
+	if (r >= 0)
+		r = limit(RLIMIT_FSIZE, 8 * MIB);
+	if (r < 0)
+		return r;
+	return sandbox_filter_calls(0);
 }
 
 /* With debuginfod, *ret_cache is a new folder for its downloads. */
@@ -52,15 +69,15 @@ static int confine(const json_t *request, char **ret_cache)
 {
 	const char *urls = object_text(request, "debuginfod");
 	clearenv();
-	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request)) ?: limit(RLIMIT_CPU, CPU_SECONDS);
+	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request));
+	if (r >= 0)
+		r = limit(RLIMIT_CPU, CPU_SECONDS);
 	if (r >= 0)
 		r = become_nobody();
 	if (r < 0)
 		return r;
-	if (!*urls) {
-		r = limit(RLIMIT_NPROC, 0) ?: limit(RLIMIT_FSIZE, 8 * MIB);
-		return r ?: sandbox_filter_calls(0);
-	}
+	if (!*urls)
+		return forbid_writing_and_network();
 
 	*ret_cache = text_copy("/tmp/corecatch-debuginfod.XXXXXX");
 	if (!mkdtemp(*ret_cache))
@@ -81,11 +98,14 @@ int main(void)
 
 	AUTO_FREE char *cache = NULL;
 	int r = confine(request, &cache);
-	if (r < 0)
-		object_give_text(reply, "error",
-		                 text_format("the tracer could not give up its privileges: %s", strerror(-r)));
-	else if ((r = unwind(request, reply)) < 0)
-		object_set_text(reply, "error", corefile_strerror(r));
+	if (r < 0) {
+		AUTO_FREE char *error = text_format("the tracer could not give up its privileges: %s", strerror(-r));
+		object_set_text(reply, "error", error);
+	} else {
+		r = unwind(request, reply);
+		if (r < 0)
+			object_set_text(reply, "error", corefile_strerror(r));
+	}
 	if (cache)
 		remove_tree(cache);
 	return json_dumpf(reply, stdout, 0) < 0 || fflush(stdout) != 0;

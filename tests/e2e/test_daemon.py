@@ -7,12 +7,13 @@ import os
 import re
 import signal
 import socket
+import subprocess
 import threading
 import time
 
 import pytest
-from helpers import fault_environment, same_bytes
-from product import CLI, GIB, MIB, ROOT, disk_bytes, run, wait_for
+from helpers import calls_counted, fault_environment, same_bytes
+from product import CLI, GIB, MIB, ROOT, disk_bytes, run, running, wait_for
 
 
 def outcomes(store):
@@ -38,7 +39,7 @@ def test_it_notifies_catches_up_follows_and_reloads(store, tiny_core, scratch):
             assert daemon.wait() == 0
 
 
-def test_it_settles_a_capture_that_dies_while_it_runs(store, core, scratch):
+def test_it_recovers_a_capture_that_dies_while_it_runs(store, core, scratch):
     with store.daemon(), open(core, "rb") as file:
         handler = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 1, "ftruncate"))
         os.waitid(os.P_PID, handler.pid, os.WSTOPPED)
@@ -67,6 +68,26 @@ def test_compression_gives_seekable_zstd(store, cores, scratch):
     assert open(record["core"], "rb").read()[-4:] == bytes.fromhex("b1ea928f")
     run("zstd", "-d", record["core"], "-o", scratch / "plain")
     assert same_bytes(scratch / "plain", core)
+
+
+@pytest.mark.parametrize(("call", "at"), [("faccessat", 1), ("faccessat", 2), ("openat", 1)])
+@pytest.mark.parametrize("verb", ["dump", "info"])
+def test_a_reader_that_a_compression_overtakes_still_gets_the_core(store, tiny_core, scratch, verb, call, at):
+    """The reader is stopped after it has read the record: at its looks for the files, or as it opens the core."""
+    crash = store.add(tiny_core)["id"]
+    argv = [CLI, store.option, verb, crash]
+    if call == "openat":
+        run(*argv, env=fault_environment(scratch, "short", -1, call))
+        at = calls_counted(scratch)
+
+    options = {"env": fault_environment(scratch, "stop", at, call), "stdout": subprocess.PIPE}
+    with running(*argv, **options) as reader:
+        os.waitid(os.P_PID, reader.pid, os.WSTOPPED)
+        store.once()
+        assert store.files("*.zst") and not store.files("*.core")
+        reader.send_signal(signal.SIGCONT)
+        output = reader.communicate()[0]
+    assert output == tiny_core.path.read_bytes() if verb == "dump" else b"Outcome: complete" in output
 
 
 def test_cores_past_4_gib(store, cores, scratch):

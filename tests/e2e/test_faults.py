@@ -1,16 +1,19 @@
 """Every I/O call of a capture, a compression and an eviction fails in turn, or is the program's last.
 
-CI takes every call once, with the kinds of fault in rotation, and every third of the daemon's. --all tries
-every kind at every call.
+CI takes every call of a capture once, and every third of the daemon's, each with a fault that is drawn from all
+that the call may give. --all gives every call the common faults and one more that is drawn. The first call of each
+name gets every error that it may give.
 """
 
 import ctypes
-import itertools
+import errno
 import json
+import os
+import random
 import shutil
 
 import pytest
-from helpers import FAULT_KINDS, calls_counted, fault_environment
+from helpers import FAULT_KINDS, calls_counted, fault_environment, struck
 from product import MIB, Store, small_filesystem
 
 
@@ -20,14 +23,22 @@ def store(scratch):
         yield Store(scratch, directory=folder / "store")
 
 
-def faults(request, calls, stride=1):
-    if request.config.getoption("--all"):
-        chosen = list(itertools.product(range(1, calls + 1), FAULT_KINDS))
-    else:
-        chosen = list(zip(range(1, calls + 1, stride), itertools.cycle(FAULT_KINDS)))
-    print(f"{calls} calls, {len(chosen)} faults")
+def faults(request, scratch, calls, of_daemon):
+    """Gives the number of a call and the kind of fault. Each has to be tried before the next is asked for."""
     assert calls > 30
-    return chosen
+    draws = random.Random(1)
+    if not request.config.getoption("--all"):
+        for at in range(1, calls + 1, 3 if of_daemon else 1):
+            yield at, {0: "short", 1: "kill"}.get(at % 7, f"draw:{draws.randrange(1000)}")
+        return
+
+    seen = set()
+    for at in range(1, calls + 1):
+        yield from ((at, kind) for kind in [*FAULT_KINDS, f"draw:{draws.randrange(1000)}"])
+        call, _, count = struck(scratch)
+        if call not in seen:
+            yield from ((at, f"draw:{number}") for number in range(count))
+        seen.add(call)
 
 
 def assert_sound(store, data, keepers):
@@ -46,6 +57,21 @@ def assert_sound(store, data, keepers):
             assert data.startswith(dumped) and (dumped == data or record["outcome"] != "complete")
             assert record["disk_bytes"] < len(dumped) + MIB // 8
     assert set(keepers) <= {record["id"] for record in records if record["outcome"] == "complete"}
+    return [record for record in records if record["id"] not in keepers]
+
+
+def assert_true_reason(records, kind, error, log, is_short_of_room):
+    """records are those that a capture with this fault has left."""
+    if kind == "kill" and not records:
+        assert "capturing it" not in log
+        return
+    (record,) = records
+    if record["outcome"] == "complete":
+        return
+    assert kind != "short"
+    cause = "The handler died" if kind == "kill" else os.strerror(error)
+    # A fault may hide the core's size or the room, so that it is not compressed, and then really meets the floor.
+    assert cause in record["reason"] or (is_short_of_room and "came down to KeepFree" in record["reason"]), record
 
 
 def hide_the_default_store():
@@ -55,20 +81,26 @@ def hide_the_default_store():
     assert libc.mount(b"none", b"/var/lib", b"tmpfs", 0, None) == 0
 
 
-def try_each(request, store, scratch, data, act, keepers, stride=1):
+def try_each(request, store, scratch, data, act, keepers, check_capture=None):
     """act runs the program under test, with the options that it is given."""
     template = shutil.copytree(store.path, scratch / "fs/template", symlinks=True)
     act(env=fault_environment(scratch, "short", -1))
-    for at, kind in faults(request, calls_counted(scratch), stride):
+    calls, count = calls_counted(scratch), 0
+    for at, kind in faults(request, scratch, calls, of_daemon=not check_capture):
         shutil.rmtree(store.path)
         shutil.copytree(template, store.path)
         options = {"check": False, "start_new_session": True, "preexec_fn": hide_the_default_store, "timeout": 120}
         done = act(env=fault_environment(scratch, kind, at), **options)
+        count += 1
         try:
             assert done.returncode in (0, 1) or (kind, done.returncode) == ("kill", -9)
-            assert_sound(store, data, keepers)
-        except AssertionError as error:
-            raise AssertionError(f"{kind} at call {at}: {done.stdout} {done.stderr}") from error
+            others = assert_sound(store, data, keepers)
+            if check_capture:
+                check_capture(others, kind, struck(scratch)[1], done.stderr)
+        except (AssertionError, ValueError) as error:
+            fault = f"{kind} ({(scratch / 'struck').read_text().strip()}) at call {at}"
+            raise AssertionError(f"{fault}: {done.stdout} {done.stderr}") from error
+    print(f"{calls} calls, {count} faults")
 
 
 @pytest.mark.parametrize(
@@ -85,12 +117,25 @@ def test_a_capture(request, store, scratch, tiny_core, lines, pipe):
     def capture(**options):
         return store.handle(tiny_core, pipe=pipe, **options)
 
-    try_each(request, store, scratch, tiny_core.path.read_bytes(), capture, [earlier["id"]])
+    def check(*results):
+        assert_true_reason(*results, is_short_of_room="KeepFree" in lines[0])
+
+    try_each(request, store, scratch, tiny_core.path.read_bytes(), capture, [earlier["id"]], check)
+
+
+@pytest.mark.parametrize("pipe", [False, True])
+def test_a_write_that_fails_once_with_eagain_leaves_a_true_prefix(store, scratch, core, pipe):
+    store.configure("Method=copy")
+    within_the_core = 10 if pipe else 30  # From a file, the stacks are written first.
+    record = store.add(core, pipe=pipe, env=fault_environment(scratch, errno.EAGAIN, within_the_core, "pwrite"))
+    kept = open(record["core"], "rb").read()
+    assert record["outcome"] == "truncated" and os.strerror(errno.EAGAIN) in record["reason"]
+    assert kept and core.path.read_bytes().startswith(kept)
 
 
 def test_a_trace_and_a_compression(request, store, scratch, tiny_core):
     record = store.add(tiny_core, pipe=True)
-    try_each(request, store, scratch, tiny_core.path.read_bytes(), store.once, [record["id"]], stride=3)
+    try_each(request, store, scratch, tiny_core.path.read_bytes(), store.once, [record["id"]])
 
 
 def test_an_eviction(request, store, scratch, tiny_core):
@@ -99,4 +144,4 @@ def test_an_eviction(request, store, scratch, tiny_core):
     store.once()
     store.configure("MaxUse=100K", "MaxRecords=3")
     keepers = [records[0]["id"], records[3]["id"]]
-    try_each(request, store, scratch, tiny_core.path.read_bytes(), store.once, keepers, stride=3)
+    try_each(request, store, scratch, tiny_core.path.read_bytes(), store.once, keepers)

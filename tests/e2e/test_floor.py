@@ -65,6 +65,25 @@ def test_six_crashes_at_once_leave_the_floor(scratch, cores, kind, method):
         assert not store.files("*.partial")
 
 
+@pytest.mark.parametrize("pipe", [False, True])
+@pytest.mark.parametrize("kind", ["ext4", "xfs", "btrfs"])
+def test_every_other_page_is_kept_whole_above_the_floor(scratch, cores, kind, pipe):
+    core = cores("striped=200M")
+    with tight_store(scratch, 130, "Compress=no", kind=kind) as store:
+        record = store.add(core, pipe=pipe)
+        assert record["outcome"] == "complete" and same_bytes(record["core"], core), record["reason"]
+
+
+@pytest.mark.long
+def test_every_other_page_of_800_mib_on_1_gib_of_xfs(scratch, cores):
+    core = cores("striped=800M")
+    with small_filesystem(scratch / "fs", "xfs", 1024) as folder:
+        store = Store(scratch, "KeepFree=300M", directory=folder / "store")
+        with watching(folder) as least:
+            record = store.add(core)
+        assert record["outcome"] == "complete" and same_bytes(record["core"], core) and least[0] >= 300 * MIB
+
+
 def test_on_btrfs_a_claim_outlasts_what_another_capture_counts_twice(scratch, cores):
     data = cores("heap=200M", "random").path.read_bytes()
     with small_filesystem(scratch / "fs", "btrfs", 600) as folder:

@@ -8,6 +8,23 @@ from helpers import backtrace
 from product import TOP, Store, run
 
 
+def test_the_records_of_the_first_release_are_shown_and_saved_with_every_field(scratch):
+    """The fixture has hooks, an upload, a failed capture, a package, and a pinned and an evicted crash."""
+    run("tar", "-C", scratch, "-xf", TOP / "tests/fixtures/store-1-worked.tar.zst")
+    store = Store(scratch)
+    for words in ("list", "top"):
+        expected = (scratch / f"{words}.json").read_text().replace("STORE", str(store.path))
+        assert json.loads(store.cli(words, "--json").stdout) == json.loads(expected)
+    assert "tiny_fault" in backtrace(store, "1")
+
+    paths = list(store.crashes.glob("*.json"))
+    assert len(paths) == 5
+    for path in paths:
+        before = json.loads(path.read_text())
+        store.cli("pin", before["id"])
+        assert json.loads(path.read_text()) == before | {"pinned": True}
+
+
 @pytest.mark.parametrize("name", ["store-1"])
 def test_an_old_store_is_listed_shown_and_dumped(scratch, name):
     run("tar", "-C", scratch, "-xf", TOP / f"tests/fixtures/{name}.tar.zst")

@@ -2,12 +2,14 @@
 
 import http.server
 import os
+import re
+import resource
 import shutil
 import threading
 
 import pytest
 from cores import make_core
-from helpers import Journal, backtrace
+from helpers import Journal, backtrace, build_twins
 from product import CRASHER, DAEMON, PROGRAMS, run
 
 
@@ -80,6 +82,38 @@ def test_binaries_are_kept_once_and_go_with_the_last_crash(store, scratch):
     assert "write_through_bad_pointer ()" in backtrace(store, second["id"])
     store.cli("rm", second["id"])
     assert not os.listdir(store.path / "binaries")
+
+
+@pytest.mark.parametrize("is_replaced_first", [False, True])
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_another_file_at_the_path_is_never_taken_for_the_program(store, scratch, build_id, is_replaced_first):
+    program, successor = build_twins(scratch, f"-Wl,--build-id={build_id}")
+    core = make_core(scratch / "core", program=program)
+    if not is_replaced_first:
+        store.handle(core)
+    shutil.copy(successor, program)
+    if is_replaced_first:
+        store.handle(core)
+
+    assert " new (" not in store.cli("debug", "--", "-nx", "-batch", "-ex", "bt", check=False).stdout
+    store.once()
+    record = store.only_record()
+    assert record["binaries"][0]["file"] is None and " new (" not in record["trace"]
+    assert re.search(rf"Not kept: {program}: The file has (changed|no build ID)", store.cli("info").stdout)
+
+
+def test_of_1100_libraries_those_on_the_stack_are_kept(store, scratch):
+    for name in ["last", *(f"lib{number}" for number in range(1100))]:
+        shutil.copy(PROGRAMS / "plugin.so", scratch / f"{name}.so")
+    record = traced(store, make_core(scratch / "core", f"load={scratch}/lib*.so", f"through={scratch}/last.so"))
+    assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main"))
+    assert sum(binary["file"] is not None for binary in record["binaries"]) == 1024
+    shown = store.cli("debug", "--", "-nx", "-batch", "-ex", "bt", preexec_fn=limit_descriptors).stdout
+    assert " plugin_call (" in shown and " main (" in shown
+
+
+def limit_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4096))
 
 
 def test_a_build_id_proves_nothing(store, scratch):

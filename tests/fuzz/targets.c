@@ -2,15 +2,15 @@
 #undef NDEBUG
 #include <assert.h>
 
-#include "archive/binaries.h"
 #include "archive/seekable.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "elfcore/linkmap.h"
+#include "elfcore/relevance.h"
 #include "process/cgroup.h"
 #include "process/maps.h"
-#include "store/record.h"
+#include "store/records.h"
 
 #define TARGET static __attribute__((unused)) void
 
@@ -39,7 +39,7 @@ TARGET fuzz_core(struct bytes input)
 	struct source file = { read_bytes, &input };
 	AUTO(core_head_free) struct core_head head = { 0 };
 	AUTO(core_notes_free) struct core_notes notes = { 0 };
-	if (core_head_read(&head, file) < 0 || range_bytes(head.notes) > input.size ||
+	if (core_head_read(&head, file) != HEAD_VALID || range_bytes(head.notes) > input.size ||
 	    core_notes_read(&notes, &head, file) < 0)
 		return;
 
@@ -47,7 +47,14 @@ TARGET fuzz_core(struct bytes input)
 	AUTO(stacks_free) struct stacks stacks = { &head, &notes, core_memory_source(&memory) };
 	stacks_select(&stacks);
 	uint64_t limit = stacks_bytes(&stacks);
-	stacks_write(&stacks, (struct sink){ check_within, &limit });
+	stacks_write(&stacks, (struct sink){ check_within, &limit }, &(uint64_t){ 0 });
+
+	AUTO(ranges_free) struct ranges files = { 0 };
+	FOREACH_N(each, notes.files, notes.file_count)
+		*APPEND(files.items, files.count) = each->memory;
+	AUTO_FREE size_t *order = files_by_relevance(&stacks, &files);
+	FOREACH_N(index, order, files.count)
+		assert(*index < files.count);
 }
 
 /* The input is an address space. Its first byte gives the class, and its program headers are at 8. */
@@ -89,44 +96,49 @@ TARGET fuzz_record(struct bytes input)
 	assert(streq(back, text) && !strpbrk(printable, "\033\n"));
 	time_parse(text, DAY, &(uint64_t){ 0 });
 
-	AUTO_JSON json_t *record = NULL;
+	AUTO_RECORD struct record *record = NULL;
 	if (record_parse(text, strlen(text), "seed", input.size % 2 ? RECORD_BRIEF : RECORD_WHOLE, &record) < 0)
 		return;
-	assert(!strchr(record_file(record, "core") ?: "", '/'));
+	assert(!strchr(crash_core(record) ?: "", '/'));
 	time_label(record_time(record));
-	binary_memory(json_array_get(json_object_get(record, "binaries"), 0));
-	record_drop_file(record, "core", "gone");
-	json_decref(record_present(&(struct store){ .path = "/" }, record));
+	crash_forget_core(record, "gone");
+	AUTO_RECORD struct record *shown = crash_with_paths(&(struct store){ .path = "/" }, record), *again = NULL;
+
+	/* What was read can be written, and read again. */
+	AUTO_FREE char *written = record_format(shown, RECORD_FOR_STORE);
+	assert(record_parse(written, strlen(written), "seed", RECORD_WHOLE, &again) == 0);
 }
 
 TARGET fuzz_seektable(struct bytes input)
 {
-	static struct unpacker unpacker; /* its buffers are too large to make anew for each input */
+	static struct decompressor decompressor; /* its buffers are too large to make anew for each input */
 	struct source file = { read_bytes, &input };
 	AUTO(seek_table_free) struct seek_table table = { 0 };
 	if (seek_table_read(&table, file, input.size) < 0)
 		return;
 
 	FOREACH_N(frame, table.frames, MIN(table.count, 16U))
-		if (unpacker_load(&unpacker, file, frame) >= 0)
-			assert(unpacker.zeros ? frame_is_zeros(frame, file)
-			                      : range_bytes(frame->plain) <= FRAME_DATA_BYTES);
-	unpacker.frame = NULL;
+		if (decompressor_load(&decompressor, file, frame) >= 0)
+			assert(decompressor.zeros ? frame_is_zeros(frame, file)
+			                          : range_bytes(frame->plain) <= FRAME_DATA_BYTES);
+	decompressor.frame = NULL;
 }
 
 TARGET fuzz_proc(struct bytes input)
 {
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
-	AUTO_JSON json_t *record = json_object();
-	cgroup_describe(text, record);
+	AUTO(cgroup_names_free) struct cgroup_names names;
+	cgroup_parse(text, &names);
 	cgroup_memory_room(text, -1);
 	text_field_number(text, "CoreDumping:");
-	assert(!strchr(object_text(record, "pod_uid"), '/') && strlen(object_text(record, "container_id")) % 64 == 0);
+	assert(!strchr(names.pod_uid ?: "", '/') && strlen(names.container_id ?: "") % 64 == 0);
 
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO_FILE FILE *file = fmemopen((void *)input.data, input.size, "r");
+	AUTO(mounts_close) struct mounts mounts;
+	mounts_open(&mounts, fmemopen((void *)input.data, input.size, "r"));
 	if (file)
-		maps_parse(&maps, file, -1);
+		maps_parse(&maps, file, &mounts);
 	FOREACH_N(mapping, maps.items, maps.count)
 		assert(maps_find(&maps, mapping->memory.start) == mapping);
 }

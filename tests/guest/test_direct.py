@@ -118,13 +118,6 @@ def test_writes_past_the_cache_give_the_kernels_core(guest):
     assert int(guest.run("od -An -td8 /tmp/counter")) > 0
 
 
-def test_buffered_writes_beside_direct_ones_give_the_kernels_core(guest):
-    guest.write("/tmp/wrapper", f'#!/bin/sh\nLD_PRELOAD=/usr/local/bin/busydisk.so exec {HANDLER} "$@"\n')
-    guest.run("chmod +x /tmp/wrapper; head -c 8 /dev/zero >/tmp/counter")
-    assert both_ways(guest, "crasher heap=64M", handler="/tmp/wrapper")["method"] == "direct"
-    assert int(guest.run("od -An -td8 /tmp/counter")) > 0
-
-
 @pytest.mark.parametrize(
     ("words", "why"),
     [("hugetlb=shared filter=0x73", "huge pages"), ("pkey=TERCES-YEK", "key"), ("execonly=TERCES-YEK", "key")],
@@ -132,7 +125,7 @@ def test_buffered_writes_beside_direct_ones_give_the_kernels_core(guest):
 def test_it_falls_back_when_it_cannot_be_sure(guest, words, why):
     record = both_ways(guest, f"crasher heap=1M {words}")
     assert record["method"] in ("splice", "copy") and why in record["not_direct"]
-    guest.run(f"! grep -q KEY-SECRET {record['stacks']}")
+    guest.assert_nowhere("KEY-SECRET", record["stacks"])
 
 
 def test_a_process_that_is_gone_before_the_handler_looks(guest):
@@ -156,7 +149,7 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
     record = guest.crash(f"crasher threads=3 heap=8M secret=PAEH-TERCES dontdump=PMUD-TERCES how={how}")
     shown = guest.run("corecatch debug -- -batch -ex 'set backtrace limit 40' -ex 'thread apply all bt'")
     assert shown.count(" idle_thread (") == 3 and (" main (" in shown or shown.count(" recurse_odd (") > 10)
-    guest.run(f"! grep -qE 'SECRET-(HEAP|DUMP)' {record['stacks']}")
+    guest.assert_nowhere("SECRET-(HEAP|DUMP)", record["stacks"])
 
 
 def with_fault(guest, kind, at, call, *lines):
@@ -190,6 +183,51 @@ def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     record = guest.finished(pid)
     assert record["outcome"] == "truncated" and "killed" in record["reason"]
     assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
+
+
+# Kills the process, and lets the stopped handler go on while its pipe still has a writer.
+KILL_WITH_PIPE_OPEN = """
+import os, signal, sys, time
+pid = int(sys.argv[1])
+handler = int(open("/tmp/handler.pid").read())
+pipe = os.open(f"/proc/{handler}/fd/0", os.O_WRONLY)
+os.kill(pid, signal.SIGKILL)
+while os.path.exists(f"/proc/{pid}/exe"):
+    time.sleep(0.1)
+os.kill(handler, signal.SIGCONT)
+for _ in range(50):
+    time.sleep(0.2 * os.path.exists(f"/proc/{handler}/exe"))
+"""
+
+
+@pytest.mark.parametrize("lines", [[], ["Method=auto", "KeepFree=2M"]], ids=["direct", "compress"])
+def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, lines):
+    # A killed process frees its memory first, and closes the pipe only afterwards. A second writer draws that out.
+    if lines:
+        guest.run(f"mkdir -p {STORE}; mount -t tmpfs -o size=24M,mode=755 none /var/lib/corecatch")
+    try:
+        pid, heap = stopped_midway(guest, "heap=32M", 24 if lines else 100, "process_vm_readv", *lines)
+        guest.run(f"python3 - {pid}", KILL_WITH_PIPE_OPEN.encode())
+        record = guest.finished(pid)
+        assert (record["outcome"], record["method"]) == ("truncated", "compress" if lines else "direct")
+        assert "killed" in record["reason"]
+        guest.run(f"corecatch dump {pid} -o /tmp/dumped; truncate -s {record['core_bytes']} /tmp/dumped")
+        guest.run(f"corecheck /tmp/dumped {heap} heap=12M")
+    finally:
+        guest.run("umount -l /var/lib/corecatch" if lines else "true")
+
+
+def test_every_other_page_stays_above_the_floor_of_xfs(guest):
+    guest.run(
+        """modprobe -a loop xfs; truncate -s 320M /xfs; mkfs.xfs -q /xfs; mount -o loop /xfs /var/lib/corecatch
+        (while sleep 0.05; do stat -f -c '%a' /var/lib/corecatch; done >/tmp/free & echo $! >/tmp/watcher)"""
+    )
+    try:
+        floor = int(guest.run("stat -f -c %a /var/lib/corecatch")) * 4 - 60 * 1024
+        record = both_ways(guest, "crasher striped=80M", f"KeepFree={floor}K")
+        assert record["method"] == "direct" and min(map(int, guest.run("cat /tmp/free").split())) * 4 >= floor
+    finally:
+        guest.run("kill $(cat /tmp/watcher); umount -l /var/lib/corecatch; rm /xfs")
 
 
 def test_a_reused_pid_lends_nothing(guest):

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 
 import pytest
 from guest import STORE, booted
@@ -12,6 +13,7 @@ read -r FAULT_AT FAULT_KIND </tmp/fault
 read -r only </tmp/only
 [ -z "$only" ] || export FAULT_CALL="$only"
 export FAULT_AT FAULT_KIND LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
+export FAULT_LOG="/tmp/${1#P=}.struck"
 exec /usr/libexec/corecatch-handler "$@"
 """
 # Takes lines of "CALL KIND". Leaves each crash's stream in /tmp/PID, and prints the PIDs.
@@ -35,9 +37,20 @@ def assert_sound(guest, faults):
     named |= {f"{STORE}/{record['id']}.json" for record in records}
     assert set(guest.run(f"find {STORE} -type f; find {STORE}/.. -name '*.partial'").split()) == named
 
+    # Only a handler that is killed before it has written its first record leaves none.
+    recorded = {record["pid"] for record in records}
+    first_recorded = min(faults[pid][0] for pid in recorded)
+    for pid, (at, kind) in faults.items():
+        assert pid in recorded or (kind == "kill" and at < first_recorded), (at, kind)
+
+    lines = guest.run("cd /tmp; grep -sH . *.struck || true").splitlines()
+    errors = {int(line.split(".")[0]): int(line.split()[1]) for line in lines}
     script = []
     for record in records:
         fault = faults[record["pid"]]
+        if record["reason"]:
+            cause = "The handler died" if fault[1] == "kill" else os.strerror(errors[record["pid"]])
+            assert cause in record["reason"], fault
         assert record["outcome"] != "capturing" and (record["outcome"] == "complete") != bool(record["reason"]), fault
         if record["core"]:
             limit = "" if record["outcome"] == "complete" else f"-n $(stat -c %s {record['core']})"
@@ -58,7 +71,9 @@ def count_calls(guest, victim="tiny32", release="hold", only=""):
 
 
 def fail_each(guest, calls, kind):
-    return assert_sound(guest, crash_with(guest, [(at, kind) for at in range(1, calls + 1)]))
+    """The kind "draw:N" is a different error of each call's own, from one call to the next."""
+    faults = [(at, f"{kind}{at}" if str(kind).startswith("draw:") else kind) for at in range(1, calls + 1)]
+    return assert_sound(guest, crash_with(guest, faults))
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +108,7 @@ def test_a_read_that_fails_before_an_early_release(guest, kind):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", FAULT_KINDS)
+@pytest.mark.parametrize("kind", [*FAULT_KINDS, "draw:1"])
 def test_a_direct_capture(guest, kind):
     calls = count_calls(guest)
     print(f"{calls} calls")

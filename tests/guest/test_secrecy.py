@@ -21,7 +21,9 @@ def files_of(record):
 
 
 def readable(guest, user, paths):
-    return guest.run(f"for f in {' '.join(paths)}; do ! {user} head -c1 $f >/dev/null || echo $f; done").split()
+    return guest.run(
+        f"for f in {' '.join(paths)}; do test -e $f; ! {user} head -c1 $f >/dev/null || echo $f; done"
+    ).split()
 
 
 def test_neither_user_can_read_the_others_crash(guest):
@@ -64,7 +66,7 @@ def test_a_mount_namespace_cannot_choose_what_root_reads(guest):
 def test_the_environment_and_dontdump_memory_reach_no_record_or_log(guest):
     record = guest.crash("TOKEN=ENVIRONMENT-MARK crasher heap=8M dontdump=KRAM-PMUDTNOD", "announce")
     guest.run(f"corecatch dump {record['id']} -o /tmp/core; grep -q ENVIRONMENT-MARK /tmp/core")
-    guest.run(f"! grep -q DONTDUMP-MARK /tmp/core {record['stacks']}")
+    guest.assert_nowhere("DONTDUMP-MARK", "/tmp/core", record["stacks"])
     told = guest.run(f"cat {STORE}/*.json; journalctl --all -o export -t corecatch; dmesg; corecatch metrics")
     assert "ENVIRONMENT-MARK" not in told and "DONTDUMP-MARK" not in told
 

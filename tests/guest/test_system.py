@@ -75,7 +75,7 @@ def test_the_trace_and_debug_use_the_file_that_really_ran(guest):
 def test_a_process_that_opted_out_leaves_no_memory(guest):
     record = guest.crash("ulimit -c 0; crasher heap=8M secret=TUO-DETPO", "announce")
     assert record["outcome"] == "skipped" and guest.run(f"ls {STORE}/{record['id']}*").count("\n") == 1
-    guest.run("! grep -rq OPTED-OUT /var/lib/corecatch /var/log/journal")
+    guest.assert_nowhere("OPTED-OUT", "/var/lib/corecatch", "/var/log/journal")
     guest.wait(f"journalctl -q CORECATCH_ID={record['id']} | grep -q RLIMIT_CORE")
     assert (
         len([each for each in guest.journal(f"CORECATCH_ID={record['id']}") if "RLIMIT_CORE" in each["MESSAGE"]]) == 1
@@ -119,9 +119,11 @@ def test_a_crash_of_journald_or_of_the_daemon_itself(guest, unit):
     assert len(json.loads(guest.run(f"corecatch list --json --unit {unit}"))) == 1
 
 
-def test_a_fuse_server_that_maps_its_own_file(guest):
+@pytest.mark.parametrize("options", ["", "-o blkdev,fsname=$(losetup -f --show /tmp/disk)"], ids=["fuse", "fuseblk"])
+def test_a_fuse_server_that_maps_its_own_file(guest, options):
     guest.configure("MaxStall=10s")
-    pid = guest.run("modprobe fuse; mkdir -p /mnt/fuse; fuseserver /mnt/fuse & echo $!").strip()
+    guest.run("modprobe -a fuse loop; mkdir -p /mnt/fuse; truncate -s 1M /tmp/disk")
+    pid = guest.run(f"fuseserver /mnt/fuse {options} & echo $!").strip()
     try:
         record = guest.finished(pid)
     finally:

@@ -4,7 +4,9 @@
  *   FAULT_COUNTER  a file of 8 bytes, in which the calls are counted
  *   FAULT_AT       which call, from 1; or 0 for every one
  *   FAULT_KIND     an errno number, or "short", "kill" (the whole process group) or "stop"
+ *                  or "draw:N": error N, counting round, of all that the call may give
  *   FAULT_CALL     if set, only the calls of this name count
+ *   FAULT_LOG      if set, a file that gets "CALL ERRNO NUMBER-OF-ERRORS" for each call that is made to fail
  */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
@@ -28,13 +30,78 @@
 
 static atomic_long *counter;
 static long chosen;
-static const char *kind, *only_call;
+static const char *kind, *only_call, *log_path;
+
+/* Any call is given these, since a filesystem may pass on whatever its disk or its server says. */
+static const int common_errors[] = { ENOSPC, EDQUOT, EIO, EINTR, ENOMEM };
+
+#define PATH_ERRORS EACCES, EPERM, ELOOP, ENAMETOOLONG, ENOTDIR, EROFS, ESTALE
+#define WRITE_ERRORS EAGAIN, EBADF, EFBIG, EINVAL, EPERM, EPIPE, EROFS, ESTALE, ETIMEDOUT
+
+/*
+ * The other errors of each call, from its manual page and from network filesystems. Those that are answers about the
+ * files and no failures are left out, since they would be lies: ENOENT, EEXIST, and ENXIO from lseek().
+ */
+static const struct {
+	const char *call;
+	int errors[16];
+} own_errors[] = {
+	{ "read", { EAGAIN, EBADF, EBADMSG, EINVAL, EISDIR, ESTALE, ETIMEDOUT } },
+	{ "pread", { EAGAIN, EBADF, EBADMSG, EINVAL, EISDIR, EOVERFLOW, ESPIPE, ESTALE, ETIMEDOUT } },
+	{ "write", { WRITE_ERRORS } },
+	{ "pwrite", { WRITE_ERRORS, EOVERFLOW, ESPIPE } },
+	{ "sendfile", { WRITE_ERRORS, EOVERFLOW, ESPIPE, ENOSYS } },
+	{ "splice", { EAGAIN, EBADF, EINVAL, ESPIPE, EPIPE, ENOSYS } },
+	{ "splice-to-file", { WRITE_ERRORS, ESPIPE, ENOSYS } },
+	{ "process_vm_readv", { EFAULT, EINVAL, EPERM, ESRCH, ENOSYS } },
+	{ "lseek", { EBADF, EINVAL, EOVERFLOW, ESPIPE } },
+	{ "fallocate", { EBADF, EFBIG, EINVAL, ENODEV, ENOSYS, EOPNOTSUPP, EPERM, EROFS, ETXTBSY } },
+	{ "ftruncate", { EBADF, EFBIG, EINVAL, EPERM, EROFS, ETXTBSY } },
+	{ "fsync", { EBADF, EINVAL, EROFS, ESTALE } },
+	{ "fchmod", { EBADF, EPERM, EROFS, EOPNOTSUPP } },
+	{ "fstat", { EBADF, EOVERFLOW, ESTALE } },
+	{ "fstatat", { PATH_ERRORS, EOVERFLOW } },
+	{ "statx", { EACCES, EBADF, EINVAL, ESTALE } },
+	{ "fstatfs", { EBADF, ENOSYS, EOVERFLOW, ESTALE } },
+	{ "faccessat", { PATH_ERRORS, EINVAL } },
+	{ "mkdirat", { PATH_ERRORS, EMLINK } },
+	{ "unlinkat", { PATH_ERRORS, EBUSY, EISDIR } },
+	{ "renameat", { PATH_ERRORS, EBUSY, EISDIR, EMLINK, EXDEV } },
+	{ "openat", { PATH_ERRORS, EAGAIN, EINVAL, EMFILE, ENFILE, ENXIO, EOVERFLOW, ETXTBSY } },
+	{ "fcntl", { EACCES, EAGAIN, EBADF, EBUSY, EINVAL, EMFILE, ENOLCK, EPERM } },
+	{ "readahead", { EBADF, EINVAL } },
+	{ "pipe2", { EMFILE, ENFILE } },
+	{ "io_setup", { EAGAIN, EINVAL, ENOSYS } },
+	{ "io_submit", { EAGAIN, EBADF, EINVAL, ENOSYS, EPERM } },
+	{ "io_getevents", { EINVAL, ENOSYS } },
+};
+
+static int choose_error(const char *call)
+{
+	int errors[32], count = sizeof(common_errors) / sizeof(*common_errors);
+	memcpy(errors, common_errors, sizeof(common_errors));
+	for (size_t i = 0; i < sizeof(own_errors) / sizeof(*own_errors); i++)
+		if (strcmp(own_errors[i].call, call) == 0)
+			for (const int *error = own_errors[i].errors; *error; error++)
+				errors[count++] = *error;
+
+	int error = strtol(kind, NULL, 10);
+	if (strncmp(kind, "draw:", 5) == 0)
+		error = errors[strtol(kind + 5, NULL, 10) % count];
+	if (log_path) {
+		int fd = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CREAT, 0600);
+		dprintf(fd, "%s %d %d\n", call, error, count);
+		close(fd);
+	}
+	return error;
+}
 
 static __attribute__((constructor)) void set_up(void)
 {
 	const char *path = getenv("FAULT_COUNTER"), *at = getenv("FAULT_AT");
 	kind = getenv("FAULT_KIND");
 	only_call = getenv("FAULT_CALL");
+	log_path = getenv("FAULT_LOG");
 	if (!path || !at || !kind || strstr(program_invocation_short_name, "tracer"))
 		return;
 
@@ -57,7 +124,7 @@ static bool strikes(const char *call, size_t *length)
 	} else if (strcmp(kind, "stop") == 0) {
 		raise(SIGSTOP);
 	} else if (strcmp(kind, "short") != 0) {
-		errno = strtol(kind, NULL, 10);
+		errno = choose_error(call);
 		return true;
 	} else if (length && *length > 1) {
 		*length = *length / 3 + 1;
@@ -90,6 +157,8 @@ WRAP(int, fsync, "fsync", NULL, (int fd), fd)
 WRAP(int, fchmod, "fchmod", NULL, (int fd, mode_t mode), fd, mode)
 WRAP(int, fstat64, "fstat", NULL, (int fd, struct stat64 *st), fd, st)
 WRAP(int, fstatat64, "fstatat", NULL, (int fd, const char *p, struct stat64 *st, int flags), fd, p, st, flags)
+WRAP(int, statx, "statx", NULL, (int fd, const char *p, int flags, unsigned mask, struct statx *st), fd, p, flags, mask,
+     st)
 WRAP(int, fstatfs64, "fstatfs", NULL, (int fd, struct statfs64 *fs), fd, fs)
 WRAP(int, faccessat, "faccessat", NULL, (int fd, const char *p, int mode, int flags), fd, p, mode, flags)
 WRAP(int, mkdirat, "mkdirat", NULL, (int fd, const char *p, mode_t mode), fd, p, mode)

@@ -1,4 +1,7 @@
-/* fuseserver MOUNTPOINT: serves one file, maps it as if it were a library, and crashes with none of it in memory. */
+/*
+ * fuseserver MOUNTPOINT [FUSE-OPTION...]: serves one file, maps it as if it were a library, and crashes with none of it
+ * in memory.
+ */
 #define FUSE_USE_VERSION 31
 #include <err.h>
 #include <fuse.h>
@@ -35,8 +38,10 @@ static void *serve(void *fuse)
 int main(int argc, char **argv)
 {
 	static const struct fuse_operations operations = { .getattr = get_attributes, .read = read_file };
-	struct fuse *fuse = fuse_new(&(struct fuse_args)FUSE_ARGS_INIT(1, argv), &operations, sizeof(operations), NULL);
-	if (argc != 2 || !fuse || fuse_mount(fuse, argv[1]) != 0 ||
+	/* libfuse takes the first word for the program's name. */
+	struct fuse *fuse =
+		fuse_new(&(struct fuse_args)FUSE_ARGS_INIT(argc - 1, argv + 1), &operations, sizeof(operations), NULL);
+	if (argc < 2 || !fuse || fuse_mount(fuse, argv[1]) != 0 ||
 	    pthread_create(&(pthread_t){ 0 }, NULL, serve, fuse) != 0)
 		errx(2, "cannot mount");
 

@@ -7,9 +7,11 @@ executable('crasher', 'crasher.c', 'traits.c', dependencies: dependency('threads
   link_args: package_note)
 executable('corecheck', 'corecheck.c', override_options: ['b_sanitize=none'])
 executable('bothways', 'bothways.c', override_options: ['b_sanitize=none'])
-foreach name : ['faults', 'busydisk', 'slowstart']
+foreach name : ['faults', 'slowstart']
   shared_module(name, name + '.c', name_prefix: '', override_options: ['b_sanitize=none'])
 endforeach
+
+shared_module('plugin', 'plugin.c', name_prefix: '', override_options: plain)
 
 if get_option('tests').enabled()
   add_languages('cpp', native: false)

@@ -3,15 +3,21 @@
 #undef _FILE_OFFSET_BITS
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <stdatomic.h>
+#include <pthread.h>
 #include <sys/types.h>
 #include <unistd.h>
 
+static void delay(void)
+{
+	usleep(900 * 1000);
+}
+
+/* The other threads wait too. */
 static void delay_once(size_t length, off_t offset)
 {
-	static atomic_flag done = ATOMIC_FLAG_INIT;
-	if (offset >= 1 << 20 && (offset | length) % 4096 == 0 && !atomic_flag_test_and_set(&done))
-		usleep(900 * 1000);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	if (offset >= 1 << 20 && (offset | length) % 4096 == 0)
+		pthread_once(&once, delay);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)

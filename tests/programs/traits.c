@@ -2,7 +2,9 @@
 #include "traits.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <err.h>
+#include <glob.h>
 #include <linux/io_uring.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
@@ -97,6 +99,11 @@ static bool apply_memory(const char *name, const char *value)
 		CHECK(mprotect(private_region(), REGION, PROT_NONE));
 	} else if (!strcmp(name, "protect")) {
 		CHECK(mprotect(last_memory, last_bytes, !strcmp(value, "writeonly") ? PROT_WRITE : PROT_NONE));
+	} else if (!strcmp(name, "striped")) {
+		char *memory = map(parse_size(value), MAP_PRIVATE, -1);
+		CHECK(madvise(memory, parse_size(value), MADV_NOHUGEPAGE));
+		for (uint64_t at = 0; at < parse_size(value); at += 2 * PAGE)
+			heap_fill(&(struct heap){ .random = true }, (uint64_t *)(memory + at), at, PAGE);
 	} else if (!strcmp(name, "cleanfile")) {
 		map(REGION, MAP_PRIVATE, data_file(value));
 	} else if (!strcmp(name, "execonly")) {
@@ -175,6 +182,16 @@ static bool apply_state(const char *name, const char *value)
 		CHECK(dprintf(open("/proc/self/coredump_filter", O_WRONLY), "%s", value));
 	} else if (!strcmp(name, "name")) {
 		CHECK(prctl(PR_SET_NAME, value));
+	} else if (!strcmp(name, "load")) {
+		glob_t libraries;
+		CHECK(-glob(value, 0, NULL, &libraries));
+		for (size_t i = 0; i < libraries.gl_pathc; i++)
+			CHECK(dlopen(libraries.gl_pathv[i], RTLD_NOW) ? 0 : -1);
+	} else if (!strcmp(name, "through")) {
+		/* The function of plugin.c, which calls back. */
+		void *library = dlopen(value, RTLD_NOW);
+		CHECK(library ? 0 : -1);
+		((void (*)(void (*)(void)))dlsym(library, "plugin_call"))(abort);
 	} else if (!strcmp(name, "robust")) {
 		hold_robust_mutex();
 	} else if (!strcmp(name, "listen")) {

@@ -79,6 +79,10 @@ class Guest:
     def wait(self, condition, timeout=120):
         self.run(f"until {condition}; do sleep 0.2; done", timeout=timeout)
 
+    def assert_nowhere(self, pattern, *paths):
+        """Unlike "! grep", this fails if a file is missing or cannot be read."""
+        self.run(f"status=0; grep -rlE '{pattern}' {' '.join(map(str, paths))} || status=$?; test $status = 1")
+
     def reboot(self):
         self.send("systemctl reboot; sleep 600", timeout=900)
         while "status" in self.receive()[0]:
@@ -94,7 +98,7 @@ class Guest:
 
     def install_programs(self):
         names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver"]
-        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "busydisk.so", "slowstart.so")
+        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "slowstart.so", "plugin.so")
 
     def install(self):
         self.install_programs()

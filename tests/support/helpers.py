@@ -15,6 +15,14 @@ def same_bytes(a, b):
     return run("cmp", a, b, check=False).returncode == 0
 
 
+def build_twins(folder, *options):
+    """Two programs that differ only past their first page. One crashes in ran(), and the other in new()."""
+    for name in ("ran", "new"):
+        source = f"void {name}(void) {{ *(volatile int *)0 = '{name[0]}'; }} int main(void) {{ {name}(); }}"
+        run("cc", "-x", "c", "-o", folder / name, *options, "-", input=source)
+    return folder / "ran", folder / "new"
+
+
 def backtrace(store, *words, command="bt"):
     return store.cli("debug", *words, "--", "-nx", "-batch", "-ex", command).stdout
 
@@ -22,8 +30,16 @@ def backtrace(store, *words, command="bt"):
 def fault_environment(folder, kind, at=0, call=None):
     """For tests/programs/faults.c. folder/counter counts the calls."""
     (folder / "counter").write_bytes(bytes(8))
+    (folder / "struck").write_text("")
     settings = {"FAULT_COUNTER": str(folder / "counter"), "FAULT_KIND": str(kind), "FAULT_AT": str(at)}
-    return os.environ | settings | {"LD_PRELOAD": str(PROGRAMS / "faults.so")} | ({"FAULT_CALL": call} if call else {})
+    settings |= {"FAULT_LOG": str(folder / "struck"), "LD_PRELOAD": str(PROGRAMS / "faults.so")}
+    return os.environ | settings | ({"FAULT_CALL": call} if call else {})
+
+
+def struck(folder):
+    """The call that was last made to fail, its errno, and how many errors that call has."""
+    call, error, count = ["", 0, 0, *(folder / "struck").read_text().split()][-3:]
+    return call, int(error), int(count)
 
 
 def calls_counted(folder):

@@ -1,3 +1,9 @@
-foreach name : ['base', 'config', 'elfcore', 'process', 'store', 'seekable', 'plan', 'decide', 'roads']
-  test(name, executable('test-' + name, 'test_' + name + '.c', dependencies: [layers, cmocka]), timeout: 300)
+foreach name : ['base', 'config', 'elfcore', 'process', 'record', 'store', 'write_mode', 'seekable', 'eviction', 'plan',
+                'outcome', 'transfer', 'signature', 'scheduler', 'report']
+  sources = ['test_' + name + '.c']
+  if name == 'scheduler'
+    sources += daemon_work
+  endif
+  test(name, executable('test-' + name, sources, dependencies: [layers, cmocka]), timeout: 300,
+    workdir: meson.project_source_root())
 endforeach

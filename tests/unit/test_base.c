@@ -3,6 +3,7 @@
 #include "base/range.h"
 #include "base/sandbox.h"
 #include "unit.h"
+#include "json/object.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -17,10 +18,10 @@ TEST(sizes_are_read_in_powers_of_1024)
 		assert_int_equal(bytes, 3 * GIB);
 	}
 	assert_int_equal(size_parse("0", &bytes), 0);
-	assert_int_equal(size_parse("3", &bytes), -ENODATA);
-	assert_int_equal(size_parse("-3G", &bytes), -EDOM);
-	assert_int_equal(size_parse("16E", &bytes), -ERANGE);
-	assert_int_equal(size_parse("1G 5M", &bytes), -EINVAL);
+	assert_int_equal(size_parse("3", &bytes), QUANTITY_NO_UNIT);
+	assert_int_equal(size_parse("-3G", &bytes), QUANTITY_NEGATIVE);
+	assert_int_equal(size_parse("16E", &bytes), QUANTITY_TOO_LARGE);
+	assert_int_equal(size_parse("1G 5M", &bytes), QUANTITY_NOT_UNDERSTOOD);
 	assert_string_equal(size_label(3 * GIB / 2).text, "1.5G");
 }
 
@@ -29,7 +30,7 @@ TEST(durations_add_up)
 	uint64_t usec;
 	assert_int_equal(duration_parse("1h 30min", &usec), 0);
 	assert_int_equal(usec, 90 * MINUTE);
-	assert_int_equal(duration_parse("1h30", &usec), -ENODATA);
+	assert_int_equal(duration_parse("1h30", &usec), QUANTITY_NO_UNIT);
 	assert_string_equal(duration_label(30 * DAY).text, "30d");
 }
 
@@ -69,7 +70,9 @@ TEST(any_bytes_survive_escaping)
 			text[i] = alphabet[draw(&seed, sizeof(alphabet) - 1)];
 		AUTO_JSON json_t *object = json_object();
 		object_set_text(object, "key", text);
-		assert_text_is(object_bytes(object, "key"), text);
+		AUTO_JSON json_t *checked = json_string(object_text(object, "key")); /* NULL unless it is UTF-8 */
+		assert_non_null(checked);
+		assert_text_is(text_unescape(object_text(object, "key")), text);
 	}
 	assert_text_is(text_printable("\xc3\xa9\x1b\xc2\x9b\n"), "\xc3\xa9\\x1b\\xc2\\x9b\\x0a");
 }
@@ -117,8 +120,8 @@ TEST(a_child_that_limits_its_cpu_is_ended_only_for_sleeping)
 		(char *[]){ "sh", "-c", "trap 'exit 0' XCPU; ulimit -St 2; while :; do :; done", NULL }, { -1, -1, -1 }
 	};
 	struct child_options sleeping = { (char *[]){ "sleep", "600", NULL }, { -1, -1, -1 } };
-	assert_int_equal(child_run_patiently(&sleeping, 100 * MSEC), -ETIMEDOUT);
-	assert_int_equal(child_run_patiently(&spinning, SEC), 0);
+	assert_int_equal(child_run_with_sleep_limit(&sleeping, 100 * MSEC), -ETIMEDOUT);
+	assert_int_equal(child_run_with_sleep_limit(&spinning, SEC), 0);
 }
 
 TEST(the_filter_forbids_programs_networks_and_writing)

@@ -1,4 +1,4 @@
-#include "config/config.h"
+#include "policy/rules.h"
 #include "unit.h"
 
 static void parse(struct config *config, const char *text)
@@ -24,11 +24,13 @@ TEST(a_rule_lays_its_keys_over_the_main_ones_wherever_they_stand)
 	parse(&config, "[Rule "
 	               "db]\nMatchUnit=postgres*\nMatchUnit=redis\nMatchSignal=segv\nBurst=1\n[Corecatch]\nBurst="
 	               "9\nCompress=off");
-	AUTO_JSON json_t *record = json_pack("{s:s,s:i}", "unit", "redis.service", "signal", 11);
-	assert_int_equal(config_settings_for(&config, record).burst, 1);
-	assert_false(config_settings_for(&config, record).compress);
-	object_set_number(record, "signal", 6);
-	assert_int_equal(config_settings_for(&config, record).burst, 9);
+	AUTO_RECORD struct record *record = record_new(0);
+	record->cgroup.unit = text_copy("redis.service");
+	record->signal = 11;
+	assert_int_equal(rule_settings(&config, record).burst, 1);
+	assert_false(rule_settings(&config, record).compress);
+	record->signal = 6;
+	assert_int_equal(rule_settings(&config, record).burst, 9);
 }
 
 TEST(a_rule_with_a_bad_match_matches_nothing)
@@ -38,7 +40,8 @@ TEST(a_rule_with_a_bad_match_matches_nothing)
 		AUTO(config_free) struct config config;
 		AUTO_FREE char *text = text_format("[Rule r]\n%s\nKeep=record", *line);
 		parse(&config, text);
-		assert_null(config_find_rule(&config, NULL));
+		AUTO_RECORD struct record *record = record_new(0);
+		assert_null(rule_find(&config, record));
 	}
 }
 

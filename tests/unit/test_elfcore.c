@@ -42,7 +42,7 @@ TEST(overlapping_segments_are_corrupt)
 	const Elf64_Phdr phdrs[] = { { PT_LOAD, 0, 4096, 0x1000, 0, 0, 8192 },
 		                     { PT_LOAD, 0, 4096, 0x2000, 0, 0, 8192 } };
 	AUTO_CLOSE int fd = make_core(phdrs, COUNT(phdrs));
-	assert_int_equal(core_head_read(&(struct core_head){ 0 }, source_from_fd(&fd)), -EBADMSG);
+	assert_int_equal(core_head_read(&(struct core_head){ 0 }, source_from_fd(&fd)), HEAD_CORRUPT);
 }
 
 TEST(our_own_link_map_names_libc)

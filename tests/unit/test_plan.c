@@ -1,129 +1,63 @@
-#include "retention/plan.h"
+#include "config/config.h"
+#include "policy/plan.h"
 #include "unit.h"
 
-/* Each is newer than the last. */
-static struct item *add(struct plan *plan, uint64_t program, uint64_t signature, uint64_t core_bytes)
+static struct plan plan_with(const char *text, struct situation situation)
 {
-	struct item *item = APPEND(plan->items, plan->item_count);
-	*item = (struct item){
-		NULL, 0, program, signature, plan->item_count, .expires_usec = UNLIMITED, .bytes = { core_bytes, 10, 1 }
+	AUTO(config_free) struct config config;
+	config_init(&config);
+	config_parse(&config, "conf", text, strlen(text));
+	situation.settings = &config.settings;
+	struct plan plan = plan_make(situation);
+	plan.situation.settings = NULL;
+	return plan;
+}
+
+static struct situation crash(uint64_t core_bytes, uint64_t touched_bytes, uint64_t room_bytes)
+{
+	return (struct situation){
+		.limits = { .soft_bytes = 0, .hard_bytes = UNLIMITED },
+		.core_bytes = core_bytes,
+		.touched_bytes = touched_bytes,
+		.room_bytes = room_bytes,
 	};
-	return item;
 }
 
-static void limit_use(struct plan *plan, uint64_t bytes)
+TEST(auto_splices_small_cores_and_reads_large_ones)
 {
-	plan_limits(plan, (struct limits){ .max_records = UNLIMITED, .max_use_bytes = bytes });
+	assert_int_equal(plan_with("", crash(MIB, MIB, GIB)).method, METHOD_SPLICE);
+	assert_int_equal(plan_with("", crash(100 * MIB, 100 * MIB, GIB)).method, METHOD_DIRECT);
+	assert_int_equal(plan_with("", crash(1024 * GIB, MIB, GIB)).needed_bytes, MIB);
 }
 
-static void assert_evicted(const struct plan *plan, const char *indexes)
+TEST(a_method_that_cannot_be_had_falls_back_by_density)
 {
-	AUTO_FREE char *found = text_copy("");
-	FOREACH_N(eviction, plan->evictions, plan->eviction_count)
-		text_append(&found, "%c%td ", "csr"[eviction->part], eviction -> item - plan -> items);
-	assert_string_equal(text_trim(found), indexes);
+	struct situation situation = crash(100 * MIB, 99 * MIB, GIB);
+	situation.not_direct = "it maps a device";
+	assert_int_equal(plan_with("Method=direct", situation).method, METHOD_SPLICE);
+	situation.touched_bytes = MIB;
+	assert_int_equal(plan_with("Method=direct", situation).method, METHOD_COPY);
+	assert_int_equal(plan_with("Method=splice", crash(10 * GIB, MIB, GIB)).method, METHOD_COPY);
 }
 
-TEST(the_heaviest_program_gives_its_repeats_first)
+TEST(a_core_that_does_not_fit_steps_down)
 {
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000);
-	add(&plan, 1, 1, 1000);
-	add(&plan, 2, 7, 1500);
-	add(&plan, 2, 8, 1500);
-	add(&plan, 2, 8, 1500);
-	limit_use(&plan, 2600);
-	assert_evicted(&plan, "c3 c2 c0");
+	assert_int_equal(plan_with("", crash(GIB, GIB, 500 * MIB)).method, METHOD_COMPRESS);
+	assert_int_equal(plan_with("Compress=no", crash(GIB, GIB, 500 * MIB)).keep, KEEP_STACKS);
+	assert_int_equal(plan_with("", crash(GIB, GIB, 3 * MIB)).keep, KEEP_STACKS);
+	assert_int_equal(plan_with("MaxSize=1M", crash(GIB, GIB, 9 * GIB)).cause, CAUSE_MAX_SIZE);
 }
 
-TEST(what_awaits_upload_goes_last_but_goes)
+TEST(only_a_hard_limit_of_0_opts_out_by_default)
 {
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000)->awaits_upload = true;
-	add(&plan, 1, 1, 1000);
-	add(&plan, 1, 1, 1000);
-	assert_true(plan_room(&plan, 1500, 0, 1));
-	assert_evicted(&plan, "c1 c0");
+	struct situation situation = crash(MIB, MIB, GIB);
+	assert_int_equal(plan_with("", situation).keep, KEEP_FULL);
+	assert_int_equal(plan_with("CoreLimit=obey\nKeep=stacks", situation).keep, KEEP_RECORD);
+	situation.limits.hard_bytes = 0;
+	assert_int_equal(plan_with("", situation).keep, KEEP_RECORD);
+	assert_int_equal(plan_with("CoreLimit=ignore", situation).keep, KEEP_FULL);
 }
 
-TEST(nothing_is_evicted_in_vain)
-{
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000);
-	add(&plan, 1, 1, 1000);
-	assert_false(plan_room(&plan, 5000, 0, 1));
-	assert_evicted(&plan, "");
-}
-
-TEST(headroom_takes_spare_cores_and_no_last_one)
-{
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000);
-	for (int i = 0; i < 4; i++)
-		add(&plan, 2, 1, 1000);
-	assert_true(plan_room(&plan, 500, 0, 2));
-	plan_headroom(&plan, 500);
-	assert_evicted(&plan, "c1 c2");
-	plan_headroom(&plan, 5000);
-	assert_evicted(&plan, "c1 c2 c3");
-}
-
-TEST(a_user_with_many_programs_pays_before_one_with_one)
-{
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000)->uid = 1001;
-	for (uint64_t program = 2; program < 6; program++)
-		add(&plan, program, 1, 1000);
-	limit_use(&plan, 3500);
-	assert_evicted(&plan, "c1 c2");
-}
-
-TEST(a_crash_loop_never_costs_another_program_its_only_core)
-{
-	uint64_t seed = 1, evictions = 0;
-	for (int round = 0; round < 300; round++) {
-		AUTO(plan_free) struct plan plan = { 0 };
-		uint64_t others = 1 + draw(&seed, 5), max_use = 200 + draw(&seed, 3000);
-		for (uint64_t program = 1; program <= others; program++)
-			max_use += add(&plan, program, 0, 100 + draw(&seed, 900))->bytes[PART_CORE] + 11;
-		size_t pinned = others + draw(&seed, 60);
-
-		for (uint64_t crashes = 2 + draw(&seed, 60); crashes > 0; crashes--) {
-			bool is_pinned = plan.item_count == pinned;
-			add(&plan, 99, draw(&seed, 4), 100 + draw(&seed, 5000))->fixed = is_pinned;
-			if (plan.item_count > others + 1)
-				limit_use(&plan, max_use);
-			evictions += TAKE(plan.eviction_count, 0);
-		}
-
-		uint64_t used = 0, protected = 0;
-		for (size_t i = 0; i < plan.item_count; i++) {
-			const struct item *item = &plan.items[i];
-			bool must_stay = i < others || item->fixed || i + 1 == plan.item_count;
-			assert_true(item->bytes[PART_RECORD] > 0 && (item->bytes[PART_CORE] > 0 || !must_stay));
-			assert_true(item->bytes[PART_STACKS] > 0 || item->bytes[PART_CORE] == 0);
-			used += item->bytes[PART_CORE] + item->bytes[PART_STACKS] + 1;
-			protected += must_stay ? item->bytes[PART_CORE] + 11 : 1;
-		}
-		assert_true(used <= MAX(max_use, protected));
-	}
-	assert_true(evictions > 1000);
-}
-
-TEST(records_go_by_count_from_the_program_with_most)
-{
-	AUTO(plan_free) struct plan plan = { 0 };
-	add(&plan, 1, 1, 1000);
-	add(&plan, 2, 1, 1000);
-	add(&plan, 2, 1, 0);
-	add(&plan, 2, 1, 1000);
-	plan_limits(&plan, (struct limits){ .max_records = 2, .max_use_bytes = UNLIMITED });
-	assert_evicted(&plan, "r2 r1");
-}
-
-RUN(cmocka_unit_test(the_heaviest_program_gives_its_repeats_first),
-    cmocka_unit_test(what_awaits_upload_goes_last_but_goes), cmocka_unit_test(nothing_is_evicted_in_vain),
-    cmocka_unit_test(headroom_takes_spare_cores_and_no_last_one),
-    cmocka_unit_test(a_user_with_many_programs_pays_before_one_with_one),
-    cmocka_unit_test(a_crash_loop_never_costs_another_program_its_only_core),
-    cmocka_unit_test(records_go_by_count_from_the_program_with_most))
+RUN(cmocka_unit_test(auto_splices_small_cores_and_reads_large_ones),
+    cmocka_unit_test(a_method_that_cannot_be_had_falls_back_by_density),
+    cmocka_unit_test(a_core_that_does_not_fit_steps_down), cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))

@@ -31,21 +31,21 @@ TEST(containers_are_known_under_both_drivers)
 	};
 
 	FOREACH(each, cases) {
-		AUTO_JSON json_t *record = json_object();
-		cgroup_describe((*each)[0], record);
-		assert_string_equal(object_text(record, "container_id"), ID);
-		assert_string_equal(object_text(record, "runtime"), (*each)[1]);
-		assert_string_equal(object_text(record, "pod_uid"), (*each)[2]);
+		AUTO(cgroup_names_free) struct cgroup_names names;
+		cgroup_parse((*each)[0], &names);
+		assert_string_equal(names.container_id, ID);
+		assert_string_equal(names.runtime, (*each)[1]);
+		assert_string_equal(names.pod_uid ?: "", (*each)[2]);
 	}
 }
 
 TEST(the_outermost_unit_counts)
 {
-	AUTO_JSON json_t *record = json_object();
-	cgroup_describe("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID ".scope\n", record);
-	assert_string_equal(object_text(record, "unit"), "user@1001.service");
-	assert_string_equal(object_text(record, "user_unit"), "sshd.service");
-	assert_null(json_object_get(record, "container_id"));
+	AUTO(cgroup_names_free) struct cgroup_names names;
+	cgroup_parse("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID ".scope\n", &names);
+	assert_string_equal(names.unit, "user@1001.service");
+	assert_string_equal(names.user_unit, "sshd.service");
+	assert_null(names.container_id);
 }
 
 TEST(only_touched_pages_are_walked_and_read)
@@ -115,13 +115,32 @@ TEST(inode_0_does_not_make_a_mapping_anonymous)
 			     "3000-4000 rw-s 00000000 00:00 0 \n4000-5000 rw-p 00000000 08:01 7  [heap]\n";
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO_FILE FILE *file = fmemopen(text, strlen(text), "r");
-	assert_int_equal(maps_parse(&maps, file, -1), 0);
+	AUTO(mounts_close) struct mounts mounts;
+	mounts_open(&mounts, NULL);
+	assert_int_equal(maps_parse(&maps, file, &mounts), 0);
 	assert_int_equal(maps.count, 4);
 	for (size_t i = 0; i < maps.count; i++)
 		assert_int_equal(maps.items[i].backing == BACKING_ANONYMOUS, i == 0);
 }
 
-RUN(cmocka_unit_test(containers_are_known_under_both_drivers), cmocka_unit_test(the_outermost_unit_counts),
+TEST(a_file_whose_server_may_hang_is_remote_whatever_its_device)
+{
+	static char table[] = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 8:17 / /a rw shared:1 - fuseblk /dev/sdb1 rw\n"
+			      "3 1 0:900 / /b rw - virtiofs host rw\n4 1 0:901 / /c rw - fuse.sshfs host: rw\n";
+	static char text[] = "1000-2000 r-xp 00000000 00:384 7 /b/f\n2000-3000 r-xp 00000000 08:11 7 /a/f\n"
+			     "3000-4000 r-xp 00000000 00:385 7 /c/f\n4000-5000 r-xp 00000000 08:01 7 /f\n";
+	AUTO(maps_free) struct maps maps = { 0 };
+	AUTO_FILE FILE *file = fmemopen(text, strlen(text), "r");
+	AUTO(mounts_close) struct mounts mounts;
+	mounts_open(&mounts, fmemopen(table, strlen(table), "r"));
+	assert_int_equal(maps_parse(&maps, file, &mounts), 0);
+	assert_int_equal(maps.count, 4);
+	for (size_t i = 0; i < maps.count; i++)
+		assert_int_equal(maps.items[i].backing, i < 3 ? BACKING_REMOTE : BACKING_FILE);
+}
+
+RUN(cmocka_unit_test(a_file_whose_server_may_hang_is_remote_whatever_its_device),
+    cmocka_unit_test(containers_are_known_under_both_drivers), cmocka_unit_test(the_outermost_unit_counts),
     cmocka_unit_test(only_touched_pages_are_walked_and_read),
     cmocka_unit_test(memory_without_read_permission_is_read_or_fails_but_is_never_zeros),
     cmocka_unit_test(inode_0_does_not_make_a_mapping_anonymous))

@@ -2,11 +2,6 @@
 #include "base/child.h"
 #include "unit.h"
 
-static int write_to_fd(void *context, const void *data, size_t length, uint64_t offset)
-{
-	return pwrite_all(*(int *)context, data, length, offset);
-}
-
 /* Runs of noise, of written zeros and of holes, of any length and at any offset. */
 static void open_random_file(struct corefile *ret, uint64_t *seed)
 {
@@ -27,10 +22,10 @@ static void open_random_file(struct corefile *ret, uint64_t *seed)
 static void open_packed(struct corefile *ret, const struct corefile *raw)
 {
 	AUTO_CLOSE int fd = child_buffer("");
-	AUTO(packer_close) struct packer packer;
-	packer_open(&packer, (struct sink){ write_to_fd, &fd }, 1);
-	assert_int_equal(corefile_copy(raw, (struct sink){ packer_write, &packer }, 1), 0);
-	assert_int_equal(packer_finish(&packer, raw->size_bytes), 0);
+	AUTO(compressor_close) struct compressor compressor;
+	compressor_open(&compressor, sink_from_fd(&fd), 1);
+	assert_int_equal(corefile_copy(raw, compressor_sink(&compressor), 1), 0);
+	assert_int_equal(compressor_finish(&compressor, raw->size_bytes), 0);
 	assert_int_equal(corefile_open(ret, fd, true), 0);
 }
 
@@ -46,18 +41,19 @@ TEST(compress_then_dump_gives_the_same_bytes)
 {
 	uint64_t seed = 1;
 	for (int round = 0; round < 60; round++) {
-		AUTO(corefile_close) struct corefile raw = COREFILE_NONE, packed = COREFILE_NONE;
+		AUTO(corefile_close) struct corefile raw = COREFILE_NONE, compressed = COREFILE_NONE;
 		open_random_file(&raw, &seed);
-		open_packed(&packed, &raw);
-		assert_int_equal(corefile_compare(&packed, &raw), 0);
+		open_packed(&compressed, &raw);
+		assert_int_equal(corefile_compare(&compressed, &raw), 0);
 
 		AUTO_CLOSE int file_fd = child_buffer(""), stream_fd = child_buffer(""), zstd_fd = child_buffer("");
-		assert_int_equal(extract_to_file(&packed, file_fd, (struct progress){ 0 }), 0);
+		assert_int_equal(extract_to_file(&compressed, file_fd, (struct progress){ 0 }), 0);
 		assert_same(file_fd, &raw);
-		assert_int_equal(extract_to_stream(round % 2 ? &packed : &raw, stream_fd, (struct progress){ 0 }), 0);
+		assert_int_equal(extract_to_stream(round % 2 ? &compressed : &raw, stream_fd, (struct progress){ 0 }),
+		                 0);
 		assert_same(stream_fd, &raw);
 		assert_int_equal(child_run(&(struct child_options){ (char *[]){ "zstd", "-dq", NULL },
-		                                                    { packed.fd, zstd_fd, 2 } },
+		                                                    { compressed.fd, zstd_fd, 2 } },
 		                           MINUTE),
 		                 0);
 		assert_same(zstd_fd, &raw);
@@ -66,33 +62,33 @@ TEST(compress_then_dump_gives_the_same_bytes)
 
 TEST(a_byte_in_a_hole_fails_the_comparison)
 {
-	AUTO(corefile_close) struct corefile raw = COREFILE_NONE, packed = COREFILE_NONE;
+	AUTO(corefile_close) struct corefile raw = COREFILE_NONE, compressed = COREFILE_NONE;
 	AUTO_CLOSE int fd = child_buffer("start");
 	assert_int_equal(file_resize(fd, 1024 * GIB), 0);
 	assert_int_equal(corefile_open(&raw, fd, false), 0);
-	open_packed(&packed, &raw);
-	assert_int_equal(corefile_compare(&packed, &raw), 0);
+	open_packed(&compressed, &raw);
+	assert_int_equal(corefile_compare(&compressed, &raw), 0);
 	assert_int_equal(pwrite_all(fd, "x", 1, 500 * GIB), 0);
-	assert_int_equal(corefile_compare(&packed, &raw), -EBADMSG);
+	assert_int_equal(corefile_compare(&compressed, &raw), -EBADMSG);
 }
 
 TEST(no_flipped_bit_passes_for_other_data)
 {
-	AUTO(corefile_close) struct corefile raw = COREFILE_NONE, packed = COREFILE_NONE;
+	AUTO(corefile_close) struct corefile raw = COREFILE_NONE, compressed = COREFILE_NONE;
 	AUTO_CLOSE int fd = child_buffer("some text, some text, some text");
 	assert_int_equal(file_resize(fd, MIB), 0);
 	assert_int_equal(corefile_open(&raw, fd, false), 0);
-	open_packed(&packed, &raw);
+	open_packed(&compressed, &raw);
 
 	uint8_t byte;
-	for (uint64_t bit = 0; pread_exact(packed.fd, &byte, 1, bit / 8) == 0; bit++) {
+	for (uint64_t bit = 0; pread_exact(compressed.fd, &byte, 1, bit / 8) == 0; bit++) {
 		AUTO(corefile_close) struct corefile damaged = COREFILE_NONE;
 		AUTO_CLOSE int out_fd = child_buffer("");
-		pwrite_all(packed.fd, &(uint8_t){ byte ^ 1 << bit % 8 }, 1, bit / 8);
-		if (corefile_open(&damaged, packed.fd, true) == 0 &&
+		pwrite_all(compressed.fd, &(uint8_t){ byte ^ 1 << bit % 8 }, 1, bit / 8);
+		if (corefile_open(&damaged, compressed.fd, true) == 0 &&
 		    extract_to_stream(&damaged, out_fd, (struct progress){ 0 }) == 0)
 			assert_same(out_fd, &raw);
-		pwrite_all(packed.fd, &byte, 1, bit / 8);
+		pwrite_all(compressed.fd, &byte, 1, bit / 8);
 	}
 }
 

@@ -1,4 +1,4 @@
-#include "store/record.h"
+#include "store/records.h"
 #include "store/writer.h"
 #include "unit.h"
 
@@ -49,7 +49,7 @@ static void start(struct actor *actor, uint64_t *seed, size_t number)
 	assert_int_equal(store_open(&actor->store, &settings, STORE_WRITE), 0);
 	assert_int_equal(writer_open(&actor->writer, &actor->store, actor->store.crashes_fd, name, options), 0);
 	actor->position = 0;
-	actor->promised_bytes = claims && space_claim(&actor->store, bytes, &(struct space){ 0 }) > 0 ? bytes : 0;
+	actor->promised_bytes = claims && space_claim(&actor->store, bytes, &(struct space){ 0 }) == 0 ? bytes : 0;
 }
 
 static void stop(struct actor *actor)
@@ -68,11 +68,11 @@ static int advance(struct actor *actor, uint64_t *seed)
 		length = MIN(length, actor->promised_bytes - actor->position);
 
 	int r = writer_write(&actor->writer, data, length, actor->position);
-	assert_true(r == 0 || (actor->writer.verdict == VERDICT_AT_FLOOR && actor->position >= actor->promised_bytes));
+	assert_true(r == 0 || (r == WRITE_AT_FLOOR && actor->position >= actor->promised_bytes));
 	actor->position += length;
-	if (r < 0)
+	if (r != 0)
 		stop(actor);
-	return r < 0;
+	return r != 0;
 }
 
 TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
@@ -90,7 +90,7 @@ TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
 		/* Now and then another holds the lock and has stopped, so that the actors go on without it. */
 		AUTO(lock_release) struct lock stuck = { 0 };
 		if (actor->writer.fd >= 0 && draw(&seed, 4) == 0)
-			actor->store.lock_is_stuck = lock_take(&stuck, &observer, LOCK_SPACE, "", 0) >= 0;
+			actor->store.space_lock_is_stuck = lock_take(&stuck, &observer, LOCK_SPACE, "", 0) >= 0;
 
 		if (actor->writer.fd < 0)
 			start(actor, &seed, actor - actors);
@@ -114,32 +114,36 @@ TEST(a_brief_record_lacks_only_the_bulk)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
 	AUTO(lock_release) struct lock busy = { 0 };
-	AUTO_JSON json_t *record = record_new(DAY), *brief = NULL, *whole = NULL;
+	AUTO_RECORD struct record *record = record_new(DAY), *brief = NULL, *whole = NULL;
 	assert_int_equal(store_open(&store, &settings, STORE_WRITE), 0);
-	object_set_text(record, "comm", ",\n \"binaries\": ");
-	object_set_text(record, "trace", "frames");
-	json_object_set_new(record, "binaries", json_array());
-	object_set_flag(record, "pinned", true);
+	record->process.comm = text_copy(",\n \"binaries\": ");
+	record->trace = text_copy("frames");
+	record->binaries.is_present = true;
+	record->pinned = true;
 	assert_int_equal(record_take_id(&store, record, &busy), 0);
-	assert_int_equal(record_save(&store, record, true), 0);
+	assert_int_equal(record_save(&store, record, SAVE_DURABLY), 0);
 
-	assert_int_equal(record_load(&store, record_id(record), RECORD_WHOLE, &whole), 0);
-	assert_true(json_equal(whole, record));
-	assert_int_equal(record_load(&store, record_id(record), RECORD_BRIEF, &brief), 0);
-	json_object_del(record, "trace");
-	json_object_del(record, "binaries");
-	assert_true(json_equal(brief, record));
+	assert_int_equal(record_load(&store, record->id, RECORD_WHOLE, &whole), 0);
+	AUTO_FREE char *all = record_format(record, RECORD_FOR_STORE);
+	assert_text_is(record_format(whole, RECORD_FOR_STORE), all);
+
+	assert_int_equal(record_load(&store, record->id, RECORD_BRIEF, &brief), 0);
+	text_replace(&record->trace, NULL);
+	record->binaries.is_present = false;
+	AUTO_FREE char *without_bulk = record_format(record, RECORD_FOR_STORE);
+	assert_text_is(record_format(brief, RECORD_FOR_STORE), without_bulk);
+	assert_int_equal(record_save(&store, brief, SAVE_DURABLY), -EINVAL);
 }
 
 TEST(a_first_record_that_a_power_loss_emptied_is_a_capture_that_died)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
-	AUTO_JSON json_t *record = NULL;
+	AUTO_RECORD struct record *record = NULL;
 	assert_int_equal(store_open(&store, &settings, STORE_WRITE), 0);
 	assert_int_equal(replace_file(store.crashes_fd, "20261225T054335Z-redis-server-4711.json", "", 0640), 0);
 	assert_int_equal(record_load(&store, "20261225T054335Z-redis-server-4711", RECORD_WHOLE, &record), 0);
-	assert_int_equal(record_outcome(record), OUTCOME_CAPTURING);
-	assert_string_equal(object_text(record, "comm"), "redis-server");
+	assert_int_equal(record->outcome, OUTCOME_CAPTURING);
+	assert_string_equal(record->process.comm, "redis-server");
 }
 
 int main(void)

@@ -9,7 +9,6 @@
 #include <cmocka.h>
 
 #include "base/io.h"
-#include "base/object.h"
 #include "base/text.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
@@ -25,6 +24,12 @@ static inline uint64_t draw(uint64_t *seed, uint64_t below)
 {
 	*seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
 	return (*seed >> 24) % below;
+}
+
+static inline void assert_contains(const char *text, const char *part)
+{
+	if (!strstr(text ?: "", part))
+		fail_msg("\"%s\" lacks \"%s\"", text ?: "", part);
 }
 
 static inline void assert_text_is(char *text, const char *expected)

@@ -1,0 +1,13 @@
+/* Binaries that are found by the paths in a core's notes, for a crash whose process the handler never saw. */
+#pragma once
+
+#include "archive/binaries.h"
+#include "archive/corefile.h"
+
+/* Keeps those that are proved to be what ran, and adds all to the record. The caller shares LOCK_BINARIES. */
+void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view);
+/* Adds them to the record, and keeps none. */
+void binaries_list_by_path(struct record *record, const struct core_view *view);
+/* Opens the kept file, or failing that, the file at its path, if that is proved to be the one that ran. */
+int binary_open_or_find(const struct store *store, const struct record *record, const struct core_view *view,
+                        const struct binary *binary);

@@ -1,0 +1,44 @@
+/* Threads, and the signal that interrupts a thread's wait. */
+#include "base/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+
+int thread_start(pthread_t *ret, void *(*function)(void *), void *argument)
+{
+	sigset_t all, old;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	int error = pthread_create(ret, NULL, function, argument);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return -error;
+}
+
+void threads_run(unsigned count, void *(*function)(void *), void *argument)
+{
+	pthread_t threads[16];
+	unsigned started = 0;
+	while (started + 1 < MIN(count, COUNT(threads)) && thread_start(&threads[started], function, argument) >= 0)
+		started++;
+	function(argument);
+	while (started > 0)
+		pthread_join(threads[--started], NULL);
+}
+
+unsigned threads_available(unsigned limit)
+{
+	cpu_set_t cpus;
+	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+		return limit;
+	return MIN((unsigned)CPU_COUNT(&cpus), limit);
+}
+
+static void do_nothing(int signal_number)
+{
+	(void)signal_number;
+}
+
+void signal_only_interrupts(int signal_number)
+{
+	sigaction(signal_number, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
+}

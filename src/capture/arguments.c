@@ -1,0 +1,37 @@
+/* What the kernel passes to the handler through core_pattern. */
+#include "capture/arguments.h"
+
+#include "base/text.h"
+
+/* An ID has four digits for the year. */
+#define YEAR_10000 UINT64_C(253402300800)
+
+struct arguments arguments_parse(char **words)
+{
+	struct arguments arguments = { 0 };
+	const struct {
+		const char *prefix;
+		uint64_t *value;
+	} keys[] = {
+		{ "P=", &arguments.pid },        { "I=", &arguments.tid },      { "u=", &arguments.uid },
+		{ "g=", &arguments.gid },        { "s=", &arguments.signal },   { "t=", &arguments.time },
+		{ "c=", &arguments.core_limit }, { "d=", &arguments.dumpable }, { "F=", &arguments.pidfd },
+	};
+
+	FOREACH(key, keys)
+		*key->value = UNKNOWN;
+	for (char **word = words; *word; word++) {
+		if (streq(*word, "--config") && word[1])
+			arguments.config_path = *++word;
+		else if (!is_empty(text_after(*word, "--config=")))
+			arguments.config_path = text_after(*word, "--config=");
+		FOREACH(key, keys)
+			text_to_number(text_after(*word, key->prefix) ?: "", key->value);
+	}
+
+	if (arguments.uid >= UINT32_MAX)
+		arguments.uid = UNKNOWN;
+	if (arguments.time >= YEAR_10000)
+		arguments.time = UNKNOWN;
+	return arguments;
+}

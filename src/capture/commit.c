@@ -1,0 +1,160 @@
+/* After the hold: the files are made durable, the binaries kept, the core named, and last, the record finished. */
+#include "capture/commit.h"
+
+#include "archive/corefile.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "capture/keep_binaries.h"
+#include "store/counters.h"
+
+#define BINARIES_LOCK_TIMEOUT_USEC MINUTE
+
+/* The result for a core whose file has failed after its transfer. */
+static struct transfer_result lose_core(struct transfer_result core, int error)
+{
+	core.stop = STOP_WRITE_FAILED;
+	core.error = error;
+	core.good_bytes = 0;
+	return core;
+}
+
+static struct transfer_result sync_core(struct writer *file, const struct plan *plan, struct transfer_result core)
+{
+	if (!core_is_worth_keeping(plan, &core))
+		return core;
+
+	int r = writer_end(file, core.file_bytes);
+	if (r >= 0)
+		r = writer_sync(file);
+	if (r < 0) {
+		writer_close(file);
+		return lose_core(core, r);
+	}
+	return core;
+}
+
+static struct stacks_result sync_stacks(const struct store *store, struct crash_files *files,
+                                        struct stacks_result stacks)
+{
+	if (stacks.status != STACKS_KEPT)
+		return stacks;
+
+	int r = writer_sync(&files->stacks);
+	if (r < 0) {
+		crash_file_remove(store, files->record->id, FILE_STACKS);
+		return (struct stacks_result){ .status = STACKS_WRITE_FAILED, .error = r };
+	}
+	files->record->stacks = text_copy(files->stacks.name);
+	return stacks;
+}
+
+/* Headers or notes that could not be read as the core came, such as those past the limit, are read from its file. */
+static enum head_status describe_stored_core(struct crash_files *files, const struct plan *plan)
+{
+	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
+	AUTO(core_head_free) struct core_head head = { 0 };
+	AUTO(core_notes_free) struct core_notes notes = { 0 };
+	if (corefile_open(&file, files->core.fd, plan->method == METHOD_COMPRESS) < 0)
+		return HEAD_UNREADABLE;
+
+	enum head_status status = core_head_read(&head, corefile_source(&file));
+	if (status == HEAD_VALID) {
+		core_notes_read(&notes, &head, corefile_source(&file));
+		describe_core(files->record, &head, &notes);
+	}
+	return status;
+}
+
+static struct transfer_result publish_core(struct crash_files *files, const struct plan *plan,
+                                           struct transfer_result core)
+{
+	int r = writer_publish(&files->core);
+	if (r < 0) {
+		writer_close(&files->core);
+		return lose_core(core, r);
+	}
+	files->record->core = text_copy(files->core.name);
+	files->record->method = text_copy(method_names[plan->method]);
+	files->record->disk_bytes = file_disk_bytes(files->core.fd, "");
+	return core;
+}
+
+struct result commit_files(struct store *store, struct crash_files *files, const struct facts *facts,
+                           const struct plan *plan, struct transfer_result core, struct stacks_result stacks)
+{
+	/* Before any core has its name: a power loss must not leave one beside an empty record. */
+	record_sync(store, files->record->id);
+
+	struct result result = { .head_status = facts->head_status, .core = sync_core(&files->core, plan, core) };
+	result.stacks = sync_stacks(store, files, stacks);
+	bool has_core = core_is_worth_keeping(plan, &result.core), has_stacks = result.stacks.status == STACKS_KEPT;
+
+	if (has_core && !facts->has_all_notes) {
+		enum head_status status = describe_stored_core(files, plan);
+		if (facts->head_status == HEAD_UNREADABLE)
+			result.head_status = status;
+	}
+	result.core_bytes = files->record->core_bytes;
+
+	if (facts->modules && (has_core || has_stacks) &&
+	    lock_share(&files->binaries, store, LOCK_BINARIES, BINARIES_LOCK_TIMEOUT_USEC) >= 0)
+		keep_binaries(store, files->record, facts, has_stacks ? &files->stacks : &files->core);
+	if (has_core)
+		result.core = publish_core(files, plan, result.core);
+	return result;
+}
+
+static const char *explain_hold(const struct facts *facts, const struct transfer_result *core)
+{
+	if (facts->early && facts->early->refusal)
+		return facts->early->refusal;
+	return core->not_early ?: "its memory was not read directly";
+}
+
+static void describe_capture(struct record *record, const struct facts *facts, const struct plan *plan,
+                             const struct result *result)
+{
+	AUTO_FREE char *reason = NULL;
+	enum outcome outcome = outcome_judge(plan, result, &reason);
+	record_set_outcome(record, outcome, reason);
+
+	const struct transfer_result *core = &result->core;
+	record->released_early = core->released_early;
+	record->oom_unshielded = core->oom_unshielded;
+	if (facts->process || facts->settings.method == METHOD_DIRECT)
+		record->not_direct = text_copy_or_null(plan->situation.not_direct);
+	if (facts->settings.release == RELEASE_EARLY && !core->released_early && plan->keep == KEEP_FULL)
+		record->not_early = text_copy(explain_hold(facts, core));
+}
+
+int commit_record(struct store *store, struct crash_files *files, const struct facts *facts, const struct plan *plan,
+                  const struct result *result, uint64_t hold_usec)
+{
+	struct record *record = files->record;
+	record->hold_usec = hold_usec;
+	describe_capture(record, facts, plan, result);
+
+	int r = counters_add(store, record);
+	if (r < 0 && !record->uncounted)
+		log_failure(r, "This crash is missing from the metrics: %s/" COUNTERS_FILE, store->path);
+
+	/* The outcome and its reason are known only here, so a failure that may pass is worth a second try. */
+	r = record_save(store, record, SAVE_DURABLY);
+	if (r < 0)
+		r = record_save(store, record, SAVE_DURABLY);
+
+	/* With a first record on disk, the daemon recovers the rest. Without any, the files would be orphans. */
+	if (r < 0 && !files->has_first_record)
+		for (enum crash_file file = FILE_CORE; file < FILE_RECORD; file++)
+			crash_file_remove(store, record->id, file);
+	return r;
+}
+
+void crash_files_close(struct crash_files *files)
+{
+	writer_close(&files->stacks);
+	writer_close(&files->core);
+	lock_release(&files->binaries);
+	lock_release(&files->busy);
+	record_free(&files->record);
+}

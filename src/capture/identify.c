@@ -1,0 +1,101 @@
+/* Finds the crashed process under /proc, and opens all that the later steps will need of it. */
+#include "capture/identify.h"
+
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "policy/plan.h"
+#include "policy/rules.h"
+
+struct record *describe_arguments(const struct arguments *arguments)
+{
+	uint64_t time_usec = clock_realtime();
+	if (arguments->time != UNKNOWN)
+		time_usec = arguments->time * SEC;
+
+	struct record *record = record_new(time_usec);
+	record->pid = arguments->pid;
+	record->uid = arguments->uid;
+	record->gid = arguments->gid;
+	record->signal = arguments->signal;
+	record->core_limit_bytes = arguments->core_limit;
+	/* The notes' ids are of the process's own namespace, so they never decide who may read. */
+	if (arguments->uid != UNKNOWN)
+		record->dumpable = arguments->dumpable;
+
+	struct utsname machine;
+	if (uname(&machine) >= 0)
+		record->hostname = text_copy(machine.nodename);
+	record->boot_id = current_boot_id();
+	return record;
+}
+
+struct core_limits limits_from_arguments(const struct arguments *arguments)
+{
+	return (struct core_limits){ .soft_bytes = known_or(arguments->core_limit, UNLIMITED),
+		                     .hard_bytes = UNLIMITED };
+}
+
+static bool open_process(struct process *ret, const struct arguments *arguments)
+{
+	uint64_t tid = known_or(arguments->tid, arguments->pid);
+	if (arguments->pid > INT_MAX || tid > INT_MAX)
+		return false;
+
+	int pidfd = -1;
+	if (arguments->pidfd <= INT_MAX)
+		pidfd = arguments->pidfd;
+	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
+	return process_open(ret, proc_fd, arguments->pid, tid) >= 0 && process_is_dumping(ret, pidfd);
+}
+
+static void open_memory(struct candidate *candidate, const struct settings *settings)
+{
+	struct situation situation = { .settings = settings, .limits = candidate->limits, .core_bytes = UNKNOWN };
+	if (plan_make(situation).keep == KEEP_RECORD)
+		return;
+
+	raise_open_files_limit();
+	candidate->has_memory = process_open_memory(&candidate->process) >= 0;
+	if (!candidate->has_memory)
+		return;
+	modules_open(&candidate->modules, &candidate->process);
+	if (settings->release == RELEASE_EARLY) {
+		candidate->early = early_check(&candidate->process);
+		candidate->is_checked_for_early_release = true;
+	}
+}
+
+void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
+                      struct intake *intake)
+{
+	*ret = (struct candidate){
+		.process = PROCESS_NONE,
+		.description = describe_arguments(arguments),
+		.limits = limits_from_arguments(arguments),
+		.early = EARLY_PERMIT_NONE,
+	};
+	ret->is_found = intake_can_hold(intake) && open_process(&ret->process, arguments);
+	if (!ret->is_found)
+		return;
+
+	struct record *description = ret->description;
+	process_read_names(&ret->process, &description->process);
+	process_read_cgroup(&ret->process, &description->cgroup);
+	if (config_rules_need_pods(config))
+		pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
+	process_read_core_limits(&ret->process, &ret->limits);
+
+	struct settings settings = rule_settings(config, description);
+	intake_set_limits(intake, &settings);
+	open_memory(ret, &settings);
+}
+
+void candidate_close(struct candidate *candidate)
+{
+	early_permit_close(&candidate->early);
+	modules_close(&candidate->modules);
+	record_free(&candidate->description);
+	process_close(&candidate->process);
+}

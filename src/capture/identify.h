@@ -1,0 +1,30 @@
+/* The first step: the process that the kernel's arguments name. Only the core's notes can prove that it is the one. */
+#pragma once
+
+#include "capture/arguments.h"
+#include "config/config.h"
+#include "intake/intake.h"
+#include "process/modules.h"
+#include "record/record.h"
+#include "transfer/early_checks.h"
+
+struct candidate {
+	bool is_found;
+	struct process process;
+	struct record *description; /* from the arguments, and from /proc if it was found */
+	struct core_limits limits;
+
+	bool has_memory; /* the rest is opened only if more than a record may be kept */
+	struct modules modules;
+	bool is_checked_for_early_release;
+	struct early_permit early;
+};
+
+/* It needs all of root's privileges, and reads nothing of the core. */
+void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
+                      struct intake *intake);
+void candidate_close(struct candidate *candidate);
+
+/* A record with nothing but what the arguments and the machine tell. */
+struct record *describe_arguments(const struct arguments *arguments);
+struct core_limits limits_from_arguments(const struct arguments *arguments);

@@ -1,0 +1,124 @@
+/* Makes the plan, and claims the room for it. A core that does not fit steps down: evict, compress, stacks only. */
+#include "capture/reserve.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "retention/evict.h"
+#include "store/space.h"
+#include "transfer/direct_checks.h"
+#include "transfer/size_estimate.h"
+
+/* Filesystems show freed space a moment later. */
+#define FREEING_TIMEOUT_USEC (500 * MSEC)
+/* Other captures plan alike and so free the same files, and they may take the room that this one has made. */
+#define HEADROOM_FOR_OTHERS_BYTES (64 * MIB)
+#define MAX_EVICTIONS 4
+
+struct plan plan_by_settings(const struct facts *facts, const struct store *store)
+{
+	struct space space = { 0 };
+	space_measure(store, &space);
+	struct situation situation = {
+		.settings = &facts->settings,
+		.rule = facts->rule,
+		.limits = facts->limits,
+		.core_bytes = facts->description->core_bytes,
+		.touched_bytes = UNKNOWN,
+		.room_bytes = UNLIMITED,
+		.filesystem_bytes = space.total_bytes,
+	};
+	return plan_make(situation);
+}
+
+static const char *find_obstacle(const struct facts *facts, const struct intake *intake)
+{
+	if (!facts->memory)
+		return "its memory could not be reached through /proc";
+	if (!intake_will_hold(intake, facts->head.core_bytes))
+		return "its whole core was in the pipe already";
+	return direct_find_obstacle(&facts->head, facts->memory);
+}
+
+static uint64_t count_data(const struct intake *intake)
+{
+	uint64_t bytes = 0;
+	for (struct range data = intake_next_data(intake, 0); range_bytes(data) > 0;
+	     data = intake_next_data(intake, data.end)) {
+		bytes += range_bytes(data);
+		if (intake_expiry(intake) != EXPIRY_NONE)
+			break;
+	}
+	return bytes;
+}
+
+struct plan reserve_without_evicting(struct situation situation, struct store *store)
+{
+	/* First as if there were room. Each refusal tells how much there is, and another method may need less. */
+	situation.room_bytes = UNLIMITED;
+	for (;;) {
+		struct plan plan = plan_make(situation);
+		struct space space = { 0 };
+		/* After an error, the chunk writer has the last word. */
+		if (plan.cause != CAUSE_NONE || space_claim(store, plan.needed_bytes, &space) != WRITE_AT_FLOOR)
+			return plan;
+		if (situation.room_bytes == 0)
+			return plan;
+		situation.room_bytes = MIN(space.room_bytes, situation.room_bytes - 1);
+	}
+}
+
+static bool evict_for(const struct plan *plan, struct store *store, const struct config *config,
+                      const struct record *record)
+{
+	uint64_t short_bytes = with_extent_maps(plan->needed_bytes) - plan->situation.room_bytes + 256 * KIB;
+	struct space space = { 0 };
+	if (space_measure(store, &space) >= 0) /* it may be below the floor */
+		short_bytes += sub_or_zero(space.floor_bytes + space.claimed_bytes + MIB, space.free_bytes);
+	return evict_to_make_room(store, config, record, short_bytes,
+	                          MIN(space.claimed_bytes, HEADROOM_FOR_OTHERS_BYTES));
+}
+
+static struct plan wait_for_room(struct situation situation, struct store *store, bool *ret_was_contested)
+{
+	space_catch_up(store);
+	uint64_t deadline_usec = clock_deadline(FREEING_TIMEOUT_USEC);
+	for (;;) {
+		struct plan plan = reserve_without_evicting(situation, store);
+		if (plan.cause == CAUSE_NONE || clock_monotonic() >= deadline_usec)
+			return plan;
+		if (space_is_contested(store))
+			*ret_was_contested = true;
+		clock_sleep(10 * MSEC);
+	}
+}
+
+struct plan reserve_core(const struct plan *allowed, const struct facts *facts, const struct intake *intake,
+                         struct store *store, const struct config *config, const struct record *record)
+{
+	struct situation situation = allowed->situation;
+	situation.not_direct = find_obstacle(facts, intake);
+	if (facts->memory) {
+		situation.touched_bytes = touched_bytes_estimate(&facts->head, facts->memory);
+	} else if (intake_can_seek(intake)) {
+		situation.touched_bytes = count_data(intake);
+		situation.touched_may_be_zeros = true;
+	}
+	struct plan plan = reserve_without_evicting(situation, store);
+
+	/* The estimate counts memory that is not dumped. Before anything is given up, count exactly. */
+	if (plan.cause != CAUSE_NONE && facts->memory) {
+		situation.touched_bytes = touched_bytes_count(&facts->head, facts->memory);
+		plan = reserve_without_evicting(situation, store);
+	}
+
+	/* Unless another capture took it, room that does not show is held by a reader or a snapshot, as more would be.
+	 */
+	bool was_contested = true;
+	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {
+		if (!evict_for(&plan, store, config, record))
+			break;
+		was_contested = false;
+		plan = wait_for_room(situation, store, &was_contested);
+	}
+	return plan;
+}

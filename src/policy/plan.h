@@ -1,0 +1,50 @@
+/* The plan of a capture: what to keep, and by which method. It is a pure function of the settings and the figures. */
+#pragma once
+
+#include "config/settings.h"
+#include "process/process.h"
+
+/* From this size on, auto reads a core directly. Measured: see docs/benchmark.md. */
+#define DIRECT_THRESHOLD_BYTES (4 * MIB)
+
+enum cause {
+	CAUSE_NONE,
+	CAUSE_OPTED_OUT,
+	CAUSE_KEEP,
+	CAUSE_BURST,
+	CAUSE_MAX_SIZE,
+	CAUSE_CORE_LIMIT,
+	CAUSE_NO_ROOM,
+};
+
+/* All that a plan depends on. */
+struct situation {
+	const struct settings *settings;
+	const char *rule; /* its name, or NULL */
+	struct core_limits limits;
+	uint64_t core_bytes;       /* or UNKNOWN */
+	uint64_t touched_bytes;    /* what is not holes, or UNKNOWN */
+	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
+	uint64_t room_bytes, filesystem_bytes;
+	bool burst_is_spent;
+	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
+};
+
+struct plan {
+	struct situation situation;
+	enum keep keep;
+	enum cause cause; /* why not the full core; or why it may not fit */
+	enum method method;
+	uint64_t needed_bytes;
+	uint64_t max_bytes;
+	enum cause max_cause; /* which limit max_bytes is */
+	bool may_not_fit;     /* it is tried without a claim, and dropped if it does not fit */
+};
+
+struct plan plan_make(struct situation situation);
+/* The same plan, for when the filesystem refuses splice(). */
+struct plan plan_with_copy(const struct plan *plan);
+/* Whether the memory comes from the process, and not from the stream. */
+bool plan_reads_directly(const struct plan *plan);
+/* A sentence with the cause and the remedy, or NULL if there is no cause. */
+char *plan_explain(const struct plan *plan);

@@ -1,0 +1,115 @@
+/* Tests patterns against the facts in a record. */
+#include "policy/rules.h"
+
+#include <fnmatch.h>
+
+#include "base/accounts.h"
+#include "base/io.h"
+
+/* Runtimes print so many digits of a container's ID. */
+#define SHORT_ID_LENGTH 12
+
+static bool glob_fits(const char *pattern, const char *text)
+{
+	return streq(pattern, text) || fnmatch(pattern, text, 0) == 0;
+}
+
+/* A pattern may give the bytes themselves, or the escapes in which the record shows them. */
+static bool text_fits(const char *pattern, const char *text)
+{
+	if (is_empty(text))
+		return false;
+	AUTO_FREE char *escaped = text_escape(text);
+	return glob_fits(pattern, text) || glob_fits(pattern, escaped);
+}
+
+static bool number_fits(const char *pattern, uint64_t number)
+{
+	char digits[24];
+	snprintf(digits, sizeof(digits), "%" PRIu64, number);
+	return number != UNKNOWN && glob_fits(pattern, digits);
+}
+
+static bool unit_fits(const char *pattern, const char *unit)
+{
+	AUTO_FREE char *service = text_format("%s.service", pattern);
+	return text_fits(pattern, unit) || text_fits(service, unit);
+}
+
+static bool signal_fits(const char *pattern, uint64_t number)
+{
+	struct label name = signal_label(number);
+	return number_fits(pattern, number) || fnmatch(pattern, name.text, FNM_CASEFOLD) == 0 ||
+	       fnmatch(pattern, name.text + strlen("SIG"), FNM_CASEFOLD) == 0;
+}
+
+static bool container_fits(const char *pattern, const struct record *record)
+{
+	const char *id = record->cgroup.container_id ?: "";
+	return text_fits(pattern, record->pod.container) || text_fits(pattern, id) ||
+	       (strlen(pattern) >= SHORT_ID_LENGTH && text_after(id, pattern));
+}
+
+static bool match_fits(const struct match *match, const struct record *record)
+{
+	const char *pattern = match->pattern;
+	const struct process_names *process = &record->process;
+
+	switch (match->kind) {
+	case MATCH_EXE:
+		return text_fits(pattern, process->exe);
+	case MATCH_COMM:
+		return text_fits(pattern, process->comm);
+	case MATCH_UNIT:
+		return unit_fits(pattern, record->cgroup.unit) || unit_fits(pattern, record->cgroup.user_unit);
+	case MATCH_USER:
+		return number_fits(pattern, record->uid) || glob_fits(pattern, account_user_label(record->uid).text);
+	case MATCH_SIGNAL:
+		return signal_fits(pattern, record->signal);
+	case MATCH_NAMESPACE:
+		return text_fits(pattern, record->pod.namespace);
+	case MATCH_POD:
+		return text_fits(pattern, record->pod.name) || text_fits(pattern, record->cgroup.pod_uid);
+	case MATCH_CONTAINER:
+		return container_fits(pattern, record);
+	case MATCH_PROGRAM:
+		return text_fits(pattern, process->comm) || text_fits(pattern, process->exe) ||
+		       text_fits(pattern, path_basename(process->exe ?: ""));
+	case MATCH_PID:
+		return number_fits(pattern, record->pid) || number_fits(pattern, process->inner_pid);
+	case MATCH_OUTCOME:
+		return text_fits(pattern, outcome_names[record->outcome]);
+	case MATCH_SIGNATURE:
+		return text_after(record->signature ?: "", pattern);
+	}
+	return false;
+}
+
+bool matches_hold(const struct matches *matches, const struct record *record)
+{
+	unsigned asked = 0, held = 0;
+	FOREACH_N(match, matches->items, matches->count) {
+		asked |= 1U << match->kind;
+		if (match_fits(match, record))
+			held |= 1U << match->kind;
+	}
+	return asked == held;
+}
+
+bool section_matches(const struct section *section, const struct record *record)
+{
+	return !section->has_bad_match && matches_hold(&section->matches, record);
+}
+
+const struct section *rule_find(const struct config *config, const struct record *record)
+{
+	FOREACH_N(section, config->sections, config->section_count)
+		if (section->scope == SCOPE_RULE && section_matches(section, record))
+			return section;
+	return NULL;
+}
+
+struct settings rule_settings(const struct config *config, const struct record *record)
+{
+	return config_settings(config, rule_find(config, record));
+}

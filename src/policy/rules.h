@@ -1,0 +1,13 @@
+/* Which rule, hooks and filters apply to a crash. */
+#pragma once
+
+#include "config/config.h"
+#include "record/record.h"
+
+/* Every kind must hold; patterns of one kind are alternatives. */
+bool matches_hold(const struct matches *matches, const struct record *record);
+bool section_matches(const struct section *section, const struct record *record);
+/* The first rule that matches, or NULL. */
+const struct section *rule_find(const struct config *config, const struct record *record);
+/* The main settings, with those of the crash's rule laid over them. */
+struct settings rule_settings(const struct config *config, const struct record *record);

@@ -1,0 +1,189 @@
+/* Every field of a record, in the order in which it is written. docs/store.md says what each means. */
+#include "record/fields.h"
+
+#include <ctype.h>
+#include <stddef.h>
+
+#include "json/object.h"
+
+#define ALWAYS FIELD_ALWAYS
+#define JOURNAL FIELD_IN_JOURNAL
+#define COREDUMP FIELD_IN_COREDUMP
+
+#define FIELD(owner, json_name, field_type, member) \
+	.name = (json_name), .type = FIELD_##field_type, .offset = offsetof(struct owner, member)
+
+const struct field package_fields[] = {
+	{ FIELD(package, "name", TEXT, name) },
+	{ FIELD(package, "version", TEXT, version) },
+	{ 0 },
+};
+
+const struct field binary_fields[] = {
+	{ FIELD(binary, "path", BYTES, path), .flags = ALWAYS },
+	{ FIELD(binary, "memory", RANGE, memory) },
+	{ FIELD(binary, "file", BYTES, file), .flags = ALWAYS },
+	{ FIELD(binary, "error", BYTES, error) },
+	{ FIELD(binary, "skip_path", FLAG, skip_path) },
+	{ FIELD(binary, "build_id", BYTES, build_id) },
+	{ FIELD(binary, "package", OBJECT, package), .fields = package_fields },
+	{ 0 },
+};
+
+static const struct field step_fields[] = {
+	{ FIELD(task, "state", CHOICE, state), .choices = task_state_names },
+	{ FIELD(task, "attempts", NUMBER, attempts) },
+	{ FIELD(task, "error", BYTES, error), .flags = FIELD_ALWAYS_ONCE_DONE },
+	{ FIELD(task, "awaits_room_bytes", NUMBER, awaits_room_bytes) },
+	{ 0 },
+};
+
+const struct field delivery_fields[] = {
+	{ FIELD(task, "state", CHOICE, state), .choices = task_state_names },
+	{ FIELD(task, "attempts", NUMBER, attempts) },
+	{ FIELD(task, "next_usec", NUMBER, next_usec), .flags = FIELD_ALWAYS_ONCE_DONE },
+	{ FIELD(task, "time", TIME, done_usec) },
+	{ FIELD(task, "error", BYTES, error), .flags = FIELD_ALWAYS_ONCE_DONE },
+	{ FIELD(task, "address", BYTES, address) },
+	{ 0 },
+};
+
+static const struct field steps_fields[] = {
+	{ FIELD(steps, "trace", OBJECT, trace), .fields = step_fields },
+	{ FIELD(steps, "compress", OBJECT, compress), .fields = step_fields },
+	{ FIELD(steps, "announce", OBJECT, announce), .fields = step_fields },
+	{ 0 },
+};
+
+const struct field record_fields[] = {
+	{ FIELD(record, "format", NUMBER, format), .flags = ALWAYS },
+	{ FIELD(record, "id", BYTES, id), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "time", TIME, time_usec), .flags = ALWAYS },
+	{ FIELD(record, "pid", NUMBER, pid), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "uid", NUMBER, uid), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "gid", NUMBER, gid), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "signal", NUMBER, signal), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "comm", BYTES, process.comm), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "exe", BYTES, process.exe), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "cmdline", BYTES, process.cmdline), .flags = ALWAYS | COREDUMP },
+	{ FIELD(record, "unit", BYTES, cgroup.unit), .flags = ALWAYS | JOURNAL | COREDUMP },
+	{ FIELD(record, "cgroup", BYTES, cgroup.path), .flags = ALWAYS | COREDUMP },
+	{ FIELD(record, "hostname", BYTES, hostname), .flags = ALWAYS | COREDUMP },
+	{ FIELD(record, "boot_id", BYTES, boot_id), .flags = ALWAYS },
+	{ FIELD(record, "outcome", CHOICE, outcome), .flags = ALWAYS | JOURNAL, .choices = outcome_names },
+	{ FIELD(record, "reason", BYTES, reason), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "core", BYTES, core), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "stacks", BYTES, stacks), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "core_bytes", NUMBER, core_bytes), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "disk_bytes", NUMBER, disk_bytes), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "method", BYTES, method), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "hold_usec", NUMBER, hold_usec), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "released_early", FLAG, released_early), .flags = ALWAYS },
+	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL },
+
+	{ FIELD(record, "received_usec", NUMBER, received_usec) },
+	{ FIELD(record, "dumpable", NUMBER, dumpable), .flags = ALWAYS },
+	{ FIELD(record, "core_limit", NUMBER, core_limit_bytes), .flags = ALWAYS },
+	{ FIELD(record, "cwd", BYTES, process.cwd), .flags = COREDUMP },
+	{ FIELD(record, "thread", BYTES, process.thread) },
+	{ FIELD(record, "slice", BYTES, cgroup.slice), .flags = COREDUMP },
+	{ FIELD(record, "user_unit", BYTES, cgroup.user_unit), .flags = COREDUMP },
+	{ FIELD(record, "architecture", BYTES, architecture) },
+	{ FIELD(record, "signal_code", SIGNED, signal_code) },
+	{ FIELD(record, "fault_address", ADDRESS, fault_address) },
+
+	{ FIELD(record, "inner_pid", NUMBER, process.inner_pid) },
+	{ FIELD(record, "runtime", BYTES, cgroup.runtime) },
+	{ FIELD(record, "container_id", BYTES, cgroup.container_id), .flags = JOURNAL },
+	{ FIELD(record, "pod_uid", BYTES, cgroup.pod_uid) },
+	{ FIELD(record, "namespace", BYTES, pod.namespace), .flags = JOURNAL },
+	{ FIELD(record, "pod", BYTES, pod.name), .flags = JOURNAL },
+	{ FIELD(record, "container", BYTES, pod.container), .flags = JOURNAL },
+
+	{ FIELD(record, "rule", BYTES, rule) },
+	{ FIELD(record, "not_direct", BYTES, not_direct) },
+	{ FIELD(record, "not_early", BYTES, not_early) },
+	{ FIELD(record, "oom_unshielded", FLAG, oom_unshielded) },
+	{ FIELD(record, "uncounted", FLAG, uncounted) },
+	{ FIELD(record, "pinned", FLAG, pinned), .flags = FIELD_STAYS },
+	{ FIELD(record, "evicted", FLAG, evicted) },
+	{ FIELD(record, "captured_as", CHOICE, captured_as), .choices = outcome_names },
+
+	{ FIELD(record, "frames", TEXTS, frames), .item_bytes = sizeof(char *) },
+	{ FIELD(record, "binaries_by_path", FLAG, binaries_by_path) },
+	{ FIELD(record, "steps", OBJECT, steps), .fields = steps_fields },
+	{ FIELD(record, "hooks", HOOKS, hooks), .fields = delivery_fields, .item_bytes = sizeof(struct task) },
+	{ FIELD(record, "upload", OBJECT, upload), .fields = delivery_fields },
+	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY, .fields = binary_fields,
+	  .item_bytes = sizeof(struct binary) },
+	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY },
+	{ 0 },
+};
+
+void fields_init(const struct field *fields, void *owner)
+{
+	for (const struct field *field = fields; field->name; field++) {
+		void *place = field_place(field, owner);
+		if (field->type == FIELD_NUMBER || field->type == FIELD_TIME || field->type == FIELD_ADDRESS)
+			*(uint64_t *)place = UNKNOWN;
+		else if (field->type == FIELD_SIGNED)
+			*(int64_t *)place = NO_SIGNAL_CODE;
+		else if (field->type == FIELD_OBJECT)
+			fields_init(field->fields, place);
+	}
+}
+
+static void list_free(const struct field *field, struct any_list *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		void *item = list_item(field, list, i);
+		if (field->type == FIELD_HOOKS)
+			free(((struct task *)item)->name);
+		if (field->type == FIELD_TEXTS)
+			free(*(char **)item);
+		else
+			fields_free(field->fields, item);
+	}
+	free(list->items);
+}
+
+void fields_free(const struct field *fields, void *owner)
+{
+	json_decref(*(json_t **)owner); /* "unknown" */
+	for (const struct field *field = fields; field->name; field++) {
+		void *place = field_place(field, owner);
+		if (field->type == FIELD_BYTES || field->type == FIELD_TEXT)
+			free(*(char **)place);
+		else if (field->type == FIELD_OBJECT)
+			fields_free(field->fields, place);
+		else if (field->item_bytes > 0)
+			list_free(field, place);
+	}
+}
+
+/* NULL if it is not set. */
+static char *journal_value(const struct field *field, const void *place)
+{
+	if (field->type == FIELD_NUMBER && *(const uint64_t *)place != UNKNOWN)
+		return text_format("%" PRIu64, *(const uint64_t *)place);
+	if (field->type == FIELD_CHOICE && *(const unsigned *)place != 0)
+		return text_copy(field->choices[*(const unsigned *)place]);
+	if (field->type == FIELD_BYTES && *(char *const *)place)
+		return text_escape(*(char *const *)place);
+	return NULL;
+}
+
+void record_add_journal_fields(const struct record *record, enum field_flags flag, const char *prefix,
+                               struct text_list *list)
+{
+	for (const struct field *field = record_fields; field->name; field++) {
+		if (!(field->flags & flag))
+			continue;
+		AUTO_FREE char *value = journal_value(field, field_place(field, record));
+		AUTO_FREE char *name = text_copy(field->name);
+		for (char *letter = name; *letter; letter++)
+			*letter = toupper((unsigned char)*letter);
+		if (value)
+			text_list_add(list, "%s%s=%s", prefix, name, value);
+	}
+}

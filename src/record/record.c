@@ -1,0 +1,105 @@
+/* Making a record, and the questions that many parts ask of one. */
+#include "record/record.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "record/fields.h"
+
+const char *const outcome_names[] = {
+	"unknown", "capturing", "complete", "truncated", "stacks", "skipped", "failed", NULL,
+};
+const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
+
+struct record *record_new(uint64_t time_usec)
+{
+	struct record *record = must(calloc(1, sizeof(*record)));
+	fields_init(record_fields, record);
+	record->format = RECORD_FORMAT;
+	record->time_usec = time_usec / SEC * SEC;
+	record->received_usec = clock_realtime();
+	record->disk_bytes = 0;
+	record_set_outcome(record, OUTCOME_CAPTURING, "The capture is under way.");
+	return record;
+}
+
+void record_free(struct record **record)
+{
+	if (*record)
+		fields_free(record_fields, *record);
+	free(TAKE(*record, NULL));
+}
+
+void record_set_outcome(struct record *record, enum outcome outcome, const char *reason)
+{
+	record->outcome = outcome;
+	text_replace(&record->reason, reason);
+}
+
+struct binary *record_add_binary(struct record *record, const char *path, struct range memory)
+{
+	struct binary *binary = APPEND(record->binaries.items, record->binaries.count);
+	fields_init(binary_fields, binary);
+	binary->path = text_copy(path);
+	binary->memory = memory;
+	return binary;
+}
+
+struct task *record_find_hook(const struct record *record, const char *name)
+{
+	FOREACH_N(hook, record->hooks.items, record->hooks.count)
+		if (streq(hook->name, name))
+			return hook;
+	return NULL;
+}
+
+struct task *record_add_hook(struct record *record, const char *name)
+{
+	struct task *hook = record_find_hook(record, name);
+	if (hook)
+		return hook;
+
+	hook = APPEND(record->hooks.items, record->hooks.count);
+	fields_init(delivery_fields, hook);
+	hook->name = text_copy(name);
+	hook->state = TASK_PENDING;
+	return hook;
+}
+
+uint64_t record_time(const struct record *record)
+{
+	return known_or(record->time_usec, 0);
+}
+
+uid_t record_reader(const struct record *record)
+{
+	if (record->dumpable != 1 || record->uid >= NO_READER)
+		return NO_READER;
+	return record->uid;
+}
+
+const char *record_program(const struct record *record)
+{
+	if (!is_empty(record->process.exe))
+		return record->process.exe;
+	return record->process.comm ?: "";
+}
+
+bool record_has_known_core(const struct record *record)
+{
+	return record->outcome == OUTCOME_COMPLETE || record->outcome == OUTCOME_TRUNCATED;
+}
+
+bool record_is_selftest(const struct record *record)
+{
+	return record->uid == 0 && streq(record->process.comm, RECORD_SELFTEST_COMM) &&
+	       streq(path_basename(record->process.exe ?: ""), "corecatch") && is_empty(record->cgroup.container_id);
+}
+
+int record_compare(const struct record *a, const struct record *b)
+{
+	if (record_time(a) != record_time(b))
+		return compare_u64(record_time(a), record_time(b));
+	if (a->received_usec != b->received_usec)
+		return compare_u64(known_or(a->received_usec, 0), known_or(b->received_usec, 0));
+	return strcmp(a->id, b->id);
+}

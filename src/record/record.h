@@ -1,0 +1,143 @@
+/*
+ * A crash's record. It owns its texts, which hold the process's own bytes. A text that is not known is NULL, and a
+ * number UNKNOWN. fields.c gives each member its name in the JSON.
+ *
+ * Each struct starts with "unknown": the fields that this version cannot read, which are written back as they came.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "process/pod.h"
+#include "process/process.h"
+
+#define RECORD_FORMAT 1
+#define RECORD_MAX_BYTES (8 * MIB)
+/* The name of the child that "corecatch selftest" crashes. */
+#define RECORD_SELFTEST_COMM "corecatch-test"
+#define NO_READER ((uid_t)-1)
+#define NO_SIGNAL_CODE INT64_MIN
+
+struct json_t;
+
+enum outcome {
+	OUTCOME_UNKNOWN, /* such as one of a later version */
+	OUTCOME_CAPTURING,
+	OUTCOME_COMPLETE,
+	OUTCOME_TRUNCATED,
+	OUTCOME_STACKS,
+	OUTCOME_SKIPPED,
+	OUTCOME_FAILED
+};
+
+enum task_state {
+	TASK_NEW,
+	TASK_PENDING,
+	TASK_DONE,
+	TASK_FAILED
+};
+
+/* Each is indexed by its enum, and ends with NULL. */
+extern const char *const outcome_names[], *const task_state_names[];
+
+/* How far the daemon has come with a step, a hook or the upload. */
+struct task {
+	struct json_t *unknown;
+	char *name; /* of a hook */
+	enum task_state state;
+	uint64_t attempts, next_usec, done_usec;
+	uint64_t awaits_room_bytes; /* of the compression */
+	char *error;
+	char *address; /* of the upload */
+};
+
+struct steps {
+	struct json_t *unknown;
+	struct task trace, compress, announce;
+};
+
+/* From a binary's ELF package note. */
+struct package {
+	struct json_t *unknown;
+	char *name, *version;
+};
+
+struct binary {
+	struct json_t *unknown;
+	char *path;
+	struct range memory;
+	char *file;     /* its name in the store, if it was kept */
+	char *error;    /* why it was not */
+	bool skip_path; /* the file at its path must not be used in its place */
+	char *build_id;
+	struct package package;
+};
+
+#define LIST_OF(type)                                      \
+	struct {                                           \
+		type *items;                               \
+		size_t count;                              \
+		bool is_present; /* even if it is empty */ \
+	}
+
+struct record {
+	struct json_t *unknown;
+	bool is_brief; /* it lacks the binaries and the trace, and cannot be saved */
+
+	uint64_t format;
+	char *id;
+	uint64_t time_usec, received_usec;
+
+	/* Who crashed, and how. */
+	uint64_t pid, uid, gid, dumpable, core_limit_bytes;
+	uint64_t signal, fault_address;
+	int64_t signal_code;
+	struct process_names process;
+	struct cgroup_names cgroup;
+	struct pod_names pod;
+	char *hostname, *boot_id, *architecture;
+
+	/* What was kept. store/files.h checks the names of the files. */
+	enum outcome outcome, captured_as;
+	char *reason, *core, *stacks;
+	uint64_t core_bytes, disk_bytes, hold_usec;
+	char *method, *rule, *not_direct, *not_early;
+	bool released_early, oom_unshielded;
+	bool uncounted, pinned, evicted;
+
+	/* What followed the capture. */
+	char *signature, *trace;
+	LIST_OF(char *) frames;
+	LIST_OF(struct binary) binaries;
+	bool binaries_by_path;
+	struct steps steps;
+	LIST_OF(struct task) hooks;
+	struct task upload;
+};
+
+#define AUTO_RECORD AUTO(record_free)
+
+/* A capture that is under way, and has no ID yet. */
+struct record *record_new(uint64_t time_usec) __attribute__((returns_nonnull));
+struct record *record_copy(const struct record *record) __attribute__((returns_nonnull));
+void record_free(struct record **record);
+
+/* reason may be NULL. */
+void record_set_outcome(struct record *record, enum outcome outcome, const char *reason);
+struct binary *record_add_binary(struct record *record, const char *path, struct range memory);
+/* NULL if the hook was not chosen for this crash. */
+struct task *record_find_hook(const struct record *record, const char *name);
+/* Gives the one that is there, if any. */
+struct task *record_add_hook(struct record *record, const char *name);
+
+/* 0 if its time cannot be read. */
+uint64_t record_time(const struct record *record);
+/* The one user beside root who may read the crash, or NO_READER. */
+uid_t record_reader(const struct record *record);
+/* The executable's path, or else its name, or "". */
+const char *record_program(const struct record *record) __attribute__((returns_nonnull));
+/* Whether a core that it names is an ELF core, whole or not. After a failed capture it may be any bytes. */
+bool record_has_known_core(const struct record *record);
+/* A crash that "corecatch selftest" made pages nobody: it is not counted, and sets off no hook or upload. */
+bool record_is_selftest(const struct record *record);
+/* Orders records from the oldest to the newest. */
+int record_compare(const struct record *a, const struct record *b);

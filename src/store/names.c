@@ -1,0 +1,103 @@
+/* The names of the files in a store. */
+#include "store/names.h"
+
+#include <ctype.h>
+
+#include "base/clock.h"
+
+#define PARTIAL_SUFFIX ".partial"
+
+static const char *const suffixes[] = {
+	[FILE_CORE] = ".core",
+	[FILE_COMPRESSED_CORE] = ".core.zst",
+	[FILE_STACKS] = ".stacks",
+	[FILE_RECORD] = ".json",
+};
+
+char *crash_id_make(const struct record *record, unsigned number)
+{
+	AUTO_FREE char *comm = text_copy("unknown");
+	if (!is_empty(record->process.comm))
+		text_replace(&comm, record->process.comm);
+	for (char *character = comm; *character; character++)
+		if (!isalnum((unsigned char)*character) && !strchr("-_+.", *character))
+			*character = '_';
+
+	char *id = text_format("%s-%s-%" PRIu64, time_label_compact(record_time(record)).text, comm,
+	                       known_or(record->pid, 0));
+	if (number > 1)
+		text_append(&id, "-%u", number);
+	return id;
+}
+
+struct record *crash_id_parse(const char *id)
+{
+	struct tm tm = { 0 };
+	const char *comm = strptime(id, "%Y%m%dT%H%M%SZ-", &tm);
+	const char *dash = strrchr(comm ?: "", '-');
+	uint64_t pid;
+	if (!comm || !dash || !text_to_number(dash + 1, &pid) || tm.tm_year < 70)
+		return NULL;
+
+	struct record *record = record_new(timegm(&tm) * SEC);
+	record->id = text_copy(id);
+	record->pid = pid;
+	record->received_usec = 0;
+	record->process.comm = must(strndup(comm, dash - comm));
+	return record;
+}
+
+char *crash_file_name(const char *id, enum crash_file file)
+{
+	return text_format("%s%s", id, suffixes[file]);
+}
+
+enum crash_file crash_file_of(const char *id, const char *name)
+{
+	const char *suffix = text_after(name ?: "", id ?: "");
+	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++)
+		if (streq(suffix, suffixes[file]))
+			return file;
+	return FILE_NONE;
+}
+
+struct crash_name crash_name_parse(const char *name)
+{
+	struct crash_name parsed = { .id = text_copy(name), .is_partial = is_partial_name(name) };
+	if (parsed.is_partial)
+		parsed.id[strlen(name) - strlen(PARTIAL_SUFFIX)] = '\0';
+
+	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++) {
+		if (text_ends_with(parsed.id, suffixes[file])) {
+			parsed.id[strlen(parsed.id) - strlen(suffixes[file])] = '\0';
+			parsed.file = file;
+			break;
+		}
+	}
+	return parsed;
+}
+
+void crash_name_free(struct crash_name *name)
+{
+	free(TAKE(name->id, NULL));
+}
+
+char *partial_name(const char *name)
+{
+	return text_format("%s" PARTIAL_SUFFIX, name);
+}
+
+bool is_partial_name(const char *name)
+{
+	return text_ends_with(name, PARTIAL_SUFFIX);
+}
+
+char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number)
+{
+	return text_format("%016" PRIx64 "-%" PRIu64 "-%u", hash, size_bytes, number);
+}
+
+char *burst_file_name(uint64_t uid, uint64_t program_hash)
+{
+	return text_format("%" PRIu64 "-%016" PRIx64, uid, program_hash);
+}

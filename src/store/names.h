@@ -1,0 +1,45 @@
+/* The names of the files and folders in a store. No other module spells one. */
+#pragma once
+
+#include "record/record.h"
+
+#define CRASHES_FOLDER "crashes"
+#define BINARIES_FOLDER "binaries"
+#define BURST_FOLDER "burst"
+#define LOCK_FILE "lock"
+#define COUNTERS_FILE "counters.json"
+#define METRICS_FILE "corecatch.prom"
+
+/* The files that a crash may have. */
+enum crash_file {
+	FILE_NONE,
+	FILE_CORE,
+	FILE_COMPRESSED_CORE,
+	FILE_STACKS,
+	FILE_RECORD,
+};
+
+/* What a name in the crashes folder stands for. */
+struct crash_name {
+	char *id;
+	enum crash_file file; /* FILE_NONE if it is not ours */
+	bool is_partial;
+};
+
+/* TIME-COMM-PID, with "-2" and so on for a number above 1. */
+char *crash_id_make(const struct record *record, unsigned number);
+/* A new record with the facts that the ID gives, or NULL if it is no such ID. */
+struct record *crash_id_parse(const char *id);
+
+char *crash_file_name(const char *id, enum crash_file file);
+/* Which of this crash's files the name is, if any. name may be NULL. */
+enum crash_file crash_file_of(const char *id, const char *name);
+struct crash_name crash_name_parse(const char *name);
+void crash_name_free(struct crash_name *name);
+
+/* The name under which a file is written, until it is whole. */
+char *partial_name(const char *name);
+bool is_partial_name(const char *name);
+
+char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number);
+char *burst_file_name(uint64_t uid, uint64_t program_hash);

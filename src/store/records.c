@@ -1,0 +1,150 @@
+/* The files of records: a new one's ID, loading, saving and editing. */
+#include "store/records.h"
+
+#include "base/io.h"
+#include "base/log.h"
+
+/* 1 if the ID is now the caller's, 0 if another crash has it. */
+static int try_id(const struct store *store, const char *id, struct lock *ret_busy)
+{
+	AUTO(lock_release) struct lock busy = { 0 };
+	int r = lock_take(&busy, store, LOCK_BUSY, id, 0);
+	if (r == -EAGAIN)
+		return 0;
+	if (r < 0)
+		return r;
+
+	AUTO_FREE char *name = crash_file_name(id, FILE_RECORD);
+	if (faccessat(store->crashes_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) >= 0)
+		return 0;
+	if (errno != ENOENT)
+		return last_error();
+	*ret_busy = TAKE(busy, (struct lock){ 0 });
+	return 1;
+}
+
+int record_take_id(const struct store *store, struct record *record, struct lock *ret_busy)
+{
+	for (unsigned number = 1;; number++) {
+		AUTO_FREE char *id = crash_id_make(record, number);
+		int r = try_id(store, id, ret_busy);
+		if (r < 0)
+			return r;
+		if (r > 0) {
+			text_replace(&record->id, id);
+			return 0;
+		}
+	}
+}
+
+/*
+ * A first record is not synced while the process is held, so a power loss can leave it empty, or all zeros. That is a
+ * capture that died, and its ID tells when, and whose. A record is synced before its core is named, so a blank one
+ * beside a core was damaged in another way.
+ */
+static int load_blank(const struct store *store, const char *id, struct record **ret)
+{
+	if (crash_file_exists(store, id, FILE_CORE) || crash_file_exists(store, id, FILE_COMPRESSED_CORE))
+		return -EBADMSG;
+
+	struct record *record = crash_id_parse(id);
+	if (!record)
+		return -EBADMSG;
+	*ret = record;
+	return 0;
+}
+
+static int open_record(const struct store *store, const char *id)
+{
+	AUTO_FREE char *name = crash_file_name(id, FILE_RECORD);
+	return open_regular(store->crashes_fd, name, O_RDONLY);
+}
+
+int record_load(const struct store *store, const char *id, enum record_part part, struct record **ret)
+{
+	if (!*id || strchr(id, '/'))
+		return -ENOENT;
+	AUTO_CLOSE int fd = open_record(store, id);
+	if (fd < 0)
+		return fd;
+
+	AUTO_FREE char *text = NULL;
+	ssize_t length = read_text(fd, RECORD_MAX_BYTES + 1, &text);
+	if (length < 0)
+		return length;
+	if ((size_t)length > RECORD_MAX_BYTES)
+		return -EFBIG;
+	if (is_zero(text, length))
+		return load_blank(store, id, ret);
+	return record_parse(text, length, id, part, ret);
+}
+
+void record_log_failure(const struct store *store, const char *id, int error)
+{
+	const char *cause = strerror(-error);
+	if (error == -EPROTONOSUPPORT)
+		cause = "it is of a newer format; upgrade corecatch";
+	else if (error == -EBADMSG)
+		cause = "it is damaged, and is left as it is";
+	else if (error == -ELOOP || error == -EBADF)
+		cause = "it is not a plain file";
+
+	AUTO_FREE char *name = crash_file_name(id, FILE_RECORD), *path = crash_file_path(store, name);
+	log_line(LOG_WARNING, "%s cannot be read: %s.", path, cause);
+}
+
+int record_save(const struct store *store, const struct record *record, enum durability durability)
+{
+	if (record->is_brief)
+		return -EINVAL;
+	AUTO_FREE char *text = record_format(record, RECORD_FOR_STORE);
+	text_append(&text, "\n");
+	if (strlen(text) > RECORD_MAX_BYTES)
+		return -EFBIG;
+
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD), *partial = partial_name(name);
+	AUTO_CLOSE int fd = store_create_file(store, store->crashes_fd, partial, record_reader(record));
+	if (fd < 0)
+		return fd;
+
+	int r = write_all(fd, text, strlen(text));
+	if (r >= 0 && durability == SAVE_DURABLY)
+		r = file_sync(fd);
+	if (r >= 0 && renameat(store->crashes_fd, partial, store->crashes_fd, name) < 0)
+		r = last_error();
+	if (r < 0) {
+		unlinkat(store->crashes_fd, partial, 0);
+		return r;
+	}
+	if (durability == SAVE_DURABLY)
+		return file_sync(store->crashes_fd);
+	return 0;
+}
+
+int record_sync(const struct store *store, const char *id)
+{
+	AUTO_CLOSE int fd = open_record(store, id);
+	if (fd < 0)
+		return fd;
+	return file_sync(fd);
+}
+
+int edit_begin(struct edit *edit, const struct store *store, const char *id)
+{
+	*edit = (struct edit){ 0 };
+	int r = lock_take(&edit->lock, store, LOCK_EDIT, id, LOCK_TIMEOUT_USEC);
+	if (r < 0)
+		return r;
+	return record_load(store, id, RECORD_WHOLE, &edit->record);
+}
+
+int edit_save(struct edit *edit)
+{
+	return record_save(edit->lock.store, edit->record, SAVE_DURABLY);
+}
+
+void edit_end(struct edit *edit)
+{
+	record_free(&edit->record);
+	lock_release(&edit->lock);
+}

@@ -1,0 +1,63 @@
+/* Sets a core's headers against its process, to see whether the memory can be read directly. */
+#include "transfer/direct_checks.h"
+
+#include "transfer/chunks.h"
+
+static const char *mapping_obstacle(const struct mapping *mapping)
+{
+	if (!mapping)
+		return "its mappings differ from the core's headers";
+	if (mapping->backing == BACKING_HUGE_FILE)
+		return "it has shared huge pages";
+	if (mapping->backing == BACKING_REMOTE)
+		return "it maps a file of a FUSE or network filesystem";
+	if (mapping->backing == BACKING_DEVICE)
+		return "it maps a device";
+	/* The kernel blanks what the crashed thread was denied, and /proc would read it. */
+	if (mapping->has_key || (mapping->executable && !mapping->readable && mapping->backing != BACKING_KERNEL))
+		return "it has memory that a protection key guards";
+	return NULL;
+}
+
+/* A runtime's reservations lack read permission too, but they hold no data. */
+static bool has_protected_pages(const struct core_head *head, const struct process *process)
+{
+	FOREACH_N(segment, head->segments, head->segment_count) {
+		const struct mapping *mapping = segment_mapping(segment, process);
+		if (!mapping || mapping->readable)
+			continue;
+
+		struct page_walk walk;
+		struct page_run run;
+		int r;
+		page_walk_start(&walk, process, mapping, segment_dumped(segment));
+		while ((r = page_walk_next(&walk, &run)) > 0)
+			if (run.kind == PAGES_PROTECTED)
+				return true;
+		if (r < 0)
+			return true;
+	}
+	return false;
+}
+
+const char *direct_find_obstacle(const struct core_head *head, const struct process *process)
+{
+	if (head->has_other_data)
+		return "its core has data that only the kernel can give";
+
+	bool has_unreadable_mapping = false;
+	FOREACH_N(segment, head->segments, head->segment_count) {
+		if (segment->file_bytes == 0)
+			continue;
+		const struct mapping *mapping = segment_mapping(segment, process);
+		const char *obstacle = mapping_obstacle(mapping);
+		if (obstacle)
+			return obstacle;
+		if (!mapping->readable && !mapping->is_vsyscall)
+			has_unreadable_mapping = true;
+	}
+
+	if (has_unreadable_mapping && !kernel_serves_protected_pages() && has_protected_pages(head, process))
+		return "it has data in memory without read permission, which this kernel does not serve";
+	return NULL;
+}

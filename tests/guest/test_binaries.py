@@ -1,0 +1,121 @@
+"""A kept binary is the one that ran, whatever happens to its file before and after the crash."""
+
+import pytest
+from guest import booted
+from helpers import build_twins
+
+# Stops the handler once the process has been let go, before it copies the binaries.
+WRAPPER = """#!/bin/sh
+echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
+export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=1 FAULT_CALL=fsync
+exec /usr/libexec/corecatch-handler "$@"
+"""
+PLUGIN = "/usr/local/bin/plugin.so"
+
+
+@pytest.fixture(scope="module")
+def machine():
+    with booted("6.12") as guest:
+        guest.install()
+        guest.configure("Keep=stacks")
+        guest.write("/tmp/stopping", WRAPPER)
+        guest.run("chmod +x /tmp/stopping; modprobe overlay")
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    machine.run("corecatch register; rm -rf /tmp/handler.pid /tmp/line /srv/* /var/lib/corecatch")
+    return machine
+
+
+def traced(guest):
+    guest.wait('corecatch info --json | grep -q \'"outcome": "stacks\'')
+    guest.run("/usr/libexec/corecatchd --once")
+    return guest.record()
+
+
+def entry(record, path):
+    (binary,) = (each for each in record["binaries"] if each["path"] == path)
+    return binary
+
+
+def assert_kept_as(guest, binary, original):
+    guest.run(f"cmp /var/lib/corecatch/binaries/{binary['file']} {original}")
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize(
+    ("change", "is_kept"),
+    [("cp new app", False), ("touch -r app new; cp -p new app", False), ("mv new app", True), ("rm app", True)],
+)
+def test_a_program_that_is_replaced_right_after_its_crash(guest, scratch, build_id, change, is_kept):
+    build_twins(scratch, f"-Wl,--build-id={build_id}")
+    guest.copy_in(scratch, "/srv", "ran", "new")
+    guest.run("sysctl -q kernel.core_pattern='|/tmp/stopping P=%P I=%I u=%u d=%d F=%F'; cp /srv/ran /srv/app")
+    guest.run("/srv/app || true")
+    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
+    guest.run(f"cd /srv; {change}; kill -CONT $(cat /tmp/handler.pid)")
+
+    record = traced(guest)
+    binary, shown = entry(record, "/srv/app"), guest.run("corecatch debug -- -batch -ex bt 2>&1 || true")
+    assert " new (" not in record["trace"] + shown
+    assert (" ran (" in record["trace"]) == (" ran (" in shown) == is_kept
+    if is_kept:
+        assert_kept_as(guest, binary, "/srv/ran")
+    else:
+        assert binary["file"] is None and "changed since the crash" in binary["error"]
+
+
+def crash_after(guest, words, change):
+    guest.run(
+        f"""crasher {words} wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done
+        sleep 0.1; {change}; kill -USR1 $!; wait || true"""
+    )
+    return traced(guest)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"),
+    [
+        ("cp other lib.so", False),
+        ("touch -r lib.so other; cp -p other lib.so", False),
+        ("dd if=other of=lib.so conv=notrunc", False),
+        ("mv other lib.so", True),
+        ("chmod 700 lib.so; ln lib.so twin.so", True),
+    ],
+)
+def test_a_library_that_is_changed_while_the_process_runs(guest, change, is_kept):
+    guest.run(f"cp {PLUGIN} /srv/lib.so; sed s/plugin_call/plugin_next/g {PLUGIN} >/srv/other; sleep 0.1")
+    binary = entry(crash_after(guest, "load=/srv/lib.so", f"cd /srv; {change}"), "/srv/lib.so")
+    if is_kept:
+        assert_kept_as(guest, binary, PLUGIN)
+    else:
+        assert binary["file"] is None and "changed while the process ran" in binary["error"]
+
+
+def test_a_library_that_the_process_itself_unpacked_is_kept(guest):
+    guest.run(f"sh -c 'sleep 0.2; cp {PLUGIN} /srv/lib.so; exec crasher through=/srv/lib.so' || true")
+    record = traced(guest)
+    assert_kept_as(guest, entry(record, "/srv/lib.so"), PLUGIN)
+    assert " plugin_call (" in record["trace"]
+
+
+def test_a_library_that_overlayfs_has_copied_up_under_the_process(guest, scratch):
+    build_twins(scratch, "-shared", "-fPIC", "-Wl,--build-id=none")
+    guest.copy_in(scratch, "/srv/lower", "ran", "new")
+    guest.run("cd /srv; mkdir upper work top; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none top")
+    try:
+        binary = entry(crash_after(guest, "load=/srv/top/ran", "cp /srv/top/new /srv/top/ran"), "/srv/top/ran")
+    finally:
+        guest.run("umount -l /srv/top")
+    assert binary["file"] is None and "changed while the process ran" in binary["error"]
+
+
+def test_of_1100_libraries_those_on_the_stack_are_kept(guest):
+    guest.run(f"ulimit -n 2000; tee /srv/lib{{1..1100}}.so <{PLUGIN} >/dev/null")
+    guest.run(f"cp {PLUGIN} /srv/last.so; crasher 'load=/srv/lib*.so' through=/srv/last.so || true")
+    record = traced(guest)
+    assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main"))
+    assert sum(binary["file"] is not None for binary in record["binaries"]) == 1024
+    assert all(binary["file"] or "1,024" in binary["error"] for binary in record["binaries"])

@@ -1,0 +1,103 @@
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "daemon/scheduler.h"
+#include "scratch.h"
+
+static void add_crash(const struct scratch *scratch, const char *comm)
+{
+	AUTO_RECORD struct record *record = scratch_record(scratch, comm, OUTCOME_SKIPPED);
+	record->steps.announce.state = TASK_DONE;
+	record_add_hook(record, "slow");
+	record_add_hook(record, "quick");
+	assert_int_equal(record_save(&scratch->store, record, SAVE_QUICKLY), 0);
+}
+
+static void reap_one(struct scheduler *scheduler)
+{
+	assert_int_equal(waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
+	scheduler_reap(scheduler);
+}
+
+static struct record *load(const struct scratch *scratch)
+{
+	struct record *record = NULL;
+	assert_int_equal(record_load(&scratch->store, "19700102T000000Z-app-4711", RECORD_WHOLE, &record), 0);
+	return record;
+}
+
+TEST(the_steps_of_a_crash_come_in_order)
+{
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "UploadTo=remote:");
+	AUTO_RECORD struct record *record = scratch_record(&scratch, "app", OUTCOME_CAPTURING);
+	record->core = crash_file_name(record->id, FILE_CORE);
+	record_add_hook(record, "page");
+	struct job job = { .store = &scratch.store, .config = &scratch.config, .hook = "page", .record = record };
+	const struct step *const steps[] = { &step_recover, &step_trace, &step_compress, &step_announce, &step_hook };
+
+	for (size_t due = 0; due < COUNT(steps); due++) {
+		for (size_t i = 0; i < COUNT(steps); i++)
+			assert_int_equal(steps[i]->due(&job), i == due ? DUE_NOW : NEVER);
+		assert_int_equal(step_upload.due(&job), steps[due] == &step_hook ? DUE_NOW : NEVER);
+		if (steps[due]->task)
+			steps[due]->task(&job, record)->state = TASK_DONE;
+		record->outcome = OUTCOME_COMPLETE;
+	}
+}
+
+TEST(a_slow_hook_fills_its_own_lane_and_no_other)
+{
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "[Hook slow]\nCommand=sleep 600\n[Hook quick]\nCommand=true");
+	for (int i = 0; i < 6; i++)
+		add_crash(&scratch, "app");
+
+	AUTO(scheduler_free) struct scheduler scheduler = { .config = &scratch.config, .store = &scratch.store };
+	scheduler_reset(&scheduler);
+	for (scheduler_dispatch(&scheduler); scheduler_running(&scheduler, &step_hook, "quick") > 0;
+	     scheduler_dispatch(&scheduler))
+		reap_one(&scheduler);
+
+	assert_int_equal(scheduler_running(&scheduler, &step_hook, "slow"), step_hook.width);
+	FOREACH_N(lane, scheduler.lanes, scheduler.lane_count)
+		assert_int_equal(json_object_size(lane->waiting), streq(lane->hook, "slow") ? 6 : 0);
+}
+
+TEST(a_hook_that_fails_waits_for_its_delay)
+{
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "[Hook quick]\nCommand=false\nRetryAfter=1h");
+	add_crash(&scratch, "app");
+
+	AUTO(scheduler_free) struct scheduler scheduler = { .config = &scratch.config, .store = &scratch.store };
+	scheduler_reset(&scheduler);
+	scheduler_dispatch(&scheduler);
+	reap_one(&scheduler);
+	scheduler_new_pass(&scheduler);
+	assert_in_range(scheduler_dispatch(&scheduler), clock_realtime() + HOUR / 2, clock_realtime() + HOUR);
+	assert_int_equal(scheduler.worker_count, 0);
+
+	AUTO_RECORD struct record *record = load(&scratch);
+	const struct task *hook = must(record_find_hook(record, "quick"));
+	assert_int_equal(hook->attempts, 1);
+	assert_contains(hook->error, "exited with status 1");
+}
+
+TEST(a_step_that_is_interrupted_each_time_is_given_up)
+{
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "");
+	add_crash(&scratch, "app");
+	for (int attempt = 0; attempt <= STEP_MAX_ATTEMPTS; attempt++) {
+		AUTO_RECORD struct record *record = load(&scratch);
+		struct job job = { .store = &scratch.store, .config = &scratch.config, .record = record };
+		assert_int_equal(step_begin(&step_trace, &job), attempt < STEP_MAX_ATTEMPTS ? 0 : -ECANCELED);
+	}
+	AUTO_RECORD struct record *record = load(&scratch);
+	assert_int_equal(record->steps.trace.state, TASK_FAILED);
+}
+
+RUN(cmocka_unit_test(the_steps_of_a_crash_come_in_order), cmocka_unit_test(a_slow_hook_fills_its_own_lane_and_no_other),
+    cmocka_unit_test(a_hook_that_fails_waits_for_its_delay),
+    cmocka_unit_test(a_step_that_is_interrupted_each_time_is_given_up))

@@ -1,0 +1,158 @@
+#include <sys/mman.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "scratch.h"
+#include "transfer/chunks.h"
+#include "transfer/stream.h"
+
+TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
+{
+	/* Two mappings between guards, of which the higher comes first in the file. */
+	uint64_t page = page_bytes(), pages = 3000, bytes = pages * page;
+	char *memory = mmap(NULL, 2 * bytes + 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct segment segments[2];
+	for (size_t i = 0; i < COUNT(segments); i++) {
+		char *start = memory + page + i * (bytes + page);
+		assert_int_equal(mprotect(start, bytes, PROT_READ | PROT_WRITE), 0);
+		madvise(start, bytes, MADV_NOHUGEPAGE);
+		for (uint64_t at = 0; at < bytes; at += page)
+			if (i == 0 || at / page % 2 == 0)
+				start[at] = 1;
+		segments[i] = (struct segment){ .memory = { (uintptr_t)start, (uintptr_t)start + bytes },
+			                        .offset = page + (1 - i) * bytes,
+			                        .file_bytes = bytes };
+	}
+	struct core_head head = { .segments = segments, .segment_count = 2, .notes = { 64, 100 } };
+
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	assert_int_equal(process_open(&process, proc_fd, getpid(), getpid()), 0);
+	assert_int_equal(process_open_memory(&process), 0);
+
+	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
+	for (enum memory_part part = MEMORY_ALL; part <= MEMORY_PRIVATE; part++) {
+		AUTO(chunks_close) struct chunks chunks;
+		chunks_open(&chunks, &head, &process, part);
+		uint64_t position = head.notes.end, total = 0;
+		while (!chunks.done) {
+			assert_int_equal(chunks_next(&chunks, 1200 * page, chunk), 0);
+			assert_int_equal(chunk->start, position);
+			assert_true(ranges_bytes(&(struct ranges){ chunk->in_file, chunk->count }) <= 1200 * page);
+			for (size_t i = 0; i < chunk->count; i++) {
+				const struct segment *segment =
+					must((void *)core_head_find_segment(&head, chunk->runs[i].memory.start));
+				assert_true(chunk->in_file[i].start >= position);
+				assert_int_equal(chunk->in_file[i].start - segment->offset,
+				                 chunk->runs[i].memory.start - segment->memory.start);
+				position = chunk->in_file[i].end;
+				total += range_bytes(chunk->runs[i].memory);
+			}
+		}
+		assert_int_equal(total, part == MEMORY_CHANGEABLE ? 0 : bytes + bytes / 2);
+	}
+}
+
+struct fussy_sink {
+	uint64_t accepted_bytes, limit_bytes;
+	int answer; /* once, at the limit */
+};
+
+static int write_fussily(void *context, const void *data, size_t length, uint64_t offset)
+{
+	struct fussy_sink *sink = context;
+	(void)data;
+	assert_int_equal(offset, sink->accepted_bytes);
+	if (offset + length > sink->limit_bytes && sink->answer != 0)
+		return TAKE(sink->answer, 0);
+	sink->accepted_bytes += length;
+	return 0;
+}
+
+TEST(a_copy_stops_at_the_first_write_that_fails_or_is_refused)
+{
+	static const struct {
+		int answer, error;
+		enum stop stop;
+	} cases[] = {
+		{ 0, 0, STOP_AT_END },
+		{ WRITE_AT_FLOOR, 0, STOP_AT_FLOOR },
+		{ WRITE_AT_MAX_SIZE, 0, STOP_AT_MAX_SIZE },
+		{ -EAGAIN, -EAGAIN, STOP_WRITE_FAILED },
+		{ -ENOSPC, -ENOSPC, STOP_WRITE_FAILED },
+		{ -ETIMEDOUT, -ETIMEDOUT, STOP_WRITE_FAILED },
+	};
+	static char data[MIB];
+	memset(data, 1, sizeof(data));
+
+	FOREACH(each, cases) {
+		AUTO_CLOSE int fd = child_buffer("");
+		assert_int_equal(pwrite_all(fd, data, sizeof(data), 0), 0);
+		AUTO(intake_close) struct intake intake;
+		intake_open(&intake, fd, clock_monotonic());
+
+		struct fussy_sink sink = { .limit_bytes = MIB / 2, .answer = each->answer };
+		struct transfer_result result = stream_copy(&intake, 0, (struct sink){ write_fussily, &sink }, NULL);
+		assert_int_equal(result.stop, each->stop);
+		assert_int_equal(result.error, each->error);
+		assert_int_equal(result.good_bytes, each->answer ? MIB / 2 : MIB);
+	}
+}
+
+TEST(a_silent_pipe_stops_at_its_time_limit_and_is_released)
+{
+	static const struct settings limits[] = {
+		{ .max_hold_usec = 200 * MSEC, .max_stall_usec = UNLIMITED },
+		{ .max_hold_usec = UNLIMITED, .max_stall_usec = 200 * MSEC },
+	};
+
+	FOREACH(limit, limits) {
+		int ends[2];
+		assert_int_equal(pipe(ends), 0);
+		AUTO_CLOSE int read_fd = ends[0], write_fd = ends[1];
+		assert_int_equal(write_all(write_fd, "start", 5), 0);
+		AUTO(intake_close) struct intake intake;
+		intake_open(&intake, read_fd, clock_monotonic());
+		assert_true(intake_is_held(&intake) && intake_read_start(&intake, 5, UNLIMITED));
+		intake_set_limits(&intake, limit);
+
+		struct fussy_sink sink = { 0 };
+		struct transfer_result result = stream_copy(&intake, 0, (struct sink){ write_fussily, &sink }, NULL);
+		assert_int_equal(result.stop, limit == limits ? STOP_MAX_HOLD : STOP_MAX_STALL);
+		assert_int_equal(result.good_bytes, 5);
+		assert_false(intake_is_held(&intake));
+	}
+}
+
+TEST(a_copy_goes_on_with_the_bytes_that_a_refused_splice_has_taken)
+{
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "");
+	AUTO(writer_close) struct writer file = WRITER_NONE;
+	struct writer_options options = {
+		.reader = NO_READER, .chunk_bytes = MIB, .max_bytes = UNLIMITED, .size_bytes = 10
+	};
+	assert_int_equal(writer_open(&file, &scratch.store, scratch.store.crashes_fd, "core", options), 0);
+
+	int ends[2];
+	assert_int_equal(pipe(ends), 0);
+	AUTO_CLOSE int read_fd = ends[0];
+	assert_int_equal(write_all(ends[1], "0123456789", 10), 0);
+	close(ends[1]);
+	AUTO(intake_close) struct intake intake;
+	intake_open(&intake, read_fd, clock_monotonic());
+
+	/* splice() refuses a file that is open for appending. */
+	fcntl(file.fd, F_SETFL, O_APPEND);
+	struct transfer_result result = stream_splice(&intake, &file);
+	assert_int_equal(result.stop, STOP_SPLICE_REFUSED);
+	fcntl(file.fd, F_SETFL, 0);
+	result = stream_copy(&intake, result.good_bytes, writer_sink(&file), NULL);
+	assert_int_equal(result.stop, STOP_AT_END);
+	assert_text_is(child_buffer_text(file.fd, 100), "0123456789");
+}
+
+RUN(cmocka_unit_test(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file),
+    cmocka_unit_test(a_copy_stops_at_the_first_write_that_fails_or_is_refused),
+    cmocka_unit_test(a_silent_pipe_stops_at_its_time_limit_and_is_released),
+    cmocka_unit_test(a_copy_goes_on_with_the_bytes_that_a_refused_splice_has_taken))
