@@ -8,21 +8,23 @@ import tempfile
 from pathlib import Path
 
 import cases_after
+import cases_baseline
 import cases_hold
 import cases_load
 import cases_patterns
 from contenders import Systemd
 from measure import Bench
 
-CASES = cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_patterns.CASES
-ON_REQUEST = ["threshold", "patterns"]
+CASES = cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_patterns.CASES | cases_baseline.CASES
+ON_REQUEST = ["threshold", "patterns", "baseline"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh")
     parser.add_argument("--folder", default="/var/tmp", help="on the disk to measure; needs 12 GiB")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all but the last two")
+    parser.add_argument("--baseline", default="HEAD", metavar="COMMIT", help="the earlier build, for the case baseline")
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all but {', '.join(ON_REQUEST)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
@@ -37,7 +39,7 @@ def main():
         tempfile.TemporaryDirectory(prefix="cc", dir=arguments.folder) as out,
         Systemd.served(Path(work), Path(out)) as server,
     ):
-        bench = Bench(Path(work), Path(out), arguments.rounds, server.pid)
+        bench = Bench(Path(work), Path(out), arguments.rounds, server.pid, arguments.baseline)
         for name in arguments.cases or [name for name in CASES if name not in ON_REQUEST]:
             CASES[name](bench)
     return bench.missed

@@ -96,47 +96,58 @@ def growth(bench):
         bench.target(f"ten times the {word}", large / little, at_most=12)
 
 
-def throttled(bench):
+@contextlib.contextmanager
+def throttled_store(bench):
+    """Gives a folder on a disk of 100 MB/s, and a line of shell that puts the shell under that limit."""
     with small_filesystem(bench.out / "slow", "ext4", 3072) as slow:
         device = "{}:{}".format(*divmod(slow.stat().st_dev, 256))
         limits = {"blkio.throttle.write_bps_device": f"{device} 100000000"}, {"io.max": f"{device} wbps=100000000"}
         with cgroup("blkio", *limits) as enter:
-            (slow / "plain").mkdir()
-            contenders = [
-                Corecatch("corecatch", bench.work, slow, prologue=f"{enter} exec"),
-                Filter(bench.cat.name, bench.work, slow / "plain", "cat", prologue=enter),
-            ]
-            ours, cat = bench.compare_holds("512 MiB, to a store throttled to 100 MB/s", contenders, "heap=512M")
+            yield slow, enter
+
+
+def throttled(bench):
+    with throttled_store(bench) as (slow, enter):
+        (slow / "plain").mkdir()
+        contenders = [
+            Corecatch("corecatch", bench.work, slow, prologue=f"{enter} exec"),
+            Filter(bench.cat.name, bench.work, slow / "plain", "cat", prologue=enter),
+        ]
+        ours, cat = bench.compare_holds("512 MiB, to a store throttled to 100 MB/s", contenders, "heap=512M")
     bench.target("corecatch to `cat`", ours / cat, at_most=1)
 
 
-def container(bench):
+def container_hold(bench, contender, words):
     bundle = bench.work / "bundle"
-    for library in re.findall(r"(/\S+) \(0x", run("ldd", CRASHER).stdout):
-        (bundle / f"rootfs{library}").parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, bundle / f"rootfs{library}")
-    shutil.copy(CRASHER, bundle / "rootfs")
+    if not bundle.exists():
+        for library in re.findall(r"(/\S+) \(0x", run("ldd", CRASHER).stdout):
+            (bundle / f"rootfs{library}").parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, bundle / f"rootfs{library}")
+        shutil.copy(CRASHER, bundle / "rootfs")
 
-    def inside(contender, words):
-        spec = {
-            "ociVersion": "1.0.0",
-            "root": {"path": "rootfs"},
-            "process": {"args": ["/crasher", "timed", words], "cwd": "/", "user": {"uid": 0, "gid": 0}},
-            "mounts": [{"destination": path, "type": kind, "source": kind} for path, kind in MOUNTS.items()],
-            "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
-        }
-        (bundle / "config.json").write_text(json.dumps(spec))
-        # crun refuses a machine that mounts both cgroup versions, so it is shown only the new one.
-        script = f"mount -t cgroup2 none /sys/fs/cgroup; exec crun --root {bundle}/state --cgroup-manager=disabled run -b {bundle} bench"  # noqa: E501
-        _, address, seconds = crash(contender, words, launcher=("unshare", "--mount", "sh", "-ec", script))
-        run(PROGRAMS / "corecheck", contender.core("crasher"), address, words)
-        contender.clear()
-        return seconds
+    spec = {
+        "ociVersion": "1.0.0",
+        "root": {"path": "rootfs"},
+        "process": {"args": ["/crasher", "timed", words], "cwd": "/", "user": {"uid": 0, "gid": 0}},
+        "mounts": [{"destination": path, "type": kind, "source": kind} for path, kind in MOUNTS.items()],
+        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
+    }
+    (bundle / "config.json").write_text(json.dumps(spec))
+    # crun refuses a machine that mounts both cgroup versions, so it is shown only the new one.
+    script = f"mount -t cgroup2 none /sys/fs/cgroup; exec crun --root {bundle}/state --cgroup-manager=disabled run -b {bundle} bench"  # noqa: E501
+    _, address, seconds = crash(contender, words, launcher=("unshare", "--mount", "sh", "-ec", script))
+    run(PROGRAMS / "corecheck", contender.core("crasher"), address, words)
+    contender.clear()
+    return seconds
 
+
+def container(bench):
     ours = bench.corecatch()
     for size, rounds in (("1M", 4 * bench.rounds + 1), ("256M", 2 * bench.rounds + 1)):
-        words = f"heap={size}"
-        trials = {"on the host": lambda w=words: hold(ours, w), "in a container": lambda w=words: inside(ours, w)}
+        trials = {
+            "on the host": lambda words=f"heap={size}": hold(ours, words),
+            "in a container": lambda words=f"heap={size}": container_hold(bench, ours, words),
+        }
         host, contained = bench.compare(f"{size[:-1]} MiB, in a crun container", trials, rounds)
         bench.target("container to host", contained / host, at_most=1.2)
 

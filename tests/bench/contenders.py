@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from product import CACHE, CRASHER, HANDLER, Store, run, running, wait_for
+from product import CACHE, CRASHER, ROOT, Store, run, running, wait_for
 
 ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s t=%t c=%c d=%d F=%F"
 KNOBS = [Path("/proc/sys/kernel/core_pattern"), Path("/proc/sys/kernel/core_pipe_limit")]
@@ -91,9 +91,9 @@ class Filter(Contender):
 class Corecatch(Contender):
     """Keeps the cores of the benchmark's own programs, and only a record of any other."""
 
-    def __init__(self, name, work, out, *lines, prologue=None, directory=None):
+    def __init__(self, name, work, out, *lines, prologue=None, directory=None, root=ROOT):
         super().__init__(name, work, out)
-        self.lines, self.prologue = lines, prologue
+        self.lines, self.prologue, self.root = lines, prologue, root
         self.store = Store(work, directory=directory or out / "store")
         self.record = None
 
@@ -103,8 +103,8 @@ class Corecatch(Contender):
             "KeepFree=auto", "Burst=1000000", "Keep=record", *self.lines, "[Rule own]", *own, "Keep=full"
         )
         link = self.work / "handler"
-        if not link.exists():
-            link.symlink_to(HANDLER)
+        link.unlink(missing_ok=True)
+        link.symlink_to(self.root / "usr/libexec/corecatch-handler")
         if self.prologue is None:
             return f"|{link} {self.store.option} {ARGUMENTS}"
         return self.script(f'{self.prologue} {link} {self.store.option} "$@"') + f" {ARGUMENTS}"

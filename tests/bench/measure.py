@@ -27,9 +27,9 @@ def hold(contender, words, **options):
 
 
 class Bench:
-    def __init__(self, work, out, rounds, server_pid):
+    def __init__(self, work, out, rounds, server_pid, baseline):
         self.work, self.out, self.rounds, self.server_pid = work, out, rounds, server_pid
-        self.missed = False
+        self.baseline, self.missed = baseline, False
         (out / "plain").mkdir()
         self.systemd = Systemd("systemd-coredump", work, out)
         self.as_shipped = Systemd("systemd-coredump as shipped", work, out, as_shipped=True)
@@ -41,13 +41,18 @@ class Bench:
         name = name or ", ".join(["corecatch", *(f"`{line}`" for line in lines)])
         return Corecatch(name, self.work, self.out, *lines, **options)
 
-    def compare(self, title, trials, rounds=None):
-        """trials maps names to functions that give seconds. They take turns. Gives the medians, in order."""
+    def take_turns(self, trials, rounds=None):
+        """trials maps names to functions that give seconds. Gives each one's times."""
         times = {name: [] for name in trials}
         for turn in range(rounds or self.rounds):
             # What ran just before decides how warm the free memory is, so the order changes.
             for name in random.Random(turn).sample(list(trials), len(trials)):
                 times[name].append(trials[name]())
+        return times
+
+    def compare(self, title, trials, rounds=None):
+        """Prints a table of the trials' times, and gives their medians, in order."""
+        times = self.take_turns(trials, rounds)
 
         medians = [statistics.median(values) for values in times.values()]
         print(f"\n### {title}\n\n| | median, ms | range | to the first |\n|---|--:|--:|--:|")

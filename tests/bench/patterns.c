@@ -10,8 +10,8 @@
 #include <emmintrin.h>
 #endif
 
-#include "base/child.h"
 #include "base/io.h"
+#include "base/thread.h"
 
 static int fill(const struct move *move, char *buffer, size_t length, uint64_t offset)
 {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The benchmark: tests/bench/run.sh [--folder DIR] [--rounds N] [CASE...]. See docs/benchmark.md.
+# The benchmark: tests/bench/run.sh [--folder DIR] [--rounds N] [--baseline COMMIT] [CASE...]. See docs/benchmark.md.
 # It borrows this machine's core_pattern, and puts it back.
 set -euo pipefail
 [ "$(id -u)" = 0 ] || exec sudo "$0" "$@"

@@ -1,0 +1,110 @@
+"""This build against an earlier one, taking turns. A change should leave no case more than a tenth slower."""
+
+import shutil
+import statistics
+import subprocess
+
+from cases_after import fill_with_records, timed
+from cases_hold import container_hold, redis_downtime, throttled_store
+from contenders import Corecatch
+from measure import crash, hold
+from product import CACHE, ROOT, TOP, run
+
+HOLDS = [
+    ("heap=1M", [], 12),
+    ("heap=16M", [], 6),
+    ("heap=256M spread=1T", [], 3),
+    ("heap=400M", [], 3),
+    ("heap=1G", [], 3),
+    ("heap=1G", ["Method=splice"], 2),
+    ("heap=1G", ["Method=copy"], 2),
+    ("heap=2G", [], 2),
+    ("heap=2G", ["Release=early"], 2),
+    ("heap=4G", [], 1),
+    ("heap=1M threads=8000", [], 1),
+    ("heap=1M mappings=60000", [], 1),
+]
+
+
+def build(commit):
+    """Gives the root under which that commit is installed."""
+    folder = CACHE / f"baseline-{run('git', '-C', TOP, 'rev-parse', f'{commit}^{{commit}}').stdout.strip()}"
+    if not (folder / "root").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        run("tar", "-x", "-C", folder, input=run("git", "-C", TOP, "archive", commit, text=False).stdout, text=False)
+        run("meson", "setup", "build", "--prefix=/usr", "-Dtests=disabled", "-Dman=disabled", cwd=folder)
+        run("meson", "install", "-C", "build", "--destdir", folder / "root", cwd=folder)
+    return folder / "root"
+
+
+class Duel:
+    def __init__(self, bench):
+        self.bench, self.roots = bench, {"earlier": build(bench.baseline), "now": ROOT}
+        print(f"\n### Against {bench.baseline}\n")
+        print("| | earlier, ms | its quartiles | now, ms | its quartiles | now to earlier |\n|---|--:|--:|--:|--:|--:|")
+
+    def row(self, title, trial, rounds):
+        """trial takes a root, and gives seconds. The difference is beyond the noise if the quartiles are apart."""
+        trials = {name: lambda root=root: trial(root) for name, root in self.roots.items()}
+        earlier, now = (statistics.quantiles(times) for times in self.bench.take_turns(trials, rounds).values())
+        is_slower = now[1] > 1.1 * earlier[1] and now[0] > earlier[2]
+        self.bench.missed |= is_slower
+        cells = " | ".join(
+            f"{mid * 1e3:.1f} | {low * 1e3:.1f} to {high * 1e3:.1f}" for low, mid, high in (earlier, now)
+        )
+        print(f"| {title} | {cells} | {now[1] / earlier[1]:.2f}{' (SLOWER)' * is_slower} |", flush=True)
+
+
+def compare_holds(bench, duel):
+    for words, lines, factor in HOLDS:
+
+        def trial(root, words=words, lines=lines):
+            return hold(bench.corecatch(*lines, root=root), words)
+
+        duel.row(", ".join(f"`{each}`" for each in [words, *lines]), trial, factor * bench.rounds + 2)
+
+    with throttled_store(bench) as (slow, enter):
+
+        def throttled(root):
+            return hold(Corecatch("", bench.work, slow, prologue=f"{enter} exec", root=root), "heap=512M")
+
+        duel.row("512 MiB, throttled", throttled, 2 * bench.rounds + 1)
+
+    duel.row("1 MiB, in a container", lambda root: container_hold(bench, bench.corecatch(root=root), "heap=1M"), 41)
+    shutil.copy(shutil.which("redis-server"), bench.work)
+    duel.row("Redis with 1 GiB", lambda root: redis_downtime(bench, bench.corecatch(root=root)), bench.rounds)
+
+
+def compare_afterwards(bench, duel):
+    ours = bench.corecatch()
+
+    def command(root, *words):
+        return timed(root / "usr/bin/corecatch", ours.store.option, *words, stdout=subprocess.DEVNULL)
+
+    def daemon(root):
+        ours.core(crash(ours, "heap=256M")[0])
+        seconds = timed(root / "usr/libexec/corecatchd", ours.store.option, "--once")
+        assert "write_through_bad_pointer" in ours.store.only_record()["trace"]
+        ours.clear()
+        return seconds
+
+    duel.row("tracing and compressing 256 MiB", daemon, bench.rounds)
+    ours.core(crash(ours, "heap=1G")[0])
+    ours.store.once()
+    duel.row("`dump` of 1 GiB", lambda root: command(root, "dump"), bench.rounds)
+    ours.clear()
+
+    fill_with_records(ours, 10_000)
+    for words in ("list --all", "list --all --json", "top", "info", "prune"):
+        duel.row(f"`{words}` of 10,000", lambda root, words=words: command(root, *words.split()), 2 * bench.rounds + 1)
+    shutil.rmtree(ours.store.path)
+
+
+def baseline(bench):
+    duel = Duel(bench)
+    compare_holds(bench, duel)
+    compare_afterwards(bench, duel)
+
+
+CASES = {"baseline": baseline}
