@@ -16,7 +16,7 @@ been let go. Crashes are captured without it, and it catches up when it starts.
 For each crash it makes the trace, compresses the core, and sends the journal
 entry that *coredumpctl*(1) reads. Each of these steps is given up after three
 failures. Hooks and the upload follow, and are tried until they succeed. It also
-settles captures whose handler died, counts crashes that a handler could not,
+recovers captures whose handler died, counts crashes that a handler could not,
 keeps the store within its limits, keeps the metrics file, and logs when
 something else has taken kernel.core_pattern.
 
