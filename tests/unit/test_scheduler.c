@@ -34,10 +34,12 @@ TEST(the_steps_of_a_crash_come_in_order)
 	record->core = crash_file_name(record->id, FILE_CORE);
 	record_add_hook(record, "page");
 	struct job job = { .store = &scratch.store, .config = &scratch.config, .hook = "page", .record = record };
-	const struct step *const steps[] = { &step_recover, &step_trace, &step_compress, &step_announce, &step_hook };
+	const struct step *const steps[] = {
+		&step_recover, &step_trace, &step_compress, &step_announce, &step_hook, NULL,
+	};
 
-	for (size_t due = 0; due < COUNT(steps); due++) {
-		for (size_t i = 0; i < COUNT(steps); i++)
+	for (size_t due = 0; steps[due]; due++) {
+		for (size_t i = 0; steps[i]; i++)
 			assert_int_equal(steps[i]->due(&job), i == due ? DUE_NOW : NEVER);
 		assert_int_equal(step_upload.due(&job), steps[due] == &step_hook ? DUE_NOW : NEVER);
 		if (steps[due]->task)
