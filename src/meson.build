@@ -15,20 +15,20 @@ handler_layers = files(
   'arch/arch.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/stacks.c',
-  'process/cgroup.c', 'process/maps.c', 'process/memory.c', 'process/modules.c', 'process/mounts.c', 'process/pod.c',
-  'process/process.c',
-  'record/fields.c', 'record/json.c', 'record/record.c',
-  'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/lock.c',
-  'store/names.c', 'store/pieces.c', 'store/records.c', 'store/space.c', 'store/store.c', 'store/write_mode.c',
-  'store/writer.c',
-  'policy/eviction.c', 'policy/outcome.c', 'policy/plan.c', 'policy/rules.c',
+  'process/cgroup.c', 'process/identity.c', 'process/maps.c', 'process/memory.c', 'process/modules.c',
+  'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/service.c',
+  'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
+  'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/index.c',
+  'store/lock.c', 'store/names.c', 'store/pieces.c', 'store/records.c', 'store/space.c', 'store/store.c',
+  'store/write_mode.c', 'store/writer.c',
+  'policy/eviction.c', 'policy/outcome.c', 'policy/plan.c', 'policy/rules.c', 'policy/turns.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/watchdog.c',
   'archive/binaries.c', 'archive/by_path.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
   'transfer/chunks.c', 'transfer/direct.c', 'transfer/direct_checks.c', 'transfer/early.c', 'transfer/early_checks.c',
   'transfer/result.c', 'transfer/size_estimate.c', 'transfer/stacks_from_stream.c', 'transfer/stream.c',
   'transfer/transfer.c',
-  'retention/evict.c', 'retention/orphans.c', 'retention/prune.c',
+  'retention/evict.c', 'retention/inventory.c', 'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c',
   'report/entries.c',
   'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/facts.c', 'capture/identify.c',
   'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c',
@@ -55,10 +55,10 @@ layers = declare_dependency(
 executable('corecatch-handler', 'handler/main.c', dependencies: layers, install: true, install_dir: libexecdir)
 
 daemon_work = files(
-  'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c', 'daemon/step_deliver.c',
-  'daemon/step_recover.c', 'daemon/step_trace.c', 'daemon/steps.c',
+  'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
+  'daemon/step_deliver.c', 'daemon/step_recover.c', 'daemon/step_trace.c', 'daemon/steps.c',
 )
-executable('corecatchd', 'daemon/loop.c', 'daemon/main.c', daemon_work,
+executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
 
 # libstdc++ is for its demangler. Only the library itself need be there, not a C++ compiler.

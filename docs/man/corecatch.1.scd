@@ -10,23 +10,30 @@ corecatch - inspect and manage the crashes that corecatch has caught
 
 # DESCRIPTION
 
-A _CRASH_ is an ID or its start, or a PID or a program's name for its newest
-crash. Left out, it is the newest of all. An ordinary user sees their own
-crashes, and is told when others are hidden.
+A _CRASH_ is an ID or its start. A PID, a program, a service, a unit, or at least
+six digits of a signature stand for their newest crash. Left out, it is the
+newest of all. An ordinary user sees their own crashes, and is told when others
+are hidden.
+
+The _program_ of a crash is the path that was executed, or the script, module,
+main class or jar that an interpreter was given. Its _service_ is its systemd
+unit, its pod's namespace and container, or its container's name. Without those
+it is the program's name.
 
 Data goes to stdout, and all else to stderr. Files are created with mode 0600,
 and appear only when they are whole.
 
 # VERBS
 
-*list* [_PROGRAM_|_PID_]...
+*list* [_NAME_|_PID_]...
 	List the last 20 crashes, oldest first; with *--all*, *--json* or
-	*--since*, all of them. A star marks a pinned crash. On a narrow terminal
-	the last columns are left out.
+	*--since*, all of them. A _NAME_ is a program, a service, a unit or a
+	signature. A star marks a pinned crash. On a narrow terminal the last
+	columns are left out, and the service is the last thing to be cut.
 
-*top* [_PROGRAM_]...
+*top* [_NAME_]...
 	Group crashes by signature, with a count, and the age of the first and
-	the last.
+	the last. "+2" behind a service says that two others have the same bug.
 
 *info* [_CRASH_]
 	Show the facts, the outcome and its reason, the state of hooks and upload,
@@ -46,9 +53,9 @@ and appear only when they are whole.
 	Write a .tar.zst with one folder, named as the ID, that holds the core, the
 	binaries, the record and a gdbinit. In that folder, run *gdb -x gdbinit*.
 
-*rm* _CRASH_...
-	Remove crashes, and the binaries that only they needed. A pinned crash is
-	refused.
+*rm* [_CRASH_]...
+	Remove these crashes, or all that the filters select, and the binaries
+	that only they needed. A pinned crash is refused.
 
 *pin* [_CRASH_]..., *unpin* [_CRASH_]...
 	Protect crashes from eviction, or let them be evicted again.
@@ -94,8 +101,10 @@ and appear only when they are whole.
 *-f*, *--follow*
 	Go on to show each new crash when its capture ends.
 
-*--program*, *--pid*, *-u*, *--unit*, *--user*, *--signal*, *--outcome*, *--signature*
+*--service*, *--program*, *--command*, *--pid*, *-u*, *--unit*, *--user*, *--signal*, *--outcome*, *--signature*
 	Filter by these. Names may be globs. A repeated filter gives alternatives.
+	*--program* also fits the executable and the process's name, and
+	*--command* fits the whole command line.
 
 *--namespace*, *--pod*, *--container*
 	Filter by Kubernetes names, a pod's UID, or a container's ID.
@@ -111,7 +120,7 @@ and appear only when they are whole.
 	Use the stacks core, which leaves out the heap.
 
 *--dry-run*
-	Only show what *prune* would evict.
+	Only show what *prune* or *rm* would remove.
 
 *--handler*=_PATH_
 	Have *register* name this copy of the handler.

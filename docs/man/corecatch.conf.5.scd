@@ -15,9 +15,11 @@ _NAME_*]* or *[Hook* _NAME_*]*. The last value counts, and an empty one means th
 default. Letter case, blanks, quotes, line ends and comments (# or ;) are free.
 
 Sizes need a unit, in powers of 1024: 512K, 3G, 1.5 GiB. Sizes of the disk also
-take %. Times need one too: 500ms, 30s, 1h 30min, 7d. Limits take *infinity*.
+take %. Times need one too: 500ms, 30s, 1h 30min, 7d. Write min or month, since M
+could be either. Limits take *infinity*, and times also *never*.
 
 *corecatch config* reports a bad line. The handler logs it, skips it and goes on.
+While the line of a limit is in error, that limit deletes nothing.
 The handler reads the files at each crash, and the daemon at SIGHUP.
 
 # KEYS FOR ONE CRASH
@@ -48,7 +50,9 @@ A rule may override these.
 	that opted out leaves a record, and not even stacks.
 
 *Burst*=5, *Interval*=10min
-	Full cores for each program of each user in an interval. Past that, stacks.
+	So many full cores are kept in an interval, for each program of each service
+	and user. Past that, stacks are kept. A rule that sets one of these keys
+	has counters of its own.
 
 *Release*=hold
 	*early* is experimental. It lets the process go before its memory is written,
@@ -70,10 +74,11 @@ A rule may override these.
 
 *KeepFree*=auto
 	The floor of free space, below which only records are written. *auto* is the
-	smaller of 10G and 10%.
+	smaller of 10G and 10%. The same share of the inodes stays free, up to 10%.
 
 *MaxUse*=10%, *MaxRecords*=10000
-	Limits of the whole store. They never refuse a new core.
+	Limits of the whole store. They never refuse a new core. MaxUse counts the
+	kept binaries too, and 0 turns it off.
 
 *ReaderGroup*=
 	A group of /etc/group, or a number, that may read every new crash.
@@ -100,6 +105,10 @@ Rules and hooks take these globs. All keys must hold, and a repeated key gives
 alternatives. The first matching rule wins; every matching hook runs. A section
 with a faulty match matches nothing.
 
+*MatchService*, *MatchProgram*, *MatchCommand*
+	The service and the program, as *corecatch*(1) defines them, and the whole
+	command line. A program fits by its path or its name.
+
 *MatchExe*, *MatchComm*, *MatchUnit*
 	The executable's path; the process's name, of up to 15 bytes; its unit.
 
@@ -113,14 +122,20 @@ with a faulty match matches nothing.
 
 *Command*=
 	Run without a shell, with the record as JSON on stdin, and the crash's ID in
-	CORECATCH_ID. Quotes and backslashes group words.
+	CORECATCH_ID. Quotes and backslashes group words. Quotes around the whole
+	command are dropped, unless it is the name of one file.
+
+*When*=stored
+	The hook runs once the core has its final name. With *traced* it runs as
+	soon as there is a trace, and does not wait for the compression.
 
 *User*=root, *Timeout*=1min
 	Whom it runs as, and when it is killed.
 
 *RetryAfter*=1min
 	A hook that fails is tried again for as long as the crash is stored. The delay
-	doubles, up to six hours. 0 means at the daemon's next pass.
+	doubles, up to six hours. 0 means at the daemon's next pass. A crash that is
+	evicted before its hook has succeeded is logged, and counted in the metrics.
 
 # EXAMPLE
 

@@ -10,8 +10,9 @@ corecatchd - trace, compress, announce, upload and prune crashes
 
 # DESCRIPTION
 
-The daemon does, at idle priority, all that can wait until a crashed process has
-been let go. Crashes are captured without it, and it catches up when it starts.
+The daemon does all that can wait until a crashed process has been let go. Crashes
+are captured without it, and it catches up when it starts. Services take turns in
+its queues, and it compresses and uploads large cores at idle priority.
 
 For each crash it makes the trace, compresses the core, and sends the journal
 entry that *coredumpctl*(1) reads. Each of these steps is given up after three

@@ -5,29 +5,29 @@ groups:
       # on a node that was already being scraped.
       - alert: CorecatchCrash
         expr: |
-          sum by (instance, program) (
+          sum by (instance, service, program) (
             increase(corecatch_crashes_total[15m]) > 0
             or (corecatch_crashes_total unless corecatch_crashes_total offset 15m)
               and on (instance) corecatch_registered offset 15m
           )
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.program }} crashed on {{ $labels.instance }}; see corecatch info."
+          summary: "{{ or $labels.service $labels.program }} crashed on {{ $labels.instance }}; see corecatch info."
       - alert: CorecatchCrashLoop
-        expr: sum by (instance, program) (increase(corecatch_crashes_total[15m])) >= 5
+        expr: sum by (instance, service, program) (increase(corecatch_crashes_total[15m])) >= 5
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.program }} keeps crashing on {{ $labels.instance }}; see corecatch top."
+          summary: "{{ or $labels.service $labels.program }} keeps crashing on {{ $labels.instance }}; see corecatch top."
       - alert: CorecatchCoreLost
         expr: |
-          sum by (instance, program) (
+          sum by (instance, service, program) (
             increase(corecatch_crashes_total{outcome=~"failed|truncated"}[15m]) > 0
             or (corecatch_crashes_total{outcome=~"failed|truncated"} unless corecatch_crashes_total offset 15m)
               and on (instance) corecatch_registered offset 15m
           )
         labels: {severity: warning}
         annotations:
-          summary: "A core of {{ $labels.program }} on {{ $labels.instance }} was lost or cut; corecatch info says why."
+          summary: "A core of {{ or $labels.service $labels.program }} on {{ $labels.instance }} was lost or cut; corecatch info says why."
       - alert: CorecatchNotRegistered
         expr: corecatch_registered == 0
         for: 10m
@@ -46,3 +46,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Uploads or hooks on {{ $labels.instance }} keep failing; see journalctl -t corecatch."
+      - alert: CorecatchHooksSkipped
+        expr: |
+          increase(corecatch_hooks_skipped_total[15m]) > 0
+          or (corecatch_hooks_skipped_total unless corecatch_hooks_skipped_total offset 15m)
+            and on (instance) corecatch_registered offset 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hook {{ $labels.hook }} on {{ $labels.instance }} did not keep up with the crashes; see corecatch top."

@@ -71,6 +71,10 @@ static int write_copy(struct writer *writer, const struct original *original)
 
 static struct binary_result copy_in(struct store *store, int dir_fd, const char *name, const struct original *original)
 {
+	struct space space;
+	if (space_measure(store, &space) >= 0 && space.room_inodes == 0)
+		return (struct binary_result){ .status = BINARY_NO_ROOM };
+
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
 	struct writer_options options = {
 		.reader = original->reader,
@@ -103,6 +107,11 @@ static struct binary_result copy_in(struct store *store, int dir_fd, const char 
 /* Gives BINARY_OK without a name if that name stands for other bytes. */
 static struct binary_result keep_as(struct store *store, int dir_fd, const char *name, const struct original *original)
 {
+	/* It is held until the store is closed, by when a record names the file. */
+	int shared = lock_share(&(struct lock){ 0 }, store, LOCK_BINARY, name, COPY_LOCK_TIMEOUT_USEC);
+	if (shared < 0)
+		return failure(shared);
+
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_CLOSE int kept_fd = open_regular(dir_fd, name, O_RDONLY);
 	if (kept_fd == -ENOENT) {

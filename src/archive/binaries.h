@@ -26,7 +26,7 @@ struct binary_result {
 	char *name; /* in the store */
 };
 
-/* Keeps the file if its stamp still holds afterwards. The caller shares LOCK_BINARIES until the record is saved. */
+/* Keeps the file if its stamp still holds afterwards. Nobody removes it while this store handle is open. */
 struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader);
 /* Takes the result's name. */
 void binary_add_to_record(struct record *record, const char *path, struct range memory, struct binary_result *result);

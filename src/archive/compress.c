@@ -3,6 +3,7 @@
 
 #include "archive/corefile.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "store/writer.h"
 
 #define LEVEL 3
@@ -33,6 +34,21 @@ static int verify(const struct corefile *raw, const struct writer *writer)
 	return r;
 }
 
+struct bulk_work {
+	const struct corefile *raw;
+	struct writer *writer;
+	int result;
+};
+
+static void *write_and_verify(void *argument)
+{
+	struct bulk_work *work = argument;
+	work->result = write_compressed(work->raw, work->writer);
+	if (work->result == 0)
+		work->result = verify(work->raw, work->writer);
+	return NULL;
+}
+
 static int switch_over(struct store *store, const struct record *record, struct writer *writer)
 {
 	AUTO(edit_end) struct edit edit;
@@ -56,7 +72,7 @@ static int switch_over(struct store *store, const struct record *record, struct 
 	return r;
 }
 
-int compress_core(struct store *store, const struct record *record, uint64_t chunk_bytes)
+int compress_core(struct store *store, const struct record *record, uint64_t chunk_bytes, bool when_idle)
 {
 	AUTO_CLOSE int fd = open_regular(store->crashes_fd, crash_core(record) ?: "", O_RDONLY);
 	if (fd < 0)
@@ -76,11 +92,16 @@ int compress_core(struct store *store, const struct record *record, uint64_t chu
 		.dense = true,
 	};
 	r = writer_open(&writer, store, store->crashes_fd, name, options);
-	if (r == 0)
-		r = write_compressed(&raw, &writer);
-	if (r == 0)
-		r = verify(&raw, &writer);
 	if (r != 0)
 		return r;
+
+	/* Others wait for the record's lock, so only the part without it may be starved. */
+	struct bulk_work work = { .raw = &raw, .writer = &writer };
+	if (when_idle)
+		thread_run_idle(write_and_verify, &work);
+	else
+		write_and_verify(&work);
+	if (work.result != 0)
+		return work.result;
 	return switch_over(store, record, &writer);
 }

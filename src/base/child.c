@@ -15,6 +15,8 @@
 #include "base/text.h"
 
 #define TAIL_BYTES KIB
+/* Between SIGTERM and SIGKILL. In it, rclone takes back the parts that it has sent. */
+#define GRACE_USEC (5 * SEC)
 #define READ_BYTES (64 * KIB)
 /* A child with a sleep limit is ended once it has been found asleep so many times. */
 #define SLEEP_SAMPLES 20
@@ -95,11 +97,22 @@ static int open_pidfd(pid_t pid)
 	return fd;
 }
 
-/* result is that of the wait. Unless it is 0, the child's group is killed, and result is passed on. */
+static void end_group(pid_t pid)
+{
+	AUTO_CLOSE int pidfd = open_pidfd(pid);
+	uint64_t deadline_usec = clock_deadline(GRACE_USEC);
+	kill(-pid, SIGTERM);
+	while (pidfd >= 0 && fd_wait(pidfd, POLLIN, deadline_usec) == -ECANCELED)
+		continue;
+	kill(-pid, SIGKILL);
+	kill(pid, SIGKILL); /* it may lead no group */
+}
+
+/* result is that of the wait. Unless it is 0, the child's group is ended, and result is passed on. */
 static int reap(pid_t pid, int result)
 {
 	if (result < 0)
-		kill(-pid, SIGKILL);
+		end_group(pid);
 
 	int status;
 	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
@@ -202,6 +215,8 @@ char *child_describe(int result)
 {
 	if (result == -ETIMEDOUT)
 		return text_copy("timed out");
+	if (result == -ECANCELED)
+		return text_copy("was ended because the daemon stopped");
 	if (result == -ESRCH)
 		return text_copy("could not be run: no such user");
 	if (result < 0)

@@ -14,7 +14,7 @@ struct child_options {
 
 /* The child leads a process group of its own, and dies with its parent. Gives the PID or -errno. */
 pid_t child_start(const struct child_options *options);
-/* Gives the wait status. At the deadline, a monotonic time, it kills the group and gives -ETIMEDOUT. */
+/* Gives the wait status. At the deadline, a monotonic time, it ends the group and gives -ETIMEDOUT. */
 int child_wait(pid_t pid, uint64_t deadline_usec);
 int child_run(const struct child_options *options, uint64_t timeout_usec);
 /* The same, with its stdout and stderr read away as they come. Gives the last kilobyte of them. */

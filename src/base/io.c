@@ -3,6 +3,7 @@
 
 #include <ftw.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 
@@ -112,11 +113,48 @@ int file_sync(int fd)
 	return 0;
 }
 
+static bool waits_take_sigterm;
+static volatile sig_atomic_t has_got_sigterm;
+
+static void note_sigterm(int signal_number)
+{
+	(void)signal_number;
+	has_got_sigterm = true;
+}
+
+void waits_end_on_sigterm(void)
+{
+	/* It is blocked but during a wait, so it cannot come just before one and be missed. */
+	sigset_t mask;
+	sigemptyset(&mask);
+	sigaddset(&mask, SIGTERM);
+	sigprocmask(SIG_BLOCK, &mask, NULL);
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = note_sigterm }, NULL);
+	waits_take_sigterm = true;
+}
+
+/* Gives what poll() gives. */
+static int poll_for(struct pollfd *fds, size_t count, uint64_t usec)
+{
+	if (!waits_take_sigterm)
+		return poll(fds, count, align_up(usec, MSEC) / MSEC);
+
+	/* A wait that finds a descriptor ready takes no signal, so one without any comes first. */
+	sigset_t none;
+	sigemptyset(&none);
+	if (ppoll(NULL, 0, &(struct timespec){ 0 }, &none) < 0)
+		return -1;
+	return ppoll(fds, count, &(struct timespec){ .tv_sec = usec / SEC, .tv_nsec = usec % SEC * 1000 }, &none);
+}
+
 int fds_wait(struct pollfd *fds, size_t count, uint64_t deadline_usec)
 {
 	do {
-		uint64_t usec = MIN(sub_or_zero(deadline_usec, clock_monotonic()), DAY);
-		int ready = poll(fds, count, align_up(usec, MSEC) / MSEC);
+		int ready = poll_for(fds, count, MIN(sub_or_zero(deadline_usec, clock_monotonic()), DAY));
+		if (has_got_sigterm) {
+			has_got_sigterm = false;
+			return -ECANCELED;
+		}
 		if (ready > 0)
 			return 0;
 		if (ready < 0 && errno != EINTR)

@@ -23,6 +23,8 @@ int file_sync(int fd);
 /* 0 once a descriptor is ready, or -ETIMEDOUT at the deadline, a monotonic time. */
 int fds_wait(struct pollfd *fds, size_t count, uint64_t deadline_usec);
 int fd_wait(int fd, short events, uint64_t deadline_usec);
+/* From now on SIGTERM does not end the process. It makes the current or the next wait give -ECANCELED. */
+void waits_end_on_sigterm(void);
 /* Raises RLIMIT_NOFILE as far as it may, since a crash can have a thousand binaries. Gives the new limit. */
 uint64_t raise_open_files_limit(void);
 

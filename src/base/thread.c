@@ -3,6 +3,16 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
+
+/* Of ioprio_set(2), for which the C library has no header. */
+#define IOPRIO_OF_THREAD 1
+#define IOPRIO_IDLE (3 << 13)
+
+struct call {
+	void *(*function)(void *);
+	void *argument;
+};
 
 int thread_start(pthread_t *ret, void *(*function)(void *), void *argument)
 {
@@ -23,6 +33,25 @@ void threads_run(unsigned count, void *(*function)(void *), void *argument)
 	function(argument);
 	while (started > 0)
 		pthread_join(threads[--started], NULL);
+}
+
+static void *call_when_idle(void *argument)
+{
+	const struct call *call = argument;
+	sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 });
+	syscall(SYS_ioprio_set, IOPRIO_OF_THREAD, 0, IOPRIO_IDLE);
+	return call->function(call->argument);
+}
+
+void thread_run_idle(void *(*function)(void *), void *argument)
+{
+	/* It takes a thread, because there is no way back to normal priority without a capability. */
+	pthread_t thread;
+	struct call call = { .function = function, .argument = argument };
+	if (thread_start(&thread, call_when_idle, &call) >= 0)
+		pthread_join(thread, NULL);
+	else
+		function(argument);
 }
 
 unsigned threads_available(unsigned limit)

@@ -25,7 +25,7 @@ static const struct unit duration_units[] = {
 	{ "min m mins minute minutes", MINUTE },
 	{ "s sec secs second seconds", SEC },
 	{ "ms msec", MSEC },
-	{ "us usec", 1 },
+	{ "us usec µs μs", 1 },
 	{ 0 },
 };
 
@@ -68,6 +68,8 @@ static enum quantity_status term_parse(const char **cursor, const struct unit *u
 	if (!*next && value > 0)
 		return QUANTITY_NO_UNIT;
 	size_t length = strcspn(next, " \t0123456789");
+	if (units == duration_units && length == 1 && *next == 'M')
+		return QUANTITY_AMBIGUOUS;
 	uint64_t factor = 1;
 	if (*next)
 		factor = unit_factor(units, next, length);
@@ -84,7 +86,7 @@ static enum quantity_status term_parse(const char **cursor, const struct unit *u
 /* "1h 30min" adds up. "1G 5M" is more likely a slip, so sizes have one term. */
 static enum quantity_status quantity_parse(const char *text, const struct unit *units, uint64_t *ret)
 {
-	if (strcasecmp(text, "infinity") == 0) {
+	if (strcasecmp(text, "infinity") == 0 || (units == duration_units && strcasecmp(text, "never") == 0)) {
 		*ret = UNLIMITED;
 		return QUANTITY_VALID;
 	}

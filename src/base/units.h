@@ -11,12 +11,13 @@ struct label {
 enum quantity_status {
 	QUANTITY_VALID,
 	QUANTITY_NO_UNIT,
+	QUANTITY_AMBIGUOUS, /* a duration in "M" */
 	QUANTITY_NEGATIVE,
 	QUANTITY_TOO_LARGE,
 	QUANTITY_NOT_UNDERSTOOD,
 };
 
-/* "infinity" is UNLIMITED. */
+/* "infinity" is UNLIMITED, and so is a duration of "never". */
 enum quantity_status size_parse(const char *text, uint64_t *ret_bytes);
 enum quantity_status duration_parse(const char *text, uint64_t *ret_usec);
 enum quantity_status percent_parse(const char *text, uint64_t *ret_millionths);

@@ -25,6 +25,7 @@ struct capture {
 	struct intake *intake;
 	struct store *store;
 	struct crash_files *files;
+	struct room_request room;
 };
 
 /* The plan that was carried out in the end, and what came of it. */
@@ -119,13 +120,12 @@ static struct attempt transfer_with_fallbacks(const struct capture *capture, str
 
 static struct plan make_plan(const struct capture *capture, const struct plan *allowed, bool *ret_took_burst)
 {
-	if (allowed->cause == CAUSE_OPTED_OUT || allowed->cause == CAUSE_KEEP)
+	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP)
 		return *allowed;
 
 	*ret_took_burst = burst_take(capture->store, capture->files->record, &capture->facts->settings);
 	if (*ret_took_burst)
-		return reserve_core(allowed, capture->facts, capture->intake, capture->store, capture->config,
-		                    capture->files->record);
+		return reserve_core(allowed, capture->facts, capture->intake, capture->store, &capture->room);
 
 	struct situation situation = allowed->situation;
 	situation.burst_is_spent = true;
@@ -172,6 +172,7 @@ static int begin_and_keep_crash(const struct capture *capture)
 	if (r < 0)
 		return r;
 
+	make_room_for_files(&capture->room);
 	struct plan allowed = plan_by_settings(capture->facts, capture->store);
 	if (allowed.keep != KEEP_RECORD) {
 		/* A failure here may pass, and the last write decides. */
@@ -214,8 +215,14 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 
 	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;
 	files.record = record_copy(facts.description);
+	struct eviction_notes evicted = { 0 };
 	struct capture capture = {
-		.config = config, .facts = &facts, .intake = intake, .store = &store, .files = &files
+		.config = config,
+		.facts = &facts,
+		.intake = intake,
+		.store = &store,
+		.files = &files,
+		.room = { .store = &store, .config = config, .record = files.record, .notes = &evicted },
 	};
 	if (r >= 0)
 		r = begin_and_keep_crash(&capture);
@@ -223,5 +230,9 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 	intake_finish(intake);
 	config_log_problems(config);
 	log_end(&capture, r);
+	/* This may take long, so the daemon is not kept from the crash meanwhile. */
+	lock_release(&files.busy);
+	lock_release(&files.binaries);
+	evictions_write_notes(&store, &evicted);
 	return r >= 0;
 }

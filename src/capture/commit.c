@@ -97,7 +97,7 @@ struct result commit_files(struct store *store, struct crash_files *files, const
 	result.core_bytes = files->record->core_bytes;
 
 	if (facts->modules && (has_core || has_stacks) &&
-	    lock_share(&files->binaries, store, LOCK_BINARIES, BINARIES_LOCK_TIMEOUT_USEC) >= 0)
+	    lock_share(&files->binaries, store, LOCK_BINARIES, "", BINARIES_LOCK_TIMEOUT_USEC) >= 0)
 		keep_binaries(store, files->record, facts, has_stacks ? &files->stacks : &files->core);
 	if (has_core)
 		result.core = publish_core(files, plan, result.core);

@@ -30,26 +30,26 @@ static bool read_notes(struct core_notes *notes, const struct core_head *head, s
 	return has_all;
 }
 
-enum identity {
-	IDENTITY_PROVED,
-	IDENTITY_UNSURE,
-	IDENTITY_WRONG
+enum proof {
+	PROOF_FOUND,
+	PROOF_MISSING,
+	PROOF_AGAINST
 };
 
-static enum identity check_identity(const struct candidate *candidate, const struct core_notes *notes,
-                                    const struct arguments *arguments)
+static enum proof check_identity(const struct candidate *candidate, const struct core_notes *notes,
+                                 const struct arguments *arguments)
 {
 	if (!candidate->is_found)
-		return IDENTITY_WRONG;
+		return PROOF_AGAINST;
 
 	if (candidate->process.auxv_bytes > 0 && notes->auxv && notes->thread_count > 0) {
 		if (process_has_identity(&candidate->process, notes->auxv, notes->auxv_bytes, notes->threads[0].tid))
-			return IDENTITY_PROVED;
-		return IDENTITY_WRONG;
+			return PROOF_FOUND;
+		return PROOF_AGAINST;
 	}
 	if (arguments->pidfd != UNKNOWN)
-		return IDENTITY_PROVED;
-	return IDENTITY_UNSURE;
+		return PROOF_FOUND;
+	return PROOF_MISSING;
 }
 
 static void fill_text(char **text, const char *value)
@@ -81,6 +81,8 @@ void describe_core(struct record *record, const struct core_head *head, const st
 		AUTO_FREE char *path = must(strndup(exe->path, PATH_MAX));
 		fill_text(&record->process.exe, path_strip_deleted(path));
 	}
+	if (!record->identity.program && !record->identity.service)
+		record->identity = identity_of_core(&record->process);
 }
 
 static void take_process(struct facts *facts, const struct candidate *candidate)
@@ -106,13 +108,13 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		facts.has_all_notes = read_notes(&facts.notes, &facts.head, intake) && !facts.head.too_many_segments;
 
 	/* A process that may be the right one lends no facts, but its limit of 0 is still obeyed. */
-	enum identity identity = check_identity(candidate, &facts.notes, arguments);
-	if (identity == IDENTITY_WRONG)
+	enum proof proof = check_identity(candidate, &facts.notes, arguments);
+	if (proof == PROOF_AGAINST)
 		facts.limits = limits_from_arguments(arguments);
-	if (identity == IDENTITY_PROVED)
+	if (proof == PROOF_FOUND)
 		take_process(&facts, candidate);
 
-	if (identity == IDENTITY_PROVED || !candidate->is_found)
+	if (proof == PROOF_FOUND || !candidate->is_found)
 		facts.description = record_copy(candidate->description);
 	else
 		facts.description = describe_arguments(arguments);

@@ -83,8 +83,9 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 	struct record *description = ret->description;
 	process_read_names(&ret->process, &description->process);
 	process_read_cgroup(&ret->process, &description->cgroup);
-	if (config_rules_need_pods(config))
-		pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
+	pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
+	description->identity =
+		identity_of_process(&ret->process, &description->process, &description->cgroup, &description->pod);
 	process_read_core_limits(&ret->process, &ret->limits);
 
 	struct settings settings = rule_settings(config, description);

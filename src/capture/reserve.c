@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "retention/evict.h"
 #include "store/space.h"
 #include "transfer/direct_checks.h"
 #include "transfer/size_estimate.h"
@@ -16,7 +15,7 @@
 
 struct plan plan_by_settings(const struct facts *facts, const struct store *store)
 {
-	struct space space = { 0 };
+	struct space space = { .room_inodes = UNLIMITED };
 	space_measure(store, &space);
 	struct situation situation = {
 		.settings = &facts->settings,
@@ -26,6 +25,7 @@ struct plan plan_by_settings(const struct facts *facts, const struct store *stor
 		.touched_bytes = UNKNOWN,
 		.room_bytes = UNLIMITED,
 		.filesystem_bytes = space.total_bytes,
+		.lacks_inodes = space.room_inodes == 0,
 	};
 	return plan_make(situation);
 }
@@ -67,15 +67,13 @@ struct plan reserve_without_evicting(struct situation situation, struct store *s
 	}
 }
 
-static bool evict_for(const struct plan *plan, struct store *store, const struct config *config,
-                      const struct record *record)
+static bool evict_for(const struct plan *plan, struct store *store, const struct room_request *request)
 {
 	uint64_t short_bytes = with_extent_maps(plan->needed_bytes) - plan->situation.room_bytes + 256 * KIB;
 	struct space space = { 0 };
 	if (space_measure(store, &space) >= 0) /* it may be below the floor */
 		short_bytes += sub_or_zero(space.floor_bytes + space.claimed_bytes + MIB, space.free_bytes);
-	return evict_to_make_room(store, config, record, short_bytes,
-	                          MIN(space.claimed_bytes, HEADROOM_FOR_OTHERS_BYTES));
+	return make_room_for_bytes(request, short_bytes, MIN(space.claimed_bytes, HEADROOM_FOR_OTHERS_BYTES));
 }
 
 static struct plan wait_for_room(struct situation situation, struct store *store, bool *ret_was_contested)
@@ -93,7 +91,7 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 }
 
 struct plan reserve_core(const struct plan *allowed, const struct facts *facts, const struct intake *intake,
-                         struct store *store, const struct config *config, const struct record *record)
+                         struct store *store, const struct room_request *request)
 {
 	struct situation situation = allowed->situation;
 	situation.not_direct = find_obstacle(facts, intake);
@@ -115,7 +113,7 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 	 */
 	bool was_contested = true;
 	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {
-		if (!evict_for(&plan, store, config, record))
+		if (!evict_for(&plan, store, request))
 			break;
 		was_contested = false;
 		plan = wait_for_room(situation, store, &was_contested);

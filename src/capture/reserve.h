@@ -3,12 +3,13 @@
 
 #include "capture/facts.h"
 #include "policy/plan.h"
+#include "retention/make_room.h"
 #include "store/store.h"
 
 /* What the settings and limits allow, before Burst, the size and the room are looked at. */
 struct plan plan_by_settings(const struct facts *facts, const struct store *store);
 /* The plan for a crash that may have a full core. record is the crash's own, which is not evicted. */
 struct plan reserve_core(const struct plan *allowed, const struct facts *facts, const struct intake *intake,
-                         struct store *store, const struct config *config, const struct record *record);
+                         struct store *store, const struct room_request *request);
 /* Makes the plan for the room that there is just now, and claims it. It evicts nothing. */
 struct plan reserve_without_evicting(struct situation situation, struct store *store);

@@ -92,6 +92,9 @@ static void print_process(const struct record *record)
 
 	text_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
+	AUTO_FREE char *service = record_service(record);
+	text_row("Service", service);
+	text_row("Program", record_program(record));
 	text_row("Process", who);
 	print_signal(record);
 	text_row("User", account_user_label(record->uid).text);
@@ -169,6 +172,8 @@ static void print_tasks(const struct record *record)
 {
 	if (record->steps.trace.error)
 		print_task("Step", "trace", &record->steps.trace);
+	if (record->steps.preview.error)
+		print_task("Step", "preview", &record->steps.preview);
 	if (record->steps.compress.error)
 		print_task("Step", "compress", &record->steps.compress);
 	if (record->steps.announce.error)

@@ -9,19 +9,25 @@
 #include "cli/table.h"
 
 #define RECENT_CRASHES 20
+#define ROWS_AT_ONCE 256
 
 static const struct column columns[] = {
 	{ .title = "ID" },
+	{ .title = "SERVICE", .is_cut_last = true },
 	{ .title = "AGE", .right = true },
 	{ .title = "SIGNAL" },
 	{ .title = "OUTCOME" },
 	{ .title = "SIZE", .right = true },
+	{ .title = "PROGRAM" },
 	{ .title = "USER" },
 	{ .title = "WHERE" },
 	{ .title = "EXE" },
 };
 
+#define OUTCOME_COLUMN 4
+
 struct listing {
+	const struct command *command;
 	struct table table;
 	json_t *user_names; /* by UID: each look-up reads /etc/passwd */
 };
@@ -51,26 +57,61 @@ static char *describe_place(const struct record *record)
 	return text_copy(cgroup->unit ?: "");
 }
 
-static void add_row(struct listing *listing, const struct record *record)
+/*
+ * A row is kept as one text, which takes a tenth of its record's memory: the outcome's number, and then a line for each
+ * cell. It also widens the table's columns.
+ */
+static char *make_row(struct record *record, void *context)
 {
-	struct table *table = &listing->table;
+	struct listing *listing = context;
+	crash_refresh(&listing->command->store, record);
 	AUTO_FREE char *place = describe_place(record), *outcome = text_copy(outcome_names[record->outcome]);
+	AUTO_FREE char *service = record_service(record);
 	if (record->pinned)
 		text_append(&outcome, "*");
-	struct label signal_name = { "" }, size = { "" };
+	struct label age = { "" }, signal_name = { "" }, size = { "" };
+	if (record->time_usec != UNKNOWN)
+		age = age_label(record->time_usec);
 	if (known_or(record->signal, 0) != 0)
 		signal_name = signal_label(record->signal);
 	if (crash_core(record))
 		size = size_label(known_or(record->disk_bytes, 0));
 
-	table_add(table, PLAIN, record->id);
-	table_add(table, PLAIN, age_label(record_time(record)).text);
-	table_add(table, PLAIN, signal_name.text);
-	table_add(table, outcome_colour(record->outcome), outcome);
-	table_add(table, PLAIN, size.text);
-	table_add(table, PLAIN, user_name(listing, record->uid));
-	table_add(table, PLAIN, place);
-	table_add(table, PLAIN, record->process.exe ?: "");
+	const char *cells[] = {
+		record->id,
+		service,
+		age.text,
+		signal_name.text,
+		outcome,
+		size.text,
+		program_name(record_program(record)),
+		user_name(listing, record->uid),
+		place,
+		record->process.exe ?: "",
+	};
+	char *row = NULL;
+	size_t length;
+	FILE *out = must(open_memstream(&row, &length));
+	fputc('0' + (int)record->outcome, out);
+	for (size_t i = 0; i < COUNT(columns); i++) {
+		AUTO_FREE char *printable = text_printable(cells[i]);
+		fprintf(out, "%s\n", printable);
+		table_widen(&listing->table, i, printable);
+	}
+	fclose(out);
+	return row;
+}
+
+/* It changes the row. */
+static void add_row(struct listing *listing, char *row)
+{
+	enum outcome outcome = *row++ - '0';
+	for (size_t i = 0; i < COUNT(columns); i++) {
+		enum colour cell_colour = PLAIN;
+		if (i == OUTCOME_COLUMN)
+			cell_colour = outcome_colour(outcome);
+		table_add(&listing->table, cell_colour, strsep(&row, "\n"));
+	}
 }
 
 static void print_json(const struct command *command, const struct record *record, const char *before,
@@ -81,28 +122,36 @@ static void print_json(const struct command *command, const struct record *recor
 }
 
 /* Each crash is shown once, when its capture has ended. shown has the IDs so far. */
-static void follow_one(const struct command *command, struct listing *listing, json_t *shown,
-                       const struct record *record)
+static void follow_one(struct listing *listing, json_t *shown, const char *id)
 {
-	if (record->outcome == OUTCOME_CAPTURING || json_object_get(shown, record->id) ||
-	    !filters_hold(command, record))
+	const struct command *command = listing->command;
+	AUTO_RECORD struct record *record = NULL;
+	if (json_object_get(shown, id) || record_load(&command->store, id, RECORD_WHOLE, &record) < 0)
 		return;
-	json_object_set_new(shown, record->id, json_true());
-	if (command->values[OPTION_JSON])
+	crash_refresh(&command->store, record);
+	if (record->outcome == OUTCOME_CAPTURING || !filters_hold(command, record))
+		return;
+
+	json_object_set_new(shown, id, json_true());
+	if (command->values[OPTION_JSON]) {
 		print_json(command, record, "", "\n");
-	else
-		add_row(listing, record);
+	} else {
+		AUTO_FREE char *row = make_row(record, listing);
+		add_row(listing, row);
+	}
 }
 
-static int follow(const struct command *command, struct listing *listing, int watch_fd, const struct crashes *crashes,
-                  size_t first)
+static int follow(struct listing *listing, int watch_fd, const struct crashes *crashes, size_t first)
 {
 	AUTO_JSON json_t *shown = json_object();
-	for (size_t i = 0; i < crashes->count; i++)
+	for (size_t i = 0; i < crashes->count; i++) {
 		if (i >= first)
-			follow_one(command, listing, shown, crashes->items[i]);
-		else if (crashes->items[i]->outcome != OUTCOME_CAPTURING)
-			json_object_set_new(shown, crashes->items[i]->id, json_true());
+			follow_one(listing, shown, crashes->items[i].id);
+		else if (!crashes->items[i].is_capturing)
+			json_object_set_new(shown, crashes->items[i].id, json_true());
+		if (listing->table.cell_count >= ROWS_AT_ONCE * COUNT(columns))
+			table_flush(&listing->table);
+	}
 
 	for (;;) {
 		table_flush(&listing->table);
@@ -118,9 +167,8 @@ static int follow(const struct command *command, struct listing *listing, int wa
 			if (event->len == 0)
 				continue;
 			AUTO_FREE char *id = catalog_id_of(event->name);
-			AUTO_RECORD struct record *record = NULL;
-			if (id && record_load(&command->store, id, RECORD_WHOLE, &record) >= 0)
-				follow_one(command, listing, shown, record);
+			if (id)
+				follow_one(listing, shown, id);
 		}
 	}
 }
@@ -155,20 +203,39 @@ static uint64_t crashes_to_show(const struct command *command, bool store_is_new
 
 static void print_array(const struct command *command, const struct crashes *crashes, size_t first)
 {
-	if (first == crashes->count) {
-		puts("[]");
-		return;
+	bool is_empty_array = true;
+	for (size_t i = first; i < crashes->count; i++) {
+		AUTO_RECORD struct record *record = crash_load(command, crashes->items[i].id, RECORD_WHOLE);
+		if (!record)
+			continue;
+		if (TAKE(is_empty_array, false))
+			print_json(command, record, "[\n", "");
+		else
+			print_json(command, record, ",\n", "");
 	}
-	print_json(command, crashes->items[first], "[\n", "");
-	for (size_t i = first + 1; i < crashes->count; i++)
-		print_json(command, crashes->items[i], ",\n", "");
-	puts("\n]");
+	if (is_empty_array)
+		puts("[]");
+	else
+		puts("\n]");
 }
 
 static void print_table(struct listing *listing, const struct crashes *crashes, size_t first)
 {
-	for (size_t i = first; i < crashes->count; i++)
-		add_row(listing, crashes->items[i]);
+	/* All rows are made before any is printed, so that the columns have their widths. */
+	for (size_t i = first; i < crashes->count; i++) {
+		struct found_crash *found = &crashes->items[i];
+		AUTO_RECORD struct record *record = NULL;
+		if (!found->note)
+			record = crash_load(listing->command, found->id, RECORD_BRIEF);
+		if (record)
+			found->note = make_row(record, listing);
+	}
+	for (size_t i = first; i < crashes->count; i++) {
+		if (crashes->items[i].note)
+			add_row(listing, crashes->items[i].note);
+		if (listing->table.cell_count >= ROWS_AT_ONCE * COUNT(columns))
+			table_flush(&listing->table);
+	}
 	table_flush(&listing->table);
 	fflush(stdout);
 
@@ -190,20 +257,28 @@ int verb_list(struct command *command)
 			return fail(EXIT_FAILURE, "the store cannot be watched: %s", strerror(-watch_fd));
 	}
 
-	AUTO(crashes_free) struct crashes crashes = { 0 };
-	filters_add_operands(command);
-	if (crashes_load(&crashes, command, command->values[OPTION_JSON] ? RECORD_WHOLE : RECORD_BRIEF))
-		return EXIT_FAILURE;
-
-	size_t first = sub_or_zero(crashes.count, crashes_to_show(command, store_is_new));
 	AUTO(listing_free)
 	struct listing listing = {
+		.command = command,
 		.table = { .columns = columns, .column_count = COUNT(columns) },
 		.user_names = json_object(),
 	};
+
+	/* If every crash gets a row, the rows are made at once. Otherwise the few that are shown are read again. */
+	uint64_t wanted = crashes_to_show(command, store_is_new);
+	char *(*make_note)(struct record *, void *) = NULL;
+	if (wanted == UNLIMITED && !command->values[OPTION_JSON] && watch_fd < 0)
+		make_note = make_row;
+
+	AUTO(crashes_free) struct crashes crashes = { 0 };
+	filters_add_operands(command);
+	if (crashes_find(&crashes, command, make_note, &listing))
+		return EXIT_FAILURE;
+
+	size_t first = sub_or_zero(crashes.count, wanted);
 	if (watch_fd >= 0) {
-		crashes_mention_hidden(&crashes);
-		return follow(command, &listing, watch_fd, &crashes, first);
+		mention_hidden(crashes.misses);
+		return follow(&listing, watch_fd, &crashes, first);
 	}
 
 	if (command->values[OPTION_JSON])
@@ -211,6 +286,6 @@ int verb_list(struct command *command)
 	else
 		print_table(&listing, &crashes, first);
 	fflush(stdout);
-	crashes_mention_hidden(&crashes);
+	mention_hidden(crashes.misses);
 	return 0;
 }

@@ -1,5 +1,4 @@
 /* The verbs that change the store: rm, pin, unpin and prune. */
-#include "base/clock.h"
 #include "base/log.h"
 #include "cli/select.h"
 #include "retention/orphans.h"
@@ -17,10 +16,16 @@ static int remove_one(const struct command *command, const char *selector)
 		if (!record)
 			return EXIT_FAILURE;
 		id = record->id;
+		if (!filters_hold(command, record))
+			return fail(EXIT_FAILURE, "%s is not among those that the filters select", id);
 		if (record->pinned)
 			return fail(EXIT_FAILURE, "%s is pinned; unpin it first", id);
 	}
 
+	if (command->values[OPTION_DRY_RUN]) {
+		printf("Would remove %s\n", id);
+		return 0;
+	}
 	int r = crash_remove(&command->store, id);
 	if (r == -EBUSY)
 		return fail(EXIT_FAILURE, "%s cannot be removed: it is being captured", id);
@@ -30,12 +35,28 @@ static int remove_one(const struct command *command, const char *selector)
 	return 0;
 }
 
+static int remove_filtered(const struct command *command)
+{
+	AUTO(crashes_free) struct crashes crashes = { 0 };
+	int status = crashes_find(&crashes, command, NULL, NULL);
+	if (status == 0 && crashes.count == 0)
+		return fail(EXIT_FAILURE, "no crash matches; see corecatch list");
+
+	/* One that was evicted meanwhile must not be taken for the start of another's ID. */
+	FOREACH_N(found, crashes.items, crashes.count)
+		if (crash_file_exists(&command->store, found->id, FILE_RECORD))
+			status |= remove_one(command, found->id);
+	return status;
+}
+
 int verb_rm(struct command *command)
 {
 	int status = 0;
+	if (command->operand_count == 0)
+		status = remove_filtered(command);
 	FOREACH_N(operand, command->operands, command->operand_count)
 		status |= remove_one(command, *operand);
-	if (command->store.crashes_fd >= 0)
+	if (command->store.crashes_fd >= 0 && !command->values[OPTION_DRY_RUN])
 		orphans_remove_from_binaries(&command->store);
 	return status;
 }
@@ -92,21 +113,24 @@ static void print_evicting(const struct eviction *eviction)
 	print_eviction("Evicting", eviction);
 }
 
+static void print_would_evict(const struct eviction *eviction)
+{
+	print_eviction("Would evict", eviction);
+}
+
 int verb_prune(struct command *command)
 {
-	AUTO(eviction_plan_free) struct eviction_plan plan = { 0 };
-	bool has_store = command->store.crashes_fd >= 0;
+	struct pruning pruning = { .report = print_evicting };
+	if (command->values[OPTION_DRY_RUN])
+		pruning = (struct pruning){ .report = print_would_evict, .is_dry_run = true };
+
 	int r = 0;
-	if (has_store && command->values[OPTION_DRY_RUN])
-		r = evictions_find(&plan, &command->store, &command->config, clock_realtime());
-	else if (has_store)
-		r = prune_store(&command->store, &command->config, print_evicting);
+	if (command->store.crashes_fd >= 0)
+		r = prune_store(&command->store, &command->config, pruning);
 	if (r < 0)
 		return fail(EXIT_FAILURE, "%s could not be pruned in full: %s", command->store.path, strerror(-r));
 
-	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
-		print_eviction("Would evict", eviction);
-	if (command->values[OPTION_DRY_RUN] && plan.eviction_count == 0)
+	if (pruning.is_dry_run && r == 0)
 		log_line(LOG_INFO, "Nothing would be evicted.");
 	return 0;
 }

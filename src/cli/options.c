@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/select.h"
 
 #define COMMON_OPTIONS (1U << OPTION_CONFIG | 1U << OPTION_HELP | 1U << OPTION_VERSION)
 #define FIRST_CODE 256
@@ -28,7 +28,17 @@ static const struct option_info {
 	                     .value = "GLOB",
 	                     .help = "Only this program, by name or path",
 	                     .is_filter = true,
-	                     .kind = MATCH_PROGRAM },
+	                     .kind = MATCH_PROGRAM_OR_EXE },
+	[OPTION_SERVICE] = { .name = "service",
+	                     .value = "GLOB",
+	                     .help = "Only this service",
+	                     .is_filter = true,
+	                     .kind = MATCH_SERVICE },
+	[OPTION_COMMAND] = { .name = "command",
+	                     .value = "GLOB",
+	                     .help = "Only this command line",
+	                     .is_filter = true,
+	                     .kind = MATCH_COMMAND },
 	[OPTION_PID] = { .name = "pid",
 	                 .value = "PID",
 	                 .help = "Only this PID, on the host or in a container",
@@ -234,7 +244,7 @@ int command_parse(struct command *command, int argc, char **argv)
 	if (command->operand_count > verb->max_operands)
 		return fail(EXIT_USAGE, "unexpected argument \"%s\"; see corecatch %s --help",
 		            command->operands[verb->max_operands], verb->name);
-	if (command->operand_count < verb->min_operands)
+	if (command->operand_count < verb->min_operands && !filters_are_given(command))
 		return fail(EXIT_USAGE, "%s needs the ID of a crash; see corecatch list", verb->name);
 	return 0;
 }
@@ -257,8 +267,8 @@ static void print_options(unsigned mask)
 
 static void print_what_a_crash_is(void)
 {
-	puts("\nA CRASH is an ID or its start, or a PID or a program's name for its newest\ncrash. Left out, "
-	     "it is the newest of all.");
+	puts("\nA CRASH is an ID or its start. A PID, a program, a service, a unit or a\nsignature stands for its "
+	     "newest crash. Left out, it is the newest of all.");
 }
 
 static void print_examples(const char *lines)

@@ -1,29 +1,39 @@
 /* Finds the crashes that a command line means. */
 #include "cli/select.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "policy/rules.h"
 
 #define MAX_CANDIDATES_SHOWN 20
 
-struct gathering {
-	const struct command *command;
-	struct crashes *crashes;
-};
+/* A longer number is no PID, but may be a signature. */
+#define MAX_PID_DIGITS 7
 
-static void add_selector(struct matches *matches, const char *selector)
+struct arrival crash_arrival(const struct record *record)
 {
-	if (text_to_number(selector, &(uint64_t){ 0 }))
-		matches_add(matches, MATCH_PID, selector);
-	else
-		matches_add(matches, MATCH_PROGRAM, selector);
+	return (struct arrival){ .usec = record_arrival(record, clock_realtime()), .time_usec = record_time(record) };
+}
+
+int arrival_compare(struct arrival a, struct arrival b)
+{
+	return compare_u64(a.usec, b.usec) ?: compare_u64(a.time_usec, b.time_usec);
+}
+
+static bool is_pid(const char *selector)
+{
+	return strlen(selector) <= MAX_PID_DIGITS && text_to_number(selector, &(uint64_t){ 0 });
 }
 
 void filters_add_operands(struct command *command)
 {
-	FOREACH_N(operand, command->operands, command->operand_count)
-		add_selector(&command->filters, *operand);
+	FOREACH_N(operand, command->operands, command->operand_count) {
+		if (is_pid(*operand))
+			matches_add(&command->filters, MATCH_PID, *operand);
+		else
+			matches_add(&command->filters, MATCH_ANY_NAME, *operand);
+	}
 }
 
 bool filters_hold(const struct command *command, const struct record *record)
@@ -33,42 +43,104 @@ bool filters_hold(const struct command *command, const struct record *record)
 	return matches_hold(&command->filters, record);
 }
 
-static void gather(struct record **record, void *context)
+bool filters_are_given(const struct command *command)
 {
-	const struct gathering *gathering = context;
-	crash_refresh(&gathering->command->store, *record);
-	if (filters_hold(gathering->command, *record))
-		*APPEND(gathering->crashes->items, gathering->crashes->count) = TAKE(*record, NULL);
+	return command->filters.count > 0 || command->values[OPTION_SINCE] || command->values[OPTION_UNTIL];
 }
 
-static int compare(const void *a, const void *b)
+struct filtering {
+	const struct command *command;
+	void (*visit)(struct record *record, void *context);
+	void *context;
+};
+
+static void visit_if_wanted(struct record *record, void *context)
 {
-	return record_compare(*(struct record *const *)a, *(struct record *const *)b);
+	const struct filtering *filtering = context;
+	/* A file that was deleted by hand changes the outcome. */
+	if (filtering->command->values[OPTION_OUTCOME])
+		crash_refresh(&filtering->command->store, record);
+	if (filters_hold(filtering->command, record))
+		filtering->visit(record, filtering->context);
 }
 
-int crashes_load(struct crashes *crashes, const struct command *command, enum record_part part)
+/* The daemon does this too, but there may be none. */
+static void renew_index(const struct command *command)
+{
+	AUTO(store_close) struct store store = STORE_NONE;
+	if (geteuid() == 0 && store_open(&store, &command->config.settings, STORE_WRITE) >= 0)
+		catalog_write_index(&store);
+}
+
+int crashes_visit(const struct command *command, void (*visit)(struct record *record, void *context), void *context,
+                  struct catalog_misses *ret_misses)
 {
 	if (command->store.crashes_fd < 0)
 		return 0;
 
-	struct gathering gathering = { .command = command, .crashes = crashes };
-	struct catalog_visit visit = {
-		.part = part, .threads = threads_available(4), .callback = gather, .context = &gathering
-	};
-	int r = catalog_each(&command->store, &visit);
+	struct filtering filtering = { .command = command, .visit = visit, .context = context };
+	struct catalog_visit all = { .part = RECORD_BRIEF,
+		                     .threads = threads_available(4),
+		                     .callback = visit_if_wanted,
+		                     .context = &filtering };
+	int r = catalog_each(&command->store, &all);
 	if (r < 0)
 		return fail(EXIT_FAILURE, "%s/" CRASHES_FOLDER " cannot be listed: %s", command->store.path,
 		            strerror(-r));
 
-	crashes->misses = visit.misses;
-	if (crashes->count > 0)
-		qsort(crashes->items, crashes->count, sizeof(struct record *), compare);
+	*ret_misses = all.misses;
+	if (catalog_index_is_old(all.unindexed, all.indexed + all.unindexed))
+		renew_index(command);
 	return 0;
 }
 
-void crashes_mention_hidden(const struct crashes *crashes)
+struct finding_all {
+	struct crashes *crashes;
+	char *(*make_note)(struct record *record, void *context);
+	void *context;
+};
+
+static void add_found(struct record *record, void *context)
 {
-	size_t count = crashes->misses.hidden;
+	const struct finding_all *finding = context;
+	struct found_crash *found = APPEND(finding->crashes->items, finding->crashes->count);
+	found->id = text_copy(record->id);
+	found->arrival = crash_arrival(record);
+	found->is_capturing = record->outcome == OUTCOME_CAPTURING;
+	if (finding->make_note)
+		found->note = finding->make_note(record, finding->context);
+}
+
+static int by_arrival(const void *left, const void *right)
+{
+	const struct found_crash *a = left, *b = right;
+	return arrival_compare(a->arrival, b->arrival) ?: strcmp(a->id, b->id);
+}
+
+int crashes_find(struct crashes *crashes, const struct command *command,
+                 char *(*make_note)(struct record *record, void *context), void *context)
+{
+	struct finding_all finding = { .crashes = crashes, .make_note = make_note, .context = context };
+	int status = crashes_visit(command, add_found, &finding, &crashes->misses);
+	if (crashes->count > 0)
+		qsort(crashes->items, crashes->count, sizeof(*crashes->items), by_arrival);
+	return status;
+}
+
+struct record *crash_load(const struct command *command, const char *id, enum record_part part)
+{
+	struct record *record = NULL;
+	int r = record_load(&command->store, id, part, &record);
+	if (r >= 0)
+		crash_refresh(&command->store, record);
+	else if (r != -ENOENT)
+		record_log_failure(&command->store, id, r);
+	return record;
+}
+
+void mention_hidden(struct catalog_misses misses)
+{
+	size_t count = misses.hidden;
 	if (count == 1)
 		log_line(LOG_INFO, "1 crash of other users or of set-id programs is hidden; root sees all.");
 	else if (count > 1)
@@ -78,43 +150,77 @@ void crashes_mention_hidden(const struct crashes *crashes)
 
 void crashes_free(struct crashes *crashes)
 {
-	for (size_t i = 0; i < crashes->count; i++)
-		record_free(&crashes->items[i]);
+	FOREACH_N(found, crashes->items, crashes->count) {
+		free(found->id);
+		free(found->note);
+	}
 	free(crashes->items);
 	*crashes = (struct crashes){ 0 };
 }
 
-static const char *find_newest(const struct crashes *crashes, const char *selector)
+/* A selector means a PID or a program; failing that the start of an ID; failing that any other name. */
+struct selection {
+	const char *selector;
+	struct found_crash by_program, by_other_name;
+	struct crashes by_start;
+};
+
+static void selection_free(struct selection *selection)
 {
-	AUTO(matches_free) struct matches matches = { 0 };
-	if (selector)
-		add_selector(&matches, selector);
-	for (size_t i = crashes->count; i-- > 0;)
-		if (matches_hold(&matches, crashes->items[i]))
-			return crashes->items[i]->id;
-	return NULL;
+	free(selection->by_program.id);
+	free(selection->by_other_name.id);
+	crashes_free(&selection->by_start);
 }
 
-/* Gives NULL after a message, unless exactly one ID starts so. */
-static const char *find_by_start(const struct crashes *crashes, const char *selector)
+static void keep_newer(struct found_crash *newest, const struct record *record)
 {
-	AUTO_FREE const char **ids = NULL;
-	size_t count = 0;
-	for (size_t i = 0; selector && *selector && i < crashes->count; i++)
-		if (text_after(crashes->items[i]->id, selector))
-			*APPEND(ids, count) = crashes->items[i]->id;
-	if (count == 1)
-		return ids[0];
+	struct found_crash found = { .id = record->id, .arrival = crash_arrival(record) };
+	if (newest->id && by_arrival(&found, newest) < 0)
+		return;
+	text_replace(&newest->id, found.id);
+	newest->arrival = found.arrival;
+}
 
-	if (count > 1)
-		fail(EXIT_FAILURE, "\"%s\" is ambiguous; it is the start of %zu IDs:", selector, count);
-	else if (selector)
-		fail(EXIT_FAILURE, "no crash matches \"%s\"; see corecatch list", selector);
-	else
+static void try_selector(struct record *record, void *context)
+{
+	struct selection *selection = context;
+	const char *selector = selection->selector;
+	struct match match = { .kind = MATCH_PROGRAM_OR_EXE, .pattern = selector };
+	if (selector && is_pid(selector))
+		match.kind = MATCH_PID;
+
+	if (!selector || match_fits(&match, record))
+		keep_newer(&selection->by_program, record);
+	else if (*selector && text_after(record->id, selector))
+		add_found(record, &(struct finding_all){ .crashes = &selection->by_start });
+	else if (!is_pid(selector) &&
+	         match_fits(&(struct match){ .kind = MATCH_ANY_NAME, .pattern = selector }, record))
+		keep_newer(&selection->by_other_name, record);
+}
+
+/* Gives the ID, or NULL after a message. */
+static const char *choose(struct selection *selection)
+{
+	struct crashes *started = &selection->by_start;
+	if (selection->by_program.id)
+		return selection->by_program.id;
+	if (started->count == 1)
+		return started->items[0].id;
+	if (started->count == 0 && selection->by_other_name.id)
+		return selection->by_other_name.id;
+
+	if (started->count > 1) {
+		fail(EXIT_FAILURE, "\"%s\" is ambiguous; it is the start of %zu IDs:", selection->selector,
+		     started->count);
+		qsort(started->items, started->count, sizeof(*started->items), by_arrival);
+	} else if (selection->selector) {
+		fail(EXIT_FAILURE, "no crash matches \"%s\"; see corecatch list", selection->selector);
+	} else {
 		fail(EXIT_FAILURE, "there are no crashes");
-	for (size_t i = sub_or_zero(count, MAX_CANDIDATES_SHOWN); i < count; i++)
-		log_line(LOG_INFO, "  %s", ids[i]);
-	crashes_mention_hidden(crashes);
+	}
+	for (size_t i = sub_or_zero(started->count, MAX_CANDIDATES_SHOWN); i < started->count; i++)
+		log_line(LOG_INFO, "  %s", started->items[i].id);
+	mention_hidden(started->misses);
 	return NULL;
 }
 
@@ -122,16 +228,16 @@ struct record *crash_select(const struct command *command, const char *selector)
 {
 	const struct store *store = &command->store;
 	struct record *record = NULL;
-	AUTO(crashes_free) struct crashes crashes = { 0 };
+	AUTO(selection_free) struct selection selection = { .selector = selector };
 
 	const char *id = selector;
 	int r = -ENOENT;
 	if (selector && store->crashes_fd >= 0)
 		r = record_load(store, id, RECORD_WHOLE, &record);
 	if (r == -ENOENT || r == -ENAMETOOLONG) {
-		if (crashes_load(&crashes, command, RECORD_BRIEF) != 0)
+		if (crashes_visit(command, try_selector, &selection, &selection.by_start.misses) != 0)
 			return NULL;
-		id = find_newest(&crashes, selector) ?: find_by_start(&crashes, selector);
+		id = choose(&selection);
 		if (!id)
 			return NULL;
 		r = record_load(store, id, RECORD_WHOLE, &record);

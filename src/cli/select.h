@@ -1,22 +1,46 @@
-/* Finds the crashes that a command line means. */
+/* Finds the crashes that a command line means. No verb holds all the records at once. */
 #pragma once
 
 #include "archive/corefile.h"
 #include "cli/command.h"
 #include "store/catalog.h"
 
+/* What orders the crashes. */
+struct arrival {
+	uint64_t usec;
+	uint64_t time_usec; /* decides between those of one arrival */
+};
+
+struct found_crash {
+	char *id;
+	struct arrival arrival;
+	bool is_capturing;
+	char *note; /* what the search's function made of its record */
+};
+
 struct crashes {
-	struct record **items; /* oldest first */
+	struct found_crash *items; /* oldest first */
 	size_t count;
 	struct catalog_misses misses;
 };
 
-/* Turns the operands into filters: numbers are PIDs, and the rest programs. */
+struct arrival crash_arrival(const struct record *record);
+int arrival_compare(struct arrival a, struct arrival b);
+
+/* Turns the operands into filters: short numbers are PIDs, and the rest names. */
 void filters_add_operands(struct command *command);
 bool filters_hold(const struct command *command, const struct record *record);
-/* Those that the filters let through. Gives an exit status. */
-int crashes_load(struct crashes *crashes, const struct command *command, enum record_part part);
-void crashes_mention_hidden(const struct crashes *crashes);
+bool filters_are_given(const struct command *command);
+
+/* Calls the function for each brief record that the filters let through, in no order. Gives an exit status. */
+int crashes_visit(const struct command *command, void (*visit)(struct record *record, void *context), void *context,
+                  struct catalog_misses *ret_misses);
+/* Lists them. make_note may be NULL. Gives an exit status. */
+int crashes_find(struct crashes *crashes, const struct command *command,
+                 char *(*make_note)(struct record *record, void *context), void *context);
+/* As it is now. NULL if it has gone, or cannot be read, which is then said. */
+struct record *crash_load(const struct command *command, const char *id, enum record_part part);
+void mention_hidden(struct catalog_misses misses);
 void crashes_free(struct crashes *crashes);
 
 /* selector is NULL for the newest. Gives NULL after a message. */

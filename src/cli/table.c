@@ -41,6 +41,23 @@ void table_add(struct table *table, enum colour cell_colour, const char *text)
 	*width = MAX(*width, cell->width);
 }
 
+void table_widen(struct table *table, size_t column, const char *text)
+{
+	AUTO_FREE char *printable = text_printable(text);
+	size_t width;
+	fit(printable, SIZE_MAX, &width);
+	table->widths[column] = MAX(table->widths[column], width);
+}
+
+/* What this column must leave for a later one that is cut last. */
+static size_t width_to_leave(const struct table *table, size_t column)
+{
+	for (size_t i = column + 1; i < table->column_count; i++)
+		if (table->columns[i].is_cut_last)
+			return MAX(table->widths[i], strlen(table->columns[i].title)) + GAP;
+	return 0;
+}
+
 static void print_cell(const struct cell *cell, size_t width, bool right, bool is_last)
 {
 	size_t shown = cell->width, length = strlen(cell->text);
@@ -80,7 +97,8 @@ void table_flush(struct table *table)
 		widths[count] = MAX(table->widths[count], strlen(title));
 		if (widths[count] > room && room < MIN_CUT_WIDTH)
 			break;
-		widths[count] = MIN(widths[count], room);
+		widths[count] =
+			MIN(widths[count], MAX(sub_or_zero(room, width_to_leave(table, count)), (size_t)MIN_CUT_WIDTH));
 	}
 
 	if (table->cell_count > 0 && !TAKE(table->has_printed_titles, true))

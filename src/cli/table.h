@@ -7,7 +7,8 @@
 
 struct column {
 	const char *title;
-	bool right; /* aligned */
+	bool right;       /* aligned */
+	bool is_cut_last; /* the columns before it give way to it */
 };
 
 struct cell {
@@ -27,5 +28,7 @@ struct table {
 };
 
 void table_add(struct table *table, enum colour colour, const char *text);
+/* Makes a column wide enough for a cell that will be added after some flush. */
+void table_widen(struct table *table, size_t column, const char *text);
 /* Prints the rows that were added since the last call. Columns only ever widen. */
 void table_flush(struct table *table);

@@ -8,7 +8,7 @@
 const struct verb verbs[] = {
 	{
 		.name = "list",
-		.operands = "[PROGRAM|PID]...",
+		.operands = "[NAME|PID]...",
 		.summary = "List recent crashes",
 		.run = verb_list,
 		.store_use = READS_STORE,
@@ -20,7 +20,7 @@ const struct verb verbs[] = {
 	},
 	{
 		.name = "top",
-		.operands = "[PROGRAM]...",
+		.operands = "[NAME]...",
 		.summary = "Group crashes by the bug behind them",
 		.run = verb_top,
 		.store_use = READS_STORE,
@@ -75,13 +75,15 @@ const struct verb verbs[] = {
 	},
 	{
 		.name = "rm",
-		.operands = "CRASH...",
-		.summary = "Remove crashes",
+		.operands = "[CRASH]...",
+		.summary = "Remove crashes, or all that the filters select",
+		.options = FILTERS | WITH(DRY_RUN),
 		.run = verb_rm,
 		.store_use = WRITES_STORE,
 		.min_operands = 1,
 		.max_operands = SIZE_MAX,
-		.examples = "corecatch rm 20261225T054335Z-redis-server-4711\n",
+		.examples = "corecatch rm 20261225T054335Z-redis-server-4711\n"
+			    "corecatch rm --service billing --until yesterday --dry-run\n",
 	},
 	{
 		.name = "pin",

@@ -20,11 +20,33 @@ static char *keep_string(struct config *config, char *text)
 	return *APPEND(config->strings, config->string_count) = text;
 }
 
-/* Takes the message, and frees it. */
-static void complain(const struct parser *parser, char *message)
+static const char *key_of_limit(unsigned limit)
+{
+	const struct setting *setting = setting_table;
+	while (setting->limits != limit)
+		setting++;
+	return setting->key;
+}
+
+/* The limits that depend on a key, which may be misspelt or be followed by more text. */
+static unsigned limits_of_key(const char *key)
+{
+	AUTO_FREE char *word = must(strndup(key, strcspn(key, " \t:")));
+	struct suggestion suggestion = { .word = word };
+	for (const struct setting *setting = setting_table; setting->key; setting++)
+		suggestion_offer(&suggestion, setting->key);
+	for (const struct setting *setting = setting_table; setting->key; setting++)
+		if (streq(setting->key, suggestion.best))
+			return setting->limits;
+	return 0;
+}
+
+/* For a problem that leaves these limits in doubt. Takes the message, and frees it. */
+static void complain_and_suspend(const struct parser *parser, unsigned limits, char *message)
 {
 	struct config *config = parser->config;
 	AUTO_FREE char *text = message;
+	config->suspended_limits |= limits;
 	if (config->problem_count == CONFIG_MAX_PROBLEMS)
 		return;
 
@@ -32,7 +54,16 @@ static void complain(const struct parser *parser, char *message)
 	if (parser->line > 0)
 		text_append(&problem, ":%u", parser->line);
 	text_append(&problem, ": %s.", text);
+	if (limits == ALL_LIMITS)
+		text_append(&problem, " Until then, no limit deletes anything.");
+	else if (limits)
+		text_append(&problem, " Until then, %s deletes nothing.", key_of_limit(limits));
 	*APPEND(config->problems, config->problem_count) = keep_string(config, problem);
+}
+
+static void complain(const struct parser *parser, char *message)
+{
+	complain_and_suspend(parser, 0, message);
 }
 
 const struct section *config_find_section(const struct config *config, enum scope scope, const char *name)
@@ -116,7 +147,8 @@ static void assign_setting(struct parser *parser, const struct setting *setting,
 		const char *place = "[Corecatch]";
 		if (setting->scopes == SCOPE_HOOK)
 			place = "[Hook NAME]";
-		complain(parser, text_format("%s is in the wrong place; put it below %s", setting->key, place));
+		complain_and_suspend(parser, setting->limits,
+		                     text_format("%s is in the wrong place; put it below %s", setting->key, place));
 		return;
 	}
 
@@ -128,7 +160,8 @@ static void assign_setting(struct parser *parser, const struct setting *setting,
 	if (complaint) {
 		if (setting->type == TYPE_REMOTE)
 			text = "..."; /* it may hold credentials */
-		complain(parser, text_format("%s=%.80s %.300s", setting->key, text, complaint));
+		complain_and_suspend(parser, setting->limits,
+		                     text_format("%s=%.80s %.300s", setting->key, text, complaint));
 		return;
 	}
 
@@ -163,7 +196,8 @@ static void assign(struct parser *parser, const char *key, char *value)
 	if (strncasecmp(suggestion.best ?: key, "Match", strlen("Match")) == 0)
 		parser->section->has_bad_match = true;
 	if (suggestion.best)
-		complain(parser, text_format("%s is not a key; write %s", key, suggestion.best));
+		complain_and_suspend(parser, limits_of_key(key),
+		                     text_format("%s is not a key; write %s", key, suggestion.best));
 	else
 		complain(parser, text_format("%.80s is not a key; see corecatch.conf(5)", key));
 }
@@ -176,12 +210,16 @@ static void parse_line(struct parser *parser, char *text)
 		parser->section = open_section(parser, line.key, line.value);
 	} else if (line.type == LINE_ASSIGNMENT && parser->section) {
 		assign(parser, line.key, line.value);
+	} else if (line.type == LINE_ASSIGNMENT && limits_of_key(line.key)) {
+		complain_and_suspend(parser, limits_of_key(line.key),
+		                     text_format("%s is skipped; mend the section's header above it", line.key));
 	} else if (line.type == LINE_BAD_SECTION) {
 		complain(parser, text_format("%.80s is not closed, so the lines below it are skipped; end it with ]",
 		                             line.key));
 		parser->section = NULL;
 	} else if (line.type == LINE_BAD) {
-		complain(parser, text_format("\"%.80s\" has no =; write Key=value", line.key));
+		complain_and_suspend(parser, limits_of_key(line.key),
+		                     text_format("\"%.80s\" has no =; write Key=value", line.key));
 		if (parser->section && strncasecmp(line.key, "Match", strlen("Match")) == 0)
 			parser->section->has_bad_match = true;
 	}
@@ -193,15 +231,17 @@ void config_parse(struct config *config, const char *file, const char *bytes, si
 		                 .section = &config->main,
 		                 .file = keep_string(config, text_copy(file)) };
 	if (length > CONFIG_MAX_FILE_BYTES) {
-		complain(&parser, text_format("the file is larger than %s, and is skipped; split it into drop-ins",
-		                              size_label(CONFIG_MAX_FILE_BYTES).text));
+		complain_and_suspend(&parser, ALL_LIMITS,
+		                     text_format("the file is larger than %s, and is skipped; split it into drop-ins",
+		                                 size_label(CONFIG_MAX_FILE_BYTES).text));
 		return;
 	}
 
 	char *text = keep_string(config, lexer_normalize(bytes, length));
 	if (!text)
-		complain(&parser,
-		         text_copy("the file holds NUL bytes or broken UTF-16, and is skipped; save it as UTF-8 text"));
+		complain_and_suspend(
+			&parser, ALL_LIMITS,
+			text_copy("the file holds NUL bytes or broken UTF-16, and is skipped; save it as UTF-8 text"));
 	while (text) {
 		parser.line++;
 		parse_line(&parser, strsep(&text, "\n"));
@@ -219,8 +259,8 @@ static void load_file(struct config *config, const char *path, bool may_be_missi
 	if (length >= 0)
 		config_parse(config, path, bytes, length);
 	else if (length != -ENOENT || !may_be_missing)
-		complain(&(struct parser){ .config = config, .file = path },
-		         text_format("the file cannot be read: %s", strerror(-length)));
+		complain_and_suspend(&(struct parser){ .config = config, .file = path }, ALL_LIMITS,
+		                     text_format("the file cannot be read: %s; mend that", strerror(-length)));
 }
 
 static int is_drop_in(const struct dirent *entry)
@@ -236,9 +276,10 @@ static void load_drop_ins(struct config *config)
 	struct parser parser = { .config = config, .file = folder };
 
 	if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-		complain(&parser, text_format("the folder cannot be read: %m"));
+		complain_and_suspend(&parser, ALL_LIMITS, text_format("the folder cannot be read: %m; mend that"));
 	if (count > CONFIG_MAX_FILES)
-		complain(&parser, text_format("only the first %d drop-ins are read; join some", CONFIG_MAX_FILES));
+		complain_and_suspend(&parser, ALL_LIMITS,
+		                     text_format("only the first %d drop-ins are read; join some", CONFIG_MAX_FILES));
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE char *path = text_format("%s/%s", folder, entries[i]->d_name);
 		if (i < CONFIG_MAX_FILES)
@@ -254,6 +295,22 @@ void config_init(struct config *config)
 		free(setting_apply(setting, "", &config->settings));
 }
 
+static void check_section(struct config *config, struct section *section)
+{
+	struct parser parser = { .config = config, .file = section->file, .line = section->line };
+	if (section->scope == SCOPE_HOOK && !config_settings(config, section).command) {
+		complain(&parser, text_format("[Hook %s] runs nothing; add Command=", section->name));
+		section->has_bad_match = true;
+	}
+
+	/* The crashes that the rule was meant to keep for longer would go by the main MaxAge. */
+	FOREACH_N(assignment, section->assignments, section->assignment_count)
+		if (section->has_bad_match && assignment->setting->limits)
+			complain_and_suspend(&parser, assignment->setting->limits,
+			                     text_format("[Rule %s] sets %s, and matches nothing; mend its match",
+			                                 section->name, assignment->setting->key));
+}
+
 void config_load(struct config *config, const char *path)
 {
 	config_init(config);
@@ -263,11 +320,7 @@ void config_load(struct config *config, const char *path)
 	load_drop_ins(config);
 
 	FOREACH_N(section, config->sections, config->section_count)
-		if (section->scope == SCOPE_HOOK && !config_settings(config, section).command) {
-			complain(&(struct parser){ .config = config, .file = section->file, .line = section->line },
-			         text_format("[Hook %s] runs nothing; add Command=", section->name));
-			section->has_bad_match = true;
-		}
+		check_section(config, section);
 }
 
 void config_free(struct config *config)
@@ -294,17 +347,13 @@ void config_log_problems(const struct config *config)
 struct settings config_settings(const struct config *config, const struct section *section)
 {
 	struct settings settings = config->settings;
-	if (section)
-		FOREACH_N(assignment, section->assignments, section->assignment_count)
-			free(setting_apply(assignment->setting, assignment->text, &settings));
-	return settings;
-}
+	if (!section)
+		return settings;
 
-bool config_rules_need_pods(const struct config *config)
-{
-	FOREACH_N(section, config->sections, config->section_count)
-		FOREACH_N(match, section->matches.items, section->matches.count)
-			if (section->scope == SCOPE_RULE && match->kind >= MATCH_NAMESPACE)
-				return true;
-	return false;
+	FOREACH_N(assignment, section->assignments, section->assignment_count) {
+		free(setting_apply(assignment->setting, assignment->text, &settings));
+		if (streq(assignment->setting->key, "Burst") || streq(assignment->setting->key, "Interval"))
+			settings.burst_rule = section->name;
+	}
+	return settings;
 }

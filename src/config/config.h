@@ -33,7 +33,8 @@ struct config {
 	struct section main;
 	struct section *sections; /* rules and hooks, in order */
 	size_t section_count;
-	char **problems; /* "FILE:LINE: cause; fix." */
+	unsigned suspended_limits; /* they delete nothing, since what was meant for them is not known */
+	char **problems;           /* "FILE:LINE: cause; fix." */
 	size_t problem_count;
 	char **strings; /* everything above points into these */
 	size_t string_count;
@@ -51,5 +52,3 @@ const struct assignment *section_find(const struct section *section, const struc
 const struct section *config_find_section(const struct config *config, enum scope scope, const char *name);
 /* The main settings with the section's laid over them. section may be NULL. */
 struct settings config_settings(const struct config *config, const struct section *section);
-/* Whether a rule needs the names that only the kubelet's folders give. */
-bool config_rules_need_pods(const struct config *config);

@@ -4,8 +4,8 @@
 #include "base/units.h"
 
 const char *const match_keys[] = {
-	"MatchExe",       "MatchComm", "MatchUnit",      "MatchUser", "MatchSignal",
-	"MatchNamespace", "MatchPod",  "MatchContainer", NULL,
+	"MatchExe", "MatchComm",      "MatchUnit",    "MatchUser",    "MatchSignal",  "MatchNamespace",
+	"MatchPod", "MatchContainer", "MatchProgram", "MatchService", "MatchCommand", NULL,
 };
 
 void matches_add(struct matches *matches, enum match_kind kind, const char *pattern)

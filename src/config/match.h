@@ -12,8 +12,12 @@ enum match_kind {
 	MATCH_NAMESPACE,
 	MATCH_POD,
 	MATCH_CONTAINER,
-	/* These have no key in the config file. */
 	MATCH_PROGRAM,
+	MATCH_SERVICE,
+	MATCH_COMMAND,
+	/* These have no key in the config file. */
+	MATCH_PROGRAM_OR_EXE, /* or the process's name */
+	MATCH_ANY_NAME,       /* that, or a service, a unit or a signature */
 	MATCH_PID,
 	MATCH_OUTCOME,
 	MATCH_SIGNATURE,

@@ -23,8 +23,14 @@ const struct setting setting_table[] = {
 	  .default_text = "/var/lib/corecatch",
 	  .scopes = SCOPE_MAIN,
 	  .type = TYPE_PATH,
-	  AT(directory) },
-	{ .key = "KeepFree", .default_text = "auto", .scopes = SCOPE_MAIN, .type = TYPE_DISK_SIZE, AT(keep_free) },
+	  AT(directory),
+	  .limits = ALL_LIMITS },
+	{ .key = "KeepFree",
+	  .default_text = "auto",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_DISK_SIZE,
+	  AT(keep_free),
+	  .limits = LIMIT_FLOOR },
 	{ .key = "ChunkSize",
 	  .default_text = "16M",
 	  .scopes = PER_CRASH,
@@ -72,18 +78,25 @@ const struct setting setting_table[] = {
 	  AT(release),
 	  WORDS("hold", "early") },
 	{ .key = "Compress", .default_text = "yes", .scopes = PER_CRASH, .type = TYPE_SWITCH, AT(compress) },
-	{ .key = "MaxUse", .default_text = "10%", .scopes = SCOPE_MAIN, .type = TYPE_DISK_SIZE, AT(max_use) },
+	{ .key = "MaxUse",
+	  .default_text = "10%",
+	  .scopes = SCOPE_MAIN,
+	  .type = TYPE_DISK_SIZE,
+	  AT(max_use),
+	  .limits = LIMIT_USE },
 	{ .key = "MaxAge",
 	  .default_text = "30d",
 	  .scopes = PER_CRASH,
 	  .type = TYPE_DURATION,
 	  AT(max_age_usec),
+	  .limits = LIMIT_AGE,
 	  .minimum = SEC },
 	{ .key = "MaxRecords",
 	  .default_text = "10000",
 	  .scopes = SCOPE_MAIN,
 	  .type = TYPE_COUNT,
 	  AT(max_records),
+	  .limits = LIMIT_RECORDS,
 	  .minimum = 1 },
 	{ .key = "ReaderGroup", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(reader_group) },
 	{ .key = "DebuginfodURLs", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(debuginfod_urls) },
@@ -123,6 +136,12 @@ const struct setting setting_table[] = {
 	  AT(timeout_usec),
 	  .minimum = MSEC },
 	{ .key = "RetryAfter", .default_text = "1min", .scopes = SCOPE_HOOK, .type = TYPE_DURATION, AT(retry_usec) },
+	{ .key = "When",
+	  .default_text = "stored",
+	  .scopes = SCOPE_HOOK,
+	  .type = TYPE_CHOICE,
+	  AT(when),
+	  WORDS("stored", "traced") },
 	{ 0 },
 };
 
@@ -184,6 +203,11 @@ static char *number_complaint(enum quantity_status status, const struct setting 
 		if (setting->type == TYPE_DURATION)
 			return text_format("has no unit; write %ss, %smin or %sd", text, text, text);
 		return text_format("has no unit; write %sM, or %sB for bytes", text, text);
+	case QUANTITY_AMBIGUOUS: {
+		int length = strcspn(text, "M");
+		return text_format("could mean months, as in systemd, or minutes; write %.*smonth%s or %.*smin%s",
+		                   length, text, text + length + 1, length, text, text + length + 1);
+	}
 	case QUANTITY_NEGATIVE:
 		return text_format("is negative; write %s", examples[setting->type]);
 	case QUANTITY_TOO_LARGE:
@@ -236,6 +260,10 @@ static char *apply_disk_size(const struct setting *setting, const char *text, st
 		status = QUANTITY_TOO_LARGE;
 	if (status != QUANTITY_VALID)
 		return number_complaint(status, setting, text);
+
+	/* As in systemd, MaxUse=0 turns the limit off. */
+	if (setting->limits == LIMIT_USE && (size.bytes == 0 || size.millionths == 0))
+		size = (struct disk_size){ .bytes = UNLIMITED, .millionths = UNLIMITED };
 	*field = size;
 	return NULL;
 }

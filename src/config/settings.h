@@ -30,6 +30,20 @@ enum upload {
 	UPLOAD_NO
 };
 
+enum when {
+	WHEN_STORED,
+	WHEN_TRACED
+};
+
+/* The limits that delete, as bits. */
+enum limit {
+	LIMIT_USE = 1,
+	LIMIT_AGE = 2,
+	LIMIT_RECORDS = 4,
+	LIMIT_FLOOR = 8,
+	ALL_LIMITS = 15
+};
+
 /* The smaller of a size and a share of the filesystem. */
 struct disk_size {
 	uint64_t bytes;
@@ -45,9 +59,11 @@ struct settings {
 	uint64_t max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
 	uint64_t upload, upload_bytes_per_second, upload_retry_usec, upload_timeout_usec;
 
+	const char *burst_rule; /* the rule that sets Burst or Interval, and so has counters of its own */
+
 	/* Of a hook. */
 	const char *command, *user;
-	uint64_t timeout_usec, retry_usec;
+	uint64_t timeout_usec, retry_usec, when;
 };
 
 enum scope {
@@ -77,6 +93,7 @@ struct setting {
 	size_t offset;
 	const char *const *choices;
 	uint64_t minimum, maximum; /* a maximum of 0 is none */
+	unsigned limits;           /* that delete nothing while a line with this key is in error */
 };
 
 /* Ends with a NULL key. */

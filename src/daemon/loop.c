@@ -8,61 +8,26 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/scheduler.h"
+#include "daemon/chores.h"
 #include "report/entries.h"
-#include "report/metrics.h"
 #include "retention/orphans.h"
-#include "retention/prune.h"
-#include "store/catalog.h"
 #include "system/register.h"
 
 #define PASS_USEC (10 * SEC)
-
-/* Work on the whole store: after a change, but at most once a second, and in any case now and then. */
-struct chore {
-	const char *name;
-	int (*run)(struct store *store, const struct config *config);
-	uint64_t period_usec;
-	uint64_t started_usec; /* monotonic */
-	bool is_wanted;
-};
 
 struct daemon {
 	const char *config_path;
 	struct config config;
 	struct store store;
 	struct scheduler scheduler;
-	struct chore prune, metrics;
+	struct chores chores;
+	json_t *changed; /* by ID: the crashes that are to be read anew */
 	sd_event *event;
-	sd_event_source *watch, *timer;
-	uint64_t next_pass_usec, shrinking_since_usec; /* monotonic */
-	char *pattern;                                 /* as last seen */
+	sd_event_source *watch, *timer, *after_events;
+	uint64_t next_pass_usec; /* monotonic */
+	char *pattern;           /* as last seen */
 	int store_error;
 };
-
-static void log_eviction(const struct eviction *eviction)
-{
-	AUTO_FREE char *text = eviction_describe(eviction);
-	log_line(LOG_INFO, "Evicting %s.", text);
-}
-
-static int run_prune(struct store *store, const struct config *config)
-{
-	int r = prune_store(store, config, log_eviction);
-	if (r < 0)
-		return log_failure(r, "%s could not be pruned in full", store->path);
-	return 0;
-}
-
-static int run_metrics(struct store *store, const struct config *config)
-{
-	return metrics_write_file(store, config, pattern_is_registered());
-}
-
-static void want_chores(struct daemon *daemon)
-{
-	daemon->prune.is_wanted = daemon->metrics.is_wanted = true;
-}
 
 static int on_change(sd_event_source *source, const struct inotify_event *change, void *context)
 {
@@ -72,14 +37,25 @@ static int on_change(sd_event_source *source, const struct inotify_event *change
 	if (change->len > 0)
 		name = change->name;
 
-	AUTO_FREE char *id = catalog_id_of(name);
-	if (change->mask & IN_Q_OVERFLOW)
+	AUTO(crash_name_free) struct crash_name parsed = crash_name_parse(name);
+	if (change->mask & IN_Q_OVERFLOW) {
 		scheduler_reset(&daemon->scheduler);
-	else if (id)
-		scheduler_consider(&daemon->scheduler, id);
-	if (!is_partial_name(name))
-		want_chores(daemon);
+		chores_want_all(&daemon->chores);
+	} else if (parsed.file != FILE_NONE && !parsed.is_partial) {
+		json_object_set_new_nocheck(daemon->changed, parsed.id, json_true());
+	}
 	return 0;
+}
+
+static void read_changes(struct daemon *daemon)
+{
+	const char *id;
+	json_t *value;
+	json_object_foreach(daemon->changed, id, value) {
+		scheduler_consider(&daemon->scheduler, id);
+		chores_note_change(&daemon->chores, &daemon->scheduler);
+	}
+	json_object_clear(daemon->changed);
 }
 
 static void open_store(struct daemon *daemon)
@@ -98,7 +74,7 @@ static void open_store(struct daemon *daemon)
 
 	/* The watch comes before the scan, so that no record falls between them. */
 	if (r >= 0 && !daemon->scheduler.once) {
-		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, LOCK_TIMEOUT_USEC);
+		lock_share(&(struct lock){ 0 }, &daemon->store, LOCK_DAEMON, "", LOCK_TIMEOUT_USEC);
 		r = sd_event_add_inotify(daemon->event, &daemon->watch, crashes,
 		                         IN_MOVED_TO | IN_MOVED_FROM | IN_DELETE | IN_CLOSE_WRITE, on_change, daemon);
 		if (r < 0)
@@ -106,7 +82,7 @@ static void open_store(struct daemon *daemon)
 			            duration_label(PASS_USEC).text);
 	}
 	scheduler_reset(&daemon->scheduler);
-	want_chores(daemon);
+	chores_want_all(&daemon->chores);
 }
 
 static void load(struct daemon *daemon)
@@ -133,36 +109,21 @@ static void check_pattern(struct daemon *daemon)
 		return;
 	if (!pattern_is_ours(daemon->pattern) && (pattern_was_registered() || !daemon->scheduler.once))
 		entry_pattern_taken(daemon->pattern);
-	daemon->metrics.is_wanted = true;
+	daemon->chores.is_wanted[CHORE_METRICS] = true;
 }
 
 static void start_pass(struct daemon *daemon)
 {
 	daemon->next_pass_usec = clock_monotonic() + PASS_USEC;
 	check_pattern(daemon);
-	if (!store_is_current(daemon))
+	if (!store_is_current(daemon)) {
 		open_store(daemon);
-	else if (!daemon->watch)
+	} else if (!daemon->watch) {
 		scheduler_reset(&daemon->scheduler);
+		chores_want_all(&daemon->chores);
+	}
 	scheduler_new_pass(&daemon->scheduler);
 	malloc_trim(0);
-}
-
-/* Gives how long it can wait. */
-static uint64_t advance_chore(struct daemon *daemon, struct chore *chore, uint64_t min_pause_usec)
-{
-	if (daemon->store_error < 0 || scheduler_running(&daemon->scheduler, NULL, chore->name))
-		return NEVER;
-
-	uint64_t due_usec = chore->started_usec + chore->period_usec;
-	if (chore->is_wanted)
-		due_usec = chore->started_usec + min_pause_usec;
-	if (chore->started_usec > 0 && clock_monotonic() < due_usec)
-		return sub_or_zero(due_usec, clock_monotonic());
-	chore->started_usec = clock_monotonic();
-	chore->is_wanted = false;
-	scheduler_start_chore(&daemon->scheduler, chore->name, chore->run);
-	return NEVER;
 }
 
 /* The steps, then pruning, then the metrics. */
@@ -170,11 +131,8 @@ static int advance_once(struct daemon *daemon)
 {
 	struct scheduler *scheduler = &daemon->scheduler;
 	scheduler_dispatch(scheduler);
-	if (scheduler->worker_count == 0 && daemon->prune.is_wanted)
-		advance_chore(daemon, &daemon->prune, 0);
-	if (scheduler->worker_count == 0 && daemon->metrics.is_wanted)
-		advance_chore(daemon, &daemon->metrics, 0);
-	if (scheduler->worker_count > 0)
+	if (scheduler->worker_count > 0 ||
+	    (daemon->store_error >= 0 && chores_advance_once(&daemon->chores, scheduler)))
 		return 0;
 	return sd_event_exit(daemon->event, 0);
 }
@@ -189,19 +147,12 @@ static int advance(sd_event_source *source, void *context)
 
 	if (clock_monotonic() >= daemon->next_pass_usec)
 		start_pass(daemon);
+	read_changes(daemon);
 	uint64_t steps_usec = scheduler_dispatch(scheduler);
 	uint64_t wait_usec = MIN(sub_or_zero(steps_usec, clock_realtime()), PASS_USEC);
 
-	/* A raw core is about to shrink, so pruning gives compression a minute before it judges sizes. */
-	bool is_shrinking =
-		scheduler_running(scheduler, &step_trace, NULL) || scheduler_running(scheduler, &step_compress, NULL);
-	if (is_shrinking && !daemon->shrinking_since_usec)
-		daemon->shrinking_since_usec = clock_monotonic();
-	if (!is_shrinking || clock_monotonic() >= daemon->shrinking_since_usec + MINUTE) {
-		wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->prune, SEC));
-		daemon->shrinking_since_usec = 0;
-	}
-	wait_usec = MIN(wait_usec, advance_chore(daemon, &daemon->metrics, SEC));
+	if (daemon->store_error >= 0)
+		wait_usec = MIN(wait_usec, chores_advance(&daemon->chores, scheduler));
 
 	sd_event_source_set_time(daemon->timer, MIN(clock_monotonic() + wait_usec, daemon->next_pass_usec));
 	return sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
@@ -246,8 +197,11 @@ static int add_sources(struct daemon *daemon)
 	FOREACH(number, signals)
 		if (r >= 0)
 			r = sd_event_add_signal(daemon->event, NULL, *number, on_signal, daemon);
+	/* It runs once every event that waits has been taken, so that it acts on the store as it is. */
 	if (r >= 0)
-		r = sd_event_add_post(daemon->event, NULL, advance, daemon);
+		r = sd_event_add_post(daemon->event, &daemon->after_events, advance, daemon);
+	if (r >= 0)
+		r = sd_event_source_set_priority(daemon->after_events, SD_EVENT_PRIORITY_IDLE);
 	if (r >= 0)
 		r = sd_event_add_time(daemon->event, &daemon->timer, CLOCK_MONOTONIC, 0, MSEC, on_timer, daemon);
 	if (r < 0)
@@ -261,8 +215,7 @@ int daemon_run(const char *config_path, bool once)
 		.config_path = config_path,
 		.store = STORE_NONE,
 		.scheduler = { .config = &daemon.config, .store = &daemon.store, .once = once },
-		.prune = { .name = "pruning", .run = run_prune, .period_usec = 10 * MINUTE },
-		.metrics = { .name = "metrics", .run = run_metrics, .period_usec = MINUTE },
+		.changed = must(json_object()),
 	};
 	int r = add_sources(&daemon);
 	if (r >= 0) {
@@ -280,6 +233,8 @@ int daemon_run(const char *config_path, bool once)
 		orphans_remove_from_crashes(&daemon.store);
 	sd_event_source_unref(daemon.watch);
 	sd_event_source_unref(daemon.timer);
+	sd_event_source_unref(daemon.after_events);
+	json_decref(daemon.changed);
 	sd_event_unref(daemon.event);
 	store_close(&daemon.store);
 	config_free(&daemon.config);

@@ -1,8 +1,6 @@
 /* corecatchd: all that can wait until the crashed process has been let go. */
 #include <getopt.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/syscall.h>
 
 #include "base/journal.h"
 #include "base/log.h"
@@ -13,16 +11,6 @@ static const char usage[] = "Usage: corecatchd [--config=FILE] [--once]\n"
 			    "\n"
 			    "Traces, compresses, announces, uploads and prunes the crashes in the store.\n"
 			    "With --once it does what is due and exits. See corecatchd(8).\n";
-
-static void lower_priority(void)
-{
-	enum {
-		IOPRIO_OF_PROCESS = 1,
-		IOPRIO_IDLE = 3 << 13
-	};
-	sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 });
-	syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, IOPRIO_IDLE);
-}
 
 static unsigned choose_log_targets(void)
 {
@@ -72,6 +60,5 @@ int main(int argc, char **argv)
 	log_set_targets(choose_log_targets());
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	lower_priority();
 	return daemon_run(config_path, once) < 0;
 }

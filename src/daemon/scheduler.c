@@ -12,20 +12,27 @@
 #include "base/text.h"
 #include "store/catalog.h"
 
+/* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
+#define STOP_TIMEOUT_USEC (20 * SEC)
+
 static void free_lanes(struct scheduler *scheduler)
 {
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
-		json_decref(lane->waiting);
-		json_decref(lane->tried);
-	}
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
+		queue_free(&lane->queue);
 	free(TAKE(scheduler->lanes, NULL));
 	scheduler->lane_count = 0;
+	inventory_free(&scheduler->inventory);
 }
 
-static void add_lane(struct scheduler *scheduler, const struct step *step, const char *hook)
+static void add_lanes(struct scheduler *scheduler, const struct step *step, const char *hook)
 {
-	*APPEND(scheduler->lanes, scheduler->lane_count) =
-		(struct lane){ .step = step, .hook = hook, .waiting = json_object(), .tried = json_object() };
+	for (enum size_class size_class = SIZE_SMALL; size_class < SIZE_CLASS_COUNT; size_class++) {
+		struct lane *lane = APPEND(scheduler->lanes, scheduler->lane_count);
+		*lane = (struct lane){ .step = step, .hook = hook, .size_class = size_class };
+		queue_init(&lane->queue);
+		if (!step->size_class)
+			return;
+	}
 }
 
 static struct job make_job(const struct scheduler *scheduler, const struct lane *lane, struct record *record)
@@ -41,52 +48,57 @@ static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *l
 	if (!record)
 		return NEVER;
 	struct job job = make_job(scheduler, lane, record);
+	if (lane->step->size_class && lane->step->size_class(&job) != lane->size_class)
+		return NEVER;
 	return lane->step->due(&job);
 }
 
 static void enqueue(struct scheduler *scheduler, const char *id, struct record *record)
 {
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
-		uint64_t due_usec = lane_due(scheduler, lane, record);
-		if (due_usec == NEVER)
-			json_object_del(lane->waiting, id);
-		else
-			object_set_number(lane->waiting, id, due_usec);
-	}
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
+		queue_set(&lane->queue, id, record, lane_due(scheduler, lane, record));
+	if (record)
+		inventory_note(&scheduler->inventory, record);
+	else
+		inventory_forget(&scheduler->inventory, id);
 }
 
-static void enqueue_record(struct record **record, void *scheduler)
+static void enqueue_record(struct record *record, void *scheduler)
 {
-	enqueue(scheduler, (*record)->id, *record);
+	enqueue(scheduler, record->id, record);
 }
 
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_recover, &step_count, &step_trace, &step_compress, &step_announce, &step_upload, NULL,
+		&step_recover,  &step_count,    &step_trace,  &step_preview,
+		&step_compress, &step_announce, &step_upload, NULL,
 	};
 
 	const struct config *config = scheduler->config;
 	free_lanes(scheduler);
+	inventory_init(&scheduler->inventory, scheduler->store, config);
 	if (scheduler->store->crashes_fd < 0)
 		return;
 
 	for (const struct step *const *step = steps; *step; step++)
-		add_lane(scheduler, *step, NULL);
+		add_lanes(scheduler, *step, NULL);
 	FOREACH_N(section, config->sections, config->section_count)
 		if (section->scope == SCOPE_HOOK && config_settings(config, section).command)
-			add_lane(scheduler, &step_hook, section->name);
+			add_lanes(scheduler, &step_hook, section->name);
 
-	struct catalog_visit visit = { .part = RECORD_BRIEF, .callback = enqueue_record, .context = scheduler };
+	struct catalog_visit visit = { .part = RECORD_SUMMARY, .callback = enqueue_record, .context = scheduler };
 	int r = catalog_each(scheduler->store, &visit);
 	if (r < 0)
 		log_failure(r, "%s/" CRASHES_FOLDER " cannot be listed", scheduler->store->path);
+	scheduler->inventory.unreadable = visit.misses.unreadable;
+	scheduler->inventory.unindexed = visit.unindexed;
 }
 
 void scheduler_consider(struct scheduler *scheduler, const char *id)
 {
 	AUTO_RECORD struct record *record = NULL;
-	int r = record_load(scheduler->store, id, RECORD_BRIEF, &record);
+	int r = record_load(scheduler->store, id, RECORD_SUMMARY, &record);
 	if (r < 0 && r != -ENOENT)
 		record_log_failure(scheduler->store, id, r);
 	enqueue(scheduler, id, record);
@@ -95,11 +107,11 @@ void scheduler_consider(struct scheduler *scheduler, const char *id)
 void scheduler_new_pass(struct scheduler *scheduler)
 {
 	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
-		json_object_clear(lane->tried);
+		json_object_clear(lane->queue.tried);
 }
 
-/* In the child, gives 0 and a store handle of its own. */
-static pid_t start_worker(struct scheduler *scheduler, const struct step *step, const char *name, const char *id)
+/* It copies the worker's texts. In the child, gives 0 and a store handle of its own. */
+static pid_t start_worker(struct scheduler *scheduler, struct worker worker)
 {
 	pid_t pid = fork();
 	if (pid < 0) {
@@ -107,8 +119,11 @@ static pid_t start_worker(struct scheduler *scheduler, const struct step *step, 
 		return log_failure(last_error(), "No worker could be started");
 	}
 	if (pid > 0) {
-		*APPEND(scheduler->workers, scheduler->worker_count) =
-			(struct worker){ .pid = pid, .step = step, .hook = text_copy(name ?: ""), .id = text_copy(id) };
+		worker.pid = pid;
+		worker.hook = text_copy(worker.hook ?: "");
+		worker.id = text_copy(worker.id ?: "");
+		worker.service = text_copy_or_null(worker.service);
+		*APPEND(scheduler->workers, scheduler->worker_count) = worker;
 		return pid;
 	}
 
@@ -131,10 +146,9 @@ static pid_t start_worker(struct scheduler *scheduler, const struct step *step, 
 static int run_job(const struct scheduler *scheduler, const struct lane *lane, const char *id)
 {
 	/* A second daemon, such as one run with --once, may be at the same job, or may just have done it. */
-	AUTO_FREE char *name = text_format("%s/%s/%s", lane->step->name, lane->hook ?: "", id);
 	AUTO(lock_release) struct lock lock = { 0 };
 	struct job job = make_job(scheduler, lane, NULL);
-	int r = lock_take(&lock, scheduler->store, LOCK_JOB, name, LOCK_TIMEOUT_USEC);
+	int r = lock_take_job(&lock, scheduler->store, lane->step->name, lane->hook, id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
 		r = record_load(scheduler->store, id, RECORD_WHOLE, &job.record);
 	if (r >= 0 && lane->step->due(&job) <= clock_realtime())
@@ -148,54 +162,86 @@ static int run_job(const struct scheduler *scheduler, const struct lane *lane, c
 	return log_failure(r, "The %s step could not update %s", lane->step->name, path);
 }
 
-static size_t count_workers(const struct scheduler *scheduler, const struct step *step, const char *name,
-                            const char *id)
+size_t scheduler_running(const struct scheduler *scheduler, const struct step *step, const char *name)
 {
 	size_t count = 0;
 	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
-		count += worker->step == step && streq(worker->hook, name ?: "") && (!id || streq(worker->id, id));
+		count += worker->step == step && streq(worker->hook, name);
 	return count;
 }
 
-size_t scheduler_running(const struct scheduler *scheduler, const struct step *step, const char *name)
+static bool works_in_lane(const struct worker *worker, const struct lane *lane)
 {
-	return count_workers(scheduler, step, name, NULL);
+	return worker->step == lane->step && worker->size_class == lane->size_class && streq(worker->hook, lane->hook);
 }
 
-/* What has failed waits for the next pass, unless its record names a time of its own. */
-static bool is_held_back(const struct scheduler *scheduler, const struct lane *lane, const char *id, uint64_t due_usec)
+static size_t count_workers(const struct scheduler *scheduler, const struct lane *lane)
 {
-	uint64_t tried_usec = object_number(lane->tried, id, 0);
-	return (tried_usec > 0 && (scheduler->once || due_usec <= tried_usec)) ||
-	       count_workers(scheduler, lane->step, lane->hook, id) > 0;
+	size_t count = 0;
+	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
+		count += works_in_lane(worker, lane);
+	return count;
+}
+
+struct dispatch {
+	const struct scheduler *scheduler;
+	const struct lane *lane;
+	bool has_only_spare_places;
+};
+
+static bool may_start(struct queue_entry entry, const void *context)
+{
+	const struct dispatch *dispatch = context;
+	FOREACH_N(worker, dispatch->scheduler->workers, dispatch->scheduler->worker_count) {
+		if (!works_in_lane(worker, dispatch->lane))
+			continue;
+		if (streq(worker->id, entry.id) ||
+		    (dispatch->has_only_spare_places && streq(worker->service, entry.service)))
+			return false;
+	}
+
+	/* What has failed waits for the next pass, unless its record names a time of its own. */
+	uint64_t tried_usec = object_number(dispatch->lane->queue.tried, entry.id, 0);
+	return tried_usec == 0 || (!dispatch->scheduler->once && entry.due_usec > tried_usec);
+}
+
+/* Some steps name a time only to be asked again then. Says whether the crash is still due. */
+static bool ask_again(struct scheduler *scheduler, struct lane *lane, const char *id, uint64_t now_usec)
+{
+	AUTO_RECORD struct record *record = NULL;
+	record_load(scheduler->store, id, RECORD_BRIEF, &record);
+	uint64_t due_usec = lane_due(scheduler, lane, record);
+	if (due_usec > now_usec)
+		queue_set(&lane->queue, id, record, due_usec);
+	return due_usec <= now_usec;
 }
 
 static uint64_t dispatch_lane(struct scheduler *scheduler, struct lane *lane)
 {
 	uint64_t next_usec = NEVER, now_usec = clock_realtime();
-	const char *key;
-	json_t *value;
-	void *following;
+	for (size_t running; (running = count_workers(scheduler, lane)) < lane->step->width + lane->step->spare;) {
+		struct dispatch dispatch = { .scheduler = scheduler,
+			                     .lane = lane,
+			                     .has_only_spare_places = running >= lane->step->width };
+		struct queue_entry entry = queue_next(&lane->queue, now_usec, may_start, &dispatch, &next_usec);
+		if (!entry.id)
+			return next_usec;
+		AUTO_FREE char *id = text_copy(entry.id);
+		if (entry.due_usec != DUE_NOW && !ask_again(scheduler, lane, id, now_usec))
+			continue;
 
-	json_object_foreach_safe(lane->waiting, following, key, value) {
-		if (scheduler_running(scheduler, lane->step, lane->hook) >= lane->step->width)
-			return NEVER;
-
-		AUTO_FREE char *id = text_copy(key);
-		uint64_t due_usec = json_integer_value(value);
-		if (due_usec > 0 && due_usec <= now_usec && !is_held_back(scheduler, lane, id, due_usec)) {
-			scheduler_consider(scheduler, id); /* some steps only asked to be asked again */
-			due_usec = object_number(lane->waiting, id, NEVER);
-		}
-		if (due_usec > now_usec) {
-			next_usec = MIN(next_usec, due_usec);
-		} else if (!is_held_back(scheduler, lane, id, due_usec)) {
-			object_set_number(lane->tried, id, now_usec);
-			if (start_worker(scheduler, lane->step, lane->hook, id) == 0)
-				_exit(run_job(scheduler, lane, id) < 0);
-		}
+		queue_take_turn(&lane->queue, id, now_usec);
+		struct worker worker = {
+			.step = lane->step,
+			.size_class = lane->size_class,
+			.hook = (char *)lane->hook,
+			.id = id,
+			.service = (char *)entry.service,
+		};
+		if (start_worker(scheduler, worker) == 0)
+			_exit(run_job(scheduler, lane, id) < 0);
 	}
-	return next_usec;
+	return NEVER;
 }
 
 uint64_t scheduler_dispatch(struct scheduler *scheduler)
@@ -206,15 +252,15 @@ uint64_t scheduler_dispatch(struct scheduler *scheduler)
 	return next_usec;
 }
 
-void scheduler_start_chore(struct scheduler *scheduler, const char *name,
-                           int (*chore)(struct store *, const struct config *))
+void scheduler_start_chore(struct scheduler *scheduler, const char *name, int (*chore)(struct scheduler *))
 {
-	if (start_worker(scheduler, NULL, name, "") == 0)
-		_exit(chore(scheduler->store, scheduler->config) < 0);
+	if (start_worker(scheduler, (struct worker){ .hook = (char *)name }) == 0)
+		_exit(chore(scheduler) < 0);
 }
 
 static void forget_worker(struct scheduler *scheduler, struct worker *worker)
 {
+	free(worker->service);
 	free(worker->hook);
 	free(worker->id);
 	*worker = scheduler->workers[--scheduler->worker_count];
@@ -235,6 +281,7 @@ void scheduler_reap(struct scheduler *scheduler)
 			if (WIFSIGNALED(status))
 				log_line(LOG_ERR, "The worker for %s %s %s.", name, worker->id, how);
 			scheduler->failed |= status != 0;
+			scheduler->has_leftovers |= WIFSIGNALED(status);
 			if (worker->step)
 				scheduler_consider(scheduler, worker->id);
 			forget_worker(scheduler, worker);
@@ -244,9 +291,11 @@ void scheduler_reap(struct scheduler *scheduler)
 
 void scheduler_free(struct scheduler *scheduler)
 {
+	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
+		kill(worker->pid, SIGTERM);
+	uint64_t deadline_usec = clock_deadline(STOP_TIMEOUT_USEC);
 	while (scheduler->worker_count > 0) {
-		kill(scheduler->workers->pid, SIGKILL);
-		waitpid(scheduler->workers->pid, NULL, 0);
+		child_wait(scheduler->workers->pid, deadline_usec);
 		forget_worker(scheduler, scheduler->workers);
 	}
 	free(TAKE(scheduler->workers, NULL));

@@ -1,32 +1,35 @@
 /* Keeps, for each step, the crashes that wait for it, and runs each job in a process of its own. */
 #pragma once
 
-#include "daemon/steps.h"
-#include "json/object.h"
+#include "daemon/queue.h"
+#include "retention/inventory.h"
 
 /* Each hook has its own lane, so a slow one holds up no other work. */
 struct lane {
 	const struct step *step;
 	const char *hook;
-	json_t *waiting; /* ID: when it is due */
-	json_t *tried;   /* ID: when it last started, in this pass */
+	enum size_class size_class;
+	struct queue queue;
 };
 
 struct worker {
 	pid_t pid;
 	const struct step *step; /* NULL for a chore */
-	char *hook, *id;
+	enum size_class size_class;
+	char *hook, *id, *service;
 };
 
 struct scheduler {
 	const struct config *config;
 	struct store *store;
 	bool once; /* nothing is tried twice */
+	struct inventory inventory;
 	struct lane *lanes;
 	size_t lane_count;
 	struct worker *workers;
 	size_t worker_count;
-	bool failed; /* some worker did */
+	bool failed;        /* some worker did */
+	bool has_leftovers; /* some worker was killed, and may have left a partial file */
 };
 
 /* Makes the lanes for the config, and reads every record. Running workers go on. */
@@ -37,11 +40,10 @@ void scheduler_consider(struct scheduler *scheduler, const char *id);
 void scheduler_new_pass(struct scheduler *scheduler);
 /* Starts what is due, and gives the real time at which more will be, or NEVER. */
 uint64_t scheduler_dispatch(struct scheduler *scheduler);
-/* Runs work on the whole store in a worker. */
-void scheduler_start_chore(struct scheduler *scheduler, const char *name,
-                           int (*chore)(struct store *, const struct config *));
+/* Runs work on the whole store in a worker, which has its own copy of the inventory. */
+void scheduler_start_chore(struct scheduler *scheduler, const char *name, int (*chore)(struct scheduler *));
 /* step is NULL for a chore, whose name is then given. */
 size_t scheduler_running(const struct scheduler *scheduler, const struct step *step, const char *name);
 void scheduler_reap(struct scheduler *scheduler);
-/* Kills the workers. */
+/* Ends the workers. */
 void scheduler_free(struct scheduler *scheduler);

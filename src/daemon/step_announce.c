@@ -1,21 +1,30 @@
-/* The announce step: the journal entry that coredumpctl reads, and the choice of hooks. */
+/*
+ * Telling of a crash. The announce step sends the journal entry that coredumpctl reads, and chooses the hooks. It needs
+ * the core's final name, so it waits for the compression. The preview step does what need not wait for that.
+ */
 #include "daemon/steps.h"
 #include "policy/rules.h"
 #include "report/entries.h"
 
-static uint64_t announce_due(const struct job *job)
+/* It waits for one try at compressing, not for three. */
+static bool waits_for_compression(const struct job *job)
 {
-	const struct record *record = job->record;
-	if (!task_is_open(record, &record->steps.announce) || step_trace.due(job) != NEVER)
-		return NEVER;
-	/* The entry should give the core's final name, but it waits for one try at compressing, not for three. */
-	if (step_wants_compression(job) && is_empty(record->steps.compress.error))
-		return NEVER;
-	return DUE_NOW;
+	return step_wants_compression(job) && is_empty(job->record->steps.compress.error);
+}
+
+static bool is_traced_and_unannounced(const struct job *job)
+{
+	return task_is_open(job->record, &job->record->steps.announce) && step_trace.due(job) == NEVER;
+}
+
+static bool hook_is_chosen(const struct job *job, const struct section *hook, const struct record *record,
+                           enum when when)
+{
+	return hook_matches(hook, record) && (when == WHEN_STORED || config_settings(job->config, hook).when == when);
 }
 
 /* Hooks are chosen once, here, so that a new hook is not run for every old crash. */
-static int choose_hooks(struct job *job)
+static int choose_hooks(struct job *job, enum when when)
 {
 	const struct config *config = job->config;
 	AUTO(edit_end) struct edit edit;
@@ -26,7 +35,7 @@ static int choose_hooks(struct job *job)
 	struct record *record = edit.record;
 	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
 	FOREACH_N(hook, config->sections, config->section_count)
-		if (hook->scope == SCOPE_HOOK && section_matches(hook, record) && !record_is_selftest(record))
+		if (hook_is_chosen(job, hook, record, when))
 			record_add_hook(record, hook->name);
 	if (record->hooks.count > 0 || record->pod.name)
 		r = edit_save(&edit);
@@ -36,19 +45,76 @@ static int choose_hooks(struct job *job)
 	return r;
 }
 
+/* result is that of sending the entry. */
+static int end_telling(const struct step *step, const struct job *job, int result)
+{
+	const char *failure = NULL;
+	if (result == -EAGAIN)
+		failure = "journald is not reading";
+	return step_end(step, job, NULL, failure, false);
+}
+
+/* A small core is compressed in a moment, so its trace is not sent twice. */
+static bool needs_early_entry(const struct job *job)
+{
+	return job_size_class(job) != SIZE_SMALL && job->record->steps.trace.state == TASK_DONE;
+}
+
+static uint64_t preview_due(const struct job *job)
+{
+	if (!task_is_open(job->record, &job->record->steps.preview) || !is_traced_and_unannounced(job) ||
+	    !waits_for_compression(job))
+		return NEVER;
+
+	FOREACH_N(hook, job->config->sections, job->config->section_count)
+		if (hook_is_chosen(job, hook, job->record, WHEN_TRACED))
+			return DUE_NOW;
+	if (needs_early_entry(job))
+		return DUE_NOW;
+	return NEVER;
+}
+
+static int preview_run(struct job *job)
+{
+	int r = choose_hooks(job, WHEN_TRACED);
+	if (r >= 0)
+		r = step_begin(&step_preview, job);
+	if (r < 0)
+		return r;
+	if (needs_early_entry(job))
+		r = entry_trace(job->store, job->record);
+	return end_telling(&step_preview, job, r);
+}
+
+static struct task *preview_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->steps.preview;
+}
+
+const struct step step_preview = {
+	.name = "preview",
+	.width = 2,
+	.due = preview_due,
+	.run = preview_run,
+	.task = preview_task,
+};
+
+static uint64_t announce_due(const struct job *job)
+{
+	if (!is_traced_and_unannounced(job) || waits_for_compression(job))
+		return NEVER;
+	return DUE_NOW;
+}
+
 static int announce_run(struct job *job)
 {
-	int r = choose_hooks(job);
+	int r = choose_hooks(job, WHEN_STORED);
+	if (r >= 0)
+		r = step_begin(&step_announce, job);
 	if (r < 0)
 		return r;
-	r = step_begin(&step_announce, job);
-	if (r < 0)
-		return r;
-
-	const char *failure = NULL;
-	if (entry_coredump(job->store, job->record) == -EAGAIN)
-		failure = "journald is not reading";
-	return step_end(&step_announce, job, NULL, failure, false);
+	return end_telling(&step_announce, job, entry_coredump(job->store, job->record));
 }
 
 static struct task *announce_task(const struct job *job, struct record *record)

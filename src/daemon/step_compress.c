@@ -9,10 +9,8 @@
 
 bool step_wants_compression(const struct job *job)
 {
-	const struct record *record = job->record;
-	return task_is_open(record, &record->steps.compress) && crash_core(record) &&
-	       !crash_core_is_compressed(record) && record_has_known_core(record) &&
-	       rule_settings(job->config, record).compress;
+	struct settings settings = rule_settings(job->config, job->record);
+	return crash_awaits_compression(job->record, &settings);
 }
 
 static uint64_t room_bytes(const struct store *store)
@@ -54,7 +52,8 @@ static int compress_run(struct job *job)
 	if (r < 0)
 		return r;
 
-	r = compress_core(job->store, job->record, job->config->settings.chunk_bytes);
+	r = compress_core(job->store, job->record, job->config->settings.chunk_bytes,
+	                  job_size_class(job) != SIZE_SMALL);
 	if (r == WRITE_AT_FLOOR || r == -ENOSPC || r == -EDQUOT)
 		return wait_for_room(job);
 	if (r != 0)
@@ -71,6 +70,7 @@ static struct task *compress_task(const struct job *job, struct record *record)
 const struct step step_compress = {
 	.name = "compress",
 	.width = 1,
+	.size_class = job_size_class,
 	.due = compress_due,
 	.run = compress_run,
 	.task = compress_task,

@@ -1,6 +1,8 @@
 /* Hooks and uploads. Unlike the other steps they are never given up, but tried again after growing delays. */
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "daemon/steps.h"
 #include "policy/rules.h"
 #include "report/hook.h"
@@ -8,9 +10,10 @@
 
 #define LONGEST_DELAY_USEC (6 * HOUR)
 
-static uint64_t delivery_due(const struct record *record, const struct task *task)
+static uint64_t delivery_due(const struct record *record, const struct task *task, enum when when)
 {
-	if (record->outcome == OUTCOME_CAPTURING || task_is_open(record, &record->steps.announce))
+	if (record->outcome == OUTCOME_CAPTURING ||
+	    (when == WHEN_STORED && task_is_open(record, &record->steps.announce)))
 		return NEVER;
 	if (task->state == TASK_DONE)
 		return NEVER;
@@ -46,12 +49,17 @@ static struct task ended(const struct task *before, uint64_t retry_usec, char *f
 	return task;
 }
 
+static struct settings hook_settings(const struct job *job)
+{
+	return config_settings(job->config, config_find_section(job->config, SCOPE_HOOK, job->hook));
+}
+
 static uint64_t hook_due(const struct job *job)
 {
 	const struct task *hook = record_find_hook(job->record, job->hook);
 	if (!hook)
 		return NEVER;
-	return delivery_due(job->record, hook);
+	return delivery_due(job->record, hook, hook_settings(job).when);
 }
 
 static struct task *hook_task(const struct job *job, struct record *record)
@@ -61,8 +69,8 @@ static struct task *hook_task(const struct job *job, struct record *record)
 
 static int hook_step_run(struct job *job)
 {
-	struct settings settings =
-		config_settings(job->config, config_find_section(job->config, SCOPE_HOOK, job->hook));
+	waits_end_on_sigterm();
+	struct settings settings = hook_settings(job);
 	const struct task *before = hook_task(job, job->record);
 	int r = step_save(&step_hook, job, pending(before, settings.retry_usec));
 	if (r < 0)
@@ -72,14 +80,37 @@ static int hook_step_run(struct job *job)
 	return step_save(&step_hook, job, ended(before, settings.retry_usec, failure));
 }
 
-const struct step step_hook = { .name = "hook", .width = 4, .due = hook_due, .run = hook_step_run, .task = hook_task };
+const struct step step_hook = {
+	.name = "hook", .width = 4, .spare = 4, .due = hook_due, .run = hook_step_run, .task = hook_task
+};
 
 static uint64_t upload_due(const struct job *job)
 {
 	struct settings settings = rule_settings(job->config, job->record);
 	if (!crash_awaits_upload(job->record, &settings))
 		return NEVER;
-	return delivery_due(job->record, &job->record->upload);
+	return delivery_due(job->record, &job->record->upload, WHEN_STORED);
+}
+
+/* UploadBandwidth is for all uploads together, so under it there is one queue. */
+static enum size_class upload_size_class(const struct job *job)
+{
+	if (job->config->settings.upload_bytes_per_second != UNLIMITED)
+		return SIZE_SMALL;
+	return job_size_class(job);
+}
+
+struct sending {
+	const struct job *job;
+	const struct settings *settings;
+	char *failure;
+};
+
+static void *send_upload(void *argument)
+{
+	struct sending *upload = argument;
+	upload->failure = upload_run(upload->job->record, upload->settings, upload->job->config->path);
+	return NULL;
 }
 
 static struct task *upload_task(const struct job *job, struct record *record)
@@ -96,7 +127,14 @@ static int upload_step_run(struct job *job)
 	if (r < 0)
 		return r;
 
-	AUTO_FREE char *failure = upload_run(record, &settings, job->config->path);
+	waits_end_on_sigterm();
+	struct sending upload = { .job = job, .settings = &settings };
+	if (job_size_class(job) == SIZE_SMALL)
+		send_upload(&upload);
+	else
+		thread_run_idle(send_upload, &upload);
+
+	AUTO_FREE char *failure = upload.failure;
 	AUTO_FREE char *address = upload_address(record, &settings);
 	struct task task = ended(&record->upload, settings.upload_retry_usec, failure);
 	if (!failure) {
@@ -109,6 +147,7 @@ static int upload_step_run(struct job *job)
 const struct step step_upload = {
 	.name = "upload",
 	.width = 1,
+	.size_class = upload_size_class,
 	.due = upload_due,
 	.run = upload_step_run,
 	.task = upload_task,

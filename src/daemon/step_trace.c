@@ -97,10 +97,8 @@ static char *trace(const struct job *job, bool *ret_is_final)
 static int trace_run(struct job *job)
 {
 	struct record *record = job->record;
-	AUTO(lock_release) struct lock busy = { 0 }, binaries = { 0 };
+	AUTO(lock_release) struct lock busy = { 0 };
 	int r = lock_take(&busy, job->store, LOCK_BUSY, record->id, LOCK_TIMEOUT_USEC);
-	if (r >= 0)
-		r = lock_share(&binaries, job->store, LOCK_BINARIES, MINUTE);
 	if (r >= 0)
 		r = step_begin(&step_trace, job);
 	if (r < 0)
@@ -124,4 +122,6 @@ static struct task *trace_task(const struct job *job, struct record *record)
 	return &record->steps.trace;
 }
 
-const struct step step_trace = { .name = "trace", .width = 2, .due = trace_due, .run = trace_run, .task = trace_task };
+const struct step step_trace = {
+	.name = "trace", .width = 2, .spare = 1, .due = trace_due, .run = trace_run, .task = trace_task
+};

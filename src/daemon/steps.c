@@ -3,9 +3,17 @@
 
 #include "base/log.h"
 
-bool task_is_open(const struct record *record, const struct task *task)
+#define MAX_SMALL_BYTES (32 * MIB)
+#define MAX_MEDIUM_BYTES (512 * MIB)
+
+enum size_class job_size_class(const struct job *job)
 {
-	return record->outcome != OUTCOME_CAPTURING && task->state != TASK_DONE && task->state != TASK_FAILED;
+	uint64_t bytes = known_or(job->record->disk_bytes, 0);
+	if (bytes <= MAX_SMALL_BYTES)
+		return SIZE_SMALL;
+	if (bytes <= MAX_MEDIUM_BYTES)
+		return SIZE_MEDIUM;
+	return SIZE_LARGE;
 }
 
 int step_save(const struct step *step, const struct job *job, struct task task)

@@ -18,19 +18,30 @@ struct job {
 	struct record *record; /* as it was when the job began */
 };
 
+/* By the core on disk. Work on all but small ones is done at idle priority. */
+enum size_class {
+	SIZE_SMALL,
+	SIZE_MEDIUM,
+	SIZE_LARGE,
+	SIZE_CLASS_COUNT
+};
+
 struct step {
 	const char *name;
-	unsigned width;                         /* how many may run at once */
+	unsigned width; /* how many may run at once */
+	unsigned spare; /* how many more, for services that have none running */
+	/* If it is set, each class has a queue of its own, so that a small core never waits for a large one. */
+	enum size_class (*size_class)(const struct job *job);
 	uint64_t (*due)(const struct job *job); /* a real time, DUE_NOW or NEVER */
 	int (*run)(struct job *job);
 	/* Where a record keeps its state, if it does. */
 	struct task *(*task)(const struct job *job, struct record *record);
 };
 
-extern const struct step step_recover, step_count, step_trace, step_compress, step_announce, step_hook, step_upload;
+extern const struct step step_recover, step_count, step_trace, step_preview, step_compress, step_announce, step_hook,
+	step_upload;
 
-/* Whether the capture has ended, and the task is neither done nor given up. */
-bool task_is_open(const struct record *record, const struct task *task);
+enum size_class job_size_class(const struct job *job);
 bool step_wants_compression(const struct job *job);
 
 /* Stores the state of a step in the job's record. The texts of task are only borrowed, and its "unknown" is ignored. */

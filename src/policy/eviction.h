@@ -1,7 +1,7 @@
 /* What is evicted, and in which order. Pure: it touches no file. */
 #pragma once
 
-#include "base/base.h"
+#include "base/text.h"
 
 enum part {
 	PART_CORE,
@@ -15,42 +15,61 @@ enum pressure {
 	PRESSURE_AGE,
 	PRESSURE_RECORDS,
 	PRESSURE_USE,
-	PRESSURE_ROOM
+	PRESSURE_ROOM,
+	PRESSURE_INODES
+};
+
+/* Whose a crash is. The names are hashes. */
+struct owner {
+	uint64_t uid, service, program;
+};
+
+struct stored_binary {
+	char *name;
+	uint64_t bytes;
+	size_t users; /* the crashes that need it and still have a core or stacks */
 };
 
 /* What eviction needs to know of a crash. */
 struct stored_crash {
 	char *id;
-	uint64_t uid, program, signature; /* the last two are hashes */
-	uint64_t time_usec, received_usec;
-	uint64_t expires_usec;
+	struct owner owner;
+	uint64_t signature; /* a hash, or 0 if it has none yet */
+	uint64_t arrived_usec, expires_usec;
 	uint64_t bytes[PART_COUNT]; /* 0 for a part that it lacks; planning zeroes what it evicts */
-	bool must_stay;             /* pinned, or being written */
-	bool awaits_upload;
+	struct stored_binary **binaries;
+	size_t binary_count;
+	unsigned awaited_hooks;
+	bool must_stay; /* pinned, or being written */
+	bool awaits_upload, awaits_compression, hook_is_running;
 };
 
 struct eviction {
 	const struct stored_crash *crash;
 	enum part part; /* a record takes the others with it */
 	enum pressure pressure;
-	uint64_t bytes;
+	uint64_t bytes; /* with the binaries that go with it */
 };
 
+/* It borrows the crashes, and changes them as if each eviction had been carried out. */
 struct eviction_plan {
 	struct stored_crash *crashes;
 	size_t crash_count;
 	struct eviction *evictions;
 	size_t eviction_count;
+	struct text_list freed_binaries;
 };
 
 struct store_limits {
 	uint64_t now_usec, max_records, max_use_bytes;
-	uint64_t other_bytes; /* in the store, but in no crash */
+	bool compression_is_running; /* the largest raw core is then about to shrink, and nothing goes for its sake */
 };
 
 void eviction_plan_limits(struct eviction_plan *plan, struct store_limits limits);
-/* Makes room for a new core of this user's program. Plans nothing unless that would be enough. */
-bool eviction_plan_room(struct eviction_plan *plan, uint64_t bytes, uint64_t uid, uint64_t program);
+/* Makes room for a new core of this owner's. Plans nothing unless that would be enough. */
+bool eviction_plan_room(struct eviction_plan *plan, uint64_t bytes, struct owner owner);
 /* Adds so many bytes more, as far as older cores can give them. */
 void eviction_plan_headroom(struct eviction_plan *plan, uint64_t bytes);
+/* Removes whole crashes until so many files are gone. Says whether that would be enough. */
+bool eviction_plan_inodes(struct eviction_plan *plan, uint64_t count, struct owner owner);
 void eviction_plan_free(struct eviction_plan *plan);

@@ -94,6 +94,9 @@ struct plan plan_make(struct situation situation)
 	if (has_opted_out(&situation)) {
 		plan.keep = KEEP_RECORD;
 		plan.cause = CAUSE_OPTED_OUT;
+	} else if (situation.lacks_inodes && situation.settings->keep != KEEP_RECORD) {
+		plan.keep = KEEP_RECORD;
+		plan.cause = CAUSE_NO_INODES;
 	} else if (situation.settings->keep != KEEP_FULL) {
 		plan.keep = situation.settings->keep;
 		plan.cause = CAUSE_KEEP;
@@ -156,6 +159,10 @@ char *plan_explain(const struct plan *plan)
 		                   "some space, or lower KeepFree.",
 		                   needed.text, settings->directory, size_label(situation->room_bytes).text,
 		                   size_label(disk_size_bytes(settings->keep_free, situation->filesystem_bytes)).text);
+	case CAUSE_NO_INODES:
+		return text_format("Not enough inodes: the filesystem of %s is down to the share of them that KeepFree "
+		                   "keeps; delete some files there.",
+		                   settings->directory);
 	default:
 		return NULL;
 	}

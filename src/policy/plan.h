@@ -15,6 +15,7 @@ enum cause {
 	CAUSE_MAX_SIZE,
 	CAUSE_CORE_LIMIT,
 	CAUSE_NO_ROOM,
+	CAUSE_NO_INODES,
 };
 
 /* All that a plan depends on. */
@@ -26,7 +27,7 @@ struct situation {
 	uint64_t touched_bytes;    /* what is not holes, or UNKNOWN */
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
 	uint64_t room_bytes, filesystem_bytes;
-	bool burst_is_spent;
+	bool burst_is_spent, lacks_inodes;
 	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
 };
 

@@ -9,6 +9,9 @@
 /* Runtimes print so many digits of a container's ID. */
 #define SHORT_ID_LENGTH 12
 
+/* Fewer digits of a signature could be meant as a name. */
+#define SHORT_SIGNATURE_LENGTH 6
+
 static bool glob_fits(const char *pattern, const char *text)
 {
 	return streq(pattern, text) || fnmatch(pattern, text, 0) == 0;
@@ -50,7 +53,38 @@ static bool container_fits(const char *pattern, const struct record *record)
 	       (strlen(pattern) >= SHORT_ID_LENGTH && text_after(id, pattern));
 }
 
-static bool match_fits(const struct match *match, const struct record *record)
+static bool program_fits(const char *pattern, const struct record *record)
+{
+	return text_fits(pattern, record_program(record)) || text_fits(pattern, program_name(record_program(record)));
+}
+
+static bool program_or_exe_fits(const char *pattern, const struct record *record)
+{
+	const struct process_names *process = &record->process;
+	return program_fits(pattern, record) || text_fits(pattern, process->comm) || text_fits(pattern, process->exe) ||
+	       text_fits(pattern, path_basename(process->exe ?: ""));
+}
+
+static bool service_fits(const char *pattern, const struct record *record)
+{
+	AUTO_FREE char *service = record_service(record), *template = text_format("%s@", pattern);
+	return unit_fits(pattern, service) || unit_fits(template, service);
+}
+
+static bool either_unit_fits(const char *pattern, const struct record *record)
+{
+	return unit_fits(pattern, record->cgroup.unit) || unit_fits(pattern, record->cgroup.user_unit);
+}
+
+static bool any_name_fits(const char *pattern, const struct record *record)
+{
+	if (strlen(pattern) >= SHORT_SIGNATURE_LENGTH && text_after(record->signature ?: "", pattern))
+		return true;
+	return program_or_exe_fits(pattern, record) || service_fits(pattern, record) ||
+	       either_unit_fits(pattern, record);
+}
+
+bool match_fits(const struct match *match, const struct record *record)
 {
 	const char *pattern = match->pattern;
 	const struct process_names *process = &record->process;
@@ -61,7 +95,7 @@ static bool match_fits(const struct match *match, const struct record *record)
 	case MATCH_COMM:
 		return text_fits(pattern, process->comm);
 	case MATCH_UNIT:
-		return unit_fits(pattern, record->cgroup.unit) || unit_fits(pattern, record->cgroup.user_unit);
+		return either_unit_fits(pattern, record);
 	case MATCH_USER:
 		return number_fits(pattern, record->uid) || glob_fits(pattern, account_user_label(record->uid).text);
 	case MATCH_SIGNAL:
@@ -73,8 +107,15 @@ static bool match_fits(const struct match *match, const struct record *record)
 	case MATCH_CONTAINER:
 		return container_fits(pattern, record);
 	case MATCH_PROGRAM:
-		return text_fits(pattern, process->comm) || text_fits(pattern, process->exe) ||
-		       text_fits(pattern, path_basename(process->exe ?: ""));
+		return program_fits(pattern, record);
+	case MATCH_SERVICE:
+		return service_fits(pattern, record);
+	case MATCH_COMMAND:
+		return text_fits(pattern, process->cmdline);
+	case MATCH_PROGRAM_OR_EXE:
+		return program_or_exe_fits(pattern, record);
+	case MATCH_ANY_NAME:
+		return any_name_fits(pattern, record);
 	case MATCH_PID:
 		return number_fits(pattern, record->pid) || number_fits(pattern, process->inner_pid);
 	case MATCH_OUTCOME:
@@ -89,9 +130,13 @@ bool matches_hold(const struct matches *matches, const struct record *record)
 {
 	unsigned asked = 0, held = 0;
 	FOREACH_N(match, matches->items, matches->count) {
-		asked |= 1U << match->kind;
+		/* A name on the command line is an alternative to --program. */
+		unsigned kind = 1U << match->kind;
+		if (match->kind == MATCH_ANY_NAME)
+			kind = 1U << MATCH_PROGRAM_OR_EXE;
+		asked |= kind;
 		if (match_fits(match, record))
-			held |= 1U << match->kind;
+			held |= kind;
 	}
 	return asked == held;
 }
@@ -99,6 +144,21 @@ bool matches_hold(const struct matches *matches, const struct record *record)
 bool section_matches(const struct section *section, const struct record *record)
 {
 	return !section->has_bad_match && matches_hold(&section->matches, record);
+}
+
+bool hook_matches(const struct section *section, const struct record *record)
+{
+	return section->scope == SCOPE_HOOK && section_matches(section, record) && !record_is_selftest(record);
+}
+
+bool hook_is_awaited(const struct section *section, const struct record *record)
+{
+	if (section->scope != SCOPE_HOOK)
+		return false;
+	const struct task *hook = record_find_hook(record, section->name);
+	if (hook)
+		return hook->state != TASK_DONE;
+	return record->steps.announce.state == TASK_NEW && hook_matches(section, record);
 }
 
 const struct section *rule_find(const struct config *config, const struct record *record)

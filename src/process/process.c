@@ -38,7 +38,17 @@ int process_open_memory(struct process *process)
 	process->pagemap_fd = open_at(process->dir_fd, "pagemap", O_RDONLY, 0);
 	if (process->mem_fd < 0 || process->pagemap_fd < 0)
 		return MIN(process->mem_fd, process->pagemap_fd);
-	return maps_load(&process->maps, process->dir_fd);
+	return process_load_maps(process);
+}
+
+int process_load_maps(struct process *process)
+{
+	if (process->maps.count > 0)
+		return 0;
+	int r = maps_load(&process->maps, process->dir_fd);
+	if (r < 0)
+		maps_free(&process->maps);
+	return r;
 }
 
 void process_close(struct process *process)
@@ -94,6 +104,26 @@ bool process_has_identity(const struct process *process, const void *auxv, size_
 bool process_exists(const struct process *process)
 {
 	return faccessat(process->dir_fd, "stat", F_OK, 0) == 0;
+}
+
+uint64_t process_auxv(const struct process *process, uint64_t type)
+{
+	/* Every type is a small number, so a first word with more than 32 bits is a 32-bit process's first pair. */
+	uint64_t first = 0;
+	if (process->auxv_bytes >= (ssize_t)sizeof(first))
+		memcpy(&first, process->auxv, sizeof(first));
+	ssize_t word_bytes = sizeof(uint64_t);
+	if (first > UINT32_MAX)
+		word_bytes = sizeof(uint32_t);
+
+	for (ssize_t at = 0; at + 2 * word_bytes <= process->auxv_bytes; at += 2 * word_bytes) {
+		uint64_t found = 0, value = 0; /* little-endian */
+		memcpy(&found, process->auxv + at, word_bytes);
+		memcpy(&value, process->auxv + at + word_bytes, word_bytes);
+		if (found == type)
+			return value;
+	}
+	return 0;
 }
 
 uint64_t process_status_bytes(const struct process *process, const char *key)

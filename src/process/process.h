@@ -29,6 +29,8 @@ struct core_limits {
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid);
 int process_open_memory(struct process *process);
+/* Only the first call reads them. */
+int process_load_maps(struct process *process);
 void process_close(struct process *process);
 
 /* Whether it was dumping core when it was opened, and is the process of pidfd, if that is not -1. */
@@ -40,6 +42,8 @@ bool process_has_identity(const struct process *process, const void *auxv, size_
 /* While this holds, its PID has not been given to another. */
 bool process_exists(const struct process *process);
 
+/* An entry of its auxiliary vector, or 0. */
+uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
 /* In real time; 0 if it cannot be read. */

@@ -50,6 +50,7 @@ const struct field delivery_fields[] = {
 
 static const struct field steps_fields[] = {
 	{ FIELD(steps, "trace", OBJECT, trace), .fields = step_fields },
+	{ FIELD(steps, "preview", OBJECT, preview), .fields = step_fields },
 	{ FIELD(steps, "compress", OBJECT, compress), .fields = step_fields },
 	{ FIELD(steps, "announce", OBJECT, announce), .fields = step_fields },
 	{ 0 },
@@ -81,6 +82,8 @@ const struct field record_fields[] = {
 	{ FIELD(record, "released_early", FLAG, released_early), .flags = ALWAYS },
 	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL },
 
+	{ FIELD(record, "program", BYTES, identity.program), .flags = JOURNAL },
+	{ FIELD(record, "service", BYTES, identity.service), .flags = JOURNAL },
 	{ FIELD(record, "received_usec", NUMBER, received_usec) },
 	{ FIELD(record, "dumpable", NUMBER, dumpable), .flags = ALWAYS },
 	{ FIELD(record, "core_limit", NUMBER, core_limit_bytes), .flags = ALWAYS },

@@ -13,6 +13,10 @@
  */
 #define BULK_START ",\n \"binaries\": "
 
+#define TRACE_START ",\n \"trace\": "
+/* A crash that has neither needs no binaries. */
+#define NO_FILES "\n \"core\": null,\n \"stacks\": null,"
+
 static void read_object(const struct field *fields, void *owner, json_t *object);
 static json_t *write_object(const struct field *fields, const void *owner);
 
@@ -283,8 +287,10 @@ static struct record *read_record(json_t *object, bool is_brief)
 int record_parse(char *text, size_t length, const char *id, enum record_part part, struct record **ret)
 {
 	char *bulk = NULL;
-	if (part == RECORD_BRIEF && text_ends_with(text, "\n}\n"))
+	if (part != RECORD_WHOLE && text_ends_with(text, "\n}\n"))
 		bulk = strstr(text, BULK_START);
+	if (bulk && part == RECORD_SUMMARY && !strstr(text, NO_FILES))
+		bulk = strstr(bulk, TRACE_START);
 	if (bulk) {
 		*bulk = '}';
 		length = bulk + 1 - text;
@@ -297,7 +303,7 @@ int record_parse(char *text, size_t length, const char *id, enum record_part par
 	if (format == 0)
 		return -EBADMSG;
 
-	AUTO_RECORD struct record *record = read_record(object, part == RECORD_BRIEF);
+	AUTO_RECORD struct record *record = read_record(object, part != RECORD_WHOLE);
 	if (!record->id || !streq(record->id, id))
 		return -EBADMSG;
 	*ret = TAKE(record, NULL);

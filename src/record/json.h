@@ -5,7 +5,8 @@
 
 enum record_part {
 	RECORD_WHOLE,
-	RECORD_BRIEF, /* without the binaries and the trace, and several times as fast */
+	RECORD_BRIEF,   /* without the binaries and the trace, and several times as fast */
+	RECORD_SUMMARY, /* brief, but with the file of each binary that its core or stacks need */
 };
 
 enum record_style {

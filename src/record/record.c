@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "process/service.h"
 #include "record/fields.h"
 
 const char *const outcome_names[] = {
@@ -70,6 +71,15 @@ uint64_t record_time(const struct record *record)
 	return known_or(record->time_usec, 0);
 }
 
+uint64_t record_arrival(const struct record *record, uint64_t now_usec)
+{
+	uint64_t usec = known_or(record->received_usec, 0) ?: record_time(record);
+	/* The clock was wrong. Taken at its word, the crash would be the newest for years. */
+	if (usec > add_or_max(now_usec, DAY))
+		return 0;
+	return usec;
+}
+
 uid_t record_reader(const struct record *record)
 {
 	if (record->dumpable != 1 || record->uid >= NO_READER)
@@ -77,11 +87,23 @@ uid_t record_reader(const struct record *record)
 	return record->uid;
 }
 
-const char *record_program(const struct record *record)
+const char *record_executable(const struct record *record)
 {
 	if (!is_empty(record->process.exe))
 		return record->process.exe;
 	return record->process.comm ?: "";
+}
+
+const char *record_program(const struct record *record)
+{
+	return record->identity.program ?: record_executable(record);
+}
+
+char *record_service(const struct record *record)
+{
+	if (record->identity.service)
+		return text_copy(record->identity.service);
+	return service_from_cgroup(&record->cgroup, &record->pod) ?: text_copy(program_name(record_program(record)));
 }
 
 bool record_has_known_core(const struct record *record)
@@ -95,11 +117,7 @@ bool record_is_selftest(const struct record *record)
 	       streq(path_basename(record->process.exe ?: ""), "corecatch") && is_empty(record->cgroup.container_id);
 }
 
-int record_compare(const struct record *a, const struct record *b)
+bool task_is_open(const struct record *record, const struct task *task)
 {
-	if (record_time(a) != record_time(b))
-		return compare_u64(record_time(a), record_time(b));
-	if (a->received_usec != b->received_usec)
-		return compare_u64(known_or(a->received_usec, 0), known_or(b->received_usec, 0));
-	return strcmp(a->id, b->id);
+	return record->outcome != OUTCOME_CAPTURING && task->state != TASK_DONE && task->state != TASK_FAILED;
 }

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "process/pod.h"
-#include "process/process.h"
+#include "process/identity.h"
 
 #define RECORD_FORMAT 1
 #define RECORD_MAX_BYTES (8 * MIB)
@@ -52,7 +51,7 @@ struct task {
 
 struct steps {
 	struct json_t *unknown;
-	struct task trace, compress, announce;
+	struct task trace, preview, compress, announce;
 };
 
 /* From a binary's ELF package note. */
@@ -81,7 +80,7 @@ struct binary {
 
 struct record {
 	struct json_t *unknown;
-	bool is_brief; /* it lacks the binaries and the trace, and cannot be saved */
+	bool is_brief; /* it lacks some fields, and cannot be saved */
 
 	uint64_t format;
 	char *id;
@@ -94,6 +93,7 @@ struct record {
 	struct process_names process;
 	struct cgroup_names cgroup;
 	struct pod_names pod;
+	struct identity identity; /* see record_program() and record_service() */
 	char *hostname, *boot_id, *architecture;
 
 	/* What was kept. store/files.h checks the names of the files. */
@@ -131,13 +131,18 @@ struct task *record_add_hook(struct record *record, const char *name);
 
 /* 0 if its time cannot be read. */
 uint64_t record_time(const struct record *record);
+/* When it reached the handler, by which crashes are ordered. 0 if that is unknown, or lies days ahead of now_usec. */
+uint64_t record_arrival(const struct record *record, uint64_t now_usec);
 /* The one user beside root who may read the crash, or NO_READER. */
 uid_t record_reader(const struct record *record);
 /* The executable's path, or else its name, or "". */
+const char *record_executable(const struct record *record) __attribute__((returns_nonnull));
+/* A record without these fields takes part by its executable's path, and by its pod or unit. */
 const char *record_program(const struct record *record) __attribute__((returns_nonnull));
+char *record_service(const struct record *record) __attribute__((returns_nonnull));
 /* Whether a core that it names is an ELF core, whole or not. After a failed capture it may be any bytes. */
 bool record_has_known_core(const struct record *record);
 /* A crash that "corecatch selftest" made pages nobody: it is not counted, and sets off no hook or upload. */
 bool record_is_selftest(const struct record *record);
-/* Orders records from the oldest to the newest. */
-int record_compare(const struct record *a, const struct record *b);
+/* Whether the capture has ended, and the task is neither done nor given up. */
+bool task_is_open(const struct record *record, const struct task *task);

@@ -23,13 +23,16 @@ static void add_own_fields(struct text_list *fields, const char *message_id, con
 	add_text(fields, "OBJECT_SYSTEMD_UNIT", record->cgroup.unit); /* for journalctl -u */
 }
 
-/* "redis-server[4711] crashed (SIGSEGV)" */
+/* "billing.py[4711] of billing.service crashed (SIGSEGV)" */
 static char *headline(const struct record *record)
 {
-	AUTO_FREE char *text = text_copy("unknown");
-	if (!is_empty(record->process.comm))
-		text_replace(&text, record->process.comm);
+	AUTO_FREE char *text = text_copy(program_name(record_program(record))), *service = record_service(record);
+	bool service_says_more = !streq(service, text);
+	if (!*text)
+		text_replace(&text, "unknown");
 	text_append(&text, "[%" PRIu64 "]", known_or(record->pid, 0));
+	if (service_says_more)
+		text_append(&text, " of %s", service);
 	if (!is_empty(record->pod.name))
 		text_append(&text, " in pod %s/%s", record->pod.namespace ?: "", record->pod.name);
 	text_append(&text, " crashed (%s)", signal_label(record->signal).text);
@@ -108,19 +111,31 @@ static void add_coredump_fields(struct text_list *fields, struct record *shown)
 	record_add_journal_fields(shown, FIELD_IN_COREDUMP, "COREDUMP_", fields);
 }
 
+static int send_with_trace(const struct record *record, const struct text_list *fields)
+{
+	/* The handler has given the reason already. */
+	AUTO_FREE char *message = headline(record);
+	text_append(&message, ". See: corecatch info %s", record->id);
+	if (!is_empty(record->trace))
+		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
+	return log_entry(LOG_CRIT, message, fields);
+}
+
+int entry_trace(const struct store *store, const struct record *record)
+{
+	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
+	AUTO(text_list_free) struct text_list fields = { 0 };
+	add_own_fields(&fields, MESSAGE_TRACE, shown);
+	return send_with_trace(record, &fields);
+}
+
 int entry_coredump(const struct store *store, const struct record *record)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_COREDUMP, shown);
 	add_coredump_fields(&fields, shown);
-
-	/* The handler has given the reason already. */
-	AUTO_FREE char *message = headline(record);
-	text_append(&message, ". See: corecatch info %s", record->id);
-	if (!is_empty(record->trace))
-		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
-	return log_entry(LOG_CRIT, message, &fields);
+	return send_with_trace(record, &fields);
 }
 
 void entry_pattern_taken(const char *pattern)

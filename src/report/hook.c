@@ -5,6 +5,18 @@
 #include "base/log.h"
 #include "base/text.h"
 
+/* Other values may stand in quotes as a whole, and so may this one, unless it is the name of one file. */
+static char **split_command(const char *command)
+{
+	AUTO_FREE char **words = must(command_split(command));
+	if (words[1] || access(words[0], F_OK) == 0)
+		return TAKE(words, NULL);
+	AUTO_FREE char **inner = command_split(words[0]);
+	if (inner && inner[0])
+		return TAKE(inner, NULL);
+	return TAKE(words, NULL);
+}
+
 char *hook_run(const struct store *store, const struct record *record, const char *name,
                const struct settings *settings)
 {
@@ -14,7 +26,7 @@ char *hook_run(const struct store *store, const struct record *record, const cha
 	if (input_fd < 0)
 		return text_format("Its input could not be made: %s.", strerror(-input_fd));
 	AUTO_FREE char *output = NULL;
-	AUTO_FREE char **argv = must(command_split(settings->command));
+	AUTO_FREE char **argv = split_command(settings->command);
 	AUTO_FREE char *id_variable = text_format("CORECATCH_ID=%s", record->id);
 
 	struct child_options options = {

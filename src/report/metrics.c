@@ -3,28 +3,32 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "policy/rules.h"
-#include "retention/evict.h"
-#include "store/catalog.h"
 #include "store/counters.h"
 #include "store/space.h"
 
 struct census {
-	const struct config *config;
-	uint64_t records, hooks, uploads;
+	uint64_t records, bytes, hooks, uploads;
 };
 
-static void count_record(struct record **found, void *context)
+static struct census take_census(const struct inventory *inventory)
 {
-	struct census *census = context;
-	const struct record *record = *found;
-	struct settings settings = rule_settings(census->config, record);
-	census->records++;
-	if (crash_awaits_upload(record, &settings))
-		census->uploads++;
-	FOREACH_N(hook, record->hooks.items, record->hooks.count)
-		if (hook->state != TASK_DONE && config_find_section(census->config, SCOPE_HOOK, hook->name))
-			census->hooks++;
+	struct census census = { .records = inventory->crash_count + inventory->unreadable };
+	FOREACH_N(crash, inventory->crashes, inventory->crash_count) {
+		census.bytes += crash->bytes[PART_CORE] + crash->bytes[PART_STACKS] + crash->bytes[PART_RECORD];
+		census.hooks += crash->awaited_hooks;
+		census.uploads += crash->awaits_upload;
+	}
+	return census;
+}
+
+static uint64_t folder_disk_bytes(const struct store *store, const char *folder)
+{
+	AUTO_CLOSE int fd = store_open_folder(store, folder);
+	AUTO_DIR DIR *dir = dir_open(fd, ".");
+	uint64_t bytes = 0;
+	for (const char *name; (name = dir_next(dir));)
+		bytes += file_disk_bytes(fd, name);
+	return bytes;
 }
 
 static void put_header(FILE *out, const char *name, const char *type, const char *help)
@@ -51,20 +55,64 @@ static void put_label(FILE *out, const char *start, const char *value)
 	fputc('"', out);
 }
 
-static void put_crashes(FILE *out, json_t *programs)
-{
+/* The labels of a series, but for its service. */
+struct series {
 	const char *program, *signal_name, *outcome;
-	json_t *signals, *outcomes, *count;
+};
 
-	put_header(out, "crashes_total", "counter", "Crashes, by program, signal and what was kept at the time.");
-	json_object_foreach(programs, program, signals)
-		json_object_foreach(signals, signal_name, outcomes)
-			json_object_foreach(outcomes, outcome, count) {
-				put_label(out, "corecatch_crashes_total{program", program);
-				put_label(out, ",signal", signal_name);
-				put_label(out, ",outcome", outcome);
-				fprintf(out, "} %lld\n", json_integer_value(count));
-			}
+/* service is NULL for the crashes that were counted without one. */
+static void put_series(FILE *out, struct series series, const char *service, uint64_t count)
+{
+	if (count == 0)
+		return;
+	fputs("corecatch_crashes_total{", out);
+	if (service) {
+		put_label(out, "service", service);
+		fputc(',', out);
+	}
+	put_label(out, "program", series.program);
+	put_label(out, ",signal", series.signal_name);
+	put_label(out, ",outcome", series.outcome);
+	fprintf(out, "} %" PRIu64 "\n", count);
+}
+
+static void put_services(FILE *out, struct series series, json_t *services, uint64_t total)
+{
+	const char *service;
+	json_t *signals;
+	json_object_foreach(services, service, signals) {
+		uint64_t count = object_number(json_object_get(signals, series.signal_name), series.outcome, 0);
+		put_series(out, series, service, count);
+		total = sub_or_zero(total, count);
+	}
+	put_series(out, series, NULL, total);
+}
+
+static void put_crashes(FILE *out, const json_t *counters)
+{
+	json_t *programs = json_object_get(counters, "crashes"), *services = json_object_get(counters, "services");
+	json_t *signals, *outcomes, *count;
+	struct series series;
+
+	put_header(out, "crashes_total", "counter",
+	           "Crashes, by service, executable, signal and what was kept at the time.");
+	json_object_foreach(programs, series.program, signals)
+		json_object_foreach(signals, series.signal_name, outcomes)
+			json_object_foreach(outcomes, series.outcome, count)
+				put_services(out, series, json_object_get(services, series.program),
+				             json_integer_value(count));
+}
+
+static void put_skipped_hooks(FILE *out, json_t *hooks)
+{
+	const char *name;
+	json_t *count;
+	put_header(out, "hooks_skipped_total", "counter",
+	           "Hook runs whose crash was evicted before they had succeeded.");
+	json_object_foreach(hooks, name, count) {
+		put_label(out, "corecatch_hooks_skipped_total{hook", name);
+		fprintf(out, "} %lld\n", json_integer_value(count));
+	}
 }
 
 static void put_hold(FILE *out, const json_t *hold)
@@ -80,13 +128,9 @@ static void put_hold(FILE *out, const json_t *hold)
 	fprintf(out, "corecatch_hold_seconds_count %" PRIu64 "\n", object_number(hold, "count", 0));
 }
 
-int metrics_render(const struct store *store, const struct config *config, bool registered, char **ret)
+static int render(const struct store *store, struct census census, bool registered, char **ret)
 {
 	AUTO_JSON json_t *counters = NULL;
-	struct census census = { .config = config };
-	struct catalog_visit visit = {
-		.part = RECORD_BRIEF, .quiet = true, .callback = count_record, .context = &census
-	};
 	struct space space = { 0 };
 
 	/* Before the first crash there may be no store yet. */
@@ -95,24 +139,22 @@ int metrics_render(const struct store *store, const struct config *config, bool 
 		if (r < 0)
 			return log_failure(r, "%s/" COUNTERS_FILE " cannot be read; remove it to count from 0",
 			                   store->path);
-		r = catalog_each(store, &visit);
-		if (r >= 0)
-			r = space_measure(store, &space);
+		r = space_measure(store, &space);
 		if (r < 0)
 			return log_failure(r, "%s cannot be read", store->path);
 	}
 
 	size_t length;
 	FILE *out = must(open_memstream(ret, &length));
-	put_crashes(out, json_object_get(counters, "crashes"));
+	put_crashes(out, counters);
+	put_skipped_hooks(out, json_object_get(counters, "skipped_hooks"));
 	put_hold(out, json_object_get(counters, "hold"));
 	put_gauge(out, "store_bytes", "What the crashes and their binaries take on disk.",
-	          folder_disk_bytes(store, CRASHES_FOLDER) + folder_disk_bytes(store, BINARIES_FOLDER));
+	          census.bytes + folder_disk_bytes(store, BINARIES_FOLDER));
 	if (store->root_fd >= 0)
 		put_gauge(out, "store_room_bytes", "Free space above KeepFree that no capture has claimed.",
 		          space.room_bytes);
-	put_gauge(out, "store_records", "Crashes in the store.",
-	          census.records + visit.misses.hidden + visit.misses.unreadable);
+	put_gauge(out, "store_records", "Crashes in the store.", census.records);
 	put_gauge(out, "registered", "Whether core_pattern leads to corecatch.", registered);
 	put_gauge(out, "hooks_pending", "Hook runs that have not succeeded yet.", census.hooks);
 	put_gauge(out, "uploads_pending", "Crashes that wait for upload.", census.uploads);
@@ -120,14 +162,31 @@ int metrics_render(const struct store *store, const struct config *config, bool 
 	return 0;
 }
 
-int metrics_write_file(const struct store *store, const struct config *config, bool registered)
+int metrics_render(const struct store *store, const struct config *config, bool registered, char **ret)
 {
+	AUTO(inventory_free) struct inventory inventory;
+	inventory_init(&inventory, store, config);
+	int r = 0;
+	if (store->root_fd >= 0)
+		r = inventory_scan(&inventory);
+	if (r < 0)
+		return log_failure(r, "%s cannot be read", store->path);
+
+	/* An ordinary user cannot read every record, but can see what each file takes. */
+	struct census census = take_census(&inventory);
+	census.bytes = folder_disk_bytes(store, CRASHES_FOLDER);
+	return render(store, census, registered, ret);
+}
+
+int metrics_write_file(const struct inventory *inventory, bool registered)
+{
+	const struct store *store = inventory->store;
 	AUTO_FREE char *text = NULL;
-	int r = metrics_render(store, config, registered, &text);
+	int r = render(store, take_census(inventory), registered, &text);
 	if (r < 0)
 		return r;
 
-	const char *path = config->settings.metrics_file ?: METRICS_FILE;
+	const char *path = inventory->config->settings.metrics_file ?: METRICS_FILE;
 	r = replace_file(store->root_fd, path, text, 0644);
 	if (r < 0)
 		return log_failure(r, "The metrics cannot be written to %s", path);

@@ -13,6 +13,8 @@
 #include "base/text.h"
 #include "build.h"
 
+#define REMOVAL_TIMEOUT_USEC (5 * SEC)
+
 struct transfer {
 	const struct settings *settings;
 	char *address;
@@ -133,6 +135,14 @@ static char *finish(const char *name, pid_t pid, uint64_t deadline_usec)
 	return text_format("%s %s.", name, how);
 }
 
+/* How long to wait for a program after pump() has given this result. After a broken pipe it is about to exit. */
+static uint64_t deadline_after(const struct transfer *transfer, int result)
+{
+	if (result >= 0 || result == -EPIPE)
+		return transfer->deadline_usec;
+	return 0;
+}
+
 static char *send_bundle(const struct transfer *transfer, char *const *export_argv, struct digest *ret)
 {
 	AUTO_CLOSE int bundle_fd = -1, remote_fd = -1;
@@ -145,7 +155,7 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 	if (exporter >= 0)
 		r = pump(transfer, bundle_fd, remote_fd, ret);
 	fd_close(&bundle_fd);
-	AUTO_FREE char *export_failure = finish("corecatch export", exporter, transfer->deadline_usec);
+	AUTO_FREE char *export_failure = finish("corecatch export", exporter, deadline_after(transfer, r));
 
 	/* The end of its input would tell rclone that the object is whole. */
 	if (r >= 0 && export_failure) {
@@ -157,11 +167,22 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 		return finish("rclone", rclone, transfer->deadline_usec);
 	}
 
-	/* After a broken pipe rclone is about to exit with its own reason. After any other failure it is ended. */
-	uint64_t deadline_usec = 0;
-	if (r == -EPIPE)
-		deadline_usec = transfer->deadline_usec;
-	return finish("rclone", rclone, deadline_usec) ?: text_copy("rclone stopped reading.");
+	if (r == -ECANCELED) {
+		child_wait(rclone, 0);
+		return text_copy("The daemon stopped during the upload.");
+	}
+	return finish("rclone", rclone, deadline_after(transfer, r)) ?: text_copy("rclone stopped reading.");
+}
+
+/* A remote that is a filesystem keeps what it was sent of an unfinished object. */
+static void remove_half_object(const struct transfer *transfer)
+{
+	AUTO_CLOSE int fd = -1;
+	struct transfer quiet = *transfer;
+	quiet.errors_fd = -1;
+	pid_t rclone = start_rclone(&quiet, "deletefile", 1, &fd);
+	if (rclone >= 0)
+		child_wait(rclone, clock_deadline(REMOVAL_TIMEOUT_USEC));
 }
 
 static char *verify(const struct transfer *transfer, struct digest sent)
@@ -169,10 +190,11 @@ static char *verify(const struct transfer *transfer, struct digest sent)
 	AUTO_CLOSE int fd = -1;
 	struct digest found = { 0 };
 	pid_t rclone = start_rclone(transfer, "cat", 1, &fd);
+	int r = 0;
 	if (rclone >= 0)
-		pump(transfer, fd, -1, &found);
+		r = pump(transfer, fd, -1, &found);
 
-	char *failure = finish("Reading it back, rclone", rclone, transfer->deadline_usec);
+	char *failure = finish("Reading it back, rclone", rclone, deadline_after(transfer, r));
 	if (failure || (found.bytes == sent.bytes && found.hash == sent.hash))
 		return failure;
 	return text_format("The remote copy differs from what was sent: it has %" PRIu64 " bytes, of %" PRIu64 ".",
@@ -231,6 +253,8 @@ char *upload_run(const struct record *record, const struct settings *settings, c
 	char *failure = send_bundle(&transfer, (char *const *)argv, &sent);
 	if (!failure)
 		failure = verify(&transfer, sent);
+	else if (sent.bytes > 0)
+		remove_half_object(&transfer);
 	if (failure)
 		log_output(&transfer, record, failure);
 	return failure;

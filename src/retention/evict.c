@@ -1,91 +1,11 @@
-/* Plans evictions for a real store, and carries them out. Files go before the record says so: that needs no space. */
+/* Carries out a plan of evictions. */
 #include "retention/evict.h"
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/log.h"
 #include "policy/rules.h"
-#include "store/catalog.h"
-#include "store/space.h"
-
-struct listing {
-	struct eviction_plan *plan;
-	const struct store *store;
-	const struct config *config;
-	const char *except_id;
-};
-
-/* At least 1 for a file that the crash has. */
-static uint64_t part_bytes(const struct store *store, const char *name)
-{
-	if (!name)
-		return 0;
-	return MAX(1U, file_disk_bytes(store->crashes_fd, name));
-}
-
-static void add_crash(struct record **found, void *context)
-{
-	const struct listing *listing = context;
-	struct record *record = *found;
-	if (streq(record->id, listing->except_id))
-		return;
-
-	crash_refresh(listing->store, record);
-	struct settings settings = rule_settings(listing->config, record);
-	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD);
-	*APPEND(listing->plan->crashes, listing->plan->crash_count) = (struct stored_crash){
-		.id = text_copy(record->id),
-		.uid = record->uid,
-		.program = hash_text(record_program(record)),
-		.signature = hash_text(record->signature ?: ""),
-		.time_usec = record_time(record),
-		.received_usec = known_or(record->received_usec, 0),
-		.expires_usec = add_or_max(record->time_usec, settings.max_age_usec),
-		.bytes[PART_CORE] = part_bytes(listing->store, crash_core(record)),
-		.bytes[PART_STACKS] = part_bytes(listing->store, crash_stacks(record)),
-		.bytes[PART_RECORD] = part_bytes(listing->store, name),
-		.must_stay = record->pinned || record->outcome == OUTCOME_CAPTURING,
-		.awaits_upload = crash_awaits_upload(record, &settings),
-	};
-}
-
-static int list_crashes(struct listing listing)
-{
-	struct catalog_visit visit = {
-		.part = RECORD_BRIEF, .quiet = true, .callback = add_crash, .context = &listing
-	};
-	return catalog_each(listing.store, &visit);
-}
-
-uint64_t folder_disk_bytes(const struct store *store, const char *folder)
-{
-	AUTO_CLOSE int fd = store_open_folder(store, folder);
-	AUTO_DIR DIR *dir = dir_open(fd, ".");
-	uint64_t bytes = 0;
-	for (const char *name; (name = dir_next(dir));)
-		bytes += file_disk_bytes(fd, name);
-	return bytes;
-}
-
-int evictions_find(struct eviction_plan *plan, const struct store *store, const struct config *config,
-                   uint64_t now_usec)
-{
-	struct space space;
-	int r = space_measure(store, &space);
-	if (r < 0)
-		return r;
-	r = list_crashes((struct listing){ .plan = plan, .store = store, .config = config });
-	if (r < 0)
-		return r;
-
-	struct store_limits limits = {
-		.now_usec = now_usec,
-		.max_records = config->settings.max_records,
-		.max_use_bytes = disk_size_bytes(config->settings.max_use, space.total_bytes ?: UNLIMITED),
-		.other_bytes = folder_disk_bytes(store, BINARIES_FOLDER),
-	};
-	eviction_plan_limits(plan, limits);
-	return 0;
-}
+#include "retention/orphans.h"
+#include "store/counters.h"
 
 static const char *pressure_describe(enum pressure pressure)
 {
@@ -94,6 +14,7 @@ static const char *pressure_describe(enum pressure pressure)
 		[PRESSURE_RECORDS] = "to keep the store within MaxRecords",
 		[PRESSURE_USE] = "to keep the store within MaxUse",
 		[PRESSURE_ROOM] = "to make room for a newer core above KeepFree",
+		[PRESSURE_INODES] = "to free inodes for a newer crash",
 	};
 	return texts[pressure];
 }
@@ -125,12 +46,83 @@ static int remove_files(const struct store *store, const char *id, enum part par
 	return 0;
 }
 
-static void note_eviction(struct record *record, const struct eviction *eviction)
+static bool some_hook_is_running(const struct store *store, const struct record *record)
+{
+	FOREACH_N(hook, record->hooks.items, record->hooks.count) {
+		AUTO(lock_release) struct lock job = { 0 };
+		if (hook->state != TASK_DONE &&
+		    lock_take_job(&job, store, "hook", hook->name, record->id, 0) == -EAGAIN)
+			return true;
+	}
+	return false;
+}
+
+static int evict_whole(const struct store *store, const struct config *config, const char *id,
+                       struct eviction_notes *notes)
+{
+	AUTO_RECORD struct record *record = NULL;
+	int r = record_load(store, id, RECORD_BRIEF, &record);
+	/* A hook may still need the files. When it ends, the daemon prunes again. */
+	if (r < 0 || record->pinned || some_hook_is_running(store, record))
+		return r;
+	r = remove_files(store, id, PART_RECORD);
+	if (r < 0)
+		return r;
+
+	if (!notes->skipped_hooks)
+		notes->skipped_hooks = must(json_object());
+	FOREACH_N(hook, config->sections, config->section_count)
+		if (hook_is_awaited(hook, record))
+			object_set_number(notes->skipped_hooks, hook->name,
+			                  object_number(notes->skipped_hooks, hook->name, 0) + 1);
+	return 0;
+}
+
+static int evict_part(const struct store *store, const struct eviction *eviction, uint64_t planned_usec,
+                      struct eviction_notes *notes)
+{
+	/* It may have been pinned since the plan was made. */
+	const char *id = eviction->crash->id;
+	if (record_may_have_changed(store, id, planned_usec)) {
+		AUTO_RECORD struct record *record = NULL;
+		int r = record_load(store, id, RECORD_BRIEF, &record);
+		if (r < 0 || record->pinned)
+			return r;
+	}
+
+	int r = remove_files(store, id, eviction->part);
+	if (r < 0)
+		return r;
+	*APPEND(notes->parts, notes->part_count) =
+		(struct evicted_part){ .id = text_copy(id), .part = eviction->part, .pressure = eviction->pressure };
+	return 0;
+}
+
+int evictions_remove_files(const struct eviction_plan *plan, const struct store *store, const struct config *config,
+                           uint64_t planned_usec, struct eviction_notes *notes)
+{
+	int first_error = 0;
+	FOREACH_N(eviction, plan->evictions, plan->eviction_count) {
+		AUTO(lock_release) struct lock lock = { 0 };
+		int r = lock_take(&lock, store, LOCK_EDIT, eviction->crash->id, LOCK_TIMEOUT_USEC);
+		if (r >= 0 && eviction->part == PART_RECORD)
+			r = evict_whole(store, config, eviction->crash->id, notes);
+		else if (r >= 0)
+			r = evict_part(store, eviction, planned_usec, notes);
+		if (first_error == 0 && r != -ENOENT)
+			first_error = r;
+	}
+
+	int r = orphans_remove_binaries(store, &plan->freed_binaries);
+	return first_error ?: r;
+}
+
+static void note_eviction(struct record *record, const struct evicted_part *evicted)
 {
 	AUTO_FREE char *why =
-		text_format("%s, at %s", pressure_describe(eviction->pressure), time_label(clock_realtime()).text);
+		text_format("%s, at %s", pressure_describe(evicted->pressure), time_label(clock_realtime()).text);
 	AUTO_FREE char *reason = NULL;
-	if (eviction->part == PART_CORE) {
+	if (evicted->part == PART_CORE) {
 		reason = text_format("The core was evicted %s.", why);
 		crash_forget_core(record, reason);
 	} else {
@@ -141,45 +133,47 @@ static void note_eviction(struct record *record, const struct eviction *eviction
 	record->evicted = true;
 }
 
-static int apply_one(const struct store *store, const struct eviction *eviction)
+static int write_note(const struct store *store, const struct evicted_part *evicted)
 {
 	AUTO(edit_end) struct edit edit;
-	int r = edit_begin(&edit, store, eviction->crash->id);
+	int r = edit_begin(&edit, store, evicted->id);
 	if (r == -ENOENT)
 		return 0;
-	if (r < 0 || edit.record->pinned)
+	/* A compression that had the core open may have stored its copy meanwhile. */
+	if (r >= 0)
+		r = remove_files(store, evicted->id, evicted->part);
+	if (r < 0)
 		return r;
-
-	r = remove_files(store, eviction->crash->id, eviction->part);
-	if (r < 0 || eviction->part == PART_RECORD)
-		return r;
-	note_eviction(edit.record, eviction);
+	note_eviction(edit.record, evicted);
 	return edit_save(&edit);
 }
 
-int evictions_apply(const struct eviction_plan *plan, const struct store *store)
+static int tell_of_skipped_hooks(const struct store *store, json_t *skipped)
 {
-	int first_error = 0;
-	FOREACH_N(eviction, plan->evictions, plan->eviction_count) {
-		int r = apply_one(store, eviction);
-		if (first_error == 0)
-			first_error = r;
-	}
-	return first_error;
+	const char *name;
+	json_t *count;
+	json_object_foreach(skipped, name, count)
+		log_line(LOG_WARNING,
+		         "[Hook %s] is skipped for %lld of the crashes: they were evicted before it had run for them.",
+		         name, json_integer_value(count));
+	if (json_object_size(skipped) == 0)
+		return 0;
+	return counters_add_skipped_hooks(store, skipped);
 }
 
-bool evict_to_make_room(const struct store *store, const struct config *config, const struct record *record,
-                        uint64_t bytes, uint64_t headroom_bytes)
+int evictions_write_notes(const struct store *store, struct eviction_notes *notes)
 {
-	AUTO(eviction_plan_free) struct eviction_plan plan = { 0 };
-	if (list_crashes((struct listing){ .plan = &plan, .store = store, .config = config, .except_id = record->id }) <
-	    0)
-		return false;
-	if (!eviction_plan_room(&plan, bytes, record->uid, hash_text(record_program(record))))
-		return false;
-	eviction_plan_headroom(&plan, headroom_bytes);
-	evictions_apply(&plan, store);
-	return true;
+	int first_error = tell_of_skipped_hooks(store, notes->skipped_hooks);
+	FOREACH_N(evicted, notes->parts, notes->part_count) {
+		int r = write_note(store, evicted);
+		if (first_error == 0)
+			first_error = r;
+		free(evicted->id);
+	}
+	free(notes->parts);
+	json_decref(notes->skipped_hooks);
+	*notes = (struct eviction_notes){ 0 };
+	return first_error;
 }
 
 int crash_remove(const struct store *store, const char *id)

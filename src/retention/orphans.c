@@ -49,27 +49,71 @@ int orphans_remove_from_crashes(const struct store *store)
 	return 0;
 }
 
-static void note_binaries(struct record **record, void *needed)
+struct search {
+	const struct store *store;
+	json_t *unneeded; /* by name */
+};
+
+static void strike_needed(struct record *record, void *context)
 {
-	if (!crash_has_data(*record))
+	const struct search *search = context;
+	bool names_any = false;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count)
+		names_any |= json_object_get(search->unneeded, binary->file ?: "") != NULL;
+	if (!names_any)
 		return;
-	FOREACH_N(binary, (*record)->binaries.items, (*record)->binaries.count)
-		json_object_set_new_nocheck(needed, binary->file ?: "", json_true());
+
+	/* Its files may have been evicted a moment ago, before the record says so. */
+	crash_refresh(search->store, record);
+	if (crash_has_data(record))
+		FOREACH_N(binary, record->binaries.items, record->binaries.count)
+			json_object_del(search->unneeded, binary->file ?: "");
 }
 
-/* Lists the files that no crash needs. While some record cannot be read, those are only the partial ones. */
-static void find_unneeded(const struct store *store, int dir_fd, struct text_list *unneeded)
+/* Takes from the names those that some crash needs. While a record cannot be read, only partial files are left. */
+static void keep_unneeded(const struct store *store, json_t *names)
 {
-	AUTO_JSON json_t *needed = json_object();
+	if (json_object_size(names) == 0)
+		return;
+	struct search search = { .store = store, .unneeded = names };
 	struct catalog_visit visit = {
-		.part = RECORD_WHOLE, .quiet = true, .callback = note_binaries, .context = needed
+		.part = RECORD_SUMMARY, .quiet = true, .callback = strike_needed, .context = &search
 	};
-	bool has_read_all = catalog_each(store, &visit) >= 0 && visit.misses.unreadable + visit.misses.hidden == 0;
+	if (catalog_each(store, &visit) >= 0 && visit.misses.unreadable + visit.misses.hidden == 0)
+		return;
 
-	AUTO_DIR DIR *dir = dir_open(dir_fd, ".");
-	for (const char *name; (name = dir_next(dir));)
-		if (is_partial_name(name) || (has_read_all && !json_object_get(needed, name)))
-			text_list_add(unneeded, "%s", name);
+	const char *name;
+	json_t *value;
+	void *next;
+	json_object_foreach_safe(names, next, name, value)
+		if (!is_partial_name(name))
+			json_object_del(names, name);
+}
+
+int orphans_remove_binaries(const struct store *store, const struct text_list *names)
+{
+	if (names->count == 0)
+		return 0;
+	AUTO_CLOSE int dir_fd = store_open_folder(store, BINARIES_FOLDER);
+	if (dir_fd < 0)
+		return dir_fd;
+
+	/* With its lock taken, no crash can come to need a binary. Only then do the records tell the whole truth. */
+	AUTO_FREE struct lock *locks = must(calloc(names->count, sizeof(*locks)));
+	AUTO_JSON json_t *unneeded = must(json_object());
+	for (size_t i = 0; i < names->count; i++) {
+		AUTO_FREE char *whole = whole_name(names->items[i]);
+		if (lock_take(&locks[i], store, LOCK_BINARY, whole, 0) >= 0)
+			json_object_set_new_nocheck(unneeded, names->items[i], json_true());
+	}
+	keep_unneeded(store, unneeded);
+
+	FOREACH_N(name, names->items, names->count)
+		if (json_object_get(unneeded, *name))
+			unlinkat(dir_fd, *name, 0);
+	FOREACH_N(lock, locks, names->count)
+		lock_release(lock);
+	return 0;
 }
 
 int orphans_remove_from_binaries(const struct store *store)
@@ -78,16 +122,17 @@ int orphans_remove_from_binaries(const struct store *store)
 	if (dir_fd < 0)
 		return dir_fd;
 
-	/* Handlers wait for the lock, so it is taken only when there is something to remove. */
-	AUTO(text_list_free) struct text_list unneeded = { 0 };
-	AUTO(lock_release) struct lock lock = { 0 };
-	find_unneeded(store, dir_fd, &unneeded);
-	if (unneeded.count == 0 || lock_take(&lock, store, LOCK_BINARIES, "", 0) < 0)
-		return 0;
+	AUTO_JSON json_t *found = must(json_object());
+	AUTO_DIR DIR *dir = dir_open(dir_fd, ".");
+	for (const char *name; (name = dir_next(dir));)
+		json_object_set_new_nocheck(found, name, json_true());
+	/* Handlers wait for the locks, so only those are taken that seem to be unneeded. */
+	keep_unneeded(store, found);
 
-	text_list_free(&unneeded);
-	find_unneeded(store, dir_fd, &unneeded);
-	FOREACH_N(name, unneeded.items, unneeded.count)
-		unlinkat(dir_fd, *name, 0);
-	return 0;
+	AUTO(text_list_free) struct text_list names = { 0 };
+	const char *name;
+	json_t *value;
+	json_object_foreach(found, name, value)
+		text_list_add(&names, "%s", name);
+	return orphans_remove_binaries(store, &names);
 }

@@ -1,21 +1,22 @@
-/* One whole round of keeping the store in order. */
+/* Keeping the store within its limits, and in order. */
 #include "retention/prune.h"
 
 #include "base/clock.h"
 #include "retention/orphans.h"
 #include "store/burst.h"
 #include "store/catalog.h"
+#include "store/space.h"
 
-static void note_missing_files(struct record **record, void *store)
+static void note_missing_files(struct record *record, void *store)
 {
-	if (!crash_refresh(store, *record))
+	if (!crash_refresh(store, record))
 		return;
 	AUTO(edit_end) struct edit edit;
-	if (edit_begin(&edit, store, (*record)->id) >= 0 && crash_refresh(store, edit.record))
+	if (edit_begin(&edit, store, record->id) >= 0 && crash_refresh(store, edit.record))
 		edit_save(&edit);
 }
 
-static int remove_leftovers(const struct store *store)
+int prune_leftovers(const struct store *store)
 {
 	struct catalog_visit visit = {
 		.part = RECORD_BRIEF,
@@ -33,28 +34,57 @@ static int remove_leftovers(const struct store *store)
 	return orphans_remove_from_binaries(store);
 }
 
-static int apply_limits(const struct store *store, const struct config *config,
-                        void (*report)(const struct eviction *eviction))
+static struct store_limits find_limits(const struct config *config, const struct space *space)
 {
-	AUTO(eviction_plan_free) struct eviction_plan plan = { 0 };
-	int r = evictions_find(&plan, store, config, clock_realtime());
-	if (r < 0 || plan.eviction_count == 0)
-		return r;
-
-	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
-		report(eviction);
-	r = evictions_apply(&plan, store);
-	if (r < 0)
-		return r;
-	return orphans_remove_from_binaries(store);
+	struct store_limits limits = { .max_records = UNLIMITED, .max_use_bytes = UNLIMITED };
+	if (!(config->suspended_limits & LIMIT_AGE))
+		limits.now_usec = clock_realtime();
+	if (!(config->suspended_limits & LIMIT_RECORDS))
+		limits.max_records = config->settings.max_records;
+	if (!(config->suspended_limits & LIMIT_USE))
+		limits.max_use_bytes = disk_size_bytes(config->settings.max_use, space->total_bytes ?: UNLIMITED);
+	return limits;
 }
 
-int prune_store(const struct store *store, const struct config *config, void (*report)(const struct eviction *eviction))
+int prune_inventory(const struct inventory *inventory, struct pruning pruning)
 {
-	/* The limits apply even if some leftover could not be removed. */
-	int leftovers = remove_leftovers(store);
-	int r = apply_limits(store, config, report);
+	struct space space;
+	int r = space_measure(inventory->store, &space);
 	if (r < 0)
 		return r;
-	return leftovers;
+	struct store_limits limits = find_limits(inventory->config, &space);
+	limits.compression_is_running = pruning.compression_is_running;
+
+	AUTO(eviction_plan_free) struct eviction_plan plan = inventory_start_plan(inventory);
+	eviction_plan_limits(&plan, limits);
+	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
+		pruning.report(eviction);
+	if (pruning.is_dry_run)
+		return plan.eviction_count;
+
+	struct eviction_notes notes = { 0 };
+	int removed = evictions_remove_files(&plan, inventory->store, inventory->config, 0, &notes);
+	int noted = evictions_write_notes(inventory->store, &notes);
+	if (removed < 0 || noted < 0)
+		return removed ?: noted;
+	return plan.eviction_count;
+}
+
+int prune_store(struct store *store, const struct config *config, struct pruning pruning)
+{
+	/* The limits apply even if some leftover could not be removed. */
+	int leftovers = 0;
+	if (!pruning.is_dry_run)
+		leftovers = prune_leftovers(store);
+
+	AUTO(inventory_free) struct inventory inventory;
+	inventory_init(&inventory, store, config);
+	int r = inventory_scan(&inventory);
+	if (r >= 0)
+		r = prune_inventory(&inventory, pruning);
+	if (!pruning.is_dry_run && catalog_index_is_old(inventory.unindexed, inventory.crash_count))
+		catalog_write_index(store);
+	if (r >= 0 && leftovers < 0)
+		return leftovers;
+	return r;
 }

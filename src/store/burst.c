@@ -1,4 +1,4 @@
-/* Burst: a file for each program of each user, which holds its interval and a count. */
+/* Burst: a file for each program of each service and user, which holds its interval and a count. */
 #include "store/burst.h"
 
 #include "base/clock.h"
@@ -19,12 +19,13 @@ static struct window window_read(int fd)
 /* Adds change, which is 1, 0 or -1, unless that would pass Burst or 0. Says whether there was room before. */
 static bool count(const struct store *store, const struct record *record, const struct settings *settings, int change)
 {
-	AUTO_FREE char *program = text_escape(record_program(record));
-	if (settings->burst == 0 || settings->burst == UNLIMITED || !*program)
+	if (settings->burst == 0 || settings->burst == UNLIMITED || !*record_program(record))
 		return settings->burst > 0;
 
-	/* With the user in the name, one user's crash loop in python3 spends nobody else's cores. */
-	AUTO_FREE char *name = burst_file_name(known_or(record->uid, 0), hash_text(program));
+	/* A process chooses its names, but not its user, so it cannot spend another user's cores. */
+	AUTO_FREE char *service = record_service(record);
+	AUTO_FREE char *key = text_format("%s\n%s\n%s", service, record_program(record), settings->burst_rule ?: "");
+	AUTO_FREE char *name = burst_file_name(known_or(record->uid, 0), hash_text(key));
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_take(&lock, store, LOCK_BURST, name, 100 * MSEC);
 	AUTO_CLOSE int dir_fd = store_open_folder(store, BURST_FOLDER);

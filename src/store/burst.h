@@ -1,4 +1,4 @@
-/* Burst: a counter of recent full cores for each program of each user, so that no capture scans the store. */
+/* Burst: a counter of recent full cores for each user, service and program, so that no capture scans the store. */
 #pragma once
 
 #include "store/records.h"

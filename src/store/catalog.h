@@ -15,11 +15,18 @@ struct catalog_visit {
 	enum record_part part;
 	bool quiet;       /* about records that cannot be read */
 	unsigned threads; /* that parse; the callback is called by one at a time */
-	/* To keep the record, it leaves NULL in its place. */
-	void (*callback)(struct record **record, void *context);
+	void (*callback)(struct record *record, void *context);
 	void *context;
+
+	/* What the visit has found. */
+	size_t indexed, unindexed;
 	struct catalog_misses misses;
 };
 
 /* Visits each record that can be read, in no order. */
 int catalog_each(const struct store *store, struct catalog_visit *visit);
+
+/* Whether it is worth writing anew. A small store has none. */
+bool catalog_index_is_old(size_t unindexed, size_t all);
+/* Gives 0, WRITE_AT_FLOOR or -errno. A failure costs later readers nothing but time. */
+int catalog_write_index(struct store *store);

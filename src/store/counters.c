@@ -47,16 +47,40 @@ static bool remember(json_t *counters, const struct record *record)
 	return true;
 }
 
+/* Gives the counts of the record's service, below those of its program. */
+static json_t *find_service(json_t *programs, const char *program, const struct record *record)
+{
+	size_t known = 0;
+	const char *name;
+	json_t *services;
+	json_object_foreach(programs, name, services)
+		known += json_object_size(services);
+
+	services = object_child(programs, program);
+	AUTO_FREE char *plain = record_service(record), *service = text_escape(plain);
+	if (!*service)
+		text_replace(&service, "unknown");
+	if (!json_object_get(services, service) && known >= COUNTERS_MAX_SERVICES)
+		text_replace(&service, "other");
+	return object_child(services, service);
+}
+
+static void count_outcome(json_t *signals, const struct record *record)
+{
+	json_t *outcomes = object_child(signals, signal_label(record->signal).text);
+	increase(outcomes, outcome_names[record->captured_as ?: record->outcome], 1);
+}
+
 static void count(json_t *counters, const struct record *record)
 {
 	json_t *programs = object_child(counters, "crashes"), *hold = object_child(counters, "hold");
-	AUTO_FREE char *program = text_escape(path_basename(record_program(record)));
-	if (!*record_program(record))
+	AUTO_FREE char *program = text_escape(path_basename(record_executable(record)));
+	if (!*record_executable(record))
 		text_replace(&program, "unknown");
 	if (!json_object_get(programs, program) && json_object_size(programs) >= COUNTERS_MAX_PROGRAMS)
 		text_replace(&program, "other");
-	json_t *outcomes = object_child(object_child(programs, program), signal_label(record->signal).text);
-	increase(outcomes, outcome_names[record->captured_as ?: record->outcome], 1);
+	count_outcome(object_child(programs, program), record);
+	count_outcome(find_service(object_child(counters, "services"), program, record), record);
 
 	uint64_t hold_usec = record->hold_usec;
 	if (hold_usec == UNKNOWN)
@@ -69,19 +93,44 @@ static void count(json_t *counters, const struct record *record)
 	}
 }
 
+static int lock_and_load(const struct store *store, struct lock *lock, json_t **ret)
+{
+	int r = lock_take(lock, store, LOCK_COUNTERS, "", LOCK_TIMEOUT_USEC);
+	if (r < 0)
+		return r;
+	return counters_load(store, ret);
+}
+
+static int save(const struct store *store, const json_t *counters)
+{
+	AUTO_FREE char *text = must(json_dumps(counters, JSON_COMPACT));
+	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
+}
+
 static int add(const struct store *store, const struct record *record)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
-	int r = lock_take(&lock, store, LOCK_COUNTERS, "", LOCK_TIMEOUT_USEC);
-	if (r >= 0)
-		r = counters_load(store, &counters);
+	int r = lock_and_load(store, &lock, &counters);
 	if (r < 0 || record_is_selftest(record) || !remember(counters, record))
 		return r;
-
 	count(counters, record);
-	AUTO_FREE char *text = must(json_dumps(counters, JSON_COMPACT));
-	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
+	return save(store, counters);
+}
+
+int counters_add_skipped_hooks(const struct store *store, json_t *skipped)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	AUTO_JSON json_t *counters = NULL;
+	int r = lock_and_load(store, &lock, &counters);
+	if (r < 0)
+		return r;
+
+	const char *name;
+	json_t *runs;
+	json_object_foreach(skipped, name, runs)
+		increase(object_child(counters, "skipped_hooks"), name, json_integer_value(runs));
+	return save(store, counters);
 }
 
 int counters_add(const struct store *store, struct record *record)

@@ -6,12 +6,16 @@
 
 /* Programs past this many are counted as "other". */
 #define COUNTERS_MAX_PROGRAMS 100
+/* The same for services, where one with two programs counts twice. */
+#define COUNTERS_MAX_SERVICES 200
 #define COUNTERS_HOLD_BUCKETS 10
 
 extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
 
 /*
  * { "crashes": { PROGRAM: { SIGNAL: { OUTCOME: n } } },
+ *   "services": { PROGRAM: { SERVICE: { SIGNAL: { OUTCOME: n } } } }, which has those of them that had a service,
+ *   "skipped_hooks": { NAME: n },
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
  */
 int counters_load(const struct store *store, json_t **ret);
@@ -20,3 +24,5 @@ int counters_load(const struct store *store, json_t **ret);
  * pass, the record has "uncounted", and the daemon tries again.
  */
 int counters_add(const struct store *store, struct record *record);
+/* Takes { NAME: n }. */
+int counters_add_skipped_hooks(const struct store *store, json_t *skipped);

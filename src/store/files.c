@@ -28,6 +28,12 @@ bool crash_core_is_compressed(const struct record *record)
 	return crash_file_of(record->id, record->core) == FILE_COMPRESSED_CORE;
 }
 
+bool crash_awaits_compression(const struct record *record, const struct settings *settings)
+{
+	return settings->compress && task_is_open(record, &record->steps.compress) && crash_core(record) &&
+	       !crash_core_is_compressed(record) && record_has_known_core(record);
+}
+
 bool crash_awaits_upload(const struct record *record, const struct settings *settings)
 {
 	if (!settings->upload_to || settings->upload == UPLOAD_NO)

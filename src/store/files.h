@@ -9,7 +9,8 @@ const char *crash_core(const struct record *record);
 const char *crash_stacks(const struct record *record);
 bool crash_has_data(const struct record *record);
 bool crash_core_is_compressed(const struct record *record);
-/* settings are those of the crash's rule. */
+/* For these two, settings are those of the crash's rule. */
+bool crash_awaits_compression(const struct record *record, const struct settings *settings);
 bool crash_awaits_upload(const struct record *record, const struct settings *settings);
 
 /* The absolute path of a file in the crashes folder. NULL stays NULL. */

@@ -2,6 +2,7 @@
 #include "store/lock.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 int lock_range(const struct store *store, short type, uint64_t offset, uint64_t length)
 {
@@ -38,9 +39,17 @@ int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind,
 	return acquire(lock, store, F_WRLCK, lock_offset(kind, name), timeout_usec);
 }
 
-int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t timeout_usec)
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
+               uint64_t timeout_usec)
 {
-	return acquire(lock, store, F_RDLCK, lock_offset(kind, ""), timeout_usec);
+	return acquire(lock, store, F_RDLCK, lock_offset(kind, name), timeout_usec);
+}
+
+int lock_take_job(struct lock *lock, const struct store *store, const char *step, const char *hook, const char *id,
+                  uint64_t timeout_usec)
+{
+	AUTO_FREE char *name = text_format("%s/%s/%s", step, hook ?: "", id);
+	return lock_take(lock, store, LOCK_JOB, name, timeout_usec);
 }
 
 void lock_release(struct lock *lock)

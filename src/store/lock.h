@@ -12,9 +12,11 @@ enum lock_kind {
 	LOCK_EDIT,  /* by crash: someone is changing its record */
 	LOCK_BURST, /* by program */
 	LOCK_COUNTERS,
-	LOCK_BINARIES, /* shared while a crash gains binaries, exclusive while unused ones are removed */
+	LOCK_BINARIES, /* shared while a crash gains binaries, for an older daemon, which knows no LOCK_BINARY */
 	LOCK_DAEMON,   /* shared by every daemon that runs */
 	LOCK_JOB,      /* by step and crash: a daemon is at it */
+	LOCK_BINARY,   /* by kept binary: shared until a record names it, exclusive while it is removed */
+	LOCK_INDEX,
 };
 
 /* Offsets from here on belong to the claims. */
@@ -30,7 +32,11 @@ struct lock {
 /* -EAGAIN if it is still taken after timeout_usec. */
 int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
               uint64_t timeout_usec);
-int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, uint64_t timeout_usec);
+int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,
+               uint64_t timeout_usec);
+/* hook is NULL for any other step. */
+int lock_take_job(struct lock *lock, const struct store *store, const char *step, const char *hook, const char *id,
+                  uint64_t timeout_usec);
 void lock_release(struct lock *lock);
 
 /* type is F_WRLCK, F_RDLCK or F_UNLCK. */

@@ -63,9 +63,7 @@ enum crash_file crash_file_of(const char *id, const char *name)
 
 struct crash_name crash_name_parse(const char *name)
 {
-	struct crash_name parsed = { .id = text_copy(name), .is_partial = is_partial_name(name) };
-	if (parsed.is_partial)
-		parsed.id[strlen(name) - strlen(PARTIAL_SUFFIX)] = '\0';
+	struct crash_name parsed = { .id = whole_name(name), .is_partial = is_partial_name(name) };
 
 	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++) {
 		if (text_ends_with(parsed.id, suffixes[file])) {
@@ -80,6 +78,19 @@ struct crash_name crash_name_parse(const char *name)
 void crash_name_free(struct crash_name *name)
 {
 	free(TAKE(name->id, NULL));
+}
+
+bool is_record_name(const char *name)
+{
+	return text_ends_with(name, suffixes[FILE_RECORD]);
+}
+
+char *whole_name(const char *name)
+{
+	char *whole = text_copy(name);
+	if (is_partial_name(name))
+		whole[strlen(name) - strlen(PARTIAL_SUFFIX)] = '\0';
+	return whole;
 }
 
 char *partial_name(const char *name)

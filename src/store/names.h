@@ -8,6 +8,7 @@
 #define BURST_FOLDER "burst"
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
+#define INDEX_FILE "index"
 #define METRICS_FILE "corecatch.prom"
 
 /* The files that a crash may have. */
@@ -36,10 +37,13 @@ char *crash_file_name(const char *id, enum crash_file file);
 enum crash_file crash_file_of(const char *id, const char *name);
 struct crash_name crash_name_parse(const char *name);
 void crash_name_free(struct crash_name *name);
+bool is_record_name(const char *name);
 
 /* The name under which a file is written, until it is whole. */
 char *partial_name(const char *name);
 bool is_partial_name(const char *name);
+/* The name that a file has, or will have once it is whole. */
+char *whole_name(const char *name);
 
 char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number);
 char *burst_file_name(uint64_t uid, uint64_t program_hash);

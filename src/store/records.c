@@ -79,6 +79,15 @@ int record_load(const struct store *store, const char *id, enum record_part part
 	return record_parse(text, length, id, part, ret);
 }
 
+bool record_may_have_changed(const struct store *store, const char *id, uint64_t since_usec)
+{
+	AUTO_FREE char *name = crash_file_name(id, FILE_RECORD);
+	struct stat file;
+	if (fstatat(store->crashes_fd, name, &file, AT_SYMLINK_NOFOLLOW) < 0)
+		return true;
+	return file.st_ctim.tv_sec * SEC + file.st_ctim.tv_nsec / 1000 + FILE_TICK_USEC >= since_usec;
+}
+
 void record_log_failure(const struct store *store, const char *id, int error)
 {
 	const char *cause = strerror(-error);

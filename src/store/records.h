@@ -4,6 +4,9 @@
 #include "store/files.h"
 #include "store/lock.h"
 
+/* A file's times advance in ticks, which are no longer than this. */
+#define FILE_TICK_USEC (20 * MSEC)
+
 enum durability {
 	SAVE_QUICKLY,
 	SAVE_DURABLY
@@ -13,6 +16,8 @@ enum durability {
 int record_take_id(const struct store *store, struct record *record, struct lock *ret_busy);
 /* Fails as record_parse() does, or with the error of a call. */
 int record_load(const struct store *store, const char *id, enum record_part part, struct record **ret);
+/* Whether its file may have been written at or after this real time. */
+bool record_may_have_changed(const struct store *store, const char *id, uint64_t since_usec);
 void record_log_failure(const struct store *store, const char *id, int error);
 /* Replaces the file by rename. */
 int record_save(const struct store *store, const struct record *record, enum durability durability);

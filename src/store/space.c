@@ -4,7 +4,7 @@
  * A claim is a lock whose length is the number of bytes, so it is made on a full disk too, and lapses
  * with its holder. A claim is published before the room is checked, and claims are read before the free
  * space. The floor therefore holds without LOCK_SPACE, which only keeps two claimants from both giving
- * way; a holder that is stopped, or starved of CPU as the idle daemon may be, costs the others one short wait.
+ * way; a holder that is stopped, or starved of CPU as a compression may be, costs the others one short wait.
  */
 #include "store/space.h"
 
@@ -20,6 +20,7 @@
 #define LATE_FIGURES_TIMEOUT_USEC (10 * SEC)
 /* For records and the filesystem's own blocks. A claim leaves all of it, and a claimed chunk half. */
 #define MARGIN_BYTES MIB
+#define MARGIN_INODES 16
 /* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
 #define LEFT_FOR_OTHERS_BYTES (2 * MIB)
 
@@ -48,6 +49,18 @@ static int sum_claims(const struct store *store, struct range slots, uint64_t ch
 	return 0;
 }
 
+static void measure_inodes(const struct statfs *fs, struct space *space)
+{
+	if (fs->f_files == 0 || fs->f_blocks == 0) {
+		space->free_inodes = space->room_inodes = UNLIMITED;
+		return;
+	}
+	double share = MIN((double)space->floor_bytes / space->total_bytes, 0.1);
+	space->free_inodes = fs->f_ffree;
+	space->floor_inodes = (uint64_t)(share * fs->f_files) + MARGIN_INODES;
+	space->room_inodes = sub_or_zero(space->free_inodes, space->floor_inodes);
+}
+
 static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, struct claims *ret_claims)
 {
 	struct claims claims = { 0 };
@@ -73,6 +86,7 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 	                               space.floor_bytes + MARGIN_BYTES + space.claimed_bytes + store->unseen_bytes);
 	if (fs.f_blocks == 0)
 		space.free_bytes = space.room_bytes = UNLIMITED;
+	measure_inodes(&fs, &space);
 	*ret = space;
 	*ret_claims = claims;
 	return 0;

@@ -14,6 +14,9 @@ struct space {
 	uint64_t total_bytes, free_bytes, floor_bytes;
 	uint64_t claimed_bytes; /* by others */
 	uint64_t room_bytes;    /* UNLIMITED where the filesystem gives no figures */
+
+	/* The floor holds the same share of the inodes, but a tenth at most. It includes a few for records. */
+	uint64_t free_inodes, floor_inodes, room_inodes;
 };
 
 int space_measure(const struct store *store, struct space *ret);

@@ -146,7 +146,7 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 	const struct section *rule = rule_find(config, record);
 	struct settings settings = config_settings(config, rule);
 	AUTO(store_close) struct store store = STORE_NONE;
-	struct space space = { 0 };
+	struct space space = { .room_inodes = UNLIMITED };
 	if (store_open_or_parent(&store, &settings) >= 0)
 		space_measure(&store, &space);
 
@@ -154,6 +154,7 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 	if (rule)
 		situation.rule = rule->name;
 	situation.room_bytes = space.room_bytes;
+	situation.lacks_inodes = space.room_inodes == 0;
 	situation.filesystem_bytes = space.total_bytes;
 	situation.burst_is_spent = !burst_has_room(&store, record, &settings);
 
@@ -196,6 +197,7 @@ json_t *doctor_process(struct findings *findings, const struct config *config, c
 	process_read_names(&process, &record->process);
 	process_read_cgroup(&process, &record->cgroup);
 	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
+	record->identity = identity_of_process(&process, &record->process, &record->cgroup, &record->pod);
 
 	struct situation situation = { .limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED } };
 	process_read_core_limits(&process, &situation.limits);

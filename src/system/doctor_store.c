@@ -39,6 +39,10 @@ static void check_room(struct findings *findings, const struct store *store)
 		            "The free space cannot be read: %s.", strerror(-r));
 		return;
 	}
+	if (space.room_inodes == 0)
+		finding_add(findings, "room", STATUS_PROBLEM, "delete some files there",
+		            "Only %" PRIu64 " inodes are free, and KeepFree keeps %" PRIu64 ".", space.free_inodes,
+		            space.floor_inodes);
 	if (space.room_bytes == UNLIMITED) {
 		finding_add(findings, "room", STATUS_NOTE, NULL,
 		            "The filesystem gives no free space, so KeepFree cannot be kept.");

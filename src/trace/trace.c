@@ -48,7 +48,7 @@ static void take_frames(struct record *record, const json_t *frames)
 			*APPEND(record->frames.items, record->frames.count) = text_copy(json_string_value(name));
 
 	/* Where no frame has a name, the program has to tell one bug from another. */
-	AUTO_FREE char *program = text_escape(record_program(record));
+	AUTO_FREE char *program = text_escape(record_executable(record));
 	uint64_t signal_number = known_or(record->signal, 0);
 	free(record->signature);
 	if (record->frames.count > 0)

@@ -11,11 +11,13 @@ import cases_after
 import cases_baseline
 import cases_hold
 import cases_load
+import cases_neighbours
 import cases_patterns
 from contenders import Systemd
 from measure import Bench
 
-CASES = cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_patterns.CASES | cases_baseline.CASES
+CASES = cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
+CASES |= cases_patterns.CASES | cases_baseline.CASES
 ON_REQUEST = ["threshold", "patterns", "baseline"]
 
 

@@ -98,7 +98,7 @@ def load(bench):
 
         complete = check_cores(bench, ours.store, {pid: heap for pid, heap, _ in [quiet, late, *crashes]})
         counted = collections.Counter()
-        pattern = r'^corecatch_crashes_total\{program="crasher".*outcome="(\w+)"\} (\d+)'
+        pattern = r'^corecatch_crashes_total\{.*program="crasher".*outcome="(\w+)"\} (\d+)'
         for outcome, count in re.findall(pattern, ours.store.cli("metrics").stdout, re.M):
             counted[outcome] += int(count)
         recorded = len(ours.store.records())

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=tests/support/environment.sh
 . tests/support/environment.sh
 
-install_packages "${test_packages[@]}" patchelf time crun systemd
+install_packages "${test_packages[@]}" patchelf time crun
 for package in systemd-coredump systemd libsystemd-shared; do
 	unpack_package "$package" peer
 done

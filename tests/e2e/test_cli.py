@@ -176,6 +176,16 @@ def test_at_a_terminal(three):
     assert "-o FILE" in at_terminal(three, "dump", "101")
 
 
+def test_at_80_columns_the_service_is_the_last_thing_to_be_cut(store, tiny_core):
+    service = "payments-production/settlement-batch-worker"
+    path = store.crashes / f"{store.add(tiny_core)['id']}.json"
+    store.once()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"service": service}))
+    for verb in ("list", "top"):
+        output = at_terminal(store, verb, NO_COLOR="1")
+        assert service in output and max(map(len, output.splitlines())) <= 80, output
+
+
 def test_long_work_shows_a_progress_bar(store, core, scratch):
     def delay(process):
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)

@@ -49,6 +49,7 @@ def test_these_all_read_alike(scratch, content):
         ("KeepFree=150%", "too large"),
         ("KeepFree=1,5G", "not understood"),
         ("MaxStall=30", "has no unit"),
+        ("MaxAge=3M", "write 3month or 3min"),
         ("Burst=99999999999999999999", "too large"),
         ("ChunkSize=0", "out of range"),
         ("Method=fast", "auto, splice, copy or direct"),
@@ -63,6 +64,21 @@ def test_a_mistake_is_named_with_its_place_and_fix(scratch, line, complaint):
     done = show(scratch, f"# first\n{line}\n")
     assert done.returncode == 1 and f"{scratch}/conf:2: " in done.stderr and complaint in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
+
+
+@pytest.mark.parametrize(
+    "span",
+    [f"3{unit}" for unit in "y year years M month months w week weeks d day days h hr hour hours".split()]
+    + [f"90{unit}" for unit in "m min minute minutes s sec second seconds".split()]
+    + ["1500ms", "1500msec", "2000000us", "2000000µs", "1.5h", "1h 30min", "1h30m", "1M 2d", "2 d", "7"],
+)
+def test_a_duration_is_read_as_systemd_reads_it_or_refused(scratch, span):
+    theirs = int(re.search(r"s: (\d+)", run("systemd-analyze", "timespan", span).stdout)[1])
+    done = show(scratch, f"MaxAge={span}", "--json")
+    if "M" in span or span.isdigit():
+        assert done.returncode == 1 and "; write " in done.stderr
+    else:
+        assert json.loads(done.stdout)["MaxAge"] * 1e6 == theirs
 
 
 def test_drop_ins_apply_in_order_and_origins_are_shown(scratch):

@@ -28,7 +28,7 @@ def test_it_notifies_catches_up_follows_and_reloads(store, tiny_core, scratch):
         environment = os.environ | {"NOTIFY_SOCKET": str(scratch / "notify"), "WATCHDOG_USEC": "1000000"}
         with store.daemon(env=environment) as daemon:
             assert {manager.recv(99) for _ in range(3)} == {b"READY=1", b"WATCHDOG=1"}
-            assert os.sched_getscheduler(daemon.pid) == os.SCHED_IDLE
+            assert os.sched_getscheduler(daemon.pid) == os.SCHED_OTHER
             store.handle(tiny_core)
             wait_for(lambda: len(store.files("*.zst")) == 2)
 

@@ -39,3 +39,19 @@ tests:
           - {labels: '{alertname="CorecatchNotRegistered"}', value: 1}
           - {labels: '{alertname="CorecatchStoreLow"}', value: 1}
           - {labels: '{alertname="CorecatchDeliveryStuck"}', value: 1}
+
+  # Two services that share an interpreter are told apart, and a hook that falls behind is news.
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_registered{instance="a"}', values: 1x60}
+      - {series: 'corecatch_crashes_total{instance="a",service="bill",program="python3"}', values: 0+1x60}
+      - {series: 'corecatch_crashes_total{instance="a",service="mail",program="python3"}', values: _x20 1x40}
+      - {series: 'corecatch_hooks_skipped_total{instance="a",hook="page"}', values: _x20 7x40}
+    promql_expr_test:
+      - expr: 'count by (alertname, service) (ALERTS{alertstate="firing"})'
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="CorecatchCrash",service="bill"}', value: 1}
+          - {labels: '{alertname="CorecatchCrash",service="mail"}', value: 1}
+          - {labels: '{alertname="CorecatchCrashLoop",service="bill"}', value: 1}
+          - {labels: '{alertname="CorecatchHooksSkipped"}', value: 1}

@@ -106,6 +106,26 @@ def test_an_upload_that_is_dropped_midway_is_tried_again(scratch, s3, core):
     assert store.only_record()["upload"] | {"state": "done", "attempts": 2} == store.only_record()["upload"]
 
 
+@pytest.mark.parametrize("remote_kind", ["s3", "folder"])
+def test_a_daemon_that_stops_during_an_upload_leaves_no_half_object(scratch, s3, cores, remote_kind):
+    target = "s3:halves" if remote_kind == "s3" else f"{scratch}/remote"
+    store = uploading(scratch, s3, f"UploadTo={target}", "UploadBandwidth=2M", "Compress=no")
+    rclone = ["rclone", "--config", scratch / "rclone.conf"]
+    run(*rclone, "mkdir", target)
+
+    def leftovers():
+        if remote_kind == "s3" and (parts := run(*rclone, "backend", "list-multipart-uploads", target).stdout):
+            return json.loads(parts)["halves"] or run(*rclone, "ls", target).stdout
+        return run(*rclone, "ls", target).stdout
+
+    store.handle(cores("heap=200M", "random"))
+    with store.daemon() as daemon:
+        wait_for(leftovers, pause=0.2)
+        daemon.terminate()
+        assert daemon.wait() == 0
+    assert not leftovers() and store.only_record()["upload"]["state"] == "pending"
+
+
 def test_a_store_that_accepts_it_and_keeps_less(scratch, s3, core):
     (scratch / "bin").mkdir()
     (scratch / "bin/rclone").write_text(

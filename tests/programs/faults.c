@@ -13,6 +13,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -166,6 +167,9 @@ WRAP(int, unlinkat, "unlinkat", NULL, (int fd, const char *p, int flags), fd, p,
 WRAP(int, renameat, "renameat", NULL, (int fd, const char *p, int to_fd, const char *to), fd, p, to_fd, to)
 WRAP(ssize_t, readahead, "readahead", NULL, (int fd, off64_t at, size_t n), fd, at, n)
 WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
+
+WRAP(int, sched_setscheduler, "sched_setscheduler", NULL, (pid_t pid, int policy, const struct sched_param *p), pid,
+     policy, p)
 
 /* The AIO calls have no function of their own. */
 long syscall(long number, ...)

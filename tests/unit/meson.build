@@ -1,4 +1,4 @@
-foreach name : ['base', 'config', 'elfcore', 'process', 'record', 'store', 'write_mode', 'seekable', 'eviction', 'plan',
+foreach name : ['base', 'config', 'elfcore', 'process', 'identity', 'record', 'store', 'index', 'write_mode', 'seekable', 'eviction', 'plan',
                 'outcome', 'transfer', 'signature', 'scheduler', 'report']
   sources = ['test_' + name + '.c']
   if name == 'scheduler'

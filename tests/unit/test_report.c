@@ -54,7 +54,9 @@ TEST(the_metrics_count_a_crash_once_and_keep_its_name_inside_the_label)
 
 	AUTO_FREE char *text = NULL;
 	assert_int_equal(metrics_render(&scratch.store, &scratch.config, true, &text), 0);
-	assert_contains(text, "{program=\"a\\\"} 9\\\\x0a\",signal=\"SIGSEGV\",outcome=\"skipped\"} 1\n");
+	assert_contains(
+		text,
+		"{service=\"a\\\"} 9\\\\x0a\",program=\"a\\\"} 9\\\\x0a\",signal=\"SIGSEGV\",outcome=\"skipped\"} 1\n");
 	assert_contains(text, "{le=\"0.01\"} 0\ncorecatch_hold_seconds_bucket{le=\"0.03\"} 1\n");
 	assert_contains(text, "\ncorecatch_hooks_pending 1\n");
 }

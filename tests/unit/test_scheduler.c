@@ -63,7 +63,36 @@ TEST(a_slow_hook_fills_its_own_lane_and_no_other)
 
 	assert_int_equal(scheduler_running(&scheduler, &step_hook, "slow"), step_hook.width);
 	FOREACH_N(lane, scheduler.lanes, scheduler.lane_count)
-		assert_int_equal(json_object_size(lane->waiting), streq(lane->hook, "slow") ? 6 : 0);
+		assert_int_equal(json_object_size(lane->queue.waiting), streq(lane->hook, "slow") ? 6 : 0);
+}
+
+static bool accepts_all(struct queue_entry entry, const void *context)
+{
+	(void)entry, (void)context;
+	return true;
+}
+
+TEST(users_take_turns_and_so_do_their_services)
+{
+	/* An ID is the user, the service and a number. */
+	static const char *const ids[] = { "1a1", "1a2", "1a3", "1b1", "1c1", "2a1", "2a2" };
+	AUTO(queue_free) struct queue queue;
+	queue_init(&queue);
+	FOREACH(id, ids) {
+		AUTO_RECORD struct record *record = record_new(DAY);
+		record->uid = (*id)[0] - '0';
+		record->identity.service = must(strndup(*id + 1, 1));
+		queue_set(&queue, *id, record, DUE_NOW);
+	}
+
+	AUTO_FREE char *order = text_copy("");
+	for (size_t i = 0; i < COUNT(ids); i++) {
+		AUTO_FREE char *id = text_copy(queue_next(&queue, DAY, accepts_all, NULL, &(uint64_t){ NEVER }).id);
+		text_append(&order, "%s ", id);
+		queue_take_turn(&queue, id, DAY);
+		queue_set(&queue, id, NULL, NEVER);
+	}
+	assert_string_equal(order, "1a1 2a1 1b1 2a2 1c1 1a2 1a3 ");
 }
 
 TEST(a_hook_that_fails_waits_for_its_delay)
@@ -101,5 +130,6 @@ TEST(a_step_that_is_interrupted_each_time_is_given_up)
 }
 
 RUN(cmocka_unit_test(the_steps_of_a_crash_come_in_order), cmocka_unit_test(a_slow_hook_fills_its_own_lane_and_no_other),
+    cmocka_unit_test(users_take_turns_and_so_do_their_services),
     cmocka_unit_test(a_hook_that_fails_waits_for_its_delay),
     cmocka_unit_test(a_step_that_is_interrupted_each_time_is_given_up))

@@ -1,0 +1,98 @@
+/* Gathers what the program and the service are made from. */
+#include "process/identity.h"
+
+#include <elf.h>
+
+#include "base/io.h"
+#include "process/program.h"
+#include "process/service.h"
+
+/* A JVM's class path may be long, and its main class comes after it. */
+#define MAX_ARGUMENT_BYTES (256 * KIB)
+/* A core's notes hold so much of the command line. */
+#define NOTED_ARGUMENT_BYTES 79
+
+const char *program_name(const char *program)
+{
+	const char *name = path_basename(program);
+	if (!*name)
+		return program;
+	return name;
+}
+
+static char *read_executed_path(const struct process *process)
+{
+	AUTO_CLOSE int fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
+	char path[PATH_MAX] = { 0 };
+	/* One read: the path lies at the very end of the stack, so it comes up short. */
+	if (pread(fd, path, sizeof(path) - 1, process_auxv(process, AT_EXECFN)) <= 0)
+		return NULL;
+	return text_copy(path);
+}
+
+static void read_arguments(const struct process *process, struct text_list *ret)
+{
+	AUTO_FREE char *bytes = NULL;
+	ssize_t length = read_text_at(process->dir_fd, "cmdline", MAX_ARGUMENT_BYTES, &bytes);
+	for (ssize_t at = 0; at < length && bytes[at]; at += strlen(bytes + at) + 1)
+		text_list_add(ret, "%s", bytes + at);
+}
+
+/* Of the executable's size and both its ends, where its build ID and its section table are. UNKNOWN on a failure. */
+static uint64_t hash_executable(struct process *process)
+{
+	if (process_load_maps(process) < 0)
+		return UNKNOWN;
+	/* A read from FUSE or a network may never return. */
+	const struct mapping *code = maps_find(&process->maps, process_auxv(process, AT_ENTRY));
+	if (!code || code->backing == BACKING_REMOTE)
+		return UNKNOWN;
+
+	AUTO_CLOSE int fd = mapping_open(code, process->dir_fd);
+	struct stat file;
+	char ends[2][BLOCK_BYTES] = { 0 };
+	if (fstat(fd, &file) < 0 || pread_full(fd, ends[0], BLOCK_BYTES, 0) < 0 ||
+	    pread_full(fd, ends[1], BLOCK_BYTES, sub_or_zero(file.st_size, BLOCK_BYTES)) < 0)
+		return UNKNOWN;
+	return hash_bytes(hash_bytes(HASH_START, ends, sizeof(ends)), &file.st_size, sizeof(file.st_size));
+}
+
+struct identity identity_of_process(struct process *process, const struct process_names *names,
+                                    const struct cgroup_names *cgroup, const struct pod_names *pod)
+{
+	AUTO_FREE char *executed = read_executed_path(process);
+	struct launch launch = { .executed = executed, .exe = names->exe, .cwd = names->cwd };
+	read_arguments(process, &launch.arguments);
+	struct identity identity = {
+		.program = program_find(&launch) ?: text_copy_or_null(names->comm),
+		.service = service_from_cgroup(cgroup, pod) ?: service_from_runtime("/var/lib", cgroup),
+	};
+	text_list_free(&launch.arguments);
+	if (identity.service || !identity.program)
+		return identity;
+
+	/* Nameless containers may hold different programs at one path. */
+	identity.service = text_copy(program_name(identity.program));
+	uint64_t hash = UNKNOWN;
+	if (cgroup->container_id)
+		hash = hash_executable(process);
+	if (hash != UNKNOWN)
+		text_append(&identity.service, "-%08" PRIx64, hash >> 32);
+	return identity;
+}
+
+struct identity identity_of_core(const struct process_names *names)
+{
+	struct launch launch = { .exe = names->exe };
+	AUTO_FREE char *line = text_copy(names->cmdline ?: "");
+	bool is_cut = strlen(line) >= NOTED_ARGUMENT_BYTES;
+	for (char *rest = line, *word; (word = strsep(&rest, " "));)
+		if (rest || !is_cut)
+			text_list_add(&launch.arguments, "%s", word);
+
+	struct identity identity = { .program = program_find(&launch) ?: text_copy_or_null(names->comm) };
+	text_list_free(&launch.arguments);
+	if (identity.program)
+		identity.service = text_copy(program_name(identity.program));
+	return identity;
+}

@@ -1,0 +1,18 @@
+/* The program and the service of a crash, by which Burst and eviction count. A process chooses them itself. */
+#pragma once
+
+#include "process/pod.h"
+#include "process/process.h"
+
+/* Each is NULL if it is not known. */
+struct identity {
+	char *program, *service;
+};
+
+/* It may load the process's maps. */
+struct identity identity_of_process(struct process *process, const struct process_names *names,
+                                    const struct cgroup_names *cgroup, const struct pod_names *pod);
+/* From the little that a core's notes tell: the executable, and the start of the command line. */
+struct identity identity_of_core(const struct process_names *names);
+/* How a program is shown: a path by its last part. */
+const char *program_name(const char *program);
