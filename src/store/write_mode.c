@@ -42,19 +42,21 @@ static void choose(struct write_mode *mode, uint64_t now_usec)
 {
 	double speed = (double)mode->since_bytes / (double)(now_usec - mode->since_usec);
 
-	/* The disk is judged by all its time, and the cache by its latest, since that changes as cheap pages run out.
-	 */
 	if (mode->is_direct) {
+		/* The disk is judged by all its time, so the measurement goes on. */
 		mode->disk_speed = speed;
 		if (mode->disk_speed >= mode->cache_speed)
 			return;
-	} else if (mode->cache_speed > 0) {
-		mode->cache_speed = (mode->cache_speed + speed) / 2;
+		mode->is_direct = false;
+		mode->is_leaving_disk = true;
+	} else if (mode->is_leaving_disk) {
+		/* This time went on waiting for the last direct writes, and says nothing of the cache. */
+		mode->is_leaving_disk = false;
 	} else {
-		mode->cache_speed = speed;
+		/* The cache is judged by its latest speed, since that changes as cheap pages run out. */
+		mode->cache_speed = (speed + (mode->cache_speed ?: speed)) / 2;
+		mode->is_direct = expected_disk_speed(mode) > mode->cache_speed;
 	}
-
-	mode->is_direct = expected_disk_speed(mode) > mode->cache_speed;
 	mode->since_usec = now_usec;
 	mode->since_bytes = 0;
 }

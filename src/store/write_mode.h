@@ -12,6 +12,7 @@ struct write_mode {
 
 	pthread_mutex_t mutex;
 	uint64_t left_bytes;
+	bool is_leaving_disk;
 	uint64_t since_usec, since_bytes; /* the start of the current measurement, and what was written in it */
 	double cache_speed, disk_speed;   /* in bytes a microsecond; 0 until measured */
 };

@@ -56,7 +56,7 @@ def test_binaries_count_against_the_crashes_that_need_them(store, cores, scratch
 def test_a_binary_goes_with_its_last_crash_while_the_tracer_is_busy(store, tiny_core, scratch):
     store.handle(crash_of_new_build(scratch, 0))
     store.once()
-    (binary,) = [each["file"] for each in store.only_record()["binaries"] if each["path"].endswith("rebuilt")]
+    (binary,) = (each["file"] for each in store.only_record()["binaries"] if each["path"].endswith("rebuilt"))
     binary = store.path / "binaries" / binary
     assert binary.exists()
 

@@ -49,6 +49,16 @@ TEST(a_disk_that_stalls_is_tried_once)
 	assert_int_equal(write_mib(&machine, 2000, 500, 100 * MSEC), 1);
 }
 
+TEST(the_wait_for_the_last_direct_writes_is_not_held_against_the_cache)
+{
+	AUTO(machine_close) struct machine machine;
+	machine_open(&machine, 2000);
+	write_mib(&machine, 13, 2000, 0);
+	assert_int_equal(write_mib(&machine, 9, 2000, 3000), 9);
+	assert_int_equal(write_mib(&machine, 1, 100 * MSEC, 3000), 0);
+	assert_int_equal(write_mib(&machine, 1000, 2000, 3000), 0);
+}
+
 TEST(a_disk_that_slows_down_is_left_again)
 {
 	AUTO(machine_close) struct machine machine;
@@ -74,6 +84,8 @@ TEST(the_disk_is_not_tried_when_too_little_is_left_to_make_up_for_a_stall)
 }
 
 RUN(cmocka_unit_test(a_slow_cache_is_left_for_the_disk_until_a_direct_write_fails),
-    cmocka_unit_test(a_disk_that_stalls_is_tried_once), cmocka_unit_test(a_disk_that_slows_down_is_left_again),
+    cmocka_unit_test(a_disk_that_stalls_is_tried_once),
+    cmocka_unit_test(the_wait_for_the_last_direct_writes_is_not_held_against_the_cache),
+    cmocka_unit_test(a_disk_that_slows_down_is_left_again),
     cmocka_unit_test(the_disk_is_tried_soon_after_a_fast_cache_slows_down),
     cmocka_unit_test(the_disk_is_not_tried_when_too_little_is_left_to_make_up_for_a_stall))
