@@ -13,6 +13,7 @@ struct chore {
 	int (*run)(struct scheduler *scheduler);
 	uint64_t pause_usec; /* at least, between two starts */
 	uint64_t period_usec;
+	size_t overlap; /* how many earlier runs may still be going when one starts */
 };
 
 static void log_eviction(const struct eviction *eviction)
@@ -74,7 +75,9 @@ static int scan_and_write_metrics(struct scheduler *scheduler)
 }
 
 static const struct chore chore_table[] = {
-	[CHORE_LIMITS] = { "pruning", apply_limits, .pause_usec = 200 * MSEC, .period_usec = 10 * MINUTE },
+	/* Files go at once, but each record that says so is synced. The next files need not wait for that. */
+	[CHORE_LIMITS] = { "pruning", apply_limits, .pause_usec = 200 * MSEC, .period_usec = 10 * MINUTE,
+	                   .overlap = 7 },
 	[CHORE_METRICS] = { "metrics", write_metrics, .pause_usec = SEC, .period_usec = MINUTE },
 	[CHORE_LEFTOVERS] = { "leftovers", remove_leftovers, .pause_usec = SEC, .period_usec = 10 * MINUTE },
 	[CHORE_INDEX] = { "the index", write_index, .pause_usec = 10 * SEC, .period_usec = NEVER },
@@ -94,7 +97,7 @@ void chores_note_change(struct chores *chores, struct scheduler *scheduler)
 static uint64_t advance_one(struct chores *chores, struct scheduler *scheduler, enum chore_kind kind)
 {
 	const struct chore *chore = &chore_table[kind];
-	if (scheduler_running(scheduler, NULL, chore->name))
+	if (scheduler_running(scheduler, NULL, chore->name) > chore->overlap)
 		return NEVER;
 
 	uint64_t due_usec = add_or_max(chores->started_usec[kind], chore->period_usec);
@@ -110,7 +113,7 @@ static uint64_t advance_one(struct chores *chores, struct scheduler *scheduler, 
 	if (kind == CHORE_INDEX)
 		scheduler->inventory.unindexed = 0;
 	scheduler_start_chore(scheduler, chore->name, chore->run);
-	return NEVER;
+	return chore->pause_usec;
 }
 
 uint64_t chores_advance(struct chores *chores, struct scheduler *scheduler)

@@ -27,14 +27,23 @@ char *eviction_describe(const struct eviction *eviction)
 	                   pressure_describe(eviction->pressure));
 }
 
+static const enum part part_of_file[] = {
+	[FILE_CORE] = PART_CORE,
+	[FILE_COMPRESSED_CORE] = PART_CORE,
+	[FILE_STACKS] = PART_STACKS,
+	[FILE_RECORD] = PART_RECORD,
+};
+
+static bool has_files(const struct store *store, const char *id, enum part part)
+{
+	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++)
+		if (part == part_of_file[file] && crash_file_exists(store, id, file))
+			return true;
+	return false;
+}
+
 static int remove_files(const struct store *store, const char *id, enum part part)
 {
-	static const enum part part_of_file[] = {
-		[FILE_CORE] = PART_CORE,
-		[FILE_COMPRESSED_CORE] = PART_CORE,
-		[FILE_STACKS] = PART_STACKS,
-		[FILE_RECORD] = PART_RECORD,
-	};
 
 	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++) {
 		if (part != PART_RECORD && part != part_of_file[file])
@@ -81,12 +90,12 @@ static int evict_whole(const struct store *store, const struct config *config, c
 static int evict_part(const struct store *store, const struct eviction *eviction, uint64_t planned_usec,
                       struct eviction_notes *notes)
 {
-	/* It may have been pinned since the plan was made. */
+	/* It may have been pinned since the plan was made, or evicted by another plan. */
 	const char *id = eviction->crash->id;
 	if (record_may_have_changed(store, id, planned_usec)) {
 		AUTO_RECORD struct record *record = NULL;
 		int r = record_load(store, id, RECORD_BRIEF, &record);
-		if (r < 0 || record->pinned)
+		if (r < 0 || record->pinned || !has_files(store, id, eviction->part))
 			return r;
 	}
 

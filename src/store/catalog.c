@@ -28,6 +28,15 @@ char *catalog_id_of(const char *name)
 	return crash_name_parse(name).id;
 }
 
+static void deliver_indexed(struct record *record, void *context)
+{
+	struct scan *scan = context;
+	pthread_mutex_lock(&scan->mutex);
+	json_object_set_new_nocheck(scan->indexed, record->id, json_true());
+	scan->visit->callback(record, scan->visit->context);
+	pthread_mutex_unlock(&scan->mutex);
+}
+
 static void *scan_index(void *argument)
 {
 	struct scan *scan = argument;
@@ -35,19 +44,7 @@ static void *scan_index(void *argument)
 	pthread_mutex_lock(&scan->mutex);
 	for (struct index_block block; index_read_block(scan->index_fd, &block);) {
 		pthread_mutex_unlock(&scan->mutex);
-		AUTO_FREE struct record **records = NULL;
-		size_t count = 0;
-		index_unpack_block(scan->store, &block, scan->visit->part, &records, &count);
-
-		pthread_mutex_lock(&scan->mutex);
-		for (size_t i = 0; i < count; i++) {
-			json_object_set_new_nocheck(scan->indexed, records[i]->id, json_true());
-			scan->visit->callback(records[i], scan->visit->context);
-		}
-		pthread_mutex_unlock(&scan->mutex);
-
-		for (size_t i = 0; i < count; i++)
-			record_free(&records[i]);
+		index_unpack_block(scan->store, &block, scan->visit->part, deliver_indexed, scan);
 		pthread_mutex_lock(&scan->mutex);
 	}
 	pthread_mutex_unlock(&scan->mutex);
@@ -108,7 +105,7 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 	struct scan scan = {
 		.store = store,
 		.visit = visit,
-		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, /* it is held too briefly to sleep for */
 		.index_fd = index_fd,
 		.indexed = indexed,
 		.dir = dir,

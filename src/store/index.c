@@ -65,7 +65,7 @@ bool index_read_block(int fd, struct index_block *ret)
 }
 
 void index_unpack_block(const struct store *store, struct index_block *block, enum record_part part,
-                        struct record ***records, size_t *count)
+                        void (*visit)(struct record *record, void *context), void *context)
 {
 	AUTO_FREE char *compressed = TAKE(block->compressed, NULL);
 	uint64_t length = ZSTD_getFrameContentSize(compressed, block->compressed_bytes);
@@ -85,7 +85,7 @@ void index_unpack_block(const struct store *store, struct index_block *block, en
 		AUTO_RECORD struct record *record = record_unpack(bytes + at, header.packed_bytes, part);
 		struct stamp now;
 		if (record && take_stamp(store, record->id, &now) && memcmp(&now, &header.stamp, sizeof(now)) == 0)
-			*APPEND(*records, *count) = TAKE(record, NULL);
+			visit(record, context);
 	}
 }
 

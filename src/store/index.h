@@ -17,9 +17,9 @@ struct index_block {
 
 /* False at the end of the index. */
 bool index_read_block(int fd, struct index_block *ret);
-/* Appends the block's records whose files are unchanged, and frees the block. Threads may do so side by side. */
+/* Visits the block's records whose files are unchanged, and frees the block. Threads may do so side by side. */
 void index_unpack_block(const struct store *store, struct index_block *block, enum record_part part,
-                        struct record ***records, size_t *count);
+                        void (*visit)(struct record *record, void *context), void *context);
 
 struct index_draft {
 	struct writer writer;

@@ -29,7 +29,8 @@ struct copy {
 	struct piece_writer writers[MAX_THREADS];
 
 	pthread_mutex_t mutex;
-	unsigned started_threads;
+	pthread_cond_t chunk_ended;
+	unsigned started_threads, copying_threads;
 	struct chunks chunks;
 	struct transfer_result failure; /* the one that lies first in the file */
 };
@@ -116,6 +117,14 @@ static struct transfer_result take_chunk(struct copy *copy, struct chunk *chunk,
 		return confirm(copy, stopped(STOP_MEMORY_UNREADABLE, r, chunk->start), chunk->start);
 	if (chunk->count > 0)
 		r = writer_admit(copy->file, chunk->in_file, chunk->count, ret_unsettled_bytes);
+
+	/* What other threads have written of their chunks counts twice until they end: as used, and as still to come.
+	 */
+	while (r == WRITE_AT_FLOOR && copy->copying_threads > 0) {
+		pthread_cond_wait(&copy->chunk_ended, &copy->mutex);
+		writer_settle(copy->file, *ret_unsettled_bytes);
+		r = writer_admit(copy->file, chunk->in_file, chunk->count, ret_unsettled_bytes);
+	}
 	if (r != 0)
 		return stopped_by_write(r, chunk->start);
 	return stopped(STOP_NONE, 0, chunk->start);
@@ -132,9 +141,12 @@ static void *copy_chunks(void *argument)
 		uint64_t unsettled_bytes = 0;
 		struct transfer_result result = take_chunk(copy, chunk, &unsettled_bytes);
 		if (result.stop == STOP_NONE) {
+			copy->copying_threads++;
 			pthread_mutex_unlock(&copy->mutex);
 			result = copy_chunk(copy, writer, chunk);
 			pthread_mutex_lock(&copy->mutex);
+			copy->copying_threads--;
+			pthread_cond_broadcast(&copy->chunk_ended);
 		}
 		writer_settle(copy->file, unsettled_bytes);
 		note_failure(copy, result);
@@ -203,6 +215,7 @@ static void start_copy(struct copy *copy, const struct core_origin *origin, stru
 		.early = EARLY_NONE,
 		.thread_count = 1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.chunk_ended = PTHREAD_COND_INITIALIZER,
 	};
 	if (touched_bytes >= MIN_BYTES_FOR_THREADS)
 		copy->thread_count = threads_available(MAX_THREADS);

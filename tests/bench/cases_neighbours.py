@@ -14,7 +14,7 @@ from cases_after import fill_with_records, read_record, timed
 from contenders import PEER, borrowed_pattern, processes_naming
 from cores import allow_cores
 from measure import crash, hold
-from product import CLI, CRASHER, MIB, free_bytes, run, running, small_filesystem, wait_for
+from product import CLI, CRASHER, DAEMON, MIB, free_bytes, run, running, small_filesystem, wait_for
 
 
 def fill_with_stacks(ours, count):
@@ -70,7 +70,7 @@ def prompt(bench):
     ours.pattern()
     with_journal = ["nsenter", "-t", bench.server_pid, "-m"]
     times = []
-    with running(*with_journal, ours.root / "usr/libexec/corecatchd", ours.store.option, stdout=subprocess.DEVNULL):
+    with running(*with_journal, DAEMON, ours.store.option, stderr=subprocess.DEVNULL):
         for _ in range(bench.rounds):
             with busy_cpus():
                 large, _, _ = crash(ours, "heap=1G")

@@ -14,7 +14,10 @@ def test_the_records_of_the_first_release_are_shown_and_saved_with_every_field(s
     store = Store(scratch)
     for words in ("list", "top"):
         expected = (scratch / f"{words}.json").read_text().replace("STORE", str(store.path))
-        assert json.loads(store.cli(words, "--json").stdout) == json.loads(expected)
+        shown = json.loads(store.cli(words, "--json").stdout)
+        if words == "top":
+            shown = [{key: bug[key] for key in old} for bug, old in zip(shown, json.loads(expected), strict=True)]
+        assert shown == json.loads(expected)
     assert "tiny_fault" in backtrace(store, "1")
 
     paths = list(store.crashes.glob("*.json"))

@@ -230,6 +230,17 @@ def test_every_other_page_stays_above_the_floor_of_xfs(guest):
         guest.run("kill $(cat /tmp/watcher); umount -l /var/lib/corecatch; rm /xfs")
 
 
+def test_a_core_that_only_just_fits_is_whole(guest):
+    """tmpfs counts each page as it is written, and small runs of pages are not preallocated."""
+    guest.run("mount -t tmpfs -o size=200M,mode=755 none /var/lib/corecatch")
+    try:
+        guest.configure("KeepFree=131M", "Method=direct")
+        record = guest.crash("crasher striped=128M")
+        assert (record["outcome"], record["method"]) == ("complete", "direct")
+    finally:
+        guest.run("umount -l /var/lib/corecatch")
+
+
 def test_a_reused_pid_lends_nothing(guest):
     pid, _ = stopped_midway(guest, "heap=4M", 3, "process_vm_readv")
     guest.run(
