@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034
 build_packages=(
 	gcc libc6-dev meson ninja-build pkg-config scdoc libsystemd-dev libjansson-dev libacl1-dev libzstd-dev
-	libdw-dev libelf-dev libseccomp-dev libarchive-dev
+	libdw-dev libelf-dev libiberty-dev libseccomp-dev libarchive-dev
 )
 
 as_root() {

@@ -14,14 +14,15 @@ handler_layers = files(
   'json/object.c',
   'arch/arch.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
-  'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/stacks.c',
+  'elfcore/clues.c', 'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/stacks.c',
   'process/cgroup.c', 'process/identity.c', 'process/maps.c', 'process/memory.c', 'process/modules.c',
   'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/service.c',
+  'process/last_words.c', 'process/state.c',
   'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
   'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/index.c',
   'store/lock.c', 'store/names.c', 'store/pieces.c', 'store/records.c', 'store/space.c', 'store/store.c',
   'store/write_mode.c', 'store/writer.c',
-  'policy/eviction.c', 'policy/outcome.c', 'policy/plan.c', 'policy/rules.c', 'policy/turns.c',
+  'policy/cause.c', 'policy/eviction.c', 'policy/outcome.c', 'policy/plan.c', 'policy/rules.c', 'policy/turns.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/watchdog.c',
   'archive/binaries.c', 'archive/by_path.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
@@ -29,12 +30,13 @@ handler_layers = files(
   'transfer/result.c', 'transfer/size_estimate.c', 'transfer/stacks_from_stream.c', 'transfer/stream.c',
   'transfer/transfer.c',
   'retention/evict.c', 'retention/inventory.c', 'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c',
-  'report/entries.c',
+  'report/entries.c', 'report/history.c',
   'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/facts.c', 'capture/identify.c',
   'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c',
 )
 other_layers = files(
-  'trace/signature.c', 'trace/trace.c',
+  'trace/answer.c', 'trace/logs.c', 'trace/names.c', 'trace/package.c', 'trace/signature.c', 'trace/text.c',
+  'trace/trace.c', 'trace/tracing.c',
   'report/hook.c', 'report/metrics.c', 'report/upload.c',
   'system/doctor_kernel.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
   'system/register.c', 'system/selftest.c',
@@ -61,9 +63,18 @@ daemon_work = files(
 executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
 
-# libstdc++ is for its demangler. Only the library itself need be there, not a C++ compiler.
-executable('corecatch-tracer', 'tracer/main.c', 'trace/unwind.c',
-  dependencies: [layers, dependency('libdw'), dependency('libelf')], link_args: '-l:libstdc++.so.6',
+# libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
+libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+runtimes = declare_dependency(
+  link_with: static_library('runtimes',
+    'runtime/cxx.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c', 'runtime/node.c',
+    'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c', dependencies: layers),
+  dependencies: [layers, libiberty],
+)
+executable('corecatch-tracer',
+  'tracer/examine.c', 'tracer/fold.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c', 'tracer/main.c',
+  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
+  dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
 executable('corecatch', 'archive/bundle.c',

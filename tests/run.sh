@@ -7,8 +7,12 @@ cd "$(dirname "$0")/.."
 . tests/support/environment.sh
 
 install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
-	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml
+	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
+	git lld musl-tools libc++-dev libc++abi-dev
 command -v go >/dev/null || install_packages golang-go
+command -v rustc >/dev/null || install_packages rustc
+command -v node >/dev/null || install_packages nodejs
+command -v javac >/dev/null || install_packages default-jdk-headless
 unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
 
@@ -27,7 +31,13 @@ from_conda_forge() {
 from_conda_forge seaweedfs seaweedfs
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
-	install_packages buildah
+	for version in 3.10 3.12 3.13 3.14; do
+		from_conda_forge "python-$version" "python=$version"
+	done
+	from_conda_forge pystack pystack
+	from_conda_forge postgresql postgresql
+	install_packages buildah golang-1.19-go delve rustc
+	unpack_package nginx nginx
 	unpack_package etcd-server etcd
 	unpack_package containerd containerd
 fi

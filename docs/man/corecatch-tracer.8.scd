@@ -7,8 +7,9 @@ corecatch-tracer - unwind one crash for corecatchd
 # DESCRIPTION
 
 *corecatchd*(8) starts this program for each crash, with descriptors for its
-stacks core and its binaries. It becomes the user nobody, limits its memory and
-time, installs a seccomp filter, and only then reads them with libdw.
+core and its binaries. It becomes the user nobody, limits its memory and time,
+installs a seccomp filter, and only then reads them. It returns each thread's
+frames, and the message that the program's runtime has left.
 
 It is of no use alone, and its input and output are no stable interface.
 

@@ -32,12 +32,16 @@ and appear only when they are whole.
 	columns are left out, and the service is the last thing to be cut.
 
 *top* [_NAME_]...
-	Group crashes by signature, with a count, and the age of the first and
-	the last. "+2" behind a service says that two others have the same bug.
+	Group crashes by signature, so that each line is one bug. It has a count,
+	the age of the first and the last crash, where and why it happens, and the
+	build in which it was first seen. "+2" behind a service says that two
+	others have the same bug.
 
 *info* [_CRASH_]
-	Show the facts, the outcome and its reason, the state of hooks and upload,
-	and the trace.
+	Show the answer: what crashed, the cause, the message, the first frame in
+	the program's own code, and how often the bug was seen. Then show the
+	process's state at death, what was kept, the hooks and the upload, the
+	trace, and the last output.
 
 *debug* [_CRASH_|_BUNDLE_] [*--* _GDB-ARGS_]
 	Run gdb on the binaries that the process really ran, and on the stacks core
@@ -51,7 +55,8 @@ and appear only when they are whole.
 
 *export* [_CRASH_]
 	Write a .tar.zst with one folder, named as the ID, that holds the core, the
-	binaries, the record and a gdbinit. In that folder, run *gdb -x gdbinit*.
+	binaries, the record, a JVM's hs_err.log if there is one, and a gdbinit. In
+	that folder, run *gdb -x gdbinit*.
 
 *rm* [_CRASH_]...
 	Remove these crashes, or all that the filters select, and the binaries

@@ -29,6 +29,10 @@ A rule may override these.
 *Keep*=full
 	Or *stacks*, or *record*.
 
+*LastOutput*=8K
+	So much of the end of the process's stderr is kept in the record, up to 1M.
+	With 0, neither that nor the message of an assertion or a panic is kept.
+
 *Method*=auto
 	*direct* reads the touched pages from the process. *splice* and *copy* drain
 	the kernel's stream, the second making holes of zeros. *auto* is direct from

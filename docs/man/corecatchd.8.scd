@@ -21,6 +21,9 @@ recovers captures whose handler died, counts crashes that a handler could not,
 keeps the store within its limits, keeps the metrics file, and logs when
 something else has taken kernel.core_pattern.
 
+After an upgrade that changes how signatures are made, it traces the stored
+crashes again. They are not announced a second time.
+
 It logs to the journal, or to stdout where there is none.
 
 # OPTIONS

@@ -51,7 +51,7 @@ spec:
         # So that "sysctl --system" on the node keeps the pattern.
         - name: sysctl
           hostPath: {path: /run/sysctl.d, type: DirectoryOrCreate}
-        # The names in these two give a crash its pod, namespace and container. No log is read.
+        # These two give a crash its pod, namespace and container, and the end of that container's stderr.
         - name: pod-logs
           hostPath: {path: /var/log/pods, type: DirectoryOrCreate}
         - name: container-logs

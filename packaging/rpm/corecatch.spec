@@ -5,7 +5,7 @@ Summary:        Fast core dump handler that never fills the disk
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  gcc meson scdoc libstdc++
+BuildRequires:  gcc meson scdoc binutils-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
 BuildRequires:  pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd)
 Recommends:     gdb

@@ -5,6 +5,28 @@
 
 #define NO_REGISTER (-1)
 
+/* Where the kernel saves things for a signal handler, as offsets into its ucontext_t. */
+struct signal_layout {
+	const char *trampoline; /* the code to which every handler returns */
+	size_t trampoline_bytes;
+	size_t stack;         /* uc_stack */
+	size_t registers[16]; /* by their DWARF numbers */
+	size_t program_counter, trap_number, trap_address;
+	size_t signal_info; /* it is filled in only for a handler with SA_SIGINFO */
+};
+
+/* How a stack is walked where unwind tables give out. Registers have their DWARF numbers here. */
+struct call_layout {
+	int stack_pointer, frame_pointer;
+	int goroutine; /* in which Go keeps the running one, or NO_REGISTER */
+	/* Takes the bytes before a return address. Gives the call's target, UNKNOWN for an indirect call, or 0 for
+	 * none. */
+	uint64_t (*call_target)(const uint8_t before[8], uint64_t return_address);
+	/* Takes a function's first bytes. If it only jumps through a pointer, as in a PLT, gives that pointer's place.
+	 */
+	uint64_t (*jump_slot)(const uint8_t code[16], uint64_t address);
+};
+
 struct architecture {
 	const char *name;
 	unsigned machine; /* e_machine */
@@ -14,8 +36,10 @@ struct architecture {
 	int stack_pointer, program_counter, thread_pointer;
 	/* How far the interrupted stack pointer lies behind uc_stack in a signal frame; 0 where that is not known. */
 	size_t signal_frame_stack_pointer;
-	/* A call pushes its return address, so the caller of a bad pointer is at the top of the stack. */
-	bool call_pushes_return_address;
+	/* Each is NULL where it is not known. A call pushes its return address wherever calls is set. */
+	const struct signal_layout *signals;
+	const struct call_layout *calls;
+	int frame_pointer; /* an index as above; only where calls is set */
 	/* The pages that a thread's exit writes are known. */
 	bool can_release_early;
 };

@@ -14,6 +14,7 @@
 struct bundle {
 	struct archive *archive;
 	const struct record *record;
+	const char *error_report;
 	struct progress progress;
 	uint64_t position, total_bytes;
 };
@@ -144,6 +145,8 @@ static int add_all(struct bundle *bundle, const struct corefile *core, const str
 		r = add_text(bundle, "record.json", record_text);
 	if (r >= 0)
 		r = add_text(bundle, "gdbinit", gdbinit);
+	if (r >= 0 && bundle->error_report)
+		r = add_text(bundle, "hs_err.log", bundle->error_report);
 
 	const struct placement *first = layout->items;
 	FOREACH_N(item, layout->items, layout->count) {
@@ -157,10 +160,13 @@ static int add_all(struct bundle *bundle, const struct corefile *core, const str
 	return add_file(bundle, LAYOUT_CORE, core);
 }
 
-int bundle_write(int fd, const struct record *record, const struct corefile *core, const struct layout *layout,
-                 struct progress progress)
+int bundle_write(int fd, const struct record *record, const char *error_report, const struct corefile *core,
+                 const struct layout *layout, struct progress progress)
 {
-	struct bundle bundle = { .archive = must(archive_write_new()), .record = record, .progress = progress };
+	struct bundle bundle = { .archive = must(archive_write_new()),
+		                 .record = record,
+		                 .error_report = error_report,
+		                 .progress = progress };
 	struct archive *archive = bundle.archive;
 
 	/* Padding behind the last frame would be no zstd. */

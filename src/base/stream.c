@@ -22,3 +22,24 @@ struct sink sink_from_fd(const int *fd)
 {
 	return (struct sink){ .write = write_to_fd, .context = (void *)fd };
 }
+
+uint64_t source_word(struct source source, uint64_t position)
+{
+	uint64_t word;
+	if (source_read(source, &word, sizeof(word), position) < 0)
+		return 0;
+	return word;
+}
+
+char *source_text(struct source source, uint64_t position, size_t max_bytes)
+{
+	AUTO_FREE char *text = must(malloc(max_bytes + SOURCE_TEXT_STEP + 1));
+	for (size_t length = 0, step = 0; length < max_bytes; length += step) {
+		step = SOURCE_TEXT_STEP - (position + length) % SOURCE_TEXT_STEP;
+		if (source_read(source, text + length, step, position + length) < 0)
+			return NULL;
+		if (memchr(text + length, '\0', step))
+			break;
+	}
+	return must(strndup(text, max_bytes));
+}

@@ -30,6 +30,13 @@ static inline int sink_write(struct sink sink, const void *data, size_t length, 
 	return sink.write(sink.context, data, length, offset);
 }
 
+/* The 64 bits at the position, or 0 if they cannot be read. */
+uint64_t source_word(struct source source, uint64_t position);
+/* Texts are read in aligned steps of this size, which never cross into a page that the text does not reach. */
+#define SOURCE_TEXT_STEP 16U
+/* The text up to its NUL, cut at max_bytes. NULL if it cannot be read that far. */
+char *source_text(struct source source, uint64_t position, size_t max_bytes);
+
 /* Both keep the pointer. */
 struct source source_from_fd(const int *fd);
 struct sink sink_from_fd(const int *fd);

@@ -39,6 +39,14 @@ void text_replace(char **text, const char *value)
 	*text = text_copy_or_null(value);
 }
 
+char *text_one_line(const char *text)
+{
+	char *line = text_printable_lines(text);
+	for (char *line_break = line; (line_break = strchr(line_break, '\n'));)
+		*line_break = ' ';
+	return line;
+}
+
 void text_list_add(struct text_list *list, const char *format, ...)
 {
 	va_list arguments;

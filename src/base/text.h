@@ -31,6 +31,9 @@ char *text_printable(const char *text) __attribute__((returns_nonnull));
 /* The same, but line breaks stay. */
 char *text_printable_lines(const char *text) __attribute__((returns_nonnull));
 
+/* The same, but each line break becomes a blank. */
+char *text_one_line(const char *text) __attribute__((returns_nonnull));
+
 /* A list that owns its texts. */
 struct text_list {
 	char **items;

@@ -79,6 +79,22 @@ static struct transfer_result publish_core(struct crash_files *files, const stru
 	return core;
 }
 
+/* Without room for it, the crash goes without. */
+static void keep_error_report(struct store *store, struct record *record, const char *text)
+{
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_ERROR_REPORT);
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	struct writer_options options = { .reader = record_reader(record),
+		                          .chunk_bytes = MIB,
+		                          .max_bytes = UNLIMITED,
+		                          .size_bytes = strlen(text),
+		                          .dense = true };
+	if (writer_open(&writer, store, store->crashes_fd, name, options) == 0 &&
+	    writer_write(&writer, text, options.size_bytes, 0) == 0 && writer_end(&writer, options.size_bytes) == 0 &&
+	    writer_sync(&writer) == 0 && writer_publish(&writer) == 0)
+		record->hs_err = TAKE(name, NULL);
+}
+
 struct result commit_files(struct store *store, struct crash_files *files, const struct facts *facts,
                            const struct plan *plan, struct transfer_result core, struct stacks_result stacks)
 {
@@ -96,6 +112,8 @@ struct result commit_files(struct store *store, struct crash_files *files, const
 	}
 	result.core_bytes = files->record->core_bytes;
 
+	if (facts->error_report && (has_core || has_stacks))
+		keep_error_report(store, files->record, facts->error_report);
 	if (facts->modules && (has_core || has_stacks) &&
 	    lock_share(&files->binaries, store, LOCK_BINARIES, "", BINARIES_LOCK_TIMEOUT_USEC) >= 0)
 		keep_binaries(store, files->record, facts, has_stacks ? &files->stacks : &files->core);

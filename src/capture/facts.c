@@ -2,6 +2,8 @@
  * notes. */
 #include "capture/facts.h"
 
+#include "base/io.h"
+#include "policy/cause.h"
 #include "policy/rules.h"
 
 /* gdb writes the notes last. They are waited for only while such a core arrives briskly. */
@@ -17,11 +19,14 @@ static bool read_notes(struct core_notes *notes, const struct core_head *head, s
 
 	bool has_all;
 	if (head->notes.start <= head->data_offset) {
-		has_all = intake_read_start(intake, head->notes.end, UNLIMITED);
-		if (head->notes.end > CORE_MAX_HEAD_BYTES)
+		has_all = head->notes.start <= CORE_MAX_HEAD_BYTES &&
+		          core_notes_are_within_limit(head, intake_source(intake)) &&
+		          intake_read_start(intake, head->notes.end, UNLIMITED);
+		if (!has_all && head->notes.start <= CORE_MAX_HEAD_BYTES)
 			intake_read_start(intake, head->notes.start + FIRST_NOTES_BYTES, UNLIMITED);
 	} else {
-		has_all = intake_read_start(intake, head->notes.end, LATE_NOTES_TIMEOUT_USEC);
+		has_all = head->notes.end <= CORE_MAX_HEAD_BYTES &&
+		          intake_read_start(intake, head->notes.end, LATE_NOTES_TIMEOUT_USEC);
 	}
 
 	struct range arrived = { .start = head->notes.start, .end = MIN(head->notes.end, intake->start_bytes) };
@@ -58,6 +63,25 @@ static void fill_text(char **text, const char *value)
 		text_replace(text, value);
 }
 
+/* is_live says that the notes' PIDs are of this machine, as it is now. */
+static void describe_signal(struct record *record, const struct core_notes *notes, bool is_live)
+{
+	record->fault_address = notes->fault_address;
+	if (notes->has_signal_code)
+		record->signal_code = notes->signal_code;
+	if (notes->sender_uid != UNKNOWN && notes->sender_pid != notes->pid) {
+		record->sender.uid = notes->sender_uid;
+		record->sender.pid = notes->sender_pid ?: UNKNOWN;
+	}
+	if (is_live && record->sender.pid != UNKNOWN && !record->sender.comm) {
+		AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", record->sender.pid);
+		record->sender.comm = read_line_at(AT_FDCWD, path);
+	}
+
+	struct cause_hints hints = { .signal_code = record->signal_code, .system_call = notes->system_call };
+	free(TAKE(record->cause, cause_describe(record, hints)));
+}
+
 void describe_core(struct record *record, const struct core_head *head, const struct core_notes *notes)
 {
 	record->core_bytes = head->core_bytes;
@@ -69,9 +93,9 @@ void describe_core(struct record *record, const struct core_head *head, const st
 	record->uid = known_or(record->uid, notes->uid);
 	record->gid = known_or(record->gid, notes->gid);
 	record->signal = known_or(record->signal, notes->signal);
-	record->fault_address = notes->fault_address;
-	if (notes->has_signal_code)
-		record->signal_code = notes->signal_code;
+	/* Only a process that was found under /proc has an uptime. */
+	describe_signal(record, notes, record->state.uptime_usec != UNKNOWN && record->process.inner_pid == UNKNOWN);
+	record->state.threads = known_or(record->state.threads, notes->thread_count ?: UNKNOWN);
 
 	AUTO_FREE char *arguments = text_copy(notes->arguments);
 	fill_text(&record->process.comm, notes->comm);
@@ -92,6 +116,7 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 		return;
 
 	facts->modules = &candidate->modules;
+	facts->error_report = candidate->error_report;
 	facts->module_proofs = modules_prove(facts->modules, facts->process, core_notes_auxv(&facts->notes, AT_ENTRY));
 	if (facts->has_all_notes)
 		facts->memory = facts->process;

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "policy/plan.h"
 #include "policy/rules.h"
+#include "process/last_words.h"
 
 struct record *describe_arguments(const struct arguments *arguments)
 {
@@ -16,6 +17,7 @@ struct record *describe_arguments(const struct arguments *arguments)
 
 	struct record *record = record_new(time_usec);
 	record->pid = arguments->pid;
+	record->tid = arguments->tid;
 	record->uid = arguments->uid;
 	record->gid = arguments->gid;
 	record->signal = arguments->signal;
@@ -50,6 +52,39 @@ static bool open_process(struct process *ret, const struct arguments *arguments)
 	return process_open(ret, proc_fd, arguments->pid, tid) >= 0 && process_is_dumping(ret, pidfd);
 }
 
+static void add_thread_name(uint64_t tid, const char *name, void *context)
+{
+	struct record *record = context;
+	record->thread_names.is_present = true;
+	*APPEND(record->thread_names.items, record->thread_names.count) =
+		(struct thread_name){ .tid = tid, .name = text_copy(name) };
+}
+
+static bool is_jvm(const struct modules *modules)
+{
+	FOREACH_N(module, modules->items, modules->count)
+		if (streq(path_basename(module->path), "libjvm.so"))
+			return true;
+	return false;
+}
+
+/* A successor may overwrite these files, and a container's go with it, so they are read during the hold. */
+static void read_last_words(struct candidate *candidate, const struct settings *settings)
+{
+	struct record *description = candidate->description;
+	const struct process *process = &candidate->process;
+	if (description->uid == UNKNOWN || description->gid == UNKNOWN)
+		return;
+
+	struct file_rights rights = { .uid = description->uid, .gid = description->gid };
+	description->stderr_is_socket = process_writes_to_socket(process);
+	if (settings->last_output_bytes > 0)
+		description->last_output = process_read_last_output(process, rights, settings->last_output_bytes);
+	if (is_jvm(&candidate->modules))
+		candidate->error_report = process_read_error_report(
+			process, rights, known_or(description->process.inner_pid, description->pid));
+}
+
 static void open_memory(struct candidate *candidate, const struct settings *settings)
 {
 	struct situation situation = { .settings = settings, .limits = candidate->limits, .core_bytes = UNKNOWN };
@@ -61,6 +96,9 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	if (!candidate->has_memory)
 		return;
 	modules_open(&candidate->modules, &candidate->process);
+	read_last_words(candidate, settings);
+	if (candidate->description->state.threads > 1)
+		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
 	if (settings->release == RELEASE_EARLY) {
 		candidate->early = early_check(&candidate->process);
 		candidate->is_checked_for_early_release = true;
@@ -86,6 +124,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 	pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
 	description->identity =
 		identity_of_process(&ret->process, &description->process, &description->cgroup, &description->pod);
+	description->state = process_read_state(&ret->process);
 	process_read_core_limits(&ret->process, &ret->limits);
 
 	struct settings settings = rule_settings(config, description);
@@ -97,6 +136,7 @@ void candidate_close(struct candidate *candidate)
 {
 	early_permit_close(&candidate->early);
 	modules_close(&candidate->modules);
+	free(candidate->error_report);
 	record_free(&candidate->description);
 	process_close(&candidate->process);
 }

@@ -4,11 +4,13 @@
 
 #include "base/accounts.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
 
 #define LABEL_WIDTH 11
+#define MAX_OUTPUT_LINES 20
 #define MAX_NOT_KEPT_ROWS 10
 
 static PRINTF(2) void row(const char *label, const char *format, ...)
@@ -62,6 +64,10 @@ static void print_signal(const struct record *record)
 		text_append(&text, " (%s)", cause);
 	else if (record->signal_code != NO_SIGNAL_CODE)
 		text_append(&text, " (code %" PRId64 ")", record->signal_code);
+	if (record->original_signal != UNKNOWN)
+		text_append(&text, ", after %s", signal_label(record->original_signal).text);
+	else if (record->fault_address != UNKNOWN && record->signal_code <= 0)
+		text_append(&text, ", after a fault");
 	if (record->fault_address != UNKNOWN)
 		text_append(&text, " at 0x%" PRIx64, record->fault_address);
 	text_row("Signal", text);
@@ -79,6 +85,56 @@ static void print_place(const struct record *record)
 	else if (cgroup->container_id)
 		row("Container", "%.12s (%s)", cgroup->container_id, cgroup->runtime ?: "");
 	text_row("Host", record->hostname);
+}
+
+static void print_answer(const struct record *record, struct history history)
+{
+	AUTO_FREE char *service = record_service(record), *what = text_copy(program_name(record_program(record)));
+	if (!streq(service, what))
+		text_append(&what, " of %s", service);
+	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history);
+
+	text_row("Crashed", what);
+	text_row("Cause", record->cause);
+	text_row("Message", message);
+	text_row("Where", record->location);
+	text_row("Seen", seen);
+	putchar('\n');
+}
+
+static void print_state(const struct process_state *state)
+{
+	if (state->uptime_usec != UNKNOWN)
+		text_row("Uptime", duration_label(state->uptime_usec).text);
+	if (state->threads != UNKNOWN)
+		row("Threads", "%" PRIu64, state->threads);
+
+	if (state->rss_bytes != UNKNOWN && state->memory_limit_bytes != UNKNOWN)
+		row("Memory", "%s resident, with a limit of %s for its cgroup", size_label(state->rss_bytes).text,
+		    size_label(state->memory_limit_bytes).text);
+	else if (state->rss_bytes != UNKNOWN)
+		row("Memory", "%s resident", size_label(state->rss_bytes).text);
+
+	if (state->open_files != UNKNOWN && state->open_files_limit != UNKNOWN)
+		row("Open files", "%" PRIu64 " of %" PRIu64, state->open_files, state->open_files_limit);
+	else if (state->open_files != UNKNOWN)
+		row("Open files", "%" PRIu64, state->open_files);
+}
+
+/* Each line is marked, so that none can pass for one of ours. */
+static void print_last_output(const char *output)
+{
+	AUTO_FREE char *text = text_printable_lines(output);
+	AUTO(text_list_free) struct text_list lines = { 0 };
+	for (char *rest = text, *line; !is_empty(rest) && (line = strsep(&rest, "\n"));)
+		text_list_add(&lines, "%s", line);
+
+	if (lines.count > MAX_OUTPUT_LINES)
+		printf("\nLast output (%d of %zu lines; --json has all):\n", MAX_OUTPUT_LINES, lines.count);
+	else
+		puts("\nLast output:");
+	for (size_t i = sub_or_zero(lines.count, MAX_OUTPUT_LINES); i < lines.count; i++)
+		printf("| %s\n", lines.items[i]);
 }
 
 static void print_process(const struct record *record)
@@ -128,6 +184,7 @@ static void print_capture(const struct record *record)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
 		    size_label(known_or(record->core_bytes, 0)).text);
 	text_row("Stacks", record->stacks);
+	text_row("JVM report", record->hs_err);
 	print_hold(record);
 	text_row("Not direct", record->not_direct);
 	text_row("Not early", record->not_early);
@@ -136,13 +193,20 @@ static void print_capture(const struct record *record)
 
 static void print_binaries(const struct record *record)
 {
+	const char *build_id = record->build_id, *package = record->package, *version = record->version;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
+		if (!record->build_id && streq(binary->path, record->process.exe)) {
+			build_id = binary->build_id;
+			package = package ?: binary->package.name;
+			version = version ?: binary->package.version;
+		}
+	}
+	text_row("Build ID", build_id);
+	if (package || version)
+		row("Package", "%s %s", package ?: "", version ?: "");
+
 	size_t not_kept = 0;
 	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
-		if (streq(binary->path, record->process.exe)) {
-			text_row("Build ID", binary->build_id);
-			if (binary->package.name || binary->package.version)
-				row("Package", "%s %s", binary->package.name ?: "", binary->package.version ?: "");
-		}
 		if (binary->error && ++not_kept <= MAX_NOT_KEPT_ROWS)
 			row("Not kept", "%s: %s", binary->path ?: "", binary->error);
 	}
@@ -172,6 +236,8 @@ static void print_tasks(const struct record *record)
 {
 	if (record->steps.trace.error)
 		print_task("Step", "trace", &record->steps.trace);
+	if (record->steps.retrace.error)
+		print_task("Step", "retrace", &record->steps.retrace);
 	if (record->steps.preview.error)
 		print_task("Step", "preview", &record->steps.preview);
 	if (record->steps.compress.error)
@@ -184,19 +250,29 @@ static void print_tasks(const struct record *record)
 		print_task("Upload", NULL, &record->upload);
 }
 
-int verb_info(struct command *command)
+static int print_json(const struct command *command)
 {
 	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
 	if (!record)
 		return EXIT_FAILURE;
-	if (command->values[OPTION_JSON]) {
-		AUTO_FREE char *json = crash_format(&command->store, record, RECORD_FOR_TERMINAL);
-		puts(json);
-		return 0;
-	}
+	AUTO_FREE char *json = crash_format(&command->store, record, RECORD_FOR_TERMINAL);
+	puts(json);
+	return 0;
+}
+
+int verb_info(struct command *command)
+{
+	if (command->values[OPTION_JSON])
+		return print_json(command);
+	struct history history;
+	AUTO_RECORD struct record *record = crash_select_with_history(command, crash_selector(command), &history);
+	if (!record)
+		return EXIT_FAILURE;
 
 	AUTO_RECORD struct record *shown = crash_with_paths(&command->store, record);
+	print_answer(shown, history);
 	print_process(shown);
+	print_state(&shown->state);
 	print_capture(shown);
 	print_binaries(shown);
 	print_tasks(shown);
@@ -207,5 +283,7 @@ int verb_info(struct command *command)
 	else if (crash_has_data(record) && record->steps.trace.state == TASK_NEW &&
 	         record->steps.announce.state == TASK_NEW)
 		text_row("Trace", "none yet; corecatchd makes it");
+	if (record->last_output)
+		print_last_output(record->last_output);
 	return 0;
 }

@@ -98,7 +98,8 @@ static int write_bundle(const struct command *command, const struct record *reco
 	if (layout.missing > 0)
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
 		         layout.missing);
-	return bundle_write(fd, record, core, &layout, progress);
+	AUTO_FREE char *error_report = crash_read_error_report(&command->store, record);
+	return bundle_write(fd, record, error_report, core, &layout, progress);
 }
 
 static int write_out(struct command *command, __typeof__(write_core) *write_function)

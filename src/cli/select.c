@@ -163,6 +163,8 @@ struct selection {
 	const char *selector;
 	struct found_crash by_program, by_other_name;
 	struct crashes by_start;
+	struct sighting *sightings; /* of every crash, once the store has been read */
+	size_t sighting_count;
 };
 
 static void selection_free(struct selection *selection)
@@ -170,6 +172,7 @@ static void selection_free(struct selection *selection)
 	free(selection->by_program.id);
 	free(selection->by_other_name.id);
 	crashes_free(&selection->by_start);
+	free(selection->sightings);
 }
 
 static void keep_newer(struct found_crash *newest, const struct record *record)
@@ -181,8 +184,15 @@ static void keep_newer(struct found_crash *newest, const struct record *record)
 	newest->arrival = found.arrival;
 }
 
+static void add_sighting(struct record *record, void *context)
+{
+	struct selection *selection = context;
+	*APPEND(selection->sightings, selection->sighting_count) = sighting_of(record);
+}
+
 static void try_selector(struct record *record, void *context)
 {
+	add_sighting(record, context);
 	struct selection *selection = context;
 	const char *selector = selection->selector;
 	struct match match = { .kind = MATCH_PROGRAM_OR_EXE, .pattern = selector };
@@ -224,20 +234,18 @@ static const char *choose(struct selection *selection)
 	return NULL;
 }
 
-struct record *crash_select(const struct command *command, const char *selector)
+static struct record *select_record(const struct command *command, struct selection *selection)
 {
 	const struct store *store = &command->store;
 	struct record *record = NULL;
-	AUTO(selection_free) struct selection selection = { .selector = selector };
-
-	const char *id = selector;
+	const char *selector = selection->selector, *id = selector;
 	int r = -ENOENT;
 	if (selector && store->crashes_fd >= 0)
 		r = record_load(store, id, RECORD_WHOLE, &record);
 	if (r == -ENOENT || r == -ENAMETOOLONG) {
-		if (crashes_visit(command, try_selector, &selection, &selection.by_start.misses) != 0)
+		if (crashes_visit(command, try_selector, selection, &selection->by_start.misses) != 0)
 			return NULL;
-		id = choose(&selection);
+		id = choose(selection);
 		if (!id)
 			return NULL;
 		r = record_load(store, id, RECORD_WHOLE, &record);
@@ -246,6 +254,27 @@ struct record *crash_select(const struct command *command, const char *selector)
 		record_log_failure(store, id, r);
 	else
 		crash_refresh(store, record);
+	return record;
+}
+
+struct record *crash_select(const struct command *command, const char *selector)
+{
+	AUTO(selection_free) struct selection selection = { .selector = selector };
+	return select_record(command, &selection);
+}
+
+struct record *crash_select_with_history(const struct command *command, const char *selector, struct history *ret)
+{
+	AUTO(selection_free) struct selection selection = { .selector = selector };
+	struct record *record = select_record(command, &selection);
+	if (!record)
+		return NULL;
+	if (record->signature && selection.sighting_count == 0)
+		crashes_visit(command, add_sighting, &selection, &selection.by_start.misses);
+
+	*ret = history_start(record);
+	FOREACH_N(sighting, selection.sightings, selection.sighting_count)
+		history_add(ret, *sighting);
 	return record;
 }
 

@@ -1,5 +1,6 @@
 /* corecatch top: crashes, grouped by signature. */
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "cli/select.h"
 #include "cli/table.h"
@@ -12,23 +13,28 @@ static const struct column columns[] = {
 	{ .title = "SERVICE", .is_cut_last = true },
 	{ .title = "FIRST", .right = true },
 	{ .title = "LAST", .right = true },
+	{ .title = "WHERE" },
 	{ .title = "SIGNAL" },
 	{ .title = "PROGRAM" },
-	{ .title = "FUNCTION" },
+	{ .title = "FIRST IN" },
+	{ .title = "WHY" },
 };
 
 /* The record of its last crash is read again when it is shown. */
 struct bug {
 	uint64_t count, service_count;
 	struct arrival first, last;
+	uint64_t first_build;
 	char *last_id;
 };
 
 struct bugs {
 	struct bug *items;
 	size_t count;
-	json_t *places; /* by a bug's key: its index */
-	json_t *seen;   /* by a bug's index and a service */
+	json_t *places;     /* by a bug's key: its index */
+	json_t *seen;       /* by a bug's index and a service */
+	json_t *successors; /* by a signature of an earlier version: the index of the bug that it became, or null for
+	                       several */
 };
 
 static void bugs_free(struct bugs *bugs)
@@ -38,6 +44,7 @@ static void bugs_free(struct bugs *bugs)
 	free(bugs->items);
 	json_decref(bugs->places);
 	json_decref(bugs->seen);
+	json_decref(bugs->successors);
 }
 
 /* Crashes without a signature are grouped by service, program and signal. */
@@ -47,6 +54,34 @@ static char *bug_key(const struct record *record, const char *service)
 		return text_copy(record->signature);
 	return text_format("%" PRIu64 " %" PRIx64 " %" PRIx64, known_or(record->signal, 0), hash_text(service),
 	                   hash_text(record_program(record)));
+}
+
+static void note_successor(struct bugs *bugs, const char *previous_signature, size_t index)
+{
+	if (!json_object_get(bugs->successors, previous_signature))
+		json_object_set_new_nocheck(bugs->successors, previous_signature, json_integer(index));
+	else if (object_number(bugs->successors, previous_signature, UNKNOWN) != index)
+		json_object_set_new_nocheck(bugs->successors, previous_signature, json_null());
+}
+
+/* Old crashes whose stacks are gone cannot be traced again. They join the others that had their signature. */
+static void join_successors(struct bugs *bugs)
+{
+	const char *signature;
+	json_t *successor;
+	json_object_foreach(bugs->successors, signature, successor) {
+		uint64_t from = object_number(bugs->places, signature, UNKNOWN);
+		uint64_t to = object_number(bugs->successors, signature, UNKNOWN);
+		if (from == UNKNOWN || to == UNKNOWN || from == to)
+			continue;
+
+		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
+		bug->count += TAKE(old->count, 0);
+		if (arrival_compare(old->first, bug->first) < 0) {
+			bug->first = old->first;
+			bug->first_build = old->first_build;
+		}
+	}
 }
 
 static void add_crash(struct record *record, void *context)
@@ -62,8 +97,12 @@ static void add_crash(struct record *record, void *context)
 
 	struct bug *bug = &bugs->items[index];
 	bug->count++;
-	if (arrival_compare(arrival, bug->first) < 0)
+	if (arrival_compare(arrival, bug->first) <= 0) {
 		bug->first = arrival;
+		bug->first_build = record_build(record);
+	}
+	if (record->previous_signature)
+		note_successor(bugs, record->previous_signature, index);
 	if (!bug->last_id || (arrival_compare(arrival, bug->last) ?: strcmp(record->id, bug->last_id)) > 0) {
 		bug->last = arrival;
 		text_replace(&bug->last_id, record->id);
@@ -81,6 +120,14 @@ static int by_count(const void *left, const void *right)
 	if (a->count != b->count)
 		return compare_u64(b->count, a->count);
 	return strcmp(b->last_id, a->last_id);
+}
+
+/* JSON's null if either build is not known. */
+static json_t *is_first_in_this_build(const struct bug *bug, const struct record *last)
+{
+	if (bug->first_build == 0 || record_build(last) == 0)
+		return json_null();
+	return json_boolean(bug->first_build == record_build(last));
 }
 
 static json_t *bug_to_json(const struct bug *bug, const struct record *last)
@@ -101,11 +148,28 @@ static json_t *bug_to_json(const struct bug *bug, const struct record *last)
 	object_set_text(object, "exe", last->process.exe);
 	object_set_number(object, "signal", last->signal);
 	json_object_set_new(object, "frames", frames);
+	object_set_text(object, "cause", last->cause);
+	object_set_text(object, "message", last->message);
+	object_set_text(object, "location", last->location);
+	object_set_text(object, "version", last->version);
+	json_object_set_new(object, "first_in_this_build", is_first_in_this_build(bug, last));
 	object_set_number(object, "count", bug->count);
 	object_set_text(object, "first", time_label(bug->first.time_usec).text);
 	object_set_text(object, "last", time_label(record_time(last)).text);
 	object_set_text(object, "last_id", last->id);
 	return object;
+}
+
+/* The location, with only the last part of its file's path. */
+static char *describe_place(const struct record *record)
+{
+	const char *at = strstr(record->location ?: "", " at ");
+	if (at)
+		return text_format("%.*s at %s", (int)(at - record->location), record->location,
+		                   path_basename(at + strlen(" at ")));
+	if (!record->location && record->frames.count > 0)
+		return text_copy(record->frames.items[0]);
+	return text_copy(record->location ?: "");
 }
 
 static void add_row(struct table *table, const struct bug *bug, const struct record *last)
@@ -117,18 +181,25 @@ static void add_row(struct table *table, const struct bug *bug, const struct rec
 	struct label signal_name = { "" };
 	if (known_or(last->signal, 0) != 0)
 		signal_name = signal_label(last->signal);
-	const char *function = "";
-	if (last->frames.count > 0)
-		function = last->frames.items[0];
+	const char *build = "";
+	if (json_is_true(is_first_in_this_build(bug, last)))
+		build = "this build";
+	else if (json_is_false(is_first_in_this_build(bug, last)))
+		build = "another build";
+	AUTO_FREE char *place = describe_place(last),
+		       *answer = text_format("%s %.200s", last->cause ?: "", last->message ?: "");
+	AUTO_FREE char *why = text_one_line(text_trim(answer));
 
 	table_add(table, BOLD, count);
 	table_add(table, PLAIN, last->signature ?: "");
 	table_add(table, PLAIN, service);
 	table_add(table, PLAIN, age_label(bug->first.time_usec).text);
 	table_add(table, PLAIN, age_label(record_time(last)).text);
+	table_add(table, PLAIN, place);
 	table_add(table, PLAIN, signal_name.text);
 	table_add(table, PLAIN, program_name(record_program(last)));
-	table_add(table, PLAIN, function);
+	table_add(table, PLAIN, build);
+	table_add(table, PLAIN, why);
 }
 
 static void print_table(const struct command *command, const struct bug *bugs, size_t count)
@@ -161,15 +232,21 @@ static void print_array(const struct command *command, const struct bug *bugs, s
 
 int verb_top(struct command *command)
 {
-	AUTO(bugs_free) struct bugs bugs = { .places = must(json_object()), .seen = must(json_object()) };
+	AUTO(bugs_free)
+	struct bugs bugs = { .places = must(json_object()),
+		             .seen = must(json_object()),
+		             .successors = must(json_object()) };
 	struct catalog_misses misses = { 0 };
 	filters_add_operands(command);
 	if (crashes_visit(command, add_crash, &bugs, &misses))
 		return EXIT_FAILURE;
 
+	join_successors(&bugs);
 	size_t count = bugs.count;
 	if (count > 0)
 		qsort(bugs.items, count, sizeof(*bugs.items), by_count);
+	while (count > 0 && bugs.items[count - 1].count == 0)
+		count--;
 	if (command->values[OPTION_LINES])
 		count = MIN(count, command->lines);
 

@@ -56,7 +56,7 @@ struct settings {
 	const char *upload_to, *upload_config;
 	struct disk_size keep_free, max_size, max_use;
 	uint64_t chunk_bytes, method, keep, core_limit, release, compress;
-	uint64_t max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
+	uint64_t last_output_bytes, max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
 	uint64_t upload, upload_bytes_per_second, upload_retry_usec, upload_timeout_usec;
 
 	const char *burst_rule; /* the rule that sets Burst or Interval, and so has counters of its own */

@@ -37,9 +37,11 @@ static void add_lanes(struct scheduler *scheduler, const struct step *step, cons
 
 static struct job make_job(const struct scheduler *scheduler, const struct lane *lane, struct record *record)
 {
-	return (struct job){
-		.store = scheduler->store, .config = scheduler->config, .hook = lane->hook, .record = record
-	};
+	return (struct job){ .store = scheduler->store,
+		             .config = scheduler->config,
+		             .inventory = &scheduler->inventory,
+		             .hook = lane->hook,
+		             .record = record };
 }
 
 /* record is NULL for one that is gone, or cannot be read. */
@@ -71,8 +73,8 @@ static void enqueue_record(struct record *record, void *scheduler)
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_recover,  &step_count,    &step_trace,  &step_preview,
-		&step_compress, &step_announce, &step_upload, NULL,
+		&step_recover,  &step_count,  &step_trace,   &step_preview, &step_compress,
+		&step_announce, &step_upload, &step_retrace, NULL,
 	};
 
 	const struct config *config = scheduler->config;

@@ -45,6 +45,16 @@ static int choose_hooks(struct job *job, enum when when)
 	return r;
 }
 
+static struct history find_history(const struct job *job)
+{
+	struct history history = history_start(job->record);
+	FOREACH_N(crash, job->inventory->crashes, job->inventory->crash_count)
+		history_add(&history, (struct sighting){ .signature = crash->signature,
+		                                         .build = crash->build,
+		                                         .arrived_usec = crash->arrived_usec });
+	return history;
+}
+
 /* result is that of sending the entry. */
 static int end_telling(const struct step *step, const struct job *job, int result)
 {
@@ -82,7 +92,7 @@ static int preview_run(struct job *job)
 	if (r < 0)
 		return r;
 	if (needs_early_entry(job))
-		r = entry_trace(job->store, job->record);
+		r = entry_trace(job->store, job->record, find_history(job));
 	return end_telling(&step_preview, job, r);
 }
 
@@ -114,7 +124,7 @@ static int announce_run(struct job *job)
 		r = step_begin(&step_announce, job);
 	if (r < 0)
 		return r;
-	return end_telling(&step_announce, job, entry_coredump(job->store, job->record));
+	return end_telling(&step_announce, job, entry_coredump(job->store, job->record, find_history(job)));
 }
 
 static struct task *announce_task(const struct job *job, struct record *record)

@@ -3,15 +3,31 @@
 #include "archive/stacksfile.h"
 #include "base/child.h"
 #include "daemon/steps.h"
+#include "policy/rules.h"
+#include "trace/answer.h"
+#include "trace/signature.h"
 #include "trace/trace.h"
 
-#define SWAP(a, b) ((b) = TAKE(a, b))
+static bool can_be_traced(const struct record *record)
+{
+	return crash_stacks(record) || (crash_core(record) && record_has_known_core(record));
+}
 
 static uint64_t trace_due(const struct job *job)
 {
+	if (!can_be_traced(job->record) || !task_is_open(job->record, &job->record->steps.trace))
+		return NEVER;
+	return DUE_NOW;
+}
+
+/* An old crash gets today's signature, so that it is grouped with the new ones. It is not announced again. */
+static uint64_t retrace_due(const struct job *job)
+{
 	const struct record *record = job->record;
-	bool has_elf = crash_stacks(record) || (crash_core(record) && record_has_known_core(record));
-	if (!has_elf || !task_is_open(record, &record->steps.trace))
+	if (!record->signature || known_or(record->signature_version, 1) >= SIGNATURE_VERSION)
+		return NEVER;
+	if (!can_be_traced(record) || task_is_open(record, &record->steps.announce) ||
+	    record->steps.retrace.state == TASK_FAILED)
 		return NEVER;
 	return DUE_NOW;
 }
@@ -63,12 +79,7 @@ static int save_trace(const struct job *job, bool has_made_stacks)
 	struct record *stored = edit.record;
 	if (has_made_stacks)
 		text_replace(&stored->stacks, traced->stacks);
-	stored->binaries_by_path = traced->binaries_by_path;
-	SWAP(stored->binaries, traced->binaries);
-	SWAP(stored->pod, traced->pod);
-	SWAP(stored->trace, traced->trace);
-	SWAP(stored->frames, traced->frames);
-	SWAP(stored->signature, traced->signature);
+	answer_move(stored, traced);
 	return edit_save(&edit);
 }
 
@@ -91,16 +102,17 @@ static char *trace(const struct job *job, bool *ret_is_final)
 
 	if (!job->record->binaries.is_present)
 		binaries_keep_by_path(job->store, job->record, &view);
-	return trace_crash(job->store, job->record, &stacks, &view, &job->config->settings);
+	struct settings settings = rule_settings(job->config, job->record);
+	return trace_crash(job->store, job->record, &stacks, &view, &settings);
 }
 
-static int trace_run(struct job *job)
+static int run_as(const struct step *step, struct job *job)
 {
 	struct record *record = job->record;
 	AUTO(lock_release) struct lock busy = { 0 };
 	int r = lock_take(&busy, job->store, LOCK_BUSY, record->id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
-		r = step_begin(&step_trace, job);
+		r = step_begin(step, job);
 	if (r < 0)
 		return r;
 
@@ -113,8 +125,28 @@ static int trace_run(struct job *job)
 	r = save_trace(job, !had_stacks);
 	if (r < 0)
 		return r;
-	return step_end(&step_trace, job, file, failure, is_final);
+	return step_end(step, job, file, failure, is_final);
 }
+
+static int trace_run(struct job *job)
+{
+	return run_as(&step_trace, job);
+}
+
+static int retrace_run(struct job *job)
+{
+	return run_as(&step_retrace, job);
+}
+
+static struct task *retrace_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->steps.retrace;
+}
+
+const struct step step_retrace = {
+	.name = "retrace", .width = 1, .due = retrace_due, .run = retrace_run, .task = retrace_task
+};
 
 static struct task *trace_task(const struct job *job, struct record *record)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "store/records.h"
+#include "retention/inventory.h"
 
 #define STEP_MAX_ATTEMPTS 3
 #define DUE_NOW 0
@@ -14,8 +14,9 @@
 struct job {
 	struct store *store;
 	const struct config *config;
-	const char *hook;      /* for step_hook */
-	struct record *record; /* as it was when the job began */
+	const struct inventory *inventory; /* the store as it was when the job began */
+	const char *hook;                  /* for step_hook */
+	struct record *record;             /* as it was when the job began */
 };
 
 /* By the core on disk. Work on all but small ones is done at idle priority. */
@@ -38,8 +39,8 @@ struct step {
 	struct task *(*task)(const struct job *job, struct record *record);
 };
 
-extern const struct step step_recover, step_count, step_trace, step_preview, step_compress, step_announce, step_hook,
-	step_upload;
+extern const struct step step_recover, step_count, step_trace, step_retrace, step_preview, step_compress, step_announce,
+	step_hook, step_upload;
 
 enum size_class job_size_class(const struct job *job);
 bool step_wants_compression(const struct job *job);

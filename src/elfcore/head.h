@@ -10,6 +10,7 @@
 /* Past these a core is still stored whole, but only as a stream, and it gets no stacks core. */
 #define CORE_MAX_SEGMENTS 262144
 #define CORE_MAX_HEAD_BYTES (32 * MIB)
+#define CORE_MAX_NOTES_BYTES GIB /* the kernel has as many in memory while it dumps */
 /* Past this the headers are taken to be corrupt. */
 #define CORE_MAX_HEADERS (UINT64_C(1) << 24)
 

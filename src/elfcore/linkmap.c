@@ -53,24 +53,6 @@ static uint64_t find_debug(const struct core_notes *notes, struct source memory)
 	return 0;
 }
 
-static char *read_name(struct source memory, uint64_t address)
-{
-	/* Small aligned steps never cross into a page that the name does not reach. */
-	enum {
-		STEP = 16
-	};
-	char name[PATH_MAX + STEP] = "";
-	for (size_t length = 0; length < PATH_MAX;) {
-		size_t step = STEP - (address + length) % STEP;
-		if (source_read(memory, name + length, step, address + length) < 0)
-			break;
-		if (memchr(name + length, '\0', step))
-			return text_copy(name);
-		length += step;
-	}
-	return text_copy("");
-}
-
 static void read_list(struct link_map *map, size_t word_bytes, struct source memory, uint64_t node)
 {
 	enum {
@@ -86,8 +68,9 @@ static void read_list(struct link_map *map, size_t word_bytes, struct source mem
 	for (uint64_t previous = 0; node && map->count < LINK_MAP_MAX_ENTRIES; previous = node, node = words[NEXT]) {
 		if (read_words(memory, word_bytes, node, words, WORDS) < 0 || words[PREVIOUS] != previous)
 			return;
-		*APPEND(map->entries, map->count) = (struct link_entry){ .dynamic_address = words[DYNAMIC],
-			                                                 .name = read_name(memory, words[NAME]) };
+		*APPEND(map->entries, map->count) =
+			(struct link_entry){ .dynamic_address = words[DYNAMIC],
+			                     .name = source_text(memory, words[NAME], PATH_MAX) ?: text_copy("") };
 	}
 }
 

@@ -3,6 +3,8 @@
 
 #include <signal.h>
 
+#define SENT_BY_SECCOMP 1 /* the kernel's SYS_SECCOMP */
+
 struct note {
 	const uint8_t *data;
 	size_t bytes;
@@ -32,6 +34,8 @@ static void parse_thread(struct core_notes *notes, const struct architecture *ar
 		thread->stack_pointer = note_word(note, first_register + architecture->stack_pointer * word, word);
 	if (architecture->thread_pointer != NO_REGISTER)
 		thread->thread_pointer = note_word(note, first_register + architecture->thread_pointer * word, word);
+	if (architecture->calls)
+		thread->frame_pointer = note_word(note, first_register + architecture->frame_pointer * word, word);
 }
 
 static void parse_process(struct core_notes *notes, struct note note)
@@ -49,6 +53,11 @@ static void parse_process(struct core_notes *notes, struct note note)
 	memcpy(notes->arguments, note.data + note.bytes - 80, sizeof(notes->arguments) - 1);
 }
 
+bool signal_is_fault(uint64_t number)
+{
+	return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
+}
+
 static void parse_signal(struct core_notes *notes, struct note note)
 {
 	if (notes->has_signal_code || note.bytes < 24)
@@ -56,11 +65,17 @@ static void parse_signal(struct core_notes *notes, struct note note)
 	notes->has_signal_code = true;
 	notes->signal_code = (int32_t)note_word(note, 8, 4);
 
-	/* For a signal that was sent, the same place holds the sender. */
+	/* What follows depends on the signal. The sender of a queued one writes it all, so that is not believed. */
 	uint64_t number = note_word(note, 0, 4);
-	bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
-	if (is_fault && notes->signal_code > 0 && notes->signal_code != SI_KERNEL)
-		notes->fault_address = note_word(note, 8 + notes->word_bytes, notes->word_bytes);
+	size_t details = 8 + notes->word_bytes;
+	if (signal_is_fault(number) && notes->signal_code > 0 && notes->signal_code != SI_KERNEL)
+		notes->fault_address = note_word(note, details, notes->word_bytes);
+	if (number == SIGSYS && notes->signal_code == SENT_BY_SECCOMP)
+		notes->system_call = note_word(note, details + notes->word_bytes, 4);
+	if (notes->signal_code == SI_USER || notes->signal_code == SI_TKILL) {
+		notes->sender_pid = note_word(note, details, 4);
+		notes->sender_uid = note_word(note, details + 4, 4);
+	}
 }
 
 static void parse_files(struct core_notes *notes, struct note note)
@@ -94,6 +109,7 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 {
 	*notes = (struct core_notes){ .raw = raw, .raw_bytes = length, .word_bytes = head->word_bytes };
 	notes->pid = notes->uid = notes->gid = notes->signal = notes->fault_address = UNKNOWN;
+	notes->sender_pid = notes->sender_uid = notes->system_call = UNKNOWN;
 
 	Elf64_Nhdr header;
 	for (uint64_t at = 0; at + sizeof(header) <= length;) {
@@ -122,13 +138,25 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 	}
 }
 
+bool core_notes_are_within_limit(const struct core_head *head, struct source file)
+{
+	uint64_t length = range_bytes(head->notes);
+	if (length <= CORE_MAX_HEAD_BYTES)
+		return true;
+	Elf64_Nhdr first;
+	return length <= CORE_MAX_NOTES_BYTES && source_read(file, &first, sizeof(first), head->notes.start) >= 0 &&
+	       first.n_namesz == sizeof("CORE") && (first.n_type == NT_PRSTATUS || first.n_type == NT_PRPSINFO);
+}
+
 int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file)
 {
 	uint64_t length = range_bytes(head->notes);
-	if (length > CORE_MAX_HEAD_BYTES)
+	if (!core_notes_are_within_limit(head, file))
 		return -E2BIG;
 
-	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
+	AUTO_FREE uint8_t *raw = malloc(length + 1);
+	if (!raw)
+		return -ENOMEM;
 	int r = source_read(file, raw, length, head->notes.start);
 	if (r < 0)
 		return r;

@@ -5,9 +5,9 @@
 
 struct core_thread {
 	uint64_t tid;
-	struct range registers;  /* in the notes */
-	uint64_t stack_pointer;  /* 0 on an architecture whose registers are not known */
-	uint64_t thread_pointer; /* 0 where the notes lack it */
+	struct range registers;                 /* in the notes */
+	uint64_t stack_pointer;                 /* 0 on an architecture whose registers are not known */
+	uint64_t thread_pointer, frame_pointer; /* 0 where the notes lack them */
 };
 
 /* A file, from its mapping at offset 0 through those that follow it. */
@@ -24,6 +24,8 @@ struct core_notes {
 	size_t word_bytes;
 
 	uint64_t pid, uid, gid, signal, fault_address;
+	uint64_t sender_pid, sender_uid; /* of a signal from kill() or its kin; the PID is 0 from an outer namespace */
+	uint64_t system_call;            /* that seccomp denied */
 	int signal_code;
 	bool has_signal_code;
 	char comm[17], arguments[81];
@@ -37,10 +39,13 @@ struct core_notes {
 
 /* Takes what can be understood, and keeps pointers into raw. */
 void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw, size_t length);
-/* -E2BIG past CORE_MAX_HEAD_BYTES. */
+/* Notes past CORE_MAX_HEAD_BYTES are taken only if they start as the kernel's do, and up to CORE_MAX_NOTES_BYTES. */
+bool core_notes_are_within_limit(const struct core_head *head, struct source file);
+/* -E2BIG past that limit. */
 int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file);
 void core_notes_free(struct core_notes *notes);
 
+bool signal_is_fault(uint64_t number);
 /* 0 if there is no such entry. */
 uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type);
 const struct core_file *core_notes_find_file(const struct core_notes *notes, uint64_t address);

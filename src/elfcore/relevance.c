@@ -52,13 +52,12 @@ size_t *files_by_relevance(const struct stacks *stacks, const struct ranges *fil
 
 	rank_address(&ranking, core_notes_auxv(notes, AT_ENTRY));
 	rank_address(&ranking, core_notes_auxv(notes, AT_BASE));
-	FOREACH_N(thread, notes->threads, notes->thread_count) {
+	FOREACH_N(thread, notes->threads, MIN(notes->thread_count, STACKS_MAX_THREADS)) {
 		rank_words(&ranking, notes->raw + thread->registers.start, range_bytes(thread->registers),
 		           notes->word_bytes);
-		struct range windows[2];
-		stacks_of_thread(stacks, thread, windows);
-		FOREACH(window, windows)
-			rank_stack(&ranking, stacks, *window);
+		struct thread_stacks found = stacks_of_thread(stacks, thread);
+		rank_stack(&ranking, stacks, found.current);
+		rank_stack(&ranking, stacks, found.interrupted);
 	}
 
 	/* The libraries that were loaded first, such as libc, lie highest. */

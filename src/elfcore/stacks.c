@@ -1,6 +1,9 @@
 /* The stacks core: the notes, the top of each thread's stack, the link map and the first page of each ELF file. */
 #include "elfcore/stacks.h"
 
+#include <signal.h>
+
+#include "elfcore/clues.h"
 #include "elfcore/linkmap.h"
 
 #define CRASHED_STACK_BYTES (9 * MIB) /* a default stack that overflowed stays whole, down to main */
@@ -13,7 +16,9 @@
 #define SS_FLAGS UINT64_C(0x80000001) /* SS_AUTODISARM and SS_ONSTACK */
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 
-static void add_dumped(struct stacks *stacks, struct range range)
+#define MAX_GUARD_BYTES (256 * KIB)
+
+void stacks_add(struct stacks *stacks, struct range range)
 {
 	const struct segment *segment = core_head_find_segment(stacks->head, range.start);
 	if (segment)
@@ -56,8 +61,9 @@ static struct range stack_window(const struct stacks *stacks, const struct core_
  * A signal frame on an alternate stack describes that very stack, which gives it away. Cuts the window
  * to the alternate stack, and gives the pointer into the stack that the signal interrupted, or 0.
  */
-static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer, struct range *window)
+static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer, struct thread_stacks *found)
 {
+	struct range *window = &found->current;
 	size_t word = stacks->head->word_bytes, saved = stacks->head->architecture->signal_frame_stack_pointer;
 	size_t length = MIN(range_bytes(*window), SIGNAL_FRAME_REACH_BYTES);
 	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
@@ -76,27 +82,58 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 		    alternate.end - (window->start + at) <= 16 * KIB && !range_has(alternate, interrupted) &&
 		    find_stack(stacks->head, interrupted)) {
 			window->end = MIN(window->end, alternate.end);
+			found->signal_context = window->start + at - 2 * word;
 			return interrupted;
 		}
 	}
 	return 0;
 }
 
-void stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread, struct range ret[2])
+/* Since Linux 6.13 a stack's guard may lie inside its mapping, where it cannot be read. */
+static struct range skip_guard(const struct stacks *stacks, struct range window)
 {
-	ret[0] = stack_window(stacks, thread, thread->stack_pointer);
-	ret[1] = stack_window(stacks, thread, leave_signal_stack(stacks, thread->stack_pointer, &ret[0]));
+	char byte;
+	uint64_t limit = MIN(window.end, add_or_max(window.start, MAX_GUARD_BYTES));
+	while (window.start < limit && source_read(stacks->memory, &byte, 1, window.start) < 0)
+		window.start = align_up(window.start + 1, BLOCK_BYTES);
+	return window;
+}
+
+struct thread_stacks stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread)
+{
+	struct thread_stacks found = { .current = stack_window(stacks, thread, thread->stack_pointer) };
+	if (thread == stacks->notes->threads)
+		found.current = skip_guard(stacks, found.current);
+	uint64_t interrupted = leave_signal_stack(stacks, thread->stack_pointer, &found);
+	found.interrupted = skip_guard(stacks, stack_window(stacks, thread, interrupted));
+	return found;
+}
+
+/* Beside its stack, the crashed thread may have left traces of why it crashed. */
+static void select_reasons(struct stacks *stacks, const struct thread_stacks *crashed)
+{
+	const struct core_notes *notes = stacks->notes;
+	if (notes->signal == SIGABRT)
+		clues_select(stacks, crashed);
+
+	const struct segment *stack = core_head_find_segment(stacks->head, crashed->current.start);
+	if (stack && signal_is_fault(notes->signal) && notes->sender_pid == notes->pid) {
+		uint64_t start = MAX(stack->memory.start, sub_or_zero(crashed->current.start, OLD_SIGNAL_FRAME_BYTES));
+		stacks_add(stacks, skip_guard(stacks, (struct range){ start, crashed->current.start + 1 }));
+	}
 }
 
 static void select_thread(struct stacks *stacks, const struct core_thread *thread, bool can_read)
 {
-	struct range windows[2] = { stack_window(stacks, thread, thread->stack_pointer) };
+	struct thread_stacks found = { .current = stack_window(stacks, thread, thread->stack_pointer) };
 	if (can_read)
-		stacks_of_thread(stacks, thread, windows);
-	FOREACH(window, windows)
-		add_dumped(stacks, *window);
+		found = stacks_of_thread(stacks, thread);
+	stacks_add(stacks, found.current);
+	stacks_add(stacks, found.interrupted);
+	if (can_read && thread == stacks->notes->threads)
+		select_reasons(stacks, &found);
 	/* libthread_db reads the control block. */
-	add_dumped(stacks, (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
+	stacks_add(stacks, (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
 }
 
 static bool starts_elf_file(const struct stacks *stacks, uint64_t address)
@@ -109,18 +146,18 @@ static bool starts_elf_file(const struct stacks *stacks, uint64_t address)
 static void select_runtime(struct stacks *stacks)
 {
 	uint64_t vdso = core_notes_auxv(stacks->notes, AT_SYSINFO_EHDR);
-	add_dumped(stacks, (struct range){ vdso, add_or_max(vdso, SMALL_SEGMENT_BYTES) });
+	stacks_add(stacks, (struct range){ vdso, add_or_max(vdso, SMALL_SEGMENT_BYTES) });
 
 	const struct core_file *linker = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_BASE));
 	FOREACH_N(segment, stacks->head->segments, stacks->head->segment_count)
 		if (linker && range_has(linker->memory, segment->memory.start) &&
 		    segment->file_bytes <= SMALL_SEGMENT_BYTES)
-			add_dumped(stacks, segment->memory);
+			stacks_add(stacks, segment->memory);
 }
 
 static void select_common(struct stacks *stacks, bool can_read)
 {
-	FOREACH_N(thread, stacks->notes->threads, stacks->notes->thread_count)
+	FOREACH_N(thread, stacks->notes->threads, MIN(stacks->notes->thread_count, STACKS_MAX_THREADS))
 		select_thread(stacks, thread, can_read);
 	select_runtime(stacks);
 
@@ -128,7 +165,7 @@ static void select_common(struct stacks *stacks, bool can_read)
 	FOREACH_N(file, stacks->notes->files, stacks->notes->file_count) {
 		uint64_t start = file->memory.start;
 		if (count < LINK_MAP_MAX_ENTRIES && (!can_read || starts_elf_file(stacks, start))) {
-			add_dumped(stacks, (struct range){ start, add_or_max(start, BLOCK_BYTES) });
+			stacks_add(stacks, (struct range){ start, add_or_max(start, BLOCK_BYTES) });
 			count++;
 		}
 	}

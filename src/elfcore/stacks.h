@@ -3,6 +3,19 @@
 
 #include "elfcore/notes.h"
 
+/* The stacks of further threads are left out: a core has room for only so many segments. */
+#define STACKS_MAX_THREADS 16384U
+/* A signal handler that has returned has left its frame at most so far below the stack pointer. */
+#define OLD_SIGNAL_FRAME_BYTES (16 * KIB)
+
+/* The parts of the core that hold a thread's stack. */
+struct thread_stacks {
+	struct range current;
+	/* If the thread is in a signal handler on another stack: the stack that it left, and its ucontext_t. */
+	struct range interrupted;
+	uint64_t signal_context;
+};
+
 struct stacks {
 	const struct core_head *head;
 	const struct core_notes *notes;
@@ -18,6 +31,7 @@ void stacks_select_by_notes(struct stacks *stacks);
 uint64_t stacks_bytes(const struct stacks *stacks);
 /* Gives what the sink gave. The size is 0 if no memory at all could be read. */
 int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_size_bytes);
-/* The parts of the core that hold a thread's stack. The second is the stack that a signal handler left, or empty. */
-void stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread, struct range ret[2]);
+struct thread_stacks stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread);
+/* Selects as much of the range as the core has in the segment of its start. */
+void stacks_add(struct stacks *stacks, struct range range);
 void stacks_free(struct stacks *stacks);

@@ -8,6 +8,9 @@
 #include "elfcore/head.h"
 #include "intake/kinds.h"
 
+/* Only the first part is writable until more is needed: a machine that does not overcommit would count it all. */
+#define MAX_START_BYTES (CORE_MAX_HEAD_BYTES + CORE_MAX_NOTES_BYTES)
+
 void intake_open(struct intake *intake, int fd, uint64_t start_usec)
 {
 	*intake = (struct intake){ .kind = &intake_other_stream, .fd = fd, .relay_fds = { -1, -1 } };
@@ -24,9 +27,8 @@ void intake_open(struct intake *intake, int fd, uint64_t start_usec)
 
 	if (S_ISFIFO(st.st_mode))
 		intake->kind = &intake_pipe;
-	void *start = mmap(NULL, CORE_MAX_HEAD_BYTES, PROT_READ | PROT_WRITE,
-	                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (start != MAP_FAILED)
+	void *start = mmap(NULL, MAX_START_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start != MAP_FAILED && mprotect(start, CORE_MAX_HEAD_BYTES, PROT_READ | PROT_WRITE) == 0)
 		intake->start = start;
 }
 
@@ -36,7 +38,7 @@ void intake_close(struct intake *intake)
 	FOREACH(fd, intake->relay_fds)
 		fd_close(fd);
 	if (intake->start)
-		munmap(TAKE(intake->start, NULL), CORE_MAX_HEAD_BYTES);
+		munmap(TAKE(intake->start, NULL), MAX_START_BYTES);
 }
 
 bool intake_can_seek(const struct intake *intake)
@@ -78,7 +80,9 @@ ssize_t intake_read(struct intake *intake, void *buffer, size_t length, uint64_t
 
 bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_usec)
 {
-	if (!intake->start || length > CORE_MAX_HEAD_BYTES)
+	if (!intake->start || length > MAX_START_BYTES)
+		return false;
+	if (length > CORE_MAX_HEAD_BYTES && mprotect(intake->start, length, PROT_READ | PROT_WRITE) < 0)
 		return false;
 
 	uint64_t deadline_usec = clock_deadline(timeout_usec);
@@ -100,7 +104,8 @@ static int read_at(void *context, void *buffer, size_t length, uint64_t offset)
 	if (intake_can_seek(intake))
 		return pread_exact(intake->fd, buffer, length, offset);
 
-	if (!intake_read_start(intake, add_or_max(offset, length), UNLIMITED))
+	uint64_t end = add_or_max(offset, length);
+	if (end > CORE_MAX_HEAD_BYTES || !intake_read_start(intake, end, UNLIMITED))
 		return -ENODATA;
 	memcpy(buffer, intake->start + offset, length);
 	return 0;

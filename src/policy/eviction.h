@@ -35,6 +35,7 @@ struct stored_crash {
 	char *id;
 	struct owner owner;
 	uint64_t signature; /* a hash, or 0 if it has none yet */
+	uint64_t build;     /* the same */
 	uint64_t arrived_usec, expires_usec;
 	uint64_t bytes[PART_COUNT]; /* 0 for a part that it lacks; planning zeroes what it evicts */
 	struct stored_binary **binaries;

@@ -76,9 +76,16 @@ static bool either_unit_fits(const char *pattern, const struct record *record)
 	return unit_fits(pattern, record->cgroup.unit) || unit_fits(pattern, record->cgroup.user_unit);
 }
 
+/* A crash that was traced again is still found by the signature that an earlier version gave it. */
+static bool signature_fits(const char *pattern, const struct record *record)
+{
+	return (record->signature && text_after(record->signature, pattern)) ||
+	       (record->previous_signature && text_after(record->previous_signature, pattern));
+}
+
 static bool any_name_fits(const char *pattern, const struct record *record)
 {
-	if (strlen(pattern) >= SHORT_SIGNATURE_LENGTH && text_after(record->signature ?: "", pattern))
+	if (strlen(pattern) >= SHORT_SIGNATURE_LENGTH && signature_fits(pattern, record))
 		return true;
 	return program_or_exe_fits(pattern, record) || service_fits(pattern, record) ||
 	       either_unit_fits(pattern, record);
@@ -121,7 +128,7 @@ bool match_fits(const struct match *match, const struct record *record)
 	case MATCH_OUTCOME:
 		return text_fits(pattern, outcome_names[record->outcome]);
 	case MATCH_SIGNATURE:
-		return text_after(record->signature ?: "", pattern);
+		return signature_fits(pattern, record);
 	}
 	return false;
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define CONTAINER_ID_LENGTH 64
+#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* cgroup v1 writes "none" as a number above this */
 #define POD_UID_LENGTH 36
 #define STATIC_POD_UID_LENGTH 32
 
@@ -146,7 +147,7 @@ static uint64_t read_number(int dir_fd, const char *folder, const char *name)
 	return number;
 }
 
-uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
+static uint64_t least_memory(const char *text, int cgroup_root_fd, bool less_what_is_used)
 {
 	AUTO_FREE char *legacy = find_path(text, "memory"), *unified = find_path(text, "");
 	AUTO_FREE char *folder = text_format(".%s", unified ?: "");
@@ -157,12 +158,25 @@ uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
 		usage_file = "memory.usage_in_bytes";
 	}
 
-	uint64_t room = UNLIMITED;
+	uint64_t least = UNLIMITED;
 	for (char *end = folder + strlen(folder); end; end = strrchr(folder, '/')) {
 		*end = '\0';
-		uint64_t limit = read_number(cgroup_root_fd, folder, limit_file);
-		if (limit != UNLIMITED)
-			room = MIN(room, sub_or_zero(limit, read_number(cgroup_root_fd, folder, usage_file)));
+		uint64_t bytes = read_number(cgroup_root_fd, folder, limit_file);
+		if (bytes >= NO_LIMIT_BYTES)
+			continue;
+		if (less_what_is_used)
+			bytes = sub_or_zero(bytes, read_number(cgroup_root_fd, folder, usage_file));
+		least = MIN(least, bytes);
 	}
-	return room;
+	return least;
+}
+
+uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
+{
+	return least_memory(text, cgroup_root_fd, true);
+}
+
+uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd)
+{
+	return least_memory(text, cgroup_root_fd, false);
 }

@@ -13,3 +13,5 @@ void cgroup_parse(const char *text, struct cgroup_names *ret);
 void cgroup_names_free(struct cgroup_names *names);
 /* The least memory that the process's cgroups, at any level, can still take. */
 uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd);
+/* The lowest of their memory limits, or UNLIMITED. */
+uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd);

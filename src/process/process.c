@@ -79,10 +79,9 @@ bool process_is_still_dumping(const struct process *process)
 	return text_field_number(status, "CoreDumping:") == 1;
 }
 
-/* These lines give an id for each nested namespace, the process's own last. */
-static uint64_t innermost_id(const struct process *process, const char *key)
+uint64_t status_innermost_id(const char *status, const char *key)
 {
-	const char *ids = text_field(process->status, key);
+	const char *ids = text_field(status, key);
 	if (!ids)
 		return UNKNOWN;
 	const char *tab = memrchr(ids, '\t', strcspn(ids, "\n"));
@@ -96,7 +95,7 @@ bool process_has_identity(const struct process *process, const void *auxv, size_
 		return false;
 
 	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed. */
-	uint64_t own_tid = innermost_id(process, "NSpid:");
+	uint64_t own_tid = status_innermost_id(process->status, "NSpid:");
 	return own_tid == inner_tid || own_tid == UNKNOWN ||
 	       (process->tid == process->pid && text_field_number(process->status, "Threads:") > 1);
 }
@@ -182,7 +181,7 @@ void process_read_names(const struct process *process, struct process_names *ret
 		.exe = path_strip_deleted(read_link_at(process->dir_fd, "exe")),
 		.cwd = read_link_at(process->dir_fd, "cwd"),
 		.cmdline = read_cmdline(process),
-		.inner_pid = innermost_id(process, "NStgid:"),
+		.inner_pid = status_innermost_id(process->status, "NStgid:"),
 	};
 	if (process->tid != process->pid)
 		ret->thread = read_line_at(process->dir_fd, "comm");

@@ -42,6 +42,8 @@ bool process_has_identity(const struct process *process, const void *auxv, size_
 /* While this holds, its PID has not been given to another. */
 bool process_exists(const struct process *process);
 
+/* Some lines of a status file give an ID for each nested namespace. This is the one in the process's own. */
+uint64_t status_innermost_id(const char *status, const char *key);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */

@@ -201,7 +201,7 @@ static char *find_executed_path(const struct launch *launch)
 		return text_copy_or_null(launch->exe);
 
 	/* The process may have changed its folder since, so the kernel's path is the better one if it will do. */
-	if (*path != '/' && streq(path_basename(path), path_basename(launch->exe ?: "")))
+	if (*path != '/' && launch->exe && streq(path_basename(path), path_basename(launch->exe)))
 		return text_copy(launch->exe);
 	return complete_path(launch, path);
 }

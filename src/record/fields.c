@@ -30,6 +30,12 @@ const struct field binary_fields[] = {
 	{ 0 },
 };
 
+static const struct field thread_name_fields[] = {
+	{ FIELD(thread_name, "tid", NUMBER, tid) },
+	{ FIELD(thread_name, "name", BYTES, name) },
+	{ 0 },
+};
+
 static const struct field step_fields[] = {
 	{ FIELD(task, "state", CHOICE, state), .choices = task_state_names },
 	{ FIELD(task, "attempts", NUMBER, attempts) },
@@ -50,6 +56,7 @@ const struct field delivery_fields[] = {
 
 static const struct field steps_fields[] = {
 	{ FIELD(steps, "trace", OBJECT, trace), .fields = step_fields },
+	{ FIELD(steps, "retrace", OBJECT, retrace), .fields = step_fields },
 	{ FIELD(steps, "preview", OBJECT, preview), .fields = step_fields },
 	{ FIELD(steps, "compress", OBJECT, compress), .fields = step_fields },
 	{ FIELD(steps, "announce", OBJECT, announce), .fields = step_fields },
@@ -85,7 +92,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "program", BYTES, identity.program), .flags = JOURNAL },
 	{ FIELD(record, "service", BYTES, identity.service), .flags = JOURNAL },
 	{ FIELD(record, "received_usec", NUMBER, received_usec) },
-	{ FIELD(record, "dumpable", NUMBER, dumpable), .flags = ALWAYS },
+	{ FIELD(record, "dumpable", NUMBER, dumpable), .flags = ALWAYS | COREDUMP },
 	{ FIELD(record, "core_limit", NUMBER, core_limit_bytes), .flags = ALWAYS },
 	{ FIELD(record, "cwd", BYTES, process.cwd), .flags = COREDUMP },
 	{ FIELD(record, "thread", BYTES, process.thread) },
@@ -94,6 +101,29 @@ const struct field record_fields[] = {
 	{ FIELD(record, "architecture", BYTES, architecture) },
 	{ FIELD(record, "signal_code", SIGNED, signal_code) },
 	{ FIELD(record, "fault_address", ADDRESS, fault_address) },
+	{ FIELD(record, "tid", NUMBER, tid), .flags = COREDUMP },
+	{ FIELD(record, "stderr_is_socket", FLAG, stderr_is_socket) },
+
+	{ FIELD(record, "cause", BYTES, cause), .flags = JOURNAL },
+	{ FIELD(record, "message", BYTES, message), .flags = JOURNAL },
+	{ FIELD(record, "location", BYTES, location), .flags = JOURNAL },
+	{ FIELD(record, "original_signal", NUMBER, original_signal), .flags = JOURNAL },
+	{ FIELD(record, "sender_pid", NUMBER, sender.pid), .flags = JOURNAL },
+	{ FIELD(record, "sender_uid", NUMBER, sender.uid), .flags = JOURNAL },
+	{ FIELD(record, "sender_comm", BYTES, sender.comm), .flags = JOURNAL },
+	{ FIELD(record, "hs_err", BYTES, hs_err) },
+	{ FIELD(record, "signature_version", NUMBER, signature_version) },
+	{ FIELD(record, "previous_signature", BYTES, previous_signature) },
+	{ FIELD(record, "build_id", BYTES, build_id) },
+	{ FIELD(record, "package", BYTES, package), .flags = JOURNAL },
+	{ FIELD(record, "version", BYTES, version), .flags = JOURNAL },
+
+	{ FIELD(record, "threads", NUMBER, state.threads) },
+	{ FIELD(record, "uptime_usec", NUMBER, state.uptime_usec) },
+	{ FIELD(record, "rss_bytes", NUMBER, state.rss_bytes) },
+	{ FIELD(record, "memory_limit_bytes", NUMBER, state.memory_limit_bytes) },
+	{ FIELD(record, "open_files", NUMBER, state.open_files) },
+	{ FIELD(record, "open_files_limit", NUMBER, state.open_files_limit) },
 
 	{ FIELD(record, "inner_pid", NUMBER, process.inner_pid) },
 	{ FIELD(record, "runtime", BYTES, cgroup.runtime) },
@@ -120,6 +150,9 @@ const struct field record_fields[] = {
 	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY },
+	{ FIELD(record, "thread_names", LIST, thread_names), .flags = FIELD_BULKY, .fields = thread_name_fields,
+	  .item_bytes = sizeof(struct thread_name) },
+	{ FIELD(record, "last_output", BYTES, last_output), .flags = FIELD_BULKY },
 	{ 0 },
 };
 

@@ -106,6 +106,13 @@ char *record_service(const struct record *record)
 	return service_from_cgroup(&record->cgroup, &record->pod) ?: text_copy(program_name(record_program(record)));
 }
 
+uint64_t record_build(const struct record *record)
+{
+	if (is_empty(record->build_id))
+		return 0;
+	return hash_text(record->build_id);
+}
+
 bool record_has_known_core(const struct record *record)
 {
 	return record->outcome == OUTCOME_COMPLETE || record->outcome == OUTCOME_TRUNCATED;

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "process/identity.h"
+#include "process/state.h"
 
 #define RECORD_FORMAT 1
 #define RECORD_MAX_BYTES (8 * MIB)
@@ -51,7 +52,7 @@ struct task {
 
 struct steps {
 	struct json_t *unknown;
-	struct task trace, preview, compress, announce;
+	struct task trace, retrace, preview, compress, announce;
 };
 
 /* From a binary's ELF package note. */
@@ -71,6 +72,18 @@ struct binary {
 	struct package package;
 };
 
+struct thread_name {
+	struct json_t *unknown;
+	uint64_t tid;
+	char *name;
+};
+
+/* The other process that sent the signal. */
+struct sender {
+	uint64_t pid, uid;
+	char *comm;
+};
+
 #define LIST_OF(type)                                      \
 	struct {                                           \
 		type *items;                               \
@@ -88,7 +101,12 @@ struct record {
 
 	/* Who crashed, and how. */
 	uint64_t pid, uid, gid, dumpable, core_limit_bytes;
-	uint64_t signal, fault_address;
+	uint64_t tid, signal, fault_address;
+	uint64_t original_signal; /* that a handler of the process caught, before it raised another */
+	struct sender sender;
+	struct process_state state;
+	LIST_OF(struct thread_name) thread_names;
+	bool stderr_is_socket;
 	int64_t signal_code;
 	struct process_names process;
 	struct cgroup_names cgroup;
@@ -98,14 +116,19 @@ struct record {
 
 	/* What was kept. store/files.h checks the names of the files. */
 	enum outcome outcome, captured_as;
-	char *reason, *core, *stacks;
+	char *reason, *core, *stacks, *hs_err;
 	uint64_t core_bytes, disk_bytes, hold_usec;
 	char *method, *rule, *not_direct, *not_early;
 	bool released_early, oom_unshielded;
 	bool uncounted, pinned, evicted;
 
+	/* The answer: why, where, and which bug in which build. */
+	char *cause, *message, *last_output, *location, *trace;
+	char *signature, *previous_signature;
+	uint64_t signature_version;
+	char *build_id, *package, *version;
+
 	/* What followed the capture. */
-	char *signature, *trace;
 	LIST_OF(char *) frames;
 	LIST_OF(struct binary) binaries;
 	bool binaries_by_path;
@@ -140,6 +163,8 @@ const char *record_executable(const struct record *record) __attribute__((return
 /* A record without these fields takes part by its executable's path, and by its pod or unit. */
 const char *record_program(const struct record *record) __attribute__((returns_nonnull));
 char *record_service(const struct record *record) __attribute__((returns_nonnull));
+/* A hash that stands for the build of its program, or 0 if that is not known. */
+uint64_t record_build(const struct record *record);
 /* Whether a core that it names is an ELF core, whole or not. After a failed capture it may be any bytes. */
 bool record_has_known_core(const struct record *record);
 /* A crash that "corecatch selftest" made pages nobody: it is not counted, and sets off no hook or upload. */

@@ -4,8 +4,10 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "record/fields.h"
+#include "json/object.h"
 
 #define MAX_TRACE_BYTES (96 * KIB)
+#define MAX_LISTED_BINARIES 128
 
 /* A text that is NULL is left out. */
 static void add_text(struct text_list *fields, const char *name, const char *text)
@@ -92,8 +94,49 @@ void entry_lost(const struct record *record, const char *cause)
 	log_entry(LOG_ERR, message, &fields);
 }
 
+/* By the name of each binary: its build ID, and its package if it has a note of one. */
+static char *describe_packages(const struct record *record)
+{
+	AUTO_JSON json_t *modules = must(json_object());
+	FOREACH_N(binary, record->binaries.items, MIN(record->binaries.count, (size_t)MAX_LISTED_BINARIES)) {
+		AUTO_FREE char *path = text_escape(binary->path ?: "");
+		if (!binary->build_id)
+			continue;
+		json_t *module = object_child(modules, path);
+		object_set_text(module, "buildId", binary->build_id);
+		if (binary->package.name)
+			object_set_text(module, "name", binary->package.name);
+		if (binary->package.version)
+			object_set_text(module, "version", binary->package.version);
+	}
+	if (json_object_size(modules) == 0)
+		return NULL;
+	return json_dumps(modules, JSON_COMPACT | JSON_ENSURE_ASCII);
+}
+
+/* The folder of a user's slice is "user-UID.slice", and that of a login "session-ID.scope". */
+static void add_login_fields(struct text_list *fields, const struct cgroup_names *cgroup)
+{
+	const char *owner = text_after(cgroup->slice ?: "", "user-"),
+		   *session = text_after(cgroup->unit ?: "", "session-");
+	if (owner)
+		text_list_add(fields, "COREDUMP_OWNER_UID=%.*s", (int)strspn(owner, "0123456789"), owner);
+	if (owner && session)
+		text_list_add(fields, "COREDUMP_SESSION=%.*s", (int)strcspn(session, "."), session);
+}
+
 static void add_coredump_fields(struct text_list *fields, struct record *shown)
 {
+	AUTO_FREE char *packages = describe_packages(shown);
+	if (packages)
+		text_list_add(fields, "COREDUMP_PACKAGE_JSON=%s", packages);
+	add_text(fields, "COREDUMP_PACKAGE_NAME", shown->package);
+	add_text(fields, "COREDUMP_PACKAGE_VERSION", shown->version);
+	add_login_fields(fields, &shown->cgroup);
+	if (shown->tid != UNKNOWN)
+		add_text(fields, "COREDUMP_THREAD_NAME", shown->process.thread ?: shown->process.comm);
+	if (shown->signal_code != NO_SIGNAL_CODE)
+		text_list_add(fields, "COREDUMP_CODE=%" PRId64, shown->signal_code);
 	add_text(fields, "COREDUMP_FILENAME", shown->core);
 	add_text(fields, "COREDUMP_SIGNAL_NAME", signal_label(shown->signal).text);
 	text_list_add(fields, "COREDUMP_TIMESTAMP=%" PRIu64, record_time(shown));
@@ -111,31 +154,45 @@ static void add_coredump_fields(struct text_list *fields, struct record *shown)
 	record_add_journal_fields(shown, FIELD_IN_COREDUMP, "COREDUMP_", fields);
 }
 
-static int send_with_trace(const struct record *record, const struct text_list *fields)
+/* Each stays on its line, so that a process's words cannot pass for ours. */
+static void add_answer_line(char **message, const char *label, const char *text)
+{
+	if (is_empty(text))
+		return;
+	AUTO_FREE char *printable = text_one_line(text);
+	text_append(message, "\n%s: %s", label, printable);
+}
+
+static int send_with_trace(const struct record *record, struct history history, const struct text_list *fields)
 {
 	/* The handler has given the reason already. */
 	AUTO_FREE char *message = headline(record);
 	text_append(&message, ". See: corecatch info %s", record->id);
+	AUTO_FREE char *seen = history_describe(history);
+	add_answer_line(&message, "Cause", record->cause);
+	add_answer_line(&message, "Message", record->message);
+	add_answer_line(&message, "Where", record->location);
+	add_answer_line(&message, "Seen", seen);
 	if (!is_empty(record->trace))
 		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
 	return log_entry(LOG_CRIT, message, fields);
 }
 
-int entry_trace(const struct store *store, const struct record *record)
+int entry_trace(const struct store *store, const struct record *record, struct history history)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_TRACE, shown);
-	return send_with_trace(record, &fields);
+	return send_with_trace(record, history, &fields);
 }
 
-int entry_coredump(const struct store *store, const struct record *record)
+int entry_coredump(const struct store *store, const struct record *record, struct history history)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_COREDUMP, shown);
 	add_coredump_fields(&fields, shown);
-	return send_with_trace(record, &fields);
+	return send_with_trace(record, history, &fields);
 }
 
 void entry_pattern_taken(const char *pattern)

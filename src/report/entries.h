@@ -1,6 +1,7 @@
 /* The journal entries about crashes. Each MESSAGE_ID is stable, and has a text in the catalog. */
 #pragma once
 
+#include "report/history.h"
 #include "store/records.h"
 
 #define MESSAGE_STARTED "3f0c6a1d8b7e4c59a2d4e67b91c05f38"
@@ -15,7 +16,7 @@ void entry_outcome(const struct store *store, const struct record *record);
 /* Not even a record could be saved. */
 void entry_lost(const struct record *record, const char *cause);
 /* The trace of a crash whose entry for coredumpctl must wait for a long compression. Fails as that one does. */
-int entry_trace(const struct store *store, const struct record *record);
+int entry_trace(const struct store *store, const struct record *record, struct history history);
 /* The entry that coredumpctl reads, with the trace. -EAGAIN if journald is not reading. */
-int entry_coredump(const struct store *store, const struct record *record);
+int entry_coredump(const struct store *store, const struct record *record, struct history history);
 void entry_pattern_taken(const char *pattern);

@@ -83,6 +83,8 @@ static void measure_files(const struct store *store, struct record *record, uint
 				bytes[part] = MAX(1U, file_disk_bytes(store->crashes_fd, name_in(record)));
 		}
 	}
+	if (crash_error_report(record) && bytes[PART_STACKS] > 0)
+		bytes[PART_STACKS] += file_disk_bytes(store->crashes_fd, record->hs_err);
 }
 
 /* A crash whose time cannot be read is never too old. One that is dated ahead ages from its arrival. */
@@ -111,6 +113,7 @@ void inventory_note(struct inventory *inventory, struct record *record)
 	crash->expires_usec = expiry(record, crash->arrived_usec, settings.max_age_usec);
 	crash->awaits_upload = crash_awaits_upload(record, &settings);
 	crash->awaits_compression = crash_awaits_compression(record, &settings) && !record->steps.compress.error;
+	crash->build = record_build(record);
 	if (record->signature)
 		crash->signature = hash_text(record->signature);
 	FOREACH_N(section, inventory->config->sections, inventory->config->section_count)

@@ -23,7 +23,8 @@ static bool is_orphan(const struct store *store, const struct crash_name *parsed
 	AUTO_RECORD struct record *record = NULL;
 	if (parsed->file == FILE_RECORD || record_load(store, parsed->id, RECORD_BRIEF, &record) < 0)
 		return false;
-	if (record->outcome == OUTCOME_CAPTURING || streq(record->core, name) || streq(record->stacks, name))
+	if (record->outcome == OUTCOME_CAPTURING || streq(record->core, name) || streq(record->stacks, name) ||
+	    streq(record->hs_err, name))
 		return false;
 	/* Of a raw core and its compressed copy, never remove the only one. */
 	return !crash_refresh(store, record);

@@ -2,6 +2,7 @@
 #include "store/files.h"
 
 #include "base/io.h"
+#include "process/last_words.h"
 
 const char *crash_core(const struct record *record)
 {
@@ -16,6 +17,24 @@ const char *crash_stacks(const struct record *record)
 	if (crash_file_of(record->id, record->stacks) != FILE_STACKS)
 		return NULL;
 	return record->stacks;
+}
+
+const char *crash_error_report(const struct record *record)
+{
+	if (crash_file_of(record->id, record->hs_err) != FILE_ERROR_REPORT)
+		return NULL;
+	return record->hs_err;
+}
+
+char *crash_read_error_report(const struct store *store, const struct record *record)
+{
+	if (!crash_error_report(record))
+		return NULL;
+	AUTO_CLOSE int fd = open_regular(store->crashes_fd, record->hs_err, O_RDONLY);
+	char *text = NULL;
+	if (fd >= 0)
+		read_text(fd, ERROR_REPORT_MAX_BYTES, &text);
+	return text;
 }
 
 bool crash_has_data(const struct record *record)
@@ -89,6 +108,7 @@ void crash_forget_core(struct record *record, const char *reason)
 void crash_forget_stacks(struct record *record, const char *reason)
 {
 	text_replace(&record->stacks, NULL);
+	text_replace(&record->hs_err, NULL);
 	lower_outcome(record, reason);
 }
 
@@ -123,6 +143,7 @@ struct record *crash_with_paths(const struct store *store, const struct record *
 	struct record *copy = record_copy(record);
 	free(TAKE(copy->core, crash_file_path(store, crash_core(record))));
 	free(TAKE(copy->stacks, crash_file_path(store, crash_stacks(record))));
+	free(TAKE(copy->hs_err, crash_file_path(store, crash_error_report(record))));
 	return copy;
 }
 
@@ -131,7 +152,9 @@ char *crash_format(const struct store *store, const struct record *record, enum 
 	/* A listing formats thousands of records, so this copy borrows the rest. */
 	AUTO_FREE char *core = crash_file_path(store, crash_core(record));
 	AUTO_FREE char *stacks = crash_file_path(store, crash_stacks(record));
+	AUTO_FREE char *error_report = crash_file_path(store, crash_error_report(record));
 	struct record shown = *record;
+	shown.hs_err = error_report;
 	shown.core = core;
 	shown.stacks = stacks;
 	return record_format(&shown, style);

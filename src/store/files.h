@@ -7,6 +7,9 @@
 /* Each gives the file's name in the store, or NULL. A name that could lead out of the folder counts as none. */
 const char *crash_core(const struct record *record);
 const char *crash_stacks(const struct record *record);
+const char *crash_error_report(const struct record *record);
+/* That file's text, or NULL. */
+char *crash_read_error_report(const struct store *store, const struct record *record);
 bool crash_has_data(const struct record *record);
 bool crash_core_is_compressed(const struct record *record);
 /* For these two, settings are those of the crash's rule. */

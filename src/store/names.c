@@ -8,9 +8,8 @@
 #define PARTIAL_SUFFIX ".partial"
 
 static const char *const suffixes[] = {
-	[FILE_CORE] = ".core",
-	[FILE_COMPRESSED_CORE] = ".core.zst",
-	[FILE_STACKS] = ".stacks",
+	[FILE_CORE] = ".core",     [FILE_COMPRESSED_CORE] = ".core.zst",
+	[FILE_STACKS] = ".stacks", [FILE_ERROR_REPORT] = ".hs_err",
 	[FILE_RECORD] = ".json",
 };
 

@@ -1,18 +1,15 @@
-/* The signature: the same for the same bug, wherever it was loaded. */
+/* The signature, which is the same for the same bug in any build, and the place in the program's own code. */
 #pragma once
 
 #include "base/text.h"
+#include "trace/tracing.h"
 
-#define TRACE_MAX_FRAMES 64
+/* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
+#define SIGNATURE_VERSION 2
 
-struct frame_name {
-	char *function;     /* demangled, or NULL */
-	const char *module; /* the last part of its path, or NULL */
-	uint64_t module_offset;
-	bool interrupted; /* the frames above it are a signal handler's */
-};
-
-/* The names that stand for the bug, the innermost first. */
-void signature_frames(const struct frame_name *frames, size_t count, bool overflowed, struct text_list *ret);
+/* The names that stand for the bug, the innermost first. They are printable. */
+void signature_frames(const struct tracing *tracing, struct text_list *ret);
 /* Sixteen hexadecimal digits. */
 char *signature_make(uint64_t signal_number, char *const *names, size_t count);
+/* "price at shop.c:18", for the first frame that is the program's own. NULL if no frame has a name or a module. */
+char *location_find(const struct tracing *tracing);

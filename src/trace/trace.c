@@ -7,13 +7,14 @@
 #include "archive/by_path.h"
 #include "base/child.h"
 #include "base/io.h"
-#include "trace/signature.h"
+#include "trace/answer.h"
+#include "trace/logs.h"
+#include "trace/package.h"
 #include "json/object.h"
 
 #define SLEEP_LIMIT_USEC (60 * SEC)
 #define DEBUGINFOD_SLEEP_LIMIT_USEC (10 * MINUTE)
-#define MAX_REPLY_BYTES (6 * MIB)
-#define MAX_TRACE_BYTES (512 * KIB)
+#define MAX_REPLY_BYTES (8 * MIB)
 
 struct request {
 	json_t *json;
@@ -35,33 +36,8 @@ static void add_fd(struct request *request, json_t *object, const char *key, int
 		object_set_number(object, key, *APPEND(request->fds, request->fd_count) = fd);
 }
 
-static void take_frames(struct record *record, const json_t *frames)
+static void take_modules(struct record *record, const json_t *reply)
 {
-	while (record->frames.count > 0)
-		free(record->frames.items[--record->frames.count]);
-	record->frames.is_present = true;
-
-	size_t i;
-	json_t *name;
-	json_array_foreach(frames, i, name)
-		if (json_is_string(name) && json_string_length(name) < 2 * KIB && i < TRACE_MAX_FRAMES)
-			*APPEND(record->frames.items, record->frames.count) = text_copy(json_string_value(name));
-
-	/* Where no frame has a name, the program has to tell one bug from another. */
-	AUTO_FREE char *program = text_escape(record_executable(record));
-	uint64_t signal_number = known_or(record->signal, 0);
-	free(record->signature);
-	if (record->frames.count > 0)
-		record->signature = signature_make(signal_number, record->frames.items, record->frames.count);
-	else
-		record->signature = signature_make(signal_number, &program, 1);
-}
-
-static void take_reply(struct record *record, const json_t *reply)
-{
-	AUTO_FREE char *text = must(strndup(object_text(reply, "trace"), MAX_TRACE_BYTES));
-	free(TAKE(record->trace, text_printable_lines(text)));
-	take_frames(record, json_object_get(reply, "frames"));
 
 	for (size_t i = 0; i < record->binaries.count; i++) {
 		struct binary *binary = &record->binaries.items[i];
@@ -70,6 +46,50 @@ static void take_reply(struct record *record, const json_t *reply)
 			text_replace(&binary->build_id, object_text(module, "build_id"));
 		package_parse(object_text(module, "package"), &binary->package);
 	}
+}
+
+/* The executable, or what ld.so was given. NULL if the record lists neither. */
+static const struct binary *find_main_binary(const struct record *record)
+{
+	const struct binary *found = NULL;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count)
+		if (streq(binary->path, record_program(record)) || (!found && streq(binary->path, record->process.exe)))
+			found = binary;
+	return found;
+}
+
+static void take_build(const struct store *store, struct record *record, const struct tracing *tracing)
+{
+	const struct binary *binary = find_main_binary(record);
+	if (!binary)
+		return;
+	text_replace(&record->build_id, binary->build_id);
+	text_replace(&record->package, binary->package.name ?: tracing->package);
+	text_replace(&record->version, binary->package.version ?: tracing->version);
+	if (!record->package && !record->version)
+		package_ask_manager(store, record, binary);
+}
+
+/* The heap is only in the full core. The tracer does without it if it has gone meanwhile. */
+static void add_full_core(struct request *request, const struct store *store, const struct record *record)
+{
+	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
+	if (corefile_open_core(&core, store, record) < 0)
+		return;
+	add_fd(request, request->json, "full_core", TAKE(core.fd, -1));
+	json_object_set_new(request->json, "is_compressed", json_boolean(core.compressed));
+}
+
+static void add_last_words(struct request *request, const struct store *store, struct record *record,
+                           const struct settings *settings)
+{
+	if (!record->last_output)
+		record->last_output = logs_find_last_output(record, settings);
+	if (record->last_output)
+		add_fd(request, request->json, "output", child_buffer(record->last_output));
+	if (crash_error_report(record))
+		add_fd(request, request->json, "error_report",
+		       open_regular(store->crashes_fd, record->hs_err, O_RDONLY));
 }
 
 /* NULL on success; else what went wrong. */
@@ -104,6 +124,8 @@ char *trace_crash(const struct store *store, struct record *record, const struct
 {
 	AUTO(request_free) struct request request = { .json = json_pack("{s:[]}", "modules") };
 	add_fd(&request, request.json, "core", reopen(stacks->fd, O_RDONLY)); /* stacks->fd may be open for writing */
+	add_full_core(&request, store, record);
+	add_last_words(&request, store, record, settings);
 	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
 
 	raise_open_files_limit();
@@ -120,7 +142,13 @@ char *trace_crash(const struct store *store, struct record *record, const struct
 		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
 	AUTO_JSON json_t *reply = NULL;
 	char *failure = run_tracer(&request, sleep_limit_usec, &reply);
-	if (!failure)
-		take_reply(record, reply);
-	return failure;
+	if (failure)
+		return failure;
+
+	AUTO(tracing_free) struct tracing tracing;
+	tracing_from_json(&tracing, reply);
+	answer_take(record, &tracing, settings, view->notes.system_call);
+	take_modules(record, reply);
+	take_build(store, record, &tracing);
+	return NULL;
 }

@@ -1,4 +1,11 @@
-/* corecatch-tracer: gives up all privileges, unwinds the one crash that corecatchd hands it, and exits. */
+/*
+ * corecatch-tracer: gives up all privileges, examines the one crash that corecatchd hands it, and exits.
+ *
+ * The request on stdin names descriptors: "core" for the stacks, and "modules", each with "fd", "path" and "start". It
+ * may have "full_core" with "is_compressed", "output" and "error_report". The reply on stdout is a struct tracing, with
+ * "modules" added, or else an "error".
+ */
+#include <locale.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -8,7 +15,8 @@
 #include "base/io.h"
 #include "base/sandbox.h"
 #include "base/text.h"
-#include "trace/unwind.h"
+#include "process/last_words.h"
+#include "tracer/examine.h"
 
 #define MEMORY_BYTES (2 * GIB)
 #define CPU_SECONDS 60
@@ -26,7 +34,9 @@ static int limit(int resource, uint64_t value)
 /* libelf maps its files writable, so they count as data. */
 static uint64_t input_bytes(const json_t *request)
 {
-	uint64_t bytes = 0;
+	struct stat stacks = { 0 };
+	fstat(object_number(request, "core", UNKNOWN), &stacks);
+	uint64_t bytes = 2 * stacks.st_size; /* its notes are read too */
 	size_t i;
 	json_t *module;
 	json_array_foreach(json_object_get(request, "modules"), i, module) {
@@ -88,8 +98,32 @@ static int confine(const json_t *request, char **ret_cache)
 	return sandbox_filter_calls(SANDBOX_ALLOW_WRITING | SANDBOX_ALLOW_NETWORK);
 }
 
+static char *read_input(const json_t *request, const char *key)
+{
+	char *text = NULL;
+	read_text(object_number(request, key, UNKNOWN), ERROR_REPORT_MAX_BYTES, &text);
+	return text ?: text_copy("");
+}
+
+static int answer(const json_t *request, json_t *reply)
+{
+	static struct image image;
+	AUTO_JSON json_t *modules = NULL;
+	AUTO_FREE char *output = read_input(request, "output"), *error_report = read_input(request, "error_report");
+	AUTO(tracing_free) struct tracing tracing = { 0 };
+	int r = image_open(&image, request, &modules);
+	if (r >= 0)
+		r = examine(&image, output, error_report, &tracing);
+	if (r < 0)
+		return r;
+
+	json_object_update_new(reply, tracing_to_json(&tracing));
+	return json_object_set(reply, "modules", modules);
+}
+
 int main(void)
 {
+	setlocale(LC_CTYPE, "C.UTF-8"); /* for Python's strings */
 	AUTO_JSON json_t *request = NULL, *reply = json_object();
 	if (isatty(STDIN_FILENO) || object_read(STDIN_FILENO, RECORD_MAX_BYTES, &request) < 0) {
 		fputs("corecatch-tracer is started by corecatchd, and is of no use alone.\n", stderr);
@@ -102,11 +136,11 @@ int main(void)
 		AUTO_FREE char *error = text_format("the tracer could not give up its privileges: %s", strerror(-r));
 		object_set_text(reply, "error", error);
 	} else {
-		r = unwind(request, reply);
+		r = answer(request, reply);
 		if (r < 0)
 			object_set_text(reply, "error", corefile_strerror(r));
 	}
 	if (cache)
 		remove_tree(cache);
-	return json_dumpf(reply, stdout, 0) < 0 || fflush(stdout) != 0;
+	return json_dumpf(reply, stdout, JSON_COMPACT) < 0 || fflush(stdout) != 0;
 }

@@ -316,5 +316,5 @@ def test_the_number_of_programs_in_the_metrics_is_bounded(store, tiny_core):
     data = tiny_core.path.read_bytes()[:16384]
     for number in range(110):
         store.handle(data.replace(b"tiny32", b"p%05d" % number))
-    programs = dict(re.findall(r'program="(\w+)".* (\d+)', store.cli("metrics").stdout))
-    assert len(programs) == 101 and programs["other"] == "10"
+    series = re.findall(r'program="(\w+)".* (\d+)', store.cli("metrics").stdout)
+    assert len(dict(series)) == 101 and sum(int(count) for program, count in series if program == "other") == 10

@@ -9,6 +9,7 @@ import time
 
 import pytest
 from cores import make_core
+from deaths import edit
 from helpers import Journal, fault_environment, same_bytes
 from product import DAEMON, MIB, Store, run, running, small_filesystem, wait_for
 
@@ -16,11 +17,6 @@ from product import DAEMON, MIB, Store, run, running, small_filesystem, wait_for
 def renamed(core, name):
     """The bytes of tiny32's core, as if another program had crashed."""
     return core.path.read_bytes().replace(b"tiny32", name.encode().ljust(6, b"_"))
-
-
-def edit(store, record, **fields):
-    path = store.crashes / f"{record['id']}.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
 def ids(store, *words):

@@ -24,7 +24,9 @@ def test_a_trace_has_functions_lines_threads_and_packages(store, core, pipe):
     record = traced(store, core, pipe=pipe)
     first = record["trace"].splitlines()[1]
     assert " write_through_bad_pointer (crasher + 0x" in first and "crasher.c:" in first
-    assert record["trace"].count("idle_thread") == 2 and record["stacks"]
+    assert (
+        record["trace"].count("idle_thread") == 1 and "Stack trace of 2 threads" in record["trace"] and record["stacks"]
+    )
     exe = record["binaries"][0]
     assert exe["build_id"] in run("readelf", "-n", CRASHER).stdout and exe["package"]["name"] == "crasher-package"
     shown = store.cli("info").stdout

@@ -1,4 +1,4 @@
-foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc']
-  executable(name, 'targets.c', dependencies: layers,
+foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'runtimes', 'python', 'go_table', 'reports', 'tracing']
+  executable(name, 'targets.c', dependencies: runtimes,
     c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer')
 endforeach

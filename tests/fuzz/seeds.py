@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cores import make_core
 from product import PROGRAMS, TOP, Store
+from runtime_seeds import SEEDS
 
 
 def link_map():
@@ -20,6 +21,7 @@ def link_map():
 def collect(scratch):
     store = Store(scratch)
     store.handle(make_core(scratch / "wide", "threads=1", "how=altstack"))
+    store.handle(make_core(scratch / "thrown", program=PROGRAMS / "terminate"))
     store.handle(make_core(scratch / "narrow", program=PROGRAMS / "tiny32"))
     store.handle(b"\x7fELF" + bytes(600_000) + b"end")
     store.once()
@@ -40,7 +42,7 @@ def collect(scratch):
 
 
 with tempfile.TemporaryDirectory() as temporary:
-    for target, seeds in collect(Path(temporary)).items():
+    for target, seeds in (collect(Path(temporary)) | SEEDS).items():
         Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):
             Path(sys.argv[1], target, f"seed-{number}").write_bytes(seed)

@@ -1,6 +1,7 @@
 /* libFuzzer targets for the parsers of corecatch. FUZZ_TARGET names the one that is built. */
 #undef NDEBUG
 #include <assert.h>
+#include <signal.h>
 
 #include "archive/seekable.h"
 #include "base/clock.h"
@@ -9,8 +10,15 @@
 #include "elfcore/linkmap.h"
 #include "elfcore/relevance.h"
 #include "process/cgroup.h"
+#include "process/last_words.h"
 #include "process/maps.h"
+#include "process/program.h"
+#include "runtime/go_table.h"
+#include "runtime/runtime.h"
 #include "store/records.h"
+#include "trace/logs.h"
+#include "trace/signature.h"
+#include "trace/text.h"
 
 #define TARGET static __attribute__((unused)) void
 
@@ -141,6 +149,128 @@ TARGET fuzz_proc(struct bytes input)
 		maps_parse(&maps, file, &mounts);
 	FOREACH_N(mapping, maps.items, maps.count)
 		assert(maps_find(&maps, mapping->memory.start) == mapping);
+}
+
+/* In these the input is an address space, in which every symbol lies at an address of its own near the start. */
+static uint64_t find_symbol(void *context, const char *library, const char *name)
+{
+	static const char *const names[] = { "__abort_msg", "Py_Version", "PyCode_Type", "PyAIter_Check",
+		                             "_PyRuntime" };
+	(void)context, (void)library;
+	size_t index = 0;
+	while (!streq(names[index], name))
+		index++;
+	return 8 * (index + 1);
+}
+
+static const char *name_at(void *context, uint64_t address)
+{
+	static const char *const names[] = { NULL, "__si_class_type_info", "__vmi_class_type_info",
+		                             "runtime.throw.func1" };
+	(void)context;
+	return names[address % COUNT(names)];
+}
+
+/* Asks the runtimes once for each frame that sends one of them on its way. */
+static void explain_all(struct scene scene)
+{
+	static const char *const functions[] = {
+		"abort",      "__cxa_throw",  "runtime.fatalpanic",    "runtime.fatalthrow", "V8_Fatal",
+		"rust_panic", "node::Assert", "node::OOMErrorHandler", "alloc::rust_oom",    "Py_FatalError",
+	};
+	FOREACH(function, functions) {
+		struct stack_frame frames[] = { { .function = (char *)*function },
+			                        { .function = (char *)"runtime.throw" } };
+		scene.frames = &(struct frames){ frames, COUNT(frames) };
+		AUTO_FREE char *message = runtimes_explain(&scene).message;
+		assert(strlen(message ?: "") <= MESSAGE_MAX_BYTES);
+	}
+}
+
+static struct scene make_scene(struct bytes *memory)
+{
+	return (struct scene){
+		.memory = { read_bytes, memory },
+		.has_heap = true,
+		.is_64_bit = true,
+		.symbols = { .find = find_symbol, .name_at = name_at },
+		.signal = SIGABRT,
+		.stack_pointer = 128,
+		.thread_pointer = 512,
+		.goroutine = 64,
+		.output = "",
+		.error_report = "",
+	};
+}
+
+static void check_script_threads(struct scene scene)
+{
+	AUTO(script_threads_free) struct script_threads threads = runtimes_find_script_threads(&scene);
+	FOREACH_N(thread, threads.items, threads.count)
+		assert(thread->frames.count <= STACK_MAX_FRAMES);
+}
+
+TARGET fuzz_runtimes(struct bytes input)
+{
+	explain_all(make_scene(&input));
+}
+
+TARGET fuzz_python(struct bytes input)
+{
+	check_script_threads(make_scene(&input));
+}
+
+/* moduledata lies at 0. */
+TARGET fuzz_go_table(struct bytes input)
+{
+	struct go_table table;
+	if (!go_table_open(&table, (struct source){ read_bytes, &input }, 0))
+		return;
+	for (uint64_t address = table.text; address - table.text < 64; address += 7) {
+		struct go_function function = go_table_find(&table, address);
+		AUTO(frames_free) struct frames frames = { 0 };
+		go_frame_bytes(&table, function, address);
+		go_add_frames(&table, function, address, &frames);
+		assert(frames.count > 0 && frames.count <= STACK_MAX_FRAMES);
+	}
+}
+
+/* All that is read from text: the last output, an hs_err file, a pod's log, Go's build information, a command line. */
+TARGET fuzz_reports(struct bytes input)
+{
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
+	struct scene scene = make_scene(&(struct bytes){ 0 });
+	scene.output = text;
+	explain_all(scene);
+	scene.error_report = text;
+	explain_all(scene);
+	check_script_threads(scene);
+
+	AUTO_FREE char *extracted = pod_log_extract(text, DAY), *package = NULL, *version = NULL;
+	text_keep_last_lines(extracted, strlen(extracted), 100);
+	assert(strlen(extracted) <= 100);
+	go_parse_build_info(text, &package, &version);
+
+	struct launch launch = { .executed = text, .cwd = "/" };
+	for (char *rest = text, *word; (word = strsep(&rest, " "));)
+		text_list_add(&launch.arguments, "%s", word);
+	free(program_find(&launch));
+	text_list_free(&launch.arguments);
+}
+
+/* The tracer's reply, as the daemon takes it. */
+TARGET fuzz_tracing(struct bytes input)
+{
+	AUTO_JSON json_t *reply = json_loadb((const char *)input.data, input.size, 0, NULL);
+	AUTO(tracing_free) struct tracing tracing;
+	tracing_from_json(&tracing, reply);
+	AUTO_RECORD struct record *record = record_new(DAY);
+	AUTO_FREE char *text = tracing_format(&tracing, record), *location = location_find(&tracing);
+	AUTO(text_list_free) struct text_list names;
+	signature_frames(&tracing, &names);
+	assert(!strchr(text, '\033'));
+	FOREACH_N(name, names.items, names.count)
+		assert(!strpbrk(*name, "\033\n"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -49,13 +49,13 @@ def test_3_gib_at_the_defaults(guest):
 def test_2_gib_with_the_handler_in_a_128_mib_cgroup(guest, method):
     guest.configure(f"Method={method}")
     guest.write("/usr/local/bin/confined", WRAPPER)
-    guest.run(f"""chmod +x /usr/local/bin/confined; echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+    guest.run(f"""chmod +x /usr/local/bin/confined; echo +memory +io >/sys/fs/cgroup/cgroup.subtree_control
         mkdir {CGROUP}; echo 128M >{CGROUP}/memory.max
         pattern=$(sed 's,/usr/libexec/corecatch-handler,/usr/local/bin/confined,' /proc/sys/kernel/core_pattern)
         echo "$pattern" >/proc/sys/kernel/core_pattern""")
     try:
         assert assert_whole_core(guest, 2)["method"] == method
-        # The core's page cache is charged to the cgroup, so a handler that ran in it leaves more than a chunk.
-        assert int(guest.run(f"cat {CGROUP}/memory.peak")) > 16 * MIB
+        # The core's writes are charged to the cgroup only if the handler ran in it.
+        assert max(map(int, guest.run(f"grep -oP 'wbytes=\\K\\d+' {CGROUP}/io.stat").split())) >= 2 * GIB
     finally:
         guest.wait(f"rmdir {CGROUP}")

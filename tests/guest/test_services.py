@@ -48,7 +48,7 @@ def test_two_units_run_two_python_scripts_as_one_user(guest):
     guest.configure("Compress=no", "MaxUse=40M")
     for number in range(3):
         crash_unit(guest, f"loop@{number}.service", "python3 -SE /srv/loop.py")
-    assert "loop" in guest.run("corecatch prune") and guest.record("quiet")["core"]
+    assert f"Evicting the core of {loop[0]['id']}" in guest.run("corecatch prune") and guest.record("quiet")["core"]
 
     assert 'service="quiet.service"' in guest.run("corecatch metrics")
     told = guest.journal(f"CORECATCH_ID={quiet['id']}")[-1]

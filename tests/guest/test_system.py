@@ -141,7 +141,7 @@ export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND
 exec /usr/libexec/corecatch-handler "$@"
 END
         chmod +x /tmp/slow; sysctl -q kernel.core_pattern='|/tmp/slow P=%P I=%I u=%u d=%d F=%F'
-        crasher heap=8M >/tmp/line &"""
+        crasher heap=8M >/tmp/line 2>/dev/null &"""
     )
     guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
     status = guest.run("cat /proc/$(cat /tmp/handler.pid)/task/*/status; kill -CONT $(cat /tmp/handler.pid)")

@@ -54,6 +54,7 @@ TEST(any_other_program_is_the_path_that_was_executed)
 	assert_text_is(program_of("/bin/redis-server *:6379", "/bin/redis-check-rdb"), "/bin/redis-server");
 	assert_text_is(program_of("./server", "/opt/server"), "/opt/server");
 	assert_text_is(program_of("/proc/self/exe worker", "/opt/browser"), "/opt/browser");
+	assert_text_is(program_find(&(struct launch){ .executed = "folder/" }), "folder/");
 }
 
 /* Its title has overwritten its arguments, as gunicorn's or a Node program's does. */

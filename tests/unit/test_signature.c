@@ -1,22 +1,40 @@
+#include "trace/names.h"
 #include "trace/signature.h"
 #include "unit.h"
 
-/* functions are between spaces, the innermost first. "?" has no name, and "!" marks a frame that a signal interrupted.
- */
-static void assert_names(const char *functions, bool overflowed, const char *expected)
-{
-	AUTO_FREE char *words = text_copy(functions), *joined = text_copy("");
-	struct frame_name frames[TRACE_MAX_FRAMES];
-	size_t count = 0;
-	for (char *rest = words, *word; count < COUNT(frames) && (word = strsep(&rest, " ")); count++) {
-		frames[count] =
-			(struct frame_name){ .module = "app", .module_offset = 0x10, .interrupted = *word == '!' };
-		if (*word != '?')
-			frames[count].function = word + (*word == '!');
-	}
+enum kind {
+	ABORT,
+	FAULT,
+	OVERFLOW
+};
 
+/*
+ * functions are between blanks, the innermost first. "?" has no name and lies in the program, and "libc" has none and
+ * lies there. "!" marks the frame that the original signal interrupted.
+ */
+static struct tracing make_tracing(const char *functions, enum kind kind)
+{
+	struct tracing tracing = { .is_fault = kind != ABORT, .is_overflow = kind == OVERFLOW };
+	struct frames *frames = &APPEND(tracing.stacks, tracing.stack_count)->native;
+	AUTO_FREE char *words = text_copy(functions);
+	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+		struct stack_frame *frame = APPEND(frames->items, frames->count);
+		*frame = (struct stack_frame){ .address = hash_text(word),
+			                       .code_offset = 0x10,
+			                       .is_origin = *word == '!' };
+		frame->module = text_copy(streq(word, "libc") ? "/usr/lib/libc.so.6" : "/srv/app");
+		if (!streq(word, "?") && !streq(word, "libc"))
+			frame->function = text_copy(word + frame->is_origin);
+	}
+	return tracing;
+}
+
+static void assert_names(const char *functions, enum kind kind, const char *expected)
+{
+	AUTO(tracing_free) struct tracing tracing = make_tracing(functions, kind);
 	AUTO(text_list_free) struct text_list names;
-	signature_frames(frames, count, overflowed, &names);
+	signature_frames(&tracing, &names);
+	AUTO_FREE char *joined = text_copy("");
 	FOREACH_N(name, names.items, names.count)
 		text_append(&joined, "%s ", *name);
 	assert_string_equal(text_trim(joined), expected);
@@ -24,29 +42,59 @@ static void assert_names(const char *functions, bool overflowed, const char *exp
 
 TEST(frames_that_only_report_are_passed_over)
 {
-	assert_names("? __GI_raise abort ? __assert_fail check main", false, "check main");
-	assert_names("raise abort on_fault ? !store main", false, "store main");
-	assert_names("abort_order main", false, "abort_order main");
+	assert_names("libc __GI_raise abort libc __assert_fail check main", ABORT, "check main");
+	assert_names("raise abort on_fault !store main", FAULT, "store main");
+	assert_names("abort_order main", ABORT, "abort_order main");
+	assert_names("runtime.raise runtime.gopanic runtime.panicmem main.pay runtime.main", ABORT, "main.pay");
+	assert_names("abort app::hook std::panicking::panic_with_hook core::option::expect_failed app::load", ABORT,
+	             "app::load");
 }
 
-TEST(five_frames_count_without_the_compilers_suffixes)
+TEST(a_fault_is_a_bug_even_in_what_reports_another)
 {
-	assert_names("a.cold b.isra.0 ? d.constprop.3 e f", false, "a b app+0x10 d e");
+	assert_names("write_log std::terminate run main", FAULT, "write_log run main");
+}
+
+TEST(three_frames_count_and_none_beyond_main)
+{
+	assert_names("a.cold b.isra.0 ? d e", FAULT, "a b app+0x10");
+	assert_names("a.part.0 a main libc _start", FAULT, "a main");
+}
+
+TEST(a_helper_is_kept_under_one_name_on_every_processor)
+{
+	assert_names("__memmove_avx_unaligned_erms copy main", FAULT, "memmove copy main");
+	assert_names("__memcpy_sse2_unaligned memcpy copy main", FAULT, "memmove copy main");
+	assert_names("abort malloc_printerr _int_free release main", ABORT, "free release main");
+}
+
+TEST(a_name_loses_what_changes_from_build_to_build)
+{
+	static const char *const cases[][2] = {
+		{ "shop::Cart<std::pair<int, long> >::add(int (*)(char)) const [clone .isra.0]", "shop::Cart::add" },
+		{ "run(int)::{lambda(auto:1)#2}::operator()<int>(int) const", "run::{lambda}::operator()" },
+		{ "label[abi:cxx11](int)", "label" },
+		{ "Money::operator<<(int)", "Money::operator<<" },
+		{ "app::load::<u32>::{closure#0}", "app::load::{closure}" },
+		{ "app::load::{{closure}}", "app::load::{closure}" },
+		{ "<app::Row<T> as core::fmt::Display>::fmt", "<app::Row as core::fmt::Display>::fmt" },
+		{ "main.(*Pool[...]).Get.func2.1", "main.(*Pool).Get.func" },
+		{ "main.partition", "main.partition" },
+	};
+	FOREACH(each, cases)
+		assert_text_is(name_make_plain((*each)[0]), (*each)[1]);
 }
 
 TEST(a_recursion_is_the_same_wherever_it_overflows)
 {
-	AUTO_FREE char *cycle = NULL;
-	for (int i = 0; i < TRACE_MAX_FRAMES; i++)
-		text_append(&cycle, "odd even ");
-	AUTO_FREE char *in_helper = text_format("memset %s", cycle);
-	assert_names(cycle, true, "even odd");
-	assert_names(cycle + strlen("odd "), true, "even odd");
-	assert_names(in_helper, true, "even odd");
-	assert_names(in_helper, false, "memset odd even odd even");
+	const char *cycle = "memset odd even odd even odd even odd even odd even";
+	assert_names(cycle, OVERFLOW, "even odd");
+	assert_names(cycle + strlen("memset "), OVERFLOW, "even odd");
+	assert_names(cycle + strlen("memset odd "), OVERFLOW, "even odd");
+	assert_names(cycle, FAULT, "memset odd even odd");
 }
 
-TEST(the_signature_is_that_of_earlier_versions_and_depends_on_the_signal)
+TEST(the_hash_is_that_of_earlier_versions_and_depends_on_the_signal)
 {
 	char *names[] = { "load", "main" };
 	assert_text_is(signature_make(11, names, 2), "1b9ad013f316317e");
@@ -54,6 +102,9 @@ TEST(the_signature_is_that_of_earlier_versions_and_depends_on_the_signal)
 }
 
 RUN(cmocka_unit_test(frames_that_only_report_are_passed_over),
-    cmocka_unit_test(five_frames_count_without_the_compilers_suffixes),
+    cmocka_unit_test(a_fault_is_a_bug_even_in_what_reports_another),
+    cmocka_unit_test(three_frames_count_and_none_beyond_main),
+    cmocka_unit_test(a_helper_is_kept_under_one_name_on_every_processor),
+    cmocka_unit_test(a_name_loses_what_changes_from_build_to_build),
     cmocka_unit_test(a_recursion_is_the_same_wherever_it_overflows),
-    cmocka_unit_test(the_signature_is_that_of_earlier_versions_and_depends_on_the_signal))
+    cmocka_unit_test(the_hash_is_that_of_earlier_versions_and_depends_on_the_signal))

@@ -1,0 +1,212 @@
+/* Every search here is bounded, since it runs in the handler while the process is held. */
+#include "elfcore/clues.h"
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define WORD sizeof(uint64_t)
+#define SEARCH_STEP_BYTES 512U
+#define LIBC_DATA_BYTES (128 * KIB)
+#define MAX_ABORT_MESSAGES 4
+#define MAX_TYPE_BLOCKS 32
+#define MAX_FRAME_HOPS 64
+#define OTHER_STACK_BYTES (32 * KIB)
+
+#define GNU_EXCEPTION UINT64_C(0x474e5543432b2b00)   /* "GNUCC++" */
+#define CLANG_EXCEPTION UINT64_C(0x434c4e47432b2b00) /* "CLNGC++" */
+
+static void select_bytes(struct stacks *stacks, uint64_t address, uint64_t bytes)
+{
+	stacks_add(stacks, (struct range){ address, add_or_max(address, bytes) });
+}
+
+/* Selects a word, and gives its value or 0. */
+static uint64_t select_word(struct stacks *stacks, uint64_t address)
+{
+	select_bytes(stacks, address, WORD);
+	return source_word(stacks->memory, address);
+}
+
+/* Selects a text up to its end, so that what lies behind it on the heap stays out. */
+static void select_text(struct stacks *stacks, uint64_t address)
+{
+	AUTO_FREE char *text = source_text(stacks->memory, address, CLUE_TEXT_BYTES);
+	if (text)
+		select_bytes(stacks, address, align_up(address + strlen(text) + 1, SOURCE_TEXT_STEP) - address);
+}
+
+/* glibc keeps its last words in a mapping of their own, which starts with its size. */
+static bool is_abort_message(const struct stacks *stacks, uint64_t address)
+{
+	uint32_t size = 0;
+	return address != 0 && address % BLOCK_BYTES == 0 &&
+	       source_read(stacks->memory, &size, sizeof(size), address) >= 0 && size != 0 && size % BLOCK_BYTES == 0 &&
+	       size <= MIB;
+}
+
+static void select_abort_messages_of(struct stacks *stacks, const struct segment *data, size_t *count)
+{
+	size_t bytes = MIN(data->file_bytes, LIBC_DATA_BYTES);
+	AUTO_FREE uint64_t *words = must(malloc(bytes + 1));
+	if (!(data->flags & PF_W) || source_read(stacks->memory, words, bytes, data->memory.start) < 0)
+		return;
+
+	for (size_t i = 0; i < bytes / WORD && *count < MAX_ABORT_MESSAGES; i++) {
+		if (!is_abort_message(stacks, words[i]))
+			continue;
+		select_bytes(stacks, data->memory.start + i * WORD, WORD);
+		select_bytes(stacks, words[i], CLUE_TEXT_BYTES + SOURCE_TEXT_STEP);
+		(*count)++;
+	}
+}
+
+/* The pointer is among libc's variables, which may run on past its file. In a static program, libc is the program. */
+static void select_abort_message(struct stacks *stacks)
+{
+	const struct core_file *libc = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_ENTRY));
+	FOREACH_N(file, stacks->notes->files, stacks->notes->file_count) {
+		const char *name = path_basename(file->path);
+		if (text_after(name, "libc.so") || text_after(name, "libc-2."))
+			libc = file;
+	}
+	if (!libc)
+		return;
+
+	size_t count = 0;
+	const uint64_t places[] = { libc->memory.end - 1, libc->memory.end };
+	FOREACH(place, places) {
+		const struct segment *data = core_head_find_segment(stacks->head, *place);
+		if (data)
+			select_abort_messages_of(stacks, data, &count);
+	}
+}
+
+static struct found_exception exception_at(struct source memory, uint64_t pointer)
+{
+	/* It may point to the object, to the header, or to the start of libstdc++'s or libc++abi's own fields. */
+	static const int to_header[] = { -EXCEPTION_OBJECT_OFFSET, 0, 80, 96 };
+
+	FOREACH(distance, to_header) {
+		uint64_t header = pointer + *distance, class_word = source_word(memory, header);
+		if (class_word == GNU_EXCEPTION || class_word == CLANG_EXCEPTION)
+			return (struct found_exception){ .header = header, .object = header + EXCEPTION_OBJECT_OFFSET };
+		if (class_word == GNU_EXCEPTION + 1)
+			return (struct found_exception){ .header = header, .object = source_word(memory, header - 80) };
+		if (class_word == CLANG_EXCEPTION + 1)
+			return (struct found_exception){ .header = header, .object = source_word(memory, header - 88) };
+	}
+	return (struct found_exception){ 0 };
+}
+
+struct found_exception exception_find(struct source memory, struct range range)
+{
+	for (uint64_t at = range.start / WORD * WORD, bytes = 0; at < range.end && at < INT64_MAX; at += bytes) {
+		uint64_t words[SEARCH_STEP_BYTES / WORD];
+		bytes = SEARCH_STEP_BYTES - at % SEARCH_STEP_BYTES;
+		if (source_read(memory, words, bytes, at) < 0)
+			continue;
+
+		for (size_t i = 0; i < bytes / WORD; i++) {
+			if (words[i] < BLOCK_BYTES || words[i] % 16 != 0 || range_has(range, words[i]))
+				continue;
+			struct found_exception found = exception_at(memory, words[i]);
+			found.pointer = at + i * WORD;
+			if (found.header)
+				return found;
+		}
+	}
+	return (struct found_exception){ 0 };
+}
+
+/* A type leads to its name and its base classes. They lie in the files of the program, and never on its heap. */
+static void select_type(struct stacks *stacks, uint64_t type)
+{
+	uint64_t blocks[MAX_TYPE_BLOCKS] = { type };
+	for (size_t next = 0, count = 1; next < count; next++) {
+		/* The first two words are a table and the name. A base class may stand in any of those after them. */
+		select_bytes(stacks, blocks[next], 2 * WORD);
+		for (size_t i = 2; i < 8 && count < COUNT(blocks); i++) {
+			uint64_t word = select_word(stacks, blocks[next] + i * WORD);
+			bool is_new = !memmem(blocks, count * WORD, &word, WORD);
+			if (is_new && core_notes_find_file(stacks->notes, word) &&
+			    core_head_find_segment(stacks->head, word))
+				blocks[count++] = word;
+		}
+	}
+}
+
+static void select_exception(struct stacks *stacks, struct range where)
+{
+	struct found_exception found = exception_find(stacks->memory, where);
+	if (!found.header)
+		return;
+
+	select_bytes(stacks, found.pointer / SEARCH_STEP_BYTES * SEARCH_STEP_BYTES, SEARCH_STEP_BYTES);
+	select_bytes(stacks, found.header - 96, 96 + EXCEPTION_OBJECT_OFFSET);
+	select_type(stacks, select_word(stacks, found.object - EXCEPTION_OBJECT_OFFSET + EXCEPTION_TYPE_OFFSET));
+	/* One of the object's first words points to its text. */
+	for (size_t i = 0; i < 4; i++)
+		select_text(stacks, select_word(stacks, found.object + i * WORD));
+}
+
+/* A goroutine starts with the bounds of its stack, and its fifth word leads to its panic and that one's string. */
+static void select_go_panic(struct stacks *stacks, uint64_t signal_context)
+{
+	const struct architecture *architecture = stacks->head->architecture;
+	const size_t *saved = architecture->signals->registers;
+	uint64_t goroutine = source_word(stacks->memory, signal_context + saved[architecture->calls->goroutine]);
+	uint64_t pointer = source_word(stacks->memory, signal_context + saved[architecture->calls->stack_pointer]);
+	struct range stack = { source_word(stacks->memory, goroutine), source_word(stacks->memory, goroutine + WORD) };
+	if (!range_has(stack, pointer))
+		return;
+
+	select_bytes(stacks, goroutine, 2 * WORD);
+	uint64_t panic = select_word(stacks, goroutine + 4 * WORD);
+	for (size_t i = 0; panic && i < 3; i++) {
+		uint64_t value = select_word(stacks, panic + i * WORD);
+		select_bytes(stacks, value, 3 * WORD);
+		select_bytes(stacks, source_word(stacks->memory, value),
+		             MIN(source_word(stacks->memory, value + WORD), CLUE_TEXT_BYTES));
+	}
+}
+
+static bool is_code(const struct core_head *head, uint64_t address)
+{
+	const struct segment *segment = core_head_next_segment(head, address);
+	return segment && range_has(segment->memory, address) && (segment->flags & PF_X);
+}
+
+/* Go reports a fatal error from another stack than the one on which it happened. The frame pointers lead back. */
+static void select_other_stack(struct stacks *stacks, const struct thread_stacks *crashed)
+{
+	uint64_t frame = stacks->notes->threads->frame_pointer;
+	for (int i = 0; i < MAX_FRAME_HOPS && is_code(stacks->head, source_word(stacks->memory, frame + WORD)); i++) {
+		uint64_t next = source_word(stacks->memory, frame);
+		bool is_known = range_has(crashed->current, frame) || range_has(crashed->interrupted, frame);
+		if (!is_known && next > frame && is_code(stacks->head, source_word(stacks->memory, next + WORD))) {
+			select_bytes(stacks, frame, OTHER_STACK_BYTES);
+			return;
+		}
+		frame = next;
+	}
+}
+
+static struct range top_of(struct range stack)
+{
+	return (struct range){ stack.start, MIN(stack.end, add_or_max(stack.start, EXCEPTION_REACH_BYTES)) };
+}
+
+void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
+{
+	if (stacks->head->word_bytes != WORD)
+		return;
+
+	uint64_t thread_pointer = stacks->notes->threads->thread_pointer;
+	select_abort_message(stacks);
+	select_exception(stacks, (struct range){ sub_or_zero(thread_pointer, EXCEPTION_REACH_BYTES), thread_pointer });
+	select_exception(stacks, top_of(crashed->current));
+	select_exception(stacks, top_of(crashed->interrupted));
+	select_other_stack(stacks, crashed);
+	if (crashed->signal_context && stacks->head->architecture->signals)
+		select_go_panic(stacks, crashed->signal_context);
+}

@@ -1,0 +1,21 @@
+/* How often a bug has been seen in the store, since when, and whether it is new in this build. */
+#pragma once
+
+#include "record/record.h"
+
+/* One crash. The first two are hashes, or 0 if they are not known. */
+struct sighting {
+	uint64_t signature, build, arrived_usec;
+};
+
+struct history {
+	struct sighting own, first;
+	uint64_t count;
+};
+
+struct sighting sighting_of(const struct record *record);
+struct history history_start(const struct record *record);
+/* Takes any crash of the store, the record's own too, and counts it if it is of the same bug. */
+void history_add(struct history *history, struct sighting sighting);
+/* "3 times since TIME, first in this build". NULL for a crash without a signature. */
+char *history_describe(struct history history);

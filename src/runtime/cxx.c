@@ -1,0 +1,123 @@
+/* C++: the type and the text of an exception that nothing caught. libstdc++ and libc++abi lay out types alike. */
+#include "runtime/demangle.h"
+#include <signal.h>
+
+#include "elfcore/clues.h"
+#include "runtime/runtime.h"
+
+#define MAX_TYPE_NAME_BYTES 400
+#define MAX_TYPES_VISITED 32
+#define MAX_BASES 8U
+#define BASE_IS_VIRTUAL 1
+
+/* Mangled, or NULL. A star before it says that the type is local to its file. */
+static char *read_type_name(const struct scene *scene, uint64_t type)
+{
+	AUTO_FREE char *name = source_text(scene->memory, source_word(scene->memory, type + WORD_BYTES), MAX_TYPE_NAME_BYTES);
+	if (is_empty(name))
+		return NULL;
+	return text_copy(text_after(name, "*") ?: name);
+}
+
+/* Where the object's runtime_error or logic_error lies in it, or UNKNOWN if it has neither as a base. */
+static uint64_t find_error_base(const struct scene *scene, uint64_t type, unsigned *visited)
+{
+	AUTO_FREE char *name = read_type_name(scene, type);
+	if (!name || ++*visited > MAX_TYPES_VISITED)
+		return UNKNOWN;
+	if (streq(name, "St13runtime_error") || streq(name, "St11logic_error"))
+		return 0;
+
+	/* The type's own class says whether one base follows, or a count and a list of bases with their offsets. */
+	const char *kind = scene->symbols.name_at(scene->symbols.context, source_word(scene->memory, type)) ?: "";
+	uint64_t third_word = source_word(scene->memory, type + 2 * WORD_BYTES);
+	if (strstr(kind, "__si_class_type_info"))
+		return find_error_base(scene, third_word, visited);
+
+	for (uint64_t i = 0; strstr(kind, "__vmi_class_type_info") && i < MIN(third_word >> 32, MAX_BASES); i++) {
+		uint64_t base = type + (3 + 2 * i) * WORD_BYTES, flags = source_word(scene->memory, base + WORD_BYTES);
+		uint64_t offset = find_error_base(scene, source_word(scene->memory, base), visited);
+		if (offset != UNKNOWN && !(flags & BASE_IS_VIRTUAL))
+			return offset + (flags >> 8);
+	}
+	return UNKNOWN;
+}
+
+/* libstdc++ prints what() of any exception before it aborts. */
+static char *find_printed_text(const struct scene *scene)
+{
+	const char *report = text_last_line_after(scene->output, "terminate called after throwing an instance of ");
+	return text_copy_line(text_after(strchrnul(report ?: "", '\n'), "\n  what():  "));
+}
+
+static char *describe_exception(const struct scene *scene, uint64_t object)
+{
+	uint64_t type = source_word(scene->memory, object - EXCEPTION_OBJECT_OFFSET + EXCEPTION_TYPE_OFFSET);
+	AUTO_FREE char *mangled = read_type_name(scene, type);
+	char *message = NULL;
+	if (mangled)
+		message = cplus_demangle_v3(mangled, DMGL_TYPES | DMGL_ANSI);
+	if (!message)
+		return NULL;
+
+	AUTO_FREE char *text = NULL;
+	uint64_t base = find_error_base(scene, type, &(unsigned){ 0 });
+	if (base != UNKNOWN)
+		text = source_text(scene->memory, source_word(scene->memory, object + base + WORD_BYTES), MESSAGE_MAX_BYTES);
+	else if (streq(mangled, "PKc"))
+		text = source_text(scene->memory, source_word(scene->memory, object), MESSAGE_MAX_BYTES);
+	if (!text)
+		text = find_printed_text(scene);
+	if (text)
+		text_append(&message, ": %s", text);
+	return message;
+}
+
+/* A thread-local points to the current exception. On the stack there may be old ones, so that counts only in a throw. */
+static uint64_t find_exception(const struct scene *scene)
+{
+	struct range locals = { sub_or_zero(scene->thread_pointer, EXCEPTION_REACH_BYTES), scene->thread_pointer };
+	struct range stack = { scene->stack_pointer, add_or_max(scene->stack_pointer, EXCEPTION_REACH_BYTES) };
+	struct found_exception found = exception_find(scene->memory, locals);
+	if (!found.header && (scene_has_frame(scene, "__cxa_throw") || scene_has_frame(scene, "rethrow")))
+		found = exception_find(scene->memory, stack);
+	return found.object;
+}
+
+static char *find_printed_exception(const struct scene *scene)
+{
+	const char *type = text_last_line_after(scene->output, "terminate called after throwing an instance of '");
+	if (!type)
+		return NULL;
+	AUTO_FREE char *text = find_printed_text(scene);
+	char *message = must(strndup(type, strcspn(type, "'\n")));
+	if (text)
+		text_append(&message, ": %s", text);
+	return message;
+}
+
+static void explain(const struct scene *scene, struct explanation *ret)
+{
+	if (scene->signal != SIGABRT)
+		return;
+
+	/* std::terminate() jumps to its handler, and so may have no frame of its own. */
+	bool terminates = scene_has_frame(scene, "terminate") || scene_has_frame(scene, "__cxa_throw") ||
+	                  scene_has_frame(scene, "__cxa_rethrow") || scene_has_frame(scene, "__gxx_personality");
+	uint64_t object = 0;
+	if (terminates && scene->is_64_bit)
+		object = find_exception(scene);
+	if (object)
+		ret->message = describe_exception(scene, object);
+	if (!ret->message)
+		ret->message = find_printed_exception(scene);
+
+	if (ret->message)
+		ret->cause = "A C++ exception was not caught.";
+	else if (scene_has_frame(scene, "__cxa_pure_virtual"))
+		ret->cause = "A pure virtual C++ function was called.";
+	else if (scene_has_frame(scene, "std::terminate"))
+		ret->cause = "std::terminate was called.";
+}
+
+const struct runtime runtime_cxx = { .explain = explain };

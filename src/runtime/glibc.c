@@ -1,0 +1,62 @@
+/* The C library: the text of a failed assertion, or of one of its own checks. */
+#include <signal.h>
+
+#include "runtime/runtime.h"
+
+/* __abort_msg points to a size of 32 bits, and the text behind it. */
+static char *read_abort_message(const struct scene *scene)
+{
+	uint64_t symbol = scene->symbols.find(scene->symbols.context, "libc", "__abort_msg");
+	uint64_t message = source_word(scene->memory, symbol);
+	if (!scene->is_64_bit || symbol == 0 || message == 0)
+		return NULL;
+	return source_text(scene->memory, message + sizeof(uint32_t), MESSAGE_MAX_BYTES);
+}
+
+/* musl keeps no text, and a stripped static program has no symbol for it. Both print it last. */
+static char *find_printed_assertion(const struct scene *scene)
+{
+	AUTO_FREE char *output = text_copy(scene->output);
+	const char *text = text_trim(output), *last_line = text_after(strrchr(text, '\n') ?: "", "\n") ?: text;
+	if (!strstr(last_line, "Assertion") || !strstr(last_line, "failed"))
+		return NULL;
+	return text_copy_line(last_line);
+}
+
+static const char *classify(const char *message)
+{
+	static const char heap[] = "Heap corruption: malloc or free found its own data damaged, or memory freed twice.";
+	static const struct {
+		const char *start, *cause;
+	} checks[] = {
+		{ "free(", heap },
+		{ "malloc", heap },
+		{ "realloc(", heap },
+		{ "double free", heap },
+		{ "corrupted ", heap },
+		{ "munmap_chunk(", heap },
+		{ "mremap_chunk(", heap },
+		{ "tcache_", heap },
+		{ "Fatal glibc error: malloc", heap },
+		{ "*** stack smashing", "A buffer on the stack was overrun." },
+		{ "*** buffer overflow", "A function of the C library was about to overrun a buffer." },
+	};
+
+	if (strstr(message, "Assertion") && strstr(message, "failed"))
+		return "An assertion failed.";
+	FOREACH(check, checks)
+		if (text_after(message, check->start))
+			return check->cause;
+	return "A check of the C library failed.";
+}
+
+static void explain(const struct scene *scene, struct explanation *ret)
+{
+	if (scene->signal != SIGABRT)
+		return;
+	ret->message = read_abort_message(scene) ?: find_printed_assertion(scene);
+	if (ret->message)
+		ret->cause = classify(ret->message);
+}
+
+const struct runtime runtime_glibc = { .explain = explain };

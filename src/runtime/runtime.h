@@ -1,0 +1,74 @@
+/*
+ * What each language's runtime can tell of a crash. Each is one file behind this interface, and runs only in the
+ * tracer. All that they read is the crashed process's own, so every walk has a limit, and a structure that looks wrong
+ * gives no answer.
+ */
+#pragma once
+
+#include "base/stream.h"
+#include "base/text.h"
+#include "trace/tracing.h"
+
+#define WORD_BYTES 8
+
+struct symbols {
+	/* Looks in the executable, and in the libraries whose file names start so. 0 if there is none. */
+	uint64_t (*find)(void *context, const char *library, const char *name);
+	/* The mangled name of what lies at the address, or NULL. */
+	const char *(*name_at)(void *context, uint64_t address);
+	void *context;
+};
+
+/* The crash, as a runtime sees it. */
+struct scene {
+	struct source memory; /* the core, and the read-only parts of the binaries */
+	bool has_heap;        /* the full core is there, and not only the stacks */
+	bool is_64_bit;       /* otherwise no runtime reads memory */
+	struct symbols symbols;
+
+	/* The thread that crashed. The registers are those that it had when the original signal arrived. */
+	const struct frames *frames;
+	uint64_t tid, signal, stack_pointer, thread_pointer, goroutine;
+
+	const char *output, *error_report; /* "" for none */
+};
+
+struct explanation {
+	char *message;
+	const char *cause; /* a sentence */
+};
+
+/* The frames of one thread in a language that is interpreted. */
+struct script_thread {
+	uint64_t tid, thread_pointer; /* either may be 0 */
+	enum language language;
+	struct frames frames;
+};
+
+struct script_threads {
+	struct script_thread *items;
+	size_t count;
+	bool need_heap; /* there would be some, with the full core */
+};
+
+struct runtime {
+	/* It leaves the explanation empty if the crash is none of its own. */
+	void (*explain)(const struct scene *scene, struct explanation *ret);
+	/* May be NULL. */
+	void (*find_script_threads)(const struct scene *scene, struct script_threads *threads);
+};
+
+extern const struct runtime runtime_cxx, runtime_glibc, runtime_go, runtime_jvm, runtime_node, runtime_python, runtime_rust;
+
+/* The message and the cause of the first runtimes that have one. */
+struct explanation runtimes_explain(const struct scene *scene);
+struct script_threads runtimes_find_script_threads(const struct scene *scene);
+void script_threads_free(struct script_threads *threads);
+
+/* For the runtimes. */
+/* Whether the name of some frame's function contains the text. */
+bool scene_has_frame(const struct scene *scene, const char *part);
+/* What follows the prefix on the last line that starts with it, to the end of the text; or NULL. */
+const char *text_last_line_after(const char *text, const char *prefix);
+/* A copy up to the end of the line. NULL stays NULL. */
+char *text_copy_line(const char *text);

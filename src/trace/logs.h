@@ -1,0 +1,12 @@
+/* What the journal and a pod's log tell of a crash. The daemon reads them, after the hold. */
+#pragma once
+
+#include "config/settings.h"
+#include "record/record.h"
+
+/* The end of what the process wrote, or NULL. */
+char *logs_find_last_output(const struct record *record, const struct settings *settings);
+/* Whether systemd has logged that the watchdog of its unit ran out, since the process started. */
+bool logs_show_watchdog(const struct record *record);
+/* The stderr lines of a container's log that were written up to that time, without their prefixes. */
+char *pod_log_extract(const char *log, uint64_t until_usec);

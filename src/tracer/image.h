@@ -1,0 +1,35 @@
+/* The crashed process, put together again from its stacks, its core and its binaries. */
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include "archive/corefile.h"
+#include "json/object.h"
+
+/* The process ends with this one trace, so nothing of it is freed. It points into itself, and must not be moved. */
+struct image {
+	Dwfl *dwfl;
+	Elf *core;
+	const struct core_head *head;
+	const struct core_notes *notes;
+	struct source memory; /* the stacks; failing that the full core; failing that a read-only part of a binary */
+	bool has_full_core;
+
+	struct corefile stacks_file, full_file;
+	struct core_view stacks;
+	struct core_head full_head;
+	struct core_memory mapped_stacks, cached_full;
+	uint8_t *stacks_bytes;
+	struct cached_block *cache;
+};
+
+/* The request is described in main.c. ret_modules gets the build ID and the package note of each module in it. */
+int image_open(struct image *image, const json_t *request, json_t **ret_modules);
+/* NULL if the address is in none. */
+Dwfl_Module *image_module(const struct image *image, uint64_t address);
+/* A word of the core's size, or 0. */
+uint64_t image_word(const struct image *image, uint64_t address);
+/* Whether the address is in the code of a binary. */
+bool image_is_code(const struct image *image, uint64_t address);
+/* Reads what a loaded segment has at an address that it was linked for. Its flags must include none of unwanted. */
+int elf_read(Elf *elf, unsigned unwanted, void *buffer, size_t length, uint64_t address);

@@ -1,0 +1,285 @@
+/* Names come from Go's table, from the symbols and from DWARF. libdw searches symbols one by one, so answers are kept.
+ */
+#include "tracer/symbols.h"
+
+#include "runtime/demangle.h"
+#include <dwarf.h>
+#include <gelf.h>
+#include <search.h>
+
+#include "base/io.h"
+#include "tracer/go_module.h"
+
+#define MAX_SCOPE_DEPTH 64
+#define MAX_INLINED_CALLS 32
+
+/* All that is known of one address. */
+struct place {
+	uint64_t address;
+	const char *symbol; /* mangled, or NULL */
+	uint64_t start;
+	bool has_frames;
+	struct frames frames;
+};
+
+static void *places;
+
+static int compare_places(const void *a, const void *b)
+{
+	return compare_u64(((const struct place *)a)->address, ((const struct place *)b)->address);
+}
+
+static struct place *find_place(const struct image *image, uint64_t address)
+{
+	struct place **found = tfind(&(struct place){ .address = address }, &places, compare_places);
+	if (found)
+		return *found;
+
+	struct place *place = must(calloc(1, sizeof(*place)));
+	place->address = address;
+	must(tsearch(place, &places, compare_places));
+
+	struct go_place go = go_place_find(image, address);
+	GElf_Off offset = 0;
+	GElf_Sym symbol;
+	if (go.table) {
+		place->symbol = go_function_name(go.table, go.function);
+		offset = go.address - go.function.entry;
+	} else {
+		place->symbol =
+			dwfl_module_addrinfo(image_module(image, address), address, &offset, &symbol, NULL, NULL, NULL);
+	}
+	if (place->symbol)
+		place->start = address - offset;
+	return place;
+}
+
+uint64_t symbols_function_start(const struct image *image, uint64_t address)
+{
+	return find_place(image, address)->start;
+}
+
+/* Rust's older mangling is also valid for C++, so it is tried first. NULL stays NULL. */
+static char *demangle(const char *symbol)
+{
+	if (!symbol)
+		return NULL;
+	AUTO_FREE char *plain = must(strndup(symbol, strcspn(symbol, "@")));
+	return rust_demangle(plain, DMGL_NO_OPTS) ?: cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP) ?: TAKE(plain, NULL);
+}
+
+/* clang writes no table of the units' addresses, and libdw then finds none. */
+static bool find_unit(Dwfl_Module *module, uint64_t address, Dwarf_Die *ret, Dwarf_Addr *ret_bias)
+{
+	Dwarf_Die *unit = dwfl_module_addrdie(module, address, ret_bias);
+	if (unit && dwarf_haspc(unit, address - *ret_bias) > 0) {
+		*ret = *unit;
+		return true;
+	}
+
+	Dwarf *dwarf = dwfl_module_getdwarf(module, ret_bias);
+	for (Dwarf_CU *each = NULL; dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, ret, NULL) == 0;)
+		if (dwarf_haspc(ret, address - *ret_bias) > 0)
+			return true;
+	return false;
+}
+
+/* The inlined calls that hold an address, the outermost first. */
+struct inlined_calls {
+	Dwarf_Die items[MAX_INLINED_CALLS];
+	size_t count;
+};
+
+/* Says whether it has found the address below the parent. */
+static bool find_inlined_calls(Dwarf_Die *parent, uint64_t address, unsigned depth, struct inlined_calls *calls)
+{
+	Dwarf_Die child;
+	for (int r = dwarf_child(parent, &child); r == 0 && depth < MAX_SCOPE_DEPTH;
+	     r = dwarf_siblingof(&child, &child)) {
+		int tag = dwarf_tag(&child);
+		if (tag == DW_TAG_namespace || tag == DW_TAG_structure_type || tag == DW_TAG_class_type) {
+			if (find_inlined_calls(&child, address, depth + 1, calls))
+				return true;
+		} else if (dwarf_haspc(&child, address) > 0) {
+			if (tag == DW_TAG_inlined_subroutine && calls->count < MAX_INLINED_CALLS)
+				calls->items[calls->count++] = child;
+			find_inlined_calls(&child, address, depth + 1, calls);
+			return true;
+		}
+	}
+	return false;
+}
+
+static uint64_t attribute_number(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Word number = 0;
+	dwarf_formudata(dwarf_attr(die, name, &(Dwarf_Attribute){ 0 }), &number);
+	return number;
+}
+
+static char *name_of_call(Dwarf_Die *call)
+{
+	const char *linkage = dwarf_formstring(dwarf_attr_integrate(call, DW_AT_linkage_name, &(Dwarf_Attribute){ 0 }));
+	return demangle(linkage ?: dwarf_diename(call));
+}
+
+/* The innermost call is at the address's own line, and each of the others where it calls the one before. */
+static void add_native_frames(Dwfl_Module *module, const struct place *place, struct frames *frames)
+{
+	Dwarf_Die unit;
+	Dwarf_Addr bias = 0;
+	Dwarf_Files *files = NULL;
+	struct inlined_calls calls = { 0 };
+	const char *file = NULL;
+	int line = 0;
+	if (find_unit(module, place->address, &unit, &bias)) {
+		Dwarf_Line *source = dwarf_getsrc_die(&unit, place->address - bias);
+		file = dwarf_linesrc(source, NULL, NULL);
+		dwarf_lineno(source, &line);
+		dwarf_getsrcfiles(&unit, &files, NULL);
+		find_inlined_calls(&unit, place->address - bias, 0, &calls);
+	}
+
+	while (calls.count > 0) {
+		Dwarf_Die *call = &calls.items[--calls.count];
+		*APPEND(frames->items, frames->count) = (struct stack_frame){ .function = name_of_call(call),
+			                                                      .file = text_copy_or_null(file),
+			                                                      .line = MAX(line, 0),
+			                                                      .is_inlined = true };
+		file = dwarf_filesrc(files, attribute_number(call, DW_AT_call_file), NULL, NULL);
+		line = attribute_number(call, DW_AT_call_line);
+	}
+	*APPEND(frames->items, frames->count) = (struct stack_frame){ .function = demangle(place->symbol),
+		                                                      .file = text_copy_or_null(file),
+		                                                      .line = MAX(line, 0) };
+}
+
+Dwarf_Frame *symbols_unwind_rule(const struct image *image, uint64_t address, Dwarf_Addr *ret_bias)
+{
+	Dwfl_Module *module = image_module(image, address);
+	Dwarf_Frame *rule = NULL;
+	Dwarf_CFI *tables = dwfl_module_eh_cfi(module, ret_bias);
+	if (tables && dwarf_cfi_addrframe(tables, address - *ret_bias, &rule) == 0)
+		return rule;
+	tables = dwfl_module_dwarf_cfi(module, ret_bias);
+	if (tables && dwarf_cfi_addrframe(tables, address - *ret_bias, &rule) == 0)
+		return rule;
+	return NULL;
+}
+
+static void describe_place(const struct image *image, struct place *place)
+{
+	Dwfl_Module *module = image_module(image, place->address);
+	struct go_place go = go_place_find(image, place->address);
+	if (go.table)
+		go_add_frames(go.table, go.function, go.address, &place->frames);
+	else
+		add_native_frames(module, place, &place->frames);
+
+	/* A binary that was not kept is still named in the notes. */
+	Dwarf_Addr start = 0, bias = 0, code_start = 0;
+	const char *path = dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
+	const struct core_file *file = core_notes_find_file(image->notes, place->address);
+	if (!path && file) {
+		path = file->path;
+		start = file->memory.start;
+	}
+
+	/* Even a stripped program has unwind rules, and each holds for a part of one function. */
+	AUTO_FREE Dwarf_Frame *rule = symbols_unwind_rule(image, place->address, &bias);
+	if (rule && dwarf_frame_info(rule, &code_start, NULL, NULL) >= 0)
+		code_start += bias;
+	FOREACH_N(frame, place->frames.items, place->frames.count) {
+		frame->module = text_copy_or_null(path);
+		frame->module_offset = place->address - start;
+		frame->code_offset = place->address - (code_start ?: start);
+	}
+}
+
+void symbols_add_frames(const struct image *image, uint64_t address, struct frames *frames)
+{
+	struct place *place = find_place(image, address);
+	if (!TAKE(place->has_frames, true))
+		describe_place(image, place);
+
+	FOREACH_N(known, place->frames.items, place->frames.count) {
+		struct stack_frame *frame = APPEND(frames->items, frames->count);
+		*frame = *known;
+		frame->module = text_copy_or_null(known->module);
+		frame->function = text_copy_or_null(known->function);
+		frame->file = text_copy_or_null(known->file);
+	}
+}
+
+static const char *find_import(Elf *elf, Elf_Scn *relocations, const GElf_Shdr *header, uint64_t place)
+{
+	Elf_Scn *table = elf_getscn(elf, header->sh_link);
+	GElf_Shdr table_header;
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+	for (int i = 0; gelf_getrela(elf_getdata(relocations, NULL), i, &relocation); i++)
+		if (relocation.r_offset == place && gelf_getshdr(table, &table_header) &&
+		    gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(relocation.r_info), &symbol))
+			return elf_strptr(elf, table_header.sh_link, symbol.st_name);
+	return NULL;
+}
+
+const char *symbols_import_at(const struct image *image, uint64_t place)
+{
+	GElf_Addr bias = 0;
+	Elf *elf = dwfl_module_getelf(image_module(image, place), &bias);
+	const char *name = NULL;
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; elf && !name && (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
+			name = find_import(elf, section, &header, place - bias);
+	return name;
+}
+
+struct search {
+	const struct image *image;
+	const char *library, *name;
+	uint64_t address;
+};
+
+static int search_module(Dwfl_Module *module, void **data, const char *path, Dwarf_Addr start, void *context)
+{
+	struct search *search = context;
+	(void)data, (void)start;
+	bool is_program = module == image_module(search->image, core_notes_auxv(search->image->notes, AT_ENTRY)) ||
+	                  !strstr(path_basename(path), ".so");
+	if (!is_program && !text_after(path_basename(path), search->library))
+		return DWARF_CB_OK;
+
+	for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
+		GElf_Sym symbol;
+		GElf_Addr address;
+		GElf_Word section;
+		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, &section, NULL, NULL);
+		const char *version = text_after(name ?: "", search->name);
+		if (version && (!*version || *version == '@') && section != SHN_UNDEF) {
+			search->address = address;
+			return DWARF_CB_ABORT;
+		}
+	}
+	return DWARF_CB_OK;
+}
+
+static uint64_t find_symbol(void *context, const char *library, const char *name)
+{
+	struct search search = { .image = context, .library = library, .name = name };
+	dwfl_getmodules(search.image->dwfl, search_module, &search, 0);
+	return search.address;
+}
+
+static const char *name_at(void *image, uint64_t address)
+{
+	if (!image_module(image, address))
+		return NULL;
+	return find_place(image, address)->symbol;
+}
+
+struct symbols symbols_of(struct image *image)
+{
+	return (struct symbols){ .find = find_symbol, .name_at = name_at, .context = image };
+}

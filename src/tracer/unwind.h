@@ -1,0 +1,32 @@
+/* Walks a thread's stack. */
+#pragma once
+
+#include "trace/tracing.h"
+#include "tracer/image.h"
+#include "tracer/registers.h"
+
+struct raw_frame {
+	uint64_t pc, stack_pointer;
+	enum found_by found_by;
+	bool is_exact, is_interrupted;
+};
+
+struct walk {
+	struct raw_frame *frames;
+	size_t count;
+	bool ends_early;
+
+	/* The outermost signal that a crash can come from, if a handler for one is on the stack. */
+	struct caught_signal caught;
+	size_t origin; /* the frame that it interrupted, or else 0 */
+	struct registers origin_registers;
+};
+
+struct thread_start {
+	uint64_t tid;
+	struct registers registers;
+};
+
+/* Gets libdw ready, and gives the registers of up to max_count threads, in the order of the notes. */
+int unwind_begin(struct image *image, size_t max_count, struct thread_start **ret, size_t *ret_count);
+struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames);

@@ -1,0 +1,78 @@
+"""Builds the programs in tests/programs/deaths, and gives the answers to their crashes."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from cores import make_core
+from product import TOP, run
+
+SOURCES = TOP / "tests/programs/deaths"
+
+
+def build_c(target, *options, compiler="gcc"):
+    run(compiler, "-O2", "-pthread", "-Wl,--build-id", "-o", target, SOURCES / "deaths.c", *options)
+    return target
+
+
+def build_rust(target, *options, compiler="rustc"):
+    run(compiler, "-O", "-C", "panic=abort", "-o", target, SOURCES / "panics.rs", *options)
+    return target
+
+
+def build_go(target, *options, compiler="go"):
+    environment = os.environ | {"GOFLAGS": "", "CGO_ENABLED": "0", "GOCACHE": f"{tempfile.gettempdir()}/corecatch-go"}
+    environment.pop("GOROOT", None)
+    run(compiler, "build", *options, "-o", target, SOURCES / "panics.go", env=environment)
+    return target
+
+
+def edit(store, record, **fields):
+    path = store.crashes / f"{record['id']}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+def trace_with_all_binaries(store, record):
+    """Files without a build ID, as conda-forge's are, are kept only with a live process. This stands in for that."""
+    store.once()
+    binaries = store.record(record)["binaries"]
+    missing = [binary for binary in binaries if "no build ID" in binary.get("error", "")]
+    for number, binary in enumerate(missing):
+        binary |= {"file": f"{record['pid']}-{number}", "error": None}
+        shutil.copy(binary["path"], store.path / "binaries" / binary["file"])
+    if missing:
+        edit(store, record, binaries=binaries, steps={})
+        store.once()
+    return store.record(record)
+
+
+def answer(store, program, *words, keep="stacks", with_output=False, environment=None):
+    """Crashes the program, and gives its traced record.
+
+    The handler gets the core as a file, so it never sees the process. with_output puts the program's stderr into the
+    record, where the handler would have put it.
+    """
+    folder = Path(tempfile.mkdtemp(dir=store.config.parent))
+    with open(folder / "stderr", "w+", errors="replace") as stderr:
+        variables = os.environ | {"GOTRACEBACK": "crash", "RUST_BACKTRACE": "0"} | (environment or {})
+        core = make_core(folder / "core", *words, program=program, stderr=stderr, env=variables)
+    store.configure(f"Keep={keep}", "Compress=no")
+    record = store.add(core)
+    os.unlink(core)
+    if with_output:
+        edit(store, record, last_output=(folder / "stderr").read_text()[-8192:])
+    return trace_with_all_binaries(store, record)
+
+
+def frames_of(record, section=0):
+    """The function and the line of each frame in one section of the trace."""
+    lines = record["trace"].split("\n\n")[section].splitlines()
+    return [parse_frame(line) for line in lines if line.startswith("#")]
+
+
+def parse_frame(line):
+    words = line.split(" [")[0].split()[1:]
+    name = words[1] if words[0].startswith("0x") else words[0]
+    return name, int(words[-1].rpartition(":")[2]) if words[-2:-1] == ["at"] and ":" in words[-1] else None
