@@ -16,18 +16,6 @@ command -v javac >/dev/null || install_packages default-jdk-headless
 unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
 
-from_conda_forge() {
-	local folder=$CORECATCH_CACHE/$1
-	shift
-	[ ! -e "$folder/.done" ] || return 0
-	if ! command -v micromamba >/dev/null; then
-		echo "Without micromamba, the tests that need $* from conda-forge are skipped." >&2
-		return
-	fi
-	rm -rf "$folder"
-	micromamba create -q -y -p "$folder" -c conda-forge --override-channels "$@" >/dev/null
-	touch "$folder/.done"
-}
 from_conda_forge seaweedfs seaweedfs
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node

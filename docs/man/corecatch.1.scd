@@ -70,7 +70,8 @@ and appear only when they are whole.
 
 *doctor* [_PID_|_UNIT_]
 	Check each link between a crash and a core, and give a fix for each
-	problem. With a process, also say what would be kept if it crashed now.
+	problem. With a process, also say what would be kept if it crashed now,
+	whether it would be released early, and if not, what would change that.
 
 *selftest*
 	Crash a child through the kernel, check its core, trace and journal entry,

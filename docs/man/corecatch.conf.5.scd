@@ -58,9 +58,16 @@ A rule may override these.
 	and user. Past that, stacks are kept. A rule that sets one of these keys
 	has counters of its own.
 
-*Release*=hold
-	*early* is experimental. It lets the process go before its memory is written,
-	if every guard passes.
+*Release*=auto
+	*early* lets the process exit before its memory is written, if there is room
+	for a second copy of it and nothing that it holds would stand in a
+	successor's way. *auto* does the same, but only for a process with at least
+	8M of private memory and no controlling terminal. With *hold* it always
+	waits for its core.
+
+*Exclude*=none
+	With *shared*, shared memory is left out of the core, as coredump_filter
+	would leave it out.
 
 *Compress*=yes
 	To seekable zstd: by the daemon, or by the handler when only that fits.

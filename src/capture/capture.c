@@ -85,7 +85,7 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 		.notes = &facts->notes,
 		.process = facts->memory,
 	};
-	if (facts->early && !facts->early->refusal)
+	if (facts->early && facts->early->refusal == HOLD_NONE)
 		origin.early = facts->early;
 	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
 }

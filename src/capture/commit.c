@@ -122,11 +122,18 @@ struct result commit_files(struct store *store, struct crash_files *files, const
 	return result;
 }
 
-static const char *explain_hold(const struct facts *facts, const struct transfer_result *core)
+/* NULL where nobody would wonder. */
+static const char *explain_hold(const struct facts *facts, const struct plan *plan, const struct transfer_result *core)
 {
-	if (facts->early && facts->early->refusal)
-		return facts->early->refusal;
-	return core->not_early ?: "its memory was not read directly";
+	if (core->released_early || plan->keep != KEEP_FULL || facts->settings.release == RELEASE_HOLD)
+		return NULL;
+	if (facts->settings.release == RELEASE_AUTO && (!facts->early || facts->early->refusal == HOLD_TOO_SMALL))
+		return NULL;
+	if (facts->early && facts->early->refusal != HOLD_NONE)
+		return hold_reason_text(facts->early->refusal);
+	if (core->not_early != HOLD_NONE)
+		return hold_reason_text(core->not_early);
+	return hold_reason_text(HOLD_NOT_DIRECT);
 }
 
 static void describe_capture(struct record *record, const struct facts *facts, const struct plan *plan,
@@ -141,8 +148,7 @@ static void describe_capture(struct record *record, const struct facts *facts, c
 	record->oom_unshielded = core->oom_unshielded;
 	if (facts->process || facts->settings.method == METHOD_DIRECT)
 		record->not_direct = text_copy_or_null(plan->situation.not_direct);
-	if (facts->settings.release == RELEASE_EARLY && !core->released_early && plan->keep == KEEP_FULL)
-		record->not_early = text_copy(explain_hold(facts, core));
+	record->not_early = text_copy_or_null(explain_hold(facts, plan, core));
 }
 
 int commit_record(struct store *store, struct crash_files *files, const struct facts *facts, const struct plan *plan,

@@ -3,6 +3,7 @@
 #include "capture/facts.h"
 
 #include "base/io.h"
+#include "capture/exclude.h"
 #include "policy/cause.h"
 #include "policy/rules.h"
 
@@ -120,8 +121,7 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 	facts->module_proofs = modules_prove(facts->modules, facts->process, core_notes_auxv(&facts->notes, AT_ENTRY));
 	if (facts->has_all_notes)
 		facts->memory = facts->process;
-	if (candidate->is_checked_for_early_release)
-		facts->early = &candidate->early;
+	facts->early = &candidate->early;
 }
 
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
@@ -152,6 +152,8 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		facts.rule = rule->name;
 		facts.description->rule = text_copy(rule->name);
 	}
+	if (facts.memory)
+		exclude_memory(&facts, intake);
 	*ret = facts;
 }
 

@@ -15,8 +15,8 @@ struct facts {
 	const struct process *memory; /* the same, if its memory can be read too */
 	const struct modules *modules;
 	struct module_proof *module_proofs;
-	const char *error_report;         /* NULL unless it is a JVM that wrote one */
-	const struct early_permit *early; /* NULL unless an early release was checked for */
+	const char *error_report; /* NULL unless it is a JVM that wrote one */
+	const struct early_permit *early;
 
 	struct core_limits limits;
 	struct record *description;

@@ -99,10 +99,8 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	read_last_words(candidate, settings);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
-	if (settings->release == RELEASE_EARLY) {
-		candidate->early = early_check(&candidate->process);
-		candidate->is_checked_for_early_release = true;
-	}
+	if (settings->keep == KEEP_FULL)
+		candidate->early = early_check(&candidate->process, &candidate->modules, settings->release);
 }
 
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,

@@ -17,7 +17,6 @@ struct candidate {
 	bool has_memory; /* the rest is opened only if more than a record may be kept */
 	struct modules modules;
 	char *error_report; /* a JVM's hs_err file */
-	bool is_checked_for_early_release;
 	struct early_permit early;
 };
 

@@ -10,7 +10,7 @@
  *    It keeps:
  *      CAP_SYS_PTRACE     to read the process's memory by its PID, and only if it will do so
  *      CAP_SYS_RESOURCE   to enlarge pipes, and to shield memory from the OOM reaper
- *      CAP_DAC_OVERRIDE   to read the process's binaries, whoever owns them
+ *      CAP_DAC_OVERRIDE   to read the process's binaries and cgroups, whoever owns them
  *
  * 3. Storing (commit.c). The process is gone. Only CAP_DAC_OVERRIDE is left, for the binaries.
  *

@@ -95,6 +95,7 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 {
 	struct situation situation = allowed->situation;
 	situation.not_direct = find_obstacle(facts, intake);
+	situation.left_out_bytes = intake_left_out_bytes(intake);
 	if (facts->memory) {
 		situation.touched_bytes = touched_bytes_estimate(&facts->head, facts->memory);
 	} else if (intake_can_seek(intake)) {

@@ -171,6 +171,17 @@ static void print_hold(const struct record *record)
 	text_row("Held", text);
 }
 
+static void print_excluded(const struct record *record)
+{
+	AUTO_FREE char *text = NULL;
+	FOREACH_N(kind, record->excluded.items, record->excluded.count) {
+		if (text)
+			text_append(&text, ", ");
+		text_append(&text, "%s memory", *kind);
+	}
+	text_row("Left out", text);
+}
+
 static void print_capture(const struct record *record)
 {
 	if (record->pinned)
@@ -183,6 +194,7 @@ static void print_capture(const struct record *record)
 	if (record->core)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
 		    size_label(known_or(record->core_bytes, 0)).text);
+	print_excluded(record);
 	text_row("Stacks", record->stacks);
 	text_row("JVM report", record->hs_err);
 	print_hold(record);

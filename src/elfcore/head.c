@@ -17,16 +17,21 @@
 
 uint64_t word_decode(const void *raw, size_t word_bytes)
 {
+	/* A copy of a fixed size is one instruction, and stacks are searched word by word. */
 	union {
 		uint16_t u16;
 		uint32_t u32;
 		uint64_t u64;
 	} word;
-	memcpy(&word, raw, word_bytes);
-	if (word_bytes == 8)
+	if (word_bytes == 8) {
+		memcpy(&word.u64, raw, sizeof(word.u64));
 		return word.u64;
-	if (word_bytes == 4)
+	}
+	if (word_bytes == 4) {
+		memcpy(&word.u32, raw, sizeof(word.u32));
 		return word.u32;
+	}
+	memcpy(&word.u16, raw, sizeof(word.u16));
 	return word.u16;
 }
 

@@ -46,6 +46,12 @@ enum head_status {
 enum head_status core_head_read(struct core_head *ret, struct source file);
 void core_head_free(struct core_head *head);
 
+/*
+ * Takes the data of some segments out of the core, and moves what follows them up. It changes the head, and the
+ * headers in raw, which is the start of the core. Each range is the offsets of one segment, and they are in order.
+ */
+void core_head_leave_out(struct core_head *head, uint8_t *raw, const struct ranges *left_out);
+
 /* The first segment that ends after the address, or NULL. */
 const struct segment *core_head_next_segment(const struct core_head *head, uint64_t address);
 /* The segment that holds data for the address, or NULL. */

@@ -71,9 +71,13 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 		return 0;
 
 	for (size_t at = word; at + saved + word <= length; at += word) {
-		/* uc_link, ss_sp, ss_flags, ss_size */
+		/* The words are uc_link, ss_sp, ss_flags and ss_size. Hardly any other word lies just below the stack
+		 * pointer. */
+		uint64_t base = word_decode(raw + at, word);
+		if (base == 0 || base > pointer || pointer - base > GIB)
+			continue;
 		uint64_t link = word_decode(raw + at - word, word), flags = word_decode(raw + at + word, 4);
-		uint64_t base = word_decode(raw + at, word), size = word_decode(raw + at + 2 * word, word);
+		uint64_t size = word_decode(raw + at + 2 * word, word);
 		uint64_t interrupted = word_decode(raw + at + saved, word);
 		struct range alternate = { base, add_or_max(base, size) };
 		bool is_plausible = link == 0 && (flags & ~SS_FLAGS) == 0 && size >= 2 * KIB && size <= GIB &&

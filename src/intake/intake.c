@@ -10,6 +10,7 @@
 
 /* Only the first part is writable until more is needed: a machine that does not overcommit would count it all. */
 #define MAX_START_BYTES (CORE_MAX_HEAD_BYTES + CORE_MAX_NOTES_BYTES)
+#define SKIP_BYTES (64 * KIB)
 
 void intake_open(struct intake *intake, int fd, uint64_t start_usec)
 {
@@ -37,6 +38,7 @@ void intake_close(struct intake *intake)
 	intake_finish(intake);
 	FOREACH(fd, intake->relay_fds)
 		fd_close(fd);
+	ranges_free(&intake->left_out);
 	if (intake->start)
 		munmap(TAKE(intake->start, NULL), MAX_START_BYTES);
 }
@@ -63,6 +65,49 @@ static bool should_retry(struct intake *intake, ssize_t *n)
 	return *n == -EAGAIN || *n == -EINTR;
 }
 
+void intake_leave_out(struct intake *intake, const struct ranges *ranges)
+{
+	FOREACH_N(range, ranges->items, ranges->count)
+		ranges_add(&intake->left_out, *range);
+}
+
+uint64_t intake_left_out_bytes(const struct intake *intake)
+{
+	return ranges_bytes(&intake->left_out);
+}
+
+static ssize_t read_with_retries(struct intake *intake, void *buffer, size_t length, uint64_t offset)
+{
+	ssize_t n;
+	do
+		n = intake->kind->read(intake, buffer, length, offset);
+	while (should_retry(intake, &n));
+	return n;
+}
+
+/* Drops what is left out at this offset. Gives how much of length may be read before the next such range, as a read
+ * would. */
+static ssize_t skip_left_out(struct intake *intake, uint64_t offset, size_t length)
+{
+	while (intake->next_left_out < intake->left_out.count) {
+		struct range next = intake->left_out.items[intake->next_left_out];
+		uint64_t position = offset + intake->skipped_bytes;
+		if (position < next.start)
+			return MIN(length, next.start - position);
+		if (position >= next.end) {
+			intake->next_left_out++;
+			continue;
+		}
+
+		uint8_t dropped[SKIP_BYTES];
+		ssize_t n = read_with_retries(intake, dropped, MIN(sizeof(dropped), next.end - position), position);
+		if (n <= 0)
+			return n;
+		intake->skipped_bytes += n;
+	}
+	return length;
+}
+
 ssize_t intake_read(struct intake *intake, void *buffer, size_t length, uint64_t offset)
 {
 	if (offset < intake->start_bytes) {
@@ -71,11 +116,10 @@ ssize_t intake_read(struct intake *intake, void *buffer, size_t length, uint64_t
 		return length;
 	}
 
-	ssize_t n;
-	do
-		n = intake->kind->read(intake, buffer, length, offset);
-	while (should_retry(intake, &n));
-	return n;
+	ssize_t allowed = skip_left_out(intake, offset, length);
+	if (allowed <= 0)
+		return allowed;
+	return read_with_retries(intake, buffer, allowed, offset);
 }
 
 bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_usec)
@@ -129,9 +173,11 @@ void intake_enlarge_buffer(const struct intake *intake)
 
 ssize_t intake_prepare_splice(struct intake *intake, uint64_t offset, size_t length)
 {
-	ssize_t n;
+	ssize_t n, allowed = skip_left_out(intake, offset, length);
+	if (allowed <= 0)
+		return allowed;
 	do
-		n = intake->kind->prepare_splice(intake, offset, length);
+		n = intake->kind->prepare_splice(intake, offset, allowed);
 	while (should_retry(intake, &n));
 	return n;
 }
@@ -156,8 +202,9 @@ bool intake_can_hold(const struct intake *intake)
 
 bool intake_will_hold(const struct intake *intake, uint64_t core_bytes)
 {
+	uint64_t sent_bytes = add_or_max(core_bytes, intake_left_out_bytes(intake));
 	return intake_can_hold(intake) &&
-	       sub_or_zero(core_bytes, intake->start_bytes) > intake->kind->buffer_bytes(intake->fd);
+	       sub_or_zero(sent_bytes, intake->start_bytes) > intake->kind->buffer_bytes(intake->fd);
 }
 
 bool intake_is_held(const struct intake *intake)

@@ -20,6 +20,11 @@ struct intake {
 	uint8_t *start;
 	size_t start_bytes;
 
+	/* What a stream passes over, by the sender's offsets. */
+	struct ranges left_out;
+	size_t next_left_out;
+	uint64_t skipped_bytes;
+
 	uint64_t file_bytes;  /* of a file */
 	int relay_fds[2];     /* of a stream that is being spliced */
 	size_t relayed_bytes; /* that wait in the relay */
@@ -39,6 +44,10 @@ bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_
 ssize_t intake_read(struct intake *intake, void *buffer, size_t length, uint64_t offset);
 /* The next range from the offset on that may hold data. It is empty, and lies at the end, if there is none. */
 struct range intake_next_data(const struct intake *intake, uint64_t offset);
+
+/* From now on a stream reads as if these ranges, which are in order and past its start, were not in it. */
+void intake_leave_out(struct intake *intake, const struct ranges *ranges);
+uint64_t intake_left_out_bytes(const struct intake *intake);
 
 /* Lets the sender run ahead. A small core then fits whole and its process is gone, so /proc has to be read first. */
 void intake_enlarge_buffer(const struct intake *intake);

@@ -15,7 +15,8 @@ static bool disk_was_full(const struct transfer_result *core)
 
 bool core_is_worth_keeping(const struct plan *plan, const struct transfer_result *core)
 {
-	if (core->good_bytes == 0 || core->stop == STOP_MEMORY_WIPED)
+	if (core->good_bytes == 0 || core->stop == STOP_MEMORY_WIPED || core->stop == STOP_MEMORY_GIVEN_UP ||
+	    core->stop == STOP_FILE_CHANGED)
 		return false;
 	/* It was tried without a claim, and has taken room that others need. */
 	return !(plan->may_not_fit && (was_refused(core) || disk_was_full(core)));
@@ -46,6 +47,12 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 			duration_label(settings->max_stall_usec).text);
 	case STOP_MEMORY_WIPED:
 		return text_copy("The kernel wiped the process's memory after its early release; set Release=hold.");
+	case STOP_MEMORY_GIVEN_UP:
+		return text_copy("Memory ran short after the process's early release, so its core was given up before "
+		                 "anything was killed; allow more memory, or set Release=hold.");
+	case STOP_FILE_CHANGED:
+		return text_copy("A file that the process had mapped was overwritten after its early release; replace "
+		                 "such files by renaming, or set Release=hold.");
 	case STOP_MEMORY_UNREADABLE:
 		return text_format(
 			"The process's memory could not be read after its early release: %s; set Release=hold.", error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elfcore/head.h"
+#include "policy/holding.h"
 #include "policy/plan.h"
 #include "record/record.h"
 
@@ -14,7 +15,10 @@ enum stop {
 	STOP_MAX_STALL,
 	STOP_AT_FLOOR,
 	STOP_AT_MAX_SIZE,
-	STOP_MEMORY_WIPED, /* after an early release */
+	/* These come only after an early release, and leave no core. */
+	STOP_MEMORY_WIPED,
+	STOP_MEMORY_GIVEN_UP,
+	STOP_FILE_CHANGED,
 	/* These come with an error. */
 	STOP_READ_FAILED,
 	STOP_WRITE_FAILED,
@@ -29,7 +33,7 @@ struct transfer_result {
 	uint64_t good_bytes; /* the core is right up to here */
 	uint64_t file_bytes; /* where its file ends, which differs if it is compressed */
 	bool released_early, oom_unshielded;
-	const char *not_early; /* why an early release was given up */
+	enum hold_reason not_early; /* why an early release did not come about */
 };
 
 enum stacks_status {

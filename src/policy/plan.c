@@ -41,8 +41,8 @@ static enum method choose_method(const struct situation *situation, uint64_t max
 {
 	const struct settings *settings = situation->settings;
 	enum method method = settings->method;
-	if (method == METHOD_AUTO &&
-	    (situation->core_bytes >= DIRECT_THRESHOLD_BYTES || settings->release == RELEASE_EARLY))
+	uint64_t stream_bytes = add_or_max(situation->core_bytes, situation->left_out_bytes);
+	if (method == METHOD_AUTO && (stream_bytes >= DIRECT_THRESHOLD_BYTES || settings->release == RELEASE_EARLY))
 		method = METHOD_DIRECT;
 	if (method == METHOD_AUTO || (method == METHOD_DIRECT && situation->not_direct))
 		method = choose_stream_method(situation);

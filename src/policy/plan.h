@@ -26,6 +26,7 @@ struct situation {
 	uint64_t core_bytes;       /* or UNKNOWN */
 	uint64_t touched_bytes;    /* what is not holes, or UNKNOWN */
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
+	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	uint64_t room_bytes, filesystem_bytes;
 	bool burst_is_spent, lacks_inodes;
 	const char *not_direct; /* why the memory cannot be read from the process, or NULL */

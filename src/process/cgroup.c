@@ -8,7 +8,6 @@
 #include "base/text.h"
 
 #define CONTAINER_ID_LENGTH 64
-#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* cgroup v1 writes "none" as a number above this */
 #define POD_UID_LENGTH 36
 #define STATIC_POD_UID_LENGTH 32
 
@@ -147,36 +146,29 @@ static uint64_t read_number(int dir_fd, const char *folder, const char *name)
 	return number;
 }
 
-static uint64_t least_memory(const char *text, int cgroup_root_fd, bool less_what_is_used)
+char *cgroup_memory_folder(const char *text, bool *ret_is_version_1)
 {
-	AUTO_FREE char *legacy = find_path(text, "memory"), *unified = find_path(text, "");
-	AUTO_FREE char *folder = text_format(".%s", unified ?: "");
-	const char *limit_file = "memory.max", *usage_file = "memory.current";
-	if (legacy) {
-		text_set(&folder, "./memory%s", legacy);
+	AUTO_FREE char *version_1 = find_path(text, "memory"), *version_2 = find_path(text, "");
+	*ret_is_version_1 = version_1;
+	if (version_1)
+		return text_format("./memory%s", version_1);
+	return text_format(".%s", version_2 ?: "");
+}
+
+uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd)
+{
+	bool is_version_1 = false;
+	AUTO_FREE char *folder = cgroup_memory_folder(text, &is_version_1);
+	const char *limit_file = "memory.max";
+	if (is_version_1)
 		limit_file = "memory.limit_in_bytes";
-		usage_file = "memory.usage_in_bytes";
-	}
 
 	uint64_t least = UNLIMITED;
 	for (char *end = folder + strlen(folder); end; end = strrchr(folder, '/')) {
 		*end = '\0';
 		uint64_t bytes = read_number(cgroup_root_fd, folder, limit_file);
-		if (bytes >= NO_LIMIT_BYTES)
-			continue;
-		if (less_what_is_used)
-			bytes = sub_or_zero(bytes, read_number(cgroup_root_fd, folder, usage_file));
-		least = MIN(least, bytes);
+		if (bytes < CGROUP_NO_LIMIT_BYTES)
+			least = MIN(least, bytes);
 	}
 	return least;
-}
-
-uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd)
-{
-	return least_memory(text, cgroup_root_fd, true);
-}
-
-uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd)
-{
-	return least_memory(text, cgroup_root_fd, false);
 }

@@ -3,6 +3,9 @@
 
 #include "base/base.h"
 
+/* Version 1 of cgroups writes "no limit" as a number above this. */
+#define CGROUP_NO_LIMIT_BYTES (UINT64_C(1) << 62)
+
 /* Each is NULL if the process has none. */
 struct cgroup_names {
 	char *path, *slice, *unit, *user_unit, *runtime, *container_id, *pod_uid;
@@ -11,7 +14,7 @@ struct cgroup_names {
 /* Takes the text of /proc/PID/cgroup. */
 void cgroup_parse(const char *text, struct cgroup_names *ret);
 void cgroup_names_free(struct cgroup_names *names);
-/* The least memory that the process's cgroups, at any level, can still take. */
-uint64_t cgroup_memory_room(const char *text, int cgroup_root_fd);
-/* The lowest of their memory limits, or UNLIMITED. */
+/* The folder of its memory controller, relative to where the cgroups are mounted. */
+char *cgroup_memory_folder(const char *text, bool *ret_is_version_1);
+/* The lowest memory limit of its cgroups, at any level; or UNLIMITED. */
 uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd);

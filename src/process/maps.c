@@ -3,7 +3,6 @@
 
 #include <sys/sysmacros.h>
 
-#include "arch/arch.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -86,9 +85,7 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 /* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves nothing. */
 static void parse_detail(const char *line, struct mapping *mapping)
 {
-	if (text_after(line, "ProtectionKey:"))
-		mapping->has_key = text_field_number(line, "ProtectionKey:") != 0;
-	else if (text_after(line, "VmFlags:"))
+	if (text_after(line, "VmFlags:"))
 		mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
 }
 
@@ -156,13 +153,25 @@ bool mapping_has_same_file(const struct mapping *a, const struct mapping *b)
 	return a->device == b->device && a->inode == b->inode;
 }
 
+bool mapping_is_shared(const struct mapping *mapping, int process_fd)
+{
+	if (!mapping->shared || mapping->writable)
+		return mapping->shared;
+
+	/* The link's mode shows how the file was opened. */
+	AUTO_FREE char *link = mapping_link(mapping);
+	struct stat st;
+	return fstatat(process_fd, link, &st, AT_SYMLINK_NOFOLLOW) >= 0 && (st.st_mode & S_IWUSR);
+}
+
 int mapping_open(const struct mapping *mapping, int process_fd)
 {
 	AUTO_FREE char *link = mapping_link(mapping);
 	return open_plain_file(process_fd, link);
 }
 
-unsigned coredump_filter_read(int process_fd)
+/* The kernel's default if it cannot be read. */
+static unsigned read_coredump_filter(int process_fd)
 {
 	AUTO_FREE char *text = read_line_at(process_fd, "coredump_filter");
 	return strtoul(text ?: "33", NULL, 16);
@@ -183,11 +192,7 @@ static bool needs_file(const struct mapping *mapping, unsigned filter)
 
 int maps_load(struct maps *maps, int process_fd)
 {
-	/* Only smaps shows protection keys, but reading it walks every page table. */
-	const char *name = "maps";
-	if (cpu_has_protection_keys())
-		name = "smaps";
-	AUTO_FILE FILE *file = file_open(process_fd, name);
+	AUTO_FILE FILE *file = file_open(process_fd, "maps");
 	if (!file)
 		return last_error();
 
@@ -198,9 +203,9 @@ int maps_load(struct maps *maps, int process_fd)
 		return r;
 
 	size_t opened = 0;
-	unsigned filter = coredump_filter_read(process_fd);
+	maps->coredump_filter = read_coredump_filter(process_fd);
 	FOREACH_N(mapping, maps->items, maps->count) {
-		if (needs_file(mapping, filter) && opened < MAX_OPEN_MAPPINGS) {
+		if (needs_file(mapping, maps->coredump_filter) && opened < MAX_OPEN_MAPPINGS) {
 			mapping->file_fd = mapping_open(mapping, process_fd);
 			opened++;
 		}

@@ -36,12 +36,13 @@ struct mapping {
 	enum backing backing;
 	int file_fd; /* of large shared memory, and of a file that is mapped without read permission; else -1 */
 	bool readable, writable, executable, shared, is_vsyscall;
-	bool has_key, dont_dump; /* known only from smaps */
+	bool dont_dump; /* known only from smaps */
 };
 
 struct maps {
 	struct mapping *items;
 	size_t count;
+	unsigned coredump_filter;
 };
 
 /* Reads the maps, and opens the files behind them, which takes CAP_SYS_ADMIN. -E2BIG past the limit. */
@@ -54,11 +55,11 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 /* The link to its file, below /proc/PID. */
 char *mapping_link(const struct mapping *mapping);
 bool mapping_has_same_file(const struct mapping *a, const struct mapping *b);
+/* As the kernel counts it for a core: a shared mapping of a file that was opened only for reading is not. */
+bool mapping_is_shared(const struct mapping *mapping, int process_fd);
 /* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
 int mapping_open(const struct mapping *mapping, int process_fd);
 void maps_free(struct maps *maps);
-/* The kernel's default if it cannot be read. */
-unsigned coredump_filter_read(int process_fd);
 
 /* Cuts the mark that the kernel puts behind the path of an unlinked file. path may be NULL. */
 char *path_strip_deleted(char *path);

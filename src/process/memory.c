@@ -109,13 +109,16 @@ static void add_pages(struct page_walk *walk, struct range memory, enum page_kin
 /* Anonymous memory, by PAGEMAP_SCAN. False if the kernel lacks it. */
 static bool find_runs_by_scan(struct page_walk *walk)
 {
-	struct scan_region regions[PAGE_RUNS_MAX] = { 0 };
+	/* The kernel allocates as many as it is offered, which a process with many small mappings would pay for. */
+	struct scan_region regions[PAGE_RUNS_MAX];
+	size_t region_count = MIN(COUNT(regions), range_bytes(walk->left) / page_bytes() + 1);
+	memset(regions, 0, region_count * sizeof(*regions));
 	struct scan_request request = {
 		.size = sizeof(request),
 		.start = walk->left.start,
 		.end = walk->left.end,
 		.regions = (uintptr_t)regions,
-		.region_count = COUNT(regions),
+		.region_count = region_count,
 		.max_pages = PAGES_AT_ONCE,
 		.inverted = SCAN_ZERO_PAGE,
 		.all_of = SCAN_ZERO_PAGE,
@@ -314,7 +317,7 @@ int memory_read(void *context, void *buffer, size_t length, uint64_t address)
 
 	if (!mapping || memory.end > mapping->memory.end)
 		return -EFAULT;
-	if (mapping->has_key || !mapping->readable || mapping->backing == BACKING_DEVICE)
+	if (key_scan_guards(process->keys, address) || !mapping->readable || mapping->backing == BACKING_DEVICE)
 		return -EFAULT;
 	if (mapping->backing == BACKING_REMOTE && !is_in_ram(process, memory))
 		return -EFAULT;

@@ -9,6 +9,8 @@
 
 #define MAX_STATUS_BYTES MIB /* it lists every group */
 #define MAX_CMDLINE_BYTES (4 * KIB)
+#define STAT_TERMINAL 7
+#define STAT_START_TICKS 22
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
 {
@@ -38,6 +40,7 @@ int process_open_memory(struct process *process)
 	process->pagemap_fd = open_at(process->dir_fd, "pagemap", O_RDONLY, 0);
 	if (process->mem_fd < 0 || process->pagemap_fd < 0)
 		return MIN(process->mem_fd, process->pagemap_fd);
+	process->keys = key_scan_start(process->dir_fd);
 	return process_load_maps(process);
 }
 
@@ -59,6 +62,7 @@ void process_close(struct process *process)
 	free(process->status);
 	free(process->auxv);
 	maps_free(&process->maps);
+	key_scan_free(&process->keys);
 	*process = PROCESS_NONE;
 }
 
@@ -130,18 +134,30 @@ uint64_t process_status_bytes(const struct process *process, const char *key)
 	return known_or(text_field_number(process->status, key), 0) * KIB;
 }
 
-uint64_t process_start_usec(const struct process *process)
+/* The fields of the stat file are numbered as in proc(5). 0 if it cannot be read. */
+static uint64_t read_stat_field(const struct process *process, int number)
 {
 	AUTO_FREE char *path = text_format("task/%d/stat", process->pid);
 	AUTO_FREE char *line = read_line_at(process->dir_fd, path);
 
-	/* It is the 20th field after the name, in ticks since the boot. */
+	/* The second is the name, which may hold anything. */
 	const char *field = strrchr(line ?: "", ')');
-	for (int i = 0; field && i < 20; i++)
+	for (int i = 2; field && i < number; i++)
 		field = strchr(field + 1, ' ');
-	if (!field)
+	return strtoull(field ?: "0", NULL, 10);
+}
+
+bool process_has_terminal(const struct process *process)
+{
+	return read_stat_field(process, STAT_TERMINAL) != 0;
+}
+
+uint64_t process_start_usec(const struct process *process)
+{
+	uint64_t ticks = read_stat_field(process, STAT_START_TICKS);
+	if (ticks == 0)
 		return 0;
-	uint64_t since_boot_usec = strtoull(field, NULL, 10) * SEC / sysconf(_SC_CLK_TCK);
+	uint64_t since_boot_usec = ticks * SEC / sysconf(_SC_CLK_TCK);
 	return sub_or_zero(clock_realtime() + since_boot_usec, clock_read(CLOCK_BOOTTIME));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "process/cgroup.h"
+#include "process/keys.h"
 #include "process/maps.h"
 
 struct process {
@@ -12,6 +13,7 @@ struct process {
 	char *auxv; /* read at once, while the caller may still have CAP_SYS_PTRACE */
 	ssize_t auxv_bytes;
 	struct maps maps;
+	struct key_scan *keys;
 };
 
 #define PROCESS_NONE ((struct process){ .dir_fd = -1, .mem_fd = -1, .pagemap_fd = -1 })
@@ -48,6 +50,7 @@ uint64_t status_innermost_id(const char *status, const char *key);
 uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
+bool process_has_terminal(const struct process *process);
 /* In real time; 0 if it cannot be read. */
 uint64_t process_start_usec(const struct process *process);
 int process_read_core_limits(const struct process *process, struct core_limits *ret);

@@ -119,6 +119,7 @@ struct record {
 	char *reason, *core, *stacks, *hs_err;
 	uint64_t core_bytes, disk_bytes, hold_usec;
 	char *method, *rule, *not_direct, *not_early;
+	LIST_OF(char *) excluded; /* kinds of memory */
 	bool released_early, oom_unshielded;
 	bool uncounted, pinned, evicted;
 

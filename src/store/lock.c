@@ -14,6 +14,26 @@ int lock_range(const struct store *store, short type, uint64_t offset, uint64_t 
 	return last_error();
 }
 
+/* The kernel names any one lock in a range, so look on both sides of it. */
+int lock_sum_lengths(const struct store *store, struct range offsets, uint64_t cap, struct lock_lengths *sum)
+{
+	while (store->lock_fd >= 0 && range_bytes(offsets) > 0) {
+		struct flock found = { .l_type = F_WRLCK, .l_start = offsets.start, .l_len = range_bytes(offsets) };
+		if (TEMP_FAILURE_RETRY(fcntl(store->lock_fd, F_OFD_GETLK, &found)) < 0)
+			return last_error();
+		if (found.l_type == F_UNLCK || found.l_len == 0)
+			break;
+
+		sum->total += found.l_len;
+		sum->capped_total += MIN((uint64_t)found.l_len, cap);
+		int r = lock_sum_lengths(store, (struct range){ offsets.start, found.l_start }, cap, sum);
+		if (r < 0)
+			return r;
+		offsets.start = found.l_start + found.l_len;
+	}
+	return 0;
+}
+
 static int acquire(struct lock *lock, const struct store *store, short type, uint64_t offset, uint64_t timeout_usec)
 {
 	uint64_t deadline = clock_monotonic() + timeout_usec;
@@ -30,7 +50,7 @@ static int acquire(struct lock *lock, const struct store *store, short type, uin
 /* Programs of two versions meet here during an upgrade, so this is part of the store's format. */
 static uint64_t lock_offset(enum lock_kind kind, const char *name)
 {
-	return (uint64_t)kind << 58 | hash_text(name) >> 6;
+	return (uint64_t)kind << LOCK_KIND_BITS | hash_text(name) >> 6;
 }
 
 int lock_take(struct lock *lock, const struct store *store, enum lock_kind kind, const char *name,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/range.h"
 #include "store/store.h"
 
 enum lock_kind {
@@ -17,9 +18,13 @@ enum lock_kind {
 	LOCK_JOB,      /* by step and crash: a daemon is at it */
 	LOCK_BINARY,   /* by kept binary: shared until a record names it, exclusive while it is removed */
 	LOCK_INDEX,
+	LOCK_MEMORY,        /* makes a check and a claim of memory one step */
+	LOCK_MEMORY_CLAIMS, /* its offsets hold those claims */
+	LOCK_DISK_BUFFERS,  /* by number: one of the few captures that may have buffers for O_DIRECT */
 };
 
-/* Offsets from here on belong to the claims. */
+/* Each kind has so many offsets. Those from LOCK_CLAIMS_OFFSET on belong to the claims of disk space. */
+#define LOCK_KIND_BITS 58
 #define LOCK_CLAIMS_OFFSET (UINT64_C(1) << 62)
 #define LOCK_TIMEOUT_USEC (2 * SEC)
 
@@ -38,6 +43,14 @@ int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind
 int lock_take_job(struct lock *lock, const struct store *store, const char *step, const char *hook, const char *id,
                   uint64_t timeout_usec);
 void lock_release(struct lock *lock);
+
+/* The lengths of the locks that others hold. */
+struct lock_lengths {
+	uint64_t total;
+	uint64_t capped_total; /* in which none counts for more than the cap */
+};
+/* Adds those within the range of offsets. */
+int lock_sum_lengths(const struct store *store, struct range offsets, uint64_t cap, struct lock_lengths *sum);
 
 /* type is F_WRLCK, F_RDLCK or F_UNLCK. */
 int lock_range(const struct store *store, short type, uint64_t offset, uint64_t length);

@@ -24,31 +24,6 @@
 /* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
 #define LEFT_FOR_OTHERS_BYTES (2 * MIB)
 
-struct claims {
-	uint64_t total_bytes;
-	uint64_t next_chunks_bytes; /* what their holders may be writing just now */
-};
-
-/* The kernel names any one lock in a range, so look on both sides of it. */
-static int sum_claims(const struct store *store, struct range slots, uint64_t chunk_bytes, struct claims *sum)
-{
-	while (range_bytes(slots) > 0) {
-		struct flock found = { .l_type = F_WRLCK, .l_start = slots.start, .l_len = range_bytes(slots) };
-		if (TEMP_FAILURE_RETRY(fcntl(store->lock_fd, F_OFD_GETLK, &found)) < 0)
-			return last_error();
-		if (found.l_type == F_UNLCK || found.l_len == 0)
-			break;
-
-		sum->total_bytes += found.l_len;
-		sum->next_chunks_bytes += MIN((uint64_t)found.l_len, chunk_bytes);
-		int r = sum_claims(store, (struct range){ slots.start, found.l_start }, chunk_bytes, sum);
-		if (r < 0)
-			return r;
-		slots.start = found.l_start + found.l_len;
-	}
-	return 0;
-}
-
 static void measure_inodes(const struct statfs *fs, struct space *space)
 {
 	if (fs->f_files == 0 || fs->f_blocks == 0) {
@@ -61,16 +36,14 @@ static void measure_inodes(const struct statfs *fs, struct space *space)
 	space->room_inodes = sub_or_zero(space->free_inodes, space->floor_inodes);
 }
 
-static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, struct claims *ret_claims)
+/* A chunk of each claim is what its holder may be writing just now. */
+static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, uint64_t *ret_next_chunks_bytes)
 {
-	struct claims claims = { 0 };
-	if (store->lock_fd >= 0) {
-		struct range slots = { .start = LOCK_CLAIMS_OFFSET,
-			               .end = LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
-		int r = sum_claims(store, slots, chunk_bytes, &claims);
-		if (r < 0)
-			return r;
-	}
+	struct lock_lengths claims = { 0 };
+	struct range slots = { .start = LOCK_CLAIMS_OFFSET, .end = LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
+	int r = lock_sum_lengths(store, slots, chunk_bytes, &claims);
+	if (r < 0)
+		return r;
 
 	/* Project quotas show only on a folder, and f_bfree would count root's reserve. */
 	struct statfs fs;
@@ -80,7 +53,7 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 	uint64_t block_bytes = fs.f_frsize ?: fs.f_bsize;
 	struct space space = { .total_bytes = fs.f_blocks * block_bytes,
 		               .free_bytes = fs.f_bavail * block_bytes,
-		               .claimed_bytes = claims.total_bytes };
+		               .claimed_bytes = claims.total };
 	space.floor_bytes = disk_size_bytes(store->keep_free, space.total_bytes);
 	space.room_bytes = sub_or_zero(space.free_bytes,
 	                               space.floor_bytes + MARGIN_BYTES + space.claimed_bytes + store->unseen_bytes);
@@ -88,13 +61,13 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 		space.free_bytes = space.room_bytes = UNLIMITED;
 	measure_inodes(&fs, &space);
 	*ret = space;
-	*ret_claims = claims;
+	*ret_next_chunks_bytes = claims.capped_total;
 	return 0;
 }
 
 int space_measure(const struct store *store, struct space *ret)
 {
-	return measure(store, 0, ret, &(struct claims){ 0 });
+	return measure(store, 0, ret, &(uint64_t){ 0 });
 }
 
 static int find_slot(struct store *store)
@@ -182,12 +155,12 @@ int space_admit_overhead(struct store *store, uint64_t bytes)
 static int check_floor(const struct store *store, uint64_t bytes)
 {
 	struct space space = { 0 };
-	struct claims claims = { 0 };
-	int r = measure(store, bytes, &space, &claims);
+	uint64_t next_chunks_bytes = 0;
+	int r = measure(store, bytes, &space, &next_chunks_bytes);
 	if (r < 0)
 		return r;
 
-	uint64_t spoken_for = space.floor_bytes + MARGIN_BYTES / 2 + store->unseen_bytes + claims.next_chunks_bytes;
+	uint64_t spoken_for = space.floor_bytes + MARGIN_BYTES / 2 + store->unseen_bytes + next_chunks_bytes;
 	if (space.free_bytes < spoken_for + bytes)
 		return WRITE_AT_FLOOR;
 	return 0;

@@ -11,6 +11,17 @@
 #define MIN_UNCLAIMED_CHUNK_BYTES (256 * KIB)
 #define EXTENTS_AT_ONCE 256
 
+/* Buffers for O_DIRECT take 4 MiB for each thread. Four captures keep any disk busy, and a storm stays small. */
+static bool take_disk_buffers(struct writer *writer)
+{
+	static const char *const places[] = { "1", "2", "3", "4" };
+
+	FOREACH(place, places)
+		if (lock_take(&writer->disk_buffers, writer->store, LOCK_DISK_BUFFERS, *place, 0) >= 0)
+			return true;
+	return false;
+}
+
 int writer_open(struct writer *writer, struct store *store, int dir_fd, const char *name, struct writer_options options)
 {
 	*writer = (struct writer){
@@ -26,6 +37,8 @@ int writer_open(struct writer *writer, struct store *store, int dir_fd, const ch
 	if (writer->fd < 0)
 		return writer->fd;
 	write_mode_open(&writer->mode, writer->fd, options.urgent_bytes, clock_monotonic());
+	if (writer->mode.direct_fd >= 0 && !take_disk_buffers(writer))
+		write_mode_close(&writer->mode);
 
 	/* XFS reserves extra space behind writes that extend a file, so the size comes first. */
 	return file_resize(writer->fd, options.size_bytes);
@@ -217,6 +230,7 @@ int writer_end(struct writer *writer, uint64_t size_bytes)
 {
 	int r = file_resize(writer->fd, size_bytes);
 	space_release(writer->store);
+	lock_release(&writer->disk_buffers);
 	writer->chunk_left_bytes = 0;
 	writer->unsettled_bytes = 0;
 	return r;
@@ -241,6 +255,7 @@ int writer_publish(struct writer *writer)
 void writer_close(struct writer *writer)
 {
 	write_mode_close(&writer->mode);
+	lock_release(&writer->disk_buffers);
 	if (writer->partial_name && writer->fd >= 0) {
 		unlinkat(writer->dir_fd, writer->partial_name, 0);
 		fd_close(&writer->fd);

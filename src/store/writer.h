@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "store/lock.h"
 #include "store/space.h"
 #include "store/write_mode.h"
 
@@ -25,6 +26,7 @@ struct writer {
 	int dir_fd, fd;
 	char *name, *partial_name;
 	struct write_mode mode;
+	struct lock disk_buffers;
 	uint64_t file_bytes, admitted_bytes;
 	bool has_taken_overhead; /* which the filesystem gives back when the file is synced */
 

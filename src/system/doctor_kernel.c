@@ -143,7 +143,7 @@ static void check_features(struct findings *findings)
 	}
 
 	enum status status = STATUS_OK;
-	const char *direct = "direct capture, with PAGEMAP_SCAN", *early = "userfaultfd for Release=early";
+	const char *direct = "direct capture, with PAGEMAP_SCAN", *early = "userfaultfd for early release";
 	AUTO_CLOSE int pagemap_fd = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY, 0);
 	if (pagemap_fd < 0) {
 		status = STATUS_NOTE;
@@ -152,7 +152,7 @@ static void check_features(struct findings *findings)
 		direct = "direct capture, slower for huge sparse mappings without PAGEMAP_SCAN (6.7)";
 	}
 	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
-		early = "no userfaultfd, so no Release=early";
+		early = "no userfaultfd, so no early release";
 	finding_add(findings, "kernel", status, NULL, "Linux %s: %s; %s.", machine.release, direct, early);
 }
 

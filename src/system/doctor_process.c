@@ -10,7 +10,12 @@
 #include "store/burst.h"
 #include "store/space.h"
 #include "system/doctor.h"
+#include "system/doctor_release.h"
 #include "system/register.h"
+#include "transfer/direct_checks.h"
+
+/* Less shared memory than this is not worth a hint. */
+#define MIN_SHARED_BYTES (16 * MIB)
 
 static uint64_t resolve_target(const char *target)
 {
@@ -47,23 +52,43 @@ static bool is_dumped(const struct mapping *mapping, unsigned filter)
 	return filter & DUMP_FILE_PRIVATE;
 }
 
-static void measure(struct process *process, struct situation *situation)
+static uint64_t count_touched(const struct process *process, const struct mapping *mapping)
 {
-	unsigned filter = coredump_filter_read(process->dir_fd);
-	maps_add_details(&process->maps, process->dir_fd);
+	uint64_t bytes = 0;
+	struct page_walk walk;
+	page_walk_start(&walk, process, mapping, mapping->memory);
+	for (struct page_run run; page_walk_next(&walk, &run) > 0;)
+		bytes += range_bytes(run.memory);
+	return bytes;
+}
 
+/* Gives how many of the touched bytes are shared. */
+static uint64_t measure(const struct process *process, struct situation *situation)
+{
+	AUTO(core_head_free) struct core_head head = { 0 };
+	uint64_t shared_bytes = 0;
 	situation->core_bytes = situation->touched_bytes = 64 * KIB; /* headers, notes and first pages */
 	FOREACH_N(mapping, process->maps.items, process->maps.count) {
-		if (!is_dumped(mapping, filter))
+		if (!is_dumped(mapping, process->maps.coredump_filter))
 			continue;
-		uint64_t before = situation->touched_bytes;
-		struct page_walk walk;
-		page_walk_start(&walk, process, mapping, mapping->memory);
-		for (struct page_run run; page_walk_next(&walk, &run) > 0;)
-			situation->touched_bytes += range_bytes(run.memory);
-		if (situation->touched_bytes > before)
-			situation->core_bytes += range_bytes(mapping->memory);
+		bool is_shared = mapping_is_shared(mapping, process->dir_fd);
+		if (is_shared && situation->settings->exclude == EXCLUDE_SHARED) {
+			situation->left_out_bytes += range_bytes(mapping->memory);
+			continue;
+		}
+
+		uint64_t bytes = count_touched(process, mapping);
+		if (bytes == 0)
+			continue;
+		situation->touched_bytes += bytes;
+		situation->core_bytes += range_bytes(mapping->memory);
+		if (is_shared)
+			shared_bytes += bytes;
+		*APPEND(head.segments, head.segment_count) =
+			(struct segment){ .memory = mapping->memory, .file_bytes = range_bytes(mapping->memory) };
 	}
+	situation->not_direct = direct_find_obstacle(&head, process);
+	return shared_bytes;
 }
 
 /* False if the kernel would call no handler at all. */
@@ -140,8 +165,8 @@ static json_t *plan_to_json(const struct record *record, const struct plan *plan
 	return prediction;
 }
 
-static json_t *predict(struct findings *findings, const struct config *config, const struct record *record,
-                       struct situation situation)
+static json_t *predict(struct findings *findings, const struct config *config, const struct process *process,
+                       const struct record *record, struct situation situation)
 {
 	const struct section *rule = rule_find(config, record);
 	struct settings settings = config_settings(config, rule);
@@ -158,9 +183,24 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 	situation.filesystem_bytes = space.total_bytes;
 	situation.burst_is_spent = !burst_has_room(&store, record, &settings);
 
+	uint64_t shared_bytes = measure(process, &situation);
+
 	struct plan plan = plan_make(situation);
 	add_plan(findings, record, &plan);
-	return plan_to_json(record, &plan);
+	if (shared_bytes >= MIN_SHARED_BYTES && shared_bytes > situation.touched_bytes / 2)
+		finding_add(findings, "shared", STATUS_NOTE,
+		            "set Exclude=shared in a rule for it, unless that memory is needed",
+		            "Shared memory would be %s of its core, and is copied while the process is held.",
+		            size_label(shared_bytes).text);
+
+	json_t *prediction = plan_to_json(record, &plan);
+	const char *not_early = NULL;
+	if (plan.keep == KEEP_FULL)
+		not_early = doctor_release(findings, process, &plan, &store);
+	json_object_set_new(prediction, "released_early", json_boolean(plan.keep == KEEP_FULL && !not_early));
+	object_set_text(prediction, "not_early", not_early);
+	object_set_number(prediction, "shared_bytes", shared_bytes);
+	return prediction;
 }
 
 static int open_target(struct process *process, const char *target)
@@ -201,8 +241,8 @@ json_t *doctor_process(struct findings *findings, const struct config *config, c
 
 	struct situation situation = { .limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED } };
 	process_read_core_limits(&process, &situation.limits);
-	measure(&process, &situation);
+	maps_add_details(&process.maps, process.dir_fd);
 	if (!check_reach(findings, &process, &situation))
 		return NULL;
-	return predict(findings, config, record, situation);
+	return predict(findings, config, &process, record, situation);
 }

@@ -14,15 +14,13 @@ static int by_offset(const void *a, const void *b)
 	return compare_u64((*(const struct segment *const *)a)->offset, (*(const struct segment *const *)b)->offset);
 }
 
-static bool is_in_part(const struct mapping *mapping, enum memory_part part)
+static bool is_in_part(const struct mapping *mapping, struct memory_part part)
 {
-	if (mapping->backing == BACKING_ANONYMOUS)
-		return part != MEMORY_CHANGEABLE;
-	return part != MEMORY_PRIVATE;
+	return !part.permit || early_permit_defers(part.permit, mapping) == part.is_deferred;
 }
 
 void chunks_open(struct chunks *chunks, const struct core_head *head, const struct process *process,
-                 enum memory_part part)
+                 struct memory_part part)
 {
 	const struct segment **order = must(calloc(head->segment_count + 1, sizeof(struct segment *)));
 	for (size_t i = 0; i < head->segment_count; i++)

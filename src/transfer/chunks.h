@@ -3,13 +3,14 @@
 
 #include "elfcore/head.h"
 #include "process/memory.h"
+#include "transfer/early_checks.h"
 
 #define CHUNK_RUNS 1024
 
-enum memory_part {
-	MEMORY_ALL,
-	MEMORY_CHANGEABLE, /* what is not private and anonymous, and so could change once the process is let go */
-	MEMORY_PRIVATE
+/* Which mappings to go through. Without a permit, all. */
+struct memory_part {
+	const struct early_permit *permit;
+	bool is_deferred; /* those that can wait until after the release; or else the others */
 };
 
 struct chunk {
@@ -21,7 +22,7 @@ struct chunk {
 
 struct chunks {
 	const struct process *process;
-	enum memory_part part;
+	struct memory_part part;
 	const struct segment **order; /* as in the file, up to a NULL */
 	size_t next_segment;
 	const struct segment *segment;
@@ -33,7 +34,7 @@ struct chunks {
 
 /* The first chunk starts behind the notes. */
 void chunks_open(struct chunks *chunks, const struct core_head *head, const struct process *process,
-                 enum memory_part part);
+                 struct memory_part part);
 /* The last chunk may be empty, and sets done. */
 int chunks_next(struct chunks *chunks, uint64_t max_bytes, struct chunk *chunk);
 void chunks_close(struct chunks *chunks);

@@ -52,6 +52,10 @@ static struct transfer_result copy_piece(struct copy *copy, struct piece_writer 
 {
 	struct piece piece =
 		piece_take(writer, (struct range){ .start = offset, .end = offset + range_bytes(run->memory) });
+	/* Reads that overlap would keep the address space alive between them. */
+	if (early_has_given_up(&copy->early))
+		return stopped(STOP_MEMORY_GIVEN_UP, 0, 0);
+
 	struct page_run pages = *run;
 	pages.memory.end = pages.memory.start + piece.length;
 	run->memory.start = pages.memory.end;
@@ -72,6 +76,8 @@ static struct transfer_result copy_piece(struct copy *copy, struct piece_writer 
 /* Gives the result if the process is still held. Otherwise the core ends where that was last known. */
 static struct transfer_result confirm(const struct copy *copy, struct transfer_result result, uint64_t confirmed_bytes)
 {
+	if (early_has_given_up(&copy->early))
+		return stopped(STOP_MEMORY_GIVEN_UP, 0, 0);
 	enum stop stop = check_hold(copy->origin, copy->early.released);
 	if (stop != STOP_NONE)
 		return stopped(stop, 0, confirmed_bytes);
@@ -155,7 +161,7 @@ static void *copy_chunks(void *argument)
 	return NULL;
 }
 
-static void copy_part(struct copy *copy, enum memory_part part)
+static void copy_part(struct copy *copy, struct memory_part part)
 {
 	copy->started_threads = 0;
 	chunks_open(&copy->chunks, copy->origin->head, copy->origin->process, part);
@@ -178,24 +184,29 @@ static void write_bytes(struct copy *copy, const void *data, struct range range)
 		note_failure(copy, stopped_by_write(r, range.start));
 }
 
-static void copy_memory(struct copy *copy)
+static void copy_around_release(struct copy *copy)
 {
 	const struct core_origin *origin = copy->origin;
-	if (!origin->early || !early_prepare(&copy->early, origin)) {
-		copy_part(copy, MEMORY_ALL);
-		return;
-	}
-
-	copy_part(copy, MEMORY_CHANGEABLE);
+	copy_part(copy, (struct memory_part){ .permit = origin->early, .is_deferred = false });
 	if (copy->failure.stop != STOP_NONE) {
 		/* The private memory between what has been copied is missing. */
 		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->head->notes.end);
 		return;
 	}
 	early_release(&copy->early, origin->intake);
-	copy_part(copy, MEMORY_PRIVATE);
-	if (early_was_wiped(&copy->early))
-		copy->failure = stopped(STOP_MEMORY_WIPED, 0, 0);
+	copy_part(copy, (struct memory_part){ .permit = origin->early, .is_deferred = true });
+}
+
+static void copy_memory(struct copy *copy)
+{
+	if (copy->origin->early && early_prepare(&copy->early, copy->origin, copy->file->store))
+		copy_around_release(copy);
+	else
+		copy_part(copy, (struct memory_part){ 0 });
+
+	enum stop stop = early_finish(&copy->early);
+	if (stop != STOP_NONE)
+		copy->failure = stopped(stop, 0, 0);
 }
 
 static struct transfer_result finish(const struct core_origin *origin, struct transfer_result failure)
@@ -257,7 +268,6 @@ struct transfer_result direct_copy(const struct core_origin *origin, struct writ
 	result.released_early = copy->early.released;
 	result.oom_unshielded = copy->early.oom_unshielded;
 	result.not_early = copy->early.refusal;
-	early_end(&copy->early);
 	return result;
 }
 
@@ -295,7 +305,7 @@ struct transfer_result direct_copy_in_order(const struct core_origin *origin, st
 
 	AUTO_FREE uint8_t *buffer = must(malloc(IN_ORDER_CHUNK_BYTES));
 	AUTO(chunks_close) struct chunks chunks;
-	chunks_open(&chunks, head, origin->process, MEMORY_ALL);
+	chunks_open(&chunks, head, origin->process, (struct memory_part){ 0 });
 	struct transfer_result result = { .stop = STOP_NONE };
 	while (!chunks.done && result.stop == STOP_NONE)
 		result = pass_chunk(origin, &chunks, buffer, sink);

@@ -3,7 +3,7 @@
 
 #include "transfer/chunks.h"
 
-static const char *mapping_obstacle(const struct mapping *mapping)
+static const char *mapping_obstacle(const struct mapping *mapping, const struct process *process)
 {
 	if (!mapping)
 		return "its mappings differ from the core's headers";
@@ -14,7 +14,8 @@ static const char *mapping_obstacle(const struct mapping *mapping)
 	if (mapping->backing == BACKING_DEVICE)
 		return "it maps a device";
 	/* The kernel blanks what the crashed thread was denied, and /proc would read it. */
-	if (mapping->has_key || (mapping->executable && !mapping->readable && mapping->backing != BACKING_KERNEL))
+	if (key_scan_guards(process->keys, mapping->memory.start) ||
+	    (mapping->executable && !mapping->readable && mapping->backing != BACKING_KERNEL))
 		return "it has memory that a protection key guards";
 	return NULL;
 }
@@ -50,7 +51,7 @@ const char *direct_find_obstacle(const struct core_head *head, const struct proc
 		if (segment->file_bytes == 0)
 			continue;
 		const struct mapping *mapping = segment_mapping(segment, process);
-		const char *obstacle = mapping_obstacle(mapping);
+		const char *obstacle = mapping_obstacle(mapping, process);
 		if (obstacle)
 			return obstacle;
 		if (!mapping->readable && !mapping->is_vsyscall)

@@ -1,7 +1,7 @@
 /*
- * Release=early. A read of /proc/PID/mem holds a reference to the address space until it returns. So a thread reads one
- * byte into a page whose fault nobody answers, and stays parked there while the process exits. No kernel document
- * promises this, which is why the setting is experimental, and why the parking is confirmed.
+ * The early release. A read of /proc/PID/mem holds a reference to the address space until it returns. So a thread reads
+ * one byte into a page whose fault nobody answers, and stays parked there while the process exits. No kernel document
+ * promises this, which is why the parking is confirmed. If it failed all the same, the later reads would fail too.
  */
 #include "transfer/early.h"
 
@@ -15,12 +15,14 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
+#include "store/memory_claims.h"
 
 #define MAX_SAVED_BYTES (16 * MIB)
 #define ROBUST_LIST_LIMIT 2048 /* the kernel's own */
 /* The lowest bit of a pointer in a robust list marks priority inheritance. */
 #define ROBUST_POINTER_MASK (~UINT64_C(1))
 #define PARKING_TIMEOUT_USEC SEC
+#define OWN_OOM_SCORE "/proc/self/oom_score_adj"
 
 static void mark_page(struct early *early, uint64_t address)
 {
@@ -116,19 +118,23 @@ static uint64_t find_untouched_page(const struct process *process)
 	return fallback;
 }
 
-bool early_prepare(struct early *early, const struct core_origin *origin)
+bool early_prepare(struct early *early, const struct core_origin *origin, const struct store *store)
 {
 	early->process = origin->process;
-	early->oom_score_fd = origin->early->oom_score_fd;
-	early->untouched_address = find_untouched_page(origin->process);
+	early->permit = origin->early;
+	early->store = store;
+	early->refusal = early_room_check(early->permit, store);
+	if (early->refusal != HOLD_NONE)
+		return false;
 
+	early->untouched_address = find_untouched_page(origin->process);
 	if (!origin->head->architecture->can_release_early)
-		early->refusal = "it is not an x86-64 process";
+		early->refusal = HOLD_ARCHITECTURE;
 	else if (!save_pages(early, origin->notes))
-		early->refusal = "the pages of its threads and robust mutexes could not be saved";
+		early->refusal = HOLD_PAGES_NOT_SAVED;
 	else if (early->untouched_address == 0)
-		early->refusal = "it has no private memory";
-	return !early->refusal;
+		early->refusal = HOLD_NO_PRIVATE_MEMORY;
+	return early->refusal == HOLD_NONE;
 }
 
 static void *stay_parked(void *argument)
@@ -173,23 +179,62 @@ static bool park(struct early *early)
  */
 static bool shield_from_oom_reaper(struct early *early)
 {
-	int r = write_all(early->oom_score_fd, "-1000", strlen("-1000"));
+	int r = write_all(early->permit->oom_score_fd, "-1000", strlen("-1000"));
 	early->oom_unshielded = r == -EACCES && prctl(PR_CAPBSET_READ, CAP_SYS_RESOURCE) == 0;
 	return r >= 0 || early->oom_unshielded;
 }
 
+/* The parked read then ends, and the kernel frees the address space. */
+static void unpark(void *context)
+{
+	struct early *early = context;
+	fd_close(&early->fault_fd);
+}
+
+static enum hold_reason get_ready(struct early *early, const struct intake *intake)
+{
+	enum hold_reason reason = early_room_claim(early->permit, early->store);
+	if (reason != HOLD_NONE)
+		return reason;
+
+	early->watch = (struct room_watch){ .permit = early->permit, .give_up = unpark, .context = early };
+	if (!park(early) || room_watch_start(&early->watch) < 0)
+		return HOLD_NOT_PARKED;
+	if (!shield_from_oom_reaper(early))
+		return HOLD_NOT_SHIELDED;
+	if (!intake_is_held(intake) || !process_is_still_dumping(early->process))
+		return HOLD_DUMP_ABORTED;
+	return HOLD_NONE;
+}
+
+static void free_address_space(struct early *early)
+{
+	room_watch_stop(&early->watch);
+	unpark(early);
+	if (TAKE(early->has_parked, false))
+		pthread_join(early->parked, NULL);
+	if (early->parking_page)
+		munmap(TAKE(early->parking_page, NULL), page_bytes());
+	if (early->store)
+		memory_claims_release(early->store);
+}
+
 void early_release(struct early *early, struct intake *intake)
 {
-	if (!park(early))
-		early->refusal = "this kernel does not let its memory be kept";
-	else if (!shield_from_oom_reaper(early))
-		early->refusal = "its memory could not be shielded from the OOM reaper";
-	else if (!intake_is_held(intake) || !process_is_still_dumping(early->process))
-		early->refusal = "the kernel gave up its dump";
+	early->refusal = get_ready(early, intake);
+	if (early->refusal != HOLD_NONE) {
+		free_address_space(early);
+		return;
+	}
 
-	early->released = !early->refusal;
-	if (early->released)
-		intake_release(intake);
+	/*
+	 * The OOM killer does not count the old memory as the handler's. Should the machine run out before the watch
+	 * can act, this makes it choose the handler all the same, whose death frees that memory.
+	 */
+	early->own_oom_score = read_line_at(AT_FDCWD, OWN_OOM_SCORE);
+	write_text_at(AT_FDCWD, OWN_OOM_SCORE, "1000");
+	early->released = true;
+	intake_release(intake);
 }
 
 void early_restore(const struct early *early, struct range memory, uint8_t *buffer)
@@ -203,13 +248,14 @@ void early_restore(const struct early *early, struct range memory, uint8_t *buff
 	}
 }
 
-bool early_was_wiped(const struct early *early)
+bool early_has_given_up(const struct early *early)
 {
-	if (!early->released)
-		return false;
+	return early->released && early->watch.ran_short;
+}
 
-	/* Once the reaper has been at an address space, every new fault in it fails. A passing failure does not repeat.
-	 */
+/* Once the reaper has been at an address space, every new fault in it fails. A passing failure does not repeat. */
+static bool was_wiped(const struct early *early)
+{
 	char byte;
 	for (int attempt = 0; attempt < 2; attempt++)
 		if (pread_exact(early->process->mem_fd, &byte, 1, early->untouched_address) >= 0)
@@ -217,14 +263,29 @@ bool early_was_wiped(const struct early *early)
 	return true;
 }
 
-void early_end(struct early *early)
+static enum stop judge_memory(const struct early *early)
 {
-	fd_close(&early->fault_fd);
-	if (early->has_parked)
-		pthread_join(early->parked, NULL);
-	if (early->parking_page)
-		munmap(early->parking_page, page_bytes());
+	if (!early->released)
+		return STOP_NONE;
+	if (early_has_given_up(early))
+		return STOP_MEMORY_GIVEN_UP;
+	if (was_wiped(early))
+		return STOP_MEMORY_WIPED;
+	if (!early_permit_files_are_unchanged(early->permit))
+		return STOP_FILE_CHANGED;
+	return STOP_NONE;
+}
+
+enum stop early_finish(struct early *early)
+{
+	room_watch_stop(&early->watch);
+	enum stop stop = judge_memory(early);
+	free_address_space(early);
+
+	AUTO_FREE char *score = TAKE(early->own_oom_score, NULL);
+	if (score)
+		write_text_at(AT_FDCWD, OWN_OOM_SCORE, score);
 	ranges_free(&early->saved);
-	free(early->saved_data);
-	*early = EARLY_NONE;
+	free(TAKE(early->saved_data, NULL));
+	return stop;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cases_after
 import cases_baseline
+import cases_downtime
 import cases_hold
 import cases_load
 import cases_neighbours
@@ -16,9 +17,9 @@ import cases_patterns
 from contenders import Systemd
 from measure import Bench
 
-CASES = cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
+CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
 CASES |= cases_patterns.CASES | cases_baseline.CASES
-ON_REQUEST = ["threshold", "patterns", "baseline"]
+ON_REQUEST = ["threshold", "gain", "patterns", "baseline"]
 
 
 def main():

@@ -5,24 +5,26 @@ import statistics
 import subprocess
 
 from cases_after import fill_with_records, timed
-from cases_hold import container_hold, redis_downtime, throttled_store
+from cases_hold import HOLD, container_hold, throttled_store
 from contenders import Corecatch
 from measure import crash, hold
 from product import CACHE, ROOT, TOP, run
+from servers import Redis
 
 HOLDS = [
-    ("heap=1M", [], 12),
-    ("heap=16M", [], 6),
-    ("heap=256M spread=1T", [], 3),
-    ("heap=400M", [], 3),
-    ("heap=1G", [], 3),
+    ("heap=1M", [], 20),
+    ("heap=16M", [HOLD], 6),
+    ("heap=256M spread=1T", [HOLD], 3),
+    ("heap=400M", [HOLD], 3),
+    ("heap=1G", [HOLD], 3),
     ("heap=1G", ["Method=splice"], 2),
     ("heap=1G", ["Method=copy"], 2),
-    ("heap=2G", [], 2),
+    ("heap=2G", [HOLD], 2),
     ("heap=2G", ["Release=early"], 2),
-    ("heap=4G", [], 1),
-    ("heap=1M threads=8000", [], 1),
-    ("heap=1M mappings=60000", [], 1),
+    ("heap=4G", [HOLD], 1),
+    ("heap=1M threads=8000", [HOLD], 1),
+    ("heap=1M threads=2000", [], 3),
+    ("heap=1M mappings=60000", [], 3),
 ]
 
 
@@ -67,13 +69,13 @@ def compare_holds(bench, duel):
     with throttled_store(bench) as (slow, enter):
 
         def throttled(root):
-            return hold(Corecatch("", bench.work, slow, prologue=f"{enter} exec", root=root), "heap=512M")
+            return hold(Corecatch("", bench.work, slow, HOLD, prologue=f"{enter} exec", root=root), "heap=512M")
 
         duel.row("512 MiB, throttled", throttled, 2 * bench.rounds + 1)
 
     duel.row("1 MiB, in a container", lambda root: container_hold(bench, bench.corecatch(root=root), "heap=1M"), 41)
-    shutil.copy(shutil.which("redis-server"), bench.work)
-    duel.row("Redis with 1 GiB", lambda root: redis_downtime(bench, bench.corecatch(root=root)), bench.rounds)
+    redis = Redis(bench.work)
+    duel.row("Redis with 1 GiB", lambda root: redis.downtime(bench.corecatch(HOLD, root=root)), bench.rounds)
 
 
 def compare_afterwards(bench, duel):

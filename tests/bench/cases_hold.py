@@ -5,16 +5,14 @@ import json
 import os
 import re
 import shutil
-import socket
-import subprocess
-import time
 from pathlib import Path
 
-from contenders import Corecatch, Filter, NoCore, borrowed_pattern
-from cores import allow_cores
+from contenders import Corecatch, Filter, NoCore
 from measure import crash, hold
-from product import CRASHER, MIB, PROGRAMS, free_port, run, running, small_filesystem, wait_for
+from product import CRASHER, MIB, PROGRAMS, run, small_filesystem, wait_for
 
+# These cases measure the copying itself, so the process waits for it.
+HOLD = "Release=hold"
 MOUNTS = {"/proc": "proc", "/dev": "tmpfs"}
 
 
@@ -25,7 +23,7 @@ def small(bench):
 
 
 def dense(bench):
-    methods = [bench.corecatch(), bench.corecatch("Method=splice"), bench.corecatch("Method=copy")]
+    methods = [bench.corecatch(HOLD), bench.corecatch("Method=splice"), bench.corecatch("Method=copy")]
     contenders = [*methods, bench.systemd, bench.cat, bench.zstd, bench.kernel]
     trials = {each.name: lambda each=each: hold(each, "heap=1G") for each in contenders}
     nothing = NoCore("no core at all", bench.work, bench.out)
@@ -37,7 +35,7 @@ def dense(bench):
 
 
 def sparse(bench):
-    ours = bench.corecatch()
+    ours = bench.corecatch(HOLD)
     trials = {
         "corecatch, packed": lambda: hold(ours, "heap=256M"),
         "corecatch, over 1 TiB": lambda: hold(ours, "heap=256M spread=1T"),
@@ -46,12 +44,6 @@ def sparse(bench):
     }
     packed, spread, *_ = bench.compare("256 MiB, in islands of 1 MiB", trials)
     bench.target("over 1 TiB to packed", spread / packed, at_most=2)
-
-
-def early(bench):
-    contenders = [bench.corecatch("Release=early"), bench.corecatch(), bench.systemd]
-    released, _, systemd = bench.compare_holds("2 GiB, dense", contenders, "heap=2G")
-    bench.target("systemd-coredump to `Release=early`", systemd / released, at_least=300)
 
 
 def peak_mib(bench, words, *lines):
@@ -75,7 +67,7 @@ def cgroup(controller, legacy_settings, unified_settings):
 
 
 def scale(bench):
-    ours = bench.corecatch()
+    ours = bench.corecatch(HOLD)
     trials = {size: lambda size=size: hold(ours, f"heap={size}") for size in ("400M", "4G")}
     little, large = bench.compare("400 MiB and 4 GiB", trials)
     bench.target("4 GiB to 400 MiB", large / little, at_most=12)
@@ -84,7 +76,7 @@ def scale(bench):
         bench.target(f"the handler's peak MiB for `{words}`", peak_mib(bench, words), at_most=64)
     with cgroup("memory", {"memory.limit_in_bytes": 128 * MIB}, {"memory.max": 128 * MIB}) as enter:
         for method in ("direct", "splice"):
-            seconds = hold(bench.corecatch(f"Method={method}", prologue=f"{enter} exec"), "heap=2G")
+            seconds = hold(bench.corecatch(HOLD, f"Method={method}", prologue=f"{enter} exec"), "heap=2G")
             print(f"- 2 GiB by {method}, with the handler in a 128 MiB cgroup: a whole core, in {seconds:.1f} s")
 
 
@@ -97,9 +89,9 @@ def growth(bench):
 
 
 @contextlib.contextmanager
-def throttled_store(bench):
+def throttled_store(bench, mount_options="defaults"):
     """Gives a folder on a disk of 100 MB/s, and a line of shell that puts the shell under that limit."""
-    with small_filesystem(bench.out / "slow", "ext4", 3072) as slow:
+    with small_filesystem(bench.out / "slow", "ext4", 3072, mount_options=mount_options) as slow:
         device = "{}:{}".format(*divmod(slow.stat().st_dev, 256))
         limits = {"blkio.throttle.write_bps_device": f"{device} 100000000"}, {"io.max": f"{device} wbps=100000000"}
         with cgroup("blkio", *limits) as enter:
@@ -110,7 +102,7 @@ def throttled(bench):
     with throttled_store(bench) as (slow, enter):
         (slow / "plain").mkdir()
         contenders = [
-            Corecatch("corecatch", bench.work, slow, prologue=f"{enter} exec"),
+            Corecatch("corecatch", bench.work, slow, HOLD, prologue=f"{enter} exec"),
             Filter(bench.cat.name, bench.work, slow / "plain", "cat", prologue=enter),
         ]
         ours, cat = bench.compare_holds("512 MiB, to a store throttled to 100 MB/s", contenders, "heap=512M")
@@ -142,7 +134,7 @@ def container_hold(bench, contender, words):
 
 
 def container(bench):
-    ours = bench.corecatch()
+    ours = bench.corecatch(HOLD)
     for size, rounds in (("1M", 4 * bench.rounds + 1), ("256M", 2 * bench.rounds + 1)):
         trials = {
             "on the host": lambda words=f"heap={size}": hold(ours, words),
@@ -152,47 +144,10 @@ def container(bench):
         bench.target("container to host", contained / host, at_most=1.2)
 
 
-def ask_redis(port, command):
-    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as connection:
-        connection.sendall(f"{command}\r\n".encode())
-        return connection.recv(100)
-
-
-def redis_downtime(bench, contender):
-    port = free_port()
-    argv = [bench.work / "redis-server", "--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", bench.work]
-    argv += ["--enable-debug-command", "yes", "--crash-log-enabled", "no"]
-    with running(*argv, stdout=subprocess.DEVNULL, preexec_fn=allow_cores) as first:
-        wait_for(lambda: ask_redis(port, "DEBUG POPULATE 3300000 key 250"))
-        os.sync()
-        with borrowed_pattern(contender.pattern(), contender.pipe_limit):
-            with socket.create_connection(("127.0.0.1", port)) as connection:
-                start = time.monotonic()
-                connection.sendall(b"DEBUG SEGFAULT\r\n")
-                first.wait()
-    with running(*argv, stdout=subprocess.DEVNULL):
-        wait_for(lambda: ask_redis(port, "PING"), pause=0.001)
-        seconds = time.monotonic() - start
-
-    shown = run("gdb", "-batch", "-nx", "-ex", "bt", argv[0], contender.core(first.pid))
-    assert "debugCommand" in shown.stdout and "truncated" not in shown.stderr, shown
-    contender.clear()
-    return seconds
-
-
-def redis(bench):
-    shutil.copy(shutil.which("redis-server"), bench.work)
-    contenders = [bench.corecatch(), bench.corecatch("Release=early"), bench.systemd, bench.cat, bench.zstd]
-    trials = {each.name: lambda each=each: redis_downtime(bench, each) for each in [*contenders, bench.kernel]}
-    bench.compare("Redis with 1 GiB, from the fault until its successor answers", trials, min(bench.rounds, 3))
-
-
 def threshold(bench):
-    contenders = [bench.corecatch(f"Method={method}") for method in ("direct", "splice", "copy")]
+    contenders = [bench.corecatch(HOLD, f"Method={method}") for method in ("direct", "splice", "copy")]
     for size in ("1M", "4M", "16M", "64M"):
         bench.compare_holds(f"The methods at {size}", contenders, f"heap={size}", 4 * bench.rounds + 1)
 
 
-CASES = {
-    case.__name__: case for case in (small, dense, sparse, early, scale, growth, throttled, container, redis, threshold)
-}
+CASES = {case.__name__: case for case in (small, dense, sparse, scale, growth, throttled, container, threshold)}

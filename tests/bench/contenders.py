@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -45,6 +46,7 @@ class Contender:
     """work is a folder with a short path, for programs and configs; out is where cores go."""
 
     pipe_limit = 0
+    signal = signal.SIGABRT  # for programs that are crashed from outside
 
     def __init__(self, name, work, out):
         self.name, self.work, self.out = name, work, out
@@ -65,6 +67,12 @@ class NoCore(Contender):
 
     def pattern(self):
         return "|/bin/true"
+
+
+class Killed(NoCore):
+    """No dump at all."""
+
+    signal = signal.SIGKILL
 
 
 class KernelFile(Contender):
@@ -98,10 +106,9 @@ class Corecatch(Contender):
         self.record = None
 
     def pattern(self):
-        own = [f"MatchExe={path}" for path in (CRASHER, "/crasher", f"{self.work}/*")]
-        self.store.configure(
-            "KeepFree=auto", "Burst=1000000", "Keep=record", *self.lines, "[Rule own]", *own, "Keep=full"
-        )
+        own = [f"MatchExe={path}" for path in (CRASHER, "/crasher", f"{self.work}/*", f"{CACHE}/postgresql/*")]
+        rules = ["[Rule own]", *own, "Keep=full", "[Rule own-java]", f"MatchCommand=java *{self.work} *", "Keep=full"]
+        self.store.configure("KeepFree=auto", "Burst=1000000", "Keep=record", *self.lines, *rules)
         link = self.work / "handler"
         link.unlink(missing_ok=True)
         link.symlink_to(self.root / "usr/libexec/corecatch-handler")
@@ -113,7 +120,7 @@ class Corecatch(Contender):
         wait_for(lambda: not processes_naming(self.store.option), 600)
         self.record = self.store.record({"id": pid})
         assert self.record["outcome"] == "complete", self.record
-        assert self.record["released_early"] == ("Release=early" in self.lines), self.record
+        assert self.record["released_early"] or "Release=early" not in self.lines, self.record
         return Path(self.record["core"])
 
     def clear(self):

@@ -8,12 +8,15 @@ from contenders import Corecatch, Filter, KernelFile, Systemd, borrowed_pattern
 from cores import allow_cores
 from product import CRASHER, PROGRAMS, run
 
+# Like a service, it has no terminal.
+AS_SERVICE = {"preexec_fn": allow_cores, "start_new_session": True}
+
 
 def crash(contender, words, launcher=(CRASHER,)):
     """Gives the PID, the heap's address and the hold time in seconds."""
     os.sync()
     with borrowed_pattern(contender.pattern(), contender.pipe_limit):
-        output = run(*launcher, "timed", *words.split(), preexec_fn=allow_cores, timeout=1800).stdout
+        output = run(*launcher, "timed", *words.split(), **AS_SERVICE, timeout=1800).stdout
     pid, address, start, end = output.split()
     return pid, address, (int(end) - int(start)) / 1e9
 

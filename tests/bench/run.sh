@@ -8,6 +8,9 @@ cd "$(dirname "$0")/../.."
 . tests/support/environment.sh
 
 install_packages "${test_packages[@]}" patchelf time crun
+command -v go >/dev/null || install_packages golang-go
+command -v javac >/dev/null || install_packages default-jdk-headless
+from_conda_forge postgresql postgresql
 for package in systemd-coredump systemd libsystemd-shared; do
 	unpack_package "$package" peer
 done

@@ -11,6 +11,7 @@
 #include "elfcore/relevance.h"
 #include "process/cgroup.h"
 #include "process/last_words.h"
+#include "process/lingering.h"
 #include "process/maps.h"
 #include "process/program.h"
 #include "runtime/go_table.h"
@@ -137,7 +138,8 @@ TARGET fuzz_proc(struct bytes input)
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
 	AUTO(cgroup_names_free) struct cgroup_names names;
 	cgroup_parse(text, &names);
-	cgroup_memory_room(text, -1);
+	cgroup_memory_limit(text, -1);
+	ring_is_idle(text);
 	text_field_number(text, "CoreDumping:");
 	assert(!strchr(names.pod_uid ?: "", '/') && strlen(names.container_id ?: "") % 64 == 0);
 

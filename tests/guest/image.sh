@@ -8,7 +8,7 @@ out=${CORECATCH_CACHE:-/var/cache/corecatch-tests}/guest-$key
 
 packages=(
 	systemd systemd-sysv systemd-coredump udev dbus kmod mount procps iproute2 acl zstd
-	e2fsprogs xfsprogs python3 gdb redis-server podman crun openjdk-17-jre-headless
+	e2fsprogs xfsprogs python3 gdb redis-server podman crun openjdk-17-jre-headless postgresql-15 nginx nodejs
 	libjansson4 libacl1 libzstd1 libdw1 libseccomp2 libarchive13 libstdc++6 libfuse3-3
 )
 
@@ -44,7 +44,7 @@ add_agent() {
 		WantedBy=multi-user.target
 	UNIT
 	chroot "$root" systemctl -q enable test-agent
-	chroot "$root" systemctl -q disable redis-server
+	chroot "$root" systemctl -q disable redis-server postgresql nginx
 	# Each of these would add seconds to an emulated boot.
 	chroot "$root" systemctl -q mask serial-getty@ttyS0 getty-static getty@tty1 e2scrub_reap timers.target \
 		podman podman.socket podman-restart podman-auto-update systemd-logind systemd-binfmt systemd-random-seed \

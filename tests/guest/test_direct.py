@@ -44,7 +44,7 @@ def guest(machine):
 
 
 def use(guest, pattern, *lines):
-    guest.configure("Method=direct", *lines)
+    guest.configure("Method=direct", "Release=hold", *lines)
     guest.run(f"sysctl -q kernel.core_pattern='{pattern}'")
 
 
@@ -96,7 +96,10 @@ def test_the_direct_core_is_the_kernels(guest, command):
 )
 def test_private_data_without_read_permission_is_the_kernels(guest, words):
     record = both_ways(guest, f"crasher {words}")
-    assert (record["method"] != "direct") == guest.is_strict == ("read permission" in record.get("not_direct", ""))
+    assert ("read permission" in record.get("not_direct", "")) == guest.is_strict
+    # This file ends before its mapping does. Unless the filter has it opened, a failed read there proves nothing.
+    is_unsure = "privatefile" in words and "filter" not in words
+    assert (record["method"] != "direct") == (guest.is_strict or is_unsure)
 
 
 def test_the_empty_reservations_of_a_jvm_do_not_stop_a_direct_capture(guest):
@@ -126,6 +129,44 @@ def test_it_falls_back_when_it_cannot_be_sure(guest, words, why):
     record = both_ways(guest, f"crasher heap=1M {words}")
     assert record["method"] in ("splice", "copy") and why in record["not_direct"]
     guest.assert_nowhere("KEY-SECRET", record["stacks"])
+
+
+# The same program crashes twice, at the same addresses. Only the notes and the stack tell the two processes apart.
+SAME_BUT_FOR_THE_PROCESS = """
+import struct, sys
+def segments(path):
+    data = open(path, "rb").read()
+    count, notes = struct.unpack_from("H", data, 56)[0], struct.unpack_from("Q", data, 72)[0]
+    headers = list(struct.iter_unpack("2I6Q", data[64:notes]))
+    large = [data[offset : offset + size] for _, _, offset, _, _, size, *_ in headers[1:] if size >= 1 << 20]
+    return data[:notes], len(data), data[-64:] * (count == 0xFFFF), large
+assert segments(sys.argv[1]) == segments(sys.argv[2])
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "line"),
+    [
+        *((f"{EVERYTHING} hugetlb=shared", f"Method={method}") for method in ("direct", "splice", "copy")),
+        ("heap=1M shared protect=none sharedread=/usr/bin/gdb", "Release=early"),
+        pytest.param("shared mappings=70000", "Method=direct", marks=pytest.mark.long),
+    ],
+)
+def test_exclude_shared_gives_the_core_of_that_filter(guest, words, line):
+    use(guest, "/tmp/kernel")
+    guest.run(f"ulimit -c unlimited; crasher {words} filter=0x35 || true")
+    use(guest, PLAIN, "Exclude=shared", line)
+    record = guest.crash(f"crasher {words} filter=0x7f")
+    assert (record["outcome"], record["excluded"]) == ("complete", ["shared"])
+    assert record["method"] == line.removeprefix("Method=") or record["released_early"]
+    guest.run(f"python3 - /tmp/kernel* {record['core']}", SAME_BUT_FOR_THE_PROCESS.encode())
+    assert "Left out: shared memory" in guest.run("corecatch info")
+
+
+def test_the_record_names_what_the_processs_own_filter_left_out(guest):
+    use(guest, PLAIN)
+    assert guest.crash("crasher heap=1M shared filter=0x31")["excluded"] == ["shared"]
+    assert "excluded" not in guest.crash("crasher heap=1M shared")
 
 
 def test_a_process_that_is_gone_before_the_handler_looks(guest):
@@ -206,7 +247,9 @@ def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, lines):
     if lines:
         guest.run(f"mkdir -p {STORE}; mount -t tmpfs -o size=24M,mode=755 none /var/lib/corecatch")
     try:
-        pid, heap = stopped_midway(guest, "heap=32M", 24 if lines else 100, "process_vm_readv", *lines)
+        # From 32 MiB up a direct capture may turn to O_DIRECT, and then reads in fewer calls.
+        words, at = ("heap=32M", 24) if lines else ("heap=31M", 100)
+        pid, heap = stopped_midway(guest, words, at, "process_vm_readv", *lines)
         guest.run(f"python3 - {pid}", KILL_WITH_PIPE_OPEN.encode())
         record = guest.finished(pid)
         assert (record["outcome"], record["method"]) == ("truncated", "compress" if lines else "direct")
@@ -297,7 +340,14 @@ def test_private_data_without_read_permission_is_never_lost_to_an_early_release(
 
 
 @pytest.mark.parametrize(
-    "words", ["heap=8M threads=20 robust", "heap=1M shared protect=none shared privatefile=/tmp/p swapped"]
+    "words",
+    [
+        "heap=8M threads=20 robust",
+        "heap=1M shared protect=none shared privatefile=/tmp/p swapped",
+        "heap=1M sharedread=/usr/bin/gdb filter=0x3f",
+        "heap=1M uring",
+        "sysv timed heap=1M",
+    ],
 )
 def test_a_core_released_early_is_the_kernels(guest, words):
     record = both_ways(guest, f"crasher {words}", "Release=early")
@@ -322,7 +372,8 @@ def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest
     [
         ("crasher heap=1M sysv", "SysV"),
         ("crasher heap=1M hugetlb", "huge pages"),
-        ("crasher heap=1M uring", "io_uring"),
+        ("crasher heap=1M uring=polling", "io_uring"),
+        ("crasher heap=1M uring=files", "io_uring"),
         ("crasher heap=1M aio", "AIO"),
         ("crasher heap=1M mappedflock=/tmp/f", "lock"),
         ("crasher heap=1M mappedofd=/tmp/f", "lock"),

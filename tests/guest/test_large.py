@@ -2,7 +2,7 @@
 
 import pytest
 from guest import STORE, booted
-from product import GIB, MIB, run
+from product import GIB, run
 
 pytestmark = pytest.mark.long
 

@@ -2,6 +2,7 @@
  * crasher WORD...: takes on some memory, prints "PID HEAP-ADDRESS MONOTONIC-NANOSECONDS", and crashes.
  *
  *   heap=SIZE spread=SIZE random   see heap.h
+ *   hugeheap                       the heap is made of transparent huge pages
  *   threads=N                      so many idle threads
  *   how=segv|other|abort|assert|nullcall|overflow|altstack|pause
  *   mainexit                       the main thread exits, and another crashes
@@ -25,7 +26,7 @@
 #define FRAME __attribute__((noinline, used))
 
 static const char *how = "segv";
-static bool waits;
+static bool waits, wants_huge_heap;
 static char *heap_start;
 static volatile uintptr_t bad_address = 0x1234;
 static pthread_barrier_t started;
@@ -142,6 +143,8 @@ static void fill_heap(const struct heap *heap)
 	                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (heap_start == MAP_FAILED)
 		err(3, "mmap");
+	if (wants_huge_heap && madvise(heap_start, heap->bytes, MADV_HUGEPAGE) < 0)
+		err(3, "madvise");
 	for (uint64_t at = 0; at < heap->bytes; at += ISLAND_BYTES)
 		heap_fill(heap, (uint64_t *)(heap_start + heap_island_offset(heap, at)), at,
 		          heap->bytes - at < ISLAND_BYTES ? heap->bytes - at : ISLAND_BYTES);
@@ -172,6 +175,8 @@ int main(int argc, char **argv)
 			main_thread = pthread_self();
 		else if (!strcmp(argv[i], "timed"))
 			time_child();
+		else if (!strcmp(argv[i], "hugeheap"))
+			wants_huge_heap = true;
 		else if (!strcmp(argv[i], "wait"))
 			waits = true;
 		else if (!heap_take_word(&heap, argv[i]) && !trait_apply(argv[i]))

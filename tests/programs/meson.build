@@ -7,7 +7,7 @@ executable('crasher', 'crasher.c', 'traits.c', dependencies: dependency('threads
   link_args: package_note)
 executable('corecheck', 'corecheck.c', override_options: ['b_sanitize=none'])
 executable('bothways', 'bothways.c', override_options: ['b_sanitize=none'])
-foreach name : ['faults', 'slowstart']
+foreach name : ['faults', 'pause', 'slowstart']
   shared_module(name, name + '.c', name_prefix: '', override_options: ['b_sanitize=none'])
 endforeach
 

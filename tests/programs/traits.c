@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <linux/io_uring.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -133,6 +134,8 @@ static bool apply_memory(const char *name, const char *value)
 		map(REGION, MAP_PRIVATE, data_file(value))[PAGE] = 1;
 	} else if (!strcmp(name, "sharedfile")) {
 		map(REGION, MAP_SHARED, data_file(value))[PAGE] = 1;
+	} else if (!strcmp(name, "sharedread")) {
+		CHECK(mmap(NULL, REGION, PROT_READ, MAP_SHARED, open(value, O_RDONLY), 0) == MAP_FAILED ? -1 : 0);
 	} else if (!strcmp(name, "readfile")) {
 		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION, PROT_READ | PROT_EXEC));
 	} else if (!strcmp(name, "uffd")) {
@@ -166,6 +169,25 @@ static void hold_robust_mutex(void)
 	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
 	CHECK(-pthread_mutex_init(mutex, &attributes));
 	CHECK(-pthread_mutex_lock(mutex));
+}
+
+/* value is "polling" for a request that never ends, "files" for a registered file, or "" for neither. */
+static void map_ring(const char *value)
+{
+	struct io_uring_params ring = { 0 };
+	int fd = syscall(SYS_io_uring_setup, 4, &ring), ends[2];
+	char *queue = map(PAGE, MAP_SHARED, fd);
+	CHECK(pipe(ends));
+	if (!strcmp(value, "files"))
+		CHECK(syscall(SYS_io_uring_register, fd, IORING_REGISTER_FILES, ends, 1));
+	if (strcmp(value, "polling") != 0)
+		return;
+
+	struct io_uring_sqe *request = mmap(NULL, PAGE, RW, MAP_SHARED, fd, IORING_OFF_SQES);
+	CHECK(request == MAP_FAILED ? -1 : 0);
+	*request = (struct io_uring_sqe){ .opcode = IORING_OP_POLL_ADD, .fd = ends[0], .poll_events = POLLIN };
+	*(volatile unsigned *)(queue + ring.sq_off.tail) = 1;
+	CHECK(syscall(SYS_io_uring_enter, fd, 1, 0, 0, NULL, 0) == 1 ? 0 : -1);
 }
 
 static void listen_on(int port)
@@ -206,7 +228,7 @@ static bool apply_state(const char *name, const char *value)
 		map(REGION, MAP_SHARED, fd);
 		close(fd);
 	} else if (!strcmp(name, "uring")) {
-		map(PAGE, MAP_SHARED, syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){ 0 }));
+		map_ring(value);
 	} else if (!strcmp(name, "aio")) {
 		CHECK(syscall(SYS_io_setup, 4, &(unsigned long){ 0 }));
 	} else if (!strcmp(name, "sharevm")) {

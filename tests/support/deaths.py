@@ -22,10 +22,10 @@ def build_rust(target, *options, compiler="rustc"):
     return target
 
 
-def build_go(target, *options, compiler="go"):
+def build_go(target, *options, compiler="go", source=SOURCES / "panics.go"):
     environment = os.environ | {"GOFLAGS": "", "CGO_ENABLED": "0", "GOCACHE": f"{tempfile.gettempdir()}/corecatch-go"}
     environment.pop("GOROOT", None)
-    run(compiler, "build", *options, "-o", target, SOURCES / "panics.go", env=environment)
+    run(compiler, "build", *options, "-o", target, source, env=environment)
     return target
 
 

@@ -30,3 +30,17 @@ unpack_package() {
 	apt-cache show "$1" >/dev/null 2>&1 || apt-get -qq update
 	(cd "$folder" && apt-get -qq -o APT::Sandbox::User=root download "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb && touch ".$1")
 }
+
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+	local folder=$CORECATCH_CACHE/$1
+	shift
+	[ ! -e "$folder/.done" ] || return 0
+	if ! command -v micromamba >/dev/null; then
+		echo "Without micromamba, what needs $* from conda-forge cannot run." >&2
+		return
+	fi
+	rm -rf "$folder"
+	micromamba create -q -y -p "$folder" -c conda-forge --override-channels "$@" >/dev/null
+	touch "$folder/.done"
+}

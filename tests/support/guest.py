@@ -98,7 +98,7 @@ class Guest:
 
     def install_programs(self):
         names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver"]
-        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "slowstart.so", "plugin.so")
+        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "pause.so", "slowstart.so", "plugin.so")
 
     def install(self):
         self.install_programs()

@@ -32,6 +32,8 @@ static const struct way {
 	{ STOP_AT_FLOOR, 0, "/store came down to KeepFree=1G", OUTCOME_SKIPPED },
 	{ STOP_AT_MAX_SIZE, 0, "the MaxSize of 5M", OUTCOME_SKIPPED },
 	{ STOP_MEMORY_WIPED, 0, "wiped", OUTCOME_FAILED },
+	{ STOP_MEMORY_GIVEN_UP, 0, "Memory ran short", OUTCOME_FAILED },
+	{ STOP_FILE_CHANGED, 0, "was overwritten", OUTCOME_FAILED },
 	{ STOP_READ_FAILED, -EIO, "input could not be read: Input/output error", OUTCOME_FAILED },
 	{ STOP_WRITE_FAILED, -EROFS, "moved into /store: Read-only", OUTCOME_FAILED },
 	{ STOP_MEMORY_UNREADABLE, -ENOMEM, "memory could not be read after its early release: Cannot allocate",
@@ -65,7 +67,7 @@ TEST(every_stop_has_its_outcome_and_its_own_reason)
 	FOREACH(way, ways) {
 		assert_int_equal(way->stop, way - ways + 1);
 		struct result midway = result_of(way->stop, way->error, MIB, STACKS_KEPT);
-		if (way->stop == STOP_MEMORY_WIPED) {
+		if (way->stop >= STOP_MEMORY_WIPED && way->stop <= STOP_FILE_CHANGED) {
 			expect(&full, midway, OUTCOME_STACKS, way->words);
 		} else {
 			expect(&full, midway, OUTCOME_TRUNCATED, way->words);

@@ -31,9 +31,11 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 	assert_int_equal(process_open_memory(&process), 0);
 
 	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
-	for (enum memory_part part = MEMORY_ALL; part <= MEMORY_PRIVATE; part++) {
+	struct early_permit permit = EARLY_PERMIT_NONE;
+	struct memory_part parts[] = { { 0 }, { .permit = &permit }, { .permit = &permit, .is_deferred = true } };
+	FOREACH(part, parts) {
 		AUTO(chunks_close) struct chunks chunks;
-		chunks_open(&chunks, &head, &process, part);
+		chunks_open(&chunks, &head, &process, *part);
 		uint64_t position = head.notes.end, total = 0;
 		while (!chunks.done) {
 			assert_int_equal(chunks_next(&chunks, 1200 * page, chunk), 0);
@@ -49,7 +51,7 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 				total += range_bytes(chunk->runs[i].memory);
 			}
 		}
-		assert_int_equal(total, part == MEMORY_CHANGEABLE ? 0 : bytes + bytes / 2);
+		assert_int_equal(total, part->permit && !part->is_deferred ? 0 : bytes + bytes / 2);
 	}
 }
 

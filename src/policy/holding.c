@@ -1,0 +1,52 @@
+/* The words for each reason to hold a process. */
+#include "policy/holding.h"
+
+static const struct {
+	const char *text, *remedy;
+} reasons[HOLD_REASON_COUNT] = {
+	[HOLD_BY_SETTING] = { "Release=hold is set", "set Release=auto" },
+	[HOLD_TOO_SMALL] = { "it has too little private memory to gain from that", "set Release=early" },
+	[HOLD_TERMINAL] = { "it has a terminal, so nothing waits to restart it", "set Release=early" },
+	[HOLD_NOT_DIRECT] = { "its memory was not read directly",
+	                      "set Method=auto, and leave room for the whole core" },
+	[HOLD_ARCHITECTURE] = { "it is not an x86-64 process", NULL },
+
+	[HOLD_MACHINE_MEMORY] = { "the machine has no memory for a second copy of it",
+	                          "free some memory, or add more" },
+	[HOLD_CGROUP_MEMORY] = { "its cgroup has no memory for a second copy of it",
+	                         "raise MemoryMax= and MemoryHigh=, or the limits of its container and its pod" },
+	[HOLD_MEMORY_UNKNOWN] = { "the room for a second copy of it could not be measured or claimed",
+	                          "mount the cgroups on /sys/fs/cgroup" },
+
+	[HOLD_SYSV] = { "it has SysV shared memory of its own, which its successor would find in use",
+	                "none is needed for its children, such as PostgreSQL's backends, which only inherit that "
+	                "memory" },
+	[HOLD_HUGE_PAGES] = { "it has huge pages, which its successor would need",
+	                      "use transparent huge pages in place of reserved ones" },
+	[HOLD_REMOTE_FILE] = { "it maps a file of a FUSE or network filesystem",
+	                       "move that file to a local filesystem" },
+	[HOLD_RING] = { "it maps an AIO ring, or an io_uring that is in use", "have it do without AIO and io_uring" },
+	[HOLD_DEVICE] = { "it maps a device", NULL },
+	[HOLD_LOCK] = { "it maps a file with a lock that would outlive it",
+	                "have it lock a file that it does not map, or use POSIX locks" },
+	[HOLD_MANY_FILES] = { "it maps too many files to check them for locks", NULL },
+	[HOLD_SHARER] = { "another process shares its address space", NULL },
+	[HOLD_SHARERS_UNKNOWN] = { "this kernel cannot tell whether another process shares its memory",
+	                           "use a kernel that is built with CONFIG_KCMP" },
+
+	[HOLD_PAGES_NOT_SAVED] = { "the pages of its threads and robust mutexes could not be saved", NULL },
+	[HOLD_NO_PRIVATE_MEMORY] = { "it has no private memory", NULL },
+	[HOLD_NOT_PARKED] = { "this kernel does not let its memory be kept", NULL },
+	[HOLD_NOT_SHIELDED] = { "its memory could not be shielded from the OOM reaper", NULL },
+	[HOLD_DUMP_ABORTED] = { "the kernel gave up its dump", NULL },
+};
+
+const char *hold_reason_text(enum hold_reason reason)
+{
+	return reasons[reason].text;
+}
+
+const char *hold_reason_remedy(enum hold_reason reason)
+{
+	return reasons[reason].remedy;
+}

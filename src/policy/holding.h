@@ -1,0 +1,42 @@
+/* Why a process is held until its core is written, and not released early. */
+#pragma once
+
+#include "base/base.h"
+
+/* From this size on, Release=auto releases early. Measured: see docs/benchmark.md. */
+#define EARLY_THRESHOLD_BYTES (8 * MIB)
+
+enum hold_reason {
+	HOLD_NONE,
+	HOLD_BY_SETTING,
+	HOLD_TOO_SMALL,
+	HOLD_TERMINAL,
+	HOLD_NOT_DIRECT,
+	HOLD_ARCHITECTURE,
+
+	HOLD_MACHINE_MEMORY,
+	HOLD_CGROUP_MEMORY,
+	HOLD_MEMORY_UNKNOWN,
+
+	HOLD_SYSV,
+	HOLD_HUGE_PAGES,
+	HOLD_REMOTE_FILE,
+	HOLD_RING,
+	HOLD_DEVICE,
+	HOLD_LOCK,
+	HOLD_MANY_FILES,
+	HOLD_SHARER,
+	HOLD_SHARERS_UNKNOWN,
+
+	HOLD_PAGES_NOT_SAVED,
+	HOLD_NO_PRIVATE_MEMORY,
+	HOLD_NOT_PARKED,
+	HOLD_NOT_SHIELDED,
+	HOLD_DUMP_ABORTED,
+	HOLD_REASON_COUNT
+};
+
+/* A clause, as the record's not_early has it. */
+const char *hold_reason_text(enum hold_reason reason);
+/* What would change it, or NULL. */
+const char *hold_reason_remedy(enum hold_reason reason);

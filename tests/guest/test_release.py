@@ -1,0 +1,287 @@
+"""Early release at the defaults: who gets it, the room for a second copy, and real servers that restart at once."""
+
+import contextlib
+import json
+
+import pytest
+from deaths import build_go
+from guest import STORE, booted
+from product import TOP, run
+
+SERVERS = TOP / "tests/programs/servers"
+HANDLER = "/usr/libexec/corecatch-handler P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
+CGROUPS = "/sys/fs/cgroup"
+POSTGRES = "setpriv --reuid=postgres --regid=postgres --clear-groups /usr/lib/postgresql/15/bin"
+PSQL = "/usr/lib/postgresql/15/bin/psql -h /tmp -U postgres -At -c"
+
+
+@pytest.fixture(scope="module")
+def machine():
+    with booted("6.12", cpus=2) as guest:
+        guest.install()
+        guest.write("/tmp/wrapper", '#!/bin/sh\nLD_PRELOAD=/usr/local/bin/pause.so exec "$@"\n')
+        guest.run(
+            f"""chmod +x /tmp/wrapper; echo +memory >{CGROUPS}/cgroup.subtree_control; ip link set lo up
+            sysctl -q fs.suid_dumpable=2 kernel.core_pipe_limit=0 kernel.core_pattern='|/tmp/wrapper {HANDLER}'"""
+        )
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    machine.configure("Compress=no")
+    machine.run(f"mkdir -p {CGROUPS}/pod/app; echo +memory >{CGROUPS}/pod/cgroup.subtree_control")
+    yield machine
+    machine.run(f"rm -f /tmp/pause; echo 1 >{CGROUPS}/pod/cgroup.kill")
+    machine.wait(f"! pgrep -x corecatch-handl && rmdir {CGROUPS}/pod/app {CGROUPS}/pod")
+    machine.run(f"rm -f {STORE}/*")
+
+
+def in_pod(command):
+    return f"""setsid sh -c 'echo $$ >{CGROUPS}/pod/app/cgroup.procs; exec "$@"' - {command}"""
+
+
+@contextlib.contextmanager
+def slow_store(guest):
+    """Inside the block, a handler does not get on with its copying once it has let its process go."""
+    guest.run("touch /tmp/pause")
+    yield
+    guest.run("rm /tmp/pause")
+
+
+def start(guest, words):
+    """Gives the PID and the heap's address of a crasher that waits, once its memory is filled."""
+    script = f"rm -f /tmp/line; {in_pod(f'crasher {words} wait')} >/tmp/line &\n"
+    return guest.run(script + "until test -s /tmp/line; do kill -0 $!; sleep 0.1; done; cat /tmp/line").split()[:2]
+
+
+def crash(guest, pid, signal="USR1"):
+    guest.run(f"kill -{signal} {pid}")
+    guest.wait(f"! test -e /proc/{pid}")
+
+
+def test_auto_releases_early_only_where_that_gains(guest):
+    record = guest.crash("setsid -w crasher heap=32M")
+    assert record["released_early"] and "not_early" not in record
+    guest.check_heap(record, "heap=32M")
+
+    small = guest.crash("setsid -w crasher heap=5M")
+    assert (small["outcome"], small["released_early"], small.get("not_early")) == ("complete", False, None)
+    on_terminal = guest.crash("""python3 -c 'import pty; pty.spawn(["crasher", "heap=32M"])'""")
+    assert not on_terminal["released_early"] and "terminal" in on_terminal["not_early"]
+
+
+@pytest.mark.parametrize("limit", ["app/memory.max", "app/memory.high", "memory.max"])
+def test_every_limit_above_the_process_counts(guest, limit):
+    guest.run(f"echo 900M >{CGROUPS}/pod/app/memory.max; echo 70M >{CGROUPS}/pod/{limit}")
+    record = guest.crash(in_pod("crasher heap=32M"))
+    assert (record["outcome"], record["released_early"]) == ("complete", False) and "cgroup" in record["not_early"]
+
+
+def test_clean_page_cache_counts_as_room(guest):
+    guest.run(f"echo 150M >{CGROUPS}/pod/memory.max; truncate -s 200M /cached; {in_pod('cat /cached')} >/dev/null")
+    assert int(guest.run(f"cat {CGROUPS}/pod/memory.current")) > 140 << 20
+    assert guest.crash(in_pod("crasher heap=24M"))["released_early"]
+
+
+def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(guest):
+    guest.run(f"echo 190M >{CGROUPS}/pod/memory.max")
+    (first, _), (second, _), (third, heap) = (start(guest, "heap=36M") for _ in range(3))
+    with slow_store(guest):
+        crash(guest, first)
+        crash(guest, second)
+        start(guest, "heap=36M")
+        guest.run(f"kill -KILL $(pgrep -f '[P]={first} ')")
+        guest.wait(f"! pgrep -f '[P]={first} '")
+        start(guest, "heap=36M")
+        crash(guest, third)
+    assert "cgroup" in guest.finished(second)["not_early"]
+    record = guest.finished(third)
+    assert record["released_early"]
+    guest.check_heap(record | {"heap": heap}, "heap=36M")
+    assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+
+
+def test_the_old_memory_is_given_up_before_anything_is_killed(guest):
+    guest.run(f"echo 160M >{CGROUPS}/pod/memory.max")
+    pid, _ = start(guest, "heap=48M")
+    with slow_store(guest):
+        crash(guest, pid)
+        start(guest, "heap=140M")
+    record = guest.finished(pid)
+    assert (record["outcome"], record["core"], record["released_early"]) == ("stacks", None, True)
+    assert "Memory ran short" in record["reason"] and "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+    assert "write_through_bad_pointer" in guest.run(f"corecatch debug {pid} -- -batch -ex bt")
+
+
+@pytest.mark.long
+def test_a_machine_that_runs_out_loses_a_stopped_handler_and_not_the_successor(guest):
+    pid, _ = start(guest, "heap=300M")
+    with slow_store(guest):
+        crash(guest, pid)
+        guest.run(
+            f"""kill -STOP $(pgrep -f '[P]={pid} '); mkdir -p /ballast; mount -t tmpfs -o size=2G none /ballast
+            fallocate -l $(($(sed -n 's/MemAvailable: *\\([0-9]*\\).*/\\1/p' /proc/meminfo) - 150000))K /ballast/file"""
+        )
+        try:
+            start(guest, "heap=300M")
+        finally:
+            guest.run("umount /ballast")
+    guest.run("/usr/libexec/corecatchd --once")
+    record = guest.record(pid)
+    assert record["outcome"] != "complete" and record["stacks"] and "handler died" in record["reason"]
+
+
+def test_a_file_that_is_overwritten_after_the_release_gives_no_wrong_core(guest):
+    guest.run("head -c 4M /dev/urandom >/tmp/table; sleep 0.1")
+    pid, _ = start(guest, "heap=16M sharedread=/tmp/table filter=0x37")
+    with slow_store(guest):
+        crash(guest, pid)
+        guest.run("echo changed | dd of=/tmp/table conv=notrunc")
+    record = guest.finished(pid)
+    assert (record["outcome"], record["core"]) == ("stacks", None) and "overwritten" in record["reason"]
+
+
+def diagnose(guest, pid):
+    """Gives the prediction, and the text that a person sees."""
+    as_json, text = (guest.run(f"corecatch doctor {option} {pid} || true") for option in ("--json", ""))
+    return json.loads(as_json)["process"], " ".join(text.split())
+
+
+def test_doctor_says_whether_a_process_would_be_released_and_what_would_change_that(guest):
+    pid, _ = start(guest, "heap=32M")
+    prediction, text = diagnose(guest, pid)
+    assert prediction["released_early"] and "would be released early" in text and "Exclude" not in text
+
+    guest.run(f"echo 60M >{CGROUPS}/pod/memory.max")
+    prediction, text = diagnose(guest, pid)
+    assert not prediction["released_early"] and "cgroup" in prediction["not_early"] and "MemoryMax=" in text
+    prediction, text = diagnose(guest, start(guest, "heap=12M mappedflock=/tmp/f")[0])
+    assert "lock" in prediction["not_early"] and "POSIX locks" in text
+
+
+def serve(guest, command):
+    """Gives the server's PID once it answers on port 7000."""
+    ask = r"exec 3<>/dev/tcp/127.0.0.1/7000 && printf 'GET / HTTP/1.0\r\n\r\n' >&3 && read -r -t 20 <&3"
+    script = f"cd /tmp; {in_pod(command)} >>/tmp/server.log 2>&1 &\n"
+    return guest.run(script + f"until ({ask}) 2>/dev/null; do kill -0 $!; sleep 0.2; done; echo $!").strip()
+
+
+@pytest.fixture(scope="module")
+def servers(machine, shared):
+    folder = shared / "servers"
+    folder.mkdir()
+    run("javac", "-source", "8", "-target", "8", "-d", folder, SERVERS / "Cache.java")
+    build_go(folder / "cache", source=SERVERS / "cache.go")
+    machine.copy_in(folder, "/srv")
+    machine.copy_in(SERVERS, "/srv", "cache.js", "orders.py")
+    machine.write(
+        "/srv/nginx.conf",
+        """daemon off; master_process off; pid /tmp/nginx.pid; events {}
+        http { limit_req_zone $uri zone=one:2m rate=9r/s; server { listen 127.0.0.1:7000; return 200; } }""",
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "java -Xint -Xmx64m -XX:+UseSerialGC -cp /srv Cache 7000 4",
+        "python3 /srv/orders.py 7000 8 /tmp/orders.db",
+        *(
+            pytest.param(command, marks=pytest.mark.long)
+            for command in (
+                "redis-server --port 7000 --bind 127.0.0.1 --crash-log-enabled no",
+                "/usr/sbin/nginx -c /srv/nginx.conf",
+                "node /srv/cache.js 7000 8",
+                "/srv/cache 7000 8",
+            )
+        ),
+    ],
+    ids=["java", "sqlite", "redis", "nginx", "node", "go"],
+)
+def test_a_real_server_restarts_while_its_core_is_written(guest, servers, command):
+    guest.configure("Compress=no", "Release=early")
+    if "orders.db" in command:
+        # Another reader holds POSIX locks on the files that the server maps.
+        reader = "import sqlite3, time; d = sqlite3.connect('/tmp/orders.db'); d.execute('pragma journal_mode=wal')"
+        reader += "; d.execute('select * from sqlite_master'); time.sleep(600)"
+        guest.write("/tmp/reader.py", reader)
+        guest.run(f"{in_pod('python3 /tmp/reader.py')} &>/dev/null &")
+        guest.wait("test -e /tmp/orders.db-shm")
+
+    pid = serve(guest, command)
+    with slow_store(guest):
+        crash(guest, pid, "ABRT")
+        serve(guest, command)
+        assert guest.record(pid)["outcome"] == "capturing"
+    record = guest.finished(pid)
+    assert (record["outcome"], record["released_early"]) == ("complete", True), record.get("not_early")
+
+
+@pytest.fixture
+def postgres(guest):
+    """Gives a function that starts the server, and gives its PID."""
+    guest.run(f"cd /tmp; test -d /tmp/data || {POSTGRES}/initdb --no-sync --no-locale /tmp/data", timeout=600)
+
+    def start_server():
+        options = "-D /tmp/data -k /tmp -c listen_addresses= -c shared_buffers=64MB -c fsync=off"
+        script = f"cd /tmp; {in_pod(f'{POSTGRES}/postgres {options}')} &>>/tmp/postgres.log &\n"
+        return guest.run(script + f"until {PSQL} select >/dev/null; do kill -0 $!; sleep 0.3; done; echo $!").strip()
+
+    return start_server
+
+
+def start_backend(guest):
+    """It has filled most of the buffers."""
+    fill = "drop table if exists t; create unlogged table t as select repeat('x', 1000) from generate_series(1, 40000)"
+    guest.run(f"""{PSQL} "{fill}"; {PSQL} "select pg_sleep(600), 'the last query'" &>/dev/null &""")
+    query = f"""{PSQL} "select pid from pg_stat_activity where wait_event = 'PgSleep'" | grep ."""
+    guest.wait(query)
+    return guest.run(query).strip()
+
+
+@pytest.mark.long
+def test_postgresql_recovers_while_a_backends_core_is_written(guest, postgres):
+    guest.configure("Compress=no", "Release=early")
+    postgres()
+    backend = start_backend(guest)
+    assert "Exclude=shared" in diagnose(guest, backend)[1]
+    with slow_store(guest):
+        crash(guest, backend, "SEGV")
+        guest.wait(f"{PSQL} select")
+    record = guest.finished(backend)
+    assert (record["outcome"], record["released_early"]) == ("complete", True), record.get("not_early")
+
+
+@pytest.mark.long
+def test_postgresqls_main_process_is_held_so_that_it_can_restart(guest, postgres):
+    guest.configure("Compress=no", "Release=early")
+    pid = postgres()
+    with slow_store(guest):
+        crash(guest, pid, "SEGV")
+        guest.wait(f"! grep -q . {CGROUPS}/pod/app/cgroup.procs")
+        postgres()
+    assert "SysV" in guest.finished(pid)["not_early"]
+
+
+@pytest.mark.long
+def test_a_backend_without_its_shared_memory_is_small_and_has_its_query(guest, postgres):
+    guest.configure("Compress=no", "[Rule database]", "MatchComm=postgres", "Exclude=shared")
+    postgres()
+    backend = start_backend(guest)
+    assert diagnose(guest, backend)[0]["disk_bytes"] < 8 << 20
+    crash(guest, backend, "SEGV")
+    record = guest.finished(backend)
+    assert (record["outcome"], record["excluded"]) == ("complete", ["shared"]) and record["disk_bytes"] < 8 << 20
+    assert "the last query" in guest.run("corecatch debug -- -batch -ex 'print (char *)debug_query_string'")
+
+
+@pytest.mark.long
+def test_300_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest):
+    guest.copy_in(TOP / "tests/support", "/srv", "stress.py")
+    options = f"--cgroup {CGROUPS}/pod/app --mib 12 --crashes 300 --traits '' hugeheap threads=8 hugetlb"
+    guest.run("sysctl -q vm.nr_hugepages=24")
+    counts = json.loads(guest.run(f"python3 /srv/stress.py {options}", timeout=880))
+    print(counts)
+    assert not any(counts.get(bad) for bad in ("wrong cores", "killed successors", "unexplained")), counts
+    assert counts["released early"] > 50 and counts["right cores"] > 200 and counts["handlers killed"] > 5

@@ -1,0 +1,152 @@
+"""Replicas in one tight cgroup crash together and restart at once, over and over.
+
+It runs on the benchmark's machine and inside a guest, so it needs nothing but the standard library. Whoever runs it has
+set core_pattern, and made the cgroup. It prints its counts as JSON.
+"""
+
+import argparse
+import collections
+import concurrent.futures
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+REPLICAS = 4
+SLACK_MIB = 32  # for page tables and the programs themselves
+
+
+class Replica:
+    def __init__(self, options, mib, *words):
+        self.heap = f"heap={mib}M"
+        enter = f'echo $$ >{options.cgroup}/cgroup.procs; exec "$@"'
+        argv = ["sh", "-ec", enter, "-", options.crasher, self.heap, "wait", *words]
+        self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        self.address = ["", *self.process.stdout.readline().split()[1:2]][-1]
+
+    def is_alive(self):
+        return bool(self.address) and self.process.poll() is None
+
+    def end(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+def handlers_of(pids):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if any(f"\0P={pid}\0".encode() in path.read_bytes() for pid in pids):
+                found.append(int(path.parent.name))
+    return found
+
+
+class Stress:
+    def __init__(self, options):
+        self.options, self.random, self.counts = options, random.Random(1), collections.Counter()
+        self.pool = concurrent.futures.ThreadPoolExecutor(REPLICAS + 1)
+
+    def cli(self, *words):
+        argv = [self.options.root / "usr/bin/corecatch", f"--config={self.options.config}", *map(str, words)]
+        return subprocess.run(argv, check=True, capture_output=True).stdout
+
+    def start(self):
+        return Replica(self.options, self.options.mib, *self.random.choice(self.options.traits).split())
+
+    def restart(self, replica):
+        replica.process.send_signal(signal.SIGUSR1)
+        replica.process.communicate()
+        return self.start()
+
+    def set_limit(self, mib):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            if (self.options.cgroup / name).exists():
+                (self.options.cgroup / name).write_text(f"{mib << 20}")
+
+    def kill_a_handler(self, pids):
+        """Once its process is gone: it is then in the midst of copying, or of syncing."""
+        while all(Path(f"/proc/{pid}").exists() for pid in pids):
+            time.sleep(0.002)
+        for handler in handlers_of([pid for pid in pids if not Path(f"/proc/{pid}").exists()])[:1]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(handler, signal.SIGKILL)
+                self.counts["handlers killed"] += 1
+
+    def judge(self, replica):
+        record = json.loads(self.cli("info", "--json", replica.process.pid))
+        if record["outcome"] == "capturing":
+            daemon = [self.options.root / "usr/libexec/corecatchd", f"--config={self.options.config}", "--once"]
+            subprocess.run(daemon, check=True, capture_output=True)
+            record = json.loads(self.cli("info", "--json", record["id"]))
+
+        self.counts["crashes"] += 1
+        self.counts["released early"] += bool(record["released_early"])
+        if record["outcome"] == "complete":
+            check = subprocess.run([self.options.corecheck, record["core"], replica.address, replica.heap])
+            self.counts["wrong cores" if check.returncode else "right cores"] += 1
+        elif "Memory ran short" in record["reason"] and record["stacks"]:
+            self.counts["given up"] += 1
+        elif "handler died" in record["reason"] and record["stacks"]:
+            self.counts["lost with their handler"] += 1
+        else:
+            self.counts["unexplained"] += 1
+        self.cli("rm", record["id"])
+
+    def run_round(self, replicas):
+        """Gives the successors."""
+        needed = REPLICAS * self.options.mib + SLACK_MIB
+        spare = int(self.random.choice(self.options.spare) * self.options.mib)
+        self.set_limit(needed + spare)
+        trouble = self.random.choice(self.options.troubles)
+        pids = [replica.process.pid for replica in replicas]
+
+        successors = [self.pool.submit(self.restart, replica) for replica in replicas]
+        others = []
+        if trouble == "kill":
+            self.kill_a_handler(pids)
+        if trouble == "neighbour":
+            # It takes all the room that there would be if no old memory were kept.
+            others.append(Replica(self.options, max(spare, 1)))
+        successors = [successor.result() for successor in successors]
+        while handlers_of(pids):
+            time.sleep(0.05)
+
+        self.counts["killed successors"] += sum(not each.is_alive() for each in successors + others)
+        for other in others:
+            other.end()
+        for replica in replicas:
+            self.judge(replica)
+        return [each if each.is_alive() else self.start() for each in successors]
+
+    def run(self):
+        replicas = [self.start() for _ in range(REPLICAS)]
+        try:
+            while self.counts["crashes"] < self.options.crashes:
+                replicas = self.run_round(replicas)
+        finally:
+            for replica in replicas:
+                replica.end()
+        return self.counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", type=Path, default=Path("/"), help="under which corecatch is installed")
+    parser.add_argument("--config", default="/etc/corecatch.conf")
+    parser.add_argument("--crasher", default="crasher")
+    parser.add_argument("--corecheck", default="corecheck")
+    parser.add_argument("--cgroup", type=Path, required=True)
+    parser.add_argument("--mib", type=int, required=True, help="of each replica")
+    parser.add_argument("--crashes", type=int, required=True)
+    parser.add_argument("--spare", type=float, nargs="+", default=[0.3, 1.7, 3, 6], help="room, in replicas")
+    parser.add_argument("--traits", nargs="+", default=["", "hugeheap", "threads=8"])
+    parser.add_argument("--troubles", nargs="+", default=["none", "none", "kill", "neighbour"])
+    print(json.dumps(Stress(parser.parse_args()).run()))
+
+
+if __name__ == "__main__":
+    main()
