@@ -13,7 +13,8 @@
 /* Mangled, or NULL. A star before it says that the type is local to its file. */
 static char *read_type_name(const struct scene *scene, uint64_t type)
 {
-	AUTO_FREE char *name = source_text(scene->memory, source_word(scene->memory, type + WORD_BYTES), MAX_TYPE_NAME_BYTES);
+	AUTO_FREE char *name =
+		source_text(scene->memory, source_word(scene->memory, type + WORD_BYTES), MAX_TYPE_NAME_BYTES);
 	if (is_empty(name))
 		return NULL;
 	return text_copy(text_after(name, "*") ?: name);
@@ -63,7 +64,8 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
 	AUTO_FREE char *text = NULL;
 	uint64_t base = find_error_base(scene, type, &(unsigned){ 0 });
 	if (base != UNKNOWN)
-		text = source_text(scene->memory, source_word(scene->memory, object + base + WORD_BYTES), MESSAGE_MAX_BYTES);
+		text = source_text(scene->memory, source_word(scene->memory, object + base + WORD_BYTES),
+		                   MESSAGE_MAX_BYTES);
 	else if (streq(mangled, "PKc"))
 		text = source_text(scene->memory, source_word(scene->memory, object), MESSAGE_MAX_BYTES);
 	if (!text)
@@ -73,7 +75,8 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
 	return message;
 }
 
-/* A thread-local points to the current exception. On the stack there may be old ones, so that counts only in a throw. */
+/* A thread-local points to the current exception. On the stack there may be old ones, so that counts only in a throw.
+ */
 static uint64_t find_exception(const struct scene *scene)
 {
 	struct range locals = { sub_or_zero(scene->thread_pointer, EXCEPTION_REACH_BYTES), scene->thread_pointer };

@@ -75,7 +75,8 @@ bool go_table_open(struct go_table *ret, struct source file, uint64_t module)
 	if (ret->is_old)
 		ret->function_data = module_word(file, module, MODULE_OLD_FUNCTION_DATA);
 	/* The header has the same places as offsets. */
-	return ret->names == header + module_word(file, header, 4) && ret->functions == header + module_word(file, header, 8);
+	return ret->names == header + module_word(file, header, 4) &&
+	       ret->functions == header + module_word(file, header, 8);
 }
 
 /* The list has a start and a description for each function, and then the end of the last. */
@@ -119,7 +120,8 @@ static uint32_t read_varint(const struct go_table *table, uint64_t *place)
 	return value;
 }
 
-/* A table of values is pairs: a change of the value, with its sign in the lowest bit, and for how much code it holds. */
+/* A table of values is pairs: a change of the value, with its sign in the lowest bit, and for how much code it holds.
+ */
 static int64_t value_at(const struct go_table *table, struct go_function function, uint64_t field, uint64_t address)
 {
 	uint64_t offset = read_field(table, function, field), place = table->values + offset, end = function.entry;

@@ -8,7 +8,8 @@ static char *read_header(const char *text)
 {
 	char *message = NULL;
 	const char *line = text_after(strchrnul(text, '\n'), "\n");
-	for (size_t count = 0; line && *line == '#' && count < MAX_HEADER_LINES; line = text_after(strchrnul(line, '\n'), "\n")) {
+	for (size_t count = 0; line && *line == '#' && count < MAX_HEADER_LINES;
+	     line = text_after(strchrnul(line, '\n'), "\n")) {
 		AUTO_FREE char *copy = text_copy_line(line + 1);
 		char *words = text_trim(copy), *ids = strstr(words, ", pid=");
 		if (text_after(words, "Possible reasons") || (!*words && message))
@@ -61,9 +62,11 @@ static char *read_method(const char *line)
 static void find_script_threads(const struct scene *scene, struct script_threads *threads)
 {
 	/* If it crashed in compiled Java, the one list has them all. */
-	const char *line = text_field(scene->error_report, "Java frames:") ?: text_field(scene->error_report, "Native frames:");
+	const char *line =
+		text_field(scene->error_report, "Java frames:") ?: text_field(scene->error_report, "Native frames:");
 	struct frames frames = { 0 };
-	while (line && (line = text_after(strchrnul(line, '\n'), "\n")) && *line != '\n' && frames.count < STACK_MAX_FRAMES) {
+	while (line && (line = text_after(strchrnul(line, '\n'), "\n")) && *line != '\n' &&
+	       frames.count < STACK_MAX_FRAMES) {
 		char *method = read_method(line);
 		if (method)
 			APPEND(frames.items, frames.count)->function = method;

@@ -25,7 +25,8 @@ static void explain(const struct scene *scene, struct explanation *ret)
 	if (scene_has_frame(scene, "V8_Fatal")) {
 		ret->message = read_marked_text(scene);
 		ret->cause = "A fatal error of V8.";
-	} else if (scene_has_frame(scene, "node::OOMErrorHandler") || scene_has_frame(scene, "FatalProcessOutOfMemory")) {
+	} else if (scene_has_frame(scene, "node::OOMErrorHandler") ||
+	           scene_has_frame(scene, "FatalProcessOutOfMemory")) {
 		ret->message = text_copy_line(text_last_line_after(scene->output, "FATAL ERROR: "));
 		ret->cause = "Node ran out of memory.";
 	} else if (scene_has_frame(scene, "node::OnFatalError")) {

@@ -38,7 +38,8 @@ static char *read_text(const struct python *python, uint64_t object)
 		data = object + layout->ascii_data;
 
 	uint8_t raw[MAX_TEXT_LENGTH * 4];
-	if (!is_compact || (width != 1 && width != 2 && width != 4) || source_read(python->memory, raw, length * width, data) < 0)
+	if (!is_compact || (width != 1 && width != 2 && width != 4) ||
+	    source_read(python->memory, raw, length * width, data) < 0)
 		return NULL;
 
 	char *text = text_copy("");
@@ -121,14 +122,17 @@ static int64_t find_line_in_locations(struct line_table table, uint64_t offset)
 static int64_t find_line(const struct python *python, uint64_t frame, uint64_t code)
 {
 	const struct python_layout *layout = &python->layout;
-	uint64_t bytes = field(python, code, layout->line_table), instruction = field(python, frame, layout->instruction);
+	uint64_t bytes = field(python, code, layout->line_table),
+		 instruction = field(python, frame, layout->instruction);
 	uint64_t length = MIN(field(python, bytes, layout->bytes_length), MAX_LINE_TABLE_BYTES);
 	AUTO_FREE uint8_t *raw = must(malloc(length + 1));
 	if (source_read(python->memory, raw, length, bytes + layout->bytes_data) < 0)
 		return 0;
 
 	/* 3.10 counts instructions, and later versions point to one. */
-	struct line_table table = { .next = raw, .end = raw + length, .line = (int32_t)field(python, code, layout->first_line) };
+	struct line_table table = { .next = raw,
+		                    .end = raw + length,
+		                    .line = (int32_t)field(python, code, layout->first_line) };
 	if (layout->minor_version == 10)
 		return find_line_in_pairs(table, UINT64_C(2) * (uint32_t)instruction);
 	return find_line_in_locations(table, instruction - (code + layout->bytecode));
@@ -187,7 +191,8 @@ static void find_script_threads(const struct scene *scene, struct script_threads
 		return;
 	threads->need_heap = !scene->has_heap;
 
-	struct python python = { .memory = scene->memory, .code_type = symbols->find(symbols->context, "libpython", "PyCode_Type") };
+	struct python python = { .memory = scene->memory,
+		                 .code_type = symbols->find(symbols->context, "libpython", "PyCode_Type") };
 	if (!scene->has_heap || !python.code_type || !python_find_layout(scene, runtime, &python.layout))
 		return;
 

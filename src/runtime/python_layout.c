@@ -5,7 +5,7 @@
 
 #define MAX_OFFSET (1024 * KIB)
 
-#define OBJECTS(ascii_bytes, other_bytes)                                                        \
+#define OBJECTS(ascii_bytes, other_bytes)                                                     \
 	.type = 8, .bytes_length = 16, .bytes_data = 32, .text_length = 16, .text_state = 32, \
 	.ascii_data = (ascii_bytes), .other_data = (other_bytes), .text_kind_bit = 2
 
@@ -39,13 +39,27 @@ static const struct {
 	size_t field;
 	uint64_t place[2];
 } table_entries[] = {
-	{ AT(first_interpreter), { 40, 40 } }, { AT(next_interpreter), { 64, 64 } }, { AT(first_thread), { 72, 72 } },
-	{ AT(next_thread), { 168, 192 } },     { AT(thread_frame), { 184, 208 } },   { AT(thread_id), { 192, 216 } },
-	{ AT(native_id), { 200, 224 } },       { AT(previous), { 232, 256 } },       { AT(code), { 240, 264 } },
-	{ AT(instruction), { 248, 272 } },     { AT(owner), { 264, 288 } },          { AT(file), { 280, 320 } },
-	{ AT(name), { 288, 328 } },            { AT(line_table), { 304, 344 } },     { AT(first_line), { 312, 352 } },
-	{ AT(bytecode), { 344, 384 } },        { AT(type), { 360, 408 } },           { AT(bytes_length), { 520, 600 } },
-	{ AT(bytes_data), { 528, 608 } },      { AT(text_state), { 544, 624 } },     { AT(text_length), { 552, 632 } },
+	{ AT(first_interpreter), { 40, 40 } },
+	{ AT(next_interpreter), { 64, 64 } },
+	{ AT(first_thread), { 72, 72 } },
+	{ AT(next_thread), { 168, 192 } },
+	{ AT(thread_frame), { 184, 208 } },
+	{ AT(thread_id), { 192, 216 } },
+	{ AT(native_id), { 200, 224 } },
+	{ AT(previous), { 232, 256 } },
+	{ AT(code), { 240, 264 } },
+	{ AT(instruction), { 248, 272 } },
+	{ AT(owner), { 264, 288 } },
+	{ AT(file), { 280, 320 } },
+	{ AT(name), { 288, 328 } },
+	{ AT(line_table), { 304, 344 } },
+	{ AT(first_line), { 312, 352 } },
+	{ AT(bytecode), { 344, 384 } },
+	{ AT(type), { 360, 408 } },
+	{ AT(bytes_length), { 520, 600 } },
+	{ AT(bytes_data), { 528, 608 } },
+	{ AT(text_state), { 544, 624 } },
+	{ AT(text_length), { 552, 632 } },
 	{ AT(ascii_data), { 560, 640 } },
 };
 

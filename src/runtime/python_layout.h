@@ -8,13 +8,13 @@
 /* Offsets in bytes, in the order in which they are followed. */
 struct python_layout {
 	unsigned minor_version;
-	uint64_t first_interpreter;                   /* in _PyRuntime */
-	uint64_t next_interpreter, first_thread;      /* in an interpreter */
+	uint64_t first_interpreter;                               /* in _PyRuntime */
+	uint64_t next_interpreter, first_thread;                  /* in an interpreter */
 	uint64_t next_thread, thread_id, native_id, thread_frame; /* in a thread's state */
-	uint64_t inner_frame;                         /* in what thread_frame points to, where that is no frame yet */
-	uint64_t previous, code, instruction, owner;  /* in a frame */
+	uint64_t inner_frame;                        /* in what thread_frame points to, where that is no frame yet */
+	uint64_t previous, code, instruction, owner; /* in a frame */
 	uint64_t file, name, line_table, first_line, bytecode; /* in a code object */
-	uint64_t type;                                /* in any object */
+	uint64_t type;                                         /* in any object */
 	uint64_t bytes_length, bytes_data;
 	uint64_t text_length, text_state, ascii_data, other_data;
 	unsigned text_kind_bit; /* in the state: three bits of kind, and then "compact" and "ASCII" */

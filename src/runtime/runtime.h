@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "trace/tracing.h"
 
-#define WORD_BYTES 8
+#define WORD_BYTES sizeof(uint64_t)
 
 struct symbols {
 	/* Looks in the executable, and in the libraries whose file names start so. 0 if there is none. */
@@ -58,7 +58,8 @@ struct runtime {
 	void (*find_script_threads)(const struct scene *scene, struct script_threads *threads);
 };
 
-extern const struct runtime runtime_cxx, runtime_glibc, runtime_go, runtime_jvm, runtime_node, runtime_python, runtime_rust;
+extern const struct runtime runtime_cxx, runtime_glibc, runtime_go, runtime_jvm, runtime_node, runtime_python,
+	runtime_rust;
 
 /* The message and the cause of the first runtimes that have one. */
 struct explanation runtimes_explain(const struct scene *scene);

@@ -29,7 +29,8 @@ static const char *find_last_panic(const char *output)
 /* It is "PLACE:\nMESSAGE" since Rust 1.73, and "'MESSAGE', PLACE" before. */
 static char *describe_panic(const char *panic)
 {
-	static const char *const ends[] = { "\nnote: run with", "\nstack backtrace:", "\nthread '", "\nfatal runtime error" };
+	static const char *const ends[] = { "\nnote: run with", "\nstack backtrace:", "\nthread '",
+		                            "\nfatal runtime error" };
 
 	AUTO_FREE char *text = must(strndup(panic, 2 * MESSAGE_MAX_BYTES));
 	FOREACH(end, ends) {
@@ -42,7 +43,8 @@ static char *describe_panic(const char *panic)
 	if (*text == '\'' && quote != text && text_after(quote, "', "))
 		return text_format("%.*s (at %s)", (int)(quote - text - 1), text + 1, text_trim(quote + strlen("', ")));
 	if (line_break)
-		return text_format("%s (at %.*s)", text_trim(line_break + strlen(":\n")), (int)(line_break - text), text);
+		return text_format("%s (at %.*s)", text_trim(line_break + strlen(":\n")), (int)(line_break - text),
+		                   text);
 	return TAKE(text, NULL);
 }
 

@@ -46,7 +46,7 @@ static void add_run(const struct image *image, const struct walk *walk, struct r
 	size_t first = frames->count;
 	for (size_t i = 0; i < run.frames; i++)
 		add_frame(image, walk, run.start + i, frames);
-	if (run.count > 1) {
+	if (run.count > 1 && frames->count > first) {
 		frames->items[frames->count - 1].cycle_frames = frames->count - first;
 		frames->items[frames->count - 1].cycle_count = run.count;
 	}

@@ -184,7 +184,7 @@ static enum step take_step(const struct image *image, struct walk *walk, struct 
 		step = guess(image, registers, &next->found_by);
 
 	/* The trampoline gets no frame of its own. */
-	if (step == STEP_TAKEN && signal_is_trampoline(image, registers->pc)) {
+	if (step == STEP_TAKEN && architecture->calls && signal_is_trampoline(image, registers->pc)) {
 		uint64_t context = registers->values[architecture->calls->stack_pointer];
 		if (!signal_read_registers(image, context, registers))
 			return STEP_FAILED;

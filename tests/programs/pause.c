@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* The handler closes the kernel's pipe by putting /dev/null in its place. */
-int dup2(int from, int to)
+int dup2(int from, int to) // NOLINT(readability-inconsistent-declaration-parameter-name)
 {
 	int result = syscall(SYS_dup3, from, to, 0);
 	while (to == STDIN_FILENO && access("/tmp/pause", F_OK) == 0)

@@ -238,7 +238,8 @@ static size_t run_crash_loop(enum disguise disguise, uint64_t *seed)
 	if (disguise == NO_DISGUISE)
 		assert_true(used_bytes(&model) <= MAX(max_use, protected_bytes) + model.plan.crash_count);
 	else
-		assert_true(used_bytes(&model) <= max_use + (protected_bytes - quiet_bytes) + 2 * (5100 + 8000));
+		assert_true(used_bytes(&model) <=
+		            max_use + (protected_bytes - quiet_bytes) + UINT64_C(2) * (5100 + 8000));
 	return model.plan.eviction_count;
 }
 

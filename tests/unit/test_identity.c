@@ -11,7 +11,7 @@ static char *program_of(const char *command, const char *exe)
 	AUTO_FREE char *words = text_copy(command);
 	for (char *rest = words, *word; (word = strsep(&rest, " "));)
 		text_list_add(&launch.arguments, "%s", word);
-	launch.executed = launch.arguments.items[0];
+	launch.executed = words; /* which now ends after the first */
 	launch.exe = exe ?: launch.executed;
 	char *program = program_find(&launch);
 	text_list_free(&launch.arguments);

@@ -12,6 +12,7 @@ struct Audited {
 };
 
 struct Overdrawn : Audited, std::range_error {
+	// NOLINTNEXTLINE(bugprone-throw-keyword-missing): it takes the base class for a temporary
 	explicit Overdrawn(const std::string &text) : std::range_error(text)
 	{
 	}
