@@ -22,6 +22,7 @@ if [[ " $* " == *" --all "* ]]; then
 	for version in 3.10 3.12 3.13 3.14; do
 		from_conda_forge "python-$version" "python=$version"
 	done
+	from_conda_forge nodejs nodejs
 	from_conda_forge pystack pystack
 	from_conda_forge postgresql postgresql
 	install_packages buildah golang-1.19-go delve rustc

@@ -19,7 +19,7 @@ from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
 CASES |= cases_patterns.CASES | cases_baseline.CASES
-ON_REQUEST = ["threshold", "gain", "patterns", "baseline"]
+ON_REQUEST = ["threshold", "gain", "patterns", "baseline", "baseline_defaults"]
 
 
 def main():

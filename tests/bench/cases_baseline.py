@@ -12,7 +12,6 @@ from product import CACHE, ROOT, TOP, run
 from servers import Redis
 
 HOLDS = [
-    ("heap=1M", [], 20),
     ("heap=16M", [HOLD], 6),
     ("heap=256M spread=1T", [HOLD], 3),
     ("heap=400M", [HOLD], 3),
@@ -23,9 +22,8 @@ HOLDS = [
     ("heap=2G", ["Release=early"], 2),
     ("heap=4G", [HOLD], 1),
     ("heap=1M threads=8000", [HOLD], 1),
-    ("heap=1M threads=2000", [], 3),
-    ("heap=1M mappings=60000", [], 3),
 ]
+DEFAULT_HOLDS = [("heap=1M", [], 20), ("heap=1M threads=2000", [], 3), ("heap=1M mappings=60000", [], 3)]
 
 
 def build(commit):
@@ -58,14 +56,17 @@ class Duel:
         print(f"| {title} | {cells} | {now[1] / earlier[1]:.2f}{' (SLOWER)' * is_slower} |", flush=True)
 
 
-def compare_holds(bench, duel):
-    for words, lines, factor in HOLDS:
+def compare_crashers(bench, duel, holds):
+    for words, lines, factor in holds:
 
         def trial(root, words=words, lines=lines):
             return hold(bench.corecatch(*lines, root=root), words)
 
         duel.row(", ".join(f"`{each}`" for each in [words, *lines]), trial, factor * bench.rounds + 2)
 
+
+def compare_holds(bench, duel):
+    compare_crashers(bench, duel, DEFAULT_HOLDS + HOLDS)
     with throttled_store(bench) as (slow, enter):
 
         def throttled(root):
@@ -109,4 +110,8 @@ def baseline(bench):
     compare_afterwards(bench, duel)
 
 
-CASES = {"baseline": baseline}
+def baseline_defaults(bench):
+    compare_crashers(bench, Duel(bench), DEFAULT_HOLDS)
+
+
+CASES = {case.__name__: case for case in (baseline, baseline_defaults)}

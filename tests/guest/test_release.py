@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import os
+import re
 
 import pytest
 from deaths import build_go
 from guest import STORE, booted
-from product import TOP, run
+from product import CACHE, TOP, run
 
 SERVERS = TOP / "tests/programs/servers"
 HANDLER = "/usr/libexec/corecatch-handler P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
@@ -209,7 +211,25 @@ def test_a_real_server_restarts_while_its_core_is_written(guest, servers, comman
         guest.run(f"{in_pod('python3 /tmp/reader.py')} &>/dev/null &")
         guest.wait("test -e /tmp/orders.db-shm")
 
+    assert_restarts_at_once(guest, serve(guest, command), command)
+
+
+@pytest.mark.long
+def test_a_new_node_restarts_although_it_has_an_io_uring(guest, servers):
+    folder = CACHE / "nodejs"
+    libraries = [
+        os.path.normpath(path) for path in re.findall(rf"{folder}/\S+", run("ldd", folder / "bin/node").stdout)
+    ]
+    files = {os.path.relpath(name, folder) for path in libraries for name in (path, os.path.realpath(path))}
+    guest.copy_in(folder, "/opt/node", "bin/node", *files)
+
+    command = "/opt/node/bin/node /srv/cache.js 7000 8"
     pid = serve(guest, command)
+    guest.run(f"grep -q io_uring /proc/{pid}/maps")
+    assert_restarts_at_once(guest, pid, command)
+
+
+def assert_restarts_at_once(guest, pid, command):
     with slow_store(guest):
         crash(guest, pid, "ABRT")
         serve(guest, command)
