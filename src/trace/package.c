@@ -77,7 +77,7 @@ void package_ask_manager(const struct store *store, struct record *record, const
 {
 	if (record->cgroup.container_id || !may_be_packaged(binary->path) || !is_still_installed(store, record, binary))
 		return;
-	if (access("/var/lib/dpkg/status", F_OK) == 0)
+	if (access("/usr/bin/dpkg-query", X_OK) == 0)
 		ask_dpkg(record, binary->path);
 	else
 		ask_rpm(record, binary->path);

@@ -133,11 +133,12 @@ def test_a_fuse_server_that_maps_its_own_file(guest, options):
 
 
 def test_the_handler_is_confined(guest):
+    """The first pread gets the path that was executed. The second is the first of the core's memory."""
     guest.run(
         """cat >/tmp/slow <<'END'
 #!/bin/sh
 echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
-export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=1 FAULT_CALL=pread
+export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=2 FAULT_CALL=pread
 exec /usr/libexec/corecatch-handler "$@"
 END
         chmod +x /tmp/slow; sysctl -q kernel.core_pattern='|/tmp/slow P=%P I=%I u=%u d=%d F=%F'
