@@ -71,8 +71,8 @@ def both_ways(guest, command, *lines, handler=HANDLER):
         "crasher uffd",
         "crasher heap=1M uring aio",
         "crasher heap=1M mainexit",
-        "crasher threads=2000",
-        "crasher mappings=70000",
+        pytest.param("crasher threads=2000", marks=pytest.mark.long),
+        pytest.param("crasher mappings=70000", marks=pytest.mark.long),
         "tiny32",
         "setpriv --reuid=1001 setid-crasher heap=1M",
         *(f"crasher {EVERYTHING} filter={1 << bit:#x}" for bit in (0, 1, 2, 3, 5)),
@@ -260,6 +260,7 @@ def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, lines):
         guest.run("umount -l /var/lib/corecatch" if lines else "true")
 
 
+@pytest.mark.long
 def test_every_other_page_stays_above_the_floor_of_xfs(guest):
     guest.run(
         """modprobe -a loop xfs; truncate -s 320M /xfs; mkfs.xfs -q /xfs; mount -o loop /xfs /var/lib/corecatch

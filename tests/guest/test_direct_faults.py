@@ -89,6 +89,7 @@ def guest():
         yield guest
 
 
+@pytest.mark.long
 def test_a_read_that_fails_once_is_not_taken_for_a_missing_page(guest):
     calls = count_calls(guest, only="pread")
     assert calls > 3

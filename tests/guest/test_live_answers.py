@@ -111,6 +111,7 @@ def test_the_state_at_death_reaches_info_and_coredumpctl(guest):
     assert (told["COREDUMP_TID"], told["COREDUMP_THREAD_NAME"]) == (str(record["pid"]), "crasher")
 
 
+@pytest.mark.long
 def test_a_jvm_keeps_its_report(guest):
     first = answer(guest, f"cd /home/user1; {AS_USER} {JAVA} Pokes first >/dev/null")
     assert (first["program"], first["original_signal"], first["fault_address"]) == ("Pokes", 11, "0x10")

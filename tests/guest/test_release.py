@@ -187,11 +187,11 @@ def servers(machine, shared):
 @pytest.mark.parametrize(
     "command",
     [
-        "java -Xint -Xmx64m -XX:+UseSerialGC -cp /srv Cache 7000 4",
         "python3 /srv/orders.py 7000 8 /tmp/orders.db",
         *(
             pytest.param(command, marks=pytest.mark.long)
             for command in (
+                "java -Xint -Xmx64m -XX:+UseSerialGC -cp /srv Cache 7000 4",
                 "redis-server --port 7000 --bind 127.0.0.1 --crash-log-enabled no",
                 "/usr/sbin/nginx -c /srv/nginx.conf",
                 "node /srv/cache.js 7000 8",
@@ -199,7 +199,7 @@ def servers(machine, shared):
             )
         ),
     ],
-    ids=["java", "sqlite", "redis", "nginx", "node", "go"],
+    ids=["sqlite", "java", "redis", "nginx", "node", "go"],
 )
 def test_a_real_server_restarts_while_its_core_is_written(guest, servers, command):
     guest.configure("Compress=no", "Release=early")

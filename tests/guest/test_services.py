@@ -5,6 +5,8 @@ import json
 import pytest
 from guest import booted
 
+pytestmark = pytest.mark.long
+
 # It gets stuck with 6 MiB of data that do not compress, and is then sent the signal.
 SCRIPT = "import os; data = os.urandom(6 << 20); os.kill(os.getpid(), 11)\n"
 

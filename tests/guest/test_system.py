@@ -85,6 +85,7 @@ def test_a_process_that_opted_out_leaves_no_memory(guest):
     assert (agent["outcome"], agent["rule"]) == ("skipped", "key-agents")
 
 
+@pytest.mark.long
 def test_64_real_crashes_at_once(guest):
     guest.configure("Compress=no")
     guest.run(
@@ -120,6 +121,7 @@ def test_a_crash_of_journald_or_of_the_daemon_itself(guest, unit):
 
 
 @pytest.mark.parametrize("options", ["", "-o blkdev,fsname=$(losetup -f --show /tmp/disk)"], ids=["fuse", "fuseblk"])
+@pytest.mark.long
 def test_a_fuse_server_that_maps_its_own_file(guest, options):
     guest.configure("MaxStall=10s")
     guest.run("modprobe -a fuse loop; mkdir -p /mnt/fuse; truncate -s 1M /tmp/disk")
@@ -194,6 +196,7 @@ def test_crashes_outlast_the_journal(guest):
     guest.check_heap(record, "heap=1M")
 
 
+@pytest.mark.long
 def test_crashes_late_in_shutdown_and_early_in_boot(guest):
     guest.write(
         "/etc/systemd/system/edges.service",

@@ -48,6 +48,7 @@ def test_install_crash_reboot_upgrade_and_remove(deb):
         assert guest.run("ls /var/lib/corecatch/crashes/*.json").count("\n") == 3
 
 
+@pytest.mark.long
 def test_rpmbuild(scratch):
     spec = TOP / "packaging/rpm/corecatch.spec"
     version = run("rpmspec", "-q", "--srpm", "--qf", "%{version}", spec).stdout
