@@ -12,8 +12,9 @@ corecatch-handler - store the core of a crashed process
 
 The kernel starts this program for each crash, once *corecatch register* has put
 it into kernel.core_pattern. It writes a record, then a small stacks core, then
-the core, and lets the process go before it does anything that can wait. It
-needs no daemon, bus or journal. What journald cannot take at once goes to the
+the core. It lets the process go before it does anything that can wait, and
+where that is safe, even before the core is written; see Release in
+*corecatch.conf*(5). It needs no daemon, bus or journal. What journald cannot take at once goes to the
 kernel's ring buffer.
 
 Run by hand, it imports the core on stdin, and takes the facts from its notes:
