@@ -1,8 +1,13 @@
-foreach unit : ['corecatch.service', 'corecatchd.service']
+foreach unit : ['corecatch.service', 'corecatch-listener.service', 'corecatch-listener.socket',
+                'corecatch-verify.service', 'corecatchd.service']
   configure_file(input: 'systemd' / unit + '.in', output: unit,
     configuration: {'bindir': bindir, 'libexecdir': libexecdir}, install_dir: get_option('unitdir'))
 endforeach
 
+install_data('systemd/systemd-coredump-register.conf', rename: 'corecatch.conf',
+  install_dir: get_option('unitdir') / 'systemd-coredump-register.service.d')
+install_data('selinux/corecatch.cil', install_dir: datadir / 'selinux/packages')
+install_data('selinux/load-module.sh', rename: 'corecatch-selinux', install_dir: libexecdir, install_mode: 'rwxr-xr-x')
 install_data('systemd/corecatch.catalog', install_dir: 'lib/systemd/catalog')
 install_data('completion/corecatch.bash', rename: 'corecatch', install_dir: datadir / 'bash-completion/completions')
 install_data('completion/_corecatch', install_dir: datadir / 'zsh/site-functions')

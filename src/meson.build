@@ -12,7 +12,7 @@ handler_layers = files(
   'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c', 'base/log.c',
   'base/range.c', 'base/sandbox.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
   'json/object.c',
-  'arch/arch.c',
+  'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'elfcore/clues.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c',
   'elfcore/relevance.c', 'elfcore/stacks.c',
@@ -25,7 +25,7 @@ handler_layers = files(
   'store/memory_claims.c', 'store/write_mode.c', 'store/writer.c',
   'policy/cause.c', 'policy/eviction.c', 'policy/holding.c', 'policy/outcome.c', 'policy/plan.c',
   'policy/rules.c', 'policy/turns.c',
-  'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/watchdog.c',
+  'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
   'archive/binaries.c', 'archive/by_path.c', 'archive/compress.c', 'archive/corefile.c', 'archive/extract.c',
   'archive/layout.c', 'archive/seekable.c', 'archive/stacksfile.c',
   'transfer/chunks.c', 'transfer/direct.c', 'transfer/direct_checks.c', 'transfer/early.c', 'transfer/early_checks.c',
@@ -34,14 +34,16 @@ handler_layers = files(
   'retention/evict.c', 'retention/inventory.c', 'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c',
   'report/entries.c', 'report/history.c',
   'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/facts.c', 'capture/identify.c',
-  'capture/exclude.c', 'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c',
+  'capture/exclude.c', 'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c', 'capture/trial.c',
+  'system/register.c', 'system/sysctl.c',
 )
+handler_program = files('handler/connection.c', 'handler/listener.c', 'handler/main.c')
 other_layers = files(
   'trace/answer.c', 'trace/logs.c', 'trace/names.c', 'trace/package.c', 'trace/signature.c', 'trace/text.c',
   'trace/trace.c', 'trace/tracing.c',
   'report/hook.c', 'report/metrics.c', 'report/upload.c',
-  'system/doctor_kernel.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
-  'system/doctor_release.c', 'system/register.c', 'system/selftest.c',
+  'system/doctor_kernel.c', 'system/doctor_pattern.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
+  'system/doctor_release.c', 'system/selftest.c', 'system/verify.c',
 )
 
 library_names = ['jansson', 'libacl', 'libzstd', 'libseccomp']
@@ -56,7 +58,7 @@ layers = declare_dependency(
   dependencies: libraries,
 )
 
-executable('corecatch-handler', 'handler/main.c', dependencies: layers, install: true, install_dir: libexecdir)
+executable('corecatch-handler', handler_program, dependencies: layers, install: true, install_dir: libexecdir)
 
 daemon_work = files(
   'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
@@ -74,8 +76,8 @@ runtimes = declare_dependency(
   dependencies: [layers, libiberty],
 )
 executable('corecatch-tracer',
-  'tracer/examine.c', 'tracer/fold.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c', 'tracer/main.c',
-  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
+  'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c',
+  'tracer/main.c', 'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
   dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
@@ -90,7 +92,7 @@ if get_option('static_handler')
   foreach name : library_names
     static_libraries += dependency(name, static: true)
   endforeach
-  executable('corecatch-handler-static', 'handler/main.c', handler_layers,
+  executable('corecatch-handler-static', handler_program, handler_layers,
     c_args: '-ffunction-sections', link_args: ['-static', '-Wl,--gc-sections'], pie: false,
     dependencies: static_libraries, install: true, install_dir: libexecdir)
 endif

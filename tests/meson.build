@@ -1,4 +1,5 @@
-if get_option('tests').enabled() or get_option('benchmarks').enabled()
+wants_all_programs = get_option('tests').enabled() or get_option('test_programs')
+if wants_all_programs or get_option('benchmarks').enabled()
   subdir('programs')
 endif
 

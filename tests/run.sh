@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 . tests/support/environment.sh
 
 install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
-	qemu-system-x86 mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
+	qemu-system-x86 qemu-system-arm qemu-user cpio mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
 	git lld musl-tools libc++-dev libc++abi-dev
 command -v go >/dev/null || install_packages golang-go
 command -v rustc >/dev/null || install_packages rustc
@@ -24,6 +24,7 @@ if [[ " $* " == *" --all "* ]]; then
 	done
 	from_conda_forge nodejs nodejs
 	from_conda_forge pystack pystack
+	from_conda_forge rust-arm64 rust rust-std-aarch64-unknown-linux-gnu
 	from_conda_forge postgresql postgresql
 	install_packages buildah golang-1.19-go delve rustc
 	unpack_package nginx nginx
@@ -31,7 +32,7 @@ if [[ " $* " == *" --all "* ]]; then
 	unpack_package containerd containerd
 fi
 
-tests/guest/image.sh >/dev/null &
+tests/guest/image.sh testing >/dev/null &
 image=$!
 build_for_tests
 [ -e build-sanitized/build.ninja ] || meson setup build-sanitized --werror -Dman=disabled -Db_sanitize=address,undefined \

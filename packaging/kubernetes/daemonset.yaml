@@ -15,6 +15,11 @@ spec:
       # It never calls the API server: names come from the kubelet's folders.
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # A node under pressure is where programs crash, so this pod is the last to be evicted.
+      priorityClassName: system-node-critical
+      # To enter the node's mount namespace, from which alone the kernel takes a socket's pattern, and to read
+      # the crashed processes when the socket is in use.
+      hostPID: true
       nodeSelector: {kubernetes.io/os: linux}
       tolerations:
         - operator: Exists # programs crash on tainted nodes too
@@ -22,9 +27,11 @@ spec:
         - name: corecatch
           image: corecatch
           command: [/usr/libexec/corecatch-node]
+          env:
+            # Where the handler goes on the node. The volume "handler" and its mount have the same path.
+            - {name: CORECATCH_NODE_FOLDER, value: /opt/corecatch}
           securityContext:
-            # Every other container has /proc/sys read-only, and core_pattern is in it. The handler needs
-            # no hostPID: the kernel starts it on the node itself, outside this pod.
+            # Every other container has /proc/sys read-only, and core_pattern is in it.
             privileged: true
           resources:
             requests: {cpu: 10m, memory: 32Mi}
@@ -45,7 +52,7 @@ spec:
         # The handler writes it on the node, and the daemon works on it here.
         - name: store
           hostPath: {path: /var/lib/corecatch, type: DirectoryOrCreate}
-        # The earlier pattern, which must outlive a pod that is killed.
+        # The earlier pattern, which must outlive a pod that is killed; and the socket.
         - name: state
           hostPath: {path: /run/corecatch, type: DirectoryOrCreate}
         # So that "sysctl --system" on the node keeps the pattern.

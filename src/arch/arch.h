@@ -1,24 +1,36 @@
 /* Everything that differs between processor architectures. */
 #pragma once
 
-#include "base/base.h"
+#include "base/range.h"
+#include "base/stream.h"
 
 #define NO_REGISTER (-1)
+
+/* The last thing that the processor refused a thread. */
+enum trap {
+	TRAP_NONE,
+	TRAP_PAGE_FAULT,
+	TRAP_PROTECTION,
+	TRAP_ILLEGAL_INSTRUCTION
+};
 
 /* Where the kernel saves things for a signal handler, as offsets into its ucontext_t. */
 struct signal_layout {
 	const char *trampoline; /* the code to which every handler returns */
 	size_t trampoline_bytes;
-	size_t stack;         /* uc_stack */
-	size_t registers[16]; /* by their DWARF numbers */
-	size_t program_counter, trap_number, trap_address;
-	size_t signal_info; /* it is filled in only for a handler with SA_SIGINFO */
+	size_t context_offset; /* how far the ucontext_t then lies above the stack pointer */
+	size_t register_count;
+	size_t registers[32]; /* by their DWARF numbers */
+	size_t program_counter, trap_address;
+	ssize_t signal_info; /* it is filled in only for a handler with SA_SIGINFO */
+	enum trap (*read_trap)(struct source memory, uint64_t context);
 };
 
 /* How a stack is walked where unwind tables give out. Registers have their DWARF numbers here. */
 struct call_layout {
 	int stack_pointer, frame_pointer;
-	int goroutine; /* in which Go keeps the running one, or NO_REGISTER */
+	int link_register; /* in which a call leaves its return address; NO_REGISTER where a call pushes that */
+	int goroutine;     /* in which Go keeps the running one, or NO_REGISTER */
 	/* Takes the bytes before a return address. Gives the call's target, UNKNOWN for an indirect call, or 0 for
 	 * none. */
 	uint64_t (*call_target)(const uint8_t before[8], uint64_t return_address);
@@ -36,15 +48,21 @@ struct architecture {
 	int stack_pointer, program_counter, thread_pointer;
 	/* How far the interrupted stack pointer lies behind uc_stack in a signal frame; 0 where that is not known. */
 	size_t signal_frame_stack_pointer;
-	/* Each is NULL where it is not known. A call pushes its return address wherever calls is set. */
+	/* Each is NULL where it is not known. */
 	const struct signal_layout *signals;
 	const struct call_layout *calls;
 	int frame_pointer; /* an index as above; only where calls is set */
+	/* A thread's own variables lie above its thread pointer and its control block below, or the other way round. */
+	bool has_variables_above;
 	/* The pages that a thread's exit writes are known. */
 	bool can_release_early;
 };
 
 /* For a core of any other machine, an entry named "unknown" that has no registers. */
 const struct architecture *architecture_find(unsigned machine, size_t word_bytes) __attribute__((returns_nonnull));
+/* Where libc may keep its data about a thread, and the thread's own variables. Both are empty for a pointer of 0. */
+struct range thread_control_block(const struct architecture *architecture, uint64_t thread_pointer);
+struct range thread_variables(const struct architecture *architecture, uint64_t thread_pointer);
+
 /* Whether processes on this machine may have protection keys. */
 bool cpu_has_protection_keys(void);

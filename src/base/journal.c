@@ -24,7 +24,31 @@ bool journal_exists(void)
 	return fd >= 0;
 }
 
+static int send_packet(int fd, struct iovec packet, uid_t uid)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(struct ucred))];
+	} control = { .header = { .cmsg_len = CMSG_LEN(sizeof(struct ucred)),
+		                  .cmsg_level = SOL_SOCKET,
+		                  .cmsg_type = SCM_CREDENTIALS } };
+	struct ucred sender = { .pid = getpid(), .uid = uid, .gid = getgid() };
+	memcpy(CMSG_DATA(&control.header), &sender, sizeof(sender));
+
+	struct msghdr message = {
+		.msg_iov = &packet, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof(control)
+	};
+	if (sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
+		return last_error();
+	return 0;
+}
+
 int journal_send(const struct text_list *fields)
+{
+	return journal_send_as(getuid(), fields);
+}
+
+int journal_send_as(uid_t uid, const struct text_list *fields)
 {
 	AUTO_CLOSE int fd = journal_connect();
 	if (fd < 0)
@@ -44,7 +68,5 @@ int journal_send(const struct text_list *fields)
 	fclose(out);
 
 	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 8 * MIB }, sizeof(int)); /* the kernel gives what it allows */
-	if (send(fd, packet, length, MSG_NOSIGNAL) < 0)
-		return last_error();
-	return 0;
+	return send_packet(fd, (struct iovec){ .iov_base = packet, .iov_len = length }, uid);
 }

@@ -14,7 +14,7 @@ void log_set_targets(unsigned targets)
 	log_targets = targets;
 }
 
-static int send_to_journal(int priority, const char *message, const struct text_list *fields)
+static int send_to_journal(uid_t uid, int priority, const char *message, const struct text_list *fields)
 {
 	AUTO(text_list_free) struct text_list all = { 0 };
 	text_list_add(&all, "MESSAGE=%s", message);
@@ -22,7 +22,10 @@ static int send_to_journal(int priority, const char *message, const struct text_
 	text_list_add(&all, "SYSLOG_IDENTIFIER=corecatch");
 	for (size_t i = 0; fields && i < fields->count; i++)
 		text_list_add(&all, "%s", fields->items[i]);
-	return journal_send(&all);
+	int r = journal_send_as(uid, &all);
+	if (r == -EPERM)
+		return journal_send(&all);
+	return r;
 }
 
 static void send_to_kmsg(int priority, const char *message)
@@ -34,6 +37,11 @@ static void send_to_kmsg(int priority, const char *message)
 
 int log_entry(int priority, const char *message, const struct text_list *fields)
 {
+	return log_entry_as(getuid(), priority, message, fields);
+}
+
+int log_entry_as(uid_t uid, int priority, const char *message, const struct text_list *fields)
+{
 	AUTO_FREE char *safe = text_printable_lines(message);
 	if (log_targets & LOG_TO_STDERR)
 		fprintf(stderr, "%s\n", safe);
@@ -43,7 +51,7 @@ int log_entry(int priority, const char *message, const struct text_list *fields)
 	if (!(log_targets & LOG_TO_JOURNAL))
 		return 0;
 
-	int r = send_to_journal(priority, safe, fields);
+	int r = send_to_journal(uid, priority, safe, fields);
 	if (r < 0 && (log_targets & LOG_TO_KMSG))
 		send_to_kmsg(priority, safe);
 	return r;

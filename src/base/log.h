@@ -20,3 +20,5 @@ void log_line(int priority, const char *format, ...) PRINTF(2);
 int log_failure(int error, const char *format, ...) PRINTF(2);
 /* A message of one or more lines, with further journal fields as "KEY=value". fields may be NULL. */
 int log_entry(int priority, const char *message, const struct text_list *fields);
+/* The same, for this user's own journal. */
+int log_entry_as(uid_t uid, int priority, const char *message, const struct text_list *fields);

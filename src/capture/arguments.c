@@ -25,6 +25,10 @@ struct arguments arguments_parse(char **words)
 			arguments.config_path = *++word;
 		else if (!is_empty(text_after(*word, "--config=")))
 			arguments.config_path = text_after(*word, "--config=");
+		else if (streq(*word, "--listen"))
+			arguments.listen_path = word[1] ?: "";
+		else if (text_after(*word, "--listen="))
+			arguments.listen_path = text_after(*word, "--listen=");
 		FOREACH(key, keys)
 			text_to_number(text_after(*word, key->prefix) ?: "", key->value);
 	}

@@ -12,6 +12,7 @@
 #include "capture/commit.h"
 #include "capture/privileges.h"
 #include "capture/reserve.h"
+#include "capture/trial.h"
 #include "process/memory.h"
 #include "report/entries.h"
 #include "store/burst.h"
@@ -120,7 +121,7 @@ static struct attempt transfer_with_fallbacks(const struct capture *capture, str
 
 static struct plan make_plan(const struct capture *capture, const struct plan *allowed, bool *ret_took_burst)
 {
-	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP)
+	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP || allowed->cause == CAUSE_BUSY)
 		return *allowed;
 
 	*ret_took_burst = burst_take(capture->store, capture->files->record, &capture->facts->settings);
@@ -197,6 +198,9 @@ static void log_end(const struct capture *capture, int result)
 
 bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake)
 {
+	enum trial trial = trial_find(arguments, intake);
+	if (trial != TRIAL_NONE)
+		return trial_answer(trial, &config->settings, intake);
 	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
 	                                              .max_stall_usec = config->settings.max_stall_usec });
 	AUTO(candidate_close) struct candidate candidate;

@@ -113,13 +113,13 @@ void describe_core(struct record *record, const struct core_head *head, const st
 static void take_process(struct facts *facts, const struct candidate *candidate)
 {
 	facts->process = &candidate->process;
-	if (!candidate->has_memory)
+	if (!candidate->has_maps)
 		return;
 
 	facts->modules = &candidate->modules;
 	facts->error_report = candidate->error_report;
 	facts->module_proofs = modules_prove(facts->modules, facts->process, core_notes_auxv(&facts->notes, AT_ENTRY));
-	if (facts->has_all_notes)
+	if (candidate->has_memory && facts->has_all_notes)
 		facts->memory = facts->process;
 	facts->early = &candidate->early;
 }
@@ -127,7 +127,7 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
                   const struct candidate *candidate, struct intake *intake)
 {
-	struct facts facts = { .limits = candidate->limits };
+	struct facts facts = { .limits = candidate->limits, .listener_is_busy = arguments->listener_is_busy };
 	facts.head_status = core_head_read(&facts.head, intake_source(intake));
 	if (facts.head_status == HEAD_VALID)
 		facts.has_all_notes = read_notes(&facts.notes, &facts.head, intake) && !facts.head.too_many_segments;

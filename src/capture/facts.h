@@ -19,6 +19,7 @@ struct facts {
 	const struct early_permit *early;
 
 	struct core_limits limits;
+	bool listener_is_busy;
 	struct record *description;
 	const char *rule; /* its name, or NULL */
 	struct settings settings;

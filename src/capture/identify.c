@@ -93,13 +93,14 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 
 	raise_open_files_limit();
 	candidate->has_memory = process_open_memory(&candidate->process) >= 0;
-	if (!candidate->has_memory)
+	candidate->has_maps = process_load_maps(&candidate->process) >= 0 && candidate->process.maps.count > 0;
+	if (!candidate->has_maps)
 		return;
 	modules_open(&candidate->modules, &candidate->process);
 	read_last_words(candidate, settings);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
-	if (settings->keep == KEEP_FULL)
+	if (candidate->has_memory && settings->keep == KEEP_FULL)
 		candidate->early = early_check(&candidate->process, &candidate->modules, settings->release);
 }
 

@@ -14,7 +14,8 @@ struct candidate {
 	struct record *description; /* from the arguments, and from /proc if it was found */
 	struct core_limits limits;
 
-	bool has_memory; /* the rest is opened only if more than a record may be kept */
+	/* The rest is opened only if more than a record may be kept. Yama may deny the memory, but never the maps. */
+	bool has_maps, has_memory;
 	struct modules modules;
 	char *error_report; /* a JVM's hs_err file */
 	struct early_permit early;

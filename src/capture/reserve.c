@@ -26,6 +26,7 @@ struct plan plan_by_settings(const struct facts *facts, const struct store *stor
 		.room_bytes = UNLIMITED,
 		.filesystem_bytes = space.total_bytes,
 		.lacks_inodes = space.room_inodes == 0,
+		.listener_is_busy = facts->listener_is_busy,
 	};
 	return plan_make(situation);
 }
@@ -33,7 +34,7 @@ struct plan plan_by_settings(const struct facts *facts, const struct store *stor
 static const char *find_obstacle(const struct facts *facts, const struct intake *intake)
 {
 	if (!facts->memory)
-		return "its memory could not be reached through /proc";
+		return NOT_DIRECT_WITHOUT_MEMORY;
 	if (!intake_will_hold(intake, facts->head.core_bytes))
 		return "its whole core was in the pipe already";
 	return direct_find_obstacle(&facts->head, facts->memory);

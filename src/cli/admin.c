@@ -8,6 +8,7 @@
 #include "system/doctor.h"
 #include "system/register.h"
 #include "system/selftest.h"
+#include "system/verify.h"
 
 int verb_register(struct command *command)
 {
@@ -15,12 +16,23 @@ int verb_register(struct command *command)
 	AUTO_FREE char *config_path = NULL;
 	if (!streq(command->config.path, CONFIG_PATH))
 		config_path = absolute_path(command->config.path);
-	return pattern_register(command->values[OPTION_HANDLER] ?: beside, config_path) < 0;
+	struct registration registration = {
+		.handler_path = command->values[OPTION_HANDLER] ?: beside,
+		.config_path = config_path,
+		.wants_socket = command->values[OPTION_SOCKET] || command->config.settings.intake == INTAKE_SOCKET,
+		.gives_back = command->values[OPTION_VERIFY],
+	};
+	if (pattern_register(registration) < 0)
+		return EXIT_FAILURE;
+	if (command->values[OPTION_VERIFY] && pattern_verify(&command->config.settings) < 0)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
 }
 
 int verb_unregister(struct command *command)
 {
-	(void)command;
+	if (command->values[OPTION_SOCKET])
+		return pattern_leave_socket() < 0;
 	return pattern_unregister() < 0;
 }
 
@@ -92,6 +104,7 @@ int verb_doctor(struct command *command)
 {
 	AUTO(findings_free) struct findings findings = { 0 };
 	AUTO_JSON json_t *prediction = NULL;
+	doctor_pattern(&findings, &command->config);
 	doctor_kernel(&findings, &command->config);
 	doctor_store(&findings, &command->config);
 	if (command->operand_count > 0)

@@ -32,8 +32,12 @@ enum option_id {
 	OPTION_STACKS,
 	OPTION_DRY_RUN,
 	OPTION_HANDLER,
+	OPTION_VERIFY,
+	OPTION_SOCKET,
 	OPTION_COUNT,
 };
+
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
 
 struct command {
 	const struct verb *verb;
@@ -58,7 +62,7 @@ struct verb {
 	const char *name, *operands, *summary;
 	int (*run)(struct command *command);
 	enum store_use store_use; /* a store that is yet to be made has no descriptors, and no crashes */
-	unsigned options;         /* a bit for each */
+	uint64_t options;         /* a bit for each */
 	size_t min_operands, max_operands;
 	const char *examples;
 };

@@ -82,6 +82,8 @@ static void print_place(const struct record *record)
 		row("Pod", "%s/%s (%s)", record->pod.namespace ?: "", record->pod.name ?: "", cgroup->pod_uid);
 	if (cgroup->container_id && record->pod.container)
 		row("Container", "%s %.12s (%s)", record->pod.container, cgroup->container_id, cgroup->runtime ?: "");
+	else if (cgroup_is_in_machine(cgroup))
+		row("Container", "%s (%s)", cgroup->container_id, cgroup->runtime);
 	else if (cgroup->container_id)
 		row("Container", "%.12s (%s)", cgroup->container_id, cgroup->runtime ?: "");
 	text_row("Host", record->hostname);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/select.h"
 
-#define COMMON_OPTIONS (1U << OPTION_CONFIG | 1U << OPTION_HELP | 1U << OPTION_VERSION)
+#define COMMON_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))
 #define FIRST_CODE 256
 
 static const struct option_info {
@@ -97,6 +97,8 @@ static const struct option_info {
 	[OPTION_STACKS] = { .name = "stacks", .help = "Use the stacks core, which leaves out the heap" },
 	[OPTION_DRY_RUN] = { .name = "dry-run", .help = "Only show what would go" },
 	[OPTION_HANDLER] = { .name = "handler", .value = "PATH", .help = "Register this copy of corecatch-handler" },
+	[OPTION_VERIFY] = { .name = "verify", .help = "Crash a child, and give the pattern back unless that arrives" },
+	[OPTION_SOCKET] = { .name = "socket", .help = "Act on the socket alone, whatever Intake is" },
 };
 
 int fail(int status, const char *format, ...)
@@ -235,7 +237,7 @@ int command_parse(struct command *command, int argc, char **argv)
 	if (!verb)
 		return fail(EXIT_USAGE, "a verb is missing, such as \"list\"; see corecatch --help");
 	for (int id = 0; id < OPTION_COUNT; id++)
-		if (command->values[id] && !((verb->options | COMMON_OPTIONS) & 1U << id))
+		if (command->values[id] && !((verb->options | COMMON_OPTIONS) & OPTION_BIT(id)))
 			return fail(EXIT_USAGE, "%s has no option --%s; see corecatch %s --help", verb->name,
 			            option_table[id].name, verb->name);
 
@@ -249,12 +251,12 @@ int command_parse(struct command *command, int argc, char **argv)
 	return 0;
 }
 
-static void print_options(unsigned mask)
+static void print_options(uint64_t mask)
 {
 	puts("\nOptions:");
 	for (int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_info *info = &option_table[id];
-		if (!(mask & 1U << id))
+		if (!(mask & OPTION_BIT(id)))
 			continue;
 		AUTO_FREE char *letter = text_copy(""), *form = text_format("--%s", info->name);
 		if (info->letter)
@@ -302,7 +304,7 @@ void command_print_help(const struct verb *verb)
 	printf("\n\n%s.\n", verb->summary);
 	if (strstr(verb->operands, "CRASH"))
 		print_what_a_crash_is();
-	print_options(verb->options | 1U << OPTION_CONFIG | 1U << OPTION_HELP);
+	print_options(verb->options | OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP));
 	print_examples(verb->examples);
 }
 

@@ -1,7 +1,7 @@
 /* The table of verbs, which drives parsing and help. */
 #include "cli/command.h"
 
-#define WITH(name) (1U << OPTION_##name)
+#define WITH(name) OPTION_BIT(OPTION_##name)
 /* Every option from --program to --until. */
 #define FILTERS ((WITH(UNTIL) << 1) - WITH(PROGRAM))
 
@@ -156,8 +156,8 @@ const struct verb verbs[] = {
 		.summary = "Make corecatch the kernel's core handler",
 		.run = verb_register,
 		.store_use = USES_NO_STORE,
-		.options = WITH(HANDLER),
-		.examples = "corecatch register\n",
+		.options = WITH(HANDLER) | WITH(VERIFY) | WITH(SOCKET),
+		.examples = "corecatch register --verify\n",
 	},
 	{
 		.name = "unregister",
@@ -165,6 +165,7 @@ const struct verb verbs[] = {
 		.summary = "Put the earlier core handler back",
 		.run = verb_unregister,
 		.store_use = USES_NO_STORE,
+		.options = WITH(SOCKET),
 		.examples = "corecatch unregister\n",
 	},
 	{ 0 },

@@ -35,6 +35,10 @@ enum upload {
 	UPLOAD_NO
 };
 
+enum intake_choice {
+	INTAKE_PIPE,
+	INTAKE_SOCKET
+};
 enum when {
 	WHEN_STORED,
 	WHEN_TRACED
@@ -63,6 +67,8 @@ struct settings {
 	uint64_t chunk_bytes, method, keep, core_limit, release, exclude, compress;
 	uint64_t last_output_bytes, max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
 	uint64_t upload, upload_bytes_per_second, upload_retry_usec, upload_timeout_usec;
+
+	uint64_t intake, socket_captures, socket_wait_usec;
 
 	const char *burst_rule; /* the rule that sets Burst or Interval, and so has counters of its own */
 

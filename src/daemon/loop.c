@@ -104,10 +104,12 @@ static bool store_is_current(const struct daemon *daemon)
 
 static void check_pattern(struct daemon *daemon)
 {
-	AUTO_FREE char *before = TAKE(daemon->pattern, sysctl_read("kernel.core_pattern"));
+	AUTO_FREE char *before = TAKE(daemon->pattern, sysctl_read(PATTERN_SYSCTL));
 	if (before && streq(before, daemon->pattern))
 		return;
-	if (!pattern_is_ours(daemon->pattern) && (pattern_was_registered() || !daemon->scheduler.once))
+	/* Whoever gave the pattern back has said why. */
+	AUTO_FREE char *failure = pattern_failure();
+	if (!pattern_is_ours(daemon->pattern) && !failure && (pattern_was_registered() || !daemon->scheduler.once))
 		entry_pattern_taken(daemon->pattern);
 	daemon->chores.is_wanted[CHORE_METRICS] = true;
 }

@@ -10,10 +10,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "policy/turns.h"
 #include "store/catalog.h"
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
 #define STOP_TIMEOUT_USEC (20 * SEC)
+/* A crash that is stuck holds up the later ones of its program for no longer than this. */
+#define MAX_ORDER_WAIT_USEC MINUTE
 
 static void free_lanes(struct scheduler *scheduler)
 {
@@ -129,7 +132,7 @@ static pid_t start_worker(struct scheduler *scheduler, struct worker worker)
 		return pid;
 	}
 
-	/* A limit of 1 makes the kernel skip the handler: a crash of the work on a crash must not make more work. */
+	/* With a limit of 1 a process is not captured: a crash of the work on a crash must not make more work. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sigset_t none;
@@ -191,9 +194,26 @@ struct dispatch {
 	bool has_only_spare_places;
 };
 
+/* Whether a small crash of the same program came earlier, and is about to be announced. */
+static bool has_crash_ahead(const struct inventory *inventory, const char *id)
+{
+	const struct stored_crash *own = inventory_find(inventory, id);
+	uint64_t oldest_usec = sub_or_zero(clock_realtime(), MAX_ORDER_WAIT_USEC);
+	/* The records that changed last are at the end. */
+	for (size_t i = inventory->crash_count; own && i-- > 0;) {
+		const struct stored_crash *other = &inventory->crashes[i];
+		if (other->is_announced_soon && other->arrived_usec < own->arrived_usec &&
+		    other->arrived_usec > oldest_usec && owners_are_kin(other->owner, own->owner, SAME_PROGRAM))
+			return true;
+	}
+	return false;
+}
+
 static bool may_start(struct queue_entry entry, const void *context)
 {
 	const struct dispatch *dispatch = context;
+	if (dispatch->lane->step->keeps_order && has_crash_ahead(&dispatch->scheduler->inventory, entry.id))
+		return false;
 	FOREACH_N(worker, dispatch->scheduler->workers, dispatch->scheduler->worker_count) {
 		if (!works_in_lane(worker, dispatch->lane))
 			continue;

@@ -135,6 +135,7 @@ static struct task *announce_task(const struct job *job, struct record *record)
 
 const struct step step_announce = {
 	.name = "announce",
+	.keeps_order = true, /* coredumpctl takes the last entry for the newest crash */
 	.width = 2,
 	.due = announce_due,
 	.run = announce_run,

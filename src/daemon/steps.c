@@ -3,13 +3,12 @@
 
 #include "base/log.h"
 
-#define MAX_SMALL_BYTES (32 * MIB)
 #define MAX_MEDIUM_BYTES (512 * MIB)
 
 enum size_class job_size_class(const struct job *job)
 {
 	uint64_t bytes = known_or(job->record->disk_bytes, 0);
-	if (bytes <= MAX_SMALL_BYTES)
+	if (bytes <= SMALL_CORE_BYTES)
 		return SIZE_SMALL;
 	if (bytes <= MAX_MEDIUM_BYTES)
 		return SIZE_MEDIUM;

@@ -29,8 +29,9 @@ enum size_class {
 
 struct step {
 	const char *name;
-	unsigned width; /* how many may run at once */
-	unsigned spare; /* how many more, for services that have none running */
+	unsigned width;   /* how many may run at once */
+	unsigned spare;   /* how many more, for services that have none running */
+	bool keeps_order; /* a program's small crashes take it in the order in which they came */
 	/* If it is set, each class has a queue of its own, so that a small core never waits for a large one. */
 	enum size_class (*size_class)(const struct job *job);
 	uint64_t (*due)(const struct job *job); /* a real time, DUE_NOW or NEVER */

@@ -170,9 +170,11 @@ static void select_go_panic(struct stacks *stacks, uint64_t signal_context)
 	}
 }
 
-static bool is_code(const struct core_head *head, uint64_t address)
+/* A frame pointer leads to the caller's, and then to the return address. */
+static bool is_frame(const struct stacks *stacks, uint64_t frame)
 {
-	const struct segment *segment = core_head_next_segment(head, address);
+	uint64_t address = core_notes_plain_address(stacks->notes, source_word(stacks->memory, frame + WORD));
+	const struct segment *segment = core_head_next_segment(stacks->head, address);
 	return segment && range_has(segment->memory, address) && (segment->flags & PF_X);
 }
 
@@ -180,10 +182,10 @@ static bool is_code(const struct core_head *head, uint64_t address)
 static void select_other_stack(struct stacks *stacks, const struct thread_stacks *crashed)
 {
 	uint64_t frame = stacks->notes->threads->frame_pointer;
-	for (int i = 0; i < MAX_FRAME_HOPS && is_code(stacks->head, source_word(stacks->memory, frame + WORD)); i++) {
+	for (int i = 0; i < MAX_FRAME_HOPS && is_frame(stacks, frame); i++) {
 		uint64_t next = source_word(stacks->memory, frame);
 		bool is_known = range_has(crashed->current, frame) || range_has(crashed->interrupted, frame);
-		if (!is_known && next > frame && is_code(stacks->head, source_word(stacks->memory, next + WORD))) {
+		if (!is_known && next > frame && is_frame(stacks, next)) {
 			select_bytes(stacks, frame, OTHER_STACK_BYTES);
 			return;
 		}
@@ -203,7 +205,7 @@ void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 
 	uint64_t thread_pointer = stacks->notes->threads->thread_pointer;
 	select_abort_message(stacks);
-	select_exception(stacks, (struct range){ sub_or_zero(thread_pointer, EXCEPTION_REACH_BYTES), thread_pointer });
+	select_exception(stacks, thread_variables(stacks->head->architecture, thread_pointer));
 	select_exception(stacks, top_of(crashed->current));
 	select_exception(stacks, top_of(crashed->interrupted));
 	select_other_stack(stacks, crashed);

@@ -3,7 +3,7 @@
 
 #include "elfcore/stacks.h"
 
-/* How far a C++ exception is looked for, below the thread pointer and above the stack pointer. */
+/* How far a C++ exception is looked for above the stack pointer. */
 #define EXCEPTION_REACH_BYTES (16 * KIB)
 /* The most that is kept of any text. */
 #define CLUE_TEXT_BYTES KIB

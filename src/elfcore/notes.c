@@ -105,6 +105,16 @@ static void parse_files(struct core_notes *notes, struct note note)
 	}
 }
 
+/* Each thread's further registers follow its first note. */
+static void parse_arm64_registers(struct core_notes *notes, unsigned type, struct note note)
+{
+	if (type == NT_ARM_TLS && notes->thread_count > 0)
+		notes->threads[notes->thread_count - 1].thread_pointer = note_word(note, 0, sizeof(uint64_t));
+	/* It has the bits for data, and then those for code. */
+	if (type == NT_ARM_PAC_MASK)
+		notes->signature_bits = note_word(note, sizeof(uint64_t), sizeof(uint64_t));
+}
+
 void core_notes_parse(struct core_notes *notes, const struct core_head *head, const uint8_t *raw, size_t length)
 {
 	*notes = (struct core_notes){ .raw = raw, .raw_bytes = length, .word_bytes = head->word_bytes };
@@ -121,6 +131,9 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 		struct note note = { .data = raw + at, .bytes = header.n_descsz };
 		at += align_up(header.n_descsz, 4);
 
+		if (head->architecture->machine == EM_AARCH64 && header.n_namesz == sizeof("LINUX") &&
+		    memcmp(name, "LINUX", sizeof("LINUX")) == 0)
+			parse_arm64_registers(notes, header.n_type, note);
 		if (header.n_namesz != sizeof("CORE") || memcmp(name, "CORE", sizeof("CORE")) != 0)
 			continue;
 		if (header.n_type == NT_PRSTATUS) {

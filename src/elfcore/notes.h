@@ -26,6 +26,7 @@ struct core_notes {
 	uint64_t pid, uid, gid, signal, fault_address;
 	uint64_t sender_pid, sender_uid; /* of a signal from kill() or its kin; the PID is 0 from an outer namespace */
 	uint64_t system_call;            /* that seccomp denied */
+	uint64_t signature_bits;         /* of a return address, in which arm64 signs it; 0 where nothing is signed */
 	int signal_code;
 	bool has_signal_code;
 	char comm[17], arguments[81];
@@ -44,6 +45,12 @@ bool core_notes_are_within_limit(const struct core_head *head, struct source fil
 /* -E2BIG past that limit. */
 int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file);
 void core_notes_free(struct core_notes *notes);
+
+/* A return address as it was before the processor signed it. */
+static inline uint64_t core_notes_plain_address(const struct core_notes *notes, uint64_t address)
+{
+	return address & ~notes->signature_bits;
+}
 
 bool signal_is_fault(uint64_t number);
 /* 0 if there is no such entry. */

@@ -2,6 +2,7 @@
 #include "elfcore/relevance.h"
 
 struct ranking {
+	const struct core_notes *notes;
 	const struct ranges *files;
 	bool *is_ranked;
 	size_t *order;
@@ -24,10 +25,11 @@ static void rank_address(struct ranking *ranking, uint64_t address)
 		rank_file(ranking, index);
 }
 
-static void rank_words(struct ranking *ranking, const uint8_t *raw, size_t length, size_t word_bytes)
+static void rank_words(struct ranking *ranking, const uint8_t *raw, size_t length)
 {
-	for (size_t at = 0; at + word_bytes <= length; at += word_bytes)
-		rank_address(ranking, word_decode(raw + at, word_bytes));
+	size_t word_bytes = ranking->notes->word_bytes;
+	for (size_t at = 0; word_bytes > 0 && at + word_bytes <= length; at += word_bytes)
+		rank_address(ranking, core_notes_plain_address(ranking->notes, word_decode(raw + at, word_bytes)));
 }
 
 static void rank_stack(struct ranking *ranking, const struct stacks *stacks, struct range stack)
@@ -36,7 +38,7 @@ static void rank_stack(struct ranking *ranking, const struct stacks *stacks, str
 	for (uint64_t done = 0; done < range_bytes(stack); done += sizeof(raw)) {
 		size_t length = MIN(sizeof(raw), range_bytes(stack) - done);
 		if (source_read(stacks->memory, raw, length, stack.start + done) >= 0)
-			rank_words(ranking, raw, length, stacks->head->word_bytes);
+			rank_words(ranking, raw, length);
 	}
 }
 
@@ -45,6 +47,7 @@ size_t *files_by_relevance(const struct stacks *stacks, const struct ranges *fil
 	const struct core_notes *notes = stacks->notes;
 	AUTO_FREE bool *is_ranked = must(calloc(files->count + 1, sizeof(bool)));
 	struct ranking ranking = {
+		.notes = notes,
 		.files = files,
 		.is_ranked = is_ranked,
 		.order = must(calloc(files->count + 1, sizeof(size_t))),
@@ -53,8 +56,7 @@ size_t *files_by_relevance(const struct stacks *stacks, const struct ranges *fil
 	rank_address(&ranking, core_notes_auxv(notes, AT_ENTRY));
 	rank_address(&ranking, core_notes_auxv(notes, AT_BASE));
 	FOREACH_N(thread, notes->threads, MIN(notes->thread_count, STACKS_MAX_THREADS)) {
-		rank_words(&ranking, notes->raw + thread->registers.start, range_bytes(thread->registers),
-		           notes->word_bytes);
+		rank_words(&ranking, notes->raw + thread->registers.start, range_bytes(thread->registers));
 		struct thread_stacks found = stacks_of_thread(stacks, thread);
 		rank_stack(&ranking, stacks, found.current);
 		rank_stack(&ranking, stacks, found.interrupted);

@@ -83,8 +83,8 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 		bool is_plausible = link == 0 && (flags & ~SS_FLAGS) == 0 && size >= 2 * KIB && size <= GIB &&
 		                    core_head_find_segment(stacks->head, base);
 		if (is_plausible && range_has(alternate, pointer) && range_has(alternate, window->start + at) &&
-		    alternate.end - (window->start + at) <= 16 * KIB && !range_has(alternate, interrupted) &&
-		    find_stack(stacks->head, interrupted)) {
+		    alternate.end - (window->start + at) <= OLD_SIGNAL_FRAME_BYTES &&
+		    !range_has(alternate, interrupted) && find_stack(stacks->head, interrupted)) {
 			window->end = MIN(window->end, alternate.end);
 			found->signal_context = window->start + at - 2 * word;
 			return interrupted;
@@ -137,7 +137,10 @@ static void select_thread(struct stacks *stacks, const struct core_thread *threa
 	if (can_read && thread == stacks->notes->threads)
 		select_reasons(stacks, &found);
 	/* libthread_db reads the control block. */
-	stacks_add(stacks, (struct range){ thread->thread_pointer, add_or_max(thread->thread_pointer, 3 * KIB) });
+	const struct segment *segment = core_head_find_segment(stacks->head, thread->thread_pointer);
+	struct range block = thread_control_block(stacks->head->architecture, thread->thread_pointer);
+	if (segment)
+		stacks_add(stacks, range_overlap(block, segment->memory));
 }
 
 static bool starts_elf_file(const struct stacks *stacks, uint64_t address)

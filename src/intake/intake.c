@@ -33,6 +33,13 @@ void intake_open(struct intake *intake, int fd, uint64_t start_usec)
 		intake->start = start;
 }
 
+void intake_open_socket(struct intake *intake, int fd, uint64_t start_usec)
+{
+	intake_open(intake, fd, start_usec);
+	intake->kind = &intake_socket;
+	intake->watchdog.is_socket = true;
+}
+
 void intake_close(struct intake *intake)
 {
 	intake_finish(intake);

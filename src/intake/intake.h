@@ -1,6 +1,6 @@
 /*
- * The intake is where a core comes from: the kernel's pipe, or a file. It can be read, asked whether the crashed
- * process is still held, and released. Nothing outside this folder knows which kind it is.
+ * The intake is where a core comes from: the kernel's pipe or socket, or a file. It can be read, asked whether the
+ * crashed process is still held, and released. Nothing outside this folder knows which kind it is.
  *
  * Reads give a count, 0 at the end, or -errno. Once MaxHold or MaxStall has passed, they give 0.
  */
@@ -32,6 +32,8 @@ struct intake {
 
 /* The intake must not be moved afterwards. start_usec is the monotonic time at which the hold began. */
 void intake_open(struct intake *intake, int fd, uint64_t start_usec);
+/* The same for a connection on which socket_ask_for_core() has been called. */
+void intake_open_socket(struct intake *intake, int fd, uint64_t start_usec);
 void intake_close(struct intake *intake);
 
 /* Whether it can be read in any order, and again. */

@@ -18,7 +18,7 @@ struct intake_kind {
 };
 
 /* The last is for any other stream, such as a socket that a person has put on stdin. */
-extern const struct intake_kind intake_file, intake_pipe, intake_other_stream;
+extern const struct intake_kind intake_file, intake_pipe, intake_socket, intake_other_stream;
 
 static inline ssize_t count_or_error(ssize_t n)
 {

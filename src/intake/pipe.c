@@ -3,6 +3,8 @@
  *
  * A splice to a file holds the pipe's lock for the whole write, so the kernel's writer and the disk would take turns.
  * So the bytes go through a second pipe, the relay: that moves only references, and frees the lock at once.
+ *
+ * The kernel's socket is read in the same way. It holds the process until it is closed, however little is left to read.
  */
 #include <poll.h>
 
@@ -27,7 +29,19 @@ static uint64_t pipe_buffer_bytes(int fd)
 	return bytes;
 }
 
-static bool pipe_has_writer(int fd)
+/* Only the sender sets the size of a socket's buffer. */
+static void socket_keep_buffer(int fd)
+{
+	(void)fd;
+}
+
+static uint64_t socket_buffer_bytes(int fd)
+{
+	(void)fd;
+	return 0;
+}
+
+static bool has_sender(int fd)
 {
 	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ .fd = fd }, 1, 0)) == 0;
 }
@@ -81,7 +95,18 @@ const struct intake_kind intake_pipe = {
 	.next_data = stream_data,
 	.enlarge_buffer = pipe_enlarge,
 	.buffer_bytes = pipe_buffer_bytes,
-	.sender_is_there = pipe_has_writer,
+	.sender_is_there = has_sender,
+};
+
+const struct intake_kind intake_socket = {
+	.can_hold = true,
+	.read = stream_read,
+	.prepare_splice = stream_prepare_splice,
+	.splice = stream_splice,
+	.next_data = stream_data,
+	.enlarge_buffer = socket_keep_buffer,
+	.buffer_bytes = socket_buffer_bytes,
+	.sender_is_there = has_sender,
 };
 
 const struct intake_kind intake_other_stream = {

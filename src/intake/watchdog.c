@@ -2,6 +2,7 @@
 #include "intake/watchdog.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -92,6 +93,10 @@ void watchdog_release(struct watchdog *watchdog)
 {
 	if (!atomic_compare_exchange_strong(&watchdog->released_usec, &(uint64_t){ 0 }, clock_monotonic()))
 		return;
+
+	/* The listener may not have closed its copy yet. */
+	if (watchdog->is_socket)
+		shutdown(watchdog->fd, SHUT_RDWR);
 
 	/* Another thread may be about to read the number, so it must not come to mean some other file. */
 	AUTO_CLOSE int null_fd = open_at(AT_FDCWD, "/dev/null", O_RDONLY, 0);

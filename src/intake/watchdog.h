@@ -14,6 +14,7 @@ enum expiry {
 
 struct watchdog {
 	int fd; /* closing it lets the process go */
+	bool is_socket;
 	uint64_t start_usec, max_hold_usec, max_stall_usec;
 	_Atomic uint64_t progress_usec, released_usec;
 	_Atomic enum expiry expiry;

@@ -43,6 +43,7 @@ struct stored_crash {
 	unsigned awaited_hooks;
 	bool must_stay; /* pinned, or being written */
 	bool awaits_upload, awaits_compression, hook_is_running;
+	bool is_announced_soon; /* it is small, and no step has failed */
 };
 
 struct eviction {

@@ -100,6 +100,9 @@ struct plan plan_make(struct situation situation)
 	} else if (situation.settings->keep != KEEP_FULL) {
 		plan.keep = situation.settings->keep;
 		plan.cause = CAUSE_KEEP;
+	} else if (situation.listener_is_busy) {
+		plan.keep = KEEP_STACKS;
+		plan.cause = CAUSE_BUSY;
 	} else if (situation.burst_is_spent) {
 		plan.keep = KEEP_STACKS;
 		plan.cause = CAUSE_BURST;
@@ -147,6 +150,10 @@ char *plan_explain(const struct plan *plan)
 		return text_format("The program has used its Burst=%" PRIu64
 		                   " full cores in Interval=%s%s; see its earlier crashes, or raise Burst.",
 		                   settings->burst, duration_label(settings->interval_usec).text, by_rule);
+	case CAUSE_BUSY:
+		return text_format("Too many crashes at once: SocketCaptures=%" PRIu64
+		                   " captures were still under way after SocketWait=%s; raise either.",
+		                   settings->socket_captures, duration_label(settings->socket_wait_usec).text);
 	case CAUSE_MAX_SIZE:
 		return text_format("The core needs %s, which is more than MaxSize=%s%s; raise MaxSize.", needed.text,
 		                   limit.text, by_rule);

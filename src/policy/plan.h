@@ -12,6 +12,7 @@ enum cause {
 	CAUSE_OPTED_OUT,
 	CAUSE_KEEP,
 	CAUSE_BURST,
+	CAUSE_BUSY,
 	CAUSE_MAX_SIZE,
 	CAUSE_CORE_LIMIT,
 	CAUSE_NO_ROOM,
@@ -29,6 +30,7 @@ struct situation {
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	uint64_t room_bytes, filesystem_bytes;
 	bool burst_is_spent, lacks_inodes;
+	bool listener_is_busy;  /* the crash has waited in vain for its turn */
 	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
 };
 

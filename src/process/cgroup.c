@@ -93,6 +93,47 @@ static void find_container(const char *name, const char *parent, struct cgroup_n
 	}
 }
 
+/* "systemd-nspawn@NAME.service", "machine-NAME.scope" or "NAME.scope" */
+static char *machine_of_unit(const char *unit)
+{
+	const char *name = text_after(unit, "systemd-nspawn@") ?: text_after(unit, "machine-") ?: unit;
+	AUTO_FREE char *escaped = must(strndup(name, (strrchr(name, '.') ?: name + strlen(name)) - name));
+	for (char *dash; (dash = strstr(escaped, "\\x2d"));) {
+		*dash = '-';
+		memmove(dash + 1, dash + 4, strlen(dash + 4) + 1);
+	}
+	return TAKE(escaped, NULL);
+}
+
+/* LXC has "lxc.payload.NAME", or NAME in a folder at the top. systemd-nspawn has "payload" in its own unit. */
+static void find_machine(const char *name, const char *parent, struct cgroup_names *names)
+{
+	const char *lxc_name = text_after(name, "lxc.payload.");
+	if (!names->unit && (streq(parent, "lxc") || streq(parent, "lxc.payload")))
+		lxc_name = name;
+
+	if (!is_empty(lxc_name)) {
+		names->container_id = text_copy(lxc_name);
+		names->runtime = text_copy("lxc");
+	} else if (streq(name, "payload") && names->unit && streq(parent, names->user_unit ?: names->unit)) {
+		names->container_id = machine_of_unit(parent);
+		names->runtime = text_copy("systemd-nspawn");
+	}
+}
+
+bool cgroup_is_in_machine(const struct cgroup_names *names)
+{
+	return names->container_id && (streq(names->runtime, "lxc") || streq(names->runtime, "systemd-nspawn"));
+}
+
+static char *find_inner_unit(char *path)
+{
+	AUTO(cgroup_names_free) struct cgroup_names inner = { 0 };
+	for (const char *name; (name = strsep(&path, "/"));)
+		find_unit(name, &inner);
+	return text_copy_or_null(inner.user_unit ?: inner.unit);
+}
+
 /* The path in the first hierarchy in which the process is not at the root. */
 static char *find_telling_path(const char *text)
 {
@@ -114,15 +155,21 @@ void cgroup_parse(const char *text, struct cgroup_names *ret)
 
 	bool in_kubelet = false;
 	const char *parent = "";
-	for (char *rest = path, *name; !names.container_id && (name = strsep(&rest, "/")); parent = name) {
+	char *rest = path;
+	for (const char *name; !names.container_id && (name = strsep(&rest, "/")); parent = name) {
 		/* Below a unit, whoever runs the unit chooses the names; only the runtime's own is trusted. */
 		if ((!names.unit || streq(names.unit, "containerd.service")) && strstr(name, "kubepods"))
 			in_kubelet = true;
 		if (in_kubelet)
 			find_pod(name, &names);
+		find_machine(name, parent, &names);
+		if (names.container_id)
+			break;
 		find_unit(name, &names);
 		find_container(name, parent, &names);
 	}
+	if (cgroup_is_in_machine(&names))
+		names.container_unit = find_inner_unit(rest);
 	*ret = names;
 }
 
@@ -135,6 +182,7 @@ void cgroup_names_free(struct cgroup_names *names)
 	free(names->runtime);
 	free(names->container_id);
 	free(names->pod_uid);
+	free(names->container_unit);
 	*names = (struct cgroup_names){ 0 };
 }
 

@@ -9,10 +9,13 @@
 /* Each is NULL if the process has none. */
 struct cgroup_names {
 	char *path, *slice, *unit, *user_unit, *runtime, *container_id, *pod_uid;
+	char *container_unit; /* in a container of LXC or systemd-nspawn, whose name is its ID */
 };
 
 /* Takes the text of /proc/PID/cgroup. */
 void cgroup_parse(const char *text, struct cgroup_names *ret);
+/* Whether its container is one of those, which hold a whole system. */
+bool cgroup_is_in_machine(const struct cgroup_names *names);
 void cgroup_names_free(struct cgroup_names *names);
 /* The folder of its memory controller, relative to where the cgroups are mounted. */
 char *cgroup_memory_folder(const char *text, bool *ret_is_version_1);

@@ -10,7 +10,9 @@
 #define MAX_STATUS_BYTES MIB /* it lists every group */
 #define MAX_CMDLINE_BYTES (4 * KIB)
 #define STAT_TERMINAL 7
+#define STAT_FLAGS 9
 #define STAT_START_TICKS 22
+#define FLAG_DUMPS_CORE 0x200 /* the kernel's PF_DUMPCORE */
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
 {
@@ -135,16 +137,34 @@ uint64_t process_status_bytes(const struct process *process, const char *key)
 }
 
 /* The fields of the stat file are numbered as in proc(5). 0 if it cannot be read. */
-static uint64_t read_stat_field(const struct process *process, int number)
+static uint64_t read_thread_field(int process_fd, pid_t tid, int number)
 {
-	AUTO_FREE char *path = text_format("task/%d/stat", process->pid);
-	AUTO_FREE char *line = read_line_at(process->dir_fd, path);
+	AUTO_FREE char *path = text_format("task/%d/stat", tid);
+	AUTO_FREE char *line = read_line_at(process_fd, path);
 
 	/* The second is the name, which may hold anything. */
 	const char *field = strrchr(line ?: "", ')');
 	for (int i = 2; field && i < number; i++)
 		field = strchr(field + 1, ' ');
 	return strtoull(field ?: "0", NULL, 10);
+}
+
+static uint64_t read_stat_field(const struct process *process, int number)
+{
+	return read_thread_field(process->dir_fd, process->pid, number);
+}
+
+pid_t process_find_dumping_thread(int proc_fd, pid_t pid)
+{
+	AUTO_FREE char *folder = text_format("%d", pid);
+	AUTO_CLOSE int process_fd = open_at(proc_fd, folder, O_PATH | O_DIRECTORY, 0);
+	AUTO_DIR DIR *tasks = dir_open(process_fd, "task");
+	for (const char *name; (name = dir_next(tasks));) {
+		pid_t tid = strtol(name, NULL, 10);
+		if (read_thread_field(process_fd, tid, STAT_FLAGS) & FLAG_DUMPS_CORE)
+			return tid;
+	}
+	return -ESRCH;
 }
 
 bool process_has_terminal(const struct process *process)

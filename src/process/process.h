@@ -35,6 +35,8 @@ int process_open_memory(struct process *process);
 int process_load_maps(struct process *process);
 void process_close(struct process *process);
 
+/* The thread that is writing the process's core, or -errno. */
+pid_t process_find_dumping_thread(int proc_fd, pid_t pid);
 /* Whether it was dumping core when it was opened, and is the process of pidfd, if that is not -1. */
 bool process_is_dumping(const struct process *process, int pidfd);
 /* Once its dump has been aborted, its threads start to exit, and its memory is no longer as it crashed. */

@@ -17,20 +17,30 @@ static bool is_made_up_unit(const char *unit)
 	       (text_after(unit, "run-r") && strspn(unit + strlen("run-r"), "0123456789abcdef") >= 16);
 }
 
-char *service_from_cgroup(const struct cgroup_names *cgroup, const struct pod_names *pod)
+/* unit may be NULL. */
+static char *service_from_unit(const char *unit)
 {
-	if (!is_empty(pod->namespace) && !is_empty(pod->container))
-		return text_format("%s/%s", pod->namespace, pod->container);
-	if (cgroup->container_id)
-		return NULL;
-
-	const char *unit = cgroup->user_unit ?: cgroup->unit;
 	if (is_empty(unit) || text_ends_with(unit, ".scope") || is_made_up_unit(unit))
 		return NULL;
 	const char *at = strchr(unit, '@');
 	if (!at)
 		return text_copy(unit);
 	return text_format("%.*s@%s", (int)(at - unit), unit, strrchr(at, '.') ?: "");
+}
+
+char *service_from_cgroup(const struct cgroup_names *cgroup, const struct pod_names *pod)
+{
+	if (!is_empty(pod->namespace) && !is_empty(pod->container))
+		return text_format("%s/%s", pod->namespace, pod->container);
+	if (cgroup_is_in_machine(cgroup)) {
+		AUTO_FREE char *inner = service_from_unit(cgroup->container_unit);
+		if (!inner)
+			return text_copy(cgroup->container_id);
+		return text_format("%s/%s", cgroup->container_id, inner);
+	}
+	if (cgroup->container_id)
+		return NULL;
+	return service_from_unit(cgroup->user_unit ?: cgroup->unit);
 }
 
 /* A container that was given no name gets one such as "eager_turing", and another at its next start. */

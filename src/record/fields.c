@@ -128,6 +128,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "inner_pid", NUMBER, process.inner_pid) },
 	{ FIELD(record, "runtime", BYTES, cgroup.runtime) },
 	{ FIELD(record, "container_id", BYTES, cgroup.container_id), .flags = JOURNAL },
+	{ FIELD(record, "container_unit", BYTES, cgroup.container_unit) },
 	{ FIELD(record, "pod_uid", BYTES, cgroup.pod_uid) },
 	{ FIELD(record, "namespace", BYTES, pod.namespace), .flags = JOURNAL },
 	{ FIELD(record, "pod", BYTES, pod.name), .flags = JOURNAL },

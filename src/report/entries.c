@@ -1,6 +1,7 @@
 /* The journal entries about crashes. Most of their fields are the record's, as record/fields.c marks them. */
 #include "report/entries.h"
 
+#include "base/journal.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "record/fields.h"
@@ -8,6 +9,9 @@
 
 #define MAX_TRACE_BYTES (96 * KIB)
 #define MAX_LISTED_BINARIES 128
+/* journald gives no journal of their own to the system's users, nor to those that systemd makes up for a unit. */
+#define FIRST_ORDINARY_UID 1000
+#define DYNAMIC_UIDS ((struct range){ .start = 61184, .end = 65536 })
 
 /* A text that is NULL is left out. */
 static void add_text(struct text_list *fields, const char *name, const char *text)
@@ -163,7 +167,8 @@ static void add_answer_line(char **message, const char *label, const char *text)
 	text_append(message, "\n%s: %s", label, printable);
 }
 
-static int send_with_trace(const struct record *record, struct history history, const struct text_list *fields)
+static int send_with_trace(uid_t sender, const struct record *record, struct history history,
+                           const struct text_list *fields)
 {
 	/* The handler has given the reason already. */
 	AUTO_FREE char *message = headline(record);
@@ -175,7 +180,7 @@ static int send_with_trace(const struct record *record, struct history history, 
 	add_answer_line(&message, "Seen", seen);
 	if (!is_empty(record->trace))
 		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
-	return log_entry(LOG_CRIT, message, fields);
+	return log_entry_as(sender, LOG_CRIT, message, fields);
 }
 
 int entry_trace(const struct store *store, const struct record *record, struct history history)
@@ -183,7 +188,7 @@ int entry_trace(const struct store *store, const struct record *record, struct h
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_TRACE, shown);
-	return send_with_trace(record, history, &fields);
+	return send_with_trace(getuid(), record, history, &fields);
 }
 
 int entry_coredump(const struct store *store, const struct record *record, struct history history)
@@ -192,7 +197,20 @@ int entry_coredump(const struct store *store, const struct record *record, struc
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_COREDUMP, shown);
 	add_coredump_fields(&fields, shown);
-	return send_with_trace(record, history, &fields);
+
+	/* An ordinary user's coredumpctl reads only that user's journal. */
+	uid_t reader = record_reader(record);
+	if (reader == NO_READER || reader < FIRST_ORDINARY_UID || range_has(DYNAMIC_UIDS, reader))
+		return send_with_trace(getuid(), record, history, &fields);
+
+	/* "journalctl -u" believes only root about a unit, so that takes an entry of its own. */
+	bool is_in_service = text_ends_with(record->cgroup.unit ?: "", ".service") && !record->cgroup.user_unit;
+	if (is_in_service && journal_exists()) {
+		int r = entry_trace(store, record, history);
+		if (r < 0)
+			return r;
+	}
+	return send_with_trace(reader, record, history, &fields);
 }
 
 void entry_pattern_taken(const char *pattern)

@@ -95,6 +95,15 @@ static uint64_t expiry(const struct record *record, uint64_t arrived_usec, uint6
 	return add_or_max(MIN(record->time_usec, arrived_usec ?: UNLIMITED), max_age_usec);
 }
 
+static bool is_announced_soon(const struct record *record)
+{
+	const struct steps *steps = &record->steps;
+	if (record->outcome == OUTCOME_CAPTURING)
+		return record->core_bytes <= SMALL_CORE_BYTES;
+	return task_is_open(record, &steps->announce) && known_or(record->disk_bytes, 0) <= SMALL_CORE_BYTES &&
+	       !steps->trace.error && !steps->announce.error;
+}
+
 void inventory_note(struct inventory *inventory, struct record *record)
 {
 	inventory_forget(inventory, record->id);
@@ -104,6 +113,7 @@ void inventory_note(struct inventory *inventory, struct record *record)
 		.id = text_copy(record->id),
 		.owner = record_owner(record),
 		.arrived_usec = record_arrival(record, clock_realtime()),
+		.is_announced_soon = is_announced_soon(record),
 		.must_stay = record->pinned || record->outcome == OUTCOME_CAPTURING,
 	};
 	measure_files(inventory->store, record, crash->bytes);

@@ -79,9 +79,8 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
  */
 static uint64_t find_exception(const struct scene *scene)
 {
-	struct range locals = { sub_or_zero(scene->thread_pointer, EXCEPTION_REACH_BYTES), scene->thread_pointer };
 	struct range stack = { scene->stack_pointer, add_or_max(scene->stack_pointer, EXCEPTION_REACH_BYTES) };
-	struct found_exception found = exception_find(scene->memory, locals);
+	struct found_exception found = exception_find(scene->memory, scene->thread_variables);
 	if (!found.header && (scene_has_frame(scene, "__cxa_throw") || scene_has_frame(scene, "rethrow")))
 		found = exception_find(scene->memory, stack);
 	return found.object;

@@ -176,7 +176,7 @@ static void add_threads(struct python *python, uint64_t interpreter, struct scri
 		if (frames.count > 0)
 			*APPEND(threads->items, threads->count) = (struct script_thread){
 				.tid = field(python, thread, layout->native_id),
-				.thread_pointer = field(python, thread, layout->thread_id),
+				.control_block = field(python, thread, layout->thread_id),
 				.language = LANGUAGE_PYTHON,
 				.frames = frames,
 			};

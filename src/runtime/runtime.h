@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/range.h"
 #include "base/stream.h"
 #include "base/text.h"
 #include "trace/tracing.h"
@@ -28,7 +29,8 @@ struct scene {
 
 	/* The thread that crashed. The registers are those that it had when the original signal arrived. */
 	const struct frames *frames;
-	uint64_t tid, signal, stack_pointer, thread_pointer, goroutine;
+	uint64_t tid, signal, stack_pointer, goroutine;
+	struct range thread_variables;
 
 	const char *output, *error_report; /* "" for none */
 };
@@ -40,7 +42,7 @@ struct explanation {
 
 /* The frames of one thread in a language that is interpreted. */
 struct script_thread {
-	uint64_t tid, thread_pointer; /* either may be 0 */
+	uint64_t tid, control_block; /* the second is its pthread_t; either may be 0 */
 	enum language language;
 	struct frames frames;
 };

@@ -4,6 +4,9 @@
 #include "record/json.h"
 #include "store/store.h"
 
+/* A core of up to this size is traced and compressed in a moment. */
+#define SMALL_CORE_BYTES (32 * MIB)
+
 /* Each gives the file's name in the store, or NULL. A name that could lead out of the folder counts as none. */
 const char *crash_core(const struct record *record);
 const char *crash_stacks(const struct record *record);

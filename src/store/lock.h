@@ -21,6 +21,7 @@ enum lock_kind {
 	LOCK_MEMORY,        /* makes a check and a claim of memory one step */
 	LOCK_MEMORY_CLAIMS, /* its offsets hold those claims */
 	LOCK_DISK_BUFFERS,  /* by number: one of the few captures that may have buffers for O_DIRECT */
+	LOCK_TRIAL,         /* shared while "register --verify" waits for its crash */
 };
 
 /* Each kind has so many offsets. Those from LOCK_CLAIMS_OFFSET on belong to the claims of disk space. */

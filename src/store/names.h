@@ -10,6 +10,7 @@
 #define COUNTERS_FILE "counters.json"
 #define INDEX_FILE "index"
 #define METRICS_FILE "corecatch.prom"
+#define TRIAL_FILE "trial" /* in the crashes folder, for an instant */
 
 /* The files that a crash may have. */
 enum crash_file {

@@ -4,12 +4,16 @@
 #include "config/config.h"
 #include "system/findings.h"
 
-/* doctor_kernel.c: the pattern and who set it, the other sysctls, and what the kernel offers. */
+/* doctor_pattern.c: the pattern, and who set it. */
+void doctor_pattern(struct findings *findings, const struct config *config);
+/* doctor_kernel.c: the other sysctls, and what the kernel offers. */
 void doctor_kernel(struct findings *findings, const struct config *config);
 /* doctor_store.c: the config, the store and the daemon. */
 void doctor_store(struct findings *findings, const struct config *config);
 /* doctor_process.c: what would be kept of a PID or a unit. Gives that as an object, or NULL. */
 json_t *doctor_process(struct findings *findings, const struct config *config, const char *target);
 
+/* Under Yama's strictest setting not even root may read another process's memory. */
+bool kernel_forbids_reading_memory(void);
 /* 1 or 0, or -errno where only root could tell. */
 int daemon_is_running(const struct config *config);

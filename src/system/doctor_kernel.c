@@ -3,112 +3,12 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "build.h"
+#include "intake/socket.h"
 #include "process/memory.h"
 #include "system/doctor.h"
-#include "system/register.h"
+#include "system/sysctl.h"
 
-/* A handler, and the unit that writes its pattern without a sysctl.d file, if there is one. */
-static const struct rival {
-	const char *mark, *name, *unit;
-} rivals[] = {
-	{ "apport", "apport", "apport.service" },
-	{ "abrt", "ABRT", "abrt-ccpp.service" },
-	{ "@/run/systemd", "systemd-coredump", "systemd-coredumpd.service" },
-	{ "systemd-coredump", "systemd-coredump" },
-	{ "corekeeper", "corekeeper" },
-};
-
-static bool sets_pattern(const char *path, const char *pattern)
-{
-	AUTO_FREE char *text = NULL;
-	read_text_at(AT_FDCWD, path, MIB, &text);
-	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		const char *key = text_trim(strsep(&line, "="));
-		key += *key == '-';
-		if (line && (streq(key, "kernel.core_pattern") || streq(key, "kernel/core_pattern")) &&
-		    streq(text_trim(line), pattern))
-			return true;
-	}
-	return false;
-}
-
-/* Of the files that set this very pattern, the one that is applied last. */
-static char *find_sysctl_file(const char *pattern)
-{
-	static const char *const folders[] = { "/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d",
-		                               "/usr/lib/sysctl.d", "/lib/sysctl.d" };
-
-	if (sets_pattern("/etc/sysctl.conf", pattern))
-		return text_copy("/etc/sysctl.conf");
-	char *last = NULL;
-	FOREACH(folder, folders) {
-		AUTO_DIR DIR *dir = dir_open(AT_FDCWD, *folder);
-		for (const char *name; (name = dir_next(dir));) {
-			AUTO_FREE char *path = text_format("%s/%s", *folder, name);
-			if (text_ends_with(name, ".conf") && (!last || strcmp(name, path_basename(last)) > 0) &&
-			    sets_pattern(path, pattern))
-				text_set(&last, "%s", path);
-		}
-	}
-	return last;
-}
-
-static struct rival find_owner(const char *pattern)
-{
-	if (*pattern != '|' && *pattern != '@')
-		return (struct rival){ .name = "a plain file" };
-	FOREACH(rival, rivals)
-		if (strstr(pattern, rival->mark))
-			return *rival;
-	return (struct rival){ .name = "another handler" };
-}
-
-static void check_foreign_pattern(struct findings *findings, const char *pattern)
-{
-	struct rival owner = find_owner(pattern);
-	AUTO_FREE char *file = find_sysctl_file(pattern), *fix = NULL;
-	if (owner.unit)
-		text_append(&fix, "systemctl disable --now %s; ", owner.unit);
-	if (file && (streq(file, "/etc/sysctl.conf") || strcmp(path_basename(file), path_basename(SYSCTL_DROP_IN)) > 0))
-		text_append(&fix, "remove the line from %s; ", file);
-	if (access("/run/systemd/system", F_OK) < 0 || pattern_was_registered())
-		text_append(&fix, "corecatch register");
-	else
-		text_append(&fix, "systemctl enable --now corecatch");
-
-	AUTO_FREE char *origin = text_copy("which no sysctl.d file sets");
-	if (file || owner.unit)
-		text_set(&origin, "set by %s", file ?: owner.unit);
-	else if (streq(pattern, "core"))
-		text_set(&origin, "the kernel's default");
-	finding_add(findings, "core_pattern", STATUS_PROBLEM, fix,
-	            "Crashes go to %s, not to corecatch: the pattern is \"%s\", %s.", owner.name, pattern, origin);
-}
-
-static void check_pattern(struct findings *findings, const struct config *config)
-{
-	AUTO_FREE char *pattern = sysctl_read("kernel.core_pattern");
-	if (!pattern_is_ours(pattern)) {
-		check_foreign_pattern(findings, pattern);
-		return;
-	}
-
-	AUTO_FREE char *handler = must(strndup(pattern + 1, strcspn(pattern + 1, " ")));
-	if (access(handler, X_OK) < 0)
-		finding_add(findings, "core_pattern", STATUS_PROBLEM,
-		            "install corecatch again, then: corecatch register",
-		            "The handler %s cannot be run (%m), so every core is lost.", handler);
-	else
-		finding_add(findings, "core_pattern", STATUS_OK, NULL, "Crashes go to %s.", handler);
-
-	const char *option = text_after(strstr(pattern, " --config=") ?: "", " --config=") ?: CONFIG_PATH;
-	AUTO_FREE char *used = must(strndup(option, strcspn(option, " ")));
-	AUTO_FREE char *ours = absolute_path(config->path);
-	if (!streq(used, ours))
-		finding_add(findings, "core_pattern", STATUS_NOTE, "pass that file as --config",
-		            "The handler reads %s, not %s.", used, config->path);
-}
+#define OLDEST_KERNEL "5.10"
 
 static void check_knobs(struct findings *findings)
 {
@@ -132,33 +32,52 @@ static void check_knobs(struct findings *findings)
 		            "%s: a daemon that dropped root, or a set-id program, never reaches a handler.", dumpable);
 }
 
-static void check_features(struct findings *findings)
+bool kernel_forbids_reading_memory(void)
 {
-	struct utsname machine = { 0 };
-	uname(&machine);
-	if (strverscmp(machine.release, "5.4") < 0) {
-		finding_add(findings, "kernel", STATUS_PROBLEM, "upgrade the kernel", "Linux %s is older than 5.4.",
-		            machine.release);
+	AUTO_FREE char *scope = sysctl_read("kernel.yama.ptrace_scope");
+	return streq(scope, "3");
+}
+
+/* Whatever the kernel lacks gets a line, which says what happens instead. */
+static void check_direct_capture(struct findings *findings, const char *release)
+{
+	AUTO_CLOSE int pagemap_fd = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY, 0);
+	if (kernel_forbids_reading_memory() || pagemap_fd < 0) {
+		finding_add(
+			findings, "kernel", STATUS_NOTE, NULL,
+			"Linux %s %s, so there is no direct capture and no early release. Cores come from the kernel's "
+			"stream, which holds a process for longer.",
+			release, pagemap_fd < 0 ? "has no pagemap" : "runs with kernel.yama.ptrace_scope=3");
 		return;
 	}
 
-	enum status status = STATUS_OK;
-	const char *direct = "direct capture, with PAGEMAP_SCAN", *early = "userfaultfd for early release";
-	AUTO_CLOSE int pagemap_fd = open_at(AT_FDCWD, "/proc/self/pagemap", O_RDONLY, 0);
-	if (pagemap_fd < 0) {
-		status = STATUS_NOTE;
-		direct = "no pagemap, so no direct capture";
-	} else if (!pagemap_can_scan(pagemap_fd)) {
-		direct = "direct capture, slower for huge sparse mappings without PAGEMAP_SCAN (6.7)";
-	}
+	finding_add(findings, "kernel", STATUS_OK, NULL, "Linux %s lets the handler read a process directly.", release);
+	if (!pagemap_can_scan(pagemap_fd))
+		finding_add(findings, "kernel", STATUS_NOTE, NULL,
+		            "Without PAGEMAP_SCAN (Linux 6.7), a huge mapping that is hardly used takes longer to "
+		            "capture.");
+	if (!kernel_serves_protected_pages())
+		finding_add(findings, "kernel", STATUS_NOTE, NULL,
+		            "/proc does not serve memory without read permission, so a process that has data there is "
+		            "captured from the kernel's stream.");
 	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
-		early = "no userfaultfd, so no early release";
-	finding_add(findings, "kernel", status, NULL, "Linux %s: %s; %s.", machine.release, direct, early);
+		finding_add(findings, "kernel", STATUS_NOTE, NULL,
+		            "Without userfaultfd there is no early release, so a process is held until its core is "
+		            "written.");
 }
 
 void doctor_kernel(struct findings *findings, const struct config *config)
 {
-	check_pattern(findings, config);
 	check_knobs(findings);
-	check_features(findings);
+
+	struct utsname machine = { 0 };
+	uname(&machine);
+	if (strverscmp(machine.release, OLDEST_KERNEL) < 0)
+		finding_add(findings, "kernel", STATUS_NOTE, "run corecatch selftest, or upgrade the kernel",
+		            "Linux %s is older than " OLDEST_KERNEL ", the oldest on which corecatch is tested.",
+		            machine.release);
+	check_direct_capture(findings, machine.release);
+	if (config->settings.intake == INTAKE_SOCKET && !kernel_has_coredump_socket())
+		finding_add(findings, "intake", STATUS_NOTE, NULL,
+		            "Intake=socket needs Linux 6.19 or later, so crashes go through the pipe.");
 }

@@ -87,7 +87,9 @@ static uint64_t measure(const struct process *process, struct situation *situati
 		*APPEND(head.segments, head.segment_count) =
 			(struct segment){ .memory = mapping->memory, .file_bytes = range_bytes(mapping->memory) };
 	}
-	situation->not_direct = direct_find_obstacle(&head, process);
+	situation->not_direct = NOT_DIRECT_WITHOUT_MEMORY;
+	if (process->mem_fd >= 0)
+		situation->not_direct = direct_find_obstacle(&head, process);
 	return shared_bytes;
 }
 
@@ -105,7 +107,7 @@ static bool check_reach(struct findings *findings, const struct process *process
 	struct stat st = { 0 };
 	AUTO_FREE char *dumpable = sysctl_read("fs.suid_dumpable");
 	const char *uids = text_field(process->status, "Uid:") ?: "";
-	fstat(process->mem_fd, &st);
+	fstat(process->pagemap_fd, &st);
 	if (st.st_uid != 0 || strtoul(uids, NULL, 10) == 0)
 		return true;
 
@@ -212,7 +214,10 @@ static int open_target(struct process *process, const char *target)
 	int r = process_open(process, proc_fd, pid, pid);
 	if (r < 0)
 		return r;
-	return process_open_memory(process);
+	r = process_open_memory(process);
+	if (r < 0 && process->pagemap_fd >= 0 && kernel_forbids_reading_memory())
+		return process_load_maps(process);
+	return r;
 }
 
 json_t *doctor_process(struct findings *findings, const struct config *config, const char *target)

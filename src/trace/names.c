@@ -142,8 +142,8 @@ bool name_is_library(const char *name)
 		"start libc_start_* start_thread clone clone3",
 		"std::* gnu_cxx::* cxxabiv1::*",
 		"core::* alloc::* panic_abort::* rustc::* rust_*",
-		"runtime.* runtime/* internal/* reflect.* sync.* sync/* syscall.* log.* fmt.* strings.* bytes.* sort.* "
-		"slices.*",
+		"runtime.* runtime/* internal/* reflect.* sync.* sync/* syscall.*",
+		"log.* fmt.* strings.* bytes.* sort.* slices.*",
 	};
 
 	/* Rust's library implements its traits for its own types and for the basic ones, as in "<usize as core::...".

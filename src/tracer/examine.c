@@ -18,7 +18,8 @@
 #define OVERFLOW_REACH_BYTES (64 * KIB)
 
 struct thread {
-	uint64_t tid, thread_pointer;
+	uint64_t tid;
+	struct range control_block, variables;
 	struct walk walk;
 };
 
@@ -43,10 +44,12 @@ static int walk_threads(struct image *image, struct threads *threads)
 		size_t max_frames = MAX_OTHER_FRAMES;
 		if (i == 0)
 			max_frames = MAX_CRASHED_FRAMES;
+		uint64_t thread_pointer = image->notes->threads[i].thread_pointer;
 		struct thread *thread = APPEND(threads->items, threads->count);
 		*thread = (struct thread){
 			.tid = starts[i].tid,
-			.thread_pointer = image->notes->threads[i].thread_pointer,
+			.control_block = thread_control_block(image->head->architecture, thread_pointer),
+			.variables = thread_variables(image->head->architecture, thread_pointer),
 			.walk = unwind_thread(image, &starts[i].registers, max_frames),
 		};
 		walked += thread->walk.count;
@@ -123,8 +126,7 @@ static struct script_thread *find_script(const struct script_threads *scripts, c
 {
 	FOREACH_N(script, scripts->items, scripts->count)
 		if (script->frames.count > 0 &&
-		    (script->tid == thread->tid ||
-		     (thread->thread_pointer && script->thread_pointer == thread->thread_pointer)))
+		    (script->tid == thread->tid || range_has(thread->control_block, script->control_block)))
 			return script;
 	return NULL;
 }
@@ -202,7 +204,7 @@ int examine(struct image *image, const char *output, const char *error_report, s
 		.tid = crashed->tid,
 		.signal = known_or(ret->caught.number, image->notes->signal),
 		.stack_pointer = crashed->walk.frames[crashed->walk.origin].stack_pointer,
-		.thread_pointer = crashed->thread_pointer,
+		.thread_variables = crashed->variables,
 		.output = output,
 		.error_report = error_report,
 	};

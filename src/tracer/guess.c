@@ -55,7 +55,8 @@ static bool call_leads_to(const struct image *image, uint64_t target, uint64_t c
 static void return_from(const struct image *image, struct registers *registers, uint64_t place, uint64_t frame_pointer)
 {
 	const struct call_layout *calls = image->head->architecture->calls;
-	*registers = (struct registers){ .pc = image_word(image, place) };
+	*registers = (struct registers){ .pc = image_return_address(image, place),
+		                         .has_rough_stack_pointer = calls->link_register != NO_REGISTER };
 	registers_set(registers, calls->stack_pointer, place + image->head->word_bytes);
 	registers_set(registers, calls->frame_pointer, frame_pointer);
 }
@@ -75,7 +76,7 @@ static uint64_t check_frame_pointer(const struct image *image, const struct regi
 {
 	const struct call_layout *calls = image->head->architecture->calls;
 	size_t word = image->head->word_bytes;
-	uint64_t frame = registers->values[calls->frame_pointer], caller = image_word(image, frame + word);
+	uint64_t frame = registers->values[calls->frame_pointer], caller = image_return_address(image, frame + word);
 	if (frame % word != 0 || frame - registers->values[calls->stack_pointer] > MAX_FRAME_BYTES)
 		return 0;
 	if (call_before(image, caller) != 0 || signal_is_trampoline(image, caller))
@@ -89,8 +90,42 @@ static uint64_t check_frame_pointer(const struct image *image, const struct regi
 	return 0;
 }
 
+/* 0 unless the frame was stopped in mid-flight, on an architecture that has such a register. */
+static uint64_t read_link_register(const struct image *image, const struct registers *registers)
+{
+	int number = image->head->architecture->calls->link_register;
+	if (!registers->is_exact || !registers_has(registers, number))
+		return 0;
+	return core_notes_plain_address(image->notes, registers->values[number]);
+}
+
+/* A function that calls no other need not save its return address, which then is only in the link register. */
+static bool guess_from_leaf(const struct image *image, struct registers *registers)
+{
+	uint64_t caller = read_link_register(image, registers), target = call_before(image, caller);
+	uint64_t saved_place = check_frame_pointer(image, registers);
+	if (target == 0 || (saved_place && image_return_address(image, saved_place) == caller))
+		return false;
+
+	/* After a call of its own, the register points into the function itself. */
+	uint64_t start = symbols_function_start(image, registers->pc);
+	bool is_elsewhere = image_module(image, caller) != image_module(image, registers->pc) ||
+	                    (start != 0 && start != symbols_function_start(image, caller - 1));
+	if (!is_elsewhere && !call_leads_to(image, target, registers->pc))
+		return false;
+
+	registers->pc = caller;
+	registers->is_exact = false;
+	registers->has_rough_stack_pointer = true;
+	return true;
+}
+
 bool guess_caller(const struct image *image, struct registers *registers, enum found_by *ret_found_by)
 {
+	if (guess_from_leaf(image, registers)) {
+		*ret_found_by = FOUND_BY_SCANNING;
+		return true;
+	}
 	const struct call_layout *calls = image->head->architecture->calls;
 	size_t word = image->head->word_bytes;
 	uint64_t start = registers->values[calls->stack_pointer], code = registers_code(registers);
@@ -98,7 +133,7 @@ bool guess_caller(const struct image *image, struct registers *registers, enum f
 	uint64_t end = MIN(start + SCAN_WORDS * word, by_frame_pointer ?: UNLIMITED);
 
 	for (uint64_t place = start; place < end && !proved; place += word) {
-		uint64_t value = image_word(image, place), target = call_before(image, value);
+		uint64_t value = image_return_address(image, place), target = call_before(image, value);
 		if (call_leads_to(image, target, code))
 			proved = place;
 		if (!possible && (target != 0 || (image_is_code(image, value) && signal_is_trampoline(image, value))))
@@ -123,12 +158,17 @@ bool guess_caller(const struct image *image, struct registers *registers, enum f
 
 bool guess_after_wild_call(const struct image *image, struct registers *registers)
 {
-	int number = image->head->architecture->calls->stack_pointer;
-	uint64_t caller = image_word(image, registers->values[number]);
+	const struct call_layout *calls = image->head->architecture->calls;
+	bool is_pushed = calls->link_register == NO_REGISTER;
+	uint64_t caller = read_link_register(image, registers);
+	if (is_pushed)
+		caller = image_word(image, registers->values[calls->stack_pointer]);
 	if (call_before(image, caller) == 0)
 		return false;
+
 	registers->pc = caller;
 	registers->is_exact = false;
-	registers->values[number] += image->head->word_bytes;
+	if (is_pushed)
+		registers->values[calls->stack_pointer] += image->head->word_bytes;
 	return true;
 }

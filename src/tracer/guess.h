@@ -8,5 +8,5 @@
 /* Each changes the registers to those of the caller, or gives false. The architecture must have its calls described. */
 bool guess_by_frame_pointer(const struct image *image, struct registers *registers);
 bool guess_caller(const struct image *image, struct registers *registers, enum found_by *ret_found_by);
-/* After a call through a bad pointer, the return address is still at the top of the stack. */
+/* After a call through a bad pointer, the return address is still where the call left it. */
 bool guess_after_wild_call(const struct image *image, struct registers *registers);

@@ -184,6 +184,11 @@ uint64_t image_word(const struct image *image, uint64_t address)
 	return word_decode(raw, image->head->word_bytes);
 }
 
+uint64_t image_return_address(const struct image *image, uint64_t place)
+{
+	return core_notes_plain_address(image->notes, image_word(image, place));
+}
+
 static void open_full_core(struct image *image, const json_t *request)
 {
 	int fd = object_number(request, "full_core", UNKNOWN);

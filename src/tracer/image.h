@@ -29,6 +29,8 @@ int image_open(struct image *image, const json_t *request, json_t **ret_modules)
 Dwfl_Module *image_module(const struct image *image, uint64_t address);
 /* A word of the core's size, or 0. */
 uint64_t image_word(const struct image *image, uint64_t address);
+/* The same, for a word that may be a signed return address. */
+uint64_t image_return_address(const struct image *image, uint64_t place);
 /* Whether the address is in the code of a binary. */
 bool image_is_code(const struct image *image, uint64_t address);
 /* Reads what a loaded segment has at an address that it was linked for. Its flags must include none of unwanted. */

@@ -8,6 +8,8 @@
 struct registers {
 	uint64_t pc;
 	bool is_exact; /* otherwise pc is a return address, just past its call */
+	/* On arm64 a return address may lie anywhere in its frame, so finding it gives only a lower bound for this. */
+	bool has_rough_stack_pointer;
 	uint64_t values[MAX_REGISTERS];
 	uint64_t known; /* a bit for each */
 };
@@ -16,6 +18,12 @@ static inline void registers_set(struct registers *registers, int number, uint64
 {
 	registers->values[number] = value;
 	registers->known |= UINT64_C(1) << number;
+}
+
+/* number may be NO_REGISTER. */
+static inline bool registers_has(const struct registers *registers, int number)
+{
+	return number >= 0 && (registers->known >> number & 1);
 }
 
 /* An address inside the instruction that the frame is at. */

@@ -5,10 +5,6 @@
 
 #include "elfcore/stacks.h"
 
-#define TRAP_ILLEGAL_INSTRUCTION 6
-#define TRAP_PROTECTION 13
-#define TRAP_PAGE_FAULT 14
-
 /* The start of a siginfo_t. */
 struct signal_info {
 	int32_t number, error, code, padding;
@@ -28,11 +24,30 @@ bool signal_is_trampoline(const struct image *image, uint64_t address)
 	       memcmp(code, layout->trampoline, layout->trampoline_bytes) == 0;
 }
 
+uint64_t signal_find_context(const struct image *image, const struct registers *registers)
+{
+	const struct signal_layout *layout = image->head->architecture->signals;
+	const struct call_layout *calls = image->head->architecture->calls;
+	uint64_t lowest = registers->values[calls->stack_pointer] + layout->context_offset;
+	if (!registers->has_rough_stack_pointer)
+		return lowest;
+
+	/* The kernel points the frame pointer at a second copy of two of the saved registers, above the context. */
+	uint64_t copy = registers->values[calls->frame_pointer];
+	for (uint64_t context = align_up(lowest, 16); context < copy && copy - context < MIB; context += 16)
+		if (image_word(image, context + layout->registers[calls->frame_pointer]) == image_word(image, copy) &&
+		    image_word(image, context + layout->registers[calls->link_register]) ==
+		            image_word(image, copy + 8) &&
+		    image_word(image, context + layout->registers[calls->stack_pointer]) != 0)
+			return context;
+	return 0;
+}
+
 bool signal_read_registers(const struct image *image, uint64_t context, struct registers *ret)
 {
 	const struct signal_layout *layout = image->head->architecture->signals;
 	*ret = (struct registers){ .is_exact = true };
-	for (size_t i = 0; i < COUNT(layout->registers); i++)
+	for (size_t i = 0; i < layout->register_count; i++)
 		registers_set(ret, i, source_word(image->memory, context + layout->registers[i]));
 	return source_read(image->memory, &ret->pc, sizeof(ret->pc), context + layout->program_counter) >= 0;
 }
@@ -41,7 +56,7 @@ bool signal_read_registers(const struct image *image, uint64_t context, struct r
 static struct caught_signal read_trap(const struct image *image, uint64_t context)
 {
 	const struct signal_layout *layout = image->head->architecture->signals;
-	uint64_t trap = source_word(image->memory, context + layout->trap_number);
+	enum trap trap = layout->read_trap(image->memory, context);
 	struct caught_signal caught = NO_CAUGHT_SIGNAL;
 	if (trap == TRAP_PAGE_FAULT) {
 		caught.number = SIGSEGV;

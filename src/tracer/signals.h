@@ -5,8 +5,10 @@
 #include "tracer/image.h"
 #include "tracer/registers.h"
 
-/* Whether a handler returns to this address. Its ucontext_t then lies at the stack pointer. */
+/* Whether a handler returns to this address. */
 bool signal_is_trampoline(const struct image *image, uint64_t address);
+/* Takes the registers with which a handler returns, and gives the place of its ucontext_t. */
+uint64_t signal_find_context(const struct image *image, const struct registers *registers);
 /* Gives the registers that the signal interrupted. False if they cannot be read. */
 bool signal_read_registers(const struct image *image, uint64_t context, struct registers *ret);
 struct caught_signal signal_read_caught(const struct image *image, uint64_t context);

@@ -1,9 +1,10 @@
 /* Each step goes by the first means that applies: a signal frame, Go's table, unwind tables through libdw, a guess. */
 #include "tracer/unwind.h"
 
+#include <dwarf.h>
 #include <signal.h>
 
-#include "tracer/go_module.h"
+#include "tracer/go_frames.h"
 #include "tracer/guess.h"
 #include "tracer/signals.h"
 #include "tracer/symbols.h"
@@ -52,7 +53,7 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
 {
 	(void)context;
 	for (int number = 0; number < MAX_REGISTERS; number++)
-		if (one_step.from.known >> number & 1)
+		if (registers_has(&one_step.from, number))
 			dwfl_thread_state_registers(thread, number, 1, &one_step.from.values[number]);
 	dwfl_thread_state_register_pc(thread, registers_code(&one_step.from));
 	return true;
@@ -67,6 +68,24 @@ static int take_second_frame(Dwfl_Frame *frame, void *context)
 	return DWARF_CB_ABORT;
 }
 
+/* The frame pointer is where the function saved its caller's, and the rule says how far up its frame that is. */
+static bool find_stack_pointer(const struct call_layout *calls, Dwarf_Frame *rule, struct registers *registers)
+{
+	Dwarf_Op *frame_end, *saved, room[3];
+	size_t count;
+	if (dwarf_frame_cfa(rule, &frame_end, &count) < 0 || count != 1 || frame_end->atom != DW_OP_bregx)
+		return false;
+	if (frame_end->number != (Dwarf_Word)calls->stack_pointer)
+		return true; /* the rule does without it */
+
+	if (dwarf_frame_register(rule, calls->frame_pointer, room, &saved, &count) < 0 || count != 2 ||
+	    saved[0].atom != DW_OP_call_frame_cfa || saved[1].atom != DW_OP_plus_uconst)
+		return false;
+	registers_set(registers, calls->stack_pointer,
+	              registers->values[calls->frame_pointer] - saved[1].number - frame_end->number2);
+	return true;
+}
+
 static enum step step_by_tables(const struct image *image, struct registers *registers, bool *ret_is_signal)
 {
 	AUTO_FREE Dwarf_Frame *rule = symbols_unwind_rule(image, registers_code(registers), &(Dwarf_Addr){ 0 });
@@ -74,6 +93,9 @@ static enum step step_by_tables(const struct image *image, struct registers *reg
 		return STEP_FAILED;
 
 	one_step.from = *registers;
+	if (registers->has_rough_stack_pointer &&
+	    !find_stack_pointer(image->head->architecture->calls, rule, &one_step.from))
+		return STEP_FAILED;
 	one_step.frames_seen = 0;
 	one_step.lacks_memory = false;
 	int r = dwfl_getthread_frames(image->dwfl, 1, take_second_frame, NULL);
@@ -82,6 +104,7 @@ static enum step step_by_tables(const struct image *image, struct registers *reg
 	if (one_step.frames_seen < 2)
 		return STEP_FAILED;
 	*registers = one_step.to;
+	registers->pc = core_notes_plain_address(image->notes, registers->pc);
 	registers->is_exact = *ret_is_signal;
 	return STEP_TAKEN;
 }
@@ -95,7 +118,6 @@ static bool is_named(const struct image *image, uint64_t address, const char *co
 	return *names;
 }
 
-/* A Go frame ends with the caller's frame pointer and the return address. */
 static enum step step_in_go(const struct image *image, struct go_place go, struct registers *registers,
                             enum found_by *found_by)
 {
@@ -105,7 +127,6 @@ static enum step step_in_go(const struct image *image, struct go_place go, struc
 	/* The runtime fakes a call of these from the instruction that a signal interrupted. */
 	static const char *const injected[] = { "runtime.sigpanic", "runtime.asyncPreempt", NULL };
 
-	const struct call_layout *calls = image->head->architecture->calls;
 	uint64_t code = registers_code(registers), bytes = go_frame_bytes(go.table, go.function, go.address);
 	if (is_named(image, code, outermost))
 		return STEP_AT_END;
@@ -116,14 +137,8 @@ static enum step step_in_go(const struct image *image, struct go_place go, struc
 		return STEP_TAKEN;
 	}
 
-	uint64_t place = registers->values[calls->stack_pointer] + bytes;
-	if (image_word(image, place) == 0)
+	if (!go_step(image, bytes, is_named(image, code, injected), registers))
 		return STEP_FAILED;
-	if (bytes > 0)
-		registers_set(registers, calls->frame_pointer, image_word(image, place - WORD_BYTES));
-	registers_set(registers, calls->stack_pointer, place + WORD_BYTES);
-	registers->pc = image_word(image, place);
-	registers->is_exact = is_named(image, code, injected);
 	return STEP_TAKEN;
 }
 
@@ -185,7 +200,7 @@ static enum step take_step(const struct image *image, struct walk *walk, struct 
 
 	/* The trampoline gets no frame of its own. */
 	if (step == STEP_TAKEN && architecture->calls && signal_is_trampoline(image, registers->pc)) {
-		uint64_t context = registers->values[architecture->calls->stack_pointer];
+		uint64_t context = signal_find_context(image, registers);
 		if (!signal_read_registers(image, context, registers))
 			return STEP_FAILED;
 		caught = signal_read_caught(image, context);

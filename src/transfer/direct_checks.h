@@ -4,5 +4,7 @@
 #include "elfcore/head.h"
 #include "process/process.h"
 
+#define NOT_DIRECT_WITHOUT_MEMORY "its memory could not be reached through /proc"
+
 /* NULL if it does; else why that is not certain. */
 const char *direct_find_obstacle(const struct core_head *head, const struct process *process);

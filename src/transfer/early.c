@@ -74,12 +74,13 @@ static bool mark_robust_mutexes(struct early *early, pid_t tid)
 	return r >= 0 && early->saved.count <= MAX_SAVED_BYTES / page_bytes();
 }
 
-static bool save_pages(struct early *early, const struct core_notes *notes)
+static bool save_pages(struct early *early, const struct core_origin *origin)
 {
 	/* The exit clears the thread's id in its control block. */
-	FOREACH_N(thread, notes->threads, notes->thread_count) {
-		mark_page(early, thread->thread_pointer);
-		mark_page(early, thread->thread_pointer + 2 * KIB);
+	FOREACH_N(thread, origin->notes->threads, origin->notes->thread_count) {
+		struct range block = thread_control_block(origin->head->architecture, thread->thread_pointer);
+		mark_page(early, block.start);
+		mark_page(early, sub_or_zero(block.end, 1));
 	}
 
 	AUTO_DIR DIR *tasks = dir_open(early->process->dir_fd, "task");
@@ -130,7 +131,7 @@ bool early_prepare(struct early *early, const struct core_origin *origin, const 
 	early->untouched_address = find_untouched_page(origin->process);
 	if (!origin->head->architecture->can_release_early)
 		early->refusal = HOLD_ARCHITECTURE;
-	else if (!save_pages(early, origin->notes))
+	else if (!save_pages(early, origin))
 		early->refusal = HOLD_PAGES_NOT_SAVED;
 	else if (early->untouched_address == 0)
 		early->refusal = HOLD_NO_PRIVATE_MEMORY;

@@ -198,7 +198,7 @@ static struct scene make_scene(struct bytes *memory)
 		.symbols = { .find = find_symbol, .name_at = name_at },
 		.signal = SIGABRT,
 		.stack_pointer = 128,
-		.thread_pointer = 512,
+		.thread_variables = { .end = 512 },
 		.goroutine = 64,
 		.output = "",
 		.error_report = "",

@@ -1,31 +1,26 @@
 """A kept binary is the one that ran, whatever happens to its file before and after the crash."""
 
+import json
+
 import pytest
-from guest import booted
+from guest import STOPPED, booted
 from helpers import build_twins
 
-# Stops the handler once the process has been let go, before it copies the binaries.
-WRAPPER = """#!/bin/sh
-echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
-export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=1 FAULT_CALL=fsync
-exec /usr/libexec/corecatch-handler "$@"
-"""
 PLUGIN = "/usr/local/bin/plugin.so"
 
 
 @pytest.fixture(scope="module")
 def machine():
-    with booted("6.12") as guest:
+    with booted() as guest:
         guest.install()
         guest.configure("Keep=stacks")
-        guest.write("/tmp/stopping", WRAPPER)
-        guest.run("chmod +x /tmp/stopping; modprobe overlay")
+        guest.run("modprobe overlay")
         yield guest
 
 
 @pytest.fixture
 def guest(machine):
-    machine.run("corecatch register; rm -rf /tmp/handler.pid /tmp/line /srv/* /var/lib/corecatch")
+    machine.run("corecatch register; rm -rf /tmp/line /srv/* /var/lib/corecatch")
     return machine
 
 
@@ -52,10 +47,11 @@ def assert_kept_as(guest, binary, original):
 def test_a_program_that_is_replaced_right_after_its_crash(guest, scratch, build_id, change, is_kept):
     build_twins(scratch, f"-Wl,--build-id={build_id}")
     guest.copy_in(scratch, "/srv", "ran", "new")
-    guest.run("sysctl -q kernel.core_pattern='|/tmp/stopping P=%P I=%I u=%u d=%d F=%F'; cp /srv/ran /srv/app")
-    guest.run("/srv/app || true")
-    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
-    guest.run(f"cd /srv; {change}; kill -CONT $(cat /tmp/handler.pid)")
+    # That stops the handler once the process has been let go, before it copies the binaries.
+    guest.route_with_fault("stop", 1, "fsync")
+    guest.run("cp /srv/ran /srv/app; /srv/app || true")
+    guest.wait(f'test -n "{STOPPED}"')
+    guest.run(f"cd /srv; {change}; kill -CONT {STOPPED}")
 
     record = traced(guest)
     binary, shown = entry(record, "/srv/app"), guest.run("corecatch debug -- -batch -ex bt 2>&1 || true")
@@ -119,3 +115,17 @@ def test_of_1100_libraries_those_on_the_stack_are_kept(guest):
     assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main"))
     assert sum(binary["file"] is not None for binary in record["binaries"]) == 1024
     assert all(binary["file"] or "1,024" in binary["error"] for binary in record["binaries"])
+
+
+def test_under_yamas_strictest_setting_binaries_are_kept_and_doctor_is_right(guest):
+    """It comes last, since the setting cannot be undone."""
+    guest.configure()
+    guest.run("sysctl -q kernel.yama.ptrace_scope=3; cp /usr/local/bin/crasher /srv/app")
+    pid = guest.run("/srv/app heap=16M wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done; echo $!").strip()
+    diagnosis = guest.run(f"corecatch doctor --json {pid} || true")
+    assert "no direct capture" in diagnosis and "read a process directly" not in diagnosis
+
+    record = guest.crash(f"rm /srv/app; kill -USR1 {pid}; cat /tmp/line")
+    guest.check_heap(record, "heap=16M")
+    assert record["method"] == json.loads(diagnosis)["process"]["method"] != "direct"
+    assert_kept_as(guest, entry(record, "/srv/app"), "/usr/local/bin/crasher")

@@ -1,39 +1,27 @@
-"""Direct capture and early release, set against the kernel's own stream of the same crash, on three kernels."""
+"""Direct capture and early release, set against the kernel's own stream of the same crash, on every system."""
 
 import errno
 
 import pytest
-from guest import STORE, booted
-from product import TOP, run
+from deaths import build_go
+from guest import EVERY_SYSTEM, STOPPED, STORE, booted
+from product import TOP
 
-ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
-HANDLER = "/usr/libexec/corecatch-handler"
-PLAIN = f"|{HANDLER} {ARGUMENTS}"
-WRAPPED = f"|/tmp/wrapper {ARGUMENTS}"
 RIGHTS, FILES = ("none", "writeonly"), ("sharedfile", "cleanfile")
 EVERYTHING = "heap=1M shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb"
 
 
-# On the strict one, as on Linux 7.2 by default, /proc/PID/mem does not serve memory without read permission.
-KERNELS = [
-    pytest.param(("6.1", "always"), marks=pytest.mark.long, id="6.1"),
-    pytest.param(("6.12", "always"), marks=pytest.mark.long, id="6.12"),
-    pytest.param(("6.12", "ptrace"), id="6.12-strict"),
-]
-
-
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=EVERY_SYSTEM)
 def machine(request):
-    kernel, override = request.param
-    with booted(kernel, cpus=2, options=f"proc_mem.force_override={override}") as guest:
+    with booted(request.param, cpus=2) as guest:
         guest.install()
         guest.run(
-            f"""uname -r | grep -F {kernel}.
-            fallocate -l 64M /swap; chmod 600 /swap; mkswap /swap; swapon /swap
+            """fallocate -l 64M /swap; chmod 600 /swap; mkswap /swap; swapon /swap
             sysctl -q vm.nr_hugepages=8 vm.max_map_count=200000 fs.suid_dumpable=2 kernel.core_pipe_limit=0
             install -m 4755 /usr/local/bin/crasher /usr/local/bin/setid-crasher"""
         )
-        guest.kernel, guest.is_strict = kernel, override == "ptrace"
+        # There, /proc/PID/mem does not serve memory without read permission.
+        guest.is_strict = guest.has_kernel((7, 2))
         yield guest
 
 
@@ -43,13 +31,22 @@ def guest(machine):
     machine.run(f"rm -f {STORE}/* /tmp/kernel* /tmp/line")
 
 
-def use(guest, pattern, *lines):
+def configure(guest, *lines):
     guest.configure("Method=direct", "Release=hold", *lines)
-    guest.run(f"sysctl -q kernel.core_pattern='{pattern}'")
 
 
-def both_ways(guest, command, *lines, handler=HANDLER):
-    use(guest, f"|/usr/local/bin/bothways /tmp/kernel {handler} {ARGUMENTS}", *lines)
+def use(guest, *lines):
+    configure(guest, *lines)
+    guest.route()
+
+
+def both_ways(guest, command, *lines):
+    configure(guest, *lines)
+    guest.route(both_ways=True)
+    return compare_with_kernel(guest, command)
+
+
+def compare_with_kernel(guest, command):
     guest.run(f"{command} || true; until test -e /tmp/kernel.done; do sleep 0.1; done")
     record = guest.record()
     assert record["outcome"] == "complete", record["reason"]
@@ -109,15 +106,16 @@ def test_the_empty_reservations_of_a_jvm_do_not_stop_a_direct_capture(guest):
 
 
 def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(guest, scratch):
-    run("go", "build", "-o", scratch / "reserver", TOP / "tests/programs/reserver.go")
+    build_go(scratch / "reserver", source=TOP / "tests/programs/reserver.go", for_arm64=guest.is_arm64)
     guest.copy_in(scratch, "/usr/local/bin", "reserver")
     record = both_ways(guest, "GOTRACEBACK=crash reserver")
     assert (record["comm"], record["method"]) == ("reserver", "direct"), record.get("not_direct")
 
 
 def test_writes_past_the_cache_give_the_kernels_core(guest):
-    with_fault(guest, "short", -1, "io_submit")
-    assert both_ways(guest, "crasher heap=40M spread=80M", handler="/tmp/wrapper")["method"] == "direct"
+    configure(guest)
+    guest.route_with_fault("short", -1, "io_submit", "slowstart.so", both_ways=True)
+    assert compare_with_kernel(guest, "crasher heap=40M spread=80M")["method"] == "direct"
     assert int(guest.run("od -An -td8 /tmp/counter")) > 0
 
 
@@ -126,6 +124,10 @@ def test_writes_past_the_cache_give_the_kernels_core(guest):
     [("hugetlb=shared filter=0x73", "huge pages"), ("pkey=TERCES-YEK", "key"), ("execonly=TERCES-YEK", "key")],
 )
 def test_it_falls_back_when_it_cannot_be_sure(guest, words, why):
+    if guest.is_arm64 and "KEY" in words[::-1]:
+        # This processor has no keys, and the kernel dumps what may only be executed.
+        assert both_ways(guest, "crasher heap=1M execonly=TERCES-YEK")["outcome"] == "complete"
+        return
     record = both_ways(guest, f"crasher heap=1M {words}")
     assert record["method"] in ("splice", "copy") and why in record["not_direct"]
     guest.assert_nowhere("KEY-SECRET", record["stacks"])
@@ -153,9 +155,8 @@ assert segments(sys.argv[1]) == segments(sys.argv[2])
     ],
 )
 def test_exclude_shared_gives_the_core_of_that_filter(guest, words, line):
-    use(guest, "/tmp/kernel")
-    guest.run(f"ulimit -c unlimited; crasher {words} filter=0x35 || true")
-    use(guest, PLAIN, "Exclude=shared", line)
+    guest.run(f"sysctl -q kernel.core_pattern=/tmp/kernel; ulimit -c unlimited; crasher {words} filter=0x35 || true")
+    use(guest, "Exclude=shared", line)
     record = guest.crash(f"crasher {words} filter=0x7f")
     assert (record["outcome"], record["excluded"]) == ("complete", ["shared"])
     assert record["method"] == line.removeprefix("Method=") or record["released_early"]
@@ -164,21 +165,23 @@ def test_exclude_shared_gives_the_core_of_that_filter(guest, words, line):
 
 
 def test_the_record_names_what_the_processs_own_filter_left_out(guest):
-    use(guest, PLAIN)
+    use(guest)
     assert guest.crash("crasher heap=1M shared filter=0x31")["excluded"] == ["shared"]
     assert "excluded" not in guest.crash("crasher heap=1M shared")
 
 
 def test_a_process_that_is_gone_before_the_handler_looks(guest):
-    use(guest, PLAIN)
+    use(guest)
     record = guest.crash("crasher filter=0")
-    assert (record["outcome"], record["comm"]) == ("complete", "crasher") and record["method"] != "direct"
+    assert (record["outcome"], record["comm"]) == ("complete", "crasher")
+    # The socket holds a process however small its core is.
+    assert (record["method"] == "direct") == (guest.intake == "socket")
 
 
 def test_a_few_pages_in_a_huge_address_space(guest):
     # Without PAGEMAP_SCAN the time goes by the address space, and the guest is emulated.
-    words = f"heap=4M spread={'1T' if guest.kernel == '6.12' else '16G'}"
-    use(guest, PLAIN, "Method=auto")
+    words = f"heap=4M spread={'1T' if guest.has_kernel((6, 7)) else '16G'}"
+    use(guest, "Method=auto")
     record = guest.crash(f"crasher {words} shared=8G")
     assert record["method"] == "direct" and record["disk_bytes"] < 16 << 20
     guest.run(f"corecheck {record['core']} {record['heap']} {words}")
@@ -186,7 +189,7 @@ def test_a_few_pages_in_a_huge_address_space(guest):
 
 @pytest.mark.parametrize("how", ["segv", "overflow", "altstack"])
 def test_stacks_give_every_thread_and_nothing_more(guest, how):
-    use(guest, PLAIN, "Keep=stacks")
+    use(guest, "Keep=stacks")
     record = guest.crash(f"crasher threads=3 heap=8M secret=PAEH-TERCES dontdump=PMUD-TERCES how={how}")
     shown = guest.run("corecatch debug -- -batch -ex 'set backtrace limit 40' -ex 'thread apply all bt'")
     assert shown.count(" idle_thread (") == 3 and (" main (" in shown or shown.count(" recurse_odd (") > 10)
@@ -194,24 +197,16 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
 
 
 def with_fault(guest, kind, at, call, *lines):
-    # Only the O_DIRECT road makes the AIO calls.
-    preload = "/usr/local/bin/faults.so" + ":/usr/local/bin/slowstart.so" * call.startswith("io_")
-    guest.write(
-        "/tmp/wrapper",
-        f"""#!/bin/sh
-        echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
-        export LD_PRELOAD={preload} FAULT_COUNTER=/tmp/counter
-        FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call} exec {HANDLER} "$@"\n""",
-    )
-    guest.run("chmod +x /tmp/wrapper; rm -f /tmp/handler.pid")
-    use(guest, WRAPPED, "ChunkSize=1M", *lines)
+    configure(guest, "ChunkSize=1M", *lines)
+    # Only writes with O_DIRECT make the AIO calls.
+    guest.route_with_fault(kind, at, call, *["slowstart.so"] * call.startswith("io_"))
 
 
 def stopped_midway(guest, words, at, call, *lines):
     """Gives the crashed process's PID and heap."""
     with_fault(guest, "stop", at, call, *lines)
     guest.run(f"crasher {words} >/tmp/line &")
-    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
+    guest.wait(f'test -n "{STOPPED}"')
     return guest.run("cat /tmp/line").split()[:2]
 
 
@@ -219,19 +214,19 @@ def stopped_midway(guest, words, at, call, *lines):
 def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     pid, _ = stopped_midway(guest, "heap=4M", at, "process_vm_readv")
     guest.run(
-        f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT $(cat /tmp/handler.pid)"
+        f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT {STOPPED}"
     )
     record = guest.finished(pid)
     assert record["outcome"] == "truncated" and "killed" in record["reason"]
     assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
 
 
-# Kills the process, and lets the stopped handler go on while its pipe still has a writer.
+# Kills the process, and lets the stopped handler go on while its pipe, if it has one, still has a writer.
 KILL_WITH_PIPE_OPEN = """
 import os, signal, sys, time
-pid = int(sys.argv[1])
-handler = int(open("/tmp/handler.pid").read())
-pipe = os.open(f"/proc/{handler}/fd/0", os.O_WRONLY)
+pid, handler = map(int, sys.argv[1:])
+if os.readlink(f"/proc/{handler}/fd/0").startswith("pipe"):
+    pipe = os.open(f"/proc/{handler}/fd/0", os.O_WRONLY)
 os.kill(pid, signal.SIGKILL)
 while os.path.exists(f"/proc/{pid}/exe"):
     time.sleep(0.1)
@@ -250,7 +245,7 @@ def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, lines):
         # From 32 MiB up a direct capture may turn to O_DIRECT, and then reads in fewer calls.
         words, at = ("heap=32M", 24) if lines else ("heap=31M", 100)
         pid, heap = stopped_midway(guest, words, at, "process_vm_readv", *lines)
-        guest.run(f"python3 - {pid}", KILL_WITH_PIPE_OPEN.encode())
+        guest.run(f"python3 - {pid} {STOPPED}", KILL_WITH_PIPE_OPEN.encode())
         record = guest.finished(pid)
         assert (record["outcome"], record["method"]) == ("truncated", "compress" if lines else "direct")
         assert "killed" in record["reason"]
@@ -278,7 +273,7 @@ def test_a_core_that_only_just_fits_is_whole(guest):
     """tmpfs counts each page as it is written, and small runs of pages are not preallocated."""
     guest.run("mount -t tmpfs -o size=200M,mode=755 none /var/lib/corecatch")
     try:
-        guest.configure("KeepFree=131M", "Method=direct")
+        use(guest, "KeepFree=131M")
         record = guest.crash("crasher striped=128M")
         assert (record["outcome"], record["method"]) == ("complete", "direct")
     finally:
@@ -290,7 +285,7 @@ def test_a_reused_pid_lends_nothing(guest):
     guest.run(
         f"""kill -KILL {pid}; while test -e /proc/{pid}; do sleep 0.1; done
         echo $(({pid} - 1)) >/proc/sys/kernel/ns_last_pid; crasher name=bystander secret=REHTO how=pause >/dev/null &
-        test $! = {pid}; sleep 1; kill -CONT $(cat /tmp/handler.pid)"""
+        test $! = {pid}; sleep 1; kill -CONT {STOPPED}"""
     )
     record = guest.finished(pid)
     guest.run(f"kill {pid}")
@@ -298,7 +293,7 @@ def test_a_reused_pid_lends_nothing(guest):
 
 
 def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
-    use(guest, PLAIN, "MaxHold=1ms")
+    use(guest, "MaxHold=1ms")
     record = guest.crash("crasher heap=64M")
     assert record["outcome"] != "complete" and "MaxHold" in record["reason"]
 
@@ -326,7 +321,7 @@ def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):
 def test_a_direct_capture_compresses_when_only_that_fits(guest):
     guest.run(f"mkdir -p {STORE}; mount -t tmpfs -o size=24M,mode=755 none /var/lib/corecatch")
     try:
-        use(guest, PLAIN, "KeepFree=4M")
+        use(guest, "KeepFree=4M")
         record = guest.crash("crasher heap=24M spread=1G")
         assert (record["outcome"], record["method"]) == ("complete", "compress")
         guest.check_heap(record, "heap=24M spread=1G")
@@ -362,7 +357,7 @@ def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest
     guest.run(f"crasher {words} wait >/tmp/next & until test -s /tmp/next; do kill -0 $!; sleep 0.1; done; kill $!")
     assert guest.record(pid)["outcome"] == "capturing"
 
-    guest.run("kill -CONT $(cat /tmp/handler.pid)")
+    guest.run(f"kill -CONT {STOPPED}")
     record = guest.finished(pid)
     assert record["released_early"] and record["outcome"] == "complete"
     guest.run(f"corecheck {record['core']} {heap} heap=16M")
@@ -383,13 +378,13 @@ def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest
     ],
 )
 def test_a_failed_guard_holds_instead(guest, command, why):
-    use(guest, PLAIN, "Release=early")
+    use(guest, "Release=early")
     record = guest.crash(command)
     assert (record["outcome"], record["released_early"]) == ("complete", False) and why in record["not_early"]
 
 
 def test_without_memory_for_a_second_copy_it_holds(guest):
-    use(guest, PLAIN, "Release=early")
+    use(guest, "Release=early")
     guest.run(
         """mkdir -p /ballast; mount -t tmpfs -o size=2G none /ballast; echo 3 >/proc/sys/vm/drop_caches
         available=$(sed -n 's/MemAvailable: *\\([0-9]*\\).*/\\1/p' /proc/meminfo)
@@ -404,23 +399,25 @@ def test_without_memory_for_a_second_copy_it_holds(guest):
 
 # Catches the process between its dump and its exit, and has the kernel reap its memory as the OOM reaper would.
 REAP = """
-import ctypes, os, signal, sys, time
+import ctypes, os, signal, subprocess, sys, time
 libc, pid = ctypes.CDLL(None), int(sys.argv[1])
 SEIZE, CONTINUE, AT_EXIT, PROCESS_MRELEASE = 0x4206, 7, 0x40, 448
 assert libc.ptrace(SEIZE, pid, 0, AT_EXIT) == 0
 os.kill(pid, signal.SIGUSR1)
 while not (status := os.waitpid(pid, 0x40000000)[1]) >> 16:
     libc.ptrace(CONTINUE, pid, 0, os.WSTOPSIG(status))
-while "stopped" not in open(f"/proc/{int(open('/tmp/handler.pid').read())}/status").read():
+while subprocess.call(["pgrep", "-r", "T", "-x", "corecatch-handl"]):
     time.sleep(0.1)
 assert libc.syscall(PROCESS_MRELEASE, os.pidfd_open(pid), 0) == 0
 """
 
 
 def test_memory_that_is_wiped_after_the_release_gives_no_core(guest):
+    if not guest.has_kernel((5, 15)):
+        pytest.skip("there is no process_mrelease() to stand in for the OOM reaper")
     with_fault(guest, "stop", 14, "fallocate", "Release=early")
     pid = guest.run("crasher heap=16M wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done; echo $!").strip()
     guest.run(f"python3 - {pid}", REAP.encode())
-    guest.run("kill -CONT $(cat /tmp/handler.pid)")
+    guest.run(f"kill -CONT {STOPPED}")
     record = guest.finished(pid)
     assert (record["outcome"], record["core"]) == ("stacks", None) and "wiped" in record["reason"]

@@ -18,7 +18,7 @@ def machine(shared):
     disk = shared / "large"
     run("truncate", "-s", "6G", disk)
     run("mkfs.ext4", "-q", disk)
-    with booted(disks=[disk], memory="3600M") as guest:
+    with booted("6.1", disks=[disk], memory="3600M") as guest:
         guest.install()
         guest.run("mkdir -p /var/lib/corecatch; modprobe virtio_blk; mount /dev/vda /var/lib/corecatch")
         yield guest

@@ -19,10 +19,10 @@ def machine(shared):
     build_c(folder / "deaths", "-g")
     build_rust(folder / "panics")
     run("javac", "-source", "8", "-target", "8", "-d", folder, SOURCES / "Pokes.java")
-    with booted("6.12") as guest:
+    with booted() as guest:
         guest.install()
         guest.copy_in(folder, "/usr/local/bin")
-        guest.run("systemctl start corecatch corecatchd")
+        guest.start_units()
         yield guest
 
 

@@ -42,7 +42,7 @@ def test_the_promises_hold_after_a_power_cut(scratch, tiny_core):
         guest.write("/tmp/core", tiny_core.path.read_bytes())
         guest.run(MOUNT)
 
-    with booted(disks=disks) as guest:
+    with booted("6.1", disks=disks) as guest:
         start(guest)
         for store, work, _, _ in stores:
             settings = rf"Directory={store}\nKeepFree=0\nMaxUse=infinity\nMethod=splice\nChunkSize=1M\nCompress=no\n"
@@ -56,7 +56,7 @@ def test_the_promises_hold_after_a_power_cut(scratch, tiny_core):
                 until pgrep -r T -s 0; do kill -0 $!; sleep 0.1; done"""
             )
 
-    with booted(disks=disks) as guest:
+    with booted("6.1", disks=disks) as guest:
         start(guest)
         for store, work, call, at in stores:
             option = f"--config={store}.conf"

@@ -7,24 +7,23 @@ import re
 
 import pytest
 from deaths import build_go
-from guest import STORE, booted
+from guest import BOTH_INTAKES, STORE, booted
 from product import CACHE, TOP, run
 
 SERVERS = TOP / "tests/programs/servers"
-HANDLER = "/usr/libexec/corecatch-handler P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
 CGROUPS = "/sys/fs/cgroup"
-POSTGRES = "setpriv --reuid=postgres --regid=postgres --clear-groups /usr/lib/postgresql/15/bin"
-PSQL = "/usr/lib/postgresql/15/bin/psql -h /tmp -U postgres -At -c"
+POSTGRES = "setpriv --reuid=postgres --regid=postgres --clear-groups /usr/lib/postgresql/*/bin"
+PSQL = "/usr/lib/postgresql/*/bin/psql -h /tmp -U postgres -At -c"
 
 
-@pytest.fixture(scope="module")
-def machine():
-    with booted("6.12", cpus=2) as guest:
+@pytest.fixture(scope="module", params=BOTH_INTAKES)
+def machine(request):
+    with booted(request.param, cpus=2) as guest:
         guest.install()
-        guest.write("/tmp/wrapper", '#!/bin/sh\nLD_PRELOAD=/usr/local/bin/pause.so exec "$@"\n')
+        guest.route("LD_PRELOAD=/usr/local/bin/pause.so")
         guest.run(
-            f"""chmod +x /tmp/wrapper; echo +memory >{CGROUPS}/cgroup.subtree_control; ip link set lo up
-            sysctl -q fs.suid_dumpable=2 kernel.core_pipe_limit=0 kernel.core_pattern='|/tmp/wrapper {HANDLER}'"""
+            f"""echo +memory >{CGROUPS}/cgroup.subtree_control; ip link set lo up
+            sysctl -q fs.suid_dumpable=2 kernel.core_pipe_limit=0"""
         )
         yield guest
 
@@ -55,6 +54,11 @@ def start(guest, words):
     """Gives the PID and the heap's address of a crasher that waits, once its memory is filled."""
     script = f"rm -f /tmp/line; {in_pod(f'crasher {words} wait')} >/tmp/line &\n"
     return guest.run(script + "until test -s /tmp/line; do kill -0 $!; sleep 0.1; done; cat /tmp/line").split()[:2]
+
+
+def handler_of(pid):
+    """For a script: the PID of the handler that has this process's memory open."""
+    return f"$(find /proc/[0-9]*/fd -lname '/proc/{pid}/mem*' 2>/dev/null | cut -d/ -f3)"
 
 
 def crash(guest, pid, signal="USR1"):
@@ -93,8 +97,7 @@ def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(
         crash(guest, first)
         crash(guest, second)
         start(guest, "heap=36M")
-        guest.run(f"kill -KILL $(pgrep -f '[P]={first} ')")
-        guest.wait(f"! pgrep -f '[P]={first} '")
+        guest.run(f"pid={handler_of(first)}; kill -KILL $pid; while test -e /proc/$pid; do sleep 0.1; done")
         start(guest, "heap=36M")
         crash(guest, third)
     assert "cgroup" in guest.finished(second)["not_early"]
@@ -122,7 +125,7 @@ def test_a_machine_that_runs_out_loses_a_stopped_handler_and_not_the_successor(g
     with slow_store(guest):
         crash(guest, pid)
         guest.run(
-            f"""kill -STOP $(pgrep -f '[P]={pid} '); mkdir -p /ballast; mount -t tmpfs -o size=2G none /ballast
+            f"""kill -STOP {handler_of(pid)}; mkdir -p /ballast; mount -t tmpfs -o size=2G none /ballast
             fallocate -l $(($(sed -n 's/MemAvailable: *\\([0-9]*\\).*/\\1/p' /proc/meminfo) - 150000))K /ballast/file"""
         )
         try:
@@ -171,7 +174,7 @@ def serve(guest, command):
 
 @pytest.fixture(scope="module")
 def servers(machine, shared):
-    folder = shared / "servers"
+    folder = shared / f"servers-{machine.intake}"
     folder.mkdir()
     run("javac", "-source", "8", "-target", "8", "-d", folder, SERVERS / "Cache.java")
     build_go(folder / "cache", source=SERVERS / "cache.go")

@@ -3,16 +3,17 @@
 import json
 
 import pytest
-from guest import STORE, booted
+from guest import BOTH_INTAKES, STORE, booted
 
 USER1, USER2 = (f"setpriv --reuid={uid} --regid={uid} --clear-groups" for uid in (1001, 1002))
 
 
-@pytest.fixture(scope="module")
-def guest():
-    with booted("6.12") as guest:
+@pytest.fixture(scope="module", params=BOTH_INTAKES)
+def guest(request):
+    with booted(request.param) as guest:
         guest.install()
-        guest.run("systemctl enable --now corecatch; systemctl start corecatchd; modprobe overlay")
+        guest.start_units()
+        guest.run("modprobe overlay")
         yield guest
 
 

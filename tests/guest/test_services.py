@@ -81,6 +81,34 @@ def test_two_containers_hold_different_programs_at_one_path(guest):
     assert found[3][0] != found[4][0] and found[3][1] == found[4][1] == "complete"
 
 
+def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
+    guest.configure()
+    unit = "systemd-run -q --wait --unit=web.service /usr/local/bin/crasher"
+    inside = f"systemd.firstboot=no systemd.run='\"{unit}\"'"
+    guest.run(
+        f"""systemd-run -q --unit=systemd-nspawn@shop.service -p Delegate=yes --slice=machine systemd-nspawn --keep-unit \\
+            --register=no --volatile=yes --private-network -M shop -D / --boot -- {inside}"""
+    )
+    guest.wait("ls /var/lib/corecatch/crashes/*.json", 280)
+    crash_unit(guest, "web", "crasher")
+    guest.run("systemctl kill -s KILL systemd-nspawn@shop || true")
+
+    inner, outer = records(guest)
+    assert [inner[key] for key in ("service", "runtime", "container_id", "container_unit", "unit")] == [
+        *("shop/web.service", "systemd-nspawn", "shop", "web.service", "systemd-nspawn@shop.service")
+    ]
+    assert outer["service"] == "web.service" and inner["id"] not in guest.run("corecatch list --unit web")
+
+
+def test_a_unit_in_the_cgroups_of_lxc_is_filed_under_its_container(guest):
+    guest.configure()
+    cgroup = "/sys/fs/cgroup/lxc.payload.mail/system.slice/web.service"
+    record = guest.crash(f"mkdir -p {cgroup}; echo $$ >{cgroup}/cgroup.procs; crasher")
+    assert (record["service"], record["unit"], record["runtime"]) == ("mail/web.service", None, "lxc")
+    assert record["id"] in guest.run("corecatch list --container mail")
+    assert record["id"] not in guest.run("journalctl --sync; journalctl -u web")
+
+
 def test_the_program_is_what_a_person_would_say_crashed(guest):
     guest.configure("Keep=record")
     guest.write("/srv/job.sh", "#!/bin/bash -e\nkill -SEGV $$\n")

@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from guest import STORE, booted
+from guest import EVERY_SYSTEM, KNOBS, STOPPED, STORE, booted
 
-KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
+USER1, USER2 = (f"setpriv --reuid={uid} --regid={uid} --clear-groups" for uid in (1001, 1002))
 STARTED, OUTCOME = "3f0c6a1d8b7e4c59a2d4e67b91c05f38", "b85e2c47d9a34f06913c7fa0e4d26b15"
 
 
@@ -19,12 +19,13 @@ while True:
 """
 
 
-@pytest.fixture(scope="module")
-def machine():
-    with booted() as guest:
+@pytest.fixture(scope="module", params=EVERY_SYSTEM)
+def machine(request):
+    with booted(request.param) as guest:
         guest.install()
         guest.before = guest.run(KNOBS)
-        guest.run("journalctl --update-catalog; systemctl enable --now corecatch; systemctl start corecatchd")
+        guest.run("journalctl --update-catalog")
+        guest.start_units()
         yield guest
 
 
@@ -32,6 +33,14 @@ def machine():
 def guest(machine):
     machine.configure()
     return machine
+
+
+def test_the_start_is_verified_by_a_crash_that_leaves_no_trace(guest):
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith({"pipe": "|/usr/libexec/", "socket": "@@/run/corecatch/"}[guest.intake])
+    assert "Verified: a crash has passed" in guest.run("journalctl --sync; journalctl -u corecatch-verify")
+    assert guest.run(f"ls {STORE}") == "" and "crashes_total{" not in guest.run("corecatch metrics")
+    assert not [entry for entry in guest.journal("-t corecatch") if "crashed" in entry["MESSAGE"]]
 
 
 def test_a_crash_goes_from_the_kernel_to_the_journal_and_gdb(guest):
@@ -60,6 +69,32 @@ def test_coredumpctl_works_on_a_service_and_the_journal_shows_its_trace(guest):
     guest.run(f"coredumpctl dump {pid} | cmp - <(corecatch dump {record['id']})")
     assert "debugCommand" in guest.run(f"coredumpctl debug {pid} -A '-batch -ex bt'")
     assert record["id"] in guest.run("corecatch list --unit cache")
+
+
+def test_an_ordinary_user_finds_their_own_crash_in_coredumpctl_and_nobody_elses(guest):
+    own = guest.crash(f"{USER1} crasher heap=1M", "announce")
+    others = [guest.crash(f"{user} crasher heap=2M", "announce") for user in (USER2, "")]
+    listed = guest.run(f"journalctl --sync; {USER1} coredumpctl -q list --no-legend")
+    assert [int(line.split()[4]) for line in listed.splitlines()] == [own["pid"]]
+    guest.run(f"{USER1} coredumpctl -q dump | cmp - <(corecatch dump {own['id']})")
+    assert all(f" {record['pid']} " in guest.run("coredumpctl list") for record in (own, *others))
+
+
+def test_a_unit_of_an_ordinary_user_shows_its_crash(guest):
+    guest.run("systemd-run -q --wait --unit=till --uid=user2 crasher name=till || true")
+    record = guest.finished(guest.record("till")["pid"], "announce")
+    assert "write_through_bad_pointer" in guest.run("journalctl --sync; journalctl -u till")
+    assert "write_through_bad_pointer" in guest.run("systemctl status -n 50 till || true")
+    assert f" {record['pid']} " in guest.run(f"{USER2} coredumpctl -q list")
+
+
+def test_the_crashes_of_a_loop_reach_coredumpctl_in_order(guest):
+    """The first ones are compressed, and those past Burst are not, so they would overtake."""
+    guest.configure("Burst=2")
+    pids = guest.run("cp /usr/local/bin/crasher /tmp/loop; for i in 1 2 3 4 5; do /tmp/loop heap=12M || true; done")
+    pids = [line.split()[0] for line in pids.splitlines()]
+    guest.wait("test $(coredumpctl -q list --no-legend loop | wc -l) = 5")
+    assert [line.split()[4] for line in guest.run("coredumpctl -q list --no-legend loop").splitlines()] == pids
 
 
 def test_the_trace_and_debug_use_the_file_that_really_ran(guest):
@@ -136,19 +171,12 @@ def test_a_fuse_server_that_maps_its_own_file(guest, options):
 
 def test_the_handler_is_confined(guest):
     """The first pread gets the path that was executed. The second is the first of the core's memory."""
-    guest.run(
-        """cat >/tmp/slow <<'END'
-#!/bin/sh
-echo $$ >/tmp/handler.pid; head -c 8 /dev/zero >/tmp/counter
-export LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter FAULT_KIND=stop FAULT_AT=2 FAULT_CALL=pread
-exec /usr/libexec/corecatch-handler "$@"
-END
-        chmod +x /tmp/slow; sysctl -q kernel.core_pattern='|/tmp/slow P=%P I=%I u=%u d=%d F=%F'
-        crasher heap=8M >/tmp/line 2>/dev/null &"""
-    )
-    guest.wait("grep -qs stopped /proc/$(cat /tmp/handler.pid)/status")
-    status = guest.run("cat /proc/$(cat /tmp/handler.pid)/task/*/status; kill -CONT $(cat /tmp/handler.pid)")
+    guest.route_with_fault("stop", 2, "pread")
+    guest.run("crasher heap=8M >/tmp/line 2>/dev/null &")
+    guest.wait(f'test -n "{STOPPED}"')
+    status = guest.run(f"cat /proc/{STOPPED}/task/*/status; kill -CONT {STOPPED}")
     guest.run("systemctl reload corecatch")
+    assert guest.await_verification() == "success"
     assert re.findall(r"Seccomp:\s(\d)", status) == ["2", "2"]
     assert [int(mask, 16) for mask in re.findall(r"CapPrm:\s(\w+)", status)] == [1 << 1 | 1 << 19 | 1 << 24, 0]
     assert guest.crash("cat /tmp/line")["method"] == "direct"
@@ -218,6 +246,7 @@ def test_crashes_late_in_shutdown_and_early_in_boot(guest):
     for name, count in (("late", 1), ("early", 2)):
         guest.wait(f"test $(corecatch list --outcome complete {name} | wc -l) = {count + 1}")
     assert guest.run("systemctl is-active corecatch corecatchd || true").split()[0] == "active"
+    assert guest.await_verification() == "success"
 
 
 def test_stopping_the_unit_gives_the_old_pattern_back(guest):

@@ -22,7 +22,7 @@
 
 #include "heap.h"
 
-#define PAGE UINT64_C(4096)
+#define PAGE ((uint64_t)getpagesize())
 #define REGION (UINT64_C(4) << 20)
 #define RW (PROT_READ | PROT_WRITE)
 #define CHECK(call) ((call) < 0 ? err(3, "%s", #call) : (void)0)

@@ -22,9 +22,11 @@ def build_rust(target, *options, compiler="rustc"):
     return target
 
 
-def build_go(target, *options, compiler="go", source=SOURCES / "panics.go"):
+def build_go(target, *options, compiler="go", source=SOURCES / "panics.go", for_arm64=False):
     environment = os.environ | {"GOFLAGS": "", "CGO_ENABLED": "0", "GOCACHE": f"{tempfile.gettempdir()}/corecatch-go"}
     environment.pop("GOROOT", None)
+    if for_arm64:
+        environment["GOARCH"] = "arm64"
     run(compiler, "build", *options, "-o", target, source, env=environment)
     return target
 

@@ -1,7 +1,7 @@
 """A QEMU guest with a real kernel and systemd, driven from the host through tests/guest/agent.py."""
 
 import contextlib
-import fcntl
+import functools
 import json
 import re
 import socket
@@ -9,52 +9,83 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from product import CACHE, PROGRAMS, ROOT, TOP, run, running
+import pytest
+from product import BUILD, ROOT, TOP, run, running
 
 DEFAULTS = ["KeepFree=100M", "Burst=infinity"]
 FASTER = "mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 audit=0 nokaslr norandmaps"
+# So that all guests are alike in these, whatever their page size and their systemd.
+ALIKE = "default_hugepagesz=2M systemd.mask=tmp.mount"
 STORE = "/var/lib/corecatch/crashes"
+KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
+HANDLER = "/usr/libexec/corecatch-handler"
+ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
+# In a script, the PID of the handler that a test has stopped.
+STOPPED = "$(pgrep -r T -x corecatch-handl)"
+
+# Each system is a kernel of that name, on one of the images of image.sh.
+IMAGES = {
+    "5.10": "debian12",
+    "6.1": "debian12",
+    "6.12": "debian13",
+    "testing": "testing",
+    "arm64": "arm64",
+    "arm64-16k": "arm64",
+}
+# For the parameters of a fixture. "+socket" is the same system with Intake=socket. CI runs only the first.
+BOTH_INTAKES = ["testing", pytest.param("testing+socket", marks=pytest.mark.long)]
+EVERY_SYSTEM = [*BOTH_INTAKES, *(pytest.param(name, marks=pytest.mark.long) for name in IMAGES if name != "testing")]
 
 
-def image_folder():
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "guest.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return Path(run(TOP / "tests/guest/image.sh", timeout=1200).stdout.strip())
+@functools.cache
+def image_folder(name):
+    return Path(run(TOP / "tests/guest/image.sh", name, timeout=1200).stdout.strip())
 
 
-def accelerator():
-    has_hardware = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and Path("/dev/kvm").exists()
+@functools.cache
+def arm64_options():
+    """Builds the project for arm64, and gives the options with which clang builds other programs for it."""
+    return run(TOP / "tests/guest/arm64.sh", timeout=1200).stdout.split()
+
+
+def emulator(kernel):
+    if IMAGES[kernel] == "arm64":
+        # The first option signs addresses by a quick method. Long vectors are slow to emulate.
+        machine = ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve-max-vq=2"]
+        return ["qemu-system-aarch64", *machine, "-initrd", image_folder("arm64") / f"initrd-{kernel}"], "ttyAMA0"
+    if re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and Path("/dev/kvm").exists():
+        return ["qemu-system-x86_64", "-accel", "kvm", "-cpu", "host"], "ttyS0"
     # This model is quick to emulate, and has protection keys.
-    return (
-        ["-accel", "kvm", "-cpu", "host"] if has_hardware else ["-accel", "tcg", "-cpu", "qemu64,+xsave,+xsaveopt,+pku"]
-    )
+    return ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+xsave,+xsaveopt,+pku"], "ttyS0"
 
 
 @contextlib.contextmanager
-def booted(kernel="6.1", disks=(), cpus=1, memory="2G", options=""):
+def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0"):
     """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
-    image = image_folder()
+    kernel, _, intake = system.partition("+")
+    image = image_folder(IMAGES[kernel])
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/agent")
         listener.listen()
         listener.settimeout(60)
-        argv = ["qemu-system-x86_64", *accelerator(), "-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
+        argv, console = emulator(kernel)
+        argv += ["-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
-        argv += ["-append", f"root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 {FASTER} {options}"]
+        argv += ["-append", f"root=/dev/nvme0n1 rw console={console} quiet panic=-1 {FASTER} {ALIKE} {options}"]
         argv += ["-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"]
-        argv += ["-device", "nvme,drive=root,serial=root", "-device", "virtio-serial"]
+        argv += ["-device", "nvme,drive=root,serial=root", "-device", "virtio-serial-pci"]
         argv += ["-chardev", f"socket,id=agent,path={folder}/agent", "-device", "virtserialport,chardev=agent"]
         for disk in disks:
             argv += ["-drive", f"file={disk},format=raw,if=virtio"]
         with running(*argv, stdout=subprocess.DEVNULL), listener.accept()[0] as connection:
             connection.settimeout(900)
-            yield Guest(connection.makefile("rwb"), Path(folder, "console"))
+            yield Guest(connection.makefile("rwb"), Path(folder, "console"), kernel, intake or "pipe")
 
 
 class Guest:
-    def __init__(self, port, console):
-        self.port, self.console = port, console
+    def __init__(self, port, console, kernel, intake):
+        self.port, self.console, self.kernel, self.intake = port, console, kernel, intake
+        self.is_arm64 = IMAGES[kernel] == "arm64"
         self.receive()
 
     def receive(self):
@@ -98,15 +129,57 @@ class Guest:
 
     def install_programs(self):
         names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver"]
-        self.copy_in(PROGRAMS, "/usr/local/bin", *names, "faults.so", "pause.so", "slowstart.so", "plugin.so")
+        names += ["bothways_socket.so", "faults.so", "pause.so", "slowstart.so", "plugin.so"]
+        build = BUILD
+        if self.is_arm64:
+            arm64_options()
+            build = TOP / "build-arm64"
+        self.copy_in(build / "tests/programs", "/usr/local/bin", *names)
 
     def install(self):
         self.install_programs()
-        self.copy_in(ROOT, "/")
+        self.copy_in(TOP / "build-arm64/root" if self.is_arm64 else ROOT, "/")
         self.configure()
 
     def configure(self, *lines):
-        self.write("/etc/corecatch.conf.d/test.conf", "\n".join([*DEFAULTS, *lines, ""]))
+        self.write("/etc/corecatch.conf.d/test.conf", "\n".join([*DEFAULTS, f"Intake={self.intake}", *lines, ""]))
+
+    def start_units(self):
+        self.run("systemctl enable --now corecatch; systemctl start corecatchd")
+        self.await_verification()
+
+    def await_verification(self):
+        """Gives "success", or how corecatch-verify.service failed."""
+        self.wait("! systemctl list-jobs | grep -q corecatch && ! systemctl -q is-active corecatch-verify")
+        return self.run("systemctl show -P Result corecatch-verify").strip()
+
+    def route(self, *variables, both_ways=False):
+        """Has crashes go to a handler with these variables. With both_ways, /tmp/kernel gets the kernel's own stream."""
+        if both_ways and self.intake == "socket":
+            variables = [*variables, "LD_PRELOAD=/usr/local/bin/bothways_socket.so:$LD_PRELOAD"]
+        exports = "".join(f"export {variable}\n" for variable in variables)
+        script = f"""printf '#!/bin/sh\\n%s\\nexec {HANDLER} "$@"\\n' '{exports}' >/tmp/wrapper; chmod +x /tmp/wrapper\n"""
+        program = "/tmp/wrapper" if variables else HANDLER
+
+        if self.intake == "socket":
+            script += f"""if test -S /run/test.socket; then kill $(</tmp/listener); rm /run/test.socket; fi
+                {program} --listen=/run/test.socket >/dev/null 2>&1 &
+                echo $! >/tmp/listener; until test -S /run/test.socket; do kill -0 $!; sleep 0.05; done\n"""
+            pattern = "@@/run/test.socket"
+        else:
+            pattern = f"|{'/usr/local/bin/bothways /tmp/kernel ' * both_ways}{program} {ARGUMENTS}"
+        self.run(script + f"echo '{pattern}' >/proc/sys/kernel/core_pattern")
+
+    def route_with_fault(self, kind, at, call, *preloads, both_ways=False):
+        """See tests/programs/faults.c. /tmp/counter counts the calls."""
+        libraries = ":".join(f"/usr/local/bin/{name}" for name in ("faults.so", *preloads))
+        self.write("/tmp/counter", bytes(8))
+        fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call}"
+        self.route(f"LD_PRELOAD={libraries}", fault, both_ways=both_ways)
+
+    def has_kernel(self, version):
+        release = re.match(r"(\d+)\.(\d+)", self.run("uname -r"))
+        return tuple(map(int, release.groups())) >= version
 
     def record(self, selector=""):
         return json.loads(self.run(f"corecatch info --json {selector}"))

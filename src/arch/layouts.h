@@ -1,0 +1,7 @@
+/* The parts of the table of architectures that have code of their own. Only this folder includes it. */
+#pragma once
+
+#include "arch/arch.h"
+
+extern const struct signal_layout x86_64_signals, arm64_signals;
+extern const struct call_layout x86_64_calls, i386_calls, arm64_calls;

@@ -1,0 +1,216 @@
+/*
+ * The listener only accepts and forks. A crash that has to wait for its turn stays in the socket's own queue, so it
+ * outlives a restart of the listener as long as systemd keeps the socket.
+ *
+ * SocketCaptures captures run at once. Once the queue has waited for SocketWait, as many again may run, which keep only
+ * the stacks and so end quickly. If even those are stuck for another SocketWait, the waiting crashes are let go with a
+ * line in the journal: the kernel itself would wait for good.
+ */
+#include "handler/listener.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "handler/connection.h"
+#include "intake/socket.h"
+#include "system/register.h"
+
+/* Well within the unit's WatchdogSec. */
+#define HEARTBEAT_USEC (5 * SEC)
+#define RETRY_USEC (100 * MSEC)
+
+struct listener {
+	const struct arguments *arguments;
+	struct config config;
+	int socket_fd, signal_fd;
+	uint64_t running;
+	uint64_t waiting_since_usec; /* 0 while the queue is empty */
+	bool is_stopping;
+};
+
+enum admission {
+	ADMIT_LATER,
+	ADMIT_IN_FULL,
+	ADMIT_FOR_STACKS,
+	ADMIT_NEVER
+};
+
+/* What sd_notify() does. The static handler cannot link libsystemd. */
+static void tell_systemd_we_live(void)
+{
+	static const char message[] = "WATCHDOG=1";
+
+	const char *path = getenv("NOTIFY_SOCKET");
+	if (!path)
+		return;
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	sendto(fd, message, strlen(message), MSG_DONTWAIT, (struct sockaddr *)&address, sizeof(address));
+}
+
+static enum admission admit(const struct listener *listener)
+{
+	const struct settings *settings = &listener->config.settings;
+	uint64_t waited_usec = clock_monotonic() - listener->waiting_since_usec;
+	if (listener->running < settings->socket_captures)
+		return ADMIT_IN_FULL;
+	if (waited_usec < settings->socket_wait_usec)
+		return ADMIT_LATER;
+	if (listener->running / 2 < settings->socket_captures)
+		return ADMIT_FOR_STACKS;
+	if (waited_usec / 2 < MAX(settings->socket_wait_usec, SEC))
+		return ADMIT_LATER;
+	return ADMIT_NEVER;
+}
+
+static void serve_one(struct listener *listener, enum admission admission)
+{
+	uint64_t start_usec = clock_monotonic();
+	AUTO_CLOSE int fd = accept4(listener->socket_fd, NULL, NULL, SOCK_CLOEXEC);
+	if (fd < 0) {
+		clock_sleep(RETRY_USEC); /* such as for want of memory */
+		return;
+	}
+	if (admission == ADMIT_NEVER) {
+		connection_turn_away(fd, "every capture that SocketCaptures allows is stuck");
+		return;
+	}
+
+	pid_t pid = fork();
+	if (pid < 0)
+		connection_turn_away(fd, "no process could be started for it");
+	if (pid > 0)
+		listener->running++;
+	if (pid != 0)
+		return;
+
+	struct arguments arguments = *listener->arguments;
+	arguments.listener_is_busy = admission == ADMIT_FOR_STACKS;
+	fd_close(&listener->socket_fd);
+	fd_close(&listener->signal_fd);
+	exit(connection_capture(TAKE(fd, -1), arguments, start_usec));
+}
+
+/* Serves the crashes whose turn it is. Gives false if any is left waiting. */
+static bool serve_queue(struct listener *listener)
+{
+	while (poll(&(struct pollfd){ .fd = listener->socket_fd, .events = POLLIN }, 1, 0) > 0) {
+		if (listener->waiting_since_usec == 0)
+			listener->waiting_since_usec = clock_monotonic();
+		enum admission admission = admit(listener);
+		if (admission == ADMIT_LATER)
+			return false;
+		serve_one(listener, admission);
+		tell_systemd_we_live();
+	}
+	listener->waiting_since_usec = 0;
+	return true;
+}
+
+static bool serves_our_pattern(const struct listener *listener)
+{
+	return streq(listener->arguments->listen_path, SOCKET_PATH);
+}
+
+static void take_signals(struct listener *listener)
+{
+	struct signalfd_siginfo info;
+	while (read(listener->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGHUP) {
+			config_free(&listener->config);
+			config_load(&listener->config, listener->arguments->config_path);
+		} else if (info.ssi_signo != SIGCHLD) {
+			listener->is_stopping = true;
+			if (serves_our_pattern(listener))
+				pattern_leave_socket();
+		}
+	}
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		listener->running = sub_or_zero(listener->running, 1);
+}
+
+static int open_signals(void)
+{
+	static const int numbers[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+
+	sigset_t mask;
+	sigemptyset(&mask);
+	FOREACH(number, numbers)
+		sigaddset(&mask, *number);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &mask, NULL);
+	int fd = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (fd < 0)
+		return log_failure(last_error(), "The listener cannot wait for signals");
+	return fd;
+}
+
+/* systemd passes its socket on stdin. */
+static int open_socket(const char *path)
+{
+	int is_listening = 0;
+	getsockopt(STDIN_FILENO, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){ sizeof(is_listening) });
+	if (is_listening)
+		return STDIN_FILENO;
+
+	if (*path != '/' || strchr(path, ' '))
+		return log_failure(-EINVAL, "--listen takes an absolute path without blanks, not \"%s\"", path);
+	if (streq(path, SOCKET_PATH))
+		mkdir(STATE_FOLDER, 0755);
+	int fd = socket_listen(path);
+	if (fd < 0)
+		return log_failure(fd, "The listener cannot listen at %s", path);
+	return fd;
+}
+
+static void serve_until_stopped(struct listener *listener)
+{
+	for (;;) {
+		tell_systemd_we_live();
+		take_signals(listener);
+		bool is_drained = serve_queue(listener);
+		if (is_drained && listener->is_stopping)
+			return;
+
+		struct pollfd waits[] = { { .fd = listener->signal_fd, .events = POLLIN },
+			                  { .fd = listener->socket_fd, .events = POLLIN } };
+		if (is_drained)
+			fds_wait(waits, COUNT(waits), clock_deadline(HEARTBEAT_USEC));
+		else
+			fds_wait(waits, 1, clock_deadline(RETRY_USEC));
+	}
+}
+
+int listener_run(const struct arguments *arguments)
+{
+	if (!kernel_has_coredump_socket())
+		return log_failure(-EOPNOTSUPP, "--listen needs the coredump socket of Linux 6.19 or later");
+
+	/* A dump of the listener would wait for the listener. The limit marks its children, as in connection.c. */
+	prctl(PR_SET_DUMPABLE, 0);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ .rlim_cur = 1, .rlim_max = 1 });
+	prctl(PR_SET_NAME, "corecatch-listen");
+
+	struct listener listener = { .arguments = arguments, .signal_fd = open_signals() };
+	if (listener.signal_fd < 0)
+		return listener.signal_fd;
+	listener.socket_fd = open_socket(arguments->listen_path);
+	if (listener.socket_fd < 0)
+		return listener.socket_fd;
+
+	config_load(&listener.config, arguments->config_path);
+	if (listener.config.settings.intake == INTAKE_SOCKET && serves_our_pattern(&listener))
+		pattern_enter_socket();
+	serve_until_stopped(&listener);
+	config_free(&listener.config);
+	return 0;
+}

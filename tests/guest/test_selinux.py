@@ -1,0 +1,74 @@
+"""The policy module, enforcing, on Debian's policy."""
+
+import json
+
+import pytest
+from guest import KNOBS, STORE, booted
+
+pytestmark = pytest.mark.long
+
+ENFORCING = "security=selinux selinux=1 enforcing=1 audit=1"
+# Debian's policy denies a few things to Debian's own programs, which are none of ours.
+DENIALS = "journalctl --sync; { journalctl -o cat _TRANSPORT=audit; dmesg; } | grep 'avc: *denied' | grep corecatch || true"
+
+
+@pytest.fixture(scope="module")
+def guest():
+    with booted("6.12", cpus=2, options=ENFORCING) as guest:
+        assert guest.run("getenforce") == "Enforcing\n"
+        guest.install()
+        guest.run("restorecon -R /usr/local /usr/bin/corecatch /usr/lib/systemd/system /etc/corecatch*")
+        guest.run("sysctl -q kernel.printk_ratelimit=0; systemctl daemon-reload")
+        guest.before = guest.run(KNOBS)
+        yield guest
+
+
+def test_without_the_module_the_pattern_is_given_back(guest):
+    guest.run("systemctl start corecatch")
+    assert guest.await_verification() == "exit-code" and guest.run(KNOBS) == guest.before
+    assert "gave the pattern back" in " ".join(guest.run("! corecatch doctor").split())
+    guest.run("systemctl stop corecatch corecatchd; journalctl --rotate --vacuum-time=1us; dmesg --clear")
+
+
+def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
+    guest.run("rm -rf /var/lib/corecatch; /usr/libexec/corecatch-selinux install", timeout=800)
+    guest.configure("MaxRecords=3", "[Hook note]", "Command=sh -c 'cat >/dev/null'")
+    guest.start_units()
+    assert guest.await_verification() == "success", guest.run(DENIALS)
+    assert "corecatch_daemon_t" in guest.run("ps -o label -C corecatchd")
+    assert "corecatch_store_t" in guest.run(f"ls -dZ {STORE}")
+
+    commands = {
+        "crasher heap=1M how=assert 2>>/var/log/crasher.log": ("splice", False),
+        "setsid -w crasher heap=16M threads=2 shared privatefile=/tmp/p": ("direct", True),
+        "setpriv --reuid=1001 --regid=1001 --clear-groups crasher heap=8M sysv": ("direct", False),
+    }
+    for command, expected in commands.items():
+        record = guest.crash(command, "note")
+        assert record["outcome"] == "complete" and (record["method"], record["released_early"]) == expected, record
+        assert "crasher.c" in record["trace"] and all(binary["file"] for binary in record["binaries"])
+
+    # A service that has a confined domain of its own, and a package.
+    guest.run("systemctl start redis-server; systemctl kill -s ABRT redis-server")
+    guest.wait("corecatch info --json redis-server | grep -q announce")
+    record = guest.finished(guest.record("redis-server")["pid"], "note")
+    assert record["outcome"] == "complete" and record["package"].startswith("redis") and "aeMain" in record["trace"]
+
+    guest.wait(f"test $(ls {STORE}/*.json | wc -l) = 3")
+    assert len(json.loads(guest.run("corecatch prune >/dev/null; corecatch list --json"))) == 3
+    assert guest.run(DENIALS) == ""
+
+
+def test_the_daemon_is_confined(guest):
+    guest.configure("[Hook stray]", "Command=cp /etc/shadow /var/lib/stolen")
+    guest.run("systemctl reload corecatchd")
+    pid = guest.crash("crasher", "announce")["pid"]
+    guest.wait(f"corecatch info {pid} | grep -q 'exited with status 1'")
+    assert "corecatch_daemon_t" in guest.run(DENIALS) and guest.run("ls /var/lib/stolen 2>/dev/null || true") == ""
+
+
+def test_the_handler_is_confined(guest):
+    guest.configure("Directory=/etc/crashes")
+    guest.run("crasher || true")
+    guest.wait("journalctl -t corecatch | grep -q 'nothing was saved.*/etc/crashes'")
+    assert "corecatch_handler_t" in guest.run(DENIALS)

@@ -1,0 +1,94 @@
+"""What is particular to Intake=socket. test_direct.py, test_system.py and others run through the socket too."""
+
+import json
+
+import pytest
+from guest import HANDLER, KNOBS, STOPPED, STORE, booted
+
+SOCKET, PIPE = "@@/run/corecatch/socket\n", f"|{HANDLER} "
+LISTENER = "$(systemctl show -P MainPID corecatch-listener)"
+
+
+@pytest.fixture(scope="module")
+def machine():
+    with booted("testing+socket") as guest:
+        guest.install()
+        guest.start_units()
+        guest.run("systemctl stop corecatchd")
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    yield machine
+    machine.configure()
+    machine.run(f"rm -f {STORE}/* /tmp/line*; corecatch register")
+
+
+def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
+    assert guest.run(KNOBS).startswith(SOCKET) and "listener" in guest.run("corecatch doctor || true")
+    record = guest.crash("ulimit -Sc 90000; setsid -w setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
+    assert (record["outcome"], record["method"], record["released_early"]) == ("complete", "direct", True)
+    assert [record[key] for key in ("uid", "gid", "signal", "dumpable", "core_limit")] == [1001, 1002, 11, 1, 90000 << 10]
+    assert record["tid"] != record["pid"] and record["unit"] == "test-agent.service"
+    guest.check_heap(record, "heap=16M")
+
+
+def test_a_limit_of_1_is_skipped_as_for_a_pipe_and_a_peer_that_has_not_crashed_gets_nothing(guest):
+    guest.run("prlimit --core=1 crasher || true; test $(stat -c %a /run/corecatch/socket) = 600")
+    script = "import socket; s = socket.socket(socket.AF_UNIX); s.connect('/run/corecatch/socket'); assert not s.recv(1)"
+    guest.run("python3", script.encode())
+    guest.wait("! pgrep -x corecatch-handl")
+    assert guest.run(f"ls {STORE}") == ""
+
+
+@pytest.mark.parametrize("signal", ["SEGV", pytest.param("TERM", marks=pytest.mark.long)])
+def test_a_crash_that_waits_while_the_listener_dies_is_not_lost(guest, signal):
+    guest.run(f"kill -STOP {LISTENER}; crasher heap=8M >/tmp/line &")
+    guest.wait("grep -qs 'CoreDumping:.1' /proc/$(cut -d' ' -f1 /tmp/line)/status")
+    guest.run(f"pid={LISTENER}; kill -{signal} $pid; kill -CONT $pid")
+    record = guest.crash("cat /tmp/line")
+    guest.check_heap(record, "heap=8M")
+    assert len(json.loads(guest.run("corecatch list --json"))) == 1
+
+
+@pytest.mark.long
+def test_restarts_under_a_stream_of_crashes_lose_none(guest):
+    guest.run(
+        """(for i in $(seq 20); do crasher heap=1M || true; done >/tmp/lines) &
+        for i in 1 2 3 4; do systemctl reset-failed; systemctl restart corecatch-listener; sleep 1; done; wait"""
+    )
+    guest.wait("! pgrep -x corecatch-handl")
+    assert [record["outcome"] for record in json.loads(guest.run("corecatch list --json"))] == ["complete"] * 20
+
+
+@pytest.mark.parametrize("unit", ["service", pytest.param("socket", marks=pytest.mark.long)])
+def test_without_the_listener_the_pattern_is_the_pipe(guest, unit):
+    guest.run(f"systemctl reset-failed; systemctl stop corecatch-listener.{unit}")
+    assert guest.run(f"sysctl -q --system; {KNOBS}").startswith(PIPE)
+    assert guest.crash("crasher")["outcome"] == "complete"
+    guest.run("systemctl start corecatch-listener")
+    guest.wait("grep -q @@ /proc/sys/kernel/core_pattern")
+
+
+def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
+    guest.configure("SocketCaptures=1", "SocketWait=2s")
+    guest.write("/tmp/counter", bytes(8))
+    guest.route_with_fault("stop", 0, "fsync")
+    guest.run("crasher heap=1M name=first >/tmp/line1 || true")
+    guest.wait(f'test -n "{STOPPED}"')
+
+    # The second gets only its stacks, and is then stuck as well. The third is let go with a message.
+    guest.run("crasher heap=1M name=second >/tmp/line2 || true; crasher name=third || true")
+    guest.wait("journalctl -t corecatch | grep -q 'third.*nothing was saved.*SocketCaptures'")
+    guest.wait(f"kill -CONT {STOPPED}; ! pgrep -x corecatch-handl")
+    first, second = json.loads(guest.run("corecatch list --json"))
+    assert (first["outcome"], second["outcome"]) == ("complete", "stacks") and "SocketWait=2s" in second["reason"]
+
+
+@pytest.mark.long
+def test_a_listener_that_cannot_start_leaves_a_verified_pipe(guest):
+    guest.write("/etc/systemd/system/corecatch-listener.service.d/break.conf", "[Service]\nExecStartPre=false\n")
+    guest.run("systemctl stop corecatch; systemctl daemon-reload; systemctl start corecatch")
+    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(PIPE)
+    assert "listener is not in use" in " ".join(guest.run("corecatch doctor || true").split())
