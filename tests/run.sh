@@ -24,7 +24,7 @@ if [[ " $* " == *" --all "* ]]; then
 	done
 	from_conda_forge nodejs nodejs
 	from_conda_forge pystack pystack
-	from_conda_forge rust-arm64 rust rust-std-aarch64-unknown-linux-gnu
+	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
 	install_packages buildah golang-1.19-go delve rustc
 	unpack_package nginx nginx

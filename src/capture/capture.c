@@ -198,9 +198,8 @@ static void log_end(const struct capture *capture, int result)
 
 bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake)
 {
-	enum trial trial = trial_find(arguments, intake);
-	if (trial != TRIAL_NONE)
-		return trial_answer(trial, &config->settings, intake);
+	if (crash_is_trial(arguments, intake))
+		return trial_answer(&config->settings, intake);
 	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
 	                                              .max_stall_usec = config->settings.max_stall_usec });
 	AUTO(candidate_close) struct candidate candidate;

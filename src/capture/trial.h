@@ -1,4 +1,4 @@
-/* The handler's side of "corecatch register --verify", whose crashes leave no trace. system/verify.c is the other side.
+/* The handler's side of "corecatch register --verify", whose crash leaves no trace. system/verify.c is the other side.
  */
 #pragma once
 
@@ -6,12 +6,6 @@
 #include "config/settings.h"
 #include "intake/intake.h"
 
-enum trial {
-	TRIAL_NONE,
-	TRIAL_OF_START, /* passes if the handler runs at all */
-	TRIAL_OF_STORE, /* passes if it can also write to the store that is being verified */
-};
-
-enum trial trial_find(const struct arguments *arguments, const struct intake *intake);
-/* Says whether it passed. */
-bool trial_answer(enum trial trial, const struct settings *settings, struct intake *intake);
+bool crash_is_trial(const struct arguments *arguments, const struct intake *intake);
+/* Says whether the store could be written, which it has logged otherwise. */
+bool trial_answer(const struct settings *settings, struct intake *intake);

@@ -14,9 +14,8 @@
 #define RECORD_MAX_BYTES (8 * MIB)
 /* The name of the child that "corecatch selftest" crashes. */
 #define RECORD_SELFTEST_COMM "corecatch-test"
-/* The names and the signal of the children that "corecatch register --verify" crashes. They get no record. */
-#define TRIAL_OF_START_COMM "corecatch-start"
-#define TRIAL_OF_STORE_COMM "corecatch-store"
+/* The name and the signal of the child that "corecatch register --verify" crashes. It gets no record. */
+#define TRIAL_COMM "corecatch-trial"
 #define TRIAL_SIGNAL 3 /* SIGQUIT */
 #define NO_READER ((uid_t)-1)
 #define NO_SIGNAL_CODE INT64_MIN

@@ -21,8 +21,11 @@ enum lock_kind {
 	LOCK_MEMORY,        /* makes a check and a claim of memory one step */
 	LOCK_MEMORY_CLAIMS, /* its offsets hold those claims */
 	LOCK_DISK_BUFFERS,  /* by number: one of the few captures that may have buffers for O_DIRECT */
-	LOCK_TRIAL,         /* shared while "register --verify" waits for its crash */
+	LOCK_TRIAL,         /* by the two names below: "register --verify" asks, and the handler answers */
 };
+
+#define TRIAL_QUESTION "question"
+#define TRIAL_ANSWER "answer"
 
 /* Each kind has so many offsets. Those from LOCK_CLAIMS_OFFSET on belong to the claims of disk space. */
 #define LOCK_KIND_BITS 58

@@ -1,8 +1,6 @@
 /* Takes the kernel's core_pattern, and gives it back. What has to be remembered meanwhile is in STATE_FOLDER. */
 #include "system/register.h"
 
-#include <libgen.h>
-
 #include "base/io.h"
 #include "base/log.h"
 #include "intake/socket.h"
@@ -11,6 +9,7 @@
 #define PIPE_FILE STATE_FOLDER "/pipe"       /* our pattern for the pipe, if the handler can be run */
 #define FAILURE_FILE STATE_FOLDER "/failure" /* see pattern_failure() */
 #define SOCKET_PATTERN "@@" SOCKET_PATH
+#define SYSTEMD_SOCKETS "@@/run/systemd/"
 #define PATTERN_MAX_LENGTH 127
 
 /*
@@ -198,30 +197,17 @@ int pattern_leave_socket(void)
 	return apply_pattern(pipe_pattern);
 }
 
-/* From a container the socket's folder may be out of sight, which proves nothing. */
-static bool is_dead_socket(const char *pattern)
-{
-	const char *path = pattern + strspn(pattern, "@");
-	AUTO_FREE char *folder = text_copy(path);
-	if (path == pattern)
-		return false;
-	int r = socket_probe(path);
-	return r == -ECONNREFUSED || (r == -ENOENT && access(dirname(folder), F_OK) == 0);
-}
-
 static char *earlier_value(const char *saved, const char *name, const char *kernel_default)
 {
 	AUTO_FREE char *key = text_format("%s=", name);
 	const char *found = text_field(saved, key) ?: kernel_default;
 	AUTO_FREE char *value = must(strndup(found, strcspn(found, "\n")));
-	if (!is_dead_socket(value))
+	if (!text_after(value, SYSTEMD_SOCKETS))
 		return TAKE(value, NULL);
 
-	/* The earlier handler's listener has been stopped since. */
+	/* systemd's listener may have been stopped since. Its pattern is in sysctl.d for just as long as it runs. */
 	AUTO(configured_pattern_free) struct configured_pattern configured = sysctl_find_pattern(NULL);
-	if (configured.pattern && !is_dead_socket(configured.pattern))
-		return text_copy(configured.pattern);
-	return text_copy(kernel_default);
+	return text_copy(configured.pattern ?: kernel_default);
 }
 
 int pattern_unregister(void)

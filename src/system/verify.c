@@ -1,7 +1,8 @@
 /*
  * The kernel takes any pattern, and finds out only at a crash whether it can start the handler. So a child is crashed.
- * Its core is larger than any buffer on the way, and its wait status tells whether all of that was read. The handler
- * reads it only after it has written to the store (capture/trial.c). No time limit is needed, and no room on the disk.
+ * Its core is larger than any buffer on the way, so it cannot end before the handler has let it go or has died. By then
+ * the handler has written to the store, and taken a lock there as its answer (capture/trial.c). So no time limit is
+ * needed, and no room on the disk; and a handler that writes to some other store gives no answer.
  */
 #include "system/verify.h"
 
@@ -23,7 +24,13 @@
 #define ATTEMPTS 3
 #define PAUSE_USEC SEC
 
-static void crash_as(const char *name)
+enum arrival {
+	ARRIVED_NOWHERE,
+	ARRIVED_AT_HANDLER,
+	ARRIVED_AT_STORE
+};
+
+static void crash(void)
 {
 	char *memory = mmap(NULL, CORE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
@@ -34,7 +41,7 @@ static void crash_as(const char *name)
 	/* A handler is called whatever the limit. Should the pattern have become a file's name, none is written. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	prctl(PR_SET_DUMPABLE, 1);
-	prctl(PR_SET_NAME, name);
+	prctl(PR_SET_NAME, TRIAL_COMM);
 
 	sigset_t none;
 	sigemptyset(&none);
@@ -44,21 +51,31 @@ static void crash_as(const char *name)
 	_exit(EXIT_FAILURE);
 }
 
-/* 1 if the crash arrived, 0 if it did not, or -errno if no child could be crashed. */
-static int try_crash(const char *name)
+static bool is_answered(const struct store *store, uint64_t timeout_usec)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	return lock_take(&lock, store, LOCK_TRIAL, TRIAL_ANSWER, timeout_usec) == -EAGAIN;
+}
+
+/* Gives an enum arrival, or -errno if no child could be crashed. */
+static int try_crash(const struct store *store)
 {
 	pid_t pid = fork();
 	if (pid < 0)
 		return last_error();
 	if (pid == 0)
-		crash_as(name);
+		crash();
 
 	int status = child_wait(pid, UNLIMITED);
 	if (status < 0)
 		return status;
 	if (!WIFSIGNALED(status) || WTERMSIG(status) != TRIAL_SIGNAL)
 		return -ECHILD;
-	return WCOREDUMP(status) != 0;
+	if (is_answered(store, 0))
+		return ARRIVED_AT_STORE;
+	if (WCOREDUMP(status))
+		return ARRIVED_AT_HANDLER;
+	return ARRIVED_NOWHERE;
 }
 
 static bool pattern_is_still(const char *pattern)
@@ -67,12 +84,13 @@ static bool pattern_is_still(const char *pattern)
 	return streq(now, pattern);
 }
 
-static char *explain_failure(const char *pattern, const struct settings *settings)
+static char *explain_failure(enum arrival arrival, const char *pattern, const struct settings *settings)
 {
-	if (try_crash(TRIAL_OF_START_COMM) > 0)
-		return text_format("The handler started, but could not write to %s; \"journalctl -t corecatch\" or "
-		                   "\"dmesg\" says why.",
-		                   settings->directory);
+	if (arrival == ARRIVED_AT_HANDLER)
+		return text_format(
+			"The handler started, but did not write to %s; \"journalctl -t corecatch\" or \"dmesg\" "
+			"may say why.",
+			settings->directory);
 	if (pattern_is_our_socket(pattern))
 		return text_copy("The kernel could not reach the listener at " SOCKET_PATH ".");
 
@@ -91,8 +109,11 @@ static void wait_for_store(struct store *store, const struct settings *settings)
 {
 	for (bool has_told = false;; has_told = true) {
 		int r = store_open(store, settings, STORE_WRITE);
+		/* Another trial may be under way, or its answer may still stand. */
+		if (r >= 0 && is_answered(store, LOCK_TIMEOUT_USEC))
+			r = -EBUSY;
 		if (r >= 0)
-			r = lock_share(&(struct lock){ 0 }, store, LOCK_TRIAL, "", LOCK_TIMEOUT_USEC);
+			r = lock_take(&(struct lock){ 0 }, store, LOCK_TRIAL, TRIAL_QUESTION, LOCK_TIMEOUT_USEC);
 		if (r >= 0)
 			return;
 
@@ -107,15 +128,15 @@ static void wait_for_store(struct store *store, const struct settings *settings)
 /* The store is opened anew for each attempt, since something may have been mounted over it. */
 static int try_pattern(const char *pattern, const struct settings *settings)
 {
-	int r = 0;
-	for (int attempt = 0; r <= 0 && attempt < ATTEMPTS; attempt++) {
+	int r = ARRIVED_NOWHERE;
+	for (int attempt = 0; r != ARRIVED_AT_STORE && attempt < ATTEMPTS; attempt++) {
 		if (attempt > 0)
 			clock_sleep(PAUSE_USEC);
 		AUTO(store_close) struct store store = STORE_NONE;
 		wait_for_store(&store, settings);
 		if (!pattern_is_still(pattern))
-			return 0;
-		r = try_crash(TRIAL_OF_STORE_COMM);
+			return ARRIVED_NOWHERE;
+		r = try_crash(&store);
 	}
 	return r;
 }
@@ -133,12 +154,12 @@ int pattern_verify(const struct settings *settings)
 		return log_failure(r, "No child could be crashed, so core_pattern stays as it is, unverified");
 	if (!pattern_is_still(pattern))
 		return pattern_verify(settings);
-	if (r > 0) {
+	if (r == ARRIVED_AT_STORE) {
 		log_line(LOG_INFO, "Verified: a crash has passed through \"%s\".", pattern);
 		return 0;
 	}
 
-	AUTO_FREE char *why = explain_failure(pattern, settings);
+	AUTO_FREE char *why = explain_failure(r, pattern, settings);
 	if (pattern_is_our_socket(pattern)) {
 		log_line(LOG_WARNING, "%s The pipe is tried instead.", why);
 		r = pattern_leave_socket();

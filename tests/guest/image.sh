@@ -127,7 +127,7 @@ set_up_unpacked_root() {
 	mkdir -p root/{usr/local/bin,var/log/journal,mnt,srv,opt}
 	ln -s mawk root/usr/bin/awk
 	ln -s which.debianutils root/usr/bin/which
-	ln -sr root/usr/lib/jvm/java-*-openjdk-arm64/bin/java root/usr/bin/java 2>/dev/null || true
+	ln -s ../lib/jvm/default-java/bin/java root/usr/bin/java
 	ln -s ../../../usr/lib/systemd/system/dbus.service root/etc/systemd/system/dbus.service
 	in_root /usr/sbin/ldconfig -r "$PWD/root"
 	PYTHONDONTWRITEBYTECODE='' in_root /usr/bin/python3 -c 'import glob, json, subprocess, tempfile, socket, struct, ctypes'
@@ -154,7 +154,10 @@ add_agent() {
 	systemctl -q --root=root mask serial-getty@ getty-static getty@tty1 e2scrub_reap timers.target \
 		podman podman.socket podman-restart podman-auto-update systemd-logind systemd-binfmt systemd-random-seed \
 		systemd-udev{d,-trigger,d-control.socket,d-kernel.socket,d-varlink.socket,-load-credentials} modprobe@ \
-		systemd-{pstore,update-utmp,modules-load,firstboot} sys-kernel-{debug,tracing}.mount
+		systemd-{pstore,update-utmp,modules-load,firstboot} sys-kernel-{debug,tracing}.mount xfs_healer_start \
+		systemd-tmpfiles-setup-dev{,-early} kmod-static-nodes systemd-user-sessions dev-{hugepages,mqueue}.mount
+	# So that /tmp is on the disk in every guest.
+	systemctl -q --root=root mask tmp.mount
 	journalctl --root=root --update-catalog
 	touch root/{etc,var}/.updated
 	useradd --prefix "$PWD/root" -m -u 1001 user1

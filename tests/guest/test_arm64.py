@@ -42,7 +42,7 @@ def answer(guest, command, keep="stacks"):
         pytest.param("deaths raise-again", "0x4248", ["store_stray", "main"], marks=long),
         pytest.param("deaths kill-again", "0x4248", ["store_stray", "store_in_thread"], marks=long),
         pytest.param("crasher how=altstack", "0x1234", ["write_through_bad_pointer", "fail_now"], marks=long),
-        pytest.param("deaths copy", "0x4240", ["memcpy", "copy_to_nowhere"], marks=long),
+        pytest.param("deaths copy", "0x4240", ["copy_to_nowhere", "main"], marks=long),
         pytest.param("deaths double-free", "Heap corruption", ["free", "drop_twice"], marks=long),
         pytest.param("deaths guard", "A stack overflow", ["dig"], marks=long),
         pytest.param("deaths in-handler", "An assertion failed", ["check_level", "check_on_signal"], marks=long),
@@ -75,7 +75,9 @@ def test_an_early_release_gives_the_kernels_core(guest):
 
 @long
 def test_cxx(guest, scratch):
-    run("clang++", "-O2", "-Wl,--build-id", *arm64_options(), "-o", scratch / "throws", SOURCES / "throws.cc")
+    # clang 14 leaves out a mark at which an exception may land, so here addresses are only signed.
+    options = ["-O2", "-Wl,--build-id", *arm64_options(), "-mbranch-protection=pac-ret"]
+    run("clang++", *options, "-o", scratch / "throws", SOURCES / "throws.cc")
     guest.copy_in(scratch, "/usr/local/bin", "throws")
     for how, message, function in (
         ("door", "std::runtime_error: door 2 is locked", "open_door"),

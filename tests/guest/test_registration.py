@@ -30,11 +30,11 @@ def diagnosis(guest):
     ("damage", "why"),
     [
         (f"head -c 100 /root/handler >{HANDLER}", "The kernel could not start"),
-        pytest.param(f"cp /bin/true {HANDLER}", "The kernel could not start", marks=pytest.mark.long),
+        pytest.param(f"cp /bin/true {HANDLER}", "The handler started, but did not write", marks=pytest.mark.long),
         pytest.param(
             f"""printf '#!/bin/sh\\nexec /root/handler --config=/tmp/other "$@"' >{HANDLER}
             echo Directory=/tmp/elsewhere >/tmp/other""",
-            "The handler started, but could not write to /var/lib/corecatch",
+            "The handler started, but did not write to /var/lib/corecatch",
             marks=pytest.mark.long,
         ),
     ],

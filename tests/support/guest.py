@@ -13,9 +13,9 @@ import pytest
 from product import BUILD, ROOT, TOP, run, running
 
 DEFAULTS = ["KeepFree=100M", "Burst=infinity"]
-FASTER = "mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 audit=0 nokaslr norandmaps"
-# So that all guests are alike in these, whatever their page size and their systemd.
-ALIKE = "default_hugepagesz=2M systemd.mask=tmp.mount"
+FASTER = "mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 nokaslr norandmaps"
+# The same on every guest, whatever its page size.
+HUGE_PAGES = "default_hugepagesz=2M"
 STORE = "/var/lib/corecatch/crashes"
 KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
 HANDLER = "/usr/libexec/corecatch-handler"
@@ -60,7 +60,7 @@ def emulator(kernel):
 
 
 @contextlib.contextmanager
-def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0"):
+def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0 audit=0"):
     """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
     kernel, _, intake = system.partition("+")
     image = image_folder(IMAGES[kernel])
@@ -71,7 +71,7 @@ def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0")
         argv, console = emulator(kernel)
         argv += ["-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
-        argv += ["-append", f"root=/dev/nvme0n1 rw console={console} quiet panic=-1 {FASTER} {ALIKE} {options}"]
+        argv += ["-append", f"root=/dev/nvme0n1 rw console={console} quiet panic=-1 {FASTER} {HUGE_PAGES} {options}"]
         argv += ["-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"]
         argv += ["-device", "nvme,drive=root,serial=root", "-device", "virtio-serial-pci"]
         argv += ["-chardev", f"socket,id=agent,path={folder}/agent", "-device", "virtserialport,chardev=agent"]
