@@ -8,6 +8,7 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc meson scdoc binutils-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
 BuildRequires:  pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd)
+Requires(post): (policycoreutils if selinux-policy)
 Recommends:     gdb
 Suggests:       rclone
 
@@ -30,18 +31,22 @@ meson compile -C rpm-build
 %install
 meson install -C rpm-build --destdir %{buildroot}
 
+%post
+%{_libexecdir}/corecatch-selinux install || echo "corecatch's SELinux module could not be loaded." >&2
+
 %preun
 if [ "$1" = 0 ]; then
     systemctl --quiet disable --now corecatch.service corecatchd.service || :
     if [ -e /run/corecatch/saved ]; then corecatch unregister || :; fi
+    %{_libexecdir}/corecatch-selinux remove || :
 fi
 
-# An upgrade must leave no moment without a handler, so only the daemon is restarted.
+# An upgrade must leave no moment without a handler, so corecatch.service is only reloaded.
 %postun
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || :
     if [ "$1" != 0 ]; then systemctl try-reload-or-restart corecatch.service || :; fi
-    if [ "$1" != 0 ]; then systemctl try-restart corecatchd.service || :; fi
+    if [ "$1" != 0 ]; then systemctl try-restart corecatchd.service corecatch-listener.service || :; fi
 fi
 
 %files
@@ -51,7 +56,9 @@ fi
 %dir /etc/corecatch.conf.d
 %{_bindir}/corecatch
 %{_libexecdir}/corecatch*
-%{_prefix}/lib/systemd/system/corecatch*.service
+%{_prefix}/lib/systemd/system/corecatch*
+%{_prefix}/lib/systemd/system/systemd-coredump-register.service.d
+%{_datadir}/selinux/packages/corecatch.cil
 %{_prefix}/lib/systemd/catalog/corecatch.catalog
 %{_datadir}/corecatch
 %{_datadir}/bash-completion/completions/corecatch

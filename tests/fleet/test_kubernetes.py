@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from guest import booted
+from guest import KNOBS, booted
 from helpers import STATIC_HANDLER
 from product import CACHE, TOP, free_port, run, running, wait_for
 
 MANIFESTS = TOP / "packaging/kubernetes"
+READ_ONLY_OPT = TOP / "packaging/kubernetes-read-only-opt"
 KUBERNETES = CACHE / "kubernetes/bin"
 APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debian.sources")]
-KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
 
 
 def test_the_nodes_handler_needs_no_libraries():
@@ -43,18 +43,23 @@ def test_an_api_server_accepts_the_manifests(scratch):
         applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", MANIFESTS)
         assert applied.stdout.count(" created") == 3
         pod = json.loads(run(*kubectl, "get", "-n", "corecatch", "daemonset/corecatch", "-o", "json").stdout)
+    applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", READ_ONLY_OPT)
+        assert "daemonset.apps/corecatch configured" in applied.stdout
     assert pod["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/corecatch:0.1.0"
+    assert pod["spec"]["template"]["spec"]["priorityClassName"] == "system-node-critical"
 
 
-def podman_arguments():
+def podman_arguments(manifests=MANIFESTS, root="/image"):
     """What a kubelet would make of the DaemonSet. Gives the folders that it needs too."""
-    pod = yaml.safe_load((MANIFESTS / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    objects = yaml.safe_load_all(run(KUBERNETES / "kubectl", "kustomize", manifests).stdout)
+    (pod,) = [each["spec"]["template"]["spec"] for each in objects if each["kind"] == "DaemonSet"]
     (container,) = pod["containers"]
     sources = {each["name"]: each.get("hostPath", {}).get("path", f"/srv/{each['name']}") for each in pod["volumes"]}
-    words = ["--privileged"] * container["securityContext"]["privileged"]
+    words = ["--privileged"] * container["securityContext"]["privileged"] + ["--pid=host"] * pod["hostPID"]
+    words += [f"-e {each['name']}={each['value']}" for each in container["env"]]
     for mount in container["volumeMounts"]:
         words.append(f"-v {sources[mount['name']]}:{mount['mountPath']}{':ro' * mount.get('readOnly', False)}")
-    return " ".join([*words, "--rootfs /image", *container["command"]]), " ".join(sources.values())
+    return " ".join([*words, f"--rootfs {root}", *container["command"]]), " ".join(sources.values())
 
 
 def make_image(guest):
@@ -64,11 +69,60 @@ def make_image(guest):
     guest.write("/srv/config/corecatch.conf", (MANIFESTS / "corecatch.conf").read_text())
     guest.run(
         f"""modprobe overlay; mkdir -p {podman_arguments()[1]}; cd /srv/image; cp /usr/local/bin/crasher app
-        tools=$(which sh install sync mv dirname); cp -L --parents $tools .; ln -s usr/bin bin
+        tools=$(which sh install sync mv dirname nsenter cat sleep rm); cp -L --parents $tools .; ln -s usr/bin bin
         cp -L --parents $(ldd $tools usr/bin/corecatch usr/libexec/* | grep -o '/lib[^ ]*[.]so[^ ]*' | sort -u) .
-        mkdir etc; ln -s /opt/corecatch/conf etc/corecatch.conf
-        tar -c . | podman import -q --change 'CMD ["/app", "how=pause"]' --change ENV=PATH=/usr/bin - corecatch"""
+        mkdir etc; ln -s /etc/corecatch-node/corecatch.conf etc/corecatch.conf"""
     )
+
+
+def start_pod(guest, manifests=MANIFESTS):
+    """Runs the small image, and gives the pod's log once it has tried every way."""
+    arguments, folders = podman_arguments(manifests, "/srv/image")
+    guest.run(f"mkdir -p {folders}; podman run -d --rm --name node --network=none {arguments}")
+    guest.wait("pgrep -P $(pgrep -ox corecatch-node) -x sleep && pgrep -x corecatchd && ! pgrep -x corecatch", 300)
+    return guest.run("podman logs node 2>&1")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
+def test_nodes_that_resist():
+    with booted() as guest:
+        make_image(guest)
+        before = guest.run(KNOBS)
+
+        def check(log, pattern):
+            assert f"Registered {pattern}" in log
+            guest.run("crasher heap=8M || true")
+            guest.wait("podman logs node | grep -q write_through_bad_pointer")
+            record = json.loads(guest.run("podman exec node corecatch info --json"))
+            assert (record["outcome"], record["method"], record["hostname"]) == ("complete", "direct", "guest")
+            assert guest.run(f"podman stop -t 120 node >/dev/null; {KNOBS}") == before
+            guest.run("rm /var/lib/corecatch/crashes/*")
+
+        guest.run("mount --bind -o ro /opt /opt")
+        check(start_pod(guest, READ_ONLY_OPT), "|/var/lib/corecatch-bin/corecatch-handler ")
+
+        # The kernel may not run a program from the node's folder.
+        guest.run("mount -t tmpfs -o noexec none /opt")
+        check(start_pod(guest), "@@/run/corecatch/socket")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
+def test_a_node_whose_files_the_kernel_cannot_see_gets_its_pattern_back():
+    """So it is when the node is itself a container. This kernel has no socket to fall back on."""
+    with booted("6.1") as guest:
+        make_image(guest)
+        guest.write("/srv/config/corecatch.conf", "MetricsFile=/var/lib/corecatch/metrics.prom\nKeepFree=100M\n")
+        before = guest.run(KNOBS)
+        arguments, folders = podman_arguments(root="/srv/image")
+        arguments = arguments.replace("-v /opt/corecatch:", "-v /srv/inner:")
+        guest.run(f"mkdir -p {folders} /srv/inner; podman run -d --rm --name node --network=none {arguments}")
+        guest.wait("grep -qs 'did not arrive' /run/corecatch/failure", 300)
+        guest.wait("grep -q '^corecatch_registered 0' /var/lib/corecatch/metrics.prom")
+        log = guest.run("podman logs node 2>&1")
+        assert "did not arrive" in log and "Registered" not in log
+        assert guest.run(KNOBS) == before
 
 
 def build_containerfile(scratch):
@@ -88,6 +142,7 @@ def build_containerfile(scratch):
 
 
 @pytest.mark.long
+@pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
 def test_the_daemonsets_command_in_the_containerfiles_image(scratch):
     arguments, folders = podman_arguments()
     with booted(disks=[build_containerfile(scratch)]) as guest:
@@ -106,6 +161,7 @@ def test_the_daemonsets_command_in_the_containerfiles_image(scratch):
         assert (record["outcome"], record["method"]) == ("complete", "direct")
         assert guest.journal(f"CORECATCH_ID={record['id']}")
         assert "rclone v" in guest.run("podman exec node rclone version")
+        assert "libdebuginfod.so.1" in guest.run("podman exec node /sbin/ldconfig -p")
 
         # A pod that is killed leaves the handler at work, and its successor replaces the file by rename.
         inode = "stat -c %i /opt/corecatch/corecatch-handler"
@@ -138,10 +194,11 @@ KUBELET = {
 
 
 def static_pod(guest, name, spec):
-    """Without an API server there are no ConfigMaps, and the guest has no network plugin."""
+    """Without an API server there are no ConfigMaps or priority classes, and the guest has no network plugin."""
     for volume in spec.get("volumes", []):
         if volume.pop("configMap", None) or volume.pop("secret", None):
             volume["hostPath"] = {"path": f"/srv/{volume['name']}"}
+    spec.pop("priorityClassName", None)
     spec["containers"][0] |= {"image": IMAGE, "imagePullPolicy": "Never"}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"}}
     guest.write(f"/srv/pods/{name}.json", json.dumps(pod | {"spec": spec | {"hostNetwork": True}}))
@@ -150,8 +207,10 @@ def static_pod(guest, name, spec):
 @pytest.mark.long
 @pytest.mark.skipif(not KUBERNETES.exists(), reason="Kubernetes is not installed")
 def test_under_a_real_kubelet():
-    with booted() as guest:
+    with booted("6.1") as guest:
         make_image(guest)
+        changes = """--change 'CMD ["/app", "how=pause"]' --change ENV=PATH=/usr/bin"""
+        guest.run(f"tar -C /srv/image -c . | podman import -q {changes} - corecatch")
         guest.copy_in(CACHE / "containerd/usr/bin", "/usr/bin", "containerd", "containerd-shim-runc-v2", "ctr")
         guest.copy_in(KUBERNETES, "/usr/bin", "kubelet")
         guest.write("/etc/containerd/config.toml", CONTAINERD)

@@ -1,8 +1,13 @@
 """The Debian package through its life in the guest, and the RPM."""
 
+import re
+
 import pytest
 from guest import booted
 from product import TOP, run
+
+# Each kernel's guest is one release of Debian. This machine's own release is built without a chroot.
+SUITES = {"6.1": None, "6.12": "trixie", "testing": "testing"}
 
 
 @pytest.fixture(scope="module")
@@ -12,18 +17,39 @@ def deb(shared):
     return path
 
 
+def build_in_chroot(suite, folder):
+    """Builds the package with that release's own compiler and libraries, as a user of it would."""
+    targets = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").stdout.split()
+    mirror = next(uri for uri in targets if uri.endswith("/debian/"))
+    proxies = [line for line in run("apt-config", "dump").stdout.splitlines() if re.match("Acquire::.*Proxy", line)]
+    settings = [f"--aptopt={line}" for line in ['Acquire::Check-Valid-Until "false";', *proxies]]
+    hooks = [f"git -C {TOP} ls-files -z | tar -C {TOP} -c --null -T - | tar -x -C $1/srv"]
+    hooks += ["chroot $1 /srv/packaging/build-deb.sh /out", f"sync-out /out {folder}"]
+    settings += ["--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io", *(f"--customize-hook={each}" for each in hooks)]
+    source = f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main"
+    run("mmdebstrap", *settings, suite, "/dev/null", source, timeout=1800)
+    (path,) = folder.glob("corecatch_*.deb")
+    return path
+
+
 def test_lintian_finds_nothing(deb):
     assert run("lintian", "--allow-root", "--fail-on", "error,warning", deb).stdout == ""
     assert "core-dump-handler" not in run("dpkg-deb", "--field", deb).stdout
 
 
 @pytest.mark.long
-def test_install_crash_reboot_upgrade_and_remove(deb):
-    with booted() as guest:
+@pytest.mark.parametrize("system", SUITES)
+def test_install_crash_reboot_upgrade_and_remove(deb, scratch, system):
+    if SUITES[system]:
+        deb = build_in_chroot(SUITES[system], scratch)
+    with booted(system) as guest:
         guest.install_programs()
         guest.write("/root/corecatch.deb", deb.read_bytes())
         guest.run("dpkg -i /root/corecatch.deb")
+        assert guest.await_verification() == "success"
         guest.configure()
+        if system == "6.12":  # this guest has an SELinux policy
+            assert "corecatch" in guest.run("semodule --list-modules").split()
         crashes = [guest.crash("crasher heap=8M")]
         guest.reboot()
         crashes.append(guest.crash("crasher heap=8M", "announce"))
@@ -46,6 +72,8 @@ def test_install_crash_reboot_upgrade_and_remove(deb):
         guest.run("dpkg -r corecatch; ulimit -c unlimited; crasher name=afterwards || true")
         guest.wait("ls /var/lib/systemd/coredump/core.afterwards.*")
         assert guest.run("ls /var/lib/corecatch/crashes/*.json").count("\n") == 3
+        if system == "6.12":
+            assert "corecatch" not in guest.run("semodule --list-modules").split()
 
 
 @pytest.mark.long
@@ -61,4 +89,6 @@ def test_rpmbuild(scratch):
     # The build dependencies are there, but as Debian's packages, of which rpm knows nothing.
     run("rpmbuild", "-bb", "--nodeps", "--define", f"_topdir {scratch}", spec, timeout=900)
     (package,) = scratch.glob(f"RPMS/*/corecatch-{version}*.rpm")
-    assert "/usr/libexec/corecatch-handler\n" in run("rpm", "-qlp", package).stdout
+    files = run("rpm", "-qlp", package).stdout.split()
+    assert {"/usr/libexec/corecatch-handler", "/usr/share/selinux/packages/corecatch.cil"} <= set(files)
+    assert "/usr/libexec/corecatch-selinux install" in run("rpm", "-qp", "--scripts", package).stdout
