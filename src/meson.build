@@ -14,7 +14,7 @@ handler_layers = files(
   'json/object.c',
   'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
-  'elfcore/clues.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c',
+  'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c',
   'elfcore/relevance.c', 'elfcore/stacks.c',
   'process/cgroup.c', 'process/identity.c', 'process/maps.c', 'process/memory.c', 'process/modules.c',
   'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/service.c',
@@ -39,11 +39,12 @@ handler_layers = files(
 )
 handler_program = files('handler/connection.c', 'handler/listener.c', 'handler/main.c')
 other_layers = files(
-  'trace/answer.c', 'trace/logs.c', 'trace/names.c', 'trace/package.c', 'trace/signature.c', 'trace/text.c',
+  'trace/answer.c', 'trace/logs.c', 'trace/names.c', 'trace/package.c', 'trace/signature.c', 'trace/stored.c', 'trace/text.c',
   'trace/trace.c', 'trace/tracing.c',
-  'report/hook.c', 'report/metrics.c', 'report/upload.c',
+  'report/hook.c', 'report/metrics.c', 'report/rclone.c', 'report/upload.c',
+  'store/uploads.c',
   'system/doctor_kernel.c', 'system/doctor_pattern.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
-  'system/doctor_release.c', 'system/selftest.c', 'system/verify.c',
+  'system/doctor_plan.c', 'system/doctor_release.c', 'system/doctor_unit.c', 'system/selftest.c', 'system/verify.c',
 )
 
 library_names = ['jansson', 'libacl', 'libzstd', 'libseccomp']
@@ -81,10 +82,11 @@ executable('corecatch-tracer',
   dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
-executable('corecatch', 'archive/bundle.c',
-  'cli/admin.c', 'cli/debug.c', 'cli/info.c', 'cli/list.c', 'cli/main.c', 'cli/manage.c', 'cli/options.c',
-  'cli/output.c', 'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c',
-  'cli/verbs.c',
+executable('corecatch', 'archive/bundle.c', 'archive/unpack.c',
+  'cli/admin.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/elsewhere.c', 'cli/fleet.c',
+  'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c', 'cli/manage.c', 'cli/options.c',
+  'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c',
+  'cli/top.c', 'cli/verbs.c', 'cli/scratch.c',
   dependencies: [layers, dependency('libarchive')], export_dynamic: true, install: true)
 
 if get_option('static_handler')

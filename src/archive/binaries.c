@@ -195,6 +195,7 @@ void binary_add_to_record(struct record *record, const char *path, struct range 
 		[BINARY_UNPROVED] = { "The file has no build ID, and without the process nothing else proves that it "
 		                      "ran",
 		                      true },
+		[BINARY_NOT_THE_CORES] = { "The file does not match the core, so it is not the one that ran", true },
 		[BINARY_NO_ANSWER] = { "Its filesystem did not answer", true },
 		[BINARY_NO_ROOM] = { "No room above KeepFree", false },
 		[BINARY_TOO_LARGE] = { "The file is larger than 8G", false },

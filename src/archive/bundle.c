@@ -1,8 +1,9 @@
-/* Bundles, through libarchive. The core is a sparse member, so that it unpacks as small as it was stored. */
+/* Writing bundles, through libarchive. The core is a sparse member, so that it unpacks as small as it was stored. */
 #include "archive/bundle.h"
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <zstd.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -142,11 +143,11 @@ static int add_all(struct bundle *bundle, const struct corefile *core, const str
 	AUTO_FREE char *gdbinit = layout_gdbinit("", layout->has_exe);
 	int r = entry_start(bundle, entry_new(bundle, "", 0));
 	if (r >= 0)
-		r = add_text(bundle, "record.json", record_text);
+		r = add_text(bundle, LAYOUT_RECORD, record_text);
 	if (r >= 0)
 		r = add_text(bundle, "gdbinit", gdbinit);
 	if (r >= 0 && bundle->error_report)
-		r = add_text(bundle, "hs_err.log", bundle->error_report);
+		r = add_text(bundle, LAYOUT_ERROR_REPORT, bundle->error_report);
 
 	const struct placement *first = layout->items;
 	FOREACH_N(item, layout->items, layout->count) {
@@ -160,6 +161,38 @@ static int add_all(struct bundle *bundle, const struct corefile *core, const str
 	return add_file(bundle, LAYOUT_CORE, core);
 }
 
+/* libarchive's own zstd writes no checksum before version 3.7, and damage would then pass for memory. */
+struct packer {
+	ZSTD_CCtx *context;
+	int fd;
+};
+
+static int compress_piece(struct packer *packer, ZSTD_inBuffer input, ZSTD_EndDirective directive)
+{
+	char buffer[128 * KIB];
+	size_t left;
+	do {
+		ZSTD_outBuffer output = { .dst = buffer, .size = sizeof(buffer) };
+		left = ZSTD_compressStream2(packer->context, &output, &input, directive);
+		if (ZSTD_isError(left))
+			return -ENOMEM;
+		int r = write_all(packer->fd, buffer, output.pos);
+		if (r < 0)
+			return r;
+	} while (input.pos < input.size || (directive == ZSTD_e_end && left > 0));
+	return 0;
+}
+
+static la_ssize_t write_compressed(struct archive *archive, void *packer, const void *data, size_t length)
+{
+	int r = compress_piece(packer, (ZSTD_inBuffer){ .src = data, .size = length }, ZSTD_e_continue);
+	if (r < 0) {
+		archive_set_error(archive, -r, "%s", strerror(-r));
+		return -1;
+	}
+	return length;
+}
+
 int bundle_write(int fd, const struct record *record, const char *error_report, const struct corefile *core,
                  const struct layout *layout, struct progress progress)
 {
@@ -169,12 +202,12 @@ int bundle_write(int fd, const struct record *record, const char *error_report, 
 		                 .progress = progress };
 	struct archive *archive = bundle.archive;
 
-	/* Padding behind the last frame would be no zstd. */
+	struct packer packer = { .context = must(ZSTD_createCCtx()), .fd = fd };
+	ZSTD_CCtx_setParameter(packer.context, ZSTD_c_checksumFlag, 1);
+
 	bool ready = archive_write_set_format_pax_restricted(archive) == ARCHIVE_OK &&
-	             archive_write_add_filter_zstd(archive) == ARCHIVE_OK &&
-	             archive_write_set_bytes_per_block(archive, 256 * KIB) == ARCHIVE_OK &&
-	             archive_write_set_bytes_in_last_block(archive, 1) == ARCHIVE_OK &&
-	             archive_write_open_fd(archive, fd) == ARCHIVE_OK;
+	             archive_write_set_bytes_per_block(archive, 0) == ARCHIVE_OK &&
+	             archive_write_open(archive, &packer, NULL, write_compressed, NULL) == ARCHIVE_OK;
 	int r;
 	if (ready)
 		r = add_all(&bundle, core, layout);
@@ -187,56 +220,8 @@ int bundle_write(int fd, const struct record *record, const char *error_report, 
 	else if (archive_write_close(archive) != ARCHIVE_OK)
 		r = archive_failure(archive);
 	archive_write_free(archive);
-	return r;
-}
-
-/* The path below the bundle's folder, or NULL for what gdb has no need of. */
-static char *wanted_path(const char *path)
-{
-	const char *slash = strchr(path ?: "", '/');
-	if (!slash || strstr(slash, "/../"))
-		return NULL;
-
-	const char *below = slash + 1;
-	if (streq(below, LAYOUT_CORE) || streq(below, LAYOUT_EXE) || text_after(below, "sysroot/") ||
-	    text_after(below, "libraries/"))
-		return text_copy(below);
-	return NULL;
-}
-
-static int unpack_entry(struct archive *archive, struct archive_entry *entry)
-{
-	AUTO_FREE char *path = wanted_path(archive_entry_pathname(entry));
-	AUTO_FREE char *target = wanted_path(archive_entry_hardlink(entry));
-	bool is_plain_file = !archive_entry_hardlink(entry) && archive_entry_filetype(entry) == AE_IFREG;
-	if (!path || (!is_plain_file && !target))
-		return ARCHIVE_OK;
-
-	archive_entry_copy_pathname(entry, path);
-	archive_entry_copy_hardlink(entry, target);
-	archive_entry_set_perm(entry, 0600);
-	return archive_read_extract(archive, entry,
-	                            ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
-	                                    ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS | ARCHIVE_EXTRACT_SPARSE);
-}
-
-int bundle_unpack(const char *path, struct progress progress, char **ret_error)
-{
-	struct archive *archive = must(archive_read_new());
-	archive_read_support_filter_zstd(archive);
-	archive_read_support_format_tar(archive);
-
-	int r = 0, status = archive_read_open_filename(archive, path, 256 * KIB);
-	for (struct archive_entry *entry; r >= 0 && status >= ARCHIVE_WARN && status != ARCHIVE_EOF;) {
-		status = archive_read_next_header(archive, &entry);
-		if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) && unpack_entry(archive, entry) != ARCHIVE_OK)
-			status = ARCHIVE_FATAL;
-		r = progress_report(progress, archive_filter_bytes(archive, -1), file_disk_bytes(AT_FDCWD, path));
-	}
-	if (r >= 0 && status != ARCHIVE_EOF)
-		r = -EBADMSG;
-	if (r < 0)
-		*ret_error = text_copy(archive_error_string(archive) ?: strerror(-r));
-	archive_read_free(archive);
+	if (r >= 0)
+		r = compress_piece(&packer, (ZSTD_inBuffer){ 0 }, ZSTD_e_end);
+	ZSTD_freeCCtx(packer.context);
 	return r;
 }

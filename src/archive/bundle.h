@@ -7,5 +7,3 @@
 /* error_report is the text of a JVM's hs_err file, or NULL. */
 int bundle_write(int fd, const struct record *record, const char *error_report, const struct corefile *core,
                  const struct layout *layout, struct progress progress);
-/* Unpacks the folder's files straight into the current one. Only plain files are taken, and none outside. */
-int bundle_unpack(const char *path, struct progress progress, char **ret_error);

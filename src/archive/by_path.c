@@ -7,7 +7,9 @@
 #include "archive/by_path.h"
 
 #include <grp.h>
+#include <linux/openat2.h>
 #include <sys/fsuid.h>
+#include <sys/syscall.h>
 
 #include "base/io.h"
 #include "elfcore/relevance.h"
@@ -49,18 +51,29 @@ static int open_as_crashed_user(const struct record *record, const char *path)
 	return fd;
 }
 
-static bool has_build_id(const uint8_t *page)
+/* Where in a file's first page its build ID is. Empty if it has none. */
+static struct range find_build_id(const uint8_t *page)
 {
-	/* The end of a note's header, and the name behind it. */
+	/* The end of a note's header, and the name behind it. The length of the ID comes just before. */
 	static const struct {
 		uint32_t type;
 		char name[4];
 	} marks[] = { { NT_GNU_BUILD_ID, "GNU" }, { NT_GO_BUILD_ID, "Go" } };
 
-	FOREACH(mark, marks)
-		if (memmem(page, BLOCK_BYTES, mark, sizeof(*mark)))
-			return true;
-	return false;
+	FOREACH(mark, marks) {
+		const uint8_t *found = memmem(page + EI_NIDENT, BLOCK_BYTES - EI_NIDENT, mark, sizeof(*mark));
+		if (!found)
+			continue;
+		uint64_t start = found + sizeof(*mark) - page,
+			 length = word_decode(found - sizeof(uint32_t), sizeof(uint32_t));
+		return (struct range){ .start = start, .end = MIN(start + length, BLOCK_BYTES) };
+	}
+	return (struct range){ 0 };
+}
+
+static bool has_build_id(const uint8_t *page)
+{
+	return range_bytes(find_build_id(page)) > 0;
 }
 
 /* False unless the core has the page, and it is an ELF file's. */
@@ -140,6 +153,71 @@ static void add_all(struct record *record, const struct core_view *view, struct 
 		AUTO_FREE char *path = path_strip_deleted(text_copy(view->notes.files[i].path));
 		binary_add_to_record(record, path, view->notes.files[i].memory, &results[i]);
 	}
+}
+
+/* Stripping changes a file's first page, but not its build ID. */
+bool binary_matches_core(int fd, const struct core_view *view, uint64_t address)
+{
+	const struct core_file *file = core_notes_find_file(&view->notes, address);
+	uint8_t in_core[BLOCK_BYTES], on_disk[BLOCK_BYTES] = { 0 };
+	if (!file || !read_first_page(view, file, in_core) || pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
+		return false;
+
+	struct range compared = find_build_id(in_core);
+	if (range_bytes(compared) == 0)
+		compared = (struct range){ .end = BLOCK_BYTES };
+	return memcmp(in_core + compared.start, on_disk + compared.start, range_bytes(compared)) == 0;
+}
+
+/* Links below the folder are followed as if it were /. */
+static int open_in_sysroot(int sysroot_fd, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	AUTO_CLOSE int fd = syscall(SYS_openat2, sysroot_fd, path, &how, sizeof(how));
+	struct stat file;
+	if (fd < 0 || fstat(fd, &file) < 0)
+		return last_error();
+	if (!S_ISREG(file.st_mode))
+		return -EBADF;
+	return reopen(fd, O_RDONLY);
+}
+
+static struct binary_result keep_given(struct store *store, const struct core_view *view, const struct core_file *file,
+                                       struct given_binaries given)
+{
+	/* A bundle has a deleted file under the very name that the notes give it. */
+	AUTO_FREE char *path = path_strip_deleted(text_copy(file->path));
+	bool is_given_exe = given.exe_fd >= 0 && range_has(file->memory, core_notes_auxv(&view->notes, AT_ENTRY));
+	AUTO_CLOSE int fd = -1;
+	if (is_given_exe)
+		fd = reopen(given.exe_fd, O_RDONLY);
+	else
+		fd = open_in_sysroot(given.sysroot_fd, file->path);
+	if (fd == -ENOENT)
+		fd = open_in_sysroot(given.sysroot_fd, path);
+
+	struct file_stamp stamp;
+	uint8_t page[BLOCK_BYTES];
+	int r = fd;
+	if (r >= 0)
+		r = file_stamp_take(fd, &stamp);
+	if (r < 0)
+		return (struct binary_result){ .status = BINARY_FAILED, .error = r };
+	if (!binary_matches_core(fd, view, file->memory.start) || !read_first_page(view, file, page))
+		return (struct binary_result){ .status = BINARY_NOT_THE_CORES };
+	if (!is_given_exe && !given.vouches && !has_build_id(page))
+		return (struct binary_result){ .status = BINARY_UNPROVED };
+	return binary_store(store, fd, &stamp, NO_READER);
+}
+
+void binaries_keep_given(struct store *store, struct record *record, const struct core_view *view,
+                         struct given_binaries given)
+{
+	AUTO_FREE struct binary_result *results = choose_files(view);
+	for (size_t i = 0; i < view->notes.file_count; i++)
+		if (results[i].status == BINARY_OK)
+			results[i] = keep_given(store, view, &view->notes.files[i], given);
+	add_all(record, view, results);
 }
 
 void binaries_list_by_path(struct record *record, const struct core_view *view)

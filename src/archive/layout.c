@@ -19,9 +19,9 @@ static void place(struct layout *layout, json_t *taken, int fd, const char *name
 	if (!*last || streq(last, ".") || streq(last, ".."))
 		return;
 
-	AUTO_FREE char *path = text_format("libraries/%s", last);
+	AUTO_FREE char *path = text_format(LAYOUT_LIBRARIES "/%s", last);
 	if (is_plain_path(name))
-		text_set(&path, "sysroot%s", name);
+		text_set(&path, LAYOUT_SYSROOT "%s", name);
 	if (json_object_get(taken, path))
 		return;
 	json_object_set_new_nocheck(taken, path, json_true());
@@ -94,11 +94,14 @@ char *layout_gdbinit(const char *folder, bool has_exe)
 	                         "# The binaries are the crashed program's, so nothing that they bring is run.\n"
 	                         "set auto-load off\n"
 	                         "set libthread-db-search-path $sdir\n"
-	                         "set sysroot %ssysroot\n"
-	                         "set solib-search-path %slibraries\n",
+	                         "set sysroot %s" LAYOUT_SYSROOT "\n"
+	                         "set solib-search-path %s" LAYOUT_LIBRARIES "\n",
 	                         folder, folder);
 	if (has_exe)
 		text_append(&text, "file \"%s" LAYOUT_EXE "\"\n", folder);
-	text_append(&text, "core-file %s" LAYOUT_CORE "\n", folder);
+	/* gdb warns of every mapped file that is missing, and only binaries are kept. It has no setting against that.
+	 */
+	text_append(&text, "pipe core-file %s" LAYOUT_CORE " | grep -av 'during file-backed mapping note processing'\n",
+	            folder);
 	return text;
 }

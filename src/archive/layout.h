@@ -5,6 +5,10 @@
 
 #define LAYOUT_EXE "exe"
 #define LAYOUT_CORE "core"
+#define LAYOUT_SYSROOT "sysroot"     /* the binaries, by their paths */
+#define LAYOUT_LIBRARIES "libraries" /* those whose paths are not plain, by their names */
+#define LAYOUT_RECORD "record.json"
+#define LAYOUT_ERROR_REPORT "hs_err.log"
 
 struct placement {
 	int fd;     /* several places may hold the same one */

@@ -1,6 +1,48 @@
 /* Stores a stacks core, through the chunk writer. */
 #include "archive/stacksfile.h"
 
+#include "base/child.h"
+#include "elfcore/environment.h"
+
+int stacks_to_memory(const struct stacks *stacks, struct corefile *ret)
+{
+	AUTO_CLOSE int fd = child_buffer("");
+	if (fd < 0)
+		return fd;
+	uint64_t size_bytes = 0;
+	int r = stacks_write(stacks, sink_from_fd(&fd), &size_bytes);
+	if (r < 0)
+		return r;
+	if (size_bytes == 0)
+		return -ENODATA;
+	return corefile_open(ret, fd, false);
+}
+
+int stacks_for_export(struct corefile *from, bool is_full_core, bool drops_arguments, struct corefile *ret)
+{
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r = core_view_open(&view, from);
+	if (r < 0)
+		return r;
+	if (!is_full_core && from->size_bytes < view.head.core_bytes)
+		return -EBADMSG;
+
+	AUTO(stacks_free) struct stacks stacks = { .head = &view.head, .notes = &view.notes, .memory = view.memory };
+	if (is_full_core)
+		stacks_select(&stacks);
+	FOREACH_N(segment, view.head.segments, view.head.segment_count)
+		if (!is_full_core)
+			ranges_add(&stacks.ranges, segment_dumped(segment));
+	stacks_drop_environment(&stacks, drops_arguments);
+
+	AUTO(core_notes_free) struct core_notes redacted = { 0 };
+	if (drops_arguments) {
+		core_notes_redact(&redacted, &view.notes, &view.head);
+		stacks.notes = &redacted;
+	}
+	return stacks_to_memory(&stacks, ret);
+}
+
 static int write_file(struct writer *writer, struct store *store, const struct record *record,
                       const struct stacks *stacks, uint64_t max_bytes, uint64_t *ret_size_bytes)
 {

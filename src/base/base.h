@@ -64,6 +64,8 @@
 		taken_value;                                   \
 	})
 
+#define SWAP(a, b) ((b) = TAKE(a, b))
+
 /* Appends a zeroed element to a growing array, and gives its address. */
 #define APPEND(array, count) ((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 

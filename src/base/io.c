@@ -285,6 +285,16 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 	return remove(path);
 }
 
+void make_parents(int dir_fd, const char *path)
+{
+	AUTO_FREE char *parents = text_copy(path);
+	for (char *slash = strchr(parents, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdirat(dir_fd, parents, 0700);
+		*slash = '/';
+	}
+}
+
 int remove_tree(const char *path)
 {
 	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0)

@@ -53,6 +53,8 @@ FILE *file_open(int dir_fd, const char *path);
 DIR *dir_open(int dir_fd, const char *path);
 /* The next name that does not start with a dot. */
 const char *dir_next(DIR *dir);
+/* Makes the folders that lead to a relative path, for their owner alone. A failure shows when the path is used. */
+void make_parents(int dir_fd, const char *path);
 int remove_tree(const char *path);
 
 /* Reads at most max_bytes, and ends the text with a NUL. */

@@ -28,6 +28,19 @@ void ranges_normalize(struct ranges *ranges)
 	ranges->count = last - ranges->items + 1;
 }
 
+void ranges_remove(struct ranges *ranges, struct range hole)
+{
+	if (range_bytes(hole) == 0)
+		return;
+	struct ranges left = { 0 };
+	FOREACH_N(range, ranges->items, ranges->count) {
+		ranges_add(&left, (struct range){ .start = range->start, .end = MIN(range->end, hole.start) });
+		ranges_add(&left, (struct range){ .start = MAX(range->start, hole.end), .end = range->end });
+	}
+	ranges_free(ranges);
+	*ranges = left;
+}
+
 uint64_t ranges_bytes(const struct ranges *ranges)
 {
 	uint64_t total = 0;

@@ -32,6 +32,8 @@ static inline struct range range_overlap(struct range a, struct range b)
 void ranges_add(struct ranges *ranges, struct range range);
 /* Sorts them, and joins those that overlap. Those that only touch stay apart. */
 void ranges_normalize(struct ranges *ranges);
+/* Cuts the hole out of each. Their order stays. */
+void ranges_remove(struct ranges *ranges, struct range hole);
 uint64_t ranges_bytes(const struct ranges *ranges);
 void ranges_free(struct ranges *ranges);
 

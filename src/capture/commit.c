@@ -79,8 +79,7 @@ static struct transfer_result publish_core(struct crash_files *files, const stru
 	return core;
 }
 
-/* Without room for it, the crash goes without. */
-static void keep_error_report(struct store *store, struct record *record, const char *text)
+void keep_error_report(struct store *store, struct record *record, const char *text)
 {
 	AUTO_FREE char *name = crash_file_name(record->id, FILE_ERROR_REPORT);
 	AUTO(writer_close) struct writer writer = WRITER_NONE;

@@ -19,6 +19,8 @@ struct crash_files {
 /* Gives the result that is left once the files have been synced and named. */
 struct result commit_files(struct store *store, struct crash_files *files, const struct facts *facts,
                            const struct plan *plan, struct transfer_result core, struct stacks_result stacks);
+/* Stores a JVM's hs_err file. Without room for it, the crash goes without. */
+void keep_error_report(struct store *store, struct record *record, const char *text);
 /* Fails only if the record could not be saved. */
 int commit_record(struct store *store, struct crash_files *files, const struct facts *facts, const struct plan *plan,
                   const struct result *result, uint64_t hold_usec);

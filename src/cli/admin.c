@@ -107,8 +107,11 @@ int verb_doctor(struct command *command)
 	doctor_pattern(&findings, &command->config);
 	doctor_kernel(&findings, &command->config);
 	doctor_store(&findings, &command->config);
-	if (command->operand_count > 0)
-		prediction = doctor_process(&findings, &command->config, command->operands[0]);
+	uint64_t pid;
+	if (command->operand_count > 0 && text_to_number(command->operands[0], &pid))
+		prediction = doctor_process(&findings, &command->config, pid);
+	else if (command->operand_count > 0)
+		prediction = doctor_unit(&findings, &command->config, command->operands[0]);
 	return report(command, &findings, prediction);
 }
 

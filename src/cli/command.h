@@ -28,6 +28,14 @@ enum option_id {
 	OPTION_CONTAINER,
 	OPTION_SINCE,
 	OPTION_UNTIL,
+	OPTION_FLEET,
+	OPTION_NEW_SINCE,
+	OPTION_ARGUMENTS,
+	OPTION_LAST_OUTPUT,
+	OPTION_REDACT,
+	OPTION_DEBUGGER,
+	OPTION_EXE,
+	OPTION_SYSROOT,
 	OPTION_OUTPUT,
 	OPTION_STACKS,
 	OPTION_DRY_RUN,
@@ -43,7 +51,7 @@ struct command {
 	const struct verb *verb;
 	const char *values[OPTION_COUNT]; /* NULL if not given; "" for a flag */
 	struct matches filters;
-	uint64_t since_usec, until_usec, lines;
+	uint64_t since_usec, until_usec, new_since_usec, lines;
 	char **operands;
 	size_t operand_count;
 	char **passed_on; /* after "--"; ends with NULL */
@@ -73,6 +81,8 @@ extern const struct verb verbs[];
 int verb_list(struct command *command);
 int verb_top(struct command *command);
 int verb_info(struct command *command);
+int verb_report(struct command *command);
+int verb_import(struct command *command);
 int verb_dump(struct command *command);
 int verb_export(struct command *command);
 int verb_debug(struct command *command);

@@ -1,11 +1,12 @@
 /* corecatch info. */
-#include <signal.h>
 #include <stdarg.h>
 
 #include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/describe.h"
+#include "cli/elsewhere.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
 
@@ -32,47 +33,6 @@ static void text_row(const char *label, const char *text)
 	row(label, "%s", text ?: "");
 }
 
-static const char *signal_cause(uint64_t number, int64_t code)
-{
-	static const struct {
-		unsigned number;
-		int code;
-		const char *text;
-	} causes[] = {
-		{ SIGSEGV, SEGV_MAPERR, "address not mapped" },
-		{ SIGSEGV, SEGV_ACCERR, "access not permitted" },
-		{ SIGBUS, BUS_ADRALN, "misaligned address" },
-		{ SIGBUS, BUS_ADRERR, "nothing behind the address" },
-		{ SIGBUS, BUS_MCEERR_AR, "hardware memory error" },
-		{ SIGFPE, FPE_INTDIV, "integer division by zero" },
-		{ 0, SI_USER, "sent by kill" },
-		{ 0, SI_TKILL, "sent to the thread, as by abort" },
-		{ 0, SI_KERNEL, "sent by the kernel" },
-	};
-
-	FOREACH(cause, causes)
-		if (cause->code == code && (cause->number == 0 || cause->number == number))
-			return cause->text;
-	return NULL;
-}
-
-static void print_signal(const struct record *record)
-{
-	AUTO_FREE char *text = text_copy(signal_label(record->signal).text);
-	const char *cause = signal_cause(record->signal, record->signal_code);
-	if (cause)
-		text_append(&text, " (%s)", cause);
-	else if (record->signal_code != NO_SIGNAL_CODE)
-		text_append(&text, " (code %" PRId64 ")", record->signal_code);
-	if (record->original_signal != UNKNOWN)
-		text_append(&text, ", after %s", signal_label(record->original_signal).text);
-	else if (record->fault_address != UNKNOWN && record->signal_code <= 0)
-		text_append(&text, ", after a fault");
-	if (record->fault_address != UNKNOWN)
-		text_append(&text, " at 0x%" PRIx64, record->fault_address);
-	text_row("Signal", text);
-}
-
 static void print_place(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
@@ -91,9 +51,7 @@ static void print_place(const struct record *record)
 
 static void print_answer(const struct record *record, struct history history)
 {
-	AUTO_FREE char *service = record_service(record), *what = text_copy(program_name(record_program(record)));
-	if (!streq(service, what))
-		text_append(&what, " of %s", service);
+	AUTO_FREE char *what = describe_crashed(record);
 	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history);
 
 	text_row("Crashed", what);
@@ -102,25 +60,6 @@ static void print_answer(const struct record *record, struct history history)
 	text_row("Where", record->location);
 	text_row("Seen", seen);
 	putchar('\n');
-}
-
-static void print_state(const struct process_state *state)
-{
-	if (state->uptime_usec != UNKNOWN)
-		text_row("Uptime", duration_label(state->uptime_usec).text);
-	if (state->threads != UNKNOWN)
-		row("Threads", "%" PRIu64, state->threads);
-
-	if (state->rss_bytes != UNKNOWN && state->memory_limit_bytes != UNKNOWN)
-		row("Memory", "%s resident, with a limit of %s for its cgroup", size_label(state->rss_bytes).text,
-		    size_label(state->memory_limit_bytes).text);
-	else if (state->rss_bytes != UNKNOWN)
-		row("Memory", "%s resident", size_label(state->rss_bytes).text);
-
-	if (state->open_files != UNKNOWN && state->open_files_limit != UNKNOWN)
-		row("Open files", "%" PRIu64 " of %" PRIu64, state->open_files, state->open_files_limit);
-	else if (state->open_files != UNKNOWN)
-		row("Open files", "%" PRIu64, state->open_files);
 }
 
 /* Each line is marked, so that none can pass for one of ours. */
@@ -139,7 +78,7 @@ static void print_last_output(const char *output)
 		printf("| %s\n", lines.items[i]);
 }
 
-static void print_process(const struct record *record)
+static void print_process(const struct record *record, bool is_from_this_machine)
 {
 	const struct process_names *process = &record->process;
 	AUTO_FREE char *who = text_format("%s[%" PRIu64 "]", process->comm ?: "", known_or(record->pid, 0));
@@ -150,12 +89,15 @@ static void print_process(const struct record *record)
 
 	text_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
-	AUTO_FREE char *service = record_service(record);
+	AUTO_FREE char *service = record_service(record), *signal_text = describe_signal(record);
 	text_row("Service", service);
 	text_row("Program", record_program(record));
 	text_row("Process", who);
-	print_signal(record);
-	text_row("User", account_user_label(record->uid).text);
+	text_row("Signal", signal_text);
+	if (is_from_this_machine)
+		text_row("User", account_user_label(record->uid).text);
+	else if (record->uid != UNKNOWN)
+		row("User", "%" PRIu64, record->uid);
 	text_row("Executable", process->exe);
 	text_row("Command", process->cmdline);
 	print_place(record);
@@ -192,6 +134,9 @@ static void print_capture(const struct record *record)
 		text_row("Outcome", outcome_names[record->outcome]);
 	text_row("Reason", record->reason);
 	text_row("Rule", record->rule);
+	text_row("Imported", record->imported_from);
+	if (record->redacted)
+		text_row("Redacted", "without arguments and last output");
 	text_row("Core", record->core);
 	if (record->core)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
@@ -207,17 +152,9 @@ static void print_capture(const struct record *record)
 
 static void print_binaries(const struct record *record)
 {
-	const char *build_id = record->build_id, *package = record->package, *version = record->version;
-	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
-		if (!record->build_id && streq(binary->path, record->process.exe)) {
-			build_id = binary->build_id;
-			package = package ?: binary->package.name;
-			version = version ?: binary->package.version;
-		}
-	}
+	AUTO_FREE char *build_id = describe_build_id(record), *package = describe_package(record);
 	text_row("Build ID", build_id);
-	if (package || version)
-		row("Package", "%s %s", package ?: "", version ?: "");
+	text_row("Package", package);
 
 	size_t not_kept = 0;
 	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
@@ -237,6 +174,8 @@ static void print_task(const char *label, const char *name, const struct task *t
 	text_append(&text, "%s", task_state_names[task->state]);
 	if (task->address)
 		text_append(&text, ", at %s", task->address);
+	if (task->record_only)
+		text_append(&text, " (only the record, because of UploadRepeats)");
 	if (task->error && task->attempts == 1)
 		text_append(&text, " after 1 attempt: %s", task->error);
 	else if (task->error)
@@ -264,12 +203,32 @@ static void print_tasks(const struct record *record)
 		print_task("Upload", NULL, &record->upload);
 }
 
+/* The files that a record from elsewhere names are not here. */
+static struct record *prepare(const struct command *command, const struct record *record)
+{
+	if (!is_elsewhere(crash_selector(command)))
+		return crash_with_paths(&command->store, record);
+
+	struct record *shown = record_copy(record);
+	text_replace(&shown->core, NULL);
+	text_replace(&shown->stacks, NULL);
+	text_replace(&shown->hs_err, NULL);
+	return shown;
+}
+
 static int print_json(const struct command *command)
 {
-	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
+	const char *selector = crash_selector(command);
+	AUTO_RECORD struct record *record = NULL;
+	if (is_elsewhere(selector))
+		record = elsewhere_read_record(command, selector);
+	else
+		record = crash_select(command, selector);
 	if (!record)
 		return EXIT_FAILURE;
-	AUTO_FREE char *json = crash_format(&command->store, record, RECORD_FOR_TERMINAL);
+
+	AUTO_RECORD struct record *shown = prepare(command, record);
+	AUTO_FREE char *json = record_format(shown, RECORD_FOR_TERMINAL);
 	puts(json);
 	return 0;
 }
@@ -279,14 +238,14 @@ int verb_info(struct command *command)
 	if (command->values[OPTION_JSON])
 		return print_json(command);
 	struct history history;
-	AUTO_RECORD struct record *record = crash_select_with_history(command, crash_selector(command), &history);
+	AUTO_RECORD struct record *record = describe_select(command, &history);
 	if (!record)
 		return EXIT_FAILURE;
 
-	AUTO_RECORD struct record *shown = crash_with_paths(&command->store, record);
+	AUTO_RECORD struct record *shown = prepare(command, record);
 	print_answer(shown, history);
-	print_process(shown);
-	print_state(&shown->state);
+	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record));
+	describe_state(&shown->state, text_row);
 	print_capture(shown);
 	print_binaries(shown);
 	print_tasks(shown);

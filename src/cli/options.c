@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/debuggers.h"
 #include "cli/select.h"
 
 #define COMMON_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))
@@ -90,6 +91,16 @@ static const struct option_info {
 	                   .value = "TIME",
 	                   .help = "From then on: 2026-12-25 14:00, today, -2h, ..." },
 	[OPTION_UNTIL] = { .name = "until", .letter = 'U', .value = "TIME", .help = "Up to then" },
+	[OPTION_FLEET] = { .name = "fleet", .help = "Read what every node has uploaded to UploadTo" },
+	[OPTION_NEW_SINCE] = { .name = "new-since",
+	                       .value = "TIME",
+	                       .help = "Only bugs that were not seen before then" },
+	[OPTION_ARGUMENTS] = { .name = "arguments", .help = "Include the command line" },
+	[OPTION_LAST_OUTPUT] = { .name = "last-output", .help = "Include the last output" },
+	[OPTION_REDACT] = { .name = "redact", .help = "As --stacks, and without arguments and last output" },
+	[OPTION_DEBUGGER] = { .name = "debugger", .value = "NAME", .help = "gdb, which is the default, lldb or dlv" },
+	[OPTION_EXE] = { .name = "exe", .value = "FILE", .help = "The executable that crashed" },
+	[OPTION_SYSROOT] = { .name = "sysroot", .value = "FOLDER", .help = "Find the binaries below this folder" },
 	[OPTION_OUTPUT] = { .name = "output",
 	                    .letter = 'o',
 	                    .value = "FILE",
@@ -141,6 +152,10 @@ static const char *take_value(struct command *command, enum option_id id, const 
 		return a_time;
 	if (id == OPTION_UNTIL && time_parse(value, clock_realtime(), &command->until_usec) < 0)
 		return a_time;
+	if (id == OPTION_NEW_SINCE && time_parse(value, clock_realtime(), &command->new_since_usec) < 0)
+		return a_time;
+	if (id == OPTION_DEBUGGER && !debugger_is_known(value))
+		return "gdb, lldb or dlv";
 	if (option_table[id].value && !*value)
 		return "a value";
 	return NULL;
@@ -246,6 +261,8 @@ int command_parse(struct command *command, int argc, char **argv)
 	if (command->operand_count > verb->max_operands)
 		return fail(EXIT_USAGE, "unexpected argument \"%s\"; see corecatch %s --help",
 		            command->operands[verb->max_operands], verb->name);
+	if (command->operand_count == 0 && verb->run == verb_import)
+		return fail(EXIT_USAGE, "import needs a core, a bundle or a folder; see corecatch import --help");
 	if (command->operand_count < verb->min_operands && !filters_are_given(command))
 		return fail(EXIT_USAGE, "%s needs the ID of a crash; see corecatch list", verb->name);
 	return 0;
@@ -304,6 +321,8 @@ void command_print_help(const struct verb *verb)
 	printf("\n\n%s.\n", verb->summary);
 	if (strstr(verb->operands, "CRASH"))
 		print_what_a_crash_is();
+	if (strstr(verb->operands, "BUNDLE"))
+		puts("A BUNDLE is a file from \"export\", or the remote address of an upload.");
 	print_options(verb->options | OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP));
 	print_examples(verb->examples);
 }

@@ -1,9 +1,11 @@
-/* corecatch top: crashes, grouped by signature. */
+/* corecatch top: the bugs of this store, or of the fleet. */
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "cli/select.h"
+#include "cli/bugs.h"
+#include "cli/fleet.h"
 #include "cli/table.h"
+#include "policy/rules.h"
 
 #define ROWS_AT_ONCE 4096
 
@@ -20,106 +22,57 @@ static const struct column columns[] = {
 	{ .title = "WHY" },
 };
 
-/* The record of its last crash is read again when it is shown. */
-struct bug {
-	uint64_t count, service_count;
-	struct arrival first, last;
-	uint64_t first_build;
-	char *last_id;
+static const struct column fleet_columns[] = {
+	{ .title = "COUNT", .right = true },
+	{ .title = "SIGNATURE" },
+	{ .title = "SERVICE", .is_cut_last = true },
+	{ .title = "NODES", .right = true },
+	{ .title = "BUILDS", .right = true },
+	{ .title = "FIRST", .right = true },
+	{ .title = "LAST", .right = true },
+	{ .title = "WHERE" },
+	{ .title = "VERSION" },
+	{ .title = "WHY" },
 };
 
-struct bugs {
-	struct bug *items;
-	size_t count;
-	json_t *places;     /* by a bug's key: its index */
-	json_t *seen;       /* by a bug's index and a service */
-	json_t *successors; /* by a signature of an earlier version: the index of the bug that it became, or null for
-	                       several */
+struct top {
+	const struct command *command;
+	struct fleet *fleet; /* or NULL */
+	struct bugs bugs;
+	size_t shown_count;
 };
 
-static void bugs_free(struct bugs *bugs)
+/* Whether a bug is new does not depend on --since and --until, so then every crash is looked at. */
+static struct bug *take_crash(struct top *top, const struct record *record, const char *key)
 {
-	FOREACH_N(bug, bugs->items, bugs->count)
-		free(bug->last_id);
-	free(bugs->items);
-	json_decref(bugs->places);
-	json_decref(bugs->seen);
-	json_decref(bugs->successors);
+	const struct command *command = top->command;
+	if (filters_hold(command, record))
+		return bugs_add(&top->bugs, record, key);
+	if (command->values[OPTION_NEW_SINCE] && matches_hold(&command->filters, record))
+		bugs_note(&top->bugs, record);
+	return NULL;
 }
 
-/* Crashes without a signature are grouped by service, program and signal. */
-static char *bug_key(const struct record *record, const char *service)
+static void take_stored_crash(struct record *record, void *top)
 {
-	if (!is_empty(record->signature))
-		return text_copy(record->signature);
-	return text_format("%" PRIu64 " %" PRIx64 " %" PRIx64, known_or(record->signal, 0), hash_text(service),
-	                   hash_text(record_program(record)));
+	take_crash(top, record, record->id);
 }
 
-static void note_successor(struct bugs *bugs, const char *previous_signature, size_t index)
+static void take_uploaded_crash(const struct record *record, const char *path, void *context)
 {
-	if (!json_object_get(bugs->successors, previous_signature))
-		json_object_set_new_nocheck(bugs->successors, previous_signature, json_integer(index));
-	else if (object_number(bugs->successors, previous_signature, UNKNOWN) != index)
-		json_object_set_new_nocheck(bugs->successors, previous_signature, json_null());
+	struct top *top = context;
+	struct bug *bug = take_crash(top, record, path);
+	if (!bug)
+		return;
+	AUTO_FREE char *bundle = fleet_bundle_address(top->fleet, path);
+	bug_add_spread(bug, record, bundle);
 }
 
-/* Old crashes whose stacks are gone cannot be traced again. They join the others that had their signature. */
-static void join_successors(struct bugs *bugs)
+static struct record *load_last(const struct top *top, const struct bug *bug)
 {
-	const char *signature;
-	json_t *successor;
-	json_object_foreach(bugs->successors, signature, successor) {
-		uint64_t from = object_number(bugs->places, signature, UNKNOWN);
-		uint64_t to = object_number(bugs->successors, signature, UNKNOWN);
-		if (from == UNKNOWN || to == UNKNOWN || from == to)
-			continue;
-
-		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
-		bug->count += TAKE(old->count, 0);
-		if (arrival_compare(old->first, bug->first) < 0) {
-			bug->first = old->first;
-			bug->first_build = old->first_build;
-		}
-	}
-}
-
-static void add_crash(struct record *record, void *context)
-{
-	struct bugs *bugs = context;
-	struct arrival arrival = crash_arrival(record);
-	AUTO_FREE char *service = record_service(record), *key = bug_key(record, service);
-	size_t index = object_number(bugs->places, key, bugs->count);
-	if (index == bugs->count) {
-		json_object_set_new_nocheck(bugs->places, key, json_integer(index));
-		*APPEND(bugs->items, bugs->count) = (struct bug){ .first = arrival };
-	}
-
-	struct bug *bug = &bugs->items[index];
-	bug->count++;
-	if (arrival_compare(arrival, bug->first) <= 0) {
-		bug->first = arrival;
-		bug->first_build = record_build(record);
-	}
-	if (record->previous_signature)
-		note_successor(bugs, record->previous_signature, index);
-	if (!bug->last_id || (arrival_compare(arrival, bug->last) ?: strcmp(record->id, bug->last_id)) > 0) {
-		bug->last = arrival;
-		text_replace(&bug->last_id, record->id);
-	}
-
-	AUTO_FREE char *pair = text_format("%zu %" PRIx64, index, hash_text(service));
-	if (!json_object_get(bugs->seen, pair))
-		bug->service_count++;
-	json_object_set_new(bugs->seen, pair, json_true());
-}
-
-static int by_count(const void *left, const void *right)
-{
-	const struct bug *a = left, *b = right;
-	if (a->count != b->count)
-		return compare_u64(b->count, a->count);
-	return strcmp(b->last_id, a->last_id);
+	if (top->fleet)
+		return fleet_load(top->fleet, bug->last_key);
+	return crash_load(top->command, bug->last_key, RECORD_BRIEF);
 }
 
 /* JSON's null if either build is not known. */
@@ -128,6 +81,19 @@ static json_t *is_first_in_this_build(const struct bug *bug, const struct record
 	if (bug->first_build == 0 || record_build(last) == 0)
 		return json_null();
 	return json_boolean(bug->first_build == record_build(last));
+}
+
+static void add_spread_to_json(json_t *object, const struct bug *bug)
+{
+	const char *kind, *name;
+	json_t *names, *value;
+	json_object_foreach(bug->spread, kind, names) {
+		json_t *list = must(json_array());
+		json_object_foreach(names, name, value)
+			json_array_append_new(list, json_string(name));
+		json_object_set_new(object, kind, list);
+	}
+	object_set_text(object, "address", bug->bundle);
 }
 
 static json_t *bug_to_json(const struct bug *bug, const struct record *last)
@@ -157,6 +123,8 @@ static json_t *bug_to_json(const struct bug *bug, const struct record *last)
 	object_set_text(object, "first", time_label(bug->first.time_usec).text);
 	object_set_text(object, "last", time_label(record_time(last)).text);
 	object_set_text(object, "last_id", last->id);
+	if (bug->spread)
+		add_spread_to_json(object, bug);
 	return object;
 }
 
@@ -172,12 +140,14 @@ static char *describe_place(const struct record *record)
 	return text_copy(record->location ?: "");
 }
 
-static void add_row(struct table *table, const struct bug *bug, const struct record *last)
+static void add_count(struct table *table, enum colour colour, uint64_t count)
 {
-	AUTO_FREE char *service = record_service(last);
-	if (bug->service_count > 1)
-		text_append(&service, " +%" PRIu64, bug->service_count - 1);
-	AUTO_FREE char *count = text_format("%" PRIu64, bug->count);
+	AUTO_FREE char *text = text_format("%" PRIu64, count);
+	table_add(table, colour, text);
+}
+
+static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last)
+{
 	struct label signal_name = { "" };
 	if (known_or(last->signal, 0) != 0)
 		signal_name = signal_label(last->signal);
@@ -186,41 +156,81 @@ static void add_row(struct table *table, const struct bug *bug, const struct rec
 		build = "this build";
 	else if (json_is_false(is_first_in_this_build(bug, last)))
 		build = "another build";
-	AUTO_FREE char *place = describe_place(last),
-		       *answer = text_format("%s %.200s", last->cause ?: "", last->message ?: "");
-	AUTO_FREE char *why = text_one_line(text_trim(answer));
 
-	table_add(table, BOLD, count);
-	table_add(table, PLAIN, last->signature ?: "");
-	table_add(table, PLAIN, service);
-	table_add(table, PLAIN, age_label(bug->first.time_usec).text);
-	table_add(table, PLAIN, age_label(record_time(last)).text);
-	table_add(table, PLAIN, place);
 	table_add(table, PLAIN, signal_name.text);
 	table_add(table, PLAIN, program_name(record_program(last)));
 	table_add(table, PLAIN, build);
+}
+
+static void add_row(struct table *table, const struct bug *bug, const struct record *last)
+{
+	AUTO_FREE char *service = record_service(last), *place = describe_place(last);
+	if (bug->service_count > 1)
+		text_append(&service, " +%" PRIu64, bug->service_count - 1);
+	AUTO_FREE char *answer = text_format("%s %.200s", last->cause ?: "", last->message ?: "");
+	AUTO_FREE char *why = text_one_line(text_trim(answer));
+
+	add_count(table, BOLD, bug->count);
+	table_add(table, PLAIN, last->signature ?: "");
+	table_add(table, PLAIN, service);
+	if (bug->spread) {
+		add_count(table, PLAIN, json_object_size(json_object_get(bug->spread, "nodes")));
+		add_count(table, PLAIN, json_object_size(json_object_get(bug->spread, "builds")));
+	}
+	table_add(table, PLAIN, age_label(bug->first.time_usec).text);
+	table_add(table, PLAIN, age_label(record_time(last)).text);
+	table_add(table, PLAIN, place);
+	if (bug->spread)
+		table_add(table, PLAIN, last->version ?: "");
+	else
+		add_local_cells(table, bug, last);
 	table_add(table, PLAIN, why);
 }
 
-static void print_table(const struct command *command, const struct bug *bugs, size_t count)
+/* For a single bug there is room for what the table only counts. */
+static void print_spread(const struct bug *bug)
+{
+	const char *kind, *name;
+	json_t *names, *value;
+	putchar('\n');
+	json_object_foreach(bug->spread, kind, names) {
+		AUTO_FREE char *line = NULL;
+		json_object_foreach(names, name, value)
+			text_append(&line, "%s ", name);
+		if (line)
+			print_wrapped(printf("%8s: ", kind), text_trim(line));
+	}
+	if (bug->bundle)
+		printf("%8s: %s\n", "bundle", bug->bundle);
+}
+
+static void print_table(const struct top *top)
 {
 	struct table table = { .columns = columns, .column_count = COUNT(columns) };
-	FOREACH_N(bug, bugs, count) {
-		AUTO_RECORD struct record *last = crash_load(command, bug->last_id, RECORD_BRIEF);
+	if (top->fleet)
+		table = (struct table){ .columns = fleet_columns, .column_count = COUNT(fleet_columns) };
+	FOREACH_N(bug, top->bugs.items, top->shown_count) {
+		AUTO_RECORD struct record *last = load_last(top, bug);
 		if (last)
 			add_row(&table, bug, last);
-		if (table.cell_count >= ROWS_AT_ONCE * COUNT(columns))
+		if (table.cell_count >= ROWS_AT_ONCE * table.column_count)
 			table_flush(&table);
 	}
 	table_flush(&table);
+
+	if (top->fleet && top->shown_count == 1)
+		print_spread(&top->bugs.items[0]);
+	fflush(stdout);
+	if (top->fleet && top->shown_count > 1 && isatty(STDOUT_FILENO))
+		log_line(LOG_INFO, "Add a signature to see its nodes, its builds and its newest bundle.");
 }
 
-static void print_array(const struct command *command, const struct bug *bugs, size_t count)
+static void print_array(const struct top *top)
 {
 	const char *separator = "";
 	fputs("[", stdout);
-	FOREACH_N(bug, bugs, count) {
-		AUTO_RECORD struct record *last = crash_load(command, bug->last_id, RECORD_BRIEF);
+	FOREACH_N(bug, top->bugs.items, top->shown_count) {
+		AUTO_RECORD struct record *last = load_last(top, bug);
 		if (!last)
 			continue;
 		AUTO_JSON json_t *object = bug_to_json(bug, last);
@@ -228,35 +238,53 @@ static void print_array(const struct command *command, const struct bug *bugs, s
 		json_dumpf(object, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	}
 	puts("]");
+	fflush(stdout);
+}
+
+static int gather(struct top *top, struct catalog_misses *ret_misses)
+{
+	if (!top->fleet) {
+		struct command at_any_time = *top->command;
+		at_any_time.since_usec = 0;
+		at_any_time.until_usec = UNLIMITED;
+		return crashes_visit(&at_any_time, take_stored_crash, top, ret_misses);
+	}
+
+	int status = fleet_open(top->fleet, &top->command->config.settings);
+	if (status == 0)
+		fleet_each(top->fleet, take_uploaded_crash, top);
+	return status;
+}
+
+static void top_free(struct top *top)
+{
+	bugs_free(&top->bugs);
 }
 
 int verb_top(struct command *command)
 {
-	AUTO(bugs_free)
-	struct bugs bugs = { .places = must(json_object()),
-		             .seen = must(json_object()),
-		             .successors = must(json_object()) };
+	AUTO(fleet_close) struct fleet fleet = FLEET_NONE;
+	AUTO(top_free) struct top top = { .command = command, .bugs = bugs_new() };
 	struct catalog_misses misses = { 0 };
+	if (command->values[OPTION_FLEET])
+		top.fleet = &fleet;
 	filters_add_operands(command);
-	if (crashes_visit(command, add_crash, &bugs, &misses))
+	if (gather(&top, &misses) != 0)
 		return EXIT_FAILURE;
 
-	join_successors(&bugs);
-	size_t count = bugs.count;
-	if (count > 0)
-		qsort(bugs.items, count, sizeof(*bugs.items), by_count);
-	while (count > 0 && bugs.items[count - 1].count == 0)
-		count--;
+	size_t count = bugs_rank(&top.bugs, command->new_since_usec);
+	top.shown_count = count;
 	if (command->values[OPTION_LINES])
-		count = MIN(count, command->lines);
+		top.shown_count = MIN(count, command->lines);
 
 	if (command->values[OPTION_JSON])
-		print_array(command, bugs.items, count);
-	else if (bugs.count == 0)
-		log_line(LOG_INFO, "No crashes.");
+		print_array(&top);
+	else if (count > 0)
+		print_table(&top);
+	else if (command->values[OPTION_NEW_SINCE])
+		log_line(LOG_INFO, "No new bugs.");
 	else
-		print_table(command, bugs.items, count);
-	fflush(stdout);
+		log_line(LOG_INFO, "No crashes.");
 	mention_hidden(misses);
 	return 0;
 }

@@ -24,13 +24,14 @@ const struct verb verbs[] = {
 		.summary = "Group crashes by the bug behind them",
 		.run = verb_top,
 		.store_use = READS_STORE,
-		.options = FILTERS | WITH(JSON) | WITH(LINES),
+		.options = FILTERS | WITH(JSON) | WITH(LINES) | WITH(FLEET) | WITH(NEW_SINCE),
 		.max_operands = SIZE_MAX,
-		.examples = "corecatch top --since '7 days ago'\n",
+		.examples = "corecatch top --since '7 days ago'\n"
+			    "corecatch top --fleet --new-since yesterday\n",
 	},
 	{
 		.name = "info",
-		.operands = "[CRASH]",
+		.operands = "[CRASH|BUNDLE]",
 		.summary = "Show a crash's facts, outcome and trace",
 		.run = verb_info,
 		.store_use = READS_STORE,
@@ -40,16 +41,27 @@ const struct verb verbs[] = {
 			    "corecatch info redis-server\n",
 	},
 	{
+		.name = "report",
+		.operands = "[CRASH|BUNDLE]",
+		.summary = "Print a ticket for a crash, in Markdown",
+		.run = verb_report,
+		.store_use = READS_STORE,
+		.options = WITH(ARGUMENTS) | WITH(LAST_OUTPUT),
+		.max_operands = 1,
+		.examples = "corecatch report redis-server >ticket.md\n"
+			    "corecatch report --last-output ./crash.tar.zst\n",
+	},
+	{
 		.name = "debug",
-		.operands = "[CRASH|BUNDLE] [-- GDB-ARGS]",
-		.summary = "Run gdb on the binaries that the process really ran",
+		.operands = "[CRASH|BUNDLE] [-- DEBUGGER-ARGS]",
+		.summary = "Run a debugger on the binaries that the process ran",
 		.run = verb_debug,
 		.store_use = READS_STORE,
-		.options = WITH(STACKS),
+		.options = WITH(STACKS) | WITH(DEBUGGER),
 		.max_operands = 1,
 		.examples = "corecatch debug 4711\n"
 			    "corecatch debug redis-server -- -batch -ex 'thread apply all bt'\n"
-			    "corecatch debug ./crash.tar.zst\n",
+			    "corecatch debug --debugger=lldb ./crash.tar.zst\n",
 	},
 	{
 		.name = "dump",
@@ -68,10 +80,21 @@ const struct verb verbs[] = {
 		.summary = "Bundle a crash with its binaries, for another machine",
 		.run = verb_export,
 		.store_use = READS_STORE,
-		.options = WITH(OUTPUT) | WITH(STACKS),
+		.options = WITH(OUTPUT) | WITH(STACKS) | WITH(REDACT),
 		.max_operands = 1,
 		.examples = "corecatch export redis-server -o crash.tar.zst\n"
-			    "corecatch export --stacks -o small.tar.zst\n",
+			    "corecatch export --redact -o for-the-vendor.tar.zst\n",
+	},
+	{
+		.name = "import",
+		.operands = "FILE|FOLDER...",
+		.summary = "Bring cores and bundles from elsewhere into the store",
+		.run = verb_import,
+		.store_use = USES_NO_STORE, /* it makes one, once it has found a core */
+		.options = WITH(EXE) | WITH(SYSROOT),
+		.max_operands = SIZE_MAX,
+		.examples = "corecatch import /var/lib/systemd/coredump\n"
+			    "corecatch import core.4711.gz --exe ./server --sysroot /mnt/image\n",
 	},
 	{
 		.name = "rm",

@@ -7,6 +7,7 @@
 #include "policy/rules.h"
 #include "report/hook.h"
 #include "report/upload.h"
+#include "store/uploads.h"
 
 #define LONGEST_DELAY_USEC (6 * HOUR)
 
@@ -103,13 +104,15 @@ static enum size_class upload_size_class(const struct job *job)
 struct sending {
 	const struct job *job;
 	const struct settings *settings;
+	bool record_only;
 	char *failure;
 };
 
 static void *send_upload(void *argument)
 {
 	struct sending *upload = argument;
-	upload->failure = upload_run(upload->job->record, upload->settings, upload->job->config->path);
+	upload->failure =
+		upload_run(upload->job->record, upload->settings, upload->job->config->path, upload->record_only);
 	return NULL;
 }
 
@@ -128,17 +131,24 @@ static int upload_step_run(struct job *job)
 		return r;
 
 	waits_end_on_sigterm();
-	struct sending upload = { .job = job, .settings = &settings };
+	struct sending upload = {
+		.job = job,
+		.settings = &settings,
+		.record_only = uploads_count(job->store, record, settings.upload_to) >= settings.upload_repeats,
+	};
 	if (job_size_class(job) == SIZE_SMALL)
 		send_upload(&upload);
 	else
 		thread_run_idle(send_upload, &upload);
 
 	AUTO_FREE char *failure = upload.failure;
-	AUTO_FREE char *address = upload_address(record, &settings);
+	AUTO_FREE char *address = upload_address(record, &settings, upload.record_only);
 	struct task task = ended(&record->upload, settings.upload_retry_usec, failure);
 	if (!failure) {
 		task.address = address;
+		task.record_only = upload.record_only;
+		if (!upload.record_only)
+			uploads_add(job->store, record, settings.upload_to);
 		log_line(LOG_INFO, "%s was uploaded to %s.", record->id, address);
 	}
 	return step_save(&step_upload, job, task);

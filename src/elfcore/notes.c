@@ -3,6 +3,8 @@
 
 #include <signal.h>
 
+/* The note about the process ends with its name, and then the start of its arguments. */
+#define NOTED_ARGUMENT_BYTES 80
 #define SENT_BY_SECCOMP 1 /* the kernel's SYS_SECCOMP */
 
 struct note {
@@ -50,7 +52,7 @@ static void parse_process(struct core_notes *notes, struct note note)
 	notes->gid = note_word(note, pid_offset - id_bytes, id_bytes);
 	notes->pid = note_word(note, pid_offset, 4);
 	memcpy(notes->comm, note.data + note.bytes - 96, sizeof(notes->comm) - 1);
-	memcpy(notes->arguments, note.data + note.bytes - 80, sizeof(notes->arguments) - 1);
+	memcpy(notes->arguments, note.data + note.bytes - NOTED_ARGUMENT_BYTES, sizeof(notes->arguments) - 1);
 }
 
 bool signal_is_fault(uint64_t number)
@@ -176,6 +178,33 @@ int core_notes_read(struct core_notes *notes, const struct core_head *head, stru
 	core_notes_parse(notes, head, raw, length);
 	notes->owned = TAKE(raw, NULL);
 	return 0;
+}
+
+static bool survives_redaction(unsigned type)
+{
+	return type == NT_PRSTATUS || type == NT_PRPSINFO || type == NT_SIGINFO || type == NT_AUXV || type == NT_FILE ||
+	       type == NT_386_TLS || type == NT_ARM_TLS || type == NT_ARM_PAC_MASK;
+}
+
+void core_notes_redact(struct core_notes *ret, const struct core_notes *notes, const struct core_head *head)
+{
+	uint8_t *kept = must(calloc(1, notes->raw_bytes + 4));
+	size_t length = 0;
+	Elf64_Nhdr header;
+	for (uint64_t at = 0, bytes; at + sizeof(header) <= notes->raw_bytes; at += align_up(bytes, 4)) {
+		memcpy(&header, notes->raw + at, sizeof(header));
+		bytes = sizeof(header) + align_up(header.n_namesz, 4) + header.n_descsz;
+		if (at + bytes > notes->raw_bytes || !survives_redaction(header.n_type))
+			continue;
+
+		uint64_t copied_bytes = bytes;
+		if (header.n_type == NT_PRPSINFO)
+			copied_bytes -= MIN(header.n_descsz, (uint64_t)NOTED_ARGUMENT_BYTES);
+		memcpy(kept + length, notes->raw + at, copied_bytes);
+		length += align_up(bytes, 4);
+	}
+	core_notes_parse(ret, head, kept, length);
+	ret->owned = kept;
 }
 
 void core_notes_free(struct core_notes *notes)

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "elfcore/clues.h"
+#include "elfcore/environment.h"
 #include "elfcore/linkmap.h"
 
 #define CRASHED_STACK_BYTES (9 * MIB) /* a default stack that overflowed stays whole, down to main */
@@ -194,6 +195,7 @@ void stacks_select(struct stacks *stacks)
 	AUTO(link_map_free) struct link_map map;
 	link_map_read(&map, stacks->notes, (struct source){ .read = read_and_select, .context = stacks });
 	ranges_normalize(&stacks->ranges);
+	stacks_drop_environment(stacks, false);
 	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U);
 }
 

@@ -51,6 +51,7 @@ const struct field delivery_fields[] = {
 	{ FIELD(task, "time", TIME, done_usec) },
 	{ FIELD(task, "error", BYTES, error), .flags = FIELD_ALWAYS_ONCE_DONE },
 	{ FIELD(task, "address", BYTES, address) },
+	{ FIELD(task, "record_only", FLAG, record_only) },
 	{ 0 },
 };
 
@@ -142,6 +143,10 @@ const struct field record_fields[] = {
 	{ FIELD(record, "uncounted", FLAG, uncounted) },
 	{ FIELD(record, "pinned", FLAG, pinned), .flags = FIELD_STAYS },
 	{ FIELD(record, "evicted", FLAG, evicted) },
+	{ FIELD(record, "redacted", FLAG, redacted) },
+	{ FIELD(record, "imported", TIME, imported_usec) },
+	{ FIELD(record, "imported_from", BYTES, imported_from) },
+	{ FIELD(record, "import_hash", BYTES, import_hash) },
 	{ FIELD(record, "captured_as", CHOICE, captured_as), .choices = outcome_names },
 
 	{ FIELD(record, "frames", TEXTS, frames), .item_bytes = sizeof(char *) },

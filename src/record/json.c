@@ -304,10 +304,20 @@ int record_parse(char *text, size_t length, const char *id, enum record_part par
 		return -EBADMSG;
 
 	AUTO_RECORD struct record *record = read_record(object, part != RECORD_WHOLE);
-	if (!record->id || !streq(record->id, id))
+	if (!record->id || (id && !streq(record->id, id)))
 		return -EBADMSG;
 	*ret = TAKE(record, NULL);
 	return 0;
+}
+
+char *record_parse_foreign(char *text, size_t length, struct record **ret)
+{
+	int r = record_parse(text, length, NULL, RECORD_WHOLE, ret);
+	if (r == -EPROTONOSUPPORT)
+		return text_copy("its record is of a newer format; upgrade corecatch");
+	if (r < 0)
+		return text_copy("its record is damaged");
+	return NULL;
 }
 
 char *record_format(const struct record *record, enum record_style style)

@@ -30,6 +30,21 @@ void record_free(struct record **record)
 	free(TAKE(*record, NULL));
 }
 
+void record_forget_store(struct record *record)
+{
+	AUTO_RECORD struct record *blank = record_new(0);
+	SWAP(record->core, blank->core);
+	SWAP(record->stacks, blank->stacks);
+	SWAP(record->hs_err, blank->hs_err);
+	SWAP(record->binaries, blank->binaries);
+	SWAP(record->steps, blank->steps);
+	SWAP(record->hooks, blank->hooks);
+	SWAP(record->upload, blank->upload);
+	record->captured_as = blank->captured_as;
+	record->disk_bytes = UNKNOWN;
+	record->pinned = record->evicted = record->uncounted = record->binaries_by_path = false;
+}
+
 void record_set_outcome(struct record *record, enum outcome outcome, const char *reason)
 {
 	record->outcome = outcome;
@@ -82,7 +97,7 @@ uint64_t record_arrival(const struct record *record, uint64_t now_usec)
 
 uid_t record_reader(const struct record *record)
 {
-	if (record->dumpable != 1 || record->uid >= NO_READER)
+	if (record->dumpable != 1 || record->uid >= NO_READER || record_is_imported(record))
 		return NO_READER;
 	return record->uid;
 }
@@ -122,6 +137,11 @@ bool record_is_selftest(const struct record *record)
 {
 	return record->uid == 0 && streq(record->process.comm, RECORD_SELFTEST_COMM) &&
 	       streq(path_basename(record->process.exe ?: ""), "corecatch") && is_empty(record->cgroup.container_id);
+}
+
+bool record_is_imported(const struct record *record)
+{
+	return record->imported_usec != UNKNOWN;
 }
 
 bool task_is_open(const struct record *record, const struct task *task)

@@ -50,7 +50,8 @@ struct task {
 	uint64_t attempts, next_usec, done_usec;
 	uint64_t awaits_room_bytes; /* of the compression */
 	char *error;
-	char *address; /* of the upload */
+	char *address;    /* of the upload */
+	bool record_only; /* it was uploaded without a bundle, past UploadRepeats */
 };
 
 struct steps {
@@ -125,6 +126,11 @@ struct record {
 	LIST_OF(char *) excluded; /* kinds of memory */
 	bool released_early, oom_unshielded;
 	bool uncounted, pinned, evicted;
+	bool redacted; /* by "export --redact" */
+
+	/* Of a crash that "corecatch import" brought. The hash is of its core's notes. */
+	uint64_t imported_usec;
+	char *imported_from, *import_hash;
 
 	/* The answer: why, where, and which bug in which build. */
 	char *cause, *message, *last_output, *location, *trace;
@@ -148,6 +154,8 @@ struct record *record_new(uint64_t time_usec) __attribute__((returns_nonnull));
 struct record *record_copy(const struct record *record) __attribute__((returns_nonnull));
 void record_free(struct record **record);
 
+/* Forgets all that was true only of the store that it came from: its files, its steps and its pin. */
+void record_forget_store(struct record *record);
 /* reason may be NULL. */
 void record_set_outcome(struct record *record, enum outcome outcome, const char *reason);
 struct binary *record_add_binary(struct record *record, const char *path, struct range memory);
@@ -173,5 +181,7 @@ uint64_t record_build(const struct record *record);
 bool record_has_known_core(const struct record *record);
 /* A crash that "corecatch selftest" made pages nobody: it is not counted, and sets off no hook or upload. */
 bool record_is_selftest(const struct record *record);
+/* An import is root's alone, since its user is another machine's. It is never counted, announced or uploaded. */
+bool record_is_imported(const struct record *record);
 /* Whether the capture has ended, and the task is neither done nor given up. */
 bool task_is_open(const struct record *record, const struct task *task);

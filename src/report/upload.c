@@ -1,6 +1,7 @@
 /*
  * Upload. The bundle streams from "corecatch export" into "rclone rcat", so it needs no room on the disk.
- * A remote's word is not taken for it: the object is read back. Credentials stay in rclone's own file.
+ * A remote's word is not taken for it: the object is read back. The record goes last, so whoever finds one
+ * knows that its bundle is whole.
  */
 #include "report/upload.h"
 
@@ -12,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "build.h"
+#include "report/rclone.h"
 
 #define REMOVAL_TIMEOUT_USEC (5 * SEC)
 
@@ -26,7 +28,7 @@ struct digest {
 	uint64_t bytes, hash;
 };
 
-char *upload_address(const struct record *record, const struct settings *settings)
+char *upload_address(const struct record *record, const struct settings *settings, bool record_only)
 {
 	AUTO_FREE char *host = text_copy("unknown");
 	if (!is_empty(record->hostname))
@@ -35,52 +37,43 @@ char *upload_address(const struct record *record, const struct settings *setting
 		if (!isalnum((unsigned char)*c) && *c != '-' && (*c != '.' || c == host))
 			*c = '_';
 
-	char *address = text_copy(settings->upload_to);
-	if (!text_ends_with(address, "/") && !text_ends_with(address, ":"))
-		text_append(&address, "/");
-	text_append(&address, "%s/%.10s/%s.tar.zst", host, time_label(record_time(record)).text, record->id);
-	return address;
+	AUTO_FREE char *path = text_format("%s/%.10s/%s%s", host, time_label(record_time(record)).text, record->id,
+	                                   record_only ? RECORD_SUFFIX : BUNDLE_SUFFIX);
+	return rclone_address(settings, path);
 }
 
-/* Starts a program with a pipe on its stdin (end 0) or its stdout (end 1), and gives our end. */
-static pid_t start_piped(const struct transfer *transfer, char *const *argv, int end, int *ret_fd)
+/* Makes a pipe for a program's stdin (end 0) or its stdout (end 1). Gives the program's end, and ours in ret_fd. */
+static int open_pipe(int end, int *ret_fd)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return last_error();
-
-	struct child_options options = { .argv = argv, .fds = { -1, -1, transfer->errors_fd } };
-	options.fds[end] = ends[end];
-	pid_t pid = child_start(&options);
-	close(ends[end]);
 	fcntl(ends[!end], F_SETFL, O_NONBLOCK);
 	*ret_fd = ends[!end];
-	return pid;
+	return ends[end];
+}
+
+static pid_t start_export(const struct transfer *transfer, char *const *argv, int *ret_fd)
+{
+	AUTO_CLOSE int output_fd = open_pipe(STDOUT_FILENO, ret_fd);
+	if (output_fd < 0)
+		return output_fd;
+	return child_start(&(struct child_options){ .argv = argv, .fds = { -1, output_fd, transfer->errors_fd } });
 }
 
 static pid_t start_rclone(const struct transfer *transfer, const char *verb, int end, int *ret_fd)
 {
 	const struct settings *settings = transfer->settings;
-	AUTO_FREE char *limit = text_copy("--bwlimit=off"), *config = NULL;
+	AUTO_FREE char *limit = text_copy("--bwlimit=off");
 	if (settings->upload_bytes_per_second != UNLIMITED)
 		text_set(&limit, "--bwlimit=%" PRIu64 "K", settings->upload_bytes_per_second / KIB);
-	if (settings->upload_config)
-		config = text_format("--config=%s", settings->upload_config);
 
-	/* The daemon does the retrying, with longer delays than rclone's. */
-	const char *argv[] = { "rclone",
-		               verb,
-		               transfer->address,
-		               "--quiet",
-		               "--retries=1",
-		               "--low-level-retries=2",
-		               "--contimeout=30s",
-		               "--timeout=2m",
-		               "--ask-password=false",
-		               limit,
-		               config,
-		               NULL };
-	return start_piped(transfer, (char *const *)argv, end, ret_fd);
+	AUTO_CLOSE int their_fd = open_pipe(end, ret_fd);
+	if (their_fd < 0)
+		return their_fd;
+	int fds[3] = { -1, -1, transfer->errors_fd };
+	fds[end] = their_fd;
+	return rclone_start(settings, (const char *[]){ verb, transfer->address, "--quiet", limit, NULL }, fds);
 }
 
 static int write_in_time(const struct transfer *transfer, int fd, const char *data, size_t length)
@@ -150,7 +143,7 @@ static char *send_bundle(const struct transfer *transfer, char *const *export_ar
 	if (rclone < 0)
 		return finish("rclone", rclone, 0);
 
-	pid_t exporter = start_piped(transfer, export_argv, 1, &bundle_fd);
+	pid_t exporter = start_export(transfer, export_argv, &bundle_fd);
 	int r = 0;
 	if (exporter >= 0)
 		r = pump(transfer, bundle_fd, remote_fd, ret);
@@ -201,60 +194,85 @@ static char *verify(const struct transfer *transfer, struct digest sent)
 	                   found.bytes, sent.bytes);
 }
 
-/* Servers echo key IDs, and addresses may hold tokens. lines are "name = value". */
-static void redact(char *text, char *lines)
-{
-	static const char *const marks[] = { "key", "secret", "pass", "token", "sas", "cred", "user", "account" };
-
-	for (char *line; (line = strsep(&lines, "\n"));) {
-		const char *name = strsep(&line, "=");
-		if (!line)
-			continue;
-		const char *value = text_trim(line);
-		bool is_secret = false;
-		FOREACH(mark, marks)
-			is_secret |= strlen(value) >= 4 && strcasestr(name, *mark);
-		for (char *found = text; is_secret && (found = strstr(found, value)); found += strlen(value))
-			memset(found, '*', strlen(value));
-	}
-}
-
 static void log_output(const struct transfer *transfer, const struct record *record, const char *failure)
 {
 	/* Without the file, nothing tells what in the output is secret. */
-	AUTO_FREE char *secrets = NULL, *output = child_buffer_text(transfer->errors_fd, 64 * KIB);
-	if (!transfer->settings->upload_config ||
-	    read_text_at(AT_FDCWD, transfer->settings->upload_config, MIB, &secrets) < 0)
+	AUTO_FREE char *output = child_buffer_text(transfer->errors_fd, 64 * KIB);
+	if (!rclone_hide_secrets(transfer->settings, output))
 		*output = '\0';
-	for (char **variable = environ; *variable; variable++)
-		text_append(&secrets, "\n%s", *variable);
-	redact(output, secrets);
 	log_line(LOG_WARNING, "The upload of %s failed, and will be tried again. %s %.600s", record->id, failure,
 	         text_trim(output));
 }
 
-char *upload_run(const struct record *record, const struct settings *settings, const char *config_path)
+static char *upload_bundle(const struct transfer *transfer, const struct record *record, const char *config_path)
 {
-	AUTO_FREE char *address = upload_address(record, settings),
-		       *program = path_near_program(LIBEXEC_TO_BIN "/corecatch");
-	AUTO_CLOSE int errors_fd = child_buffer("");
-	struct transfer transfer = {
-		.settings = settings,
-		.address = address,
-		.errors_fd = errors_fd,
-		.deadline_usec = clock_deadline(settings->upload_timeout_usec),
-	};
+	AUTO_FREE char *program = path_near_program(LIBEXEC_TO_BIN "/corecatch");
 	const char *last_option = NULL;
-	if (settings->upload == UPLOAD_STACKS)
+	if (transfer->settings->upload == UPLOAD_STACKS)
 		last_option = "--stacks";
 	const char *argv[] = { program, "--config", config_path, "export", record->id, "-o", "-", last_option, NULL };
 
 	struct digest sent = { 0 };
-	char *failure = send_bundle(&transfer, (char *const *)argv, &sent);
+	char *failure = send_bundle(transfer, (char *const *)argv, &sent);
 	if (!failure)
-		failure = verify(&transfer, sent);
-	else if (sent.bytes > 0)
-		remove_half_object(&transfer);
+		return verify(transfer, sent);
+	if (sent.bytes > 0)
+		remove_half_object(transfer);
+	return failure;
+}
+
+/* The record as it will be once the upload has succeeded. */
+static char *format_uploaded(const struct record *record, const struct settings *settings, bool record_only)
+{
+	AUTO_RECORD struct record *copy = record_copy(record);
+	copy->upload.state = TASK_DONE;
+	copy->upload.record_only = record_only;
+	copy->upload.next_usec = UNKNOWN;
+	text_replace(&copy->upload.error, NULL);
+	free(TAKE(copy->upload.address, upload_address(record, settings, record_only)));
+	char *text = record_format(copy, RECORD_FOR_STORE);
+	text_append(&text, "\n");
+	return text;
+}
+
+static char *upload_text(const struct transfer *transfer, const char *text)
+{
+	AUTO_CLOSE int text_fd = child_buffer(text);
+	pid_t rclone = text_fd;
+	if (text_fd >= 0)
+		rclone =
+			rclone_start(transfer->settings, (const char *[]){ "rcat", transfer->address, "--quiet", NULL },
+		                     (int[]){ text_fd, -1, transfer->errors_fd });
+	char *failure = finish("Sending the record, rclone", rclone, transfer->deadline_usec);
+	if (failure)
+		return failure;
+
+	failure = verify(transfer, (struct digest){ .bytes = strlen(text), .hash = hash_text(text) });
+	if (failure)
+		remove_half_object(transfer);
+	return failure;
+}
+
+char *upload_run(const struct record *record, const struct settings *settings, const char *config_path,
+                 bool record_only)
+{
+	AUTO_FREE char *bundle_address = upload_address(record, settings, false);
+	AUTO_FREE char *record_address = upload_address(record, settings, true);
+	AUTO_FREE char *text = format_uploaded(record, settings, record_only);
+	AUTO_CLOSE int errors_fd = child_buffer("");
+	struct transfer transfer = {
+		.settings = settings,
+		.address = bundle_address,
+		.errors_fd = errors_fd,
+		.deadline_usec = clock_deadline(settings->upload_timeout_usec),
+	};
+
+	char *failure = NULL;
+	if (!record_only)
+		failure = upload_bundle(&transfer, record, config_path);
+	transfer.address = record_address;
+	if (!failure)
+		failure = upload_text(&transfer, text);
 	if (failure)
 		log_output(&transfer, record, failure);
 	return failure;

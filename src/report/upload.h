@@ -1,9 +1,13 @@
-/* Sends a crash's bundle through rclone, and reads it back. */
+/* Sends a crash's bundle and then its record through rclone, and reads them back. */
 #pragma once
 
 #include "store/records.h"
 
-/* UploadTo/HOST/DATE/ID.tar.zst */
-char *upload_address(const struct record *record, const struct settings *settings);
-/* NULL once the remote copy is known to be right; else what went wrong, fit for the record. */
-char *upload_run(const struct record *record, const struct settings *settings, const char *config_path);
+#define BUNDLE_SUFFIX ".tar.zst"
+#define RECORD_SUFFIX ".json"
+
+/* UploadTo/HOST/DATE/ID, and then the suffix of the bundle, or of the record if that goes alone. */
+char *upload_address(const struct record *record, const struct settings *settings, bool record_only);
+/* NULL once the remote copies are known to be right; else what went wrong, fit for the record. */
+char *upload_run(const struct record *record, const struct settings *settings, const char *config_path,
+                 bool record_only);

@@ -87,9 +87,11 @@ static void measure_files(const struct store *store, struct record *record, uint
 		bytes[PART_STACKS] += file_disk_bytes(store->crashes_fd, record->hs_err);
 }
 
-/* A crash whose time cannot be read is never too old. One that is dated ahead ages from its arrival. */
+/* A crash whose time cannot be read is never too old. One that is dated ahead, or imported, ages from its arrival. */
 static uint64_t expiry(const struct record *record, uint64_t arrived_usec, uint64_t max_age_usec)
 {
+	if (record_is_imported(record))
+		return add_or_max(record->imported_usec, max_age_usec);
 	if (record->time_usec == UNKNOWN)
 		return UNLIMITED;
 	return add_or_max(MIN(record->time_usec, arrived_usec ?: UNLIMITED), max_age_usec);

@@ -112,7 +112,7 @@ static int add(const struct store *store, const struct record *record)
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
 	int r = lock_and_load(store, &lock, &counters);
-	if (r < 0 || record_is_selftest(record) || !remember(counters, record))
+	if (r < 0 || record_is_selftest(record) || record_is_imported(record) || !remember(counters, record))
 		return r;
 	count(counters, record);
 	return save(store, counters);

@@ -57,7 +57,7 @@ bool crash_awaits_upload(const struct record *record, const struct settings *set
 {
 	if (!settings->upload_to || settings->upload == UPLOAD_NO)
 		return false;
-	if (record->upload.state == TASK_DONE || record_is_selftest(record))
+	if (record->upload.state == TASK_DONE || record_is_selftest(record) || record_is_imported(record))
 		return false;
 	if (settings->upload == UPLOAD_STACKS)
 		return crash_stacks(record);

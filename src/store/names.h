@@ -9,6 +9,7 @@
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
 #define INDEX_FILE "index"
+#define UPLOADS_FILE "uploads.json"
 #define METRICS_FILE "corecatch.prom"
 #define TRIAL_FILE "trial" /* in the crashes folder, for an instant */
 

@@ -1,34 +1,17 @@
-/* doctor PID and doctor UNIT: puts a living process through the handler's own decision. */
-#include "base/child.h"
+/* doctor PID: puts a living process through the handler's own decision. */
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
-#include "policy/plan.h"
-#include "policy/rules.h"
 #include "process/memory.h"
 #include "process/pod.h"
-#include "store/burst.h"
-#include "store/space.h"
+#include "record/record.h"
 #include "system/doctor.h"
+#include "system/doctor_plan.h"
 #include "system/doctor_release.h"
 #include "system/register.h"
 #include "transfer/direct_checks.h"
 
 /* Less shared memory than this is not worth a hint. */
 #define MIN_SHARED_BYTES (16 * MIB)
-
-static uint64_t resolve_target(const char *target)
-{
-	uint64_t pid = 0;
-	if (text_to_number(target, &pid))
-		return pid;
-
-	AUTO_FREE char *output = NULL;
-	char *const argv[] = { "systemctl", "show", "--property=MainPID", "--value", "--", (char *)target, NULL };
-	if (child_run_logged((struct child_options){ .argv = argv, .fds = { -1 } }, 10 * SEC, &output) == 0)
-		text_to_number(text_trim(output), &pid);
-	return pid;
-}
 
 /* Close to the kernel's rule, which also knows which file mappings were written to. */
 static bool is_dumped(const struct mapping *mapping, unsigned filter)
@@ -94,15 +77,8 @@ static uint64_t measure(const struct process *process, struct situation *situati
 }
 
 /* False if the kernel would call no handler at all. */
-static bool check_reach(struct findings *findings, const struct process *process, const struct situation *situation)
+static bool check_dumpable(struct findings *findings, const struct process *process)
 {
-	if (situation->limits.soft_bytes == 1) {
-		finding_add(
-			findings, "process", STATUS_PROBLEM, "raise its RLIMIT_CORE (LimitCORE= in a unit)",
-			"Nothing would be kept: a soft RLIMIT_CORE of exactly 1 makes the kernel skip every handler.");
-		return false;
-	}
-
 	/* The kernel hands the files of a process that is not plainly dumpable to root. */
 	struct stat st = { 0 };
 	AUTO_FREE char *dumpable = sysctl_read("fs.suid_dumpable");
@@ -122,92 +98,33 @@ static bool check_reach(struct findings *findings, const struct process *process
 	return true;
 }
 
-static void add_plan(struct findings *findings, const struct record *record, const struct plan *plan)
-{
-	static const char *const kept_texts[] = { "its whole core", "only its stacks", "only a record" };
-
-	const struct situation *situation = &plan->situation;
-	const char *kept = kept_texts[plan->keep];
-	if (plan->may_not_fit)
-		kept = "its core, if it compresses enough, or else its stacks";
-
-	AUTO_FREE char *why = plan_explain(plan);
-	if (!why && situation->rule)
-		why = text_format("It fits the room and the limits of [Rule %s].", situation->rule);
-	else if (!why)
-		why = text_copy("It fits the room and the limits.");
-
-	enum status status = STATUS_PROBLEM;
-	if (plan->cause == CAUSE_NONE)
-		status = STATUS_OK;
-	else if (plan->cause == CAUSE_KEEP)
-		status = STATUS_NOTE;
-	finding_add(findings, "process", status, NULL,
-	            "If %s[%" PRIu64 "] crashed now, %s would be kept. A core would take about %s on disk, of %s. %s",
-	            record->process.comm ?: "", record->pid, kept, size_label(situation->touched_bytes).text,
-	            size_label(situation->core_bytes).text, why);
-}
-
-static json_t *plan_to_json(const struct record *record, const struct plan *plan)
-{
-	AUTO_FREE char *reason = plan_explain(plan);
-	const char *method = NULL;
-	if (plan->keep == KEEP_FULL)
-		method = method_names[plan->method];
-
-	json_t *prediction = must(json_object());
-	object_set_number(prediction, "pid", record->pid);
-	object_set_text(prediction, "exe", record->process.exe);
-	object_set_text(prediction, "keep", keep_names[plan->keep]);
-	object_set_text(prediction, "method", method);
-	object_set_number(prediction, "core_bytes", plan->situation.core_bytes);
-	object_set_number(prediction, "disk_bytes", plan->situation.touched_bytes);
-	object_set_text(prediction, "rule", plan->situation.rule);
-	object_set_text(prediction, "reason", reason);
-	return prediction;
-}
-
 static json_t *predict(struct findings *findings, const struct config *config, const struct process *process,
-                       const struct record *record, struct situation situation)
+                       const struct record *record, struct core_limits limits)
 {
-	const struct section *rule = rule_find(config, record);
-	struct settings settings = config_settings(config, rule);
-	AUTO(store_close) struct store store = STORE_NONE;
-	struct space space = { .room_inodes = UNLIMITED };
-	if (store_open_or_parent(&store, &settings) >= 0)
-		space_measure(&store, &space);
+	AUTO(forecast_end) struct forecast forecast;
+	forecast_start(&forecast, config, record, limits);
+	uint64_t shared_bytes = measure(process, &forecast.situation);
 
-	situation.settings = &settings;
-	if (rule)
-		situation.rule = rule->name;
-	situation.room_bytes = space.room_bytes;
-	situation.lacks_inodes = space.room_inodes == 0;
-	situation.filesystem_bytes = space.total_bytes;
-	situation.burst_is_spent = !burst_has_room(&store, record, &settings);
-
-	uint64_t shared_bytes = measure(process, &situation);
-
-	struct plan plan = plan_make(situation);
-	add_plan(findings, record, &plan);
-	if (shared_bytes >= MIN_SHARED_BYTES && shared_bytes > situation.touched_bytes / 2)
+	struct plan plan = plan_make(forecast.situation);
+	AUTO_FREE char *condition = text_format("%s[%" PRIu64 "] crashed now", record->process.comm ?: "", record->pid);
+	json_t *prediction = doctor_plan(findings, condition, record, &plan);
+	if (shared_bytes >= MIN_SHARED_BYTES && shared_bytes > plan.situation.touched_bytes / 2)
 		finding_add(findings, "shared", STATUS_NOTE,
 		            "set Exclude=shared in a rule for it, unless that memory is needed",
 		            "Shared memory would be %s of its core, and is copied while the process is held.",
 		            size_label(shared_bytes).text);
 
-	json_t *prediction = plan_to_json(record, &plan);
 	const char *not_early = NULL;
 	if (plan.keep == KEEP_FULL)
-		not_early = doctor_release(findings, process, &plan, &store);
+		not_early = doctor_release(findings, process, &plan, &forecast.store);
 	json_object_set_new(prediction, "released_early", json_boolean(plan.keep == KEEP_FULL && !not_early));
 	object_set_text(prediction, "not_early", not_early);
 	object_set_number(prediction, "shared_bytes", shared_bytes);
 	return prediction;
 }
 
-static int open_target(struct process *process, const char *target)
+static int open_target(struct process *process, uint64_t pid)
 {
-	uint64_t pid = resolve_target(target);
 	if (pid == 0 || pid > INT_MAX)
 		return -ESRCH;
 	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
@@ -220,18 +137,18 @@ static int open_target(struct process *process, const char *target)
 	return r;
 }
 
-json_t *doctor_process(struct findings *findings, const struct config *config, const char *target)
+json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid)
 {
 	AUTO(process_close) struct process process = PROCESS_NONE;
-	int r = open_target(&process, target);
-	if (r == -ESRCH || r == -ENOENT) {
-		finding_add(findings, "process", STATUS_PROBLEM, "give a PID, or a unit that is running",
-		            "%s cannot be examined: %s.", target, strerror(ESRCH));
-		return NULL;
-	}
+	int r = open_target(&process, pid);
 	if (r < 0) {
-		finding_add(findings, "process", STATUS_PROBLEM, "run this as root", "%s cannot be examined: %s.",
-		            target, strerror(-r));
+		const char *remedy = "run this as root";
+		if (r == -ESRCH || r == -ENOENT) {
+			r = -ESRCH;
+			remedy = "give the PID of a running process, or a unit";
+		}
+		finding_add(findings, "process", STATUS_PROBLEM, remedy, "%" PRIu64 " cannot be examined: %s.", pid,
+		            strerror(-r));
 		return NULL;
 	}
 
@@ -244,10 +161,10 @@ json_t *doctor_process(struct findings *findings, const struct config *config, c
 	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
 	record->identity = identity_of_process(&process, &record->process, &record->cgroup, &record->pod);
 
-	struct situation situation = { .limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED } };
-	process_read_core_limits(&process, &situation.limits);
+	struct core_limits limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED };
+	process_read_core_limits(&process, &limits);
 	maps_add_details(&process.maps, process.dir_fd);
-	if (!check_reach(findings, &process, &situation))
+	if (!doctor_core_limit(findings, limits) || !check_dumpable(findings, &process))
 		return NULL;
-	return predict(findings, config, &process, record, situation);
+	return predict(findings, config, &process, record, limits);
 }

@@ -6,8 +6,6 @@
 #include "trace/signature.h"
 #include "trace/text.h"
 
-#define SWAP(a, b) ((b) = TAKE(a, b))
-
 static void take_caught_signal(struct record *record, const struct tracing *tracing)
 {
 	const struct caught_signal *caught = &tracing->caught;

@@ -38,7 +38,6 @@ static void add_fd(struct request *request, json_t *object, const char *key, int
 
 static void take_modules(struct record *record, const json_t *reply)
 {
-
 	for (size_t i = 0; i < record->binaries.count; i++) {
 		struct binary *binary = &record->binaries.items[i];
 		const json_t *module = json_array_get(json_object_get(reply, "modules"), i);
@@ -83,7 +82,8 @@ static void add_full_core(struct request *request, const struct store *store, co
 static void add_last_words(struct request *request, const struct store *store, struct record *record,
                            const struct settings *settings)
 {
-	if (!record->last_output)
+	/* This machine's logs say nothing of a crash from elsewhere. */
+	if (!record->last_output && !record_is_imported(record))
 		record->last_output = logs_find_last_output(record, settings);
 	if (record->last_output)
 		add_fd(request, request->json, "output", child_buffer(record->last_output));
@@ -93,12 +93,13 @@ static void add_last_words(struct request *request, const struct store *store, s
 }
 
 /* NULL on success; else what went wrong. */
-static char *run_tracer(const struct request *request, uint64_t sleep_limit_usec, json_t **ret_reply)
+static char *run_tracer(const char *program, const struct request *request, uint64_t sleep_limit_usec,
+                        json_t **ret_reply)
 {
-	AUTO_FREE char *program = path_near_program("corecatch-tracer"), *text = must(json_dumps(request->json, 0));
+	AUTO_FREE char *text = must(json_dumps(request->json, 0));
 	AUTO_CLOSE int request_fd = child_buffer(text), reply_fd = child_buffer("");
 	struct child_options options = {
-		.argv = (char *[]){ program, NULL },
+		.argv = (char *[]){ (char *)program, NULL },
 		.fds = { request_fd, reply_fd, -1 },
 		.keep_fds = request->fds,
 		.keep_count = request->fd_count,
@@ -120,7 +121,7 @@ static char *run_tracer(const struct request *request, uint64_t sleep_limit_usec
 }
 
 char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
-                  const struct core_view *view, const struct settings *settings)
+                  const struct core_view *view, const struct settings *settings, const char *tracer_path)
 {
 	AUTO(request_free) struct request request = { .json = json_pack("{s:[]}", "modules") };
 	add_fd(&request, request.json, "core", reopen(stacks->fd, O_RDONLY)); /* stacks->fd may be open for writing */
@@ -141,7 +142,7 @@ char *trace_crash(const struct store *store, struct record *record, const struct
 	if (settings->debuginfod_urls)
 		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
 	AUTO_JSON json_t *reply = NULL;
-	char *failure = run_tracer(&request, sleep_limit_usec, &reply);
+	char *failure = run_tracer(tracer_path, &request, sleep_limit_usec, &reply);
 	if (failure)
 		return failure;
 

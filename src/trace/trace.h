@@ -5,4 +5,4 @@
 
 /* stacks is a raw core, open as view. NULL on success; else what went wrong. */
 char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
-                  const struct core_view *view, const struct settings *settings);
+                  const struct core_view *view, const struct settings *settings, const char *tracer_path);

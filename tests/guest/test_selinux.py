@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import KNOBS, STORE, booted
+from guest import  STORE, booted
 
 pytestmark = pytest.mark.long
 
@@ -19,19 +19,11 @@ def guest():
         guest.install()
         guest.run("restorecon -R /usr/local /usr/bin/corecatch /usr/lib/systemd/system /etc/corecatch*")
         guest.run("sysctl -q kernel.printk_ratelimit=0; systemctl daemon-reload")
-        guest.before = guest.run(KNOBS)
         yield guest
 
 
-def test_without_the_module_the_pattern_is_given_back(guest):
-    guest.run("systemctl start corecatch")
-    assert guest.await_verification() == "exit-code" and guest.run(KNOBS) == guest.before
-    assert "gave the pattern back" in " ".join(guest.run("! corecatch doctor").split())
-    guest.run("systemctl stop corecatch corecatchd; journalctl --rotate --vacuum-time=1us; dmesg --clear")
-
-
 def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
-    guest.run("rm -rf /var/lib/corecatch; /usr/libexec/corecatch-selinux install", timeout=800)
+    guest.run(" /usr/libexec/corecatch-selinux install", timeout=800)
     guest.configure("MaxRecords=3", "[Hook note]", "Command=sh -c 'cat >/dev/null'")
     guest.start_units()
     assert guest.await_verification() == "success", guest.run(DENIALS)

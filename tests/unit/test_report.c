@@ -81,7 +81,7 @@ TEST(a_host_name_cannot_lead_an_upload_elsewhere)
 	AUTO_RECORD struct record *record = record_new(DAY);
 	record->id = text_copy("ID");
 	record->hostname = text_copy("../db");
-	assert_text_is(upload_address(record, &(struct settings){ .upload_to = "s3:cores" }),
+	assert_text_is(upload_address(record, &(struct settings){ .upload_to = "s3:cores" }, false),
 	               "s3:cores/_._db/1970-01-02/ID.tar.zst");
 }
 

@@ -1,0 +1,155 @@
+/* Crashes, grouped by the bug behind them. */
+#include "cli/bugs.h"
+
+struct bugs bugs_new(void)
+{
+	return (struct bugs){ .places = must(json_object()),
+		              .seen = must(json_object()),
+		              .successors = must(json_object()) };
+}
+
+void bugs_free(struct bugs *bugs)
+{
+	FOREACH_N(bug, bugs->items, bugs->count) {
+		free(bug->last_key);
+		free(bug->bundle);
+		json_decref(bug->spread);
+	}
+	free(bugs->items);
+	json_decref(bugs->places);
+	json_decref(bugs->seen);
+	json_decref(bugs->successors);
+}
+
+/* Crashes without a signature are grouped by service, program and signal. */
+static char *bug_key(const struct record *record)
+{
+	if (!is_empty(record->signature))
+		return text_copy(record->signature);
+	AUTO_FREE char *service = record_service(record);
+	return text_format("%" PRIu64 " %" PRIx64 " %" PRIx64, known_or(record->signal, 0), hash_text(service),
+	                   hash_text(record_program(record)));
+}
+
+static void note_successor(struct bugs *bugs, const char *previous_signature, size_t index)
+{
+	if (!json_object_get(bugs->successors, previous_signature))
+		json_object_set_new_nocheck(bugs->successors, previous_signature, json_integer(index));
+	else if (object_number(bugs->successors, previous_signature, UNKNOWN) != index)
+		json_object_set_new_nocheck(bugs->successors, previous_signature, json_null());
+}
+
+/* A crash whose clock was far ahead has no arrival, and says nothing of when its bug began. */
+static void note_first(struct bug *bug, struct arrival arrival, uint64_t build)
+{
+	if (bug->first.usec == 0 || (arrival.usec != 0 && arrival_compare(arrival, bug->first) <= 0)) {
+		bug->first = arrival;
+		bug->first_build = build;
+	}
+}
+
+struct bug *bugs_note(struct bugs *bugs, const struct record *record)
+{
+	AUTO_FREE char *key = bug_key(record);
+	size_t index = object_number(bugs->places, key, bugs->count);
+	if (index == bugs->count) {
+		json_object_set_new_nocheck(bugs->places, key, json_integer(index));
+		*APPEND(bugs->items, bugs->count) = (struct bug){ 0 };
+	}
+	if (record->previous_signature)
+		note_successor(bugs, record->previous_signature, index);
+	note_first(&bugs->items[index], crash_arrival(record), record_build(record));
+	return &bugs->items[index];
+}
+
+struct bug *bugs_add(struct bugs *bugs, const struct record *record, const char *key)
+{
+	struct bug *bug = bugs_note(bugs, record);
+	struct arrival arrival = crash_arrival(record);
+	bug->count++;
+	if (!bug->last_key || (arrival_compare(arrival, bug->last) ?: strcmp(key, bug->last_key)) > 0) {
+		bug->last = arrival;
+		text_replace(&bug->last_key, key);
+	}
+
+	AUTO_FREE char *service = record_service(record);
+	AUTO_FREE char *pair = text_format("%td %" PRIx64, bug - bugs->items, hash_text(service));
+	if (!json_object_get(bugs->seen, pair))
+		bug->service_count++;
+	json_object_set_new(bugs->seen, pair, json_true());
+	return bug;
+}
+
+static void add_name(struct bug *bug, const char *kind, const char *name)
+{
+	json_t *names = object_child(bug->spread, kind);
+	if (is_empty(name))
+		return;
+	AUTO_FREE char *escaped = text_escape(name);
+	json_object_set_new(names, escaped, json_true());
+}
+
+static void note_bundle(struct bug *bug, const char *bundle, struct arrival arrival)
+{
+	if (bundle && (!bug->bundle || arrival_compare(arrival, bug->bundle_arrival) > 0)) {
+		text_replace(&bug->bundle, bundle);
+		bug->bundle_arrival = arrival;
+	}
+}
+
+void bug_add_spread(struct bug *bug, const struct record *record, const char *bundle)
+{
+	AUTO_FREE char *service = record_service(record);
+	if (!bug->spread)
+		bug->spread = must(json_object());
+	add_name(bug, "nodes", record->hostname);
+	add_name(bug, "services", service);
+	add_name(bug, "builds", record->build_id);
+	add_name(bug, "versions", record->version);
+	note_bundle(bug, bundle, crash_arrival(record));
+}
+
+/* Old crashes whose stacks are gone cannot be traced again. They join the others that had their signature. */
+static void join_successors(struct bugs *bugs)
+{
+	const char *signature;
+	json_t *successor;
+	json_object_foreach(bugs->successors, signature, successor) {
+		uint64_t from = object_number(bugs->places, signature, UNKNOWN);
+		uint64_t to = object_number(bugs->successors, signature, UNKNOWN);
+		if (from == UNKNOWN || to == UNKNOWN || from == to)
+			continue;
+
+		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
+		note_first(bug, old->first, old->first_build);
+		if (bug->count == 0) {
+			note_first(old, bug->first, bug->first_build);
+			continue;
+		}
+		bug->count += TAKE(old->count, 0);
+		json_object_update_recursive(bug->spread, old->spread);
+		note_bundle(bug, old->bundle, old->bundle_arrival);
+	}
+}
+
+static int by_count(const void *left, const void *right)
+{
+	const struct bug *a = left, *b = right;
+	if (a->count != b->count)
+		return compare_u64(b->count, a->count);
+	return strcmp(b->last_key ?: "", a->last_key ?: "");
+}
+
+size_t bugs_rank(struct bugs *bugs, uint64_t new_since_usec)
+{
+	join_successors(bugs);
+	size_t count = 0;
+	FOREACH_N(bug, bugs->items, bugs->count) {
+		if (bug->first.time_usec < new_since_usec)
+			bug->count = 0;
+		count += bug->count > 0;
+	}
+	if (count > 0)
+		qsort(bugs->items, bugs->count, sizeof(*bugs->items), by_count);
+	return count;
+}

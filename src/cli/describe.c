@@ -1,0 +1,120 @@
+/* The facts of a crash in words. */
+#include "cli/describe.h"
+
+#include <signal.h>
+
+#include "base/units.h"
+#include "cli/elsewhere.h"
+#include "cli/select.h"
+
+struct record *describe_select(const struct command *command, struct history *ret)
+{
+	*ret = (struct history){ 0 };
+	if (is_elsewhere(crash_selector(command)))
+		return elsewhere_read_record(command, crash_selector(command));
+	return crash_select_with_history(command, crash_selector(command), ret);
+}
+
+char *describe_crashed(const struct record *record)
+{
+	AUTO_FREE char *service = record_service(record);
+	char *what = text_copy(program_name(record_program(record)));
+	if (!streq(service, what))
+		text_append(&what, " of %s", service);
+	return what;
+}
+
+static const char *signal_cause(uint64_t number, int64_t code)
+{
+	static const struct {
+		unsigned number;
+		int code;
+		const char *text;
+	} causes[] = {
+		{ SIGSEGV, SEGV_MAPERR, "address not mapped" },
+		{ SIGSEGV, SEGV_ACCERR, "access not permitted" },
+		{ SIGBUS, BUS_ADRALN, "misaligned address" },
+		{ SIGBUS, BUS_ADRERR, "nothing behind the address" },
+		{ SIGBUS, BUS_MCEERR_AR, "hardware memory error" },
+		{ SIGFPE, FPE_INTDIV, "integer division by zero" },
+		{ 0, SI_USER, "sent by kill" },
+		{ 0, SI_TKILL, "sent to the thread, as by abort" },
+		{ 0, SI_KERNEL, "sent by the kernel" },
+	};
+
+	FOREACH(cause, causes)
+		if (cause->code == code && (cause->number == 0 || cause->number == number))
+			return cause->text;
+	return NULL;
+}
+
+char *describe_signal(const struct record *record)
+{
+	char *text = text_copy(signal_label(record->signal).text);
+	const char *cause = signal_cause(record->signal, record->signal_code);
+	if (cause)
+		text_append(&text, " (%s)", cause);
+	else if (record->signal_code != NO_SIGNAL_CODE)
+		text_append(&text, " (code %" PRId64 ")", record->signal_code);
+	if (record->original_signal != UNKNOWN)
+		text_append(&text, ", after %s", signal_label(record->original_signal).text);
+	else if (record->fault_address != UNKNOWN && record->signal_code <= 0)
+		text_append(&text, ", after a fault");
+	if (record->fault_address != UNKNOWN)
+		text_append(&text, " at 0x%" PRIx64, record->fault_address);
+	return text;
+}
+
+/* Older records have the build and the package only with the executable. */
+static const struct binary *find_older_executable(const struct record *record)
+{
+	FOREACH_N(binary, record->binaries.items, record->binaries.count)
+		if (!record->build_id && streq(binary->path, record->process.exe))
+			return binary;
+	return NULL;
+}
+
+char *describe_package(const struct record *record)
+{
+	const struct binary *exe = find_older_executable(record);
+	const char *name = record->package, *version = record->version;
+	if (exe) {
+		name = name ?: exe->package.name;
+		version = version ?: exe->package.version;
+	}
+	if (name && version)
+		return text_format("%s %s", name, version);
+	return text_copy_or_null(name ?: version);
+}
+
+char *describe_build_id(const struct record *record)
+{
+	const struct binary *exe = find_older_executable(record);
+	if (exe)
+		return text_copy_or_null(exe->build_id);
+	return text_copy_or_null(record->build_id);
+}
+
+void describe_state(const struct process_state *state, void (*show)(const char *label, const char *text))
+{
+	AUTO_FREE char *text = NULL;
+	if (state->uptime_usec != UNKNOWN)
+		show("Uptime", duration_label(state->uptime_usec).text);
+	if (state->threads != UNKNOWN) {
+		text_set(&text, "%" PRIu64, state->threads);
+		show("Threads", text);
+	}
+	if (state->rss_bytes != UNKNOWN) {
+		text_set(&text, "%s resident", size_label(state->rss_bytes).text);
+		if (state->memory_limit_bytes != UNKNOWN)
+			text_append(&text, ", with a limit of %s for its cgroup",
+			            size_label(state->memory_limit_bytes).text);
+		show("Memory", text);
+	}
+	if (state->open_files != UNKNOWN) {
+		text_set(&text, "%" PRIu64, state->open_files);
+		if (state->open_files_limit != UNKNOWN)
+			text_append(&text, " of %" PRIu64, state->open_files_limit);
+		show("Open files", text);
+	}
+}

@@ -1,0 +1,17 @@
+/* The facts of a crash in words, as "info" and "report" both show them. Each gives NULL if it is not known. */
+#pragma once
+
+#include "cli/command.h"
+#include "report/history.h"
+
+/* The crash that the operand means, in the store or elsewhere, where it has no history. NULL after a message. */
+struct record *describe_select(const struct command *command, struct history *ret);
+
+/* "orders.py of shop" */
+char *describe_crashed(const struct record *record);
+char *describe_signal(const struct record *record);
+/* The package and its version. */
+char *describe_package(const struct record *record);
+char *describe_build_id(const struct record *record);
+/* Calls the function for each fact of the state at death that is known. */
+void describe_state(const struct process_state *state, void (*show)(const char *label, const char *text));

@@ -1,0 +1,76 @@
+/* Crashes that are not in the store. */
+#include "cli/elsewhere.h"
+
+#include "archive/unpack.h"
+#include "base/io.h"
+#include "cli/remote.h"
+#include "cli/terminal.h"
+#include "report/upload.h"
+
+bool is_elsewhere(const char *selector)
+{
+	const char *name = selector ?: "";
+	return text_ends_with(name, ".zst") || text_ends_with(name, ".tar") || text_ends_with(name, RECORD_SUFFIX);
+}
+
+/* Gives a descriptor, or -1 after a message. */
+static int open_elsewhere(struct download *download, const struct command *command, const char *name)
+{
+	/* As for rclone, an address has a colon before its first slash. */
+	if (name[strcspn(name, ":/")] == ':' && *name != '-' && access(name, F_OK) < 0)
+		return download_start(download, &command->config.settings, name);
+
+	int fd = open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		fail(EXIT_FAILURE, "%s cannot be read: %m", name);
+	return fd;
+}
+
+static char *read_record_file(int fd, struct record **ret)
+{
+	AUTO_FREE char *text = NULL;
+	ssize_t length = read_text(fd, RECORD_MAX_BYTES, &text);
+	if (length < 0)
+		return text_copy(strerror(-length));
+	return record_parse_foreign(text, length, ret);
+}
+
+struct record *elsewhere_read_record(const struct command *command, const char *name)
+{
+	AUTO(download_end) struct download download = DOWNLOAD_NONE;
+	AUTO_CLOSE int fd = open_elsewhere(&download, command, name);
+	if (fd < 0)
+		return NULL;
+
+	struct record *record = NULL;
+	AUTO_FREE char *failure = NULL;
+	if (text_ends_with(name, RECORD_SUFFIX))
+		failure = read_record_file(fd, &record);
+	else
+		failure = bundle_read_record(fd, &record);
+	if (failure && !download_has_failed(&download, fd))
+		fail(EXIT_FAILURE, "%s cannot be read: %s", name, failure);
+	return record;
+}
+
+int elsewhere_unpack(const struct command *command, const char *name, int folder_fd)
+{
+	AUTO_FREE char *bundle = text_copy(name);
+	if (text_ends_with(name, RECORD_SUFFIX))
+		text_set(&bundle, "%.*s" BUNDLE_SUFFIX, (int)(strlen(name) - strlen(RECORD_SUFFIX)), name);
+
+	AUTO(download_end) struct download download = DOWNLOAD_NONE;
+	AUTO_CLOSE int fd = open_elsewhere(&download, command, bundle);
+	if (fd < 0)
+		return EXIT_FAILURE;
+
+	struct progress_bar bar;
+	struct unpacking unpacking = { .folder_fd = folder_fd, .progress = progress_bar_start(&bar, "Unpacking") };
+	AUTO_FREE char *failure = bundle_unpack(fd, unpacking);
+	progress_bar_end(&bar);
+	if (!failure)
+		return 0;
+	if (interrupts_pending() || download_has_failed(&download, fd))
+		return EXIT_FAILURE;
+	return fail(EXIT_FAILURE, "%s cannot be unpacked: %s", bundle, failure);
+}

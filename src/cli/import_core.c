@@ -1,0 +1,165 @@
+/* Makes a crash of an imported core: its record, its binaries and its trace. */
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "build.h"
+#include "capture/commit.h"
+#include "cli/import.h"
+#include "cli/select.h"
+#include "trace/answer.h"
+#include "trace/signature.h"
+#include "trace/stored.h"
+
+#define MAX_WARNINGS 10
+
+struct twin_search {
+	const struct record *record;
+	char *id;
+};
+
+/* A bundle or systemd's name for a core tells its boot. Other cores are known by their notes. */
+static bool is_same_crash(const struct record *a, const struct record *b)
+{
+	if (a->boot_id && b->boot_id)
+		return streq(a->boot_id, b->boot_id) && a->pid == b->pid && a->received_usec == b->received_usec;
+	return streq(a->import_hash, b->import_hash);
+}
+
+static void note_twin(struct record *stored, void *context)
+{
+	struct twin_search *search = context;
+	if (is_same_crash(stored, search->record))
+		text_replace(&search->id, stored->id);
+}
+
+/* The ID of this crash if the store has it already. */
+static char *find_twin(const struct command *command, const struct record *record)
+{
+	struct twin_search search = { .record = record };
+	crashes_visit(command, note_twin, &search, &(struct catalog_misses){ 0 });
+	return search.id;
+}
+
+static void describe_import(struct import *import, const struct core_view *view)
+{
+	struct record *record = import->record;
+	if (!import->is_bundle)
+		describe_core(record, &view->head, &view->notes);
+	record->imported_usec = clock_realtime();
+	text_replace(&record->imported_from, import->name);
+	text_set(&record->import_hash, "%016" PRIx64, hash_bytes(HASH_START, view->notes.raw, view->notes.raw_bytes));
+	record->steps.announce.state = TASK_DONE;
+}
+
+/* As in a capture, a first record is there before any file has its name, so that the daemon can clear up. */
+static int name_core(struct import *import, const struct corefile *core, const struct core_view *view)
+{
+	struct record *record = import->record;
+	record_set_outcome(record, OUTCOME_CAPTURING, NULL);
+	int r = record_save(&import->command->store, record, SAVE_DURABLY);
+	if (r < 0)
+		return r;
+
+	/* A stacks core is smaller than the core that its record tells of. */
+	bool is_stacks = view->head.core_bytes != record->core_bytes;
+	free(TAKE(import->writer.name, crash_file_name(record->id, is_stacks ? FILE_STACKS : FILE_CORE)));
+	if (is_stacks) {
+		record->stacks = text_copy(import->writer.name);
+		record_set_outcome(record, OUTCOME_STACKS, "The bundle held only the stacks.");
+	} else {
+		record->core = text_copy(import->writer.name);
+		record->disk_bytes = file_disk_bytes(core->fd, "");
+		record_set_outcome(record, OUTCOME_COMPLETE, NULL);
+	}
+	if (!is_stacks && core->size_bytes < record->core_bytes)
+		record_set_outcome(record, OUTCOME_TRUNCATED, "The imported file ends before the core does.");
+
+	r = writer_publish(&import->writer);
+	writer_close(&import->writer);
+	return r;
+}
+
+static void warn_of_binaries(const struct record *record)
+{
+	size_t count = 0;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count)
+		if (binary->error && ++count <= MAX_WARNINGS)
+			log_line(LOG_WARNING, "corecatch: %s was not kept: %s", binary->path, binary->error);
+	if (count > MAX_WARNINGS)
+		log_line(LOG_WARNING, "corecatch: %zu more were not kept.", count - MAX_WARNINGS);
+}
+
+/* After a failure the daemon tries again. */
+static void trace(struct import *import)
+{
+	struct record *record = import->record;
+	AUTO_RECORD struct record *traced = record_copy(record);
+	AUTO_FREE char *tracer = path_near_program(BIN_TO_LIBEXEC "/corecatch-tracer");
+	AUTO_FREE char *failure = trace_stored_crash(&import->command->store, traced, &import->command->config.settings,
+	                                             tracer, &(bool){ false });
+	text_replace(&record->stacks, traced->stacks);
+	if (failure) {
+		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", import->name, failure);
+		return;
+	}
+
+	/* A bundle's own answer was made with the whole core and its machine's debug information at hand. */
+	if (!record->trace || known_or(record->signature_version, 1) < SIGNATURE_VERSION)
+		answer_move(record, traced);
+	record->steps.trace.state = TASK_DONE;
+}
+
+static int add_crash(struct import *import, const struct corefile *core, const struct core_view *view)
+{
+	struct store *store = &import->command->store;
+	struct record *record = import->record;
+	AUTO(lock_release) struct lock busy = { 0 }, binaries = { 0 };
+	int r = record_take_id(store, record, &busy);
+	if (r < 0)
+		return r;
+
+	r = name_core(import, core, view);
+	if (r >= 0)
+		r = lock_share(&binaries, store, LOCK_BINARIES, "", MINUTE);
+	if (r >= 0) {
+		if (import->error_report)
+			keep_error_report(store, record, import->error_report);
+		binaries_keep_given(store, record, view, import->binaries);
+		warn_of_binaries(record);
+		trace(import);
+		r = record_save(store, record, SAVE_DURABLY);
+	}
+	for (enum crash_file file = FILE_CORE; r < 0 && file <= FILE_RECORD; file++)
+		crash_file_remove(store, record->id, file);
+	return r;
+}
+
+int import_core(struct import *import)
+{
+	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r = corefile_open(&core, import->writer.fd, false);
+	if (r >= 0)
+		r = core_view_open(&view, &core);
+	if (r < 0 || view.notes.thread_count == 0)
+		return fail(EXIT_FAILURE, "%s is damaged: the core's headers and notes cannot be read", import->name);
+
+	const char *exe = import->command->values[OPTION_EXE];
+	if (exe && !binary_matches_core(import->binaries.exe_fd, &view, core_notes_auxv(&view.notes, AT_ENTRY)))
+		return fail(EXIT_FAILURE, "%s does not match the executable in %s, so nothing was imported", exe,
+		            import->name);
+
+	describe_import(import, &view);
+	AUTO_FREE char *name = text_printable(import->name), *twin = find_twin(import->command, import->record);
+	if (twin) {
+		AUTO_FREE char *id = text_printable(twin);
+		printf("%s is in the store already, as %s\n", name, id);
+		return 0;
+	}
+
+	r = add_crash(import, &core, &view);
+	if (r < 0)
+		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, strerror(-r));
+	printf("Imported %s as %s\n", name, import->record->id);
+	return 0;
+}

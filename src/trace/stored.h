@@ -1,0 +1,12 @@
+/* Traces a crash that is in the store, and first makes up for what a capture without its process could not keep. */
+#pragma once
+
+#include "config/settings.h"
+#include "store/records.h"
+
+/*
+ * It changes the record, but does not save it. The caller has marked the crash busy. NULL on success; else what went
+ * wrong, and whether another attempt would be in vain.
+ */
+char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
+                         const char *tracer_path, bool *ret_is_final);
