@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cores import make_core
 from product import PROGRAMS, Store
+from s3 import WEED, s3_server
 
 
 def pytest_addoption(parser):
@@ -59,6 +60,15 @@ def cores(shared):
 @pytest.fixture(scope="session")
 def core(cores):
     return cores("heap=4M", "threads=2")
+
+
+@pytest.fixture(scope="session")
+def s3(shared):
+    """The port of an S3 server."""
+    if not WEED.exists():
+        pytest.skip("SeaweedFS is not installed")
+    with s3_server(shared / "s3") as port:
+        yield port
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
 	qemu-system-x86 qemu-system-arm qemu-user cpio mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
-	git lld musl-tools libc++-dev libc++abi-dev
+	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it
 command -v go >/dev/null || install_packages golang-go
 command -v rustc >/dev/null || install_packages rustc
 command -v node >/dev/null || install_packages nodejs
@@ -17,6 +17,7 @@ unpack_package prometheus prometheus
 unpack_package prometheus-node-exporter prometheus
 
 from_conda_forge seaweedfs seaweedfs
+from_conda_forge duckdb duckdb-cli=1.5.1 duckdb-extension-httpfs=1.5.1
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
 	for version in 3.10 3.12 3.13 3.14; do

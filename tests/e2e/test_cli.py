@@ -1,20 +1,16 @@
 """The command: selecting, listing, dump and export, doctor, and manners."""
 
-import fcntl
 import json
 import os
-import pty
 import re
 import shutil
 import signal
-import struct
 import subprocess
-import termios
 import time
 
 import pytest
 from cores import make_core
-from helpers import as_user, backtrace, fault_environment, same_bytes
+from helpers import as_user, at_terminal, backtrace, fault_environment, same_bytes
 from product import CLI, CRASHER, MIB, ROOT, TOP, Store, disk_bytes, run, running
 
 VERBS = re.findall(r"^  ([a-z]+)  ", run(CLI, "--help").stdout, re.M)
@@ -152,21 +148,6 @@ def test_ctrl_c_leaves_nothing(store, cores, scratch, words):
     assert not os.listdir(scratch / "here")
 
 
-def at_terminal(store, *words, meanwhile=lambda process: None, **variables):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    environment = {"PATH": os.environ["PATH"], "TERM": "xterm"} | variables
-    output = b""
-    with running(CLI, store.option, *words, stdout=theirs, stderr=theirs, env=environment) as process:
-        os.close(theirs)
-        meanwhile(process)
-        with pytest.raises(OSError):
-            while True:
-                output += os.read(ours, 65536)
-    os.close(ours)
-    return output.decode()
-
-
 def test_at_a_terminal(three):
     three.once()
     assert "\x1b[32mcomplete" in at_terminal(three, "list") and "\x1b" not in three.cli("list").stdout
@@ -256,7 +237,7 @@ def test_every_verb_option_and_key_is_in_the_manual_and_the_completions(store):
 
     bash = (ROOT / "usr/share/bash-completion/completions/corecatch").read_text()
     zsh = (ROOT / "usr/share/zsh/site-functions/_corecatch").read_text()
-    assert len(VERBS) == 16
+    assert len(VERBS) == 18
     for verb in VERBS:
         usage = run(CLI, verb, "--help").stdout
         assert f"Examples:\n  corecatch {verb}" in usage and f"\\fB{verb}\\fR" in manual("corecatch.1")

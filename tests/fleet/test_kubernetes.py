@@ -43,7 +43,7 @@ def test_an_api_server_accepts_the_manifests(scratch):
         applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", MANIFESTS)
         assert applied.stdout.count(" created") == 3
         pod = json.loads(run(*kubectl, "get", "-n", "corecatch", "daemonset/corecatch", "-o", "json").stdout)
-    applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", READ_ONLY_OPT)
+        applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", READ_ONLY_OPT)
         assert "daemonset.apps/corecatch configured" in applied.stdout
     assert pod["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/corecatch:0.1.0"
     assert pod["spec"]["template"]["spec"]["priorityClassName"] == "system-node-critical"
@@ -118,10 +118,10 @@ def test_a_node_whose_files_the_kernel_cannot_see_gets_its_pattern_back():
         arguments, folders = podman_arguments(root="/srv/image")
         arguments = arguments.replace("-v /opt/corecatch:", "-v /srv/inner:")
         guest.run(f"mkdir -p {folders} /srv/inner; podman run -d --rm --name node --network=none {arguments}")
-        guest.wait("grep -qs 'did not arrive' /run/corecatch/failure", 300)
+        guest.wait("grep -qs 'The kernel could not start' /run/corecatch/failure", 300)
         guest.wait("grep -q '^corecatch_registered 0' /var/lib/corecatch/metrics.prom")
         log = guest.run("podman logs node 2>&1")
-        assert "did not arrive" in log and "Registered" not in log
+        assert "core_pattern was given back" in log and "Registered" not in log
         assert guest.run(KNOBS) == before
 
 

@@ -2,50 +2,17 @@
 
 import contextlib
 import json
-import os
 import socket
-import subprocess
 import threading
 
 import pytest
 from helpers import backtrace
-from product import CACHE, DAEMON, Store, free_port, run, running, wait_for
-
-WEED = CACHE / "seaweedfs/bin/weed"
-KEY, SECRET = "AKIDMARKERKEY", "SECRET-MARKER-VALUE"
-os.environ.pop("AWS_CA_BUNDLE", None)  # Debian 12's rclone cannot start with it
-pytestmark = pytest.mark.skipif(not WEED.exists(), reason="SeaweedFS is not installed")
-
-
-def remote(path, port, secret=SECRET):
-    path.write_text(
-        f"[s3]\ntype = s3\nprovider = Other\nendpoint = http://127.0.0.1:{port}\n"
-        f"access_key_id = {KEY}\nsecret_access_key = {secret}\n"
-    )
-    return path
-
-
-@pytest.fixture(scope="module")
-def s3(shared):
-    """Gives its port."""
-    folder = shared / "s3"
-    folder.mkdir()
-    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "users.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
-    argv = [WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.port.iceberg=0"]
-    argv += [f"-s3.config={folder}/users.json", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=10MiB"]
-    argv += ["-master.telemetry=false", "-volume.max=100"]
-    for part, port in ports.items():
-        argv += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
-    with running(*argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=folder):
-        probe = ["rclone", "--config", remote(folder / "conf", ports["s3"]), "--retries=1", "--low-level-retries=1"]
-        wait_for(lambda: run(*probe, "rcat", "s3:cores/probe", input="x", check=False).returncode == 0, 180, 1)
-        yield ports["s3"]
+from product import DAEMON, Store, free_port, run, wait_for
+from s3 import KEY, SECRET, rclone_config
 
 
 def uploading(scratch, port, *lines, secret=SECRET):
-    config = remote(scratch / "rclone.conf", port, secret)
+    config = rclone_config(scratch / "rclone.conf", port, secret)
     return Store(scratch, "UploadTo=s3:cores", f"UploadConfig={config}", "UploadRetryAfter=0", *lines)
 
 

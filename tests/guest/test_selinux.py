@@ -23,7 +23,7 @@ def guest():
 
 
 def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
-    guest.run(" /usr/libexec/corecatch-selinux install", timeout=800)
+    guest.run("/usr/libexec/corecatch-selinux install", timeout=800)
     guest.configure("MaxRecords=3", "[Hook note]", "Command=sh -c 'cat >/dev/null'")
     guest.start_units()
     assert guest.await_verification() == "success", guest.run(DENIALS)

@@ -2,11 +2,14 @@
 
 import contextlib
 import errno
+import fcntl
 import os
+import pty
 import socket
 import struct
+import termios
 
-from product import BUILD, PROGRAMS, run
+from product import BUILD, CLI, PROGRAMS, run, running
 
 FAULT_KINDS = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short", "kill"]
 
@@ -25,6 +28,29 @@ def build_twins(folder, *options):
 
 def backtrace(store, *words, command="bt"):
     return store.cli("debug", *words, "--", "-nx", "-batch", "-ex", command).stdout
+
+
+def refusal(store, *words, **options):
+    """The one line with which a command fails."""
+    done = store.cli(*words, check=False, **options)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done
+    return done.stderr
+
+
+def at_terminal(store, *words, meanwhile=lambda process: None, **variables):
+    """All that a command prints on a terminal of 80 columns."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    environment = {"PATH": os.environ["PATH"], "TERM": "xterm"} | variables
+    output = b""
+    with running(CLI, store.option, *words, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        meanwhile(process)
+        with contextlib.suppress(OSError):  # as the terminal's other end is closed
+            while True:
+                output += os.read(ours, 65536)
+    os.close(ours)
+    return output.decode()
 
 
 def fault_environment(folder, kind, at=0, call=None):
