@@ -17,7 +17,8 @@ handler_layers = files(
   'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c',
   'elfcore/relevance.c', 'elfcore/stacks.c',
   'process/cgroup.c', 'process/identity.c', 'process/maps.c', 'process/memory.c', 'process/modules.c',
-  'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/service.c',
+  'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/protected.c',
+  'process/service.c',
   'process/headroom.c', 'process/keys.c', 'process/last_words.c', 'process/lingering.c', 'process/state.c',
   'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
   'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/index.c',
@@ -83,10 +84,10 @@ executable('corecatch-tracer',
   install: true, install_dir: libexecdir)
 
 executable('corecatch', 'archive/bundle.c', 'archive/unpack.c',
-  'cli/admin.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/elsewhere.c', 'cli/fleet.c',
-  'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c', 'cli/manage.c', 'cli/options.c',
-  'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c',
-  'cli/top.c', 'cli/verbs.c', 'cli/scratch.c',
+  'cli/admin.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
+  'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
+  'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/scratch.c', 'cli/select.c',
+  'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
   dependencies: [layers, dependency('libarchive')], export_dynamic: true, install: true)
 
 if get_option('static_handler')

@@ -10,15 +10,24 @@ corecatch - inspect and manage the crashes that corecatch has caught
 
 # DESCRIPTION
 
-A _CRASH_ is an ID or its start. A PID, a program, a service, a unit, or at least
-six digits of a signature stand for their newest crash. Left out, it is the
-newest of all. An ordinary user sees their own crashes, and is told when others
-are hidden.
+corecatch keeps crashes in a folder, the _store_. Each has a _record_ of its
+facts. Most also have a _core_, which is the image of the process's memory, and
+a small _stacks core_, which has only what a backtrace needs. Crashes of the
+same bug have the same _signature_.
 
 The _program_ of a crash is the path that was executed, or the script, module,
 main class or jar that an interpreter was given. Its _service_ is its systemd
 unit, its pod's namespace and container, or its container's name. Without those
 it is the program's name.
+
+A _CRASH_ is an ID or its start. A PID, a program, a service, a unit, or at least
+six digits of a signature stand for their newest crash. If it is left out, the
+newest crash of all is meant. An ordinary user sees their own crashes, and is
+told when others are hidden.
+
+A _BUNDLE_ is a file that *export* wrote, whose name ends in .zst or .tar. It may
+also be the rclone address of an uploaded bundle, or of the .json record beside
+it.
 
 Data goes to stdout, and all else to stderr. Files are created with mode 0600,
 and appear only when they are whole.
@@ -26,52 +35,65 @@ and appear only when they are whole.
 # VERBS
 
 *list* [_NAME_|_PID_]...
-	List the last 20 crashes, oldest first; with *--all*, *--json* or
-	*--since*, all of them. A _NAME_ is a program, a service, a unit or a
+	List the last 20 crashes, oldest first. With *--all*, *--json* or
+	*--since*, list all of them. A _NAME_ is a program, a service, a unit or a
 	signature. A star marks a pinned crash. On a narrow terminal the last
-	columns are left out, and the service is the last thing to be cut.
+	columns are left out.
 
 *top* [_NAME_]...
 	Group crashes by signature, so that each line is one bug. It has a count,
 	the age of the first and the last crash, where and why it happens, and the
 	build in which it was first seen. "+2" behind a service says that two
-	others have the same bug.
+	others have the same bug. See also *--fleet*.
 
-*info* [_CRASH_]
-	Show the answer: what crashed, the cause, the message, the first frame in
-	the program's own code, and how often the bug was seen. Then show the
-	process's state at death, what was kept, the hooks and the upload, the
-	trace, and the last output.
+*info* [_CRASH_|_BUNDLE_]
+	Show what crashed, the cause, the message, the first frame in the program's
+	own code, and how often the bug was seen. Then show the process's state at
+	death, what was kept, the hooks and the upload, the trace, and the end of
+	what the process wrote to stderr.
 
-*debug* [_CRASH_|_BUNDLE_] [*--* _GDB-ARGS_]
-	Run gdb on the binaries that the process really ran, and on the stacks core
-	when that is all there is. A name that ends in .zst or .tar is a bundle.
-	Nothing that the crashed program brought is run. A compressed core is
-	unpacked under $TMPDIR or /var/tmp, and removed when gdb ends.
+*report* [_CRASH_|_BUNDLE_]
+	Print a ticket in Markdown, with the cause, the version, how often the bug
+	was seen, the state at death and the trace.
+
+*debug* [_CRASH_|_BUNDLE_] [*--* _DEBUGGER-ARGS_]
+	Run a debugger on the core and on the binaries that the process really ran.
+	The stacks core is used when that is all there is. Nothing that came with
+	the crashed program or the bundle is run. A compressed core is unpacked
+	into a temporary folder, which is removed when the debugger ends.
 
 *dump* [_CRASH_]
-	Write out the plain core: whole into a pipe, and into a file with a hole
-	for each page of zeros.
+	Write out the plain core. In a file, each page of zeros becomes a hole.
 
 *export* [_CRASH_]
-	Write a .tar.zst with one folder, named as the ID, that holds the core, the
-	binaries, the record, a JVM's hs_err.log if there is one, and a gdbinit. In
-	that folder, run *gdb -x gdbinit*.
+	Write a bundle: a .tar.zst with one folder that holds the core, the
+	binaries, the record, and a JVM's hs_err.log if there is one. Without
+	corecatch, run *gdb -x gdbinit* in that folder. On a terminal, say which
+	secrets the bundle may hold.
+
+*import* _FILE_|_FOLDER_...
+	Copy cores and bundles into the store, and trace them. A core may be
+	compressed with zstd, xz, lz4, gzip or bzip2. A _FOLDER_ may be
+	/var/lib/systemd/coredump. A crash that is there already is not added
+	again. An import is not counted or uploaded and sets off no hook, and its
+	age counts from the import.
 
 *rm* [_CRASH_]...
 	Remove these crashes, or all that the filters select, and the binaries
 	that only they needed. A pinned crash is refused.
 
 *pin* [_CRASH_]..., *unpin* [_CRASH_]...
-	Protect crashes from eviction, or let them be evicted again.
+	Protect crashes from being removed for their age or to make room, or end
+	that protection.
 
 *prune*
 	Apply MaxUse, MaxAge and MaxRecords now.
 
 *doctor* [_PID_|_UNIT_]
 	Check each link between a crash and a core, and give a fix for each
-	problem. With a process, also say what would be kept if it crashed now,
-	whether it would be released early, and if not, what would change that.
+	problem. With a running process, also say what would be kept if it crashed
+	now, and whether it could exit before its core is written. A stopped unit
+	is judged by its settings and its last crash.
 
 *selftest*
 	Crash a child through the kernel, check its core, trace and journal entry,
@@ -86,12 +108,13 @@ and appear only when they are whole.
 	Print the metrics in Prometheus's text format.
 
 *register*
-	Save and set kernel.core_pattern, kernel.core_pipe_limit=0 and
-	fs.suid_dumpable=2, and leave a file in /run/sysctl.d that keeps them. Run
-	again, it keeps the values that were saved first.
+	Make corecatch the kernel's core handler. This saves and sets
+	kernel.core_pattern, kernel.core_pipe_limit=0 and fs.suid_dumpable=2, and
+	leaves a file in /run/sysctl.d that keeps them. When it is run again, it
+	keeps the values that were saved first.
 
 *unregister*
-	Put the saved values back, if the pattern is still corecatch's.
+	Put the saved values back, if kernel.core_pattern is still corecatch's.
 
 # OPTIONS
 
@@ -99,13 +122,12 @@ and appear only when they are whole.
 	Read _FILE_ and _FILE_.d/\*.conf in place of /etc/corecatch.conf.
 
 *--json*
-	Print JSON. With *--follow*, one record on each line.
+	Print JSON. With *--follow*, print one record on each line.
 
-*-a*, *--all*; *-n*, *--lines*=_N_
-	Show every crash, or so many rows.
+*-h*, *--help*; *--version*
+	Show help, with examples for each verb, or show the version.
 
-*-f*, *--follow*
-	Go on to show each new crash when its capture ends.
+## For list, top and rm
 
 *--service*, *--program*, *--command*, *--pid*, *-u*, *--unit*, *--user*, *--signal*, *--outcome*, *--signature*
 	Filter by these. Names may be globs. A repeated filter gives alternatives.
@@ -116,33 +138,73 @@ and appear only when they are whole.
 	Filter by Kubernetes names, a pod's UID, or a container's ID.
 
 *-S*, *--since*=_TIME_; *-U*, *--until*=_TIME_
-	As in *journalctl*(1): "2026-12-25 14:00", "14:00", "yesterday", "-2h",
-	"3 days ago", "@1798177415", or RFC 3339.
+	Filter by time. As in *journalctl*(1), write "2026-12-25 14:00", "14:00",
+	"yesterday", "-2h", "3 days ago", "@1798177415", or RFC 3339.
+
+*-a*, *--all*; *-n*, *--lines*=_N_
+	Show every crash, or so many rows.
+
+*-f*, *--follow*
+	Have *list* go on to show each new crash when its capture ends.
+
+*--fleet*
+	Have *top* group the records that all machines have uploaded to UploadTo,
+	and count each bug's nodes and builds. For a single bug, and with *--json*,
+	it names them, and gives the address of the newest bundle.
+
+*--new-since*=_TIME_
+	Have *top* show only the bugs whose first crash came at _TIME_ or later.
+
+*--dry-run*
+	Only show what *rm* or *prune* would remove.
+
+## For report, debug, dump, export and import
+
+*--arguments*; *--last-output*
+	Have *report* add the command line, or the end of the process's stderr.
+	Both may hold secrets.
+
+*--debugger*=_NAME_
+	Have *debug* run *gdb*, which is the default, or *lldb*, or *dlv* for Go.
 
 *-o*, *--output*=_FILE_
 	Replace _FILE_, in place of writing to stdout.
 
 *--stacks*
-	Use the stacks core, which leaves out the heap.
+	Use the stacks core, which leaves out the heap and the environment.
 
-*--dry-run*
-	Only show what *prune* or *rm* would remove.
+*--redact*
+	Have *export* use the stacks core, and also leave out the arguments, the end
+	of stderr and a JVM's report. A stack or a message may still hold a secret.
+
+*--exe*=_FILE_; *--sysroot*=_FOLDER_
+	Tell *import* where the executable is, or below which folder all the
+	binaries are. A file that does not match the core is refused by name.
+
+## For register and unregister
+
+*--verify*
+	Wait until the store can be used, and then crash a child. If that crash
+	does not arrive, put the earlier handler back, say why, and fail.
 
 *--handler*=_PATH_
-	Have *register* name this copy of the handler.
+	Register this copy of the handler.
 
-*-h*, *--help*; *--version*
-	Show help, with examples for each verb, or the version.
+*--socket*
+	Have *register* use the coredump socket whatever Intake says, if something
+	listens there. Have *unregister* only change from the socket to the pipe.
 
 # EXIT STATUS
 
-0 on success, an empty list included; 1 for a failure, no match, or a problem
-that *config*, *doctor* or *selftest* found; 2 for wrong usage. *debug* gives
-gdb's status.
+The status is 0 on success, and also for an empty list. It is 1 for a failure, a
+crash that was not found, or a problem that *config*, *doctor* or *selftest* found.
+It is 2 for wrong usage. *debug* gives the debugger's status.
 
 # ENVIRONMENT
 
-*NO_COLOR* turns colour off. *TMPDIR* is where *debug* unpacks.
+*NO_COLOR* turns colour off. *TMPDIR* is where cores and bundles are unpacked, in
+place of /var/tmp. *top --fleet* keeps its copies of the records under
+*XDG_CACHE_HOME*, or else under ~/.cache.
 
 # SEE ALSO
 

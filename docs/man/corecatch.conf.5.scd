@@ -22,27 +22,32 @@ could be either. Limits take *infinity*, and times also *never*.
 While the line of a limit is in error, that limit deletes nothing.
 The handler reads the files at each crash, and the daemon at SIGHUP.
 
+*corecatch*(1) explains the words store, record, stacks core, signature, program
+and service.
+
 # KEYS FOR ONE CRASH
 
 A rule may override these.
 
 *Keep*=full
-	Or *stacks*, or *record*.
+	*full* keeps the whole core, *stacks* only what a backtrace needs, and *record*
+	only the facts of the crash.
 
 *LastOutput*=8K
 	So much of the end of the process's stderr is kept in the record, up to 1M.
 	With 0, neither that nor the message of an assertion or a panic is kept.
 
 *Method*=auto
-	*direct* reads the touched pages from the process. *splice* and *copy* drain
-	the kernel's stream, the second making holes of zeros. *auto* is direct from
-	4M up. A method that is refused or unsafe falls back.
+	How the memory gets into the file. *direct* reads the pages that are in use
+	from the process itself. *splice* and *copy* read the whole core from the
+	kernel, and *copy* turns zeros into holes. *auto* is *direct* from 4M up. If a
+	method is refused or unsafe, the next one is used.
 
 *ChunkSize*=16M
-	Written between two checks of free space. From 4K to 1G.
+	So much is written between two checks of free space. From 4K to 1G.
 
 *MaxSize*=infinity
-	Bytes on disk. Of a larger core, the stacks are kept.
+	The most that one core may take on disk. Of a larger core, the stacks are kept.
 
 *MaxHold*=infinity, *MaxStall*=2min
 	The process is let go, and the core truncated, after so long in all, or after
@@ -50,7 +55,8 @@ A rule may override these.
 
 *CoreLimit*=auto
 	*auto* obeys a hard RLIMIT_CORE of 0 and a soft limit above 0, but captures
-	under the usual soft 0. *obey* heeds that too, and *ignore* none. A process
+	under the usual soft limit of 0. *obey* obeys that too, and *ignore* obeys no
+	limit. A process
 	that opted out leaves a record, and not even stacks.
 
 *Burst*=5, *Interval*=10min
@@ -70,21 +76,39 @@ A rule may override these.
 	would leave it out.
 
 *Compress*=yes
-	To seekable zstd: by the daemon, or by the handler when only that fits.
+	The daemon compresses each core with zstd. The handler does it when only a
+	compressed core fits.
 
 *MaxAge*=30d
 	Older crashes are removed, but for pinned ones and the newest core.
 
 *Upload*=full
-	Or *stacks*, or *no*.
+	What goes to UploadTo: the whole core, only the *stacks*, or *no* upload.
+
+*UploadRepeats*=infinity
+	So many bundles are uploaded for each signature and build. Of further crashes,
+	only the record is uploaded. Each machine counts for itself.
+
+# KEYS FOR THE WAY FROM THE KERNEL
+
+*Intake*=pipe
+	With *pipe*, the kernel starts the handler for each crash. With *socket*, it
+	connects to a listener; see *corecatch-handler*(8). That needs Linux 6.19, and
+	the pipe is used where it cannot be had. After a change, run *systemctl reload
+	corecatch*.
+
+*SocketCaptures*=64, *SocketWait*=10s
+	The listener runs so many captures at once. When a further crash has waited
+	so long, as many again may run, which keep only the stacks. After twice that
+	time, the waiting processes are let go with only a line in the journal.
 
 # KEYS FOR THE STORE
 
 *Directory*=/var/lib/corecatch
-	Made if it is missing, but its parents are not.
+	The store's folder. It is made if it is missing, but its parents are not.
 
 *KeepFree*=auto
-	The floor of free space, below which only records are written. *auto* is the
+	So much of the filesystem stays free. Below that, only records are written. *auto* is the
 	smaller of 10G and 10%. The same share of the inodes stays free, up to 10%.
 
 *MaxUse*=10%, *MaxRecords*=10000
@@ -108,7 +132,8 @@ A rule may override these.
 	defines the remote and holds its credentials.
 
 *UploadBandwidth*=infinity, *UploadTimeout*=6h, *UploadRetryAfter*=1min
-	Bytes a second; the time for one attempt; and the first delay, as for hooks.
+	These are the bytes a second that all uploads may send together, the time for
+	one attempt, and the delay after a first failure. The delay doubles, as for hooks.
 
 # MATCHES
 
@@ -132,7 +157,8 @@ with a faulty match matches nothing.
 # KEYS OF A HOOK
 
 *Command*=
-	Run without a shell, with the record as JSON on stdin, and the crash's ID in
+	A hook is a command that the daemon runs for each crash. It is run without a
+	shell, with the record as JSON on stdin, and the crash's ID in
 	CORECATCH_ID. Quotes and backslashes group words. Quotes around the whole
 	command are dropped, unless it is the name of one file.
 

@@ -16,8 +16,10 @@ its queues, and it compresses and uploads large cores at idle priority.
 
 For each crash it makes the trace, compresses the core, and sends the journal
 entry that *coredumpctl*(1) reads. Each of these steps is given up after three
-failures. Hooks and the upload follow, and are tried until they succeed. It also
-recovers captures whose handler died, counts crashes that a handler could not,
+failures. Hooks and the upload follow, and are tried until they succeed. An upload
+sends the crash's bundle first, and its record last.
+
+The daemon also recovers captures whose handler died, counts crashes that a handler could not,
 keeps the store within its limits, keeps the metrics file, and logs when
 something else has taken kernel.core_pattern.
 

@@ -2,7 +2,7 @@
 # bash completion for corecatch(1). Options come from the verb's own help.
 
 _corecatch() {
-	local verbs="list top info debug dump export rm pin unpin prune doctor selftest config metrics register unregister"
+	local verbs="list top info report debug dump export import rm pin unpin prune doctor selftest config metrics register unregister"
 	local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} verb="" config=() words="" i
 
 	# bash splits --option=value into three words.
@@ -14,17 +14,18 @@ _corecatch() {
 	done
 
 	case $previous in
-	--config | --output | -o | --handler) return ;;
+	--config | --output | -o | --handler | --exe | --sysroot) return ;;
+	--debugger) words="gdb lldb dlv" ;;
 	--outcome) words="complete truncated stacks skipped failed capturing" ;;
 	--signal) words="SEGV ABRT BUS FPE ILL TRAP QUIT SYS XCPU XFSZ" ;;
-	--since | --until | -S | -U) words="today yesterday now" ;;
+	--since | --until | --new-since | -S | -U) words="today yesterday now" ;;
 	--user) words=$(compgen -u) ;;
 	*)
 		if [[ $current == -* ]]; then
 			words=$("$1" ${verb:+"$verb"} --help | sed -n 's/^  [-a-zA-Z, ]\{4\}\(--[a-z-]*\).*/\1/p')
 		elif [[ -z $verb ]]; then
 			words=$verbs
-		elif [[ " info debug dump export rm pin unpin " == *" $verb "* ]]; then
+		elif [[ " info report debug dump export rm pin unpin " == *" $verb "* ]]; then
 			# compgen expands its words, so only what an ID can hold gets through.
 			words=$("$1" "${config[@]}" list --all 2>/dev/null | grep -oE '^[0-9][-A-Za-z0-9_+.]+')
 		fi

@@ -31,10 +31,14 @@ struct call_layout {
 	int stack_pointer, frame_pointer;
 	int link_register; /* in which a call leaves its return address; NO_REGISTER where a call pushes that */
 	int goroutine;     /* in which Go keeps the running one, or NO_REGISTER */
-	/* Takes the bytes before a return address. Gives the call's target, UNKNOWN for an indirect call, or 0 for
-	 * none. */
+	/*
+	 * Takes the bytes before a return address. Gives the call's target, UNKNOWN for an indirect call, or 0
+	 * for none.
+	 */
 	uint64_t (*call_target)(const uint8_t before[8], uint64_t return_address);
-	/* Takes a function's first bytes. If it only jumps through a pointer, as in a PLT, gives that pointer's place.
+	/*
+	 * Takes a function's first bytes. If it only jumps through a pointer, as in a PLT, gives that pointer's
+	 * place.
 	 */
 	uint64_t (*jump_slot)(const uint8_t code[16], uint64_t address);
 };

@@ -99,7 +99,9 @@ char *layout_gdbinit(const char *folder, bool has_exe)
 	                         folder, folder);
 	if (has_exe)
 		text_append(&text, "file \"%s" LAYOUT_EXE "\"\n", folder);
-	/* gdb warns of every mapped file that is missing, and only binaries are kept. It has no setting against that.
+	/*
+	 * gdb warns of every mapped file that is missing, and only binaries are kept. It has no setting against
+	 * that.
 	 */
 	text_append(&text, "pipe core-file %s" LAYOUT_CORE " | grep -av 'during file-backed mapping note processing'\n",
 	            folder);

@@ -1,5 +1,7 @@
-/* Who crashed: from the kernel's arguments, from /proc once the process is known to be the right one, and from the
- * notes. */
+/*
+ * Who crashed: from the kernel's arguments, from /proc once the process is known to be the right one, and from
+ * the notes.
+ */
 #include "capture/facts.h"
 
 #include "base/io.h"

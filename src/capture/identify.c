@@ -8,6 +8,7 @@
 #include "policy/plan.h"
 #include "policy/rules.h"
 #include "process/last_words.h"
+#include "process/protected.h"
 
 struct record *describe_arguments(const struct arguments *arguments)
 {
@@ -100,8 +101,10 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	read_last_words(candidate, settings);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
-	if (candidate->has_memory && settings->keep == KEEP_FULL)
-		candidate->early = early_check(&candidate->process, &candidate->modules, settings->release);
+	if (!candidate->has_memory || settings->keep != KEEP_FULL)
+		return;
+	candidate->early = early_check(&candidate->process, &candidate->modules, settings->release);
+	protected_pages_copy(&candidate->process);
 }
 
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,

@@ -4,7 +4,8 @@
  * 1. Opening (identify.c). It holds everything, and reads nothing of the core. It opens what needs CAP_SYS_ADMIN, which
  *    is the files under /proc/PID/map_files, and makes the checks for an early release. It opens the store,
  *    and reads the path that was executed from the process's memory. A thread with the rights of the crashed user,
- *    and no capability, reads the end of its stderr and a JVM's report.
+ *    and no capability, reads the end of its stderr and a JVM's report. Another may attach to the process for a moment,
+ *    to copy the pages that only a tracer can read (process/protected.c).
  *
  * 2. Reading, from the first byte of the core until the process is let go. It now parses what an untrusted process
  *    wrote. A seccomp filter forbids running programs, the network, and writing to or signalling other processes.

@@ -111,7 +111,9 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 		plan = reserve_without_evicting(situation, store);
 	}
 
-	/* Unless another capture took it, room that does not show is held by a reader or a snapshot, as more would be.
+	/*
+	 * Unless another capture took it, room that does not show is held by a reader or a snapshot, as more
+	 * would be.
 	 */
 	bool was_contested = true;
 	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {

@@ -1,4 +1,6 @@
-/* The handler's side of "corecatch register --verify", whose crash leaves no trace. system/verify.c is the other side.
+/*
+ * The handler's side of "corecatch register --verify", whose crash leaves no trace. system/verify.c is the other
+ * side.
  */
 #pragma once
 

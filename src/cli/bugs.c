@@ -67,7 +67,8 @@ struct bug *bugs_add(struct bugs *bugs, const struct record *record, const char 
 	struct bug *bug = bugs_note(bugs, record);
 	struct arrival arrival = crash_arrival(record);
 	bug->count++;
-	if (!bug->last_key || (arrival_compare(arrival, bug->last) ?: strcmp(key, bug->last_key)) > 0) {
+	int order = arrival_compare(arrival, bug->last);
+	if (!bug->last_key || order > 0 || (order == 0 && strcmp(key, bug->last_key) > 0)) {
 		bug->last = arrival;
 		text_replace(&bug->last_key, key);
 	}

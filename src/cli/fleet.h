@@ -1,4 +1,6 @@
-/* The records that every node has uploaded to UploadTo. They are copied into a cache, and nothing in them is trusted.
+/*
+ * The records that every node has uploaded to UploadTo. They are copied into a cache, and nothing in them is
+ * trusted.
  */
 #pragma once
 

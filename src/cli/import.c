@@ -123,8 +123,10 @@ static int store_core(struct import *import, int fd)
 		                    &size_bytes);
 		progress_bar_end(&bar);
 	}
-	r = r ?: writer_end(&import->writer, size_bytes);
-	r = r ?: writer_sync(&import->writer);
+	if (r == 0)
+		r = writer_end(&import->writer, size_bytes);
+	if (r == 0)
+		r = writer_sync(&import->writer);
 
 	int status = EXIT_FAILURE;
 	if (r == 0)

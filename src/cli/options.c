@@ -108,7 +108,7 @@ static const struct option_info {
 	[OPTION_STACKS] = { .name = "stacks", .help = "Use the stacks core, which leaves out the heap" },
 	[OPTION_DRY_RUN] = { .name = "dry-run", .help = "Only show what would go" },
 	[OPTION_HANDLER] = { .name = "handler", .value = "PATH", .help = "Register this copy of corecatch-handler" },
-	[OPTION_VERIFY] = { .name = "verify", .help = "Crash a child, and give the pattern back unless that arrives" },
+	[OPTION_VERIFY] = { .name = "verify", .help = "Prove that a crash arrives, or else unregister" },
 	[OPTION_SOCKET] = { .name = "socket", .help = "Act on the socket alone, whatever Intake is" },
 };
 

@@ -1,4 +1,6 @@
-/* The daemon's work on the whole store. Each chore runs in a worker: when it is wanted, and in any case now and then.
+/*
+ * The daemon's work on the whole store. Each chore runs in a worker: when it is wanted, and in any case now and
+ * then.
  */
 #pragma once
 

@@ -72,8 +72,10 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 		return 0;
 
 	for (size_t at = word; at + saved + word <= length; at += word) {
-		/* The words are uc_link, ss_sp, ss_flags and ss_size. Hardly any other word lies just below the stack
-		 * pointer. */
+		/*
+		 * The words are uc_link, ss_sp, ss_flags and ss_size. Hardly any other word lies just below the
+		 * stack pointer.
+		 */
 		uint64_t base = word_decode(raw + at, word);
 		if (base == 0 || base > pointer || pointer - base > GIB)
 			continue;

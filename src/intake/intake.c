@@ -92,8 +92,10 @@ static ssize_t read_with_retries(struct intake *intake, void *buffer, size_t len
 	return n;
 }
 
-/* Drops what is left out at this offset. Gives how much of length may be read before the next such range, as a read
- * would. */
+/*
+ * Drops what is left out at this offset. Gives how much of length may be read before the next such range, as a
+ * read would.
+ */
 static ssize_t skip_left_out(struct intake *intake, uint64_t offset, size_t length)
 {
 	while (intake->next_left_out < intake->left_out.count) {

@@ -96,7 +96,9 @@ static void find_container(const char *name, const char *parent, struct cgroup_n
 /* "systemd-nspawn@NAME.service", "machine-NAME.scope" or "NAME.scope" */
 static char *machine_of_unit(const char *unit)
 {
-	const char *name = text_after(unit, "systemd-nspawn@") ?: text_after(unit, "machine-") ?: unit;
+	const char *name = text_after(unit, "systemd-nspawn@");
+	if (!name)
+		name = text_after(unit, "machine-") ?: unit;
 	AUTO_FREE char *escaped = must(strndup(name, (strrchr(name, '.') ?: name + strlen(name)) - name));
 	for (char *dash; (dash = strstr(escaped, "\\x2d"));) {
 		*dash = '-';

@@ -10,7 +10,9 @@ struct file_rights {
 	gid_t gid;
 };
 
-/* The last whole lines of its stderr, if that is a regular file. Both of these take CAP_SETUID, and give NULL for none.
+/*
+ * The last whole lines of its stderr, if that is a regular file. Both of these take CAP_SETUID, and give NULL
+ * for none.
  */
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes);
 /* The hs_err file that a JVM has written. inner_pid is the PID by which it knows itself. */

@@ -91,8 +91,10 @@ bool attachment_may_linger(const struct process *process, const struct mapping *
 
 bool ring_is_idle(const char *fdinfo)
 {
-	/* A request that repeats, such as an accept, may have completed as often as others have not. It is in this
-	 * list. */
+	/*
+	 * A request that repeats, such as an accept, may have completed as often as others have not. It is in
+	 * this list.
+	 */
 	const char *polls = strstr(fdinfo, "\nPollList:\n");
 	if (!polls || !text_after(polls, "\nPollList:\nCqOverflowList:"))
 		return false;

@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include "base/io.h"
+#include "process/protected.h"
 
 /* The PAGEMAP_SCAN interface of Linux 6.7, which Debian 12's headers lack. */
 struct scan_region {
@@ -243,7 +244,9 @@ static int read_through_proc(const struct process *process, struct page_run run,
 	while (range_bytes(run.memory) > 0) {
 		uint64_t address = run.memory.start, length = range_bytes(run.memory);
 		ssize_t n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
-		/* Any fault that fails gives EIO, also for want of memory. So a page is missing only if it fails twice.
+		/*
+		 * Any fault that fails gives EIO, also for want of memory. So a page is missing only if it fails
+		 * twice.
 		 */
 		if (n < 0 && errno == EIO)
 			n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
@@ -291,6 +294,12 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 	}
 	if (mapping && run.kind == PAGES_IN_FILE)
 		return read_from_file(mapping, run.memory, buffer);
+
+	const struct memory_copy *copy = protected_pages_find(process, run.memory);
+	if (copy && copy->bytes) {
+		memcpy(buffer, copy->bytes + (run.memory.start - copy->memory.start), range_bytes(run.memory));
+		return 0;
+	}
 
 	size_t done = 0;
 	if (by_pid && run.kind == PAGES_RESIDENT)

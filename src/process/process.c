@@ -65,6 +65,9 @@ void process_close(struct process *process)
 	free(process->auxv);
 	maps_free(&process->maps);
 	key_scan_free(&process->keys);
+	FOREACH_N(copy, process->copies, process->copy_count)
+		free(copy->bytes);
+	free(process->copies);
 	*process = PROCESS_NONE;
 }
 

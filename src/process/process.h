@@ -5,6 +5,11 @@
 #include "process/keys.h"
 #include "process/maps.h"
 
+struct memory_copy {
+	struct range memory;
+	char *bytes;
+};
+
 struct process {
 	pid_t pid;
 	pid_t tid; /* the thread that crashed; the main one may have exited, and then has no memory */
@@ -14,6 +19,8 @@ struct process {
 	ssize_t auxv_bytes;
 	struct maps maps;
 	struct key_scan *keys;
+	struct memory_copy *copies; /* see protected.h */
+	size_t copy_count;
 };
 
 #define PROCESS_NONE ((struct process){ .dir_fd = -1, .mem_fd = -1, .pagemap_fd = -1 })

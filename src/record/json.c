@@ -9,7 +9,9 @@
 #include "record/fields.h"
 #include "json/object.h"
 
-/* Where the bulky fields start in the store. No string holds a raw line break, and only outer keys are indented by one.
+/*
+ * Where the bulky fields start in the store. No string holds a raw line break, and only outer keys are indented
+ * by one.
  */
 #define BULK_START ",\n \"binaries\": "
 

@@ -17,8 +17,10 @@ enum record_style {
 	RECORD_FOR_TERMINAL, /* the same, indented */
 };
 
-/* It may change the text. -EBADMSG if that is no record with this ID, or with any for NULL; -EPROTONOSUPPORT if its
- * format is newer. */
+/*
+ * It may change the text. -EBADMSG if that is no record with this ID, or with any for NULL; -EPROTONOSUPPORT if
+ * its format is newer.
+ */
 int record_parse(char *text, size_t length, const char *id, enum record_part part, struct record **ret);
 /* The same for a whole record from another machine. Gives NULL, or a clause on what is wrong with it. */
 char *record_parse_foreign(char *text, size_t length, struct record **ret);

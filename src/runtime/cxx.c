@@ -75,7 +75,9 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
 	return message;
 }
 
-/* A thread-local points to the current exception. On the stack there may be old ones, so that counts only in a throw.
+/*
+ * A thread-local points to the current exception. On the stack there may be old ones, so that counts only in a
+ * throw.
  */
 static uint64_t find_exception(const struct scene *scene)
 {

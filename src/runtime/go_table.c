@@ -120,7 +120,9 @@ static uint32_t read_varint(const struct go_table *table, uint64_t *place)
 	return value;
 }
 
-/* A table of values is pairs: a change of the value, with its sign in the lowest bit, and for how much code it holds.
+/*
+ * A table of values is pairs: a change of the value, with its sign in the lowest bit, and for how much code it
+ * holds.
  */
 static int64_t value_at(const struct go_table *table, struct go_function function, uint64_t field, uint64_t address)
 {

@@ -1,4 +1,6 @@
-/* The table of functions, lines and frame sizes that every Go program has, even when it is stripped. Go 1.18 and later.
+/*
+ * The table of functions, lines and frame sizes that every Go program has, even when it is stripped. Go 1.18 and
+ * later.
  */
 #pragma once
 

@@ -126,7 +126,9 @@ bool crash_refresh(const struct store *store, struct record *record)
 	if (!is_gone(store, crash_core(record)))
 		return stacks_are_gone;
 
-	/* The daemon may have compressed it since the record was read. The new file has its name before the old goes.
+	/*
+	 * The daemon may have compressed it since the record was read. The new file has its name before the old
+	 * goes.
 	 */
 	AUTO_FREE char *compressed = crash_file_name(record->id, FILE_COMPRESSED_CORE);
 	if (is_gone(store, compressed)) {

@@ -34,7 +34,9 @@ struct admission {
 	uint64_t min_preallocate_bytes; /* shorter ranges are not preallocated */
 };
 
-/* Checks the floor and preallocates, in one step. The rest is unsettled: pass it to space_settle() once it is written.
+/*
+ * Checks the floor and preallocates, in one step. The rest is unsettled: pass it to space_settle() once it is
+ * written.
  */
 int space_admit(struct store *store, const struct admission *admission, uint64_t *ret_unsettled_bytes);
 /* Takes bytes from the room, and not from the claim, for the filesystem's own passing needs. They are unsettled too. */

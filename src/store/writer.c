@@ -127,7 +127,9 @@ static int admit_next_chunk(struct writer *writer, uint64_t offset)
 		bytes = MIN(bytes, claimed);
 	bytes = MAX(BLOCK_BYTES, bytes / BLOCK_BYTES * BLOCK_BYTES);
 
-	/* Of a file that has no claim, the rest may well be smaller than a chunk. So near the floor it asks for less.
+	/*
+	 * Of a file that has no claim, the rest may well be smaller than a chunk. So near the floor it asks for
+	 * less.
 	 */
 	for (;;) {
 		struct range chunk = { .start = offset, .end = offset + bytes };

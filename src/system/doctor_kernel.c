@@ -58,7 +58,8 @@ static void check_direct_capture(struct findings *findings, const char *release)
 		            "capture.");
 	if (!kernel_serves_protected_pages())
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,
-		            "/proc does not serve memory without read permission, so a process that has data there is "
+		            "/proc does not serve memory without read permission, so a process that has over 1M of "
+		            "data there is "
 		            "captured from the kernel's stream.");
 	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,

@@ -8,7 +8,9 @@
 
 #define START_FOR_GOOD "systemctl enable corecatch; systemctl restart corecatch"
 
-/* A handler, the unit that writes its pattern without a sysctl.d file if there is one, and how to stop that for good.
+/*
+ * A handler, the unit that writes its pattern without a sysctl.d file if there is one, and how to stop that for
+ * good.
  */
 static const struct rival {
 	const char *mark, *name, *unit, *verb;
@@ -94,7 +96,9 @@ static void check_pipe(struct findings *findings, const char *pattern, const str
 	else
 		finding_add(findings, "core_pattern", STATUS_OK, NULL, "Crashes go to %s.", handler);
 
-	const char *option = text_after(strstr(pattern, " --config=") ?: "", " --config=") ?: CONFIG_PATH;
+	const char *option = CONFIG_PATH;
+	if (strstr(pattern, " --config="))
+		option = strstr(pattern, " --config=") + strlen(" --config=");
 	AUTO_FREE char *used = must(strndup(option, strcspn(option, " ")));
 	AUTO_FREE char *ours = absolute_path(config->path);
 	AUTO_FREE char *used_text = NULL, *our_text = NULL;

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "process/memory.h"
 #include "process/pod.h"
+#include "process/protected.h"
 #include "record/record.h"
 #include "system/doctor.h"
 #include "system/doctor_plan.h"
@@ -134,6 +135,8 @@ static int open_target(struct process *process, uint64_t pid)
 	r = process_open_memory(process);
 	if (r < 0 && process->pagemap_fd >= 0 && kernel_forbids_reading_memory())
 		return process_load_maps(process);
+	if (r >= 0)
+		protected_pages_list(process);
 	return r;
 }
 

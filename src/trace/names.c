@@ -146,7 +146,9 @@ bool name_is_library(const char *name)
 		"log.* fmt.* strings.* bytes.* sort.* slices.*",
 	};
 
-	/* Rust's library implements its traits for its own types and for the basic ones, as in "<usize as core::...".
+	/*
+	 * Rust's library implements its traits for its own types and for the basic ones, as in "<usize as
+	 * core::...".
 	 */
 	if (*name == '<') {
 		const char *trait = strstr(name, " as ");

@@ -79,7 +79,9 @@ static void put_culprit_first(const struct core_notes *notes, struct threads *th
 	}
 }
 
-/* raise() in a handler leaves the signal pending until that has returned, so its frame is then no longer in the chain.
+/*
+ * raise() in a handler leaves the signal pending until that has returned, so its frame is then no longer in the
+ * chain.
  */
 static void find_returned_handler(const struct image *image, struct walk *walk)
 {

@@ -1,5 +1,7 @@
-/* Finds Go's table in an ELF file without symbols: the runtime's "moduledata" is the data that starts by pointing to
- * it. */
+/*
+ * Finds Go's table in an ELF file without symbols: the runtime's "moduledata" is the data that starts by
+ * pointing to it.
+ */
 #include "tracer/go_module.h"
 
 #include <gelf.h>

@@ -75,7 +75,9 @@ static struct caught_signal read_trap(const struct image *image, uint64_t contex
 	return caught;
 }
 
-/* Without SA_SIGINFO the place of the siginfo_t holds whatever was on the stack, so it counts only if all of it fits.
+/*
+ * Without SA_SIGINFO the place of the siginfo_t holds whatever was on the stack, so it counts only if all of it
+ * fits.
  */
 struct caught_signal signal_read_caught(const struct image *image, uint64_t context)
 {

@@ -12,6 +12,8 @@ uint64_t signal_find_context(const struct image *image, const struct registers *
 /* Gives the registers that the signal interrupted. False if they cannot be read. */
 bool signal_read_registers(const struct image *image, uint64_t context, struct registers *ret);
 struct caught_signal signal_read_caught(const struct image *image, uint64_t context);
-/* The context of a handler that has just returned to these registers. It is still below the stack pointer, or this is
- * 0. */
+/*
+ * The context of a handler that has just returned to these registers. It is still below the stack pointer, or
+ * this is 0.
+ */
 uint64_t signal_find_old_context(const struct image *image, const struct registers *registers);

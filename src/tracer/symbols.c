@@ -1,4 +1,6 @@
-/* Names come from Go's table, from the symbols and from DWARF. libdw searches symbols one by one, so answers are kept.
+/*
+ * Names come from Go's table, from the symbols and from DWARF. libdw searches symbols one by one, so answers are
+ * kept.
  */
 #include "tracer/symbols.h"
 
@@ -65,7 +67,10 @@ static char *demangle(const char *symbol)
 	if (!symbol)
 		return NULL;
 	AUTO_FREE char *plain = must(strndup(symbol, strcspn(symbol, "@")));
-	return rust_demangle(plain, DMGL_NO_OPTS) ?: cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP) ?: TAKE(plain, NULL);
+	char *demangled = rust_demangle(plain, DMGL_NO_OPTS);
+	if (!demangled)
+		demangled = cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+	return demangled ?: TAKE(plain, NULL);
 }
 
 /* clang writes no table of the units' addresses, and libdw then finds none. */

@@ -73,7 +73,7 @@ static bool find_stack_pointer(const struct call_layout *calls, Dwarf_Frame *rul
 {
 	Dwarf_Op *frame_end, *saved, room[3];
 	size_t count;
-	if (dwarf_frame_cfa(rule, &frame_end, &count) < 0 || count != 1 || frame_end->atom != DW_OP_bregx)
+	if (!calls || dwarf_frame_cfa(rule, &frame_end, &count) < 0 || count != 1 || frame_end->atom != DW_OP_bregx)
 		return false;
 	if (frame_end->number != (Dwarf_Word)calls->stack_pointer)
 		return true; /* the rule does without it */

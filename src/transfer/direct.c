@@ -124,7 +124,9 @@ static struct transfer_result take_chunk(struct copy *copy, struct chunk *chunk,
 	if (chunk->count > 0)
 		r = writer_admit(copy->file, chunk->in_file, chunk->count, ret_unsettled_bytes);
 
-	/* What other threads have written of their chunks counts twice until they end: as used, and as still to come.
+	/*
+	 * What other threads have written of their chunks counts twice until they end: as used, and as still to
+	 * come.
 	 */
 	while (r == WRITE_AT_FLOOR && copy->copying_threads > 0) {
 		pthread_cond_wait(&copy->chunk_ended, &copy->mutex);

@@ -10,6 +10,7 @@ from pathlib import Path
 import cases_after
 import cases_baseline
 import cases_downtime
+import cases_fleet
 import cases_hold
 import cases_load
 import cases_neighbours
@@ -18,7 +19,7 @@ from contenders import Systemd
 from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
-CASES |= cases_patterns.CASES | cases_baseline.CASES
+CASES |= cases_fleet.CASES | cases_patterns.CASES | cases_baseline.CASES
 ON_REQUEST = ["threshold", "gain", "patterns", "baseline", "baseline_defaults"]
 
 

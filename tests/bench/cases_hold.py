@@ -7,7 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
-from contenders import Corecatch, Filter, NoCore
+from contenders import Corecatch, CorecatchOnSocket, Filter, NoCore
 from measure import crash, hold
 from product import CRASHER, MIB, PROGRAMS, run, small_filesystem, wait_for
 
@@ -32,6 +32,19 @@ def dense(bench):
     bench.target("systemd-coredump to corecatch", systemd / ours, at_least=5)
     bench.target("the kernel's file to corecatch", kernel / ours, at_least=2.5)
     bench.target("`Method=splice` to `cat`", splice / cat, at_most=0.85)
+
+
+def intakes(bench):
+    """The socket needs Linux 6.19."""
+    for words, line, rounds in (
+        ("heap=1M", "Release=auto", 4 * bench.rounds + 1),
+        ("heap=1G", "Release=auto", bench.rounds),
+        ("heap=1G", HOLD, bench.rounds),
+        ("heap=1G", "Method=splice", bench.rounds),
+    ):
+        with CorecatchOnSocket("the socket", bench.work, bench.out, line).listening() as on_socket:
+            contenders = [bench.corecatch(line, name="the pipe"), on_socket]
+            bench.compare_holds(f"`{words}`, with `{line}`", contenders, words, rounds)
 
 
 def sparse(bench):
@@ -150,4 +163,6 @@ def threshold(bench):
         bench.compare_holds(f"The methods at {size}", contenders, f"heap={size}", 4 * bench.rounds + 1)
 
 
-CASES = {case.__name__: case for case in (small, dense, sparse, scale, growth, throttled, container, threshold)}
+CASES = {
+    case.__name__: case for case in (small, dense, intakes, sparse, scale, growth, throttled, container, threshold)
+}

@@ -116,8 +116,17 @@ class Corecatch(Contender):
             return f"|{link} {self.store.option} {ARGUMENTS}"
         return self.script(f'{self.prologue} {link} {self.store.option} "$@"') + f" {ARGUMENTS}"
 
+    def handlers(self):
+        """The captures that are under way. A listener has the same command line, but another name."""
+        found = []
+        for pid in processes_naming(self.store.option):
+            with contextlib.suppress(OSError):
+                if not Path(f"/proc/{pid}/comm").read_text().startswith("corecatch-liste"):
+                    found.append(pid)
+        return found
+
     def core(self, pid):
-        wait_for(lambda: not processes_naming(self.store.option), 600)
+        wait_for(lambda: not self.handlers(), 600)
         self.record = self.store.record({"id": pid})
         assert self.record["outcome"] == "complete", self.record
         assert self.record["released_early"] or "Release=early" not in self.lines, self.record
@@ -126,6 +135,22 @@ class Corecatch(Contender):
     def clear(self):
         # The store stays, as it would on a machine that has crashed before.
         self.store.cli("rm", self.record["id"])
+
+
+class CorecatchOnSocket(Corecatch):
+    """The same behind the coredump socket, with a listener that runs for as long as the block."""
+
+    @contextlib.contextmanager
+    def listening(self):
+        super().pattern()
+        with running(self.work / "handler", self.store.option, f"--listen={self.work}/socket"):
+            wait_for((self.work / "socket").exists)
+            yield self
+        (self.work / "socket").unlink()
+
+    def pattern(self):
+        super().pattern()
+        return f"@@{self.work}/socket"
 
 
 class Systemd(Contender):

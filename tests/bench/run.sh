@@ -7,10 +7,11 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=tests/support/environment.sh
 . tests/support/environment.sh
 
-install_packages "${test_packages[@]}" patchelf time crun
+install_packages "${test_packages[@]}" patchelf time crun rclone
 command -v go >/dev/null || install_packages golang-go
 command -v javac >/dev/null || install_packages default-jdk-headless
 from_conda_forge postgresql postgresql
+from_conda_forge seaweedfs seaweedfs
 for package in systemd-coredump systemd libsystemd-shared; do
 	unpack_package "$package" peer
 done

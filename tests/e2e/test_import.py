@@ -115,7 +115,7 @@ def test_a_sysroot_gives_the_files_that_match_and_the_others_are_named(store, sc
     ran, new = build_twins(scratch)
     core = make_core(scratch / "core", program=ran)
     root = scratch / "root"
-    (libc,) = [line.split()[2] for line in run("ldd", ran).stdout.splitlines() if "libc.so" in line]
+    (libc,) = (line.split()[2] for line in run("ldd", ran).stdout.splitlines() if "libc.so" in line)
     libc = os.path.realpath(libc)
     for source, place in ((ran, ran), (new, libc)):
         os.makedirs(f"{root}{os.path.dirname(place)}")
@@ -140,7 +140,7 @@ def test_what_is_no_core_gets_one_line_and_leaves_nothing(store, core, scratch):
     (scratch / "headers").write_bytes(core.path.read_bytes()[:200])
     for name in ("cut.zst", "headers"):
         assert f"{name} is damaged" in refusal(store, "import", scratch / name)
-    assert not store.files() and not os.listdir(store.path / "binaries")
+    assert not store.files() and not list(store.path.glob("binaries/*"))
 
 
 def test_a_bundle_with_a_changed_byte_is_refused(store, cores, scratch):

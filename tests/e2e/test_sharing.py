@@ -39,7 +39,8 @@ def test_a_ticket_has_the_answer_and_leaves_out_what_was_not_asked_for(store, se
     ticket = store.cli("report").stdout
     assert ticket.startswith("# `crasher` crashed with SIGABRT in `check_invariant")
     wanted = [record[key] for key in ("cause", "message", "signature", "build_id", "id")]
-    assert all(part in ticket for part in [*wanted, record["trace"].strip(), "2 times", "shop 1.2.3", "3 threads"])
+    wanted += [record["trace"].strip(), "2 times", "shop 1.2.3", "**Threads:** 3"]
+    assert [part for part in wanted if part not in ticket] == []
     assert ARGUMENT not in ticket and "last words" not in ticket
     assert ARGUMENT in store.cli("report", "--arguments").stdout
     assert "the last words" in store.cli("report", "--last-output").stdout
@@ -74,11 +75,14 @@ def test_the_text_of_a_process_cannot_leave_its_code_block(store, tiny_core, tex
 
 @pytest.mark.parametrize("pipe", [False, True])
 def test_the_environment_is_missing_from_the_stacks_and_is_not_zeros(store, secretive, pipe):
-    record = store.add(secretive, pipe=pipe)
-    stacks = (store.crashes / record["stacks"]).read_bytes()
+    store.handle(secretive, pipe=pipe)
+    store.once()
+    stacks = (store.crashes / store.only_record()["stacks"]).read_bytes()
     assert b"SECRET-ONE" not in stacks and b"SECRET-TWO" not in stacks and b"x" * 99 not in stacks
 
-    look = ["-batch", "-ex", "bt", "-ex", "frame function main", "-ex", "x/s argv[1]", "-ex", "x/s argv[argc + 1]"]
+    # The main thread's stack starts with argc, the five arguments, a null pointer, and the environment.
+    first_argument, first_variable = (f"x/s (*(char ***)&__libc_stack_end)[{index}]" for index in (2, 7))
+    look = ["-batch", "-ex", "bt", "-ex", first_argument, "-ex", first_variable]
     assert "FIRST=SECRET-ONE" in store.cli("debug", "--", *look).stdout
     shown = store.cli("debug", "--stacks", "--", *look).stdout
     assert "check_invariant" in shown and '"heap=1M"' in shown and "Cannot access memory" in shown.splitlines()[-1]

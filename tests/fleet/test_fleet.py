@@ -1,5 +1,6 @@
 """Several stores upload to a real S3 server, as nodes do, and another machine asks which bugs there are."""
 
+import itertools
 import json
 import os
 import re
@@ -21,7 +22,7 @@ class Fleet:
     def __init__(self, folder, port, remote):
         self.folder, self.remote = folder, remote
         self.config = rclone_config(folder / "rclone.conf", port)
-        self.desk = self.node("desk")
+        self.desk, self.seconds = self.node("desk"), itertools.count()
         self.environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
 
     def node(self, name, *lines):
@@ -30,8 +31,9 @@ class Fleet:
 
     def crash(self, name, core, *lines, days_ago=0, **fields):
         store = self.node(name, "Upload=stacks", *lines)
-        record = store.add(core, f"t={NOW - days_ago * DAY}")
-        edit(store, record, hostname=name, received_usec=record["received_usec"] - days_ago * DAY * 10**6, **fields)
+        # The same core comes several times, so only its second tells the IDs apart.
+        record = store.add(core, f"t={NOW - days_ago * DAY + next(self.seconds)}")
+        edit(store, record, hostname=name, **fields)
         store.once()
         return store.record(record)
 
@@ -152,7 +154,19 @@ def test_the_second_time_only_new_records_are_read_and_removed_ones_are_forgotte
     fleet.crash("node2", tiny_core)
     assert fleet.bugs()[0]["count"] == 2 and cached.stat().st_ctime_ns == before
 
-    run("strace", "-f", "-e", "trace=execve", "-o", scratch / "calls", CLI, fleet.desk.option, "top", "--fleet", env=fleet.environment)
+    run(
+        "strace",
+        "-f",
+        "-e",
+        "trace=execve",
+        "-o",
+        scratch / "calls",
+        CLI,
+        fleet.desk.option,
+        "top",
+        "--fleet",
+        env=fleet.environment,
+    )
     assert '"lsf"' in (scratch / "calls").read_text() and '"copy"' not in (scratch / "calls").read_text()
     fleet.rclone("delete", f"{fleet.remote}/node1")
     assert fleet.bugs()[0]["nodes"] == ["node2"] and not cached.exists()
@@ -163,7 +177,7 @@ def test_a_bundle_of_the_first_release_is_reported(fleet, tiny_core):
     address = f"{fleet.remote}/example/2026-12-25/20261225T101858Z-tiny32-1.tar.zst"
     fleet.rclone("copyto", OLD_BUNDLE, address)
     assert address in fleet.top().stderr and "no record beside it" in fleet.top().stdout
-    (old,) = [bug for bug in fleet.bugs() if not bug["signature"]]
+    (old,) = (bug for bug in fleet.bugs() if not bug["signature"])
     assert (old["nodes"], old["address"], old["first"]) == (["example"], address, "2026-12-25T10:18:58Z")
     assert "tiny_fault" in fleet.desk.cli("report", address).stdout
 

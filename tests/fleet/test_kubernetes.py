@@ -52,7 +52,7 @@ def test_an_api_server_accepts_the_manifests(scratch):
 def podman_arguments(manifests=MANIFESTS, root="/image"):
     """What a kubelet would make of the DaemonSet. Gives the folders that it needs too."""
     objects = yaml.safe_load_all(run(KUBERNETES / "kubectl", "kustomize", manifests).stdout)
-    (pod,) = [each["spec"]["template"]["spec"] for each in objects if each["kind"] == "DaemonSet"]
+    (pod,) = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "DaemonSet")
     (container,) = pod["containers"]
     sources = {each["name"]: each.get("hostPath", {}).get("path", f"/srv/{each['name']}") for each in pod["volumes"]}
     words = ["--privileged"] * container["securityContext"]["privileged"] + ["--pid=host"] * pod["hostPID"]

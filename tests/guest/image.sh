@@ -179,7 +179,7 @@ build() {
 	# A mirror may serve an older snapshot of testing, which does for a guest. Its signature is still checked.
 	echo 'Acquire::Check-Valid-Until "false"; Acquire::Languages "none";' >apt-options
 	apt-config dump | grep -i '^Acquire::.*proxy' >>apt-options || true
-	mmdebstrap --quiet --mode=root --variant=$variant --arch=$architecture --skip=check/qemu --aptopt="$PWD/apt-options" \
+	mmdebstrap --quiet --mode=root --variant=$variant --arch="$architecture" --skip=check/qemu --aptopt="$PWD/apt-options" \
 		--dpkgopt=force-unsafe-io "${packages[@]/#/--include=}" "$suite" root "deb [signed-by=$keyring] $mirror $suite main"
 	[ $variant = essential ] || set_up_unpacked_root
 	add_kernels

@@ -51,7 +51,9 @@ def answer(guest, command, keep="stacks"):
 def test_c(guest, command, cause, frames):
     record = answer(guest, command)
     assert cause in record["cause"] and record["frames"][: len(frames)] == frames, record["trace"]
-    assert "ends early" not in record["trace"] and not re.search(r" 0x(?!0000)\w{16} ", record["trace"]), record["trace"]
+    assert "ends early" not in record["trace"] and not re.search(r" 0x(?!0000)\w{16} ", record["trace"]), record[
+        "trace"
+    ]
     assert record.get("original_signal") == (signal.SIGSEGV if re.search("give-up|altstack", command) else None)
 
 

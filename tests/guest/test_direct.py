@@ -62,6 +62,8 @@ def compare_with_kernel(guest, command):
         *(f"crasher {kind} protect={rights}" for kind in ("shared", "sysv") for rights in RIGHTS),
         *(f"crasher {kind}=/tmp/p protect={rights} filter=0x3f" for kind in FILES for rights in RIGHTS),
         "crasher swapped",
+        "crasher protnone",
+        "crasher protnone heap=1M mainexit",
         "crasher shared sysv",
         "crasher hugetlb",
         "crasher privatefile=/tmp/p privatefile=/dev/shm/p",
@@ -84,11 +86,11 @@ def test_the_direct_core_is_the_kernels(guest, command):
 @pytest.mark.parametrize(
     "words",
     [
-        "protnone",
+        "protnone protnone",  # one alone is little enough to be copied
         "thp=protnone",
         "hugetlb protect=none",
         "privatefile=/tmp/p protect=none filter=0x37",
-        *(f"{kind} protect={rights}" for kind in ("privatefile=/tmp/p", "swapped") for rights in RIGHTS),
+        *(f"{kind} protect={rights}" for kind in ("privatefile=/tmp/p", "protnone swapped") for rights in RIGHTS),
     ],
 )
 def test_private_data_without_read_permission_is_the_kernels(guest, words):
@@ -99,7 +101,12 @@ def test_private_data_without_read_permission_is_the_kernels(guest, words):
     assert (record["method"] != "direct") == (guest.is_strict or is_unsure)
 
 
-def test_the_empty_reservations_of_a_jvm_do_not_stop_a_direct_capture(guest):
+def test_protected_data_of_a_process_that_has_a_tracer_already_is_the_kernels(guest):
+    record = both_ways(guest, "gdb -q -batch -ex 'handle SIGSEGV nostop pass' -ex run --args crasher heap=1M protnone")
+    assert (record["method"] != "direct") == guest.is_strict
+
+
+def test_the_protected_memory_of_a_jvm_does_not_stop_a_direct_capture(guest):
     abort = "-XX:+UnlockDiagnosticVMOptions -XX:AbortVMOnException=java.lang.ClassNotFoundException"
     record = both_ways(guest, f"cd /tmp; java -Xint -Xms8m -Xmx1g {abort} -XX:+SuppressFatalErrorMessage Missing")
     assert (record["comm"], record["method"]) == ("java", "direct"), record.get("not_direct")
@@ -213,9 +220,7 @@ def stopped_midway(guest, words, at, call, *lines):
 @pytest.mark.parametrize("at", [1, 8, 18])
 def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     pid, _ = stopped_midway(guest, "heap=4M", at, "process_vm_readv")
-    guest.run(
-        f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT {STOPPED}"
-    )
+    guest.run(f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT {STOPPED}")
     record = guest.finished(pid)
     assert record["outcome"] == "truncated" and "killed" in record["reason"]
     assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
@@ -331,7 +336,7 @@ def test_a_direct_capture_compresses_when_only_that_fits(guest):
 
 
 def test_private_data_without_read_permission_is_never_lost_to_an_early_release(guest):
-    record = both_ways(guest, "crasher heap=1M protnone swapped protect=none", "Release=early")
+    record = both_ways(guest, "crasher heap=1M protnone protnone swapped protect=none", "Release=early")
     assert record["released_early"] != guest.is_strict
 
 
@@ -342,6 +347,8 @@ def test_private_data_without_read_permission_is_never_lost_to_an_early_release(
         "heap=1M shared protect=none shared privatefile=/tmp/p swapped",
         "heap=1M sharedread=/usr/bin/gdb filter=0x3f",
         "heap=1M uring",
+        "heap=1M protnone",
+        "heap=1M swapped protect=writeonly",
         "sysv timed heap=1M",
     ],
 )

@@ -3,13 +3,15 @@
 import json
 
 import pytest
-from guest import  STORE, booted
+from guest import STORE, booted
 
 pytestmark = pytest.mark.long
 
 ENFORCING = "security=selinux selinux=1 enforcing=1 audit=1"
 # Debian's policy denies a few things to Debian's own programs, which are none of ours.
-DENIALS = "journalctl --sync; { journalctl -o cat _TRANSPORT=audit; dmesg; } | grep 'avc: *denied' | grep corecatch || true"
+DENIALS = (
+    "journalctl --sync; { journalctl -o cat _TRANSPORT=audit; dmesg; } | grep 'avc: *denied' | grep corecatch || true"
+)
 
 
 @pytest.fixture(scope="module")

@@ -86,8 +86,8 @@ def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
     unit = "systemd-run -q --wait --unit=web.service /usr/local/bin/crasher"
     inside = f"systemd.firstboot=no systemd.run='\"{unit}\"'"
     guest.run(
-        f"""systemd-run -q --unit=systemd-nspawn@shop.service -p Delegate=yes --slice=machine systemd-nspawn --keep-unit \\
-            --register=no --volatile=yes --private-network -M shop -D / --boot -- {inside}"""
+        f"""systemd-run -q --unit=systemd-nspawn@shop.service -p Delegate=yes --slice=machine systemd-nspawn \\
+            --keep-unit --register=no --volatile=yes --private-network -M shop -D / --boot -- {inside}"""
     )
     guest.wait("ls /var/lib/corecatch/crashes/*.json", 280)
     crash_unit(guest, "web", "crasher")

@@ -27,16 +27,26 @@ def guest(machine):
 
 def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
     assert guest.run(KNOBS).startswith(SOCKET) and "listener" in guest.run("corecatch doctor || true")
-    record = guest.crash("ulimit -Sc 90000; setsid -w setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
+    record = guest.crash(
+        "ulimit -Sc 90000; setsid -w setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit"
+    )
     assert (record["outcome"], record["method"], record["released_early"]) == ("complete", "direct", True)
-    assert [record[key] for key in ("uid", "gid", "signal", "dumpable", "core_limit")] == [1001, 1002, 11, 1, 90000 << 10]
+    assert [record[key] for key in ("uid", "gid", "signal", "dumpable", "core_limit")] == [
+        1001,
+        1002,
+        11,
+        1,
+        90000 << 10,
+    ]
     assert record["tid"] != record["pid"] and record["unit"] == "test-agent.service"
     guest.check_heap(record, "heap=16M")
 
 
 def test_a_limit_of_1_is_skipped_as_for_a_pipe_and_a_peer_that_has_not_crashed_gets_nothing(guest):
     guest.run("prlimit --core=1 crasher || true; test $(stat -c %a /run/corecatch/socket) = 600")
-    script = "import socket; s = socket.socket(socket.AF_UNIX); s.connect('/run/corecatch/socket'); assert not s.recv(1)"
+    script = (
+        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('/run/corecatch/socket'); assert not s.recv(1)"
+    )
     guest.run("python3", script.encode())
     guest.wait("! pgrep -x corecatch-handl")
     assert guest.run(f"ls {STORE}") == ""

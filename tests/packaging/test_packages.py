@@ -25,7 +25,12 @@ def build_in_chroot(suite, folder):
     settings = [f"--aptopt={line}" for line in ['Acquire::Check-Valid-Until "false";', *proxies]]
     hooks = [f"git -C {TOP} ls-files -z | tar -C {TOP} -c --null -T - | tar -x -C $1/srv"]
     hooks += ["chroot $1 /srv/packaging/build-deb.sh /out", f"sync-out /out {folder}"]
-    settings += ["--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io", *(f"--customize-hook={each}" for each in hooks)]
+    settings += [
+        "--quiet",
+        "--variant=apt",
+        "--dpkgopt=force-unsafe-io",
+        *(f"--customize-hook={each}" for each in hooks),
+    ]
     source = f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main"
     run("mmdebstrap", *settings, suite, "/dev/null", source, timeout=1800)
     (path,) = folder.glob("corecatch_*.deb")

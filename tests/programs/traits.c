@@ -50,7 +50,9 @@ static char *touch(char *memory)
 
 static char *private_region(void)
 {
-	return touch(map(REGION, MAP_PRIVATE, -1));
+	char *memory = map(REGION, MAP_PRIVATE, -1);
+	CHECK(madvise(memory, REGION, MADV_NOHUGEPAGE));
+	return touch(memory);
 }
 
 /* Shorter than its mapping, so the last pages cannot be faulted in. */
@@ -112,7 +114,9 @@ static bool apply_memory(const char *name, const char *value)
 	} else if (!strcmp(name, "pkey")) {
 		CHECK(pkey_mprotect(plant(value), REGION, RW, pkey_alloc(0, PKEY_DISABLE_ACCESS)));
 	} else if (!strcmp(name, "zeropage")) {
-		CHECK(madvise(private_region(), REGION, MADV_POPULATE_READ));
+		volatile const char *memory = private_region();
+		for (uint64_t at = 0; at < REGION; at += PAGE)
+			(void)memory[at];
 	} else if (!strcmp(name, "swapped")) {
 		swap_out();
 	} else if (!strcmp(name, "shared")) {

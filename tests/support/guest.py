@@ -154,11 +154,13 @@ class Guest:
         return self.run("systemctl show -P Result corecatch-verify").strip()
 
     def route(self, *variables, both_ways=False):
-        """Has crashes go to a handler with these variables. With both_ways, /tmp/kernel gets the kernel's own stream."""
+        """Has crashes go to a handler with these variables. With both_ways, /tmp/kernel gets the kernel's stream."""
         if both_ways and self.intake == "socket":
             variables = [*variables, "LD_PRELOAD=/usr/local/bin/bothways_socket.so:$LD_PRELOAD"]
         exports = "".join(f"export {variable}\n" for variable in variables)
-        script = f"""printf '#!/bin/sh\\n%s\\nexec {HANDLER} "$@"\\n' '{exports}' >/tmp/wrapper; chmod +x /tmp/wrapper\n"""
+        script = (
+            f"""printf '#!/bin/sh\\n%s\\nexec {HANDLER} "$@"\\n' '{exports}' >/tmp/wrapper; chmod +x /tmp/wrapper\n"""
+        )
         program = "/tmp/wrapper" if variables else HANDLER
 
         if self.intake == "socket":

@@ -48,6 +48,16 @@ TEST(a_core_that_does_not_fit_steps_down)
 	assert_int_equal(plan_with("MaxSize=1M", crash(GIB, GIB, 9 * GIB)).cause, CAUSE_MAX_SIZE);
 }
 
+TEST(a_busy_listener_keeps_stacks_but_never_more_than_was_allowed)
+{
+	struct situation situation = crash(MIB, MIB, GIB);
+	situation.listener_is_busy = true;
+	assert_int_equal(plan_with("", situation).keep, KEEP_STACKS);
+	assert_int_equal(plan_with("", situation).cause, CAUSE_BUSY);
+	situation.limits.hard_bytes = 0;
+	assert_int_equal(plan_with("", situation).keep, KEEP_RECORD);
+}
+
 TEST(only_a_hard_limit_of_0_opts_out_by_default)
 {
 	struct situation situation = crash(MIB, MIB, GIB);
@@ -60,4 +70,6 @@ TEST(only_a_hard_limit_of_0_opts_out_by_default)
 
 RUN(cmocka_unit_test(auto_splices_small_cores_and_reads_large_ones),
     cmocka_unit_test(a_method_that_cannot_be_had_falls_back_by_density),
-    cmocka_unit_test(a_core_that_does_not_fit_steps_down), cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))
+    cmocka_unit_test(a_core_that_does_not_fit_steps_down),
+    cmocka_unit_test(a_busy_listener_keeps_stacks_but_never_more_than_was_allowed),
+    cmocka_unit_test(only_a_hard_limit_of_0_opts_out_by_default))

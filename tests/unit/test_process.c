@@ -48,6 +48,26 @@ TEST(the_outermost_unit_counts)
 	assert_null(names.container_id);
 }
 
+TEST(a_unit_inside_a_machine_is_not_the_hosts)
+{
+	static const char *const cases[][3] = {
+		{ "0::/lxc.payload.web1/system.slice/nginx.service\n", "lxc", "" },
+		{ "0::/lxc/web1/ns/system.slice/nginx.service\n", "lxc", "" },
+		{ "0::/machine.slice/systemd-nspawn@web1.service/payload/system.slice/nginx.service\n",
+		  "systemd-nspawn", "systemd-nspawn@web1.service" },
+		{ "0::/machine.slice/machine-web1.scope/payload/system.slice/nginx.service\n", "systemd-nspawn",
+		  "machine-web1.scope" },
+	};
+	FOREACH(each, cases) {
+		AUTO(cgroup_names_free) struct cgroup_names names;
+		cgroup_parse((*each)[0], &names);
+		assert_string_equal(names.runtime, (*each)[1]);
+		assert_string_equal(names.unit ?: "", (*each)[2]);
+		assert_string_equal(names.container_id, "web1");
+		assert_string_equal(names.container_unit, "nginx.service");
+	}
+}
+
 TEST(only_touched_pages_are_walked_and_read)
 {
 	uint64_t page = page_bytes();
@@ -141,6 +161,7 @@ TEST(a_file_whose_server_may_hang_is_remote_whatever_its_device)
 
 RUN(cmocka_unit_test(a_file_whose_server_may_hang_is_remote_whatever_its_device),
     cmocka_unit_test(containers_are_known_under_both_drivers), cmocka_unit_test(the_outermost_unit_counts),
+    cmocka_unit_test(a_unit_inside_a_machine_is_not_the_hosts),
     cmocka_unit_test(only_touched_pages_are_walked_and_read),
     cmocka_unit_test(memory_without_read_permission_is_read_or_fails_but_is_never_zeros),
     cmocka_unit_test(inode_0_does_not_make_a_mapping_anonymous))

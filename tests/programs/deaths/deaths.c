@@ -140,7 +140,9 @@ static void run_in_thread(void *(*function)(void *), const pthread_attr_t *attri
 	pthread_join(thread, NULL);
 }
 
-/* The guard lies inside the stack's own mapping, as glibc 2.42 makes it. Before Linux 6.13 it is a mapping of its own.
+/*
+ * The guard lies inside the stack's own mapping, as glibc 2.42 makes it. Before Linux 6.13 it is a mapping of
+ * its own.
  */
 static void overflow_into_guard(void)
 {

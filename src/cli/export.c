@@ -1,0 +1,102 @@
+/* corecatch export: a bundle, with as much of the crash as the options allow. */
+#include "archive/bundle.h"
+#include "archive/stacksfile.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/select.h"
+#include "cli/terminal.h"
+
+/* What goes into a bundle. */
+struct contents {
+	struct record *record;
+	struct corefile core;
+	const char *name; /* of the store's file that the core is made from */
+	bool has_heap;
+	char *error_report;
+};
+
+static void contents_free(struct contents *contents)
+{
+	record_free(&contents->record);
+	corefile_close(&contents->core);
+	free(contents->error_report);
+}
+
+static int open_core(struct contents *contents, struct command *command)
+{
+	/* The heap has copies of everything, so a redacted bundle has only the stacks. */
+	bool redacts = command->values[OPTION_REDACT];
+	if (redacts && crash_stacks(contents->record))
+		command->values[OPTION_STACKS] = "";
+	if (crash_open(command, contents->record, true, &contents->core, &contents->name) != 0)
+		return EXIT_FAILURE;
+
+	bool is_full_core = streq(contents->name, crash_core(contents->record));
+	contents->has_heap = is_full_core && !redacts;
+	if (contents->has_heap)
+		return 0;
+	AUTO(corefile_close) struct corefile stored = TAKE(contents->core, COREFILE_NONE);
+	int r = stacks_for_export(&stored, is_full_core, redacts, &contents->core);
+	if (r < 0)
+		return crash_fail(command, contents->name, r);
+	return 0;
+}
+
+static void redact(struct record *record)
+{
+	record->redacted = true;
+	text_replace(&record->process.cmdline, NULL);
+	text_replace(&record->last_output, NULL);
+}
+
+static void tell_what_it_holds(const struct contents *contents)
+{
+	const struct record *record = contents->record;
+	AUTO_FREE char *text = text_copy("the threads' stacks and what they point to, which may include secrets");
+	if (contents->has_heap)
+		text_set(&text, "all of the process's memory, with its environment and any secrets");
+	if (record->process.cmdline)
+		text_append(&text, "; its arguments");
+	if (record->last_output)
+		text_append(&text, "; its last output");
+	if (contents->error_report)
+		text_append(&text, "; the JVM's report, which lists arguments and some of the environment");
+	if (record->message)
+		text_append(&text, "; its message");
+	log_line(LOG_NOTICE, "The bundle holds %s; the names of its host and files; and its binaries.", text);
+	if (!record->redacted)
+		log_line(LOG_NOTICE,
+		         "--redact leaves out the heap, the environment, the arguments and the last output.");
+}
+
+int verb_export(struct command *command)
+{
+	AUTO(contents_free)
+	struct contents contents = { .record = crash_select(command, crash_selector(command)), .core = COREFILE_NONE };
+	AUTO(output_close) struct output output = OUTPUT_NONE;
+	if (!contents.record || open_core(&contents, command) != 0)
+		return EXIT_FAILURE;
+	int status = output_open(&output, command->values[OPTION_OUTPUT]);
+	if (status != 0)
+		return status;
+
+	AUTO(layout_free) struct layout layout = { 0 };
+	layout_make(&layout, &command->store, contents.record, &contents.core);
+	if (layout.missing > 0)
+		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
+		         layout.missing);
+	if (command->values[OPTION_REDACT])
+		redact(contents.record);
+	else
+		contents.error_report = crash_read_error_report(&command->store, contents.record);
+
+	struct progress_bar bar;
+	int r = bundle_write(output.fd, contents.record, contents.error_report, &contents.core, &layout,
+	                     progress_bar_start(&bar, "Writing"));
+	progress_bar_end(&bar);
+	status = output_finish(&output, r, command, contents.name);
+	if (status == 0 && isatty(STDERR_FILENO))
+		tell_what_it_holds(&contents);
+	return status;
+}
