@@ -33,17 +33,34 @@ static bool list_runs(struct process *process, const struct mapping *mapping, ui
 	return true;
 }
 
+static void forget_copies(struct process *process)
+{
+	while (process->copy_count > 0)
+		free(process->copies[--process->copy_count].bytes);
+}
+
+static bool is_protected(const struct mapping *mapping)
+{
+	return !mapping->readable && mapping->backing == BACKING_ANONYMOUS;
+}
+
+static bool has_protected_mapping(const struct process *process)
+{
+	FOREACH_N(mapping, process->maps.items, process->maps.count)
+		if (is_protected(mapping))
+			return true;
+	return false;
+}
+
 void protected_pages_list(struct process *process)
 {
-	if (kernel_serves_protected_pages())
+	if (!has_protected_mapping(process) || kernel_serves_protected_pages())
 		return;
 
 	uint64_t total_bytes = 0;
-	FOREACH_N(mapping, process->maps.items, process->maps.count) {
-		bool is_protected = !mapping->readable && mapping->backing == BACKING_ANONYMOUS;
-		if (is_protected && !list_runs(process, mapping, &total_bytes))
+	FOREACH_N(mapping, process->maps.items, process->maps.count)
+		if (is_protected(mapping) && !list_runs(process, mapping, &total_bytes))
 			return;
-	}
 }
 
 /* Gives the process if every page was copied, and otherwise NULL. */
@@ -69,8 +86,8 @@ void protected_pages_copy(struct process *process)
 	void *copied = NULL;
 	if (process->copy_count > 0 && thread_start(&thread, copy_as_tracer, process) >= 0)
 		pthread_join(thread, &copied);
-	while (!copied && process->copy_count > 0)
-		free(process->copies[--process->copy_count].bytes);
+	if (!copied)
+		forget_copies(process);
 }
 
 const struct memory_copy *protected_pages_find(const struct process *process, struct range memory)

@@ -61,6 +61,11 @@ static void check_direct_capture(struct findings *findings, const char *release)
 		            "/proc does not serve memory without read permission, so a process that has over 1M of "
 		            "data there is "
 		            "captured from the kernel's stream.");
+	if (strverscmp(release, "5.16") < 0)
+		finding_add(
+			findings, "kernel", STATUS_NOTE, NULL,
+			"Before Linux 5.16, /proc does not show whether an io_uring is idle, so a process that has one "
+			"is held until its core is written.");
 	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,
 		            "Without userfaultfd there is no early release, so a process is held until its core is "

@@ -39,7 +39,7 @@ def assert_kept_as(guest, binary, original):
     guest.run(f"cmp /var/lib/corecatch/binaries/{binary['file']} {original}")
 
 
-@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize("build_id", ["sha1", pytest.param("none", marks=pytest.mark.long)])
 @pytest.mark.parametrize(
     ("change", "is_kept"),
     [("cp new app", False), ("touch -r app new; cp -p new app", False), ("mv new app", True), ("rm app", True)],
@@ -108,11 +108,12 @@ def test_a_library_that_overlayfs_has_copied_up_under_the_process(guest, scratch
     assert binary["file"] is None and "changed while the process ran" in binary["error"]
 
 
+@pytest.mark.long
 def test_of_1100_libraries_those_on_the_stack_are_kept(guest):
     guest.run(f"ulimit -n 2000; tee /srv/lib{{1..1100}}.so <{PLUGIN} >/dev/null")
     guest.run(f"cp {PLUGIN} /srv/last.so; crasher 'load=/srv/lib*.so' through=/srv/last.so || true")
     record = traced(guest)
-    assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main"))
+    assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main")), record["trace"]
     assert sum(binary["file"] is not None for binary in record["binaries"]) == 1024
     assert all(binary["file"] or "1,024" in binary["error"] for binary in record["binaries"])
 

@@ -47,7 +47,8 @@ def both_ways(guest, command, *lines):
 
 
 def compare_with_kernel(guest, command):
-    guest.run(f"{command} || true; until test -e /tmp/kernel.done; do sleep 0.1; done")
+    # The crasher exits with 3 if it cannot set itself up.
+    guest.run(f"{command} || test $? != 3; until test -e /tmp/kernel.done; do sleep 0.1; done")
     record = guest.record()
     assert record["outcome"] == "complete", record["reason"]
     guest.run(f"cmp /tmp/kernel {record['core']}")
@@ -346,7 +347,6 @@ def test_private_data_without_read_permission_is_never_lost_to_an_early_release(
         "heap=8M threads=20 robust",
         "heap=1M shared protect=none shared privatefile=/tmp/p swapped",
         "heap=1M sharedread=/usr/bin/gdb filter=0x3f",
-        "heap=1M uring",
         "heap=1M protnone",
         "heap=1M swapped protect=writeonly",
         "sysv timed heap=1M",
@@ -355,6 +355,12 @@ def test_private_data_without_read_permission_is_never_lost_to_an_early_release(
 def test_a_core_released_early_is_the_kernels(guest, words):
     record = both_ways(guest, f"crasher {words}", "Release=early")
     assert record["released_early"] and "oom_unshielded" not in record, record.get("not_early")
+
+
+def test_an_idle_io_uring_is_released_early_where_the_kernel_shows_that_it_is_idle(guest):
+    record = both_ways(guest, "crasher heap=1M uring", "Release=early")
+    assert record["released_early"] == guest.has_kernel((5, 16)), record.get("not_early")
+    assert record["released_early"] != ("io_uring" in guest.run("corecatch doctor || true"))
 
 
 def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest):

@@ -93,7 +93,7 @@ def test_a_pid_namespace_whose_inner_pid_is_in_use_on_the_host(guest):
     guest.check_heap(record | {"heap": heap}, "heap=8M")
 
 
-@pytest.mark.parametrize("manager", ["systemd", "cgroupfs"])
+@pytest.mark.parametrize("manager", ["systemd", pytest.param("cgroupfs", marks=pytest.mark.long)])
 def test_a_container_that_is_gone_right_after_its_crash(guest, manager):
     podman = f"podman --cgroup-manager={manager}"
     container_id = guest.run(
