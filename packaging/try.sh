@@ -16,7 +16,10 @@ corecatch() {
 }
 
 give_back() {
-	[ "$borrowed" = no ] || corecatch unregister
+	if [ "$borrowed" != no ]; then
+		corecatch unregister
+		rmdir --ignore-fail-on-non-empty /run/corecatch
+	fi
 	borrowed=no
 }
 

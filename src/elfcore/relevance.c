@@ -37,8 +37,10 @@ static void rank_stack(struct ranking *ranking, const struct stacks *stacks, str
 	uint8_t raw[BLOCK_BYTES];
 	for (uint64_t done = 0; done < range_bytes(stack); done += sizeof(raw)) {
 		size_t length = MIN(sizeof(raw), range_bytes(stack) - done);
-		if (source_read(stacks->memory, raw, length, stack.start + done) >= 0)
-			rank_words(ranking, raw, length);
+		/* The main thread's stack ends in the environment, which a stacks core lacks. */
+		while (length > 0 && source_read(stacks->memory, raw, length, stack.start + done) < 0)
+			length = sub_or_zero(length, sizeof(uint64_t));
+		rank_words(ranking, raw, length);
 	}
 }
 

@@ -227,10 +227,10 @@ int pattern_unregister(void)
 				return r;
 		}
 	}
+	/* The folder stays. In the DaemonSet's pod it is a mount point, which removing it would detach. */
 	unlink(SAVED_FILE);
 	unlink(PIPE_FILE);
 	unlink(FAILURE_FILE);
-	rmdir(STATE_FOLDER);
 	return 0;
 }
 

@@ -108,7 +108,6 @@ def test_a_library_that_overlayfs_has_copied_up_under_the_process(guest, scratch
     assert binary["file"] is None and "changed while the process ran" in binary["error"]
 
 
-@pytest.mark.long
 def test_of_1100_libraries_those_on_the_stack_are_kept(guest):
     guest.run(f"ulimit -n 2000; tee /srv/lib{{1..1100}}.so <{PLUGIN} >/dev/null")
     guest.run(f"cp {PLUGIN} /srv/last.so; crasher 'load=/srv/lib*.so' through=/srv/last.so || true")

@@ -191,7 +191,9 @@ def test_a_few_pages_in_a_huge_address_space(guest):
     words = f"heap=4M spread={'1T' if guest.has_kernel((6, 7)) else '16G'}"
     use(guest, "Method=auto")
     record = guest.crash(f"crasher {words} shared=8G")
-    assert record["method"] == "direct" and record["disk_bytes"] < 16 << 20
+    # Each of the heap's four islands may have become a huge page.
+    huge_page = int(guest.run("cat /sys/kernel/mm/transparent_hugepage/hpage_pmd_size"))
+    assert record["method"] == "direct" and record["disk_bytes"] < (8 << 20) + 4 * huge_page
     guest.run(f"corecheck {record['core']} {record['heap']} {words}")
 
 

@@ -83,15 +83,17 @@ def test_two_containers_hold_different_programs_at_one_path(guest):
 
 def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
     guest.configure()
-    unit = "systemd-run -q --wait --unit=web.service /usr/local/bin/crasher"
-    inside = f"systemd.firstboot=no systemd.run='\"{unit}\"'"
-    guest.run(
-        f"""systemd-run -q --unit=systemd-nspawn@shop.service -p Delegate=yes --slice=machine systemd-nspawn \\
-            --keep-unit --register=no --volatile=yes --private-network -M shop -D / --boot -- {inside}"""
-    )
-    guest.wait("ls /var/lib/corecatch/crashes/*.json", 280)
+    # The container shares /usr, and has an empty /etc.
+    inner_unit = "/usr/local/lib/systemd/system/web.service"
+    guest.write(inner_unit, "[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=/usr/local/bin/crasher\n")
+    options = "--keep-unit --register=no --volatile=yes --private-network -M shop -D / --boot"
+    command = f"systemd-nspawn {options} -- systemd.firstboot=no systemd.unit=web.service"
+    guest.write("/etc/systemd/system/systemd-nspawn@shop.service", f"[Service]\nDelegate=yes\nExecStart={command}\n")
+    guest.run("systemctl start systemd-nspawn@shop")
+    guest.wait("ls /var/lib/corecatch/crashes/*.json || ! systemctl -q is-active systemd-nspawn@shop", 200)
+    assert records(guest), guest.run("journalctl -n 20 -u systemd-nspawn@shop")
+    guest.run(f"systemctl kill -s KILL systemd-nspawn@shop || true; rm {inner_unit}; systemctl daemon-reload")
     crash_unit(guest, "web", "crasher")
-    guest.run("systemctl kill -s KILL systemd-nspawn@shop || true")
 
     inner, outer = records(guest)
     assert [inner[key] for key in ("service", "runtime", "container_id", "container_unit", "unit")] == [

@@ -13,6 +13,7 @@
 #undef NDEBUG
 #include <assert.h>
 #include <err.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -129,7 +130,7 @@ static void start_threads(unsigned count)
 {
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, 65536);
+	pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN > 65536 ? PTHREAD_STACK_MIN : 65536);
 	pthread_barrier_init(&started, NULL, count + 1);
 	for (unsigned i = 0; i < count; i++)
 		if (pthread_create(&(pthread_t){ 0 }, &attributes, idle_thread, NULL) != 0)
