@@ -3,12 +3,20 @@
 # It does nothing on a machine that has no SELinux policy. The packages run it.
 set -eu
 libexec=$(dirname "$0")
+module=$(realpath "$libexec/../share/selinux/packages/corecatch.cil")
+
+# Installing a module rebuilds the whole policy, which is slow. Most upgrades leave the module as it is.
+is_installed() (
+	folder=$(mktemp -d)
+	trap 'rm -rf "$folder"' EXIT
+	cd "$folder" && semodule --priority=200 --extract=corecatch >/dev/null 2>&1 && cmp -s corecatch.cil "$module"
+)
 
 if ! command -v semodule >/dev/null || ! semodule --list-modules >/dev/null 2>&1; then
 	exit 0
 fi
 case ${1:-} in
-install) semodule --priority=200 --install="$libexec/../share/selinux/packages/corecatch.cil" --noreload ;;
+install) is_installed || semodule --priority=200 --install="$module" --noreload ;;
 remove) semodule --priority=200 --remove=corecatch --noreload ;;
 *) echo "usage: $0 install|remove" >&2; exit 2 ;;
 esac

@@ -50,7 +50,7 @@ def test_install_crash_reboot_upgrade_and_remove(deb, scratch, system):
     with booted(system) as guest:
         guest.install_programs()
         guest.write("/root/corecatch.deb", deb.read_bytes())
-        guest.run("dpkg -i /root/corecatch.deb")
+        guest.run("dpkg -i /root/corecatch.deb", timeout=800)
         assert guest.await_verification() == "success"
         guest.configure()
         if system == "6.12":  # this guest has an SELinux policy
@@ -74,7 +74,7 @@ def test_install_crash_reboot_upgrade_and_remove(deb, scratch, system):
         for crash in crashes:
             guest.check_heap(crash, "heap=8M")
 
-        guest.run("dpkg -r corecatch; ulimit -c unlimited; crasher name=afterwards || true")
+        guest.run("dpkg -r corecatch; ulimit -c unlimited; crasher name=afterwards || true", timeout=800)
         guest.wait("ls /var/lib/systemd/coredump/core.afterwards.*")
         assert guest.run("ls /var/lib/corecatch/crashes/*.json").count("\n") == 3
         if system == "6.12":

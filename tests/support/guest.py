@@ -101,7 +101,8 @@ class Guest:
 
     def run(self, script, data=b"", timeout=300):
         """Runs the script under bash -e, and gives its output."""
-        self.send(script, data, timeout)
+        # On a busy machine, an emulated arm64 takes minutes to make and remove many mappings.
+        self.send(script, data, max(timeout, 800) if self.is_arm64 else timeout)
         reply, output = self.receive()
         output = output.decode(errors="replace")
         assert reply["status"] == 0, f"{script}\ngave {reply['status']}:\n{reply['stderr'][-3000:]}\n{output[-3000:]}"
