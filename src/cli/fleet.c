@@ -17,7 +17,7 @@
 
 #define MAX_PATH_BYTES 512
 #define MAX_NAMED 5
-/* Up to so many records are asked for one by one. For more, listing their folders again takes fewer requests. */
+/* Up to so many records are asked for one by one. For more, listing the remote again takes fewer requests. */
 #define FEW_RECORDS 200
 
 /* Only such names as a node makes, so that none can lead out of the cache, or mean something to rclone. */
@@ -148,7 +148,7 @@ static int fetch_new_records(const struct fleet *fleet)
 		                "--transfers=16",
 		                "--verbose",
 		                "--stats=0",
-		                progress.file_count <= FEW_RECORDS ? "--no-traverse" : NULL,
+		                progress.file_count <= FEW_RECORDS ? "--no-traverse" : "--fast-list",
 		                NULL };
 	int status = remote_run(fleet->settings, words, -1, progress);
 	progress_bar_end(&bar);

@@ -143,7 +143,8 @@ class CorecatchOnSocket(Corecatch):
     @contextlib.contextmanager
     def listening(self):
         super().pattern()
-        with running(self.work / "handler", self.store.option, f"--listen={self.work}/socket"):
+        argv = [self.work / "handler", self.store.option, f"--listen={self.work}/socket"]
+        with running(*argv, stderr=subprocess.DEVNULL):
             wait_for((self.work / "socket").exists)
             yield self
         (self.work / "socket").unlink()
