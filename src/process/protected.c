@@ -72,7 +72,7 @@ static void *copy_as_tracer(void *argument)
 		return NULL;
 
 	FOREACH_N(copy, process->copies, process->copy_count) {
-		copy->bytes = must(malloc(range_bytes(copy->memory)));
+		copy->bytes = must(malloc(range_bytes(copy->memory) + 1));
 		if (pread_exact(process->mem_fd, copy->bytes, range_bytes(copy->memory), copy->memory.start) < 0)
 			return NULL;
 	}
