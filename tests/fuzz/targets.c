@@ -141,7 +141,9 @@ TARGET fuzz_proc(struct bytes input)
 	cgroup_memory_limit(text, -1);
 	ring_is_idle(text);
 	text_field_number(text, "CoreDumping:");
-	assert(!strchr(names.pod_uid ?: "", '/') && strlen(names.container_id ?: "") % 64 == 0);
+	/* Both become parts of paths. LXC and systemd-nspawn give a container a name in place of an ID. */
+	assert(!strchr(names.pod_uid ?: "", '/') && !strchr(names.container_id ?: "", '/'));
+	assert(cgroup_is_in_machine(&names) || strlen(names.container_id ?: "") % 64 == 0);
 
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO_FILE FILE *file = fmemopen((void *)input.data, input.size, "r");
