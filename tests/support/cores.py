@@ -62,6 +62,9 @@ def make_core(folder, *words, program=CRASHER, **options):
         output = gdb_core(folder / "core", program, *words)
         move_notes_first(folder / "core")
     else:
-        output = run(program, *words, cwd=folder, preexec_fn=allow_cores, check=False, **options).stdout
+        # A core's notes have only 79 bytes of the command line, which the path of the checkout must not use up.
+        name = "crasher" if program == CRASHER else program
+        options |= {"executable": program, "cwd": folder, "preexec_fn": allow_cores, "check": False}
+        output = run(name, *words, **options).stdout
     (path,) = folder.iterdir()
     return Core(path, output, words)
