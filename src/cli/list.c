@@ -50,6 +50,8 @@ static char *describe_place(const struct record *record)
 	const struct cgroup_names *cgroup = &record->cgroup;
 	if (record->pod.name)
 		return text_format("%s/%s", record->pod.namespace ?: "", record->pod.name);
+	if (cgroup_is_in_machine(cgroup))
+		return text_format("%s:%s", cgroup->runtime, cgroup->container_id);
 	if (cgroup->container_id)
 		return text_format("%s:%.12s", cgroup->runtime ?: "", cgroup->container_id);
 	if (cgroup->user_unit)

@@ -19,7 +19,7 @@ debian12)
 	;;
 debian13)
 	suite=trixie architecture=amd64
-	packages+=(selinux-policy-default selinux-utils policycoreutils)
+	packages+=(selinux-policy-default selinux-utils policycoreutils policycoreutils-python-utils)
 	;;
 testing)
 	suite=testing architecture=amd64
@@ -100,7 +100,11 @@ add_kernels() {
 		add_kernel 5.10 bullseye cloud-amd64
 		add_kernel 6.1 bookworm cloud-amd64
 		;;
-	debian13) add_kernel 6.12 trixie cloud-amd64 ;;
+	debian13)
+		add_kernel 6.12 trixie cloud-amd64
+		# The image with SELinux also needs a kernel that has the coredump socket.
+		add_kernel testing-on-13 testing cloud-amd64
+		;;
 	testing) add_kernel testing testing cloud-amd64 ;;
 	arm64)
 		add_kernel arm64 trixie arm64

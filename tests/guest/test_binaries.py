@@ -3,15 +3,15 @@
 import json
 
 import pytest
-from guest import STOPPED, booted
+from guest import BOTH_INTAKES, STOPPED, booted
 from helpers import build_twins
 
 PLUGIN = "/usr/local/bin/plugin.so"
 
 
-@pytest.fixture(scope="module")
-def machine():
-    with booted() as guest:
+@pytest.fixture(scope="module", params=BOTH_INTAKES)
+def machine(request):
+    with booted(request.param) as guest:
         guest.install()
         guest.configure("Keep=stacks")
         guest.run("modprobe overlay")
@@ -20,7 +20,8 @@ def machine():
 
 @pytest.fixture
 def guest(machine):
-    machine.run("corecatch register; rm -rf /tmp/line /srv/* /var/lib/corecatch")
+    machine.register()
+    machine.run("rm -rf /tmp/line /srv/* /var/lib/corecatch")
     return machine
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from deaths import SOURCES, build_c, build_rust
-from guest import booted
+from guest import BOTH_INTAKES, booted
 from product import run
 
 AS_USER = "setpriv --reuid=user1 --regid=user1 --clear-groups"
@@ -13,16 +13,22 @@ JAVA = "java -Xint -Xmx16m -Xshare:auto -XX:+UseSerialGC -XX:-UsePerfData -cp /u
 
 
 @pytest.fixture(scope="module")
-def machine(shared):
+def programs(shared):
     folder = shared / "for-guest"
     folder.mkdir()
     build_c(folder / "deaths", "-g")
     build_rust(folder / "panics")
     run("javac", "-source", "8", "-target", "8", "-d", folder, SOURCES / "Pokes.java")
-    with booted() as guest:
+    return folder
+
+
+@pytest.fixture(scope="module", params=BOTH_INTAKES)
+def machine(request, programs):
+    with booted(request.param) as guest:
         guest.install()
-        guest.copy_in(folder, "/usr/local/bin")
+        guest.copy_in(programs, "/usr/local/bin")
         guest.start_units()
+        guest.assert_intake()
         yield guest
 
 

@@ -1,9 +1,11 @@
 """The policy module, enforcing, on Debian's policy."""
 
 import json
+import re
 
 import pytest
 from guest import STORE, booted
+from product import TOP
 
 pytestmark = pytest.mark.long
 
@@ -12,9 +14,9 @@ ENFORCING = "security=selinux selinux=1 enforcing=1 audit=1"
 DENIALS = "dmesg | grep 'avc: *denied' | grep corecatch || true"
 
 
-@pytest.fixture(scope="module")
-def guest():
-    with booted("6.12", cpus=2, options=ENFORCING) as guest:
+@pytest.fixture(scope="module", params=["6.12", "testing-on-13+socket"])
+def guest(request):
+    with booted(request.param, cpus=2, options=ENFORCING) as guest:
         assert guest.run("getenforce") == "Enforcing\n"
         guest.install()
         # Under its own label, a service's journalctl may not read the journal.
@@ -29,6 +31,7 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     guest.configure("MaxRecords=3", "[Hook note]", "Command=sh -c 'cat >/dev/null'")
     guest.start_units()
     assert guest.await_verification() == "success", guest.run(DENIALS)
+    guest.assert_intake()
     assert "corecatch_daemon_t" in guest.run("ps -o label -C corecatchd")
     assert "corecatch_store_t" in guest.run(f"ls -dZ {STORE}")
 
@@ -53,6 +56,15 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     guest.wait(f"test $(ls {STORE}/*.json | wc -l) = 3")
     assert len(json.loads(guest.run("corecatch prune >/dev/null; corecatch list --json"))) == 3
     assert guest.run(DENIALS) == ""
+
+
+def test_the_docs_command_lets_the_store_be_elsewhere(guest):
+    (command,) = re.findall(r"semanage fcontext.*", (TOP / "docs/installing.md").read_text())
+    guest.run(f"mkdir /srv/cores; {command}")
+    guest.configure("Directory=/srv/cores")
+    guest.run("crasher heap=1M || true")
+    guest.wait("""corecatch info --json | grep -q '"outcome": "complete"'""")
+    assert guest.record()["core"].startswith("/srv/cores/") and guest.run(DENIALS) == ""
 
 
 def test_the_daemon_is_confined(guest):

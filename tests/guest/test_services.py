@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import booted
+from guest import BOTH_INTAKES, booted
 
 pytestmark = pytest.mark.long
 
@@ -11,11 +11,11 @@ pytestmark = pytest.mark.long
 SCRIPT = "import os; data = os.urandom(6 << 20); os.kill(os.getpid(), 11)\n"
 
 
-@pytest.fixture(scope="module")
-def machine():
-    with booted() as guest:
+@pytest.fixture(scope="module", params=BOTH_INTAKES)
+def machine(request):
+    with booted(request.param) as guest:
         guest.install()
-        guest.run("corecatch register")
+        guest.register()
         yield guest
 
 
@@ -104,10 +104,11 @@ def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
 
 def test_a_unit_in_the_cgroups_of_lxc_is_filed_under_its_container(guest):
     guest.configure()
-    cgroup = "/sys/fs/cgroup/lxc.payload.mail/system.slice/web.service"
+    cgroup = "/sys/fs/cgroup/lxc.payload.mail-relay-north/system.slice/web.service"
     record = guest.crash(f"mkdir -p {cgroup}; echo $$ >{cgroup}/cgroup.procs; crasher")
-    assert (record["service"], record["unit"], record["runtime"]) == ("mail/web.service", None, "lxc")
-    assert record["id"] in guest.run("corecatch list --container mail")
+    assert (record["service"], record["unit"], record["runtime"]) == ("mail-relay-north/web.service", None, "lxc")
+    listed = guest.run("corecatch list --container mail-relay-north")
+    assert record["id"] in listed and "lxc:mail-relay-north" in listed
     assert record["id"] not in guest.run("journalctl --sync; journalctl -u web")
 
 

@@ -31,10 +31,12 @@ IMAGES = {
     "testing": "testing",
     "arm64": "arm64",
     "arm64-16k": "arm64",
+    "testing-on-13": "debian13",  # only for the socket under SELinux
 }
 # For the parameters of a fixture. "+socket" is the same system with Intake=socket. CI runs only the first.
 BOTH_INTAKES = ["testing", pytest.param("testing+socket", marks=pytest.mark.long)]
-EVERY_SYSTEM = [*BOTH_INTAKES, *(pytest.param(name, marks=pytest.mark.long) for name in IMAGES if name != "testing")]
+OTHER_SYSTEMS = ["5.10", "6.1", "6.12", "arm64", "arm64-16k"]
+EVERY_SYSTEM = [*BOTH_INTAKES, *(pytest.param(name, marks=pytest.mark.long) for name in OTHER_SYSTEMS)]
 
 
 @functools.cache
@@ -144,6 +146,17 @@ class Guest:
 
     def configure(self, *lines):
         self.write("/etc/corecatch.conf.d/test.conf", "\n".join([*DEFAULTS, f"Intake={self.intake}", *lines, ""]))
+
+    def register(self):
+        """Has crashes go to the installed handler through this guest's intake. No daemon is started."""
+        if self.intake == "socket":
+            self.run("systemctl start corecatch-listener")
+        self.run("corecatch register")
+        self.assert_intake()
+
+    def assert_intake(self):
+        start = "@@" if self.intake == "socket" else "|"
+        self.wait(f"grep -q '^{start}.*corecatch' /proc/sys/kernel/core_pattern")
 
     def start_units(self):
         self.run("systemctl enable --now corecatch; systemctl start corecatchd")
