@@ -25,9 +25,9 @@ six digits of a signature stand for their newest crash. If it is left out, the
 newest crash of all is meant. An ordinary user sees their own crashes, and is
 told when others are hidden.
 
-A _BUNDLE_ is a file that *export* wrote, whose name ends in .zst or .tar. It may
-also be the rclone address of an uploaded bundle, or of the .json record beside
-it.
+A _BUNDLE_ is a file that *export* wrote. Unless its name ends in .zst or .tar,
+give it with a slash, as in ./crash. It may also be the rclone address of an
+uploaded bundle, or of the .json record beside it.
 
 Data goes to stdout, and all else to stderr. Files are created with mode 0600,
 and appear only when they are whole.

@@ -10,7 +10,14 @@
 bool is_elsewhere(const char *selector)
 {
 	const char *name = selector ?: "";
-	return text_ends_with(name, ".zst") || text_ends_with(name, ".tar") || text_ends_with(name, RECORD_SUFFIX);
+	if (text_ends_with(name, ".zst") || text_ends_with(name, ".tar") || text_ends_with(name, RECORD_SUFFIX))
+		return true;
+	if (!strchr(name, '/'))
+		return false;
+
+	/* Any other path may be that of a bundle, or that of a program whose crash is meant. */
+	AUTO_CLOSE int fd = open_plain_file(AT_FDCWD, name);
+	return fd >= 0 && file_is_bundle(fd);
 }
 
 /* Gives a descriptor, or -1 after a message. */

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 
-/* By how the name ends. It may be NULL. */
+/* By how the name ends, or else by what the file at that path holds. It may be NULL. */
 bool is_elsewhere(const char *selector);
 /* Gives NULL after a message. Of a bundle it reads only the start. */
 struct record *elsewhere_read_record(const struct command *command, const char *name);

@@ -11,7 +11,7 @@ int scratch_make(struct scratch *scratch)
 	const char *parent = getenv("TMPDIR");
 	if (!parent || *parent != '/')
 		parent = "/var/tmp";
-	if (strpbrk(parent, "\n\"\\:`"))
+	if (strpbrk(parent, "\n\"\\:`|"))
 		return fail(EXIT_FAILURE, "TMPDIR holds a character that a debugger cannot take in a path");
 
 	interrupts_defer();

@@ -36,6 +36,14 @@ def test_it_opens_the_kept_binaries_though_others_are_at_their_paths(store, scra
     assert " ran (" in shown or "`ran" in shown
 
 
+@pytest.mark.parametrize("name", ["a|touch ran", 'a"b', "a:b"])
+def test_a_temporary_folder_that_a_debugger_would_misread_is_refused(store, tiny_core, scratch, name):
+    store.handle(tiny_core)
+    (scratch / name).mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch / name)}
+    assert "TMPDIR" in refusal(store, "debug", "--", "-batch", env=environment, cwd=scratch)
+
+
 def test_gdb_does_not_complain_of_mapped_files_that_are_no_binaries(store, scratch):
     store.handle(make_core(scratch / "core", "shared", "sysv", f"privatefile={scratch}/data"))
     store.once()

@@ -149,6 +149,13 @@ def test_a_bundle_of_the_first_release_is_read_in_place(scratch):
     assert "**Host:** `example`" in store.cli("report", OLD_BUNDLE).stdout and not store.path.exists()
 
 
+def test_a_bundle_may_have_any_name_and_a_programs_path_still_selects_its_crash(store, core, scratch):
+    record = store.add(core)
+    attachment = shutil.copy(OLD_BUNDLE, scratch / "attachment")
+    assert "tiny_fault" in store.cli("report", attachment).stdout and "tiny_fault" in backtrace(store, attachment)
+    assert record["id"] in store.cli("info", CRASHER).stdout
+
+
 @pytest.mark.parametrize("verb", ["info", "report", "debug", "import"])
 def test_what_is_no_bundle_gets_one_line_and_leaves_nothing(store, scratch, verb):
     (scratch / "tmp").mkdir()
