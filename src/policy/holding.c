@@ -9,7 +9,7 @@ static const struct {
 	[HOLD_TERMINAL] = { "it has a terminal, so nothing waits to restart it", "set Release=early" },
 	[HOLD_NOT_DIRECT] = { "its memory was not read directly",
 	                      "set Method=auto, and leave room for the whole core" },
-	[HOLD_ARCHITECTURE] = { "it is not an x86-64 process", NULL },
+	[HOLD_ARCHITECTURE] = { "it is not a 64-bit process of x86-64 or arm64", NULL },
 
 	[HOLD_MACHINE_MEMORY] = { "the machine has no memory for a second copy of it",
 	                          "free some memory, or add more" },

@@ -77,6 +77,12 @@ def test_auto_releases_early_only_where_that_gains(guest):
     assert not on_terminal["released_early"] and "terminal" in on_terminal["not_early"]
 
 
+def test_a_32_bit_process_is_held_and_its_record_says_why(guest):
+    guest.configure("Release=early")
+    record = guest.crash("tiny32 & echo $! 0; wait $!")
+    assert (record["outcome"], record["released_early"]) == ("complete", False) and "64-bit" in record["not_early"]
+
+
 @pytest.mark.parametrize("limit", ["app/memory.max", "app/memory.high", "memory.max"])
 def test_every_limit_above_the_process_counts(guest, limit):
     guest.run(f"echo 900M >{CGROUPS}/pod/app/memory.max; echo 70M >{CGROUPS}/pod/{limit}")
