@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
+
 /* Of ioprio_set(2), for which the C library has no header. */
 #define IOPRIO_OF_THREAD 1
 #define IOPRIO_IDLE (3 << 13)
@@ -22,6 +24,13 @@ int thread_start(pthread_t *ret, void *(*function)(void *), void *argument)
 	int error = pthread_create(ret, NULL, function, argument);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	return -error;
+}
+
+bool thread_join_within(pthread_t thread, uint64_t timeout_usec)
+{
+	uint64_t deadline_usec = clock_deadline(timeout_usec);
+	struct timespec deadline = { .tv_sec = deadline_usec / SEC, .tv_nsec = deadline_usec % SEC * 1000 };
+	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 void threads_run(unsigned count, void *(*function)(void *), void *argument)

@@ -30,8 +30,7 @@ static bool open_remote_in_time(int path_fd, int *ret_fd)
 	pthread_t thread;
 	int *fd = must(malloc(sizeof(*fd)));
 	*fd = path_fd;
-	struct timespec deadline = { .tv_sec = (clock_realtime() + REMOTE_TIMEOUT_USEC) / SEC };
-	if (thread_start(&thread, open_and_read, fd) < 0 || pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+	if (thread_start(&thread, open_and_read, fd) < 0 || !thread_join_within(thread, REMOTE_TIMEOUT_USEC))
 		return false; /* the thread keeps fd until the handler exits */
 
 	*ret_fd = *fd;

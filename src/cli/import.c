@@ -94,6 +94,43 @@ static struct record *describe_file(int fd, const char *path)
 	return record;
 }
 
+/* Writes the plain core under UNNAMED_ID. Gives 0, WRITE_AT_FLOOR or -errno. */
+static int copy_core(struct import *import, int fd)
+{
+	struct store *store = &import->command->store;
+	AUTO_FREE char *name = crash_file_name(UNNAMED_ID, FILE_CORE);
+	struct writer_options options = { .reader = NO_READER,
+		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
+		                          .max_bytes = UNLIMITED };
+	int r = writer_open(&import->writer, store, store->crashes_fd, name, options);
+	if (r != 0)
+		return r;
+
+	struct progress_bar bar;
+	uint64_t size_bytes = 0;
+	r = file_decompress(fd, writer_sink(&import->writer), progress_bar_start(&bar, "Importing"), &size_bytes);
+	progress_bar_end(&bar);
+	if (r != 0)
+		return r;
+	r = writer_end(&import->writer, size_bytes);
+	if (r != 0)
+		return r;
+	return writer_sync(&import->writer);
+}
+
+/* result is that of copy_core(). */
+static int fail_to_copy(const struct import *import, int result)
+{
+	if (result == -EINTR)
+		return EXIT_FAILURE;
+	if (result == WRITE_AT_FLOOR)
+		return fail(EXIT_FAILURE, "%s does not fit into %s above KeepFree", import->name,
+		            import->command->store.path);
+	if (result == -EBADMSG)
+		return fail(EXIT_FAILURE, "%s is damaged: it cannot be unpacked to its end", import->name);
+	return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, strerror(-result));
+}
+
 /* fd is the core, plain or compressed. */
 static int store_core(struct import *import, int fd)
 {
@@ -111,32 +148,12 @@ static int store_core(struct import *import, int fd)
 		return fail(EXIT_FAILURE, "another import is under way");
 
 	interrupts_defer();
-	AUTO_FREE char *name = crash_file_name(UNNAMED_ID, FILE_CORE);
-	struct writer_options options = { .reader = NO_READER,
-		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
-		                          .max_bytes = UNLIMITED };
-	struct progress_bar bar;
-	uint64_t size_bytes = 0;
-	r = writer_open(&import->writer, store, store->crashes_fd, name, options);
-	if (r == 0) {
-		r = file_decompress(fd, writer_sink(&import->writer), progress_bar_start(&bar, "Importing"),
-		                    &size_bytes);
-		progress_bar_end(&bar);
-	}
-	if (r == 0)
-		r = writer_end(&import->writer, size_bytes);
-	if (r == 0)
-		r = writer_sync(&import->writer);
-
-	int status = EXIT_FAILURE;
+	r = copy_core(import, fd);
+	int status;
 	if (r == 0)
 		status = import_core(import);
-	else if (r == WRITE_AT_FLOOR)
-		fail(status, "%s does not fit into %s above KeepFree", import->name, store->path);
-	else if (r == -EBADMSG)
-		fail(status, "%s is damaged: it cannot be unpacked to its end", import->name);
-	else if (r != -EINTR)
-		fail(status, "%s cannot be imported: %s", import->name, strerror(-r));
+	else
+		status = fail_to_copy(import, r);
 	writer_close(&import->writer);
 	return status;
 }

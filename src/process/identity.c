@@ -10,7 +10,7 @@
 /* A JVM's class path may be long, and its main class comes after it. */
 #define MAX_ARGUMENT_BYTES (256 * KIB)
 /* A core's notes hold so much of the command line. */
-#define NOTED_ARGUMENT_BYTES 79
+#define MAX_NOTED_LINE_LENGTH 79
 
 const char *program_name(const char *program)
 {
@@ -85,7 +85,7 @@ struct identity identity_of_core(const struct process_names *names)
 {
 	struct launch launch = { .exe = names->exe };
 	AUTO_FREE char *line = text_copy(names->cmdline ?: "");
-	bool is_cut = strlen(line) >= NOTED_ARGUMENT_BYTES;
+	bool is_cut = strlen(line) >= MAX_NOTED_LINE_LENGTH;
 	for (char *rest = line, *word; (word = strsep(&rest, " "));)
 		if (rest || !is_cut)
 			text_list_add(&launch.arguments, "%s", word);

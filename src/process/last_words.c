@@ -48,11 +48,8 @@ static char *read_with_rights(struct reading request)
 {
 	struct reading *reading = must(malloc(sizeof(*reading)));
 	*reading = request;
-	uint64_t deadline_usec = clock_realtime() + READ_TIMEOUT_USEC;
-	struct timespec deadline = { .tv_sec = deadline_usec / SEC, .tv_nsec = deadline_usec % SEC * 1000 };
 	pthread_t thread;
-	if (thread_start(&thread, take_rights_and_read, reading) >= 0 &&
-	    pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+	if (thread_start(&thread, take_rights_and_read, reading) >= 0 && !thread_join_within(thread, READ_TIMEOUT_USEC))
 		return NULL; /* the thread keeps it until the handler exits */
 
 	char *text = reading->text;

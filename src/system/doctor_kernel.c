@@ -59,8 +59,7 @@ static void check_direct_capture(struct findings *findings, const char *release)
 	if (!kernel_serves_protected_pages())
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,
 		            "/proc does not serve memory without read permission, so a process that has over 1M of "
-		            "data there is "
-		            "captured from the kernel's stream.");
+		            "data there is captured from the kernel's stream.");
 	if (strverscmp(release, "5.16") < 0)
 		finding_add(
 			findings, "kernel", STATUS_NOTE, NULL,
