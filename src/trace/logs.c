@@ -44,6 +44,16 @@ static sd_journal *open_when_caught_up(const struct record *record)
 	return journal;
 }
 
+/* The value of one of the current entry's fields, or "". */
+static char *entry_field(sd_journal *journal, const char *name)
+{
+	const void *field;
+	size_t length, skipped = strlen(name) + strlen("=");
+	if (sd_journal_get_data(journal, name, &field, &length) < 0)
+		return text_copy("");
+	return must(strndup((const char *)field + skipped, length - skipped));
+}
+
 /* Steps back through the entries from the process's lifetime. Gives each one's message, and NULL at the end. */
 static char *previous_message(sd_journal *journal, const struct record *record)
 {
@@ -51,12 +61,7 @@ static char *previous_message(sd_journal *journal, const struct record *record)
 	if (sd_journal_previous(journal) <= 0 || sd_journal_get_realtime_usec(journal, &usec) < 0 ||
 	    usec + SEC < sub_or_zero(record->received_usec, record->state.uptime_usec))
 		return NULL;
-
-	const void *field;
-	size_t length;
-	if (sd_journal_get_data(journal, "MESSAGE", &field, &length) < 0)
-		return text_copy("");
-	return must(strndup((const char *)field + strlen("MESSAGE="), length - strlen("MESSAGE=")));
+	return entry_field(journal, "MESSAGE");
 }
 
 static char *read_journal(const struct record *record, size_t max_bytes)
@@ -79,6 +84,13 @@ static char *read_journal(const struct record *record, size_t max_bytes)
 	return text;
 }
 
+static bool entry_was_sent_after(sd_journal *journal, uint64_t usec)
+{
+	AUTO_FREE char *text = entry_field(journal, "_SOURCE_REALTIME_TIMESTAMP");
+	uint64_t sent_usec;
+	return text_to_number(text, &sent_usec) && sent_usec > usec;
+}
+
 bool logs_show_watchdog(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
@@ -97,11 +109,17 @@ bool logs_show_watchdog(const struct record *record)
 	}
 	sd_journal_seek_realtime_usec(journal, add_or_max(record->received_usec, LOGGING_DELAY_USEC));
 
-	/* systemd's entry has no ID or field that would tell. */
+	/* Only the entries between the unit's last start and the crash count. The others are of other runs. */
 	for (size_t count = 0; count < MAX_ENTRIES; count++) {
 		AUTO_FREE char *message = previous_message(journal, record);
 		if (!message)
 			break;
+		if (entry_was_sent_after(journal, record->received_usec))
+			continue;
+		AUTO_FREE char *job = entry_field(journal, "JOB_TYPE");
+		if (streq(job, "start"))
+			break;
+		/* systemd's entry has no ID or field that would tell. */
 		if (strstr(message, "Watchdog timeout") || strstr(message, "Watchdog request"))
 			return true;
 	}

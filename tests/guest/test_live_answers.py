@@ -99,6 +99,17 @@ def test_the_watchdog_is_told_from_systemctl_kill(guest):
     assert "watchdog" not in record["cause"] and record["sender_pid"] == 1
 
 
+def test_the_watchdog_of_one_run_is_not_blamed_in_the_next(guest):
+    """Only the first run asks for a short timeout. The second starts right after it."""
+    guest.write("/srv/twice.sh", "mkdir /run/ran && systemd-notify WATCHDOG_USEC=2000000\nexec deaths sleep\n")
+    options = "-p WatchdogSec=900 -p Restart=always -p RestartSec=0 -p NotifyAccess=all -p KillMode=process"
+    first = answer(guest, f"systemd-run -q --collect --unit=twice {options} sh /srv/twice.sh")
+    guest.wait("pgrep -x deaths")
+    second = answer(guest, "systemctl kill -s ABRT twice")
+    guest.run("systemctl stop twice")
+    assert "watchdog" in first["cause"] and "watchdog" not in second["cause"]
+
+
 @pytest.mark.parametrize("wrapper", ["", "unshare --pid --fork"])
 def test_every_thread_has_its_name(guest, wrapper):
     record = answer(guest, f"{wrapper} sh -c 'deaths named; true'")
