@@ -36,12 +36,24 @@ class Replica:
         self.process.communicate()
 
 
+def is_handler_of(folder, pids):
+    """A pipe's handler has the PID in its arguments. One that the listener has forked only has the folder open."""
+    arguments = (folder / "cmdline").read_bytes()
+    if b"\0--listen=" not in arguments:
+        return any(f"\0P={pid}\0".encode() in arguments for pid in pids)
+    for link in (folder / "fd").iterdir():
+        with contextlib.suppress(OSError):
+            if os.readlink(link).removesuffix(" (deleted)") in [f"/proc/{pid}" for pid in pids]:
+                return True
+    return False
+
+
 def handlers_of(pids):
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if any(f"\0P={pid}\0".encode() in path.read_bytes() for pid in pids):
-                found.append(int(path.parent.name))
+            if is_handler_of(folder, pids):
+                found.append(int(folder.name))
     return found
 
 
