@@ -63,7 +63,7 @@ def make_core(folder, *words, program=CRASHER, **options):
         move_notes_first(folder / "core")
     else:
         # A core's notes have only 79 bytes of the command line, which the path of the checkout must not use up.
-        name = "crasher" if program == CRASHER else program
+        name = str(program).replace(str(PROGRAMS), ".")
         options |= {"executable": program, "cwd": folder, "preexec_fn": allow_cores, "check": False}
         output = run(name, *words, **options).stdout
     (path,) = folder.iterdir()
