@@ -18,6 +18,8 @@
 #include "store/memory_claims.h"
 
 #define MAX_SAVED_BYTES (16 * MIB)
+/* No thread's id lies further above its thread pointer. Beyond that, the next thread's stack may begin. */
+#define THREAD_ID_REACH_BYTES (2 * KIB)
 #define ROBUST_LIST_LIMIT 2048 /* the kernel's own */
 /* The lowest bit of a pointer in a robust list marks priority inheritance. */
 #define ROBUST_POINTER_MASK (~UINT64_C(1))
@@ -79,6 +81,7 @@ static bool save_pages(struct early *early, const struct core_origin *origin)
 	/* The exit clears the thread's id in its control block. */
 	FOREACH_N(thread, origin->notes->threads, origin->notes->thread_count) {
 		struct range block = thread_control_block(origin->head->architecture, thread->thread_pointer);
+		block.end = MIN(block.end, add_or_max(thread->thread_pointer, THREAD_ID_REACH_BYTES));
 		mark_page(early, block.start);
 		mark_page(early, sub_or_zero(block.end, 1));
 	}

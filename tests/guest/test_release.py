@@ -83,6 +83,13 @@ def test_a_32_bit_process_is_held_and_its_record_says_why(guest):
     assert (record["outcome"], record["released_early"]) == ("complete", False) and "64-bit" in record["not_early"]
 
 
+@pytest.mark.long
+def test_a_process_with_3000_threads_is_released_early(guest):
+    """One page is saved for each. With the guard page beside it, they would pass the limit."""
+    record = guest.crash("setsid -w crasher threads=3000")
+    assert (record["outcome"], record["released_early"]) == ("complete", True), record.get("not_early")
+
+
 @pytest.mark.parametrize("limit", ["app/memory.max", "app/memory.high", "memory.max"])
 def test_every_limit_above_the_process_counts(guest, limit):
     guest.run(f"echo 900M >{CGROUPS}/pod/app/memory.max; echo 70M >{CGROUPS}/pod/{limit}")
