@@ -101,9 +101,10 @@ char *layout_gdbinit(const char *folder, bool has_exe)
 		text_append(&text, "file \"%s" LAYOUT_EXE "\"\n", folder);
 	/*
 	 * gdb warns of every mapped file that is missing, and only binaries are kept. It has no setting against
-	 * that.
+	 * that. A colon sets the filter apart, because the folder's path may hold a "|" but never a colon.
 	 */
-	text_append(&text, "pipe core-file %s" LAYOUT_CORE " | grep -av 'during file-backed mapping note processing'\n",
+	text_append(&text,
+	            "pipe -d : core-file %s" LAYOUT_CORE " : grep -av 'during file-backed mapping note processing'\n",
 	            folder);
 	return text;
 }

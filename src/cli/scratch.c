@@ -11,8 +11,9 @@ int scratch_make(struct scratch *scratch)
 	const char *parent = getenv("TMPDIR");
 	if (!parent || *parent != '/')
 		parent = "/var/tmp";
-	if (strpbrk(parent, "\n\"\\:`|"))
-		return fail(EXIT_FAILURE, "TMPDIR holds a character that a debugger cannot take in a path");
+	const char *unfit = strpbrk(parent, "\n\"\\:`");
+	if (unfit)
+		return fail(EXIT_FAILURE, "TMPDIR holds a '%c', which a debugger cannot take in a path", *unfit);
 
 	interrupts_defer();
 	AUTO_FREE char *name = text_format("%s/corecatch-debug.XXXXXX", parent);

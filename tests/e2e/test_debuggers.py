@@ -36,12 +36,20 @@ def test_it_opens_the_kept_binaries_though_others_are_at_their_paths(store, scra
     assert " ran (" in shown or "`ran" in shown
 
 
-@pytest.mark.parametrize("name", ["a|touch ran", 'a"b', "a:b"])
+def test_no_part_of_the_temporary_folders_path_is_run_by_a_shell(store, tiny_core, scratch):
+    store.handle(tiny_core)
+    (scratch / "a|touch${IFS}ran;").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch / "a|touch${IFS}ran;")}
+    shown = store.cli("debug", "--", *BACKTRACE["gdb"], env=environment, cwd=scratch).stdout
+    assert "tiny_fault" in shown and not (scratch / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ['a"b', "a:b"])
 def test_a_temporary_folder_that_a_debugger_would_misread_is_refused(store, tiny_core, scratch, name):
     store.handle(tiny_core)
     (scratch / name).mkdir()
     environment = os.environ | {"TMPDIR": str(scratch / name)}
-    assert "TMPDIR" in refusal(store, "debug", "--", "-batch", env=environment, cwd=scratch)
+    assert f"TMPDIR holds a '{name[1]}'" in refusal(store, "debug", "--", "-batch", env=environment, cwd=scratch)
 
 
 def test_gdb_does_not_complain_of_mapped_files_that_are_no_binaries(store, scratch):
