@@ -28,7 +28,7 @@ def machine(request, programs):
         guest.install()
         guest.copy_in(programs, "/usr/local/bin")
         guest.start_units()
-        guest.assert_intake()
+        guest.await_intake()
         yield guest
 
 

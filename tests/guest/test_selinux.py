@@ -31,7 +31,7 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     guest.configure("MaxRecords=3", "[Hook note]", "Command=sh -c 'cat >/dev/null'")
     guest.start_units()
     assert guest.await_verification() == "success", guest.run(DENIALS)
-    guest.assert_intake()
+    guest.await_intake()
     assert "corecatch_daemon_t" in guest.run("ps -o label -C corecatchd")
     assert "corecatch_store_t" in guest.run(f"ls -dZ {STORE}")
 

@@ -152,9 +152,9 @@ class Guest:
         if self.intake == "socket":
             self.run("systemctl start corecatch-listener")
         self.run("corecatch register")
-        self.assert_intake()
+        self.await_intake()
 
-    def assert_intake(self):
+    def await_intake(self):
         start = "@@" if self.intake == "socket" else "|"
         self.wait(f"grep -q '^{start}.*corecatch' /proc/sys/kernel/core_pattern")
 
