@@ -1,6 +1,8 @@
 /* The executables and libraries that crashes ran, each stored once. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "process/modules.h"
 #include "store/records.h"
 
@@ -27,7 +29,23 @@ struct binary_result {
 	char *name; /* in the store */
 };
 
+/* A file that is to be kept. */
+struct original {
+	int fd;
+	struct file_stamp stamp;
+	uid_t reader;
+	bool trusts_stamp; /* it is the kernel's own, and no server has made it up */
+
+	/* For another thread that watches the copy. */
+	atomic_bool is_being_read;
+	_Atomic uint64_t last_read_usec;
+};
+
 /* Keeps the file if its stamp still holds afterwards. Nobody removes it while this store handle is open. */
+struct binary_result binary_copy(struct store *store, struct original *original);
+/* Makes a copy durable, which has to come before a record names it. The original need no longer be open. */
+void binary_settle(const struct store *store, const struct original *original, struct binary_result *result);
+/* Both. */
 struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader);
 /* Takes the result's name. */
 void binary_add_to_record(struct record *record, const char *path, struct range memory, struct binary_result *result);

@@ -4,7 +4,7 @@
 #include "archive/binaries.h"
 #include "archive/corefile.h"
 
-/* Keeps those that are proved to be what ran, and adds all to the record. The caller shares LOCK_BINARIES. */
+/* Keeps those that are proved to be what ran, and adds all to the record. */
 void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view);
 /* Where a person has said that an imported core's binaries are. */
 struct given_binaries {

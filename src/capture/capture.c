@@ -23,6 +23,7 @@
 struct capture {
 	const struct config *config;
 	const struct facts *facts;
+	struct candidate *candidate; /* whose files they close */
 	struct intake *intake;
 	struct store *store;
 	struct crash_files *files;
@@ -73,10 +74,24 @@ static bool stream_can_give_stacks(const struct capture *capture, const struct p
 	return plan->method != METHOD_SPLICE && !plan_reads_directly(plan);
 }
 
+/* Once a held process has gone, none of its files may be open here. Only the first call has anything to do. */
+static void leave_process_files(const void *context)
+{
+	const struct capture *capture = context;
+	struct crash_files *files = capture->files;
+	if (capture->facts->modules)
+		keeper_keep_during_hold(&files->binaries, capture->intake, crash_files_dump(files));
+	permit_close(&capture->candidate->permit);
+	maps_close_files(&capture->candidate->process.maps);
+}
+
 static struct transfer_result run_transfer(const struct capture *capture, const struct plan *plan,
                                            struct stacks_from_stream *stacks)
 {
 	const struct facts *facts = capture->facts;
+	/* A process whose stream is read may go at any moment. */
+	if (plan->keep != KEEP_FULL || !plan_reads_directly(plan))
+		leave_process_files(capture);
 	if (plan->keep != KEEP_FULL)
 		return (struct transfer_result){ .stop = STOP_NONE };
 
@@ -85,9 +100,11 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 		.head = &facts->head,
 		.notes = &facts->notes,
 		.process = facts->memory,
+		.before_release = leave_process_files,
+		.context = capture,
 	};
-	if (facts->early && facts->early->refusal == HOLD_NONE)
-		origin.early = facts->early;
+	if (facts->permit && facts->permit->refusal == HOLD_NONE)
+		origin.permit = &capture->candidate->permit;
 	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
 }
 
@@ -145,6 +162,7 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 	if (collects_stacks)
 		stacks_from_stream_open(&pieces, &facts->head, &facts->notes);
 	struct attempt attempt = transfer_with_fallbacks(capture, plan, collects_stacks ? &pieces : NULL);
+	leave_process_files(capture);
 
 	/* From a core that is kept, the daemon makes the stacks. */
 	bool needs_stacks = collects_stacks && !core_is_worth_keeping(&attempt.plan, &attempt.core);
@@ -175,11 +193,12 @@ static int begin_and_keep_crash(const struct capture *capture)
 
 	make_room_for_files(&capture->room);
 	struct plan allowed = plan_by_settings(capture->facts, capture->store);
-	if (allowed.keep != KEEP_RECORD) {
-		/* A failure here may pass, and the last write decides. */
-		files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
+	/* By this record a command knows to wait. A failure here may pass, and the last write decides. */
+	files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
+	if (allowed.keep == KEEP_RECORD)
+		modules_close(&capture->candidate->modules);
+	else
 		entry_started(files->record);
-	}
 	return keep_crash(capture, &allowed);
 }
 
@@ -218,10 +237,12 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 
 	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;
 	files.record = record_copy(facts.description);
+	files.binaries = (struct keeper){ .facts = &facts, .modules = &candidate.modules, .record = files.record };
 	struct eviction_notes evicted = { 0 };
 	struct capture capture = {
 		.config = config,
 		.facts = &facts,
+		.candidate = &candidate,
 		.intake = intake,
 		.store = &store,
 		.files = &files,
@@ -235,7 +256,7 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 	log_end(&capture, r);
 	/* This may take long, so the daemon is not kept from the crash meanwhile. */
 	lock_release(&files.busy);
-	lock_release(&files.binaries);
+	keeper_close(&files.binaries);
 	evictions_write_notes(&store, &evicted);
 	return r >= 0;
 }

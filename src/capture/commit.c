@@ -1,13 +1,10 @@
-/* After the hold: the files are made durable, the binaries kept, the core named, and last, the record finished. */
+/* After the hold: the files are made durable, the core named, the binaries kept, and last, the record finished. */
 #include "capture/commit.h"
 
 #include "archive/corefile.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "capture/keep_binaries.h"
 #include "store/counters.h"
-
-#define BINARIES_LOCK_TIMEOUT_USEC MINUTE
 
 /* The result for a core whose file has failed after its transfer. */
 static struct transfer_result lose_core(struct transfer_result core, int error)
@@ -65,10 +62,17 @@ static enum head_status describe_stored_core(struct crash_files *files, const st
 	return status;
 }
 
-static struct transfer_result publish_core(struct crash_files *files, const struct plan *plan,
-                                           struct transfer_result core)
+static struct transfer_result publish_core(const struct store *store, struct crash_files *files,
+                                           const struct plan *plan, struct transfer_result core)
 {
-	int r = writer_publish(&files->core);
+	/* Should the handler die, the daemon must not take such a core for a complete one by its size. */
+	int r = 0;
+	if (core.missing_bytes > 0) {
+		files->record->missing_bytes = core.missing_bytes;
+		r = record_save(store, files->record, SAVE_DURABLY);
+	}
+	if (r >= 0)
+		r = writer_publish(&files->core);
 	if (r < 0) {
 		writer_close(&files->core);
 		return lose_core(core, r);
@@ -94,6 +98,13 @@ void keep_error_report(struct store *store, struct record *record, const char *t
 		record->hs_err = TAKE(name, NULL);
 }
 
+const struct writer *crash_files_dump(const struct crash_files *files)
+{
+	if (files->stacks.fd >= 0)
+		return &files->stacks;
+	return &files->core;
+}
+
 struct result commit_files(struct store *store, struct crash_files *files, const struct facts *facts,
                            const struct plan *plan, struct transfer_result core, struct stacks_result stacks)
 {
@@ -113,11 +124,10 @@ struct result commit_files(struct store *store, struct crash_files *files, const
 
 	if (facts->error_report && (has_core || has_stacks))
 		keep_error_report(store, files->record, facts->error_report);
-	if (facts->modules && (has_core || has_stacks) &&
-	    lock_share(&files->binaries, store, LOCK_BINARIES, "", BINARIES_LOCK_TIMEOUT_USEC) >= 0)
-		keep_binaries(store, files->record, facts, has_stacks ? &files->stacks : &files->core);
 	if (has_core)
-		result.core = publish_core(files, plan, result.core);
+		result.core = publish_core(store, files, plan, result.core);
+	if (facts->modules && (has_core || has_stacks))
+		keeper_finish(&files->binaries, crash_files_dump(files));
 	return result;
 }
 
@@ -126,12 +136,12 @@ static const char *explain_hold(const struct facts *facts, const struct plan *pl
 {
 	if (core->released_early || plan->keep != KEEP_FULL || facts->settings.release == RELEASE_HOLD)
 		return NULL;
-	if (facts->settings.release == RELEASE_AUTO && (!facts->early || facts->early->refusal == HOLD_TOO_SMALL))
+	if (facts->settings.release == RELEASE_AUTO && (!facts->permit || facts->permit->refusal == HOLD_TOO_SMALL))
 		return NULL;
-	if (facts->early && facts->early->refusal != HOLD_NONE)
-		return hold_reason_text(facts->early->refusal);
-	if (core->not_early != HOLD_NONE)
-		return hold_reason_text(core->not_early);
+	if (facts->permit && facts->permit->refusal != HOLD_NONE)
+		return hold_reason_text(facts->permit->refusal);
+	if (core->not_early)
+		return core->not_early;
 	return hold_reason_text(HOLD_NOT_DIRECT);
 }
 
@@ -145,6 +155,8 @@ static void describe_capture(struct record *record, const struct facts *facts, c
 	const struct transfer_result *core = &result->core;
 	record->released_early = core->released_early;
 	record->oom_unshielded = core->oom_unshielded;
+	if (core->oom_kills > 0)
+		record->oom_kills = core->oom_kills;
 	if (facts->process || facts->settings.method == METHOD_DIRECT)
 		record->not_direct = text_copy_or_null(plan->situation.not_direct);
 	record->not_early = text_copy_or_null(explain_hold(facts, plan, core));
@@ -177,7 +189,7 @@ void crash_files_close(struct crash_files *files)
 {
 	writer_close(&files->stacks);
 	writer_close(&files->core);
-	lock_release(&files->binaries);
+	keeper_close(&files->binaries);
 	lock_release(&files->busy);
 	record_free(&files->record);
 }

@@ -1,7 +1,7 @@
 /* The last step, after the hold: the files are made durable and named, and the record is finished. */
 #pragma once
 
-#include "capture/facts.h"
+#include "capture/keep_binaries.h"
 #include "policy/outcome.h"
 #include "store/records.h"
 #include "store/writer.h"
@@ -10,12 +10,15 @@
 struct crash_files {
 	struct record *record; /* as it will be saved */
 	bool has_first_record; /* on disk */
-	struct lock busy, binaries;
+	struct lock busy;
+	struct keeper binaries;
 	struct writer stacks, core;
 };
 
 #define CRASH_FILES_NONE ((struct crash_files){ .stacks = WRITER_NONE, .core = WRITER_NONE })
 
+/* The file from which the stacks can be read so far. It may not be open. */
+const struct writer *crash_files_dump(const struct crash_files *files);
 /* Gives the result that is left once the files have been synced and named. */
 struct result commit_files(struct store *store, struct crash_files *files, const struct facts *facts,
                            const struct plan *plan, struct transfer_result core, struct stacks_result stacks);

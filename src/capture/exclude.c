@@ -36,8 +36,7 @@ static bool leave_out_shared(struct facts *facts, struct intake *intake)
 /* Only what the default filter would have kept counts as left out. */
 static const char *kind_left_out(const struct mapping *mapping, unsigned filter)
 {
-	bool is_shared_memory =
-		mapping->shared && (mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV);
+	bool is_shared_memory = mapping->shared && mapping_is_shared_memory(mapping);
 	if (mapping->backing == BACKING_ANONYMOUS && !(filter & DUMP_PRIVATE))
 		return "private";
 	if (is_shared_memory && !(filter & DUMP_SHARED))

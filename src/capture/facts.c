@@ -123,7 +123,8 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 	facts->module_proofs = modules_prove(facts->modules, facts->process, core_notes_auxv(&facts->notes, AT_ENTRY));
 	if (candidate->has_memory && facts->has_all_notes)
 		facts->memory = facts->process;
-	facts->early = &candidate->early;
+	facts->permit = &candidate->permit;
+	facts->is_service = candidate->role == HOLD_NONE;
 }
 
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,

@@ -16,7 +16,8 @@ struct facts {
 	const struct modules *modules;
 	struct module_proof *module_proofs;
 	const char *error_report; /* NULL unless it is a JVM that wrote one */
-	const struct early_permit *early;
+	const struct permit *permit;
+	bool is_service;
 
 	struct core_limits limits;
 	bool listener_is_busy;

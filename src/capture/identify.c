@@ -9,6 +9,7 @@
 #include "policy/rules.h"
 #include "process/last_words.h"
 #include "process/protected.h"
+#include "release/role.h"
 
 struct record *describe_arguments(const struct arguments *arguments)
 {
@@ -101,9 +102,10 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	read_last_words(candidate, settings);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
+	candidate->role = role_check(&candidate->process);
 	if (!candidate->has_memory || settings->keep != KEEP_FULL)
 		return;
-	candidate->early = early_check(&candidate->process, &candidate->modules, settings->release);
+	candidate->permit = permit_ask(&candidate->process, &candidate->modules, candidate->role, settings->release);
 	protected_pages_copy(&candidate->process);
 }
 
@@ -114,7 +116,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 		.process = PROCESS_NONE,
 		.description = describe_arguments(arguments),
 		.limits = limits_from_arguments(arguments),
-		.early = EARLY_PERMIT_NONE,
+		.permit = PERMIT_NONE,
 	};
 	ret->is_found = intake_can_hold(intake) && open_process(&ret->process, arguments);
 	if (!ret->is_found)
@@ -136,7 +138,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 
 void candidate_close(struct candidate *candidate)
 {
-	early_permit_close(&candidate->early);
+	permit_close(&candidate->permit);
 	modules_close(&candidate->modules);
 	free(candidate->error_report);
 	record_free(&candidate->description);

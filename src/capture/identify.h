@@ -6,7 +6,7 @@
 #include "intake/intake.h"
 #include "process/modules.h"
 #include "record/record.h"
-#include "transfer/early_checks.h"
+#include "release/permit.h"
 
 struct candidate {
 	bool is_found;
@@ -17,8 +17,9 @@ struct candidate {
 	/* The rest is opened only if more than a record may be kept. Yama may deny the memory, but never the maps. */
 	bool has_maps, has_memory;
 	struct modules modules;
-	char *error_report; /* a JVM's hs_err file */
-	struct early_permit early;
+	char *error_report;    /* a JVM's hs_err file */
+	enum hold_reason role; /* see release/role.h */
+	struct permit permit;
 };
 
 /* It needs all of root's privileges, and reads nothing of the core. */

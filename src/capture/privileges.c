@@ -11,6 +11,7 @@
  *    wrote. A seccomp filter forbids running programs, the network, and writing to or signalling other processes.
  *    It keeps:
  *      CAP_SYS_PTRACE     to read the process's memory by its PID, and only if it will do so
+ *      CAP_LEASE          with that one, to end the leases of an early release
  *      CAP_SYS_RESOURCE   to enlarge pipes, and to shield memory from the OOM reaper
  *      CAP_DAC_OVERRIDE   to read the process's binaries and cgroups, whoever owns them
  *
@@ -35,7 +36,7 @@ void privileges_enter_reading_phase(bool reads_process_memory)
 {
 	uint64_t mask = CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_SYS_RESOURCE);
 	if (reads_process_memory)
-		mask |= CAPABILITY(CAP_SYS_PTRACE);
+		mask |= CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_LEASE);
 	keep_capabilities(mask);
 
 	int r = sandbox_filter_calls(SANDBOX_ALLOW_WRITING | SANDBOX_ALLOW_PEEKING);

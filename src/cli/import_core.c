@@ -113,14 +113,12 @@ static int add_crash(struct import *import, const struct corefile *core, const s
 {
 	struct store *store = &import->command->store;
 	struct record *record = import->record;
-	AUTO(lock_release) struct lock busy = { 0 }, binaries = { 0 };
+	AUTO(lock_release) struct lock busy = { 0 };
 	int r = record_take_id(store, record, &busy);
 	if (r < 0)
 		return r;
 
 	r = name_core(import, core, view);
-	if (r >= 0)
-		r = lock_share(&binaries, store, LOCK_BINARIES, "", MINUTE);
 	if (r >= 0) {
 		if (import->error_report)
 			keep_error_report(store, record, import->error_report);

@@ -145,6 +145,8 @@ static void print_capture(const struct record *record)
 	text_row("Stacks", record->stacks);
 	text_row("JVM report", record->hs_err);
 	print_hold(record);
+	if (record->oom_kills != UNKNOWN)
+		row("OOM kills", "%" PRIu64 " on the machine, while its old memory was kept", record->oom_kills);
 	text_row("Not direct", record->not_direct);
 	text_row("Not early", record->not_early);
 	text_row("Signature", record->signature);

@@ -17,7 +17,7 @@ static uint64_t recover_due(const struct job *job)
 	return DUE_NOW;
 }
 
-/* A core has its final name only once it is whole on disk, so one of the right size is complete. */
+/* A core has its final name only once it is whole on disk, so one of the right size is as its record says. */
 static bool take_whole_core(const struct store *store, struct record *record, enum crash_file kind)
 {
 	AUTO_FREE char *name = crash_file_name(record->id, kind);
@@ -29,7 +29,11 @@ static bool take_whole_core(const struct store *store, struct record *record, en
 
 	text_replace(&record->core, name);
 	record->disk_bytes = file_disk_bytes(fd, "");
-	record_set_outcome(record, OUTCOME_COMPLETE, NULL);
+	if (record->missing_bytes == UNKNOWN)
+		record_set_outcome(record, OUTCOME_COMPLETE, NULL);
+	else
+		record_set_outcome(record, OUTCOME_TRUNCATED,
+		                   "The core lacks some memory, and its handler died before it could say why.");
 	return true;
 }
 

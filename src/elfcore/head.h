@@ -51,6 +51,8 @@ void core_head_free(struct core_head *head);
  * headers in raw, which is the start of the core. Each range is the offsets of one segment, and they are in order.
  */
 void core_head_leave_out(struct core_head *head, uint8_t *raw, const struct ranges *left_out);
+/* Changes the headers in raw, so that some segments end early. Each range is the offsets of one's end, in order. */
+void core_head_shorten(const struct core_head *head, uint8_t *raw, const struct ranges *missing);
 
 /* The first segment that ends after the address, or NULL. */
 const struct segment *core_head_next_segment(const struct core_head *head, uint64_t address);

@@ -47,6 +47,12 @@ int main(int argc, char **argv)
 		fputs(usage, stderr);
 		return 2;
 	}
+	/* A machine that shuts down sends these to everybody, and then waits. An early release has let it get that far.
+	 */
+	if (arguments.pid != UNKNOWN) {
+		signal(SIGTERM, SIG_IGN);
+		signal(SIGHUP, SIG_IGN);
+	}
 	AUTO(config_free) struct config config;
 	config_load(&config, arguments.config_path);
 

@@ -15,8 +15,7 @@ static bool disk_was_full(const struct transfer_result *core)
 
 bool core_is_worth_keeping(const struct plan *plan, const struct transfer_result *core)
 {
-	if (core->good_bytes == 0 || core->stop == STOP_MEMORY_WIPED || core->stop == STOP_MEMORY_GIVEN_UP ||
-	    core->stop == STOP_FILE_CHANGED)
+	if (core->good_bytes == 0 || core->stop == STOP_MEMORY_WIPED)
 		return false;
 	/* It was tried without a claim, and has taken room that others need. */
 	return !(plan->may_not_fit && (was_refused(core) || disk_was_full(core)));
@@ -46,16 +45,19 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 			"The capture made no progress for MaxStall=%s; look for a hung filesystem, or raise MaxStall.",
 			duration_label(settings->max_stall_usec).text);
 	case STOP_MEMORY_WIPED:
-		return text_copy("The kernel wiped the process's memory after its early release; set Release=hold.");
+		return text_copy(
+			"The kernel wiped the process's memory after its early release; look for an OOM kill in "
+			"the kernel's log.");
 	case STOP_MEMORY_GIVEN_UP:
-		return text_copy("Memory ran short after the process's early release, so its core was given up before "
-		                 "anything was killed; allow more memory, or set Release=hold.");
+		return text_copy("Memory ran short after the process's early release, so what had not been copied was "
+		                 "given up; allow more memory.");
 	case STOP_FILE_CHANGED:
-		return text_copy("A file that the process had mapped was overwritten after its early release; replace "
-		                 "such files by renaming, or set Release=hold.");
+		return text_copy("A file that the process had mapped was opened for writing before it could be read; "
+		                 "replace such files by renaming.");
 	case STOP_MEMORY_UNREADABLE:
 		return text_format(
-			"The process's memory could not be read after its early release: %s; set Release=hold.", error);
+			"The process's memory could not be read after its early release: %s; look in the kernel's log.",
+			error);
 	case STOP_READ_FAILED:
 		return text_format("The input could not be read: %s; look in the kernel's log.", error);
 	case STOP_WRITE_FAILED:
@@ -141,8 +143,16 @@ enum outcome outcome_judge(const struct plan *plan, const struct result *result,
 		return OUTCOME_FAILED;
 	if (!core_is_worth_keeping(plan, core))
 		return judge_without_core(plan, result, ret_reason);
-	if (result->head_status == HEAD_VALID && core->good_bytes >= result->core_bytes)
+
+	bool reaches_end = result->head_status == HEAD_VALID && core->good_bytes >= result->core_bytes;
+	if (reaches_end && core->missing_bytes == 0)
 		return OUTCOME_COMPLETE;
+	if (reaches_end) {
+		*ret_reason = explain_stop(plan, core);
+		text_append(ret_reason, " The core lacks %s of %s, which a debugger shows as unreadable.",
+		            size_label(core->missing_bytes).text, size_label(result->core_bytes).text);
+		return OUTCOME_TRUNCATED;
+	}
 
 	struct label whole = { "its headers" };
 	if (result->head_status == HEAD_VALID)

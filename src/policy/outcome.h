@@ -2,7 +2,6 @@
 #pragma once
 
 #include "elfcore/head.h"
-#include "policy/holding.h"
 #include "policy/plan.h"
 #include "record/record.h"
 
@@ -15,7 +14,7 @@ enum stop {
 	STOP_MAX_STALL,
 	STOP_AT_FLOOR,
 	STOP_AT_MAX_SIZE,
-	/* These come only after an early release, and leave no core. */
+	/* These come only after an early release. The first leaves no core. */
 	STOP_MEMORY_WIPED,
 	STOP_MEMORY_GIVEN_UP,
 	STOP_FILE_CHANGED,
@@ -29,11 +28,14 @@ enum stop {
 
 struct transfer_result {
 	enum stop stop;
-	int error;           /* the -errno of the call that failed */
-	uint64_t good_bytes; /* the core is right up to here */
-	uint64_t file_bytes; /* where its file ends, which differs if it is compressed */
+	int error;             /* the -errno of the call that failed */
+	uint64_t good_bytes;   /* the core is right up to here */
+	uint64_t file_bytes;   /* where its file ends, which differs if it is compressed */
+	const char *not_early; /* why an early release did not come about */
+
 	bool released_early, oom_unshielded;
-	enum hold_reason not_early; /* why an early release did not come about */
+	uint64_t missing_bytes; /* of memory, which the core's headers have been changed to leave out */
+	uint64_t oom_kills;
 };
 
 enum stacks_status {

@@ -7,8 +7,6 @@
 #include "process/program.h"
 #include "process/service.h"
 
-/* A JVM's class path may be long, and its main class comes after it. */
-#define MAX_ARGUMENT_BYTES (256 * KIB)
 /* A core's notes hold so much of the command line. */
 #define MAX_NOTED_LINE_LENGTH 79
 
@@ -30,12 +28,15 @@ static char *read_executed_path(const struct process *process)
 	return text_copy(path);
 }
 
-static void read_arguments(const struct process *process, struct text_list *ret)
+char *program_of_process(const struct process *process)
 {
-	AUTO_FREE char *bytes = NULL;
-	ssize_t length = read_text_at(process->dir_fd, "cmdline", MAX_ARGUMENT_BYTES, &bytes);
-	for (ssize_t at = 0; at < length && bytes[at]; at += strlen(bytes + at) + 1)
-		text_list_add(ret, "%s", bytes + at);
+	AUTO_FREE char *executed = read_executed_path(process), *cwd = read_link_at(process->dir_fd, "cwd");
+	AUTO_FREE char *exe = path_strip_deleted(read_link_at(process->dir_fd, "exe"));
+	struct launch launch = { .executed = executed, .exe = exe, .cwd = cwd };
+	process_read_arguments(process, &launch.arguments);
+	char *program = program_find(&launch);
+	text_list_free(&launch.arguments);
+	return program;
 }
 
 /* Of the executable's size and both its ends, where its build ID and its section table are. UNKNOWN on a failure. */
@@ -60,14 +61,10 @@ static uint64_t hash_executable(struct process *process)
 struct identity identity_of_process(struct process *process, const struct process_names *names,
                                     const struct cgroup_names *cgroup, const struct pod_names *pod)
 {
-	AUTO_FREE char *executed = read_executed_path(process);
-	struct launch launch = { .executed = executed, .exe = names->exe, .cwd = names->cwd };
-	read_arguments(process, &launch.arguments);
 	struct identity identity = {
-		.program = program_find(&launch) ?: text_copy_or_null(names->comm),
+		.program = program_of_process(process) ?: text_copy_or_null(names->comm),
 		.service = service_from_cgroup(cgroup, pod) ?: service_from_runtime("/var/lib", cgroup),
 	};
-	text_list_free(&launch.arguments);
 	if (identity.service || !identity.program)
 		return identity;
 

@@ -9,6 +9,8 @@ struct identity {
 	char *program, *service;
 };
 
+/* NULL if it is not known. */
+char *program_of_process(const struct process *process);
 /* It may load the process's maps. */
 struct identity identity_of_process(struct process *process, const struct process_names *names,
                                     const struct cgroup_names *cgroup, const struct pod_names *pod);

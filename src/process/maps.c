@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define MAX_OPEN_MAPPINGS 512
+#define ZERO_DEVICE makedev(1, 5)
 
 /* A process chooses the names of its files, so a name counts only on the kernel's own filesystems. */
 static enum backing classify_by_name(const struct mapping *mapping, const char *name)
@@ -85,8 +86,10 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 /* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves nothing. */
 static void parse_detail(const char *line, struct mapping *mapping)
 {
-	if (text_after(line, "VmFlags:"))
-		mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
+	if (!text_after(line, "VmFlags:"))
+		return;
+	mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
+	mapping->is_committed = strstr(line, " ac");
 }
 
 int maps_parse(struct maps *maps, FILE *file, struct mounts *mounts)
@@ -153,6 +156,11 @@ bool mapping_has_same_file(const struct mapping *a, const struct mapping *b)
 	return a->device == b->device && a->inode == b->inode;
 }
 
+bool mapping_is_shared_memory(const struct mapping *mapping)
+{
+	return mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV;
+}
+
 bool mapping_is_shared(const struct mapping *mapping, int process_fd)
 {
 	if (!mapping->shared || mapping->writable)
@@ -180,7 +188,7 @@ static unsigned read_coredump_filter(int process_fd)
 /* Whether a capture will want the mapped file: for its holes, or for bytes that /proc may not serve. */
 static bool needs_file(const struct mapping *mapping, unsigned filter)
 {
-	bool is_shared_memory = mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV;
+	bool is_shared_memory = mapping_is_shared_memory(mapping);
 	if (!is_shared_memory && mapping->backing != BACKING_FILE)
 		return false;
 	if (mapping->readable)
@@ -188,6 +196,30 @@ static bool needs_file(const struct mapping *mapping, unsigned filter)
 
 	/* The gaps in a library are such mappings. A JVM has them dumped, and most programs do not. */
 	return mapping->shared || (filter & DUMP_FILE_PRIVATE);
+}
+
+/* A container's /dev is a plain tmpfs, and any filesystem can hold a device's node. Only the file's type tells. */
+static void find_devices(struct maps *maps, int process_fd)
+{
+	const struct mapping *last = NULL;
+	FOREACH_N(mapping, maps->items, maps->count) {
+		if (mapping->backing != BACKING_FILE && mapping->backing != BACKING_SHARED_MEMORY)
+			continue;
+		if (last && mapping_has_same_file(last, mapping)) {
+			mapping->backing = last->backing;
+			continue;
+		}
+
+		AUTO_FREE char *link = mapping_link(mapping);
+		struct statx file;
+		if (statx(process_fd, link, AT_STATX_DONT_SYNC, STATX_TYPE, &file) < 0)
+			continue;
+		if (S_ISCHR(file.stx_mode) && makedev(file.stx_rdev_major, file.stx_rdev_minor) == ZERO_DEVICE)
+			mapping->backing = BACKING_FILE;
+		else if (!S_ISREG(file.stx_mode))
+			mapping->backing = BACKING_DEVICE;
+		last = mapping;
+	}
 }
 
 int maps_load(struct maps *maps, int process_fd)
@@ -202,6 +234,7 @@ int maps_load(struct maps *maps, int process_fd)
 	if (r < 0)
 		return r;
 
+	find_devices(maps, process_fd);
 	size_t opened = 0;
 	maps->coredump_filter = read_coredump_filter(process_fd);
 	FOREACH_N(mapping, maps->items, maps->count) {
@@ -221,10 +254,15 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 	return &maps->items[index];
 }
 
-void maps_free(struct maps *maps)
+void maps_close_files(struct maps *maps)
 {
 	FOREACH_N(mapping, maps->items, maps->count)
 		fd_close(&mapping->file_fd);
+}
+
+void maps_free(struct maps *maps)
+{
+	maps_close_files(maps);
 	free(maps->items);
 	*maps = (struct maps){ 0 };
 }

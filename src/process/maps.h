@@ -36,7 +36,7 @@ struct mapping {
 	enum backing backing;
 	int file_fd; /* of large shared memory, and of a file that is mapped without read permission; else -1 */
 	bool readable, writable, executable, shared, is_vsyscall;
-	bool dont_dump; /* known only from smaps */
+	bool dont_dump, is_committed; /* known only from smaps */
 };
 
 struct maps {
@@ -55,10 +55,13 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 /* The link to its file, below /proc/PID. */
 char *mapping_link(const struct mapping *mapping);
 bool mapping_has_same_file(const struct mapping *a, const struct mapping *b);
+bool mapping_is_shared_memory(const struct mapping *mapping);
 /* As the kernel counts it for a core: a shared mapping of a file that was opened only for reading is not. */
 bool mapping_is_shared(const struct mapping *mapping, int process_fd);
 /* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
 int mapping_open(const struct mapping *mapping, int process_fd);
+/* Reading the mappings without read permission may then fail, and the holes of shared memory are no longer known. */
+void maps_close_files(struct maps *maps);
 void maps_free(struct maps *maps);
 
 /* Cuts the mark that the kernel puts behind the path of an unlinked file. path may be NULL. */

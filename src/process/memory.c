@@ -171,7 +171,7 @@ static void find_runs_by_file(struct page_walk *walk)
 {
 	const struct mapping *mapping = walk->mapping;
 	bool has_file = mapping->file_fd >= 0;
-	bool has_holes = mapping->backing == BACKING_SHARED_MEMORY || mapping->backing == BACKING_SYSV;
+	bool has_holes = mapping_is_shared_memory(mapping);
 	uint64_t shift = mapping->memory.start - mapping->offset;
 	struct range data = { .start = walk->left.start - shift, .end = walk->left.end - shift };
 

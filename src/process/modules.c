@@ -105,6 +105,7 @@ int file_stamp_take(int fd, struct file_stamp *ret)
 		return last_error();
 
 	*ret = (struct file_stamp){
+		.inode = st.stx_ino,
 		.size_bytes = st.stx_size,
 		.links = st.stx_nlink,
 		.modified_nsec = timestamp_nsec(st.stx_mtime),

@@ -7,7 +7,7 @@
 
 /* What shows whether a file has been written to. */
 struct file_stamp {
-	uint64_t size_bytes, links;
+	uint64_t inode, size_bytes, links;
 	uint64_t modified_nsec, changed_nsec, created_nsec; /* the last is 0 where the filesystem lacks it */
 };
 

@@ -32,14 +32,19 @@ static enum filesystem remember(struct mounts *mounts, dev_t device, enum filesy
 	return filesystem;
 }
 
+dev_t kernel_tmpfs_device(void)
+{
+	struct stat st;
+	AUTO_CLOSE int memfd = memfd_create("probe", MFD_CLOEXEC);
+	if (fstat(memfd, &st) < 0)
+		return 0;
+	return st.st_dev;
+}
+
 void mounts_open(struct mounts *mounts, FILE *mountinfo)
 {
 	*mounts = (struct mounts){ .mountinfo = mountinfo };
-
-	struct stat st;
-	AUTO_CLOSE int memfd = memfd_create("probe", MFD_CLOEXEC);
-	if (fstat(memfd, &st) >= 0)
-		remember(mounts, st.st_dev, FILESYSTEM_KERNEL_TMPFS);
+	remember(mounts, kernel_tmpfs_device(), FILESYSTEM_KERNEL_TMPFS);
 }
 
 /* A FUSE or NFS filesystem that was unmounted lazily is in no table, but sysfs still lists it under its number. */

@@ -25,6 +25,8 @@ struct mounts {
 	size_t count;
 };
 
+/* 0 if it cannot be found. */
+dev_t kernel_tmpfs_device(void);
 /* Takes over mountinfo, which may be NULL. */
 void mounts_open(struct mounts *mounts, FILE *mountinfo);
 enum filesystem mounts_find(struct mounts *mounts, dev_t device);

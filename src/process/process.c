@@ -9,9 +9,12 @@
 
 #define MAX_STATUS_BYTES MIB /* it lists every group */
 #define MAX_CMDLINE_BYTES (4 * KIB)
+/* A JVM's class path may be long, and its main class comes after it. */
+#define MAX_ARGUMENT_BYTES (256 * KIB)
 #define STAT_TERMINAL 7
 #define STAT_FLAGS 9
 #define STAT_START_TICKS 22
+#define FLAG_FORKED 0x40      /* the kernel's PF_FORKNOEXEC */
 #define FLAG_DUMPS_CORE 0x200 /* the kernel's PF_DUMPCORE */
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
@@ -34,6 +37,15 @@ int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid)
 	process.auxv_bytes = read_text_at(process.dir_fd, "auxv", 4 * KIB, &process.auxv);
 	*ret = TAKE(process, PROCESS_NONE);
 	return 0;
+}
+
+int process_open_parent(struct process *ret, const struct process *process)
+{
+	uint64_t pid = text_field_number(process->status, "PPid:");
+	if (pid == 0 || pid > INT_MAX)
+		return -ESRCH;
+	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
+	return process_open(ret, proc_fd, pid, pid);
 }
 
 int process_open_memory(struct process *process)
@@ -173,6 +185,19 @@ pid_t process_find_dumping_thread(int proc_fd, pid_t pid)
 bool process_has_terminal(const struct process *process)
 {
 	return read_stat_field(process, STAT_TERMINAL) != 0;
+}
+
+bool process_is_fork(const struct process *process)
+{
+	return read_stat_field(process, STAT_FLAGS) & FLAG_FORKED;
+}
+
+void process_read_arguments(const struct process *process, struct text_list *ret)
+{
+	AUTO_FREE char *bytes = NULL;
+	ssize_t length = read_text_at(process->dir_fd, "cmdline", MAX_ARGUMENT_BYTES, &bytes);
+	for (ssize_t at = 0; at < length && bytes[at]; at += strlen(bytes + at) + 1)
+		text_list_add(ret, "%s", bytes + at);
 }
 
 uint64_t process_start_usec(const struct process *process)

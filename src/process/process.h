@@ -1,6 +1,7 @@
 /* A process, through /proc. Once its folder is open, no other process can take its place there. */
 #pragma once
 
+#include "base/text.h"
 #include "process/cgroup.h"
 #include "process/keys.h"
 #include "process/maps.h"
@@ -37,6 +38,7 @@ struct core_limits {
 };
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid);
+int process_open_parent(struct process *ret, const struct process *process);
 int process_open_memory(struct process *process);
 /* Only the first call reads them. */
 int process_load_maps(struct process *process);
@@ -60,6 +62,10 @@ uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
 bool process_has_terminal(const struct process *process);
+/* Whether it was forked, and has executed no program since. */
+bool process_is_fork(const struct process *process);
+/* Up to 256 KiB of them. */
+void process_read_arguments(const struct process *process, struct text_list *ret);
 /* In real time; 0 if it cannot be read. */
 uint64_t process_start_usec(const struct process *process);
 int process_read_core_limits(const struct process *process, struct core_limits *ret);

@@ -122,6 +122,7 @@ struct record {
 	enum outcome outcome, captured_as;
 	char *reason, *core, *stacks, *hs_err;
 	uint64_t core_bytes, disk_bytes, hold_usec;
+	uint64_t missing_bytes, oom_kills; /* after an early release */
 	char *method, *rule, *not_direct, *not_early;
 	LIST_OF(char *) excluded; /* kinds of memory */
 	bool released_early, oom_unshielded;

@@ -13,15 +13,14 @@ enum lock_kind {
 	LOCK_EDIT,  /* by crash: someone is changing its record */
 	LOCK_BURST, /* by program */
 	LOCK_COUNTERS,
-	LOCK_BINARIES, /* shared while a crash gains binaries, for an older daemon, which knows no LOCK_BINARY */
-	LOCK_DAEMON,   /* shared by every daemon that runs */
-	LOCK_JOB,      /* by step and crash: a daemon is at it */
-	LOCK_BINARY,   /* by kept binary: shared until a record names it, exclusive while it is removed */
+	LOCK_DAEMON = 6, /* shared by every daemon that runs */
+	LOCK_JOB,        /* by step and crash: a daemon is at it */
+	LOCK_BINARY,     /* by kept binary: shared until a record names it, exclusive while it is removed */
 	LOCK_INDEX,
-	LOCK_MEMORY,        /* makes a check and a claim of memory one step */
-	LOCK_MEMORY_CLAIMS, /* its offsets hold those claims */
-	LOCK_DISK_BUFFERS,  /* by number: one of the few captures that may have buffers for O_DIRECT */
-	LOCK_TRIAL,         /* by the two names below: "register --verify" asks, and the handler answers */
+	LOCK_ROOM,         /* makes a check and a claim of room for a successor one step */
+	LOCK_ROOM_CLAIMS,  /* its offsets hold those claims */
+	LOCK_DISK_BUFFERS, /* by number: one of the few captures that may have buffers for O_DIRECT */
+	LOCK_TRIAL,        /* by the two names below: "register --verify" asks, and the handler answers */
 };
 
 #define TRIAL_QUESTION "question"

@@ -3,7 +3,9 @@
 
 #include "base/io.h"
 #include "base/units.h"
-#include "transfer/early_room.h"
+#include "release/permit.h"
+#include "release/role.h"
+#include "release/room.h"
 
 /* The two classes of ELF header are alike as far as the machine. */
 static bool architecture_allows_it(const struct process *process)
@@ -15,16 +17,16 @@ static bool architecture_allows_it(const struct process *process)
 	return architecture_find(header.e_machine, sizeof(uint64_t))->can_release_early;
 }
 
-static enum hold_reason find_reason(const struct early_permit *permit, const struct process *process,
-                                    const struct plan *plan, const struct store *store)
+static struct shortage find_obstacle(const struct permit *permit, const struct process *process,
+                                     const struct plan *plan, const struct store *store)
 {
 	if (permit->refusal != HOLD_NONE)
-		return permit->refusal;
+		return (struct shortage){ .reason = permit->refusal };
 	if (plan->method != METHOD_DIRECT)
-		return HOLD_NOT_DIRECT;
+		return (struct shortage){ .reason = HOLD_NOT_DIRECT };
 	if (!architecture_allows_it(process))
-		return HOLD_ARCHITECTURE;
-	return early_room_check(permit, store);
+		return (struct shortage){ .reason = HOLD_ARCHITECTURE };
+	return room_check(&permit->limits, store, plan->needed_bytes);
 }
 
 const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
@@ -39,9 +41,10 @@ const char *doctor_release(struct findings *findings, const struct process *proc
 
 	AUTO(modules_close) struct modules modules = { 0 };
 	modules_open(&modules, process);
-	AUTO(early_permit_close)
-	struct early_permit permit = early_check(process, &modules, plan->situation.settings->release);
-	enum hold_reason reason = find_reason(&permit, process, plan, store);
+	AUTO(permit_close)
+	struct permit permit = permit_ask(process, &modules, role_check(process), plan->situation.settings->release);
+	struct shortage obstacle = find_obstacle(&permit, process, plan, store);
+	enum hold_reason reason = obstacle.reason;
 	const char *why = hold_reason_text(reason), *remedy = hold_reason_remedy(reason);
 	if (reason == HOLD_NOT_DIRECT && plan->situation.not_direct) {
 		why = plan->situation.not_direct;
@@ -58,10 +61,10 @@ const char *doctor_release(struct findings *findings, const struct process *proc
 		            "It would be held until its core is written: with less than %s of private memory, an early "
 		            "release gains nothing.",
 		            size_label(EARLY_THRESHOLD_BYTES).text);
-	else if (reason == HOLD_MACHINE_MEMORY || reason == HOLD_CGROUP_MEMORY)
+	else if (obstacle.needed_bytes > 0)
 		finding_add(findings, "release", STATUS_NOTE, remedy,
 		            "It would be held until its core is written, because %s, which takes %s.", why,
-		            size_label(permit.successor_bytes).text);
+		            size_label(obstacle.needed_bytes).text);
 	else
 		finding_add(findings, "release", STATUS_NOTE, remedy,
 		            "It would be held until its core is written, because %s.", why);

@@ -16,7 +16,7 @@ static int by_offset(const void *a, const void *b)
 
 static bool is_in_part(const struct mapping *mapping, struct memory_part part)
 {
-	return !part.permit || early_permit_defers(part.permit, mapping) == part.is_deferred;
+	return !part.early || early_part_of(part.early, mapping) == part.which;
 }
 
 void chunks_open(struct chunks *chunks, const struct core_head *head, const struct process *process,

@@ -3,14 +3,14 @@
 
 #include "elfcore/head.h"
 #include "process/memory.h"
-#include "transfer/early_checks.h"
+#include "release/early.h"
 
 #define CHUNK_RUNS 1024
 
-/* Which mappings to go through. Without a permit, all. */
+/* Which mappings to go through. Without an early release, all. */
 struct memory_part {
-	const struct early_permit *permit;
-	bool is_deferred; /* those that can wait until after the release; or else the others */
+	const struct early *early;
+	enum early_part which;
 };
 
 struct chunk {

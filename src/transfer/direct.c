@@ -7,10 +7,11 @@
  */
 #include "transfer/direct.h"
 
+#include "base/io.h"
 #include "base/thread.h"
+#include "release/early.h"
 #include "store/pieces.h"
 #include "transfer/chunks.h"
-#include "transfer/early.h"
 
 /* Writes to one file take turns, so more threads only wait. */
 #define MAX_THREADS 4
@@ -33,6 +34,10 @@ struct copy {
 	unsigned started_threads, copying_threads;
 	struct chunks chunks;
 	struct transfer_result failure; /* the one that lies first in the file */
+
+	/* After an early release: what the core lacks, and why. Each range is the end of a segment in the file. */
+	struct ranges missing;
+	struct transfer_result shortfall;
 };
 
 /* STOP_NONE if all that has been read so far is as it was at the crash. */
@@ -46,6 +51,12 @@ static enum stop check_hold(const struct core_origin *origin, bool released_earl
 	return time_limit;
 }
 
+static void let_go(const struct core_origin *origin)
+{
+	origin->before_release(origin->context);
+	intake_release(origin->intake);
+}
+
 /* Copies the start of a run, and moves the run past it. */
 static struct transfer_result copy_piece(struct copy *copy, struct piece_writer *writer, struct page_run *run,
                                          uint64_t offset)
@@ -54,17 +65,19 @@ static struct transfer_result copy_piece(struct copy *copy, struct piece_writer 
 		piece_take(writer, (struct range){ .start = offset, .end = offset + range_bytes(run->memory) });
 	/* Reads that overlap would keep the address space alive between them. */
 	if (early_has_given_up(&copy->early))
-		return stopped(STOP_MEMORY_GIVEN_UP, 0, 0);
+		return stopped(STOP_MEMORY_GIVEN_UP, 0, offset);
 
 	struct page_run pages = *run;
 	pages.memory.end = pages.memory.start + piece.length;
 	run->memory.start = pages.memory.end;
 
-	int r = memory_read_run(copy->origin->process, pages, !copy->early.released, piece.buffer);
+	int r;
+	if (copy->early.released)
+		r = early_read(&copy->early, pages, piece.buffer);
+	else
+		r = memory_read_run(copy->origin->process, pages, true, piece.buffer);
 	if (r < 0)
 		return stopped(STOP_MEMORY_UNREADABLE, r, offset);
-	if (copy->early.released)
-		early_restore(&copy->early, pages.memory, piece.buffer);
 
 	r = piece_write(writer, piece);
 	if (r < 0)
@@ -77,7 +90,7 @@ static struct transfer_result copy_piece(struct copy *copy, struct piece_writer 
 static struct transfer_result confirm(const struct copy *copy, struct transfer_result result, uint64_t confirmed_bytes)
 {
 	if (early_has_given_up(&copy->early))
-		return stopped(STOP_MEMORY_GIVEN_UP, 0, 0);
+		return stopped(STOP_MEMORY_GIVEN_UP, 0, confirmed_bytes);
 	enum stop stop = check_hold(copy->origin, copy->early.released);
 	if (stop != STOP_NONE)
 		return stopped(stop, 0, confirmed_bytes);
@@ -186,38 +199,89 @@ static void write_bytes(struct copy *copy, const void *data, struct range range)
 		note_failure(copy, stopped_by_write(r, range.start));
 }
 
+/* The copy has failed in this part, or is at its end if that is PART_LOST. */
+static void find_missing(struct copy *copy, enum early_part last)
+{
+	const struct core_head *head = copy->origin->head;
+	FOREACH_N(segment, head->segments, head->segment_count) {
+		const struct mapping *mapping = segment_mapping(segment, copy->origin->process);
+		if (!mapping || early_part_of(&copy->early, mapping) < last)
+			continue;
+		struct range rest = { .start = segment->offset, .end = segment->offset + segment->file_bytes };
+		if (early_part_of(&copy->early, mapping) == last)
+			rest.start = MAX(rest.start, copy->failure.good_bytes);
+		ranges_add(&copy->missing, rest);
+	}
+	ranges_normalize(&copy->missing);
+}
+
+/* The parts lie all over the file. So what has been copied stays, and the headers no longer name the rest. */
+static void keep_what_was_copied(struct copy *copy, enum early_part last)
+{
+	const struct core_head *head = copy->origin->head;
+	find_missing(copy, last);
+	copy->shortfall = TAKE(copy->failure, stopped(STOP_NONE, 0, 0));
+	if (copy->missing.count == 0)
+		return;
+	if (copy->shortfall.stop == STOP_NONE)
+		copy->shortfall.stop = STOP_FILE_CHANGED;
+
+	AUTO_FREE uint8_t *headers = must(malloc(head->notes.start));
+	memcpy(headers, copy->origin->intake->start, head->notes.start);
+	core_head_shorten(head, headers, &copy->missing);
+	int r = pwrite_all(copy->file->fd, headers, head->notes.start, 0);
+	if (r < 0)
+		note_failure(copy, stopped_by_write(r, 0));
+}
+
 static void copy_around_release(struct copy *copy)
 {
 	const struct core_origin *origin = copy->origin;
-	copy_part(copy, (struct memory_part){ .permit = origin->early, .is_deferred = false });
-	if (copy->failure.stop != STOP_NONE) {
-		/* The private memory between what has been copied is missing. */
-		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->head->notes.end);
-		return;
+	enum early_part part = PART_CHANGING;
+	for (; part < PART_LOST; part++) {
+		if (part == PART_SMALL)
+			early_release(&copy->early, origin->intake);
+		copy_part(copy, (struct memory_part){ .early = &copy->early, .which = part });
+		if (copy->failure.stop != STOP_NONE)
+			break;
 	}
-	early_release(&copy->early, origin->intake);
-	copy_part(copy, (struct memory_part){ .permit = origin->early, .is_deferred = true });
+
+	if (copy->early.released)
+		keep_what_was_copied(copy, part);
+	else if (copy->failure.stop != STOP_NONE)
+		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->head->notes.end);
 }
 
 static void copy_memory(struct copy *copy)
 {
-	if (copy->origin->early && early_prepare(&copy->early, copy->origin, copy->file->store))
+	const struct core_origin *origin = copy->origin;
+	if (origin->permit && early_prepare(&copy->early, origin->head, origin->notes))
 		copy_around_release(copy);
 	else
 		copy_part(copy, (struct memory_part){ 0 });
 
-	enum stop stop = early_finish(&copy->early);
-	if (stop != STOP_NONE)
-		copy->failure = stopped(stop, 0, 0);
+	early_finish(&copy->early);
+	if (copy->early.released && copy->early.was_wiped)
+		copy->failure = stopped(STOP_MEMORY_WIPED, 0, 0);
 }
 
-static struct transfer_result finish(const struct core_origin *origin, struct transfer_result failure)
+static struct transfer_result finish(const struct copy *copy)
 {
-	uint64_t core_bytes = origin->head->core_bytes;
-	if (failure.stop == STOP_NONE)
-		return stopped(STOP_AT_END, 0, core_bytes);
+	uint64_t core_bytes = copy->origin->head->core_bytes;
+	struct transfer_result result = stopped(STOP_AT_END, 0, core_bytes);
+	if (copy->missing.count > 0)
+		result = stopped(copy->shortfall.stop, copy->shortfall.error, core_bytes);
 	/* The failure may have come in the last chunk, after all its bytes. Such a file must not look whole. */
-	return stopped(failure.stop, failure.error, MIN(failure.good_bytes, core_bytes - 1));
+	if (copy->failure.stop != STOP_NONE)
+		result =
+			stopped(copy->failure.stop, copy->failure.error, MIN(copy->failure.good_bytes, core_bytes - 1));
+
+	result.missing_bytes = ranges_bytes(&copy->missing);
+	result.released_early = copy->early.released;
+	result.oom_unshielded = copy->early.oom_unshielded;
+	result.oom_kills = copy->early.oom_kills;
+	result.not_early = hold_reason_text(copy->early.refusal);
+	return result;
 }
 
 static void start_copy(struct copy *copy, const struct core_origin *origin, struct writer *file, uint64_t touched_bytes)
@@ -230,6 +294,10 @@ static void start_copy(struct copy *copy, const struct core_origin *origin, stru
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.chunk_ended = PTHREAD_COND_INITIALIZER,
 	};
+	copy->early.process = origin->process;
+	copy->early.permit = origin->permit;
+	copy->early.store = file->store;
+	copy->early.core_bytes = touched_bytes;
 	if (touched_bytes >= MIN_BYTES_FOR_THREADS)
 		copy->thread_count = threads_available(MAX_THREADS);
 	FOREACH_N(writer, copy->writers, copy->thread_count)
@@ -257,8 +325,8 @@ struct transfer_result direct_copy(const struct core_origin *origin, struct writ
 
 	/* The process need not wait for the writes that are still under way. */
 	bool may_try_stream = copy->failure.stop == STOP_MEMORY_UNREADABLE;
-	if (!may_try_stream)
-		intake_release(origin->intake);
+	if (!may_try_stream && !copy->early.released)
+		let_go(origin);
 	FOREACH_N(writer, copy->writers, copy->thread_count) {
 		uint64_t error_offset;
 		int r = piece_writer_close(writer, &error_offset);
@@ -266,10 +334,8 @@ struct transfer_result direct_copy(const struct core_origin *origin, struct writ
 			note_failure(copy, stopped_by_write(r, error_offset));
 	}
 
-	struct transfer_result result = finish(origin, copy->failure);
-	result.released_early = copy->early.released;
-	result.oom_unshielded = copy->early.oom_unshielded;
-	result.not_early = copy->early.refusal;
+	struct transfer_result result = finish(copy);
+	ranges_free(&copy->missing);
 	return result;
 }
 
@@ -312,7 +378,7 @@ struct transfer_result direct_copy_in_order(const struct core_origin *origin, st
 	while (!chunks.done && result.stop == STOP_NONE)
 		result = pass_chunk(origin, &chunks, buffer, sink);
 	if (result.stop != STOP_MEMORY_UNREADABLE)
-		intake_release(origin->intake);
+		let_go(origin);
 	if (result.stop != STOP_NONE)
 		return result;
 

@@ -4,8 +4,8 @@
 #include "elfcore/notes.h"
 #include "intake/intake.h"
 #include "policy/outcome.h"
+#include "release/permit.h"
 #include "store/writer.h"
-#include "transfer/early_checks.h"
 #include "transfer/stacks_from_stream.h"
 
 /* Where a transfer gets the core. */
@@ -15,7 +15,10 @@ struct core_origin {
 	const struct core_head *head;
 	const struct core_notes *notes;
 	const struct process *process;
-	const struct early_permit *early; /* NULL unless the process is to be released early */
+	struct permit *permit; /* NULL unless the process is to be released early */
+	/* Called once the memory of a process that is not released early has been read, and before it is let go. */
+	void (*before_release)(const void *context);
+	const void *context;
 };
 
 /*

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from deaths import SOURCES, build_c, build_go, build_rust, frames_of
-from guest import arm64_options, booted
+from guest import arm64_options, as_service, booted
 from product import CACHE, run
 
 long = pytest.mark.long
@@ -69,7 +69,7 @@ def test_a_program_without_unwind_tables(guest, scratch, how):
 def test_an_early_release_gives_the_kernels_core(guest):
     guest.configure("Compress=no")
     guest.route(both_ways=True)
-    record = guest.crash("setsid -w crasher heap=16M threads=4 robust shared")
+    record = guest.crash(as_service("crasher heap=16M threads=4 robust shared"))
     guest.wait("test -e /tmp/kernel.done")
     guest.run(f"corecatch register; cmp /tmp/kernel {record['core']}")
     assert (record["architecture"], record["method"], record["released_early"]) == ("aarch64", "direct", True)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import BOTH_INTAKES, STOPPED, booted
+from guest import BOTH_INTAKES, STOPPED, as_service, booted
 from helpers import build_twins
 
 PLUGIN = "/usr/local/bin/plugin.so"
@@ -42,15 +42,21 @@ def assert_kept_as(guest, binary, original):
 
 @pytest.mark.parametrize("build_id", ["sha1", pytest.param("none", marks=pytest.mark.long)])
 @pytest.mark.parametrize(
-    ("change", "is_kept"),
-    [("cp new app", False), ("touch -r app new; cp -p new app", False), ("mv new app", True), ("rm app", True)],
+    ("command", "change", "is_kept"),
+    [
+        ("/srv/app", "cp new app", True),
+        (as_service("/srv/app"), "cp new app", False),
+        (as_service("/srv/app"), "touch -r app new; cp -p new app", False),
+        (as_service("/srv/app"), "mv new app", True),
+        (as_service("/srv/app"), "rm app", True),
+    ],
 )
-def test_a_program_that_is_replaced_right_after_its_crash(guest, scratch, build_id, change, is_kept):
+def test_a_program_that_is_replaced_right_after_its_crash(guest, scratch, build_id, command, change, is_kept):
     build_twins(scratch, f"-Wl,--build-id={build_id}")
     guest.copy_in(scratch, "/srv", "ran", "new")
     # That stops the handler once the process has been let go, before it copies the binaries.
     guest.route_with_fault("stop", 1, "fsync")
-    guest.run("cp /srv/ran /srv/app; /srv/app || true")
+    guest.run(f"cp /srv/ran /srv/app; {command} || true")
     guest.wait(f'test -n "{STOPPED}"')
     guest.run(f"cd /srv; {change}; kill -CONT {STOPPED}")
 

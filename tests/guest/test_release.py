@@ -7,7 +7,7 @@ import re
 
 import pytest
 from deaths import build_go
-from guest import BOTH_INTAKES, STORE, booted
+from guest import BOTH_INTAKES, STORE, as_service, booted
 from product import CACHE, TOP, run
 
 SERVERS = TOP / "tests/programs/servers"
@@ -33,19 +33,20 @@ def guest(machine):
     machine.configure("Compress=no")
     machine.run(f"mkdir -p {CGROUPS}/pod/app; echo +memory >{CGROUPS}/pod/cgroup.subtree_control")
     yield machine
-    machine.run(f"rm -f /tmp/pause; echo 1 >{CGROUPS}/pod/cgroup.kill")
+    machine.run(f"rm -f /tmp/pause*; echo 1 >{CGROUPS}/pod/cgroup.kill")
     machine.wait(f"! pgrep -x corecatch-handl && rmdir {CGROUPS}/pod/app {CGROUPS}/pod")
     machine.run(f"rm -f {STORE}/*")
 
 
 def in_pod(command):
+    """Started in the background, it becomes a daemon once its script has ended."""
     return f"""setsid sh -c 'echo $$ >{CGROUPS}/pod/app/cgroup.procs; exec "$@"' - {command}"""
 
 
 @contextlib.contextmanager
-def slow_store(guest):
+def slow_store(guest, after_mib=0):
     """Inside the block, a handler does not get on with its copying once it has let its process go."""
-    guest.run("touch /tmp/pause")
+    guest.run(f"rm -f /tmp/paused; truncate -s {after_mib}M /tmp/pause")
     yield
     guest.run("rm /tmp/pause")
 
@@ -67,14 +68,12 @@ def crash(guest, pid, signal="USR1"):
 
 
 def test_auto_releases_early_only_where_that_gains(guest):
-    record = guest.crash("setsid -w crasher heap=32M")
+    record = guest.crash(as_service("crasher heap=32M"))
     assert record["released_early"] and "not_early" not in record
     guest.check_heap(record, "heap=32M")
 
-    small = guest.crash("setsid -w crasher heap=5M")
+    small = guest.crash(as_service("crasher heap=5M"))
     assert (small["outcome"], small["released_early"], small.get("not_early")) == ("complete", False, None)
-    on_terminal = guest.crash("""python3 -c 'import pty; pty.spawn(["crasher", "heap=32M"])'""")
-    assert not on_terminal["released_early"] and "terminal" in on_terminal["not_early"]
 
 
 def test_a_32_bit_process_is_held_and_its_record_says_why(guest):
@@ -86,25 +85,25 @@ def test_a_32_bit_process_is_held_and_its_record_says_why(guest):
 @pytest.mark.long
 def test_a_process_with_3000_threads_is_released_early(guest):
     """One page is saved for each. With the guard page beside it, they would pass the limit."""
-    record = guest.crash("setsid -w crasher threads=3000")
+    record = guest.crash(as_service("crasher threads=3000"))
     assert (record["outcome"], record["released_early"]) == ("complete", True), record.get("not_early")
 
 
 @pytest.mark.parametrize("limit", ["app/memory.max", "app/memory.high", "memory.max"])
 def test_every_limit_above_the_process_counts(guest, limit):
     guest.run(f"echo 900M >{CGROUPS}/pod/app/memory.max; echo 70M >{CGROUPS}/pod/{limit}")
-    record = guest.crash(in_pod("crasher heap=32M"))
+    record = guest.crash(as_service(in_pod("crasher heap=32M")))
     assert (record["outcome"], record["released_early"]) == ("complete", False) and "cgroup" in record["not_early"]
 
 
 def test_clean_page_cache_counts_as_room(guest):
     guest.run(f"echo 150M >{CGROUPS}/pod/memory.max; truncate -s 200M /cached; {in_pod('cat /cached')} >/dev/null")
     assert int(guest.run(f"cat {CGROUPS}/pod/memory.current")) > 140 << 20
-    assert guest.crash(in_pod("crasher heap=24M"))["released_early"]
+    assert guest.crash(as_service(in_pod("crasher heap=24M")))["released_early"]
 
 
 def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(guest):
-    guest.run(f"echo 190M >{CGROUPS}/pod/memory.max")
+    guest.run(f"echo 205M >{CGROUPS}/pod/memory.max")
     (first, _), (second, _), (third, heap) = (start(guest, "heap=36M") for _ in range(3))
     with slow_store(guest):
         crash(guest, first)
@@ -120,16 +119,37 @@ def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(
     assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
 
 
-def test_the_old_memory_is_given_up_before_anything_is_killed(guest):
+def test_the_old_memory_is_given_up_before_anything_is_killed_and_what_was_copied_stays(guest):
     guest.run(f"echo 160M >{CGROUPS}/pod/memory.max")
-    pid, _ = start(guest, "heap=48M")
-    with slow_store(guest):
+    pid, heap = start(guest, "heap=48M")
+    # That stops its copying in the midst of the heap.
+    with slow_store(guest, after_mib=20):
         crash(guest, pid)
+        guest.wait("test -e /tmp/paused")
         start(guest, "heap=140M")
     record = guest.finished(pid)
-    assert (record["outcome"], record["core"], record["released_early"]) == ("stacks", None, True)
+    assert (record["outcome"], record["released_early"]) == ("truncated", True) and "oom_kills" not in record
     assert "Memory ran short" in record["reason"] and "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
-    assert "write_through_bad_pointer" in guest.run(f"corecatch debug {pid} -- -batch -ex bt")
+    assert 4 << 20 < record["missing_bytes"] < 40 << 20
+
+    guest.check_heap(record | {"heap": heap}, "heap=8M")
+    shown = guest.run(f"corecatch debug {pid} -- -batch -ex bt -ex 'x {heap} + {47 << 20}' 2>&1 || true")
+    assert "write_through_bad_pointer" in shown and "Cannot access memory" in shown
+
+
+def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
+    pid, _ = start(guest, "heap=16M")
+    with slow_store(guest):
+        crash(guest, pid)
+        guest.run("systemd-run -q --scope -p MemoryMax=8M -p MemorySwapMax=0 crasher heap=64M || true")
+    assert guest.finished(pid)["oom_kills"] == 1 and "OOM" in guest.run(f"corecatch info {pid}")
+
+
+def test_a_tmpfs_with_huge_pages_means_a_hold_only_under_a_limit(guest):
+    command = as_service(in_pod("""unshare -m sh -c 'mount -t tmpfs -o huge=always none /mnt; exec crasher heap=16M'"""))
+    assert guest.crash(command)["released_early"]
+    guest.run(f"echo 200M >{CGROUPS}/pod/memory.max")
+    assert "huge pages" in guest.crash(command)["not_early"]
 
 
 @pytest.mark.long
@@ -150,14 +170,15 @@ def test_a_machine_that_runs_out_loses_a_stopped_handler_and_not_the_successor(g
     assert record["outcome"] != "complete" and record["stacks"] and "handler died" in record["reason"]
 
 
-def test_a_file_that_is_overwritten_after_the_release_gives_no_wrong_core(guest):
-    guest.run("head -c 4M /dev/urandom >/tmp/table; sleep 0.1")
-    pid, _ = start(guest, "heap=16M sharedread=/tmp/table filter=0x37")
-    with slow_store(guest):
-        crash(guest, pid)
-        guest.run("echo changed | dd of=/tmp/table conv=notrunc")
+def test_a_file_whose_lease_the_kernel_takes_away_is_missing_and_not_wrong(guest):
+    guest.run("head -c 4M /dev/urandom >/tmp/table; touch -d yesterday /tmp/table; sysctl -q fs.lease-break-time=1")
+    pid, heap = start(guest, "heap=16M sharedread=/tmp/table filter=0x37")
+    guest.run("touch /tmp/pause-at-once")
+    crash(guest, pid)
+    guest.run("echo changed | dd of=/tmp/table conv=notrunc; rm /tmp/pause-at-once; sysctl -q fs.lease-break-time=45")
     record = guest.finished(pid)
-    assert (record["outcome"], record["core"]) == ("stacks", None) and "overwritten" in record["reason"]
+    assert (record["outcome"], record["missing_bytes"]) == ("truncated", 4 << 20) and "writing" in record["reason"]
+    guest.check_heap(record | {"heap": heap}, "heap=16M")
 
 
 def diagnose(guest, pid):

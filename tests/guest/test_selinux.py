@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from guest import STORE, booted
+from guest import STORE, as_service, booted
 from product import TOP
 
 pytestmark = pytest.mark.long
@@ -37,7 +37,7 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
 
     commands = {
         "crasher heap=1M how=assert 2>>/var/log/crasher.log": ("splice", False),
-        "setsid -w crasher heap=16M threads=2 shared privatefile=/tmp/p": ("direct", True),
+        as_service("crasher heap=16M threads=2 shared privatefile=/tmp/p"): ("direct", True),
         "setpriv --reuid=1001 --regid=1001 --clear-groups crasher heap=8M sysv": ("direct", False),
     }
     for command, expected in commands.items():

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import HANDLER, KNOBS, STOPPED, STORE, booted
+from guest import HANDLER, KNOBS, STOPPED, STORE, as_service, booted
 
 SOCKET, PIPE = "@@/run/corecatch/socket\n", f"|{HANDLER} "
 LISTENER = "$(systemctl show -P MainPID corecatch-listener)"
@@ -28,7 +28,8 @@ def guest(machine):
 def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
     assert guest.run(KNOBS).startswith(SOCKET) and "listener" in guest.run("corecatch doctor || true")
     record = guest.crash(
-        "ulimit -Sc 90000; setsid -w setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit"
+        "ulimit -Sc 90000; "
+        + as_service("setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
     )
     assert (record["outcome"], record["method"], record["released_early"]) == ("complete", "direct", True)
     assert [record[key] for key in ("uid", "gid", "signal", "dumpable", "core_limit")] == [

@@ -92,6 +92,12 @@ static void swap_out(void)
 	CHECK(entry >> 62 & 1 ? 0 : -1);
 }
 
+static void scribble(int signal_number)
+{
+	(void)signal_number;
+	memset(last_memory, 'X', last_bytes);
+}
+
 static bool apply_memory(const char *name, const char *value)
 {
 	if (!strcmp(name, "secret")) {
@@ -142,6 +148,19 @@ static bool apply_memory(const char *name, const char *value)
 		CHECK(mmap(NULL, REGION, PROT_READ, MAP_SHARED, open(value, O_RDONLY), 0) == MAP_FAILED ? -1 : 0);
 	} else if (!strcmp(name, "readfile")) {
 		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION, PROT_READ | PROT_EXEC));
+	} else if (!strcmp(name, "scribble")) {
+		/* A peer that changes a file through its mapping, at SIGUSR2, which moves none of the file's times. */
+		int fd = open(value, O_RDWR);
+		memset(map(REGION, MAP_SHARED, fd), 'b', REGION);
+		close(fd);
+		signal(SIGUSR2, scribble);
+	} else if (!strcmp(name, "device")) {
+		int fd = open(value, O_RDWR | O_EXCL);
+		CHECK(fd);
+		map(REGION, MAP_SHARED, fd);
+		close(fd);
+	} else if (!strcmp(name, "reserve")) {
+		CHECK(madvise(map(parse_size(value), MAP_PRIVATE, -1), parse_size(value), MADV_DONTDUMP));
 	} else if (!strcmp(name, "uffd")) {
 		register_userfaultfd(private_region());
 		register_userfaultfd(touch(map(REGION, MAP_SHARED, -1)));

@@ -39,6 +39,11 @@ OTHER_SYSTEMS = ["5.10", "6.1", "6.12", "arm64", "arm64-16k"]
 EVERY_SYSTEM = [*BOTH_INTAKES, *(pytest.param(name, marks=pytest.mark.long) for name in OTHER_SYSTEMS)]
 
 
+def as_service(command):
+    """For a script: runs the command as a daemon, whose parent is the first process, and waits for its output."""
+    return f"setsid -f {command} | cat"
+
+
 @functools.cache
 def image_folder(name):
     return Path(run(TOP / "tests/guest/image.sh", name, timeout=1200).stdout.strip())

@@ -1,5 +1,5 @@
 foreach name : ['base', 'config', 'elfcore', 'process', 'identity', 'record', 'store', 'index', 'write_mode', 'seekable', 'eviction', 'plan',
-                'outcome', 'transfer', 'signature', 'scheduler', 'report']
+                'outcome', 'script', 'transfer', 'signature', 'scheduler', 'report']
   sources = ['test_' + name + '.c']
   if name == 'scheduler'
     sources += daemon_work

@@ -33,7 +33,7 @@ static const struct way {
 	{ STOP_AT_MAX_SIZE, 0, "the MaxSize of 5M", OUTCOME_SKIPPED },
 	{ STOP_MEMORY_WIPED, 0, "wiped", OUTCOME_FAILED },
 	{ STOP_MEMORY_GIVEN_UP, 0, "Memory ran short", OUTCOME_FAILED },
-	{ STOP_FILE_CHANGED, 0, "was overwritten", OUTCOME_FAILED },
+	{ STOP_FILE_CHANGED, 0, "opened for writing", OUTCOME_FAILED },
 	{ STOP_READ_FAILED, -EIO, "input could not be read: Input/output error", OUTCOME_FAILED },
 	{ STOP_WRITE_FAILED, -EROFS, "moved into /store: Read-only", OUTCOME_FAILED },
 	{ STOP_MEMORY_UNREADABLE, -ENOMEM, "memory could not be read after its early release: Cannot allocate",
@@ -67,7 +67,7 @@ TEST(every_stop_has_its_outcome_and_its_own_reason)
 	FOREACH(way, ways) {
 		assert_int_equal(way->stop, way - ways + 1);
 		struct result midway = result_of(way->stop, way->error, MIB, STACKS_KEPT);
-		if (way->stop >= STOP_MEMORY_WIPED && way->stop <= STOP_FILE_CHANGED) {
+		if (way->stop == STOP_MEMORY_WIPED) {
 			expect(&full, midway, OUTCOME_STACKS, way->words);
 		} else {
 			expect(&full, midway, OUTCOME_TRUNCATED, way->words);
@@ -84,6 +84,10 @@ TEST(a_core_is_complete_only_with_its_last_byte)
 	expect(&full, result_of(STOP_MAX_HOLD, 0, 8 * MIB, STACKS_KEPT), OUTCOME_COMPLETE, NULL);
 	expect(&full, result_of(STOP_AT_END, 0, 8 * MIB - 1, STACKS_KEPT), OUTCOME_TRUNCATED, "cut");
 	expect(&full, result_of(STOP_MEMORY_WIPED, 0, 8 * MIB, STACKS_KEPT), OUTCOME_STACKS, "wiped");
+
+	struct result with_gaps = result_of(STOP_MEMORY_GIVEN_UP, 0, 8 * MIB, STACKS_KEPT);
+	with_gaps.core.missing_bytes = 3 * MIB;
+	expect(&full, with_gaps, OUTCOME_TRUNCATED, "lacks 3M of 8M");
 }
 
 TEST(an_error_of_a_write_is_never_taken_for_something_else)

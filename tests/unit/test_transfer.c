@@ -31,8 +31,8 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 	assert_int_equal(process_open_memory(&process), 0);
 
 	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
-	struct early_permit permit = EARLY_PERMIT_NONE;
-	struct memory_part parts[] = { { 0 }, { .permit = &permit }, { .permit = &permit, .is_deferred = true } };
+	struct early early = { .permit = &PERMIT_NONE };
+	struct memory_part parts[] = { { 0 }, { &early, PART_CHANGING }, { &early, PART_SMALL } };
 	FOREACH(part, parts) {
 		AUTO(chunks_close) struct chunks chunks;
 		chunks_open(&chunks, &head, &process, *part);
@@ -51,7 +51,7 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 				total += range_bytes(chunk->runs[i].memory);
 			}
 		}
-		assert_int_equal(total, part->permit && !part->is_deferred ? 0 : bytes + bytes / 2);
+		assert_int_equal(total, part->early && part->which == PART_CHANGING ? 0 : bytes + bytes / 2);
 	}
 }
 

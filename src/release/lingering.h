@@ -12,6 +12,8 @@ bool lock_may_linger(const struct process *process, const struct mapping *mappin
 bool attachment_may_linger(const struct process *process, const struct mapping *mapping);
 /* The requests and the registered files of an io_uring, such as a listening socket. */
 bool ring_may_linger(const struct process *process, const struct mapping *mapping);
+/* Whoever else has a userfaultfd of the process can fill its pages for as long as they exist. */
+bool process_has_userfaultfd(const struct process *process);
 
 /* Takes the text of an io_uring's fdinfo. */
 bool ring_is_idle(const char *fdinfo);

@@ -1,5 +1,5 @@
 /* What outlasts a process for as long as its address space is kept. */
-#include "process/lingering.h"
+#include "release/lingering.h"
 
 #include <fnmatch.h>
 #include <sys/file.h>
@@ -57,16 +57,11 @@ static bool is_jvm_counters(const struct process *process, const struct mapping 
 
 bool lock_may_linger(const struct process *process, const struct mapping *mapping)
 {
-	AUTO_CLOSE int fd = mapping_open(mapping, process->dir_fd);
-	struct stat file;
-	if (fd == -EBADF)
-		return false; /* /dev/zero */
-	if (fd < 0 || fstat(fd, &file) < 0)
-		return true;
-
-	/* No successor can find a file that has no name. */
-	if (file.st_nlink == 0 || is_jvm_counters(process, mapping))
+	if (is_jvm_counters(process, mapping))
 		return false;
+	AUTO_CLOSE int fd = mapping_open(mapping, process->dir_fd);
+	if (fd < 0)
+		return true;
 	return has_ofd_lock(fd, (struct range){ .end = INT64_MAX }, &(unsigned){ MAX_LOCKS_VISITED }) || has_flock(fd);
 }
 
@@ -76,11 +71,8 @@ bool lock_may_linger(const struct process *process, const struct mapping *mappin
  */
 bool attachment_may_linger(const struct process *process, const struct mapping *mapping)
 {
-	uint64_t parent_pid = text_field_number(process->status, "PPid:");
 	AUTO(process_close) struct process parent = PROCESS_NONE;
-	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
-	if (parent_pid > INT_MAX || process_open(&parent, proc_fd, parent_pid, parent_pid) < 0 ||
-	    process_is_dumping(&parent, -1))
+	if (process_open_parent(&parent, process) < 0 || process_is_dumping(&parent, -1))
 		return true;
 
 	AUTO_FREE char *link = mapping_link(mapping);
@@ -118,4 +110,16 @@ bool ring_may_linger(const struct process *process, const struct mapping *mappin
 			return !ring_is_idle(fdinfo);
 	}
 	return true;
+}
+
+bool process_has_userfaultfd(const struct process *process)
+{
+	AUTO_DIR DIR *fds = dir_open(process->dir_fd, "fd");
+	const char *name;
+	for (size_t count = 0; fds && count < MAX_FDS_VISITED && (name = dir_next(fds)); count++) {
+		AUTO_FREE char *target = read_link_at(dirfd(fds), name);
+		if (streq(target, "anon_inode:[userfaultfd]"))
+			return true;
+	}
+	return !fds;
 }

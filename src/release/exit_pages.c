@@ -1,0 +1,112 @@
+/* Finds the pages that the kernel writes as each thread exits. */
+#include "release/exit_pages.h"
+
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "process/memory.h"
+
+#define MAX_SAVED_BYTES (16 * MIB)
+/* No thread's id lies further above its thread pointer. Beyond that, the next thread's stack may begin. */
+#define THREAD_ID_REACH_BYTES (2 * KIB)
+#define ROBUST_LIST_LIMIT 2048 /* the kernel's own */
+/* The lowest bit of a pointer in a robust list marks priority inheritance. */
+#define ROBUST_POINTER_MASK (~UINT64_C(1))
+
+static void mark_page(struct ranges *pages, const struct process *process, uint64_t address)
+{
+	uint64_t page = address / page_bytes() * page_bytes();
+	const struct mapping *mapping = maps_find(&process->maps, page);
+	bool is_repeat = pages->count > 0 && pages->items[pages->count - 1].start == page;
+	if (mapping && mapping->backing == BACKING_ANONYMOUS && !is_repeat)
+		ranges_add(pages, (struct range){ .start = page, .end = page + page_bytes() });
+}
+
+/* 1 if it was read; 0 for a pointer to nowhere, at which the kernel's own walk ends too; or -errno. */
+static int follow_pointer(const struct process *process, uint64_t address, void *ret, size_t length)
+{
+	if (address > INT64_MAX - length)
+		return 0;
+	struct page_run run = { .memory = { .start = address, .end = address + length }, .kind = PAGES_RESIDENT };
+	int r = memory_read_run(process, run, false, ret);
+	if (r == -EIO)
+		return 0;
+	if (r < 0)
+		return r;
+	return 1;
+}
+
+/* The exit marks each robust mutex that the thread holds as abandoned. */
+static bool mark_robust_mutexes(struct ranges *pages, const struct process *process, pid_t tid)
+{
+	struct {
+		uint64_t first, word_offset, pending;
+	} list = { 0 };
+	uint64_t head = 0;
+	size_t length;
+	if (syscall(SYS_get_robust_list, tid, &head, &length) < 0)
+		return errno == ESRCH;
+	if (head == 0)
+		return true;
+	int r = follow_pointer(process, head, &list, sizeof(list));
+	if (r <= 0)
+		return r == 0;
+
+	if (list.pending)
+		mark_page(pages, process, (list.pending & ROBUST_POINTER_MASK) + list.word_offset);
+	uint64_t entry = list.first & ROBUST_POINTER_MASK;
+	for (int i = 0; r > 0 && i < ROBUST_LIST_LIMIT && entry != head; i++) {
+		mark_page(pages, process, entry + list.word_offset);
+		r = follow_pointer(process, entry, &entry, sizeof(entry));
+		entry &= ROBUST_POINTER_MASK;
+	}
+	return r >= 0 && pages->count <= MAX_SAVED_BYTES / page_bytes();
+}
+
+bool exit_pages_save(struct exit_pages *ret, const struct process *process, const struct core_head *head,
+                     const struct core_notes *notes)
+{
+	struct ranges *pages = &ret->pages;
+	/* The exit clears the thread's id in its control block. */
+	FOREACH_N(thread, notes->threads, notes->thread_count) {
+		struct range block = thread_control_block(head->architecture, thread->thread_pointer);
+		block.end = MIN(block.end, add_or_max(thread->thread_pointer, THREAD_ID_REACH_BYTES));
+		mark_page(pages, process, block.start);
+		mark_page(pages, process, sub_or_zero(block.end, 1));
+	}
+
+	AUTO_DIR DIR *tasks = dir_open(process->dir_fd, "task");
+	if (!tasks)
+		return false;
+	for (const char *name; (name = dir_next(tasks));)
+		if (!mark_robust_mutexes(pages, process, strtol(name, NULL, 10)))
+			return false;
+	ranges_normalize(pages);
+	if (ranges_bytes(pages) > MAX_SAVED_BYTES)
+		return false;
+
+	ret->data = must(calloc(pages->count + 1, page_bytes()));
+	for (size_t i = 0; i < pages->count; i++) {
+		struct page_run page = { .memory = pages->items[i], .kind = PAGES_ON_DEMAND };
+		if (memory_read_run(process, page, false, ret->data + i * page_bytes()) < 0)
+			return false;
+	}
+	return true;
+}
+
+void exit_pages_restore(const struct exit_pages *saved, struct range memory, uint8_t *buffer)
+{
+	const struct range *pages = saved->pages.items;
+	size_t i = range_search(pages, saved->pages.count, sizeof(*pages), memory.start);
+	for (; i < saved->pages.count && pages[i].start < memory.end; i++) {
+		struct range part = range_overlap(pages[i], memory);
+		memcpy(buffer + (part.start - memory.start),
+		       saved->data + i * page_bytes() + (part.start - pages[i].start), range_bytes(part));
+	}
+}
+
+void exit_pages_free(struct exit_pages *saved)
+{
+	ranges_free(&saved->pages);
+	free(TAKE(saved->data, NULL));
+}

@@ -1,0 +1,11 @@
+/*
+ * Who waits for a process. A supervisor only starts it again. The caller of a command goes on to its next step, which
+ * may overwrite the binary or unmount its filesystem, so nothing of a command may outlive it.
+ */
+#pragma once
+
+#include "process/process.h"
+#include "release/reasons.h"
+
+/* HOLD_NONE for a service's process. For anything that is not known to be one, the reason to hold it. */
+enum hold_reason role_check(const struct process *process);
