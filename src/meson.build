@@ -18,7 +18,7 @@ handler_layers = files(
   'elfcore/relevance.c', 'elfcore/stacks.c',
   'process/cgroup.c', 'process/identity.c', 'process/maps.c', 'process/memory.c', 'process/modules.c',
   'process/mounts.c', 'process/pod.c', 'process/process.c', 'process/program.c', 'process/protected.c',
-  'process/service.c',
+  'process/container_names.c', 'process/service.c',
   'process/keys.c', 'process/last_words.c', 'process/state.c',
   'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
   'store/aio_queue.c', 'store/burst.c', 'store/catalog.c', 'store/counters.c', 'store/files.c', 'store/index.c',
@@ -35,7 +35,7 @@ handler_layers = files(
   'transfer/chunks.c', 'transfer/direct.c', 'transfer/direct_checks.c',
   'transfer/result.c', 'transfer/size_estimate.c', 'transfer/stacks_from_stream.c', 'transfer/stream.c',
   'transfer/transfer.c',
-  'retention/evict.c', 'retention/inventory.c', 'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c',
+  'retention/ages.c', 'retention/evict.c', 'retention/inventory.c', 'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c',
   'report/entries.c', 'report/history.c',
   'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/facts.c', 'capture/identify.c',
   'capture/exclude.c', 'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c', 'capture/trial.c',
@@ -46,7 +46,7 @@ other_layers = files(
   'trace/answer.c', 'trace/logs.c', 'trace/names.c', 'trace/package.c', 'trace/signature.c', 'trace/stored.c', 'trace/text.c',
   'trace/trace.c', 'trace/tracing.c',
   'report/hook.c', 'report/metrics.c', 'report/rclone.c', 'report/upload.c',
-  'store/uploads.c',
+  'archive/remains.c', 'store/uploads.c',
   'system/doctor_kernel.c', 'system/doctor_pattern.c', 'system/doctor_process.c', 'system/doctor_store.c', 'system/findings.c',
   'system/doctor_plan.c', 'system/doctor_release.c', 'system/doctor_unit.c', 'system/selftest.c', 'system/verify.c',
 )
@@ -77,17 +77,17 @@ libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtimes = declare_dependency(
   link_with: static_library('runtimes',
     'runtime/cxx.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c', 'runtime/node.c',
-    'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c', dependencies: layers),
+    'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c', dependencies: layers),
   dependencies: [layers, libiberty],
 )
 executable('corecatch-tracer',
-  'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c',
+  'tracer/downloads.c', 'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c',
   'tracer/main.c', 'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
   dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
 executable('corecatch', 'archive/bundle.c', 'archive/unpack.c',
-  'cli/admin.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
+  'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
   'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/scratch.c', 'cli/select.c',
   'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',

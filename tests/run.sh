@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
 	qemu-system-x86 qemu-system-arm qemu-user cpio mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
-	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it
+	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini
 command -v go >/dev/null || install_packages golang-go
 command -v rustc >/dev/null || install_packages rustc
 command -v node >/dev/null || install_packages nodejs

@@ -29,6 +29,9 @@ A _BUNDLE_ is a file that *export* wrote. Unless its name ends in .zst or .tar,
 give it with a slash, as in ./crash. It may also be the rclone address of an
 uploaded bundle, or of the .json record beside it.
 
+*info*, *report*, *debug*, *dump* and *export* wait for a capture that is under
+way. If the daemon has not traced the crash yet, they do so without saving it.
+
 Data goes to stdout, and all else to stderr. Files are created with mode 0600,
 and appear only when they are whole.
 
@@ -155,6 +158,9 @@ and appear only when they are whole.
 *--new-since*=_TIME_
 	Have *top* show only the bugs whose first crash came at _TIME_ or later.
 
+*--no-wait*
+	Have *info* show the record as it is stored, without waiting or tracing.
+
 *--dry-run*
 	Only show what *rm* or *prune* would remove.
 
@@ -162,7 +168,8 @@ and appear only when they are whole.
 
 *--arguments*; *--last-output*
 	Have *report* add the command line, or the end of the process's stderr.
-	Both may hold secrets.
+	Both may hold secrets. Output that is not from the journal may be another
+	process's, and is left out.
 
 *--debugger*=_NAME_
 	Have *debug* run *gdb*, which is the default, or *lldb*, or *dlv* for Go.

@@ -67,9 +67,9 @@ A rule may override these.
 *Release*=auto
 	*early* lets the process exit before its memory is written, if there is room
 	for a second copy of it and nothing that it holds would stand in a
-	successor's way. *auto* does the same, but only for a process with at least
-	8M of private memory and no controlling terminal. With *hold* it always
-	waits for its core.
+	successor's way. *auto* does the same, but only for a service's process with
+	at least 8M of private memory, and not for a command that a script or a person
+	waits for. With *hold* it always waits for its core.
 
 *Exclude*=none
 	With *shared*, shared memory is left out of the core, as coredump_filter
@@ -80,7 +80,8 @@ A rule may override these.
 	compressed core fits.
 
 *MaxAge*=30d
-	Older crashes are removed, but for pinned ones and the newest core.
+	Older crashes are removed, but for pinned ones and the newest core. Age goes
+	by the time that the machine has run, so setting the clock removes nothing.
 
 *Upload*=full
 	What goes to UploadTo: the whole core, only the *stacks*, or *no* upload.
@@ -167,7 +168,8 @@ with a faulty match matches nothing.
 	soon as there is a trace, and does not wait for the compression.
 
 *User*=root, *Timeout*=1min
-	Whom it runs as, and when it is killed.
+	Whom it runs as, and when it is killed. A user other than root gets only PATH,
+	USER and CORECATCH_ID in the environment.
 
 *RetryAfter*=1min
 	A hook that fails is tried again for as long as the crash is stored. The delay

@@ -35,7 +35,7 @@ spec:
             privileged: true
           resources:
             requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 1Gi} # for the tracer, on large debug information
+            limits: {memory: 4Gi} # each tracer may take a fifth of it, on large debug information
           volumeMounts:
             - {name: handler, mountPath: /opt/corecatch}
             - {name: store, mountPath: /var/lib/corecatch}

@@ -37,6 +37,7 @@ int stacks_for_export(struct corefile *from, bool is_full_core, bool drops_argum
 
 	AUTO(core_notes_free) struct core_notes redacted = { 0 };
 	if (drops_arguments) {
+		stacks_drop_returned_frames(&stacks);
 		core_notes_redact(&redacted, &view.notes, &view.head);
 		stacks.notes = &redacted;
 	}

@@ -32,6 +32,7 @@ struct record *describe_arguments(const struct arguments *arguments)
 	if (uname(&machine) >= 0)
 		record->hostname = text_copy(machine.nodename);
 	record->boot_id = current_boot_id();
+	record->boottime_usec = clock_read(CLOCK_BOOTTIME);
 	return record;
 }
 
@@ -82,6 +83,7 @@ static void read_last_words(struct candidate *candidate, const struct settings *
 	description->stderr_is_socket = process_writes_to_socket(process);
 	if (settings->last_output_bytes > 0)
 		description->last_output = process_read_last_output(process, rights, settings->last_output_bytes);
+	description->last_output_shared = description->last_output;
 	if (is_jvm(&candidate->modules))
 		candidate->error_report = process_read_error_report(
 			process, rights, known_or(description->process.inner_pid, description->pid));

@@ -96,6 +96,12 @@ static void make_queue(struct keeper *keeper, const struct writer *dump)
 	}
 }
 
+static void start_waiting_for(struct original *original)
+{
+	original->last_read_usec = clock_monotonic();
+	original->is_being_read = true;
+}
+
 /* It is given the module's O_PATH descriptor as the original's, and closes it. */
 static void *copy_module(void *argument)
 {
@@ -106,6 +112,7 @@ static void *copy_module(void *argument)
 	kept->thread_result = (struct binary_result){ .status = BINARY_FAILED, .error = fd };
 	if (fd >= 0)
 		kept->thread_result = binary_copy(kept->store, &kept->original);
+	start_waiting_for(&kept->original); /* closing it may ask its server too */
 	return NULL;
 }
 
@@ -125,8 +132,7 @@ static void start_copy(struct keeper *keeper, struct kept_module *kept)
 	int r = open_store(keeper);
 	kept->store = keeper->store;
 	kept->original.fd = kept->module->fd;
-	kept->original.is_being_read = true;
-	kept->original.last_read_usec = clock_monotonic();
+	start_waiting_for(&kept->original);
 	if (r >= 0)
 		r = thread_start(&kept->thread, copy_module, kept);
 	if (r < 0) {
@@ -182,6 +188,8 @@ void keeper_keep_during_hold(struct keeper *keeper, struct intake *intake, const
 	for (struct kept_module **next = keeper->queue; *next && intake_is_held(intake); next++) {
 		struct kept_module *kept = *next;
 		bool may_be_overwritten = !keeper->facts->is_service && range_has(kept->module->memory, entry);
+		if (kept->state == COPY_RUNNING)
+			return; /* an earlier call has given up waiting for it */
 		if (kept->state != COPY_WAITING || (!may_be_overwritten && move_to_root_mount(kept->module, &root)))
 			continue;
 

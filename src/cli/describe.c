@@ -4,15 +4,29 @@
 #include <signal.h>
 
 #include "base/units.h"
+#include "cli/await.h"
 #include "cli/elsewhere.h"
 #include "cli/select.h"
+#include "trace/answer.h"
 
 struct record *describe_select(const struct command *command, struct history *ret)
 {
-	*ret = (struct history){ 0 };
-	if (is_elsewhere(crash_selector(command)))
-		return elsewhere_read_record(command, crash_selector(command));
-	return crash_select_with_history(command, crash_selector(command), ret);
+	const char *selector = crash_selector(command);
+	if (is_elsewhere(selector)) {
+		struct record *record = elsewhere_read_record(command, selector);
+		if (record)
+			answer_withdraw_unproved(record);
+		return record;
+	}
+
+	struct record *record;
+	if (ret)
+		record = crash_select_with_history(command, selector, ret);
+	else
+		record = crash_select(command, selector);
+	if (record)
+		complete_answer(command, record);
+	return record;
 }
 
 char *describe_crashed(const struct record *record)

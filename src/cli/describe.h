@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "report/history.h"
 
-/* The crash that the operand means, in the store or elsewhere, where it has no history. NULL after a message. */
+/* The crash that the operand means, with its answer, or NULL after a message. ret may be NULL; a bundle has none. */
 struct record *describe_select(const struct command *command, struct history *ret);
 
 /* "orders.py of shop" */

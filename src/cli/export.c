@@ -3,6 +3,7 @@
 #include "archive/stacksfile.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/await.h"
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
@@ -27,17 +28,16 @@ static int open_core(struct contents *contents, struct command *command)
 {
 	/* The heap has copies of everything, so a redacted bundle has only the stacks. */
 	bool redacts = command->values[OPTION_REDACT];
-	if (redacts && crash_stacks(contents->record))
+	if (redacts)
 		command->values[OPTION_STACKS] = "";
 	if (crash_open(command, contents->record, true, &contents->core, &contents->name) != 0)
 		return EXIT_FAILURE;
 
-	bool is_full_core = streq(contents->name, crash_core(contents->record));
-	contents->has_heap = is_full_core && !redacts;
+	contents->has_heap = streq(contents->name, crash_core(contents->record)) && !command->values[OPTION_STACKS];
 	if (contents->has_heap)
 		return 0;
 	AUTO(corefile_close) struct corefile stored = TAKE(contents->core, COREFILE_NONE);
-	int r = stacks_for_export(&stored, is_full_core, redacts, &contents->core);
+	int r = stacks_for_export(&stored, false, redacts, &contents->core);
 	if (r < 0)
 		return crash_fail(command, contents->name, r);
 	return 0;
@@ -48,6 +48,7 @@ static void redact(struct record *record)
 	record->redacted = true;
 	text_replace(&record->process.cmdline, NULL);
 	text_replace(&record->last_output, NULL);
+	record->last_output_shared = false;
 }
 
 static void tell_what_it_holds(const struct contents *contents)
@@ -80,6 +81,7 @@ int verb_export(struct command *command)
 	int status = output_open(&output, command->values[OPTION_OUTPUT]);
 	if (status != 0)
 		return status;
+	complete_answer(command, contents.record);
 
 	AUTO(layout_free) struct layout layout = { 0 };
 	layout_make(&layout, &command->store, contents.record, &contents.core);

@@ -46,6 +46,8 @@ static void describe_import(struct import *import, const struct core_view *view)
 	if (!import->is_bundle)
 		describe_core(record, &view->head, &view->notes);
 	record->imported_usec = clock_realtime();
+	record->boottime_usec = clock_read(CLOCK_BOOTTIME);
+	free(TAKE(record->imported_boot_id, current_boot_id()));
 	text_replace(&record->imported_from, import->name);
 	text_set(&record->import_hash, "%016" PRIx64, hash_bytes(HASH_START, view->notes.raw, view->notes.raw_bytes));
 	record->steps.announce.state = TASK_DONE;
@@ -104,7 +106,7 @@ static void trace(struct import *import)
 	}
 
 	/* A bundle's own answer was made with the whole core and its machine's debug information at hand. */
-	if (!record->trace || known_or(record->signature_version, 1) < SIGNATURE_VERSION)
+	if (!record->trace || known_or(record->signature_version, 1) < SIGNATURE_VERSION || answer_is_unproved(record))
 		answer_move(record, traced);
 	record->steps.trace.state = TASK_DONE;
 }

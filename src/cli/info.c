@@ -63,17 +63,19 @@ static void print_answer(const struct record *record, struct history history)
 }
 
 /* Each line is marked, so that none can pass for one of ours. */
-static void print_last_output(const char *output)
+static void print_last_output(const struct record *record)
 {
-	AUTO_FREE char *text = text_printable_lines(output);
+	AUTO_FREE char *text = text_printable_lines(record->last_output);
 	AUTO(text_list_free) struct text_list lines = { 0 };
 	for (char *rest = text, *line; !is_empty(rest) && (line = strsep(&rest, "\n"));)
 		text_list_add(&lines, "%s", line);
 
+	printf("\nLast output");
+	if (record->last_output_shared)
+		printf(", from a log that others may have written to");
 	if (lines.count > MAX_OUTPUT_LINES)
-		printf("\nLast output (%d of %zu lines; --json has all):\n", MAX_OUTPUT_LINES, lines.count);
-	else
-		puts("\nLast output:");
+		printf(" (%d of %zu lines; --json has all)", MAX_OUTPUT_LINES, lines.count);
+	puts(":");
 	for (size_t i = sub_or_zero(lines.count, MAX_OUTPUT_LINES); i < lines.count; i++)
 		printf("| %s\n", lines.items[i]);
 }
@@ -220,12 +222,7 @@ static struct record *prepare(const struct command *command, const struct record
 
 static int print_json(const struct command *command)
 {
-	const char *selector = crash_selector(command);
-	AUTO_RECORD struct record *record = NULL;
-	if (is_elsewhere(selector))
-		record = elsewhere_read_record(command, selector);
-	else
-		record = crash_select(command, selector);
+	AUTO_RECORD struct record *record = describe_select(command, NULL);
 	if (!record)
 		return EXIT_FAILURE;
 
@@ -239,7 +236,7 @@ int verb_info(struct command *command)
 {
 	if (command->values[OPTION_JSON])
 		return print_json(command);
-	struct history history;
+	struct history history = { 0 };
 	AUTO_RECORD struct record *record = describe_select(command, &history);
 	if (!record)
 		return EXIT_FAILURE;
@@ -259,6 +256,6 @@ int verb_info(struct command *command)
 	         record->steps.announce.state == TASK_NEW)
 		text_row("Trace", "none yet; corecatchd makes it");
 	if (record->last_output)
-		print_last_output(record->last_output);
+		print_last_output(record);
 	return 0;
 }

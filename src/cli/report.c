@@ -1,5 +1,6 @@
 /* corecatch report: a ticket in Markdown. Whatever the process may have chosen stands in a code span or block. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "cli/describe.h"
 #include "cli/elsewhere.h"
 #include "cli/select.h"
@@ -92,7 +93,7 @@ static void print_crash(const struct record *record)
 
 int verb_report(struct command *command)
 {
-	struct history history;
+	struct history history = { 0 };
 	AUTO_RECORD struct record *record = describe_select(command, &history);
 	if (!record)
 		return EXIT_FAILURE;
@@ -106,7 +107,11 @@ int verb_report(struct command *command)
 	print_block("Trace", record->trace);
 	if (command->values[OPTION_ARGUMENTS])
 		print_block("Arguments", record->process.cmdline);
-	if (command->values[OPTION_LAST_OUTPUT])
+	if (command->values[OPTION_LAST_OUTPUT] && record->last_output_shared)
+		log_line(LOG_NOTICE,
+		         "corecatch: the last output is left out, since others may have written to its log; "
+		         "\"corecatch info\" shows it.");
+	else if (command->values[OPTION_LAST_OUTPUT])
 		print_block("Last output", record->last_output);
 	return 0;
 }

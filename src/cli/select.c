@@ -1,9 +1,11 @@
 /* Finds the crashes that a command line means. */
 #include "cli/select.h"
 
+#include "archive/stacksfile.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "cli/await.h"
 #include "policy/rules.h"
 
 #define MAX_CANDIDATES_SHOWN 20
@@ -237,7 +239,7 @@ static const char *choose(struct selection *selection)
 static struct record *select_record(const struct command *command, struct selection *selection)
 {
 	const struct store *store = &command->store;
-	struct record *record = NULL;
+	AUTO_RECORD struct record *record = NULL;
 	const char *selector = selection->selector, *id = selector;
 	int r = -ENOENT;
 	if (selector && store->crashes_fd >= 0)
@@ -250,11 +252,14 @@ static struct record *select_record(const struct command *command, struct select
 			return NULL;
 		r = record_load(store, id, RECORD_WHOLE, &record);
 	}
-	if (r < 0)
+	if (r >= 0 && command->verb->store_use == READS_STORE)
+		r = await_capture(command, &record);
+	if (r < 0) {
 		record_log_failure(store, id, r);
-	else
-		crash_refresh(store, record);
-	return record;
+		return NULL;
+	}
+	crash_refresh(store, record);
+	return TAKE(record, NULL);
 }
 
 struct record *crash_select(const struct command *command, const char *selector)
@@ -291,10 +296,8 @@ int crash_fail(const struct command *command, const char *name, int error)
 	return fail(EXIT_FAILURE, "%s: %s", path, corefile_strerror(error));
 }
 
-static int fail_for_no_file(const struct record *record, bool wants_stacks)
+static int fail_for_no_file(const struct record *record)
 {
-	if (wants_stacks && crash_core(record))
-		return fail(EXIT_FAILURE, "%s has no stacks core yet; corecatchd makes it", record->id);
 	if (crash_stacks(record))
 		return fail(EXIT_FAILURE, "%s has no core, but --stacks gives its stacks. %s", record->id,
 		            record->reason ?: "");
@@ -307,7 +310,14 @@ int crash_open(const struct command *command, const struct record *record, bool 
 	bool asked_for_stacks = command->values[OPTION_STACKS];
 	const char *name, *warning = "this is no whole core";
 	int r;
-	if (asked_for_stacks || (stacks_will_do && !crash_core(record))) {
+	if (asked_for_stacks && !crash_stacks(record) && crash_core(record)) {
+		/* The daemon has yet to make them. */
+		AUTO(corefile_close) struct corefile core = COREFILE_NONE;
+		name = crash_core(record);
+		r = corefile_open_core(&core, &command->store, record);
+		if (r >= 0)
+			r = stacks_for_export(&core, true, false, ret);
+	} else if (asked_for_stacks || (stacks_will_do && !crash_core(record))) {
 		name = crash_stacks(record);
 		warning = "only the stacks were kept";
 		r = corefile_open_stacks(ret, &command->store, record);
@@ -317,7 +327,7 @@ int crash_open(const struct command *command, const struct record *record, bool 
 	}
 
 	if (!name)
-		return fail_for_no_file(record, asked_for_stacks);
+		return fail_for_no_file(record);
 	if (r < 0)
 		return crash_fail(command, name, r);
 	if (!asked_for_stacks && record->outcome != OUTCOME_COMPLETE)

@@ -35,7 +35,7 @@ const struct verb verbs[] = {
 		.summary = "Show a crash's facts, outcome and trace",
 		.run = verb_info,
 		.store_use = READS_STORE,
-		.options = WITH(JSON),
+		.options = WITH(JSON) | WITH(NO_WAIT),
 		.max_operands = 1,
 		.examples = "corecatch info\n"
 			    "corecatch info redis-server\n",

@@ -6,28 +6,28 @@
 #include "trace/signature.h"
 #include "trace/stored.h"
 
-static bool can_be_traced(const struct record *record)
-{
-	return crash_stacks(record) || (crash_core(record) && record_has_known_core(record));
-}
-
 static uint64_t trace_due(const struct job *job)
 {
-	if (!can_be_traced(job->record) || !task_is_open(job->record, &job->record->steps.trace))
+	if (!crash_can_be_traced(job->record) || !task_is_open(job->record, &job->record->steps.trace))
 		return NEVER;
 	return DUE_NOW;
 }
 
-/* An old crash gets today's signature, so that it is grouped with the new ones. It is not announced again. */
+static bool can_be_traced_again(const struct record *record)
+{
+	return crash_can_be_traced(record) && record->steps.retrace.state != TASK_FAILED;
+}
+
+/* An old crash gets today's signature, so that it is grouped with the new ones, and today's answer. */
 static uint64_t retrace_due(const struct job *job)
 {
 	const struct record *record = job->record;
-	if (!record->signature || known_or(record->signature_version, 1) >= SIGNATURE_VERSION)
+	if (task_is_open(record, &record->steps.announce))
 		return NEVER;
-	if (!can_be_traced(record) || task_is_open(record, &record->steps.announce) ||
-	    record->steps.retrace.state == TASK_FAILED)
-		return NEVER;
-	return DUE_NOW;
+	bool has_old_signature = record->signature && known_or(record->signature_version, 1) < SIGNATURE_VERSION;
+	if (answer_is_unproved(record) || (has_old_signature && can_be_traced_again(record)))
+		return DUE_NOW;
+	return NEVER;
 }
 
 /* Moves only this step's fields into the stored record, which may have been pinned or evicted meanwhile. */
@@ -79,7 +79,15 @@ static int trace_run(struct job *job)
 
 static int retrace_run(struct job *job)
 {
-	return run_as(&step_retrace, job);
+	if (can_be_traced_again(job->record))
+		return run_as(&step_retrace, job);
+
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, job->store, job->record->id);
+	if (r < 0)
+		return r;
+	answer_withdraw_unproved(edit.record);
+	return edit_save(&edit);
 }
 
 static struct task *retrace_task(const struct job *job, struct record *record)

@@ -1,6 +1,8 @@
 /* Every search here is bounded, since it runs in the handler while the process is held. */
 #include "elfcore/clues.h"
 
+#include <signal.h>
+
 #include "base/io.h"
 #include "base/text.h"
 
@@ -11,6 +13,10 @@
 #define MAX_TYPE_BLOCKS 32
 #define MAX_FRAME_HOPS 64
 #define OTHER_STACK_BYTES (32 * KIB)
+#define RUST_PANIC_WORDS 256
+#define RUST_TEXT_REACH_WORDS 48
+#define MAX_RUST_LINE 1000000
+#define MAX_RUST_COLUMN 1000
 
 #define GNU_EXCEPTION UINT64_C(0x474e5543432b2b00)   /* "GNUCC++" */
 #define CLANG_EXCEPTION UINT64_C(0x434c4e47432b2b00) /* "CLNGC++" */
@@ -170,6 +176,51 @@ static void select_go_panic(struct stacks *stacks, uint64_t signal_context)
 	}
 }
 
+/* A Location lies in the program's file. It has the pointer to a path there, its length, a line and a column. */
+static bool is_rust_location(const struct stacks *stacks, uint64_t address)
+{
+	struct {
+		uint64_t path, length;
+		uint32_t line, column;
+	} location;
+	const struct core_file *file = core_notes_find_file(stacks->notes, address);
+	return file && source_read(stacks->memory, &location, sizeof(location), address) >= 0 &&
+	       range_has(file->memory, location.path) && location.length > strlen(".rs") &&
+	       location.length < PATH_MAX && location.line > 0 && location.line < MAX_RUST_LINE &&
+	       location.column > 0 && location.column < MAX_RUST_COLUMN;
+}
+
+/* A panic's text is a pointer with its length behind it, in the frames near the pointer to its Location. */
+static void select_rust_panic(struct stacks *stacks, uint64_t stack_pointer)
+{
+	uint64_t words[RUST_PANIC_WORDS] = { 0 };
+	size_t count = 0, location_index = RUST_PANIC_WORDS;
+	while (count < COUNT(words) &&
+	       source_read(stacks->memory, &words[count], WORD * 16, stack_pointer + count * WORD) >= 0)
+		count += 16;
+
+	for (size_t i = 0; i + 1 < count; i++) {
+		if (is_rust_location(stacks, words[i])) {
+			select_bytes(stacks, words[i], 4 * WORD);
+			location_index = MIN(location_index, i);
+		}
+	}
+	for (size_t i = 0; i + 1 < MIN(count, location_index + RUST_TEXT_REACH_WORDS) && location_index < count; i++) {
+		uint64_t length = MIN(words[i + 1], CLUE_TEXT_BYTES);
+		if (length > 0 && words[i + 1] <= MIB)
+			select_bytes(stacks, words[i], align_up(words[i] + length, SOURCE_TEXT_STEP) - words[i]);
+	}
+}
+
+static void select_returned_frames(struct stacks *stacks, struct range stack)
+{
+	const struct segment *segment = core_head_find_segment(stacks->head, stack.start);
+	if (segment)
+		stacks_add(stacks,
+		           (struct range){ MAX(segment->memory.start, sub_or_zero(stack.start, RETURNED_FRAMES_BYTES)),
+		                           stack.start + WORD });
+}
+
 /* A frame pointer leads to the caller's, and then to the return address. */
 static bool is_frame(const struct stacks *stacks, uint64_t frame)
 {
@@ -198,8 +249,16 @@ static struct range top_of(struct range stack)
 	return (struct range){ stack.start, MIN(stack.end, add_or_max(stack.start, EXCEPTION_REACH_BYTES)) };
 }
 
+bool clues_have_returned_frames(const struct core_notes *notes)
+{
+	return notes->signal == SIGABRT || notes->signal == SIGILL;
+}
+
 void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 {
+	bool has_aborted = clues_have_returned_frames(stacks->notes);
+	if (has_aborted)
+		select_returned_frames(stacks, crashed->current);
 	if (stacks->head->word_bytes != WORD)
 		return;
 
@@ -209,6 +268,8 @@ void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 	select_exception(stacks, top_of(crashed->current));
 	select_exception(stacks, top_of(crashed->interrupted));
 	select_other_stack(stacks, crashed);
+	if (has_aborted)
+		select_rust_panic(stacks, stacks->notes->threads->stack_pointer);
 	if (crashed->signal_context && stacks->head->architecture->signals)
 		select_go_panic(stacks, crashed->signal_context);
 }

@@ -5,6 +5,8 @@
 
 /* How far a C++ exception is looked for above the stack pointer. */
 #define EXCEPTION_REACH_BYTES (16 * KIB)
+/* So much is kept below the stack pointer of a thread that aborts: the calls that printed why have been there. */
+#define RETURNED_FRAMES_BYTES (10 * KIB)
 /* The most that is kept of any text. */
 #define CLUE_TEXT_BYTES KIB
 
@@ -21,5 +23,6 @@ struct found_exception {
 /* The first exception of libstdc++ or libc++abi to which a word in the range points. */
 struct found_exception exception_find(struct source memory, struct range range);
 
+bool clues_have_returned_frames(const struct core_notes *notes);
 /* Adds them to the stacks' ranges. No symbol is looked up and nothing is believed: it only follows pointers. */
 void clues_select(struct stacks *stacks, const struct thread_stacks *crashed);

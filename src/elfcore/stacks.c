@@ -207,6 +207,15 @@ void stacks_select_by_notes(struct stacks *stacks)
 	ranges_normalize(&stacks->ranges);
 }
 
+void stacks_drop_returned_frames(struct stacks *stacks)
+{
+	if (stacks->notes->thread_count == 0)
+		return;
+	uint64_t end = sub_or_zero(stacks->notes->threads->stack_pointer, RED_ZONE_BYTES) & ~UINT64_C(15);
+	if (clues_have_returned_frames(stacks->notes))
+		ranges_remove(&stacks->ranges, (struct range){ sub_or_zero(end, RETURNED_FRAMES_BYTES), end });
+}
+
 static uint64_t notes_offset(const struct stacks *stacks)
 {
 	return sizeof(Elf64_Ehdr) + (1 + stacks->ranges.count) * sizeof(Elf64_Phdr);

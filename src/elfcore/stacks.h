@@ -27,6 +27,8 @@ struct stacks {
 void stacks_select(struct stacks *stacks);
 /* Chooses most of it from the headers and notes alone, for when the memory has yet to arrive. */
 void stacks_select_by_notes(struct stacks *stacks);
+/* Leaves out what lies below the stack of a thread that aborted, which holds some of what it printed. */
+void stacks_drop_returned_frames(struct stacks *stacks);
 /* The most that stacks_write() will write. */
 uint64_t stacks_bytes(const struct stacks *stacks);
 /* Gives what the sink gave. The size is 0 if no memory at all could be read. */

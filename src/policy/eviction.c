@@ -185,7 +185,7 @@ void eviction_plan_limits(struct eviction_plan *plan, struct store_limits limits
 {
 	const struct stored_crash *newest = plan_newest_core(plan);
 	FOREACH_N(crash, plan->crashes, plan->crash_count)
-		if (crash->expires_usec < limits.now_usec && !crash->must_stay && crash != newest)
+		if (crash->is_too_old && !crash->must_stay && crash != newest)
 			evict(plan, crash, PART_RECORD, PRESSURE_AGE);
 
 	uint64_t excess = sub_or_zero(whole_usage(plan).records, limits.max_records);

@@ -30,13 +30,20 @@ struct stored_binary {
 	size_t users; /* the crashes that need it and still have a core or stacks */
 };
 
+/* How long a crash may stay, on some clock. See retention/ages.h. */
+struct lifetime {
+	uint64_t clock, start_usec, length_usec;
+};
+
 /* What eviction needs to know of a crash. */
 struct stored_crash {
 	char *id;
 	struct owner owner;
 	uint64_t signature; /* a hash, or 0 if it has none yet */
 	uint64_t build;     /* the same */
-	uint64_t arrived_usec, expires_usec;
+	uint64_t arrived_usec;
+	struct lifetime lifetime;
+	bool is_too_old;
 	uint64_t bytes[PART_COUNT]; /* 0 for a part that it lacks; planning zeroes what it evicts */
 	struct stored_binary **binaries;
 	size_t binary_count;
@@ -63,7 +70,7 @@ struct eviction_plan {
 };
 
 struct store_limits {
-	uint64_t now_usec, max_records, max_use_bytes;
+	uint64_t max_records, max_use_bytes;
 	bool compression_is_running; /* the largest raw core is then about to shrink, and nothing goes for its sake */
 };
 

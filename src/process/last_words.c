@@ -177,5 +177,14 @@ char *process_read_error_report(const struct process *process, struct file_right
 	add_chosen_path(&reading.paths, process, "environ", " ", inner_pid); /* as in JAVA_TOOL_OPTIONS */
 	text_list_add(&reading.paths, "hs_err_pid%" PRIu64 ".log", inner_pid);
 	text_list_add(&reading.paths, "/tmp/hs_err_pid%" PRIu64 ".log", inner_pid);
-	return read_with_rights(reading);
+	AUTO_FREE char *text = read_with_rights(reading);
+	if (!text || !error_report_is_of(text, inner_pid))
+		return NULL;
+	return TAKE(text, NULL);
+}
+
+bool error_report_is_of(const char *text, uint64_t inner_pid)
+{
+	const char *ids = strstr(text, ", pid=");
+	return ids && strtoull(ids + strlen(", pid="), NULL, 10) == inner_pid;
 }

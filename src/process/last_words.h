@@ -17,6 +17,8 @@ struct file_rights {
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes);
 /* The hs_err file that a JVM has written. inner_pid is the PID by which it knows itself. */
 char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid);
+/* Several JVMs may have been given one path for it. */
+bool error_report_is_of(const char *text, uint64_t inner_pid);
 /* Whether its stderr is a socket, as the journal's is. */
 bool process_writes_to_socket(const struct process *process);
 

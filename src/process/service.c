@@ -5,10 +5,10 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "process/container_names.h"
 #include "json/object.h"
 
 #define MAX_RUNTIME_FILE_BYTES (4 * MIB)
-#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 
 /* systemd-run makes up names such as run-u12, run-p345-i6 and run-r7f3c. */
 static bool is_made_up_unit(const char *unit)
@@ -43,17 +43,10 @@ char *service_from_cgroup(const struct cgroup_names *cgroup, const struct pod_na
 	return service_from_unit(cgroup->user_unit ?: cgroup->unit);
 }
 
-/* A container that was given no name gets one such as "eager_turing", and another at its next start. */
-static bool is_made_up_name(const char *name)
-{
-	const char *surname = text_after(name + strspn(name, LOWER_CASE), "_");
-	return surname && strspn(surname, LOWER_CASE "0123456789") == strlen(surname);
-}
-
 /* The image counts without its tag or digest, which change with each release. */
 static char *name_or_image(const char *name, const char *image)
 {
-	if (*name && !is_made_up_name(name))
+	if (*name && !container_name_is_made_up(name))
 		return text_copy(name);
 	if (!*image || text_after(image, "sha256:"))
 		return NULL;

@@ -102,6 +102,7 @@ struct record {
 	uint64_t format;
 	char *id;
 	uint64_t time_usec, received_usec;
+	uint64_t boottime_usec; /* when it was received or imported, by the clock of that boot */
 
 	/* Who crashed, and how. */
 	uint64_t pid, uid, gid, dumpable, core_limit_bytes;
@@ -131,12 +132,13 @@ struct record {
 
 	/* Of a crash that "corecatch import" brought. The hash is of its core's notes. */
 	uint64_t imported_usec;
-	char *imported_from, *import_hash;
+	char *imported_from, *imported_boot_id, *import_hash;
 
 	/* The answer: why, where, and which bug in which build. */
 	char *cause, *message, *last_output, *location, *trace;
 	char *signature, *previous_signature;
-	uint64_t signature_version;
+	uint64_t signature_version, answer_version;
+	bool last_output_shared; /* others may have written some of it */
 	char *build_id, *package, *version;
 
 	/* What followed the capture. */

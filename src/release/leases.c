@@ -51,7 +51,7 @@ void leases_take(struct leases *ret, const struct process *process)
 void leases_fetch(struct leases *leases, const struct process *process)
 {
 	FOREACH_N(lease, leases->items, leases->count) {
-		AUTO_FREE uint8_t *bytes = malloc(range_bytes(lease->memory));
+		AUTO_FREE uint8_t *bytes = malloc(range_bytes(lease->memory) + 1);
 		struct page_run run = { .memory = lease->memory, .kind = PAGES_ON_DEMAND };
 		/* After fs.lease-break-time the kernel takes a lease away for a writer. Ending it then fails. */
 		if (bytes && memory_read_run(process, run, false, bytes) >= 0 &&

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "policy/rules.h"
+#include "retention/ages.h"
 #include "store/catalog.h"
 
 struct owner record_owner(const struct record *record)
@@ -87,16 +88,6 @@ static void measure_files(const struct store *store, struct record *record, uint
 		bytes[PART_STACKS] += file_disk_bytes(store->crashes_fd, record->hs_err);
 }
 
-/* A crash whose time cannot be read is never too old. One that is dated ahead, or imported, ages from its arrival. */
-static uint64_t expiry(const struct record *record, uint64_t arrived_usec, uint64_t max_age_usec)
-{
-	if (record_is_imported(record))
-		return add_or_max(record->imported_usec, max_age_usec);
-	if (record->time_usec == UNKNOWN)
-		return UNLIMITED;
-	return add_or_max(MIN(record->time_usec, arrived_usec ?: UNLIMITED), max_age_usec);
-}
-
 static bool is_announced_soon(const struct record *record)
 {
 	const struct steps *steps = &record->steps;
@@ -122,7 +113,7 @@ void inventory_note(struct inventory *inventory, struct record *record)
 	add_binaries(inventory, crash, record);
 
 	struct settings settings = rule_settings(inventory->config, record);
-	crash->expires_usec = expiry(record, crash->arrived_usec, settings.max_age_usec);
+	crash->lifetime = lifetime_of(record, settings.max_age_usec);
 	crash->awaits_upload = crash_awaits_upload(record, &settings);
 	crash->awaits_compression = crash_awaits_compression(record, &settings) && !record->steps.compress.error;
 	crash->build = record_build(record);

@@ -2,6 +2,7 @@
 #include "retention/prune.h"
 
 #include "base/clock.h"
+#include "retention/ages.h"
 #include "retention/orphans.h"
 #include "store/burst.h"
 #include "store/catalog.h"
@@ -37,8 +38,6 @@ int prune_leftovers(const struct store *store)
 static struct store_limits find_limits(const struct config *config, const struct space *space)
 {
 	struct store_limits limits = { .max_records = UNLIMITED, .max_use_bytes = UNLIMITED };
-	if (!(config->suspended_limits & LIMIT_AGE))
-		limits.now_usec = clock_realtime();
 	if (!(config->suspended_limits & LIMIT_RECORDS))
 		limits.max_records = config->settings.max_records;
 	if (!(config->suspended_limits & LIMIT_USE))
@@ -56,6 +55,8 @@ int prune_inventory(const struct inventory *inventory, struct pruning pruning)
 	limits.compression_is_running = pruning.compression_is_running;
 
 	AUTO(eviction_plan_free) struct eviction_plan plan = inventory_start_plan(inventory);
+	if (!(inventory->config->suspended_limits & LIMIT_AGE))
+		ages_mark_old(inventory->store, plan.crashes, plan.crash_count);
 	eviction_plan_limits(&plan, limits);
 	FOREACH_N(eviction, plan.evictions, plan.eviction_count)
 		pruning.report(eviction);

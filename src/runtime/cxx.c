@@ -3,12 +3,13 @@
 #include <signal.h>
 
 #include "elfcore/clues.h"
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 
 #define MAX_TYPE_NAME_BYTES 400
 #define MAX_TYPES_VISITED 32
 #define MAX_BASES 8U
 #define BASE_IS_VIRTUAL 1
+#define TERMINATE_REPORT "terminate called after throwing an instance of '"
 
 /* Mangled, or NULL. A star before it says that the type is local to its file. */
 static char *read_type_name(const struct scene *scene, uint64_t type)
@@ -44,11 +45,12 @@ static uint64_t find_error_base(const struct scene *scene, uint64_t type, unsign
 	return UNKNOWN;
 }
 
-/* libstdc++ prints what() of any exception before it aborts. */
-static char *find_printed_text(const struct scene *scene)
+/* libstdc++ prints what() of any exception before it aborts. The object leads to that text, or holds it. */
+static char *find_printed_text(const struct scene *scene, const char *type)
 {
-	const char *report = text_last_line_after(scene->output, "terminate called after throwing an instance of ");
-	return text_copy_line(text_after(strchrnul(report ?: "", '\n'), "\n  what():  "));
+	scene_widen_evidence(scene);
+	AUTO_FREE char *report = text_format(TERMINATE_REPORT "%s'\n  what():  ", type);
+	return scene_printed_line(scene, report);
 }
 
 static char *describe_exception(const struct scene *scene, uint64_t object)
@@ -69,7 +71,7 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
 	else if (streq(mangled, "PKc"))
 		text = source_text(scene->memory, source_word(scene->memory, object), MESSAGE_MAX_BYTES);
 	if (!text)
-		text = find_printed_text(scene);
+		text = find_printed_text(scene, message);
 	if (text)
 		text_append(&message, ": %s", text);
 	return message;
@@ -88,16 +90,20 @@ static uint64_t find_exception(const struct scene *scene)
 	return found.object;
 }
 
+/* For a program without symbols, or of 32 bits. The type's name was put together on the stack before it was printed. */
 static char *find_printed_exception(const struct scene *scene)
 {
-	const char *type = text_last_line_after(scene->output, "terminate called after throwing an instance of '");
-	if (!type)
-		return NULL;
-	AUTO_FREE char *text = find_printed_text(scene);
-	char *message = must(strndup(type, strcspn(type, "'\n")));
-	if (text)
-		text_append(&message, ": %s", text);
-	return message;
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		const char *name = text_after(line, TERMINATE_REPORT) ?: "";
+		AUTO_FREE char *message = must(strndup(name, strcspn(name, "'\n")));
+		if (!scene_has_printed(scene, message))
+			continue;
+		AUTO_FREE char *text = find_printed_text(scene, message);
+		if (text)
+			text_append(&message, ": %s", text);
+		return TAKE(message, NULL);
+	}
+	return NULL;
 }
 
 static void explain(const struct scene *scene, struct explanation *ret)

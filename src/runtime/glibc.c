@@ -1,7 +1,7 @@
 /* The C library: the text of a failed assertion, or of one of its own checks. */
 #include <signal.h>
 
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 
 /* __abort_msg points to a size of 32 bits, and the text behind it. */
 static char *read_abort_message(const struct scene *scene)
@@ -13,14 +13,35 @@ static char *read_abort_message(const struct scene *scene)
 	return source_text(scene->memory, message + sizeof(uint32_t), MESSAGE_MAX_BYTES);
 }
 
-/* musl keeps no text, and a stripped static program has no symbol for it. Both print it last. */
+/* musl's "Assertion failed: TEST (FILE: FUNCTION: LINE)", and glibc's "PROGRAM: FILE:LINE: FUNCTION: Assertion `TEST'
+ * failed." */
+static bool is_own_assertion(const struct scene *scene, const char *line)
+{
+	const char *by_musl = text_after(line, "Assertion failed: ");
+	if (by_musl)
+		return scene_has_printed(scene, by_musl);
+
+	const char *by_glibc = strstr(line, ": Assertion `");
+	if (!by_glibc || !text_ends_with(by_glibc, "' failed."))
+		return false;
+	const char *start = by_glibc + strlen(": Assertion `");
+	AUTO_FREE char *parts = text_format("%.*s: %.*s", (int)(by_glibc - line), line,
+	                                    (int)sub_or_zero(strlen(start), strlen("' failed.")), start);
+	return scene_has_printed(scene, line) || scene_has_printed(scene, parts);
+}
+
+/* musl keeps no text, and a stripped static program has no symbol for it. Both print it. */
 static char *find_printed_assertion(const struct scene *scene)
 {
-	AUTO_FREE char *output = text_copy(scene->output);
-	const char *text = text_trim(output), *last_line = text_after(strrchr(text, '\n') ?: "", "\n") ?: text;
-	if (!strstr(last_line, "Assertion") || !strstr(last_line, "failed"))
-		return NULL;
-	return text_copy_line(last_line);
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		AUTO_FREE char *text = text_copy_line(line);
+		if (is_own_assertion(scene, text))
+			return TAKE(text, NULL);
+		/* What the process has printed before its last line did not end it. */
+		if (scene->output_is_own && *text)
+			break;
+	}
+	return NULL;
 }
 
 static const char *classify(const char *message)

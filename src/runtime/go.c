@@ -1,9 +1,12 @@
 /* Go: the text of a panic or of a fatal error, from memory or else from the last output. */
 #include "base/range.h"
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 
 #define KIND_OFFSET 23 /* in a type */
 #define KIND_MASK 31
+#define KIND_BOOL 1
+#define KIND_LAST_SIGNED 6
+#define KIND_LAST_INTEGER 12
 #define KIND_STRING 24
 /* How far above the stack pointer the frame of runtime.throw may lie. */
 #define THROW_REACH_WORDS 256
@@ -16,6 +19,31 @@ static char *read_string(const struct scene *scene, uint64_t header)
 	    source_read(scene->memory, text, MIN(length, MESSAGE_MAX_BYTES), source_word(scene->memory, header)) < 0)
 		return NULL;
 	return text_copy(text);
+}
+
+/* The runtime prints a number or a truth as it is, perhaps behind its type, and anything else as its address. */
+static char *find_printed_value(const struct scene *scene, uint64_t type, unsigned kind, uint64_t address)
+{
+	uint64_t size_bytes = source_word(scene->memory, type), number = 0;
+	AUTO_FREE char *value = text_format("0x%" PRIx64, address);
+	if (kind >= KIND_BOOL && kind <= KIND_LAST_INTEGER && size_bytes > 0 && size_bytes <= WORD_BYTES &&
+	    source_read(scene->memory, &number, size_bytes, address) >= 0) {
+		unsigned unused_bits = 8 * (WORD_BYTES - size_bytes);
+		if (kind == KIND_BOOL)
+			text_set(&value, "%s", number ? "true" : "false");
+		else if (kind <= KIND_LAST_SIGNED)
+			text_set(&value, "%" PRId64, (int64_t)(number << unused_bits) >> unused_bits);
+		else
+			text_set(&value, "%" PRIu64, number);
+	}
+
+	AUTO_FREE char *converted = text_format("(%s)", value), *pointed = text_format(") %s", value);
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		AUTO_FREE char *text = text_copy_line(text_after(line, "panic: "));
+		if (text && (streq(text, value) || text_ends_with(text, converted) || text_ends_with(text, pointed)))
+			return TAKE(text, NULL);
+	}
+	return NULL;
 }
 
 /* By now the runtime has turned a value that was an error into a string. */
@@ -32,10 +60,11 @@ static char *read_panic(const struct scene *scene)
 	if (first_word == 0 || range_has(stack, first_word))
 		panic += WORD_BYTES;
 	uint8_t kind = 0;
-	source_read(scene->memory, &kind, 1, source_word(scene->memory, panic) + KIND_OFFSET);
+	uint64_t type = source_word(scene->memory, panic), value = source_word(scene->memory, panic + WORD_BYTES);
+	source_read(scene->memory, &kind, 1, type + KIND_OFFSET);
 	if ((kind & KIND_MASK) != KIND_STRING)
-		return NULL;
-	return read_string(scene, source_word(scene->memory, panic + WORD_BYTES));
+		return find_printed_value(scene, type, kind & KIND_MASK, value);
+	return read_string(scene, value);
 }
 
 /*
@@ -68,13 +97,12 @@ static char *read_fatal_error(const struct scene *scene)
 static void explain(const struct scene *scene, struct explanation *ret)
 {
 	if (scene_has_frame(scene, "runtime.fatalpanic")) {
-		ret->message = read_panic(scene) ?: text_copy_line(text_last_line_after(scene->output, "panic: "));
+		ret->message = read_panic(scene) ?: scene_printed_line(scene, "panic: ");
 		ret->cause = "A Go panic.";
 		if (scene_has_frame(scene, "runtime.panicmem") && strstr(ret->message ?: "", "nil pointer"))
 			ret->cause = "A Go panic, from a null pointer or another bad address.";
 	} else if (scene_has_frame(scene, "runtime.fatalthrow")) {
-		ret->message =
-			read_fatal_error(scene) ?: text_copy_line(text_last_line_after(scene->output, "fatal error: "));
+		ret->message = read_fatal_error(scene) ?: scene_printed_line(scene, "fatal error: ");
 		ret->cause = "A fatal error of the Go runtime.";
 		if (scene_has_frame(scene, "runtime.newstack") && strstr(ret->message ?: "", "stack overflow"))
 			ret->cause = "A stack overflow in a goroutine.";

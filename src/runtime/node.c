@@ -1,7 +1,7 @@
 /* Node and V8: a fatal error. JavaScript's own exceptions end the process without a core. */
 #include <signal.h>
 
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 
 /* V8_Fatal keeps its text on the stack between these two words. */
 #define START_MARK 0xdecade10
@@ -20,6 +20,19 @@ static char *read_marked_text(const struct scene *scene)
 	return NULL;
 }
 
+/* Node names its PID before the assertion: on the same line, or in later versions on the one before. */
+static char *find_assertion(const struct scene *scene)
+{
+	AUTO_FREE char *mark = text_format("[%" PRIu64 "]: ", scene->pid);
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		const char *end = strchrnul(line, '\n'), *next_end = strchrnul(end + (*end == '\n'), '\n');
+		const char *assertion = memmem(line, next_end - line, "Assertion ", strlen("Assertion "));
+		if (assertion && memmem(line, MIN(end - line, assertion - line), mark, strlen(mark)))
+			return text_copy_line(assertion);
+	}
+	return NULL;
+}
+
 static void explain(const struct scene *scene, struct explanation *ret)
 {
 	if (scene_has_frame(scene, "V8_Fatal")) {
@@ -27,13 +40,13 @@ static void explain(const struct scene *scene, struct explanation *ret)
 		ret->cause = "A fatal error of V8.";
 	} else if (scene_has_frame(scene, "node::OOMErrorHandler") ||
 	           scene_has_frame(scene, "FatalProcessOutOfMemory")) {
-		ret->message = text_copy_line(text_last_line_after(scene->output, "FATAL ERROR: "));
+		ret->message = scene_printed_line(scene, "FATAL ERROR: ");
 		ret->cause = "Node ran out of memory.";
 	} else if (scene_has_frame(scene, "node::OnFatalError")) {
-		ret->message = text_copy_line(text_last_line_after(scene->output, "FATAL ERROR: "));
+		ret->message = scene_printed_line(scene, "FATAL ERROR: ");
 		ret->cause = "A fatal error of Node.";
 	} else if (scene_has_frame(scene, "node::Assert")) {
-		ret->message = text_copy_line(strstr(scene->output, "Assertion "));
+		ret->message = find_assertion(scene);
 		ret->cause = "An assertion of Node failed.";
 	}
 }

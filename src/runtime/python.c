@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <wchar.h>
 
+#include "runtime/printed.h"
 #include "runtime/python_layout.h"
 
 #define MAX_INTERPRETERS 64
@@ -208,7 +209,7 @@ static void explain(const struct scene *scene, struct explanation *ret)
 {
 	if (scene->signal != SIGABRT || !scene_has_frame(scene, "Py_FatalError"))
 		return;
-	ret->message = text_copy_line(text_last_line_after(scene->output, "Fatal Python error: "));
+	ret->message = scene_printed_line(scene, "Fatal Python error: ");
 	ret->cause = "A fatal error of the Python interpreter.";
 }
 

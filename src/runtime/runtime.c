@@ -41,14 +41,6 @@ bool scene_has_frame(const struct scene *scene, const char *part)
 	return false;
 }
 
-const char *text_last_line_after(const char *text, const char *prefix)
-{
-	const char *found = NULL;
-	for (const char *line = text; line; line = text_after(strchrnul(line, '\n'), "\n"))
-		found = text_after(line, prefix) ?: found;
-	return found;
-}
-
 char *text_copy_line(const char *text)
 {
 	if (!text)

@@ -29,10 +29,15 @@ struct scene {
 
 	/* The thread that crashed. The registers are those that it had when the original signal arrived. */
 	const struct frames *frames;
-	uint64_t tid, signal, stack_pointer, goroutine;
+	uint64_t pid, tid, signal, stack_pointer, goroutine; /* the IDs are those that the process knows */
+	const uint64_t *registers;
+	size_t register_count;
 	struct range thread_variables;
 
-	const char *output, *error_report; /* "" for none */
+	/* Each is "" for none. The output may be anyone's: see printed.h. */
+	const char *output, *error_report;
+	bool output_is_own;
+	struct evidence *evidence;
 };
 
 struct explanation {
@@ -71,7 +76,5 @@ void script_threads_free(struct script_threads *threads);
 /* For the runtimes. */
 /* Whether the name of some frame's function contains the text. */
 bool scene_has_frame(const struct scene *scene, const char *part);
-/* What follows the prefix on the last line that starts with it, to the end of the text; or NULL. */
-const char *text_last_line_after(const char *text, const char *prefix);
 /* A copy up to the end of the line. NULL stays NULL. */
 char *text_copy_line(const char *text);

@@ -1,59 +1,139 @@
-/* Rust: no global holds a panic's message, so it comes from the last output. */
+/* Rust: no global holds a panic's message, so it comes from the last output, and is proved by the stack. */
 #include <signal.h>
 
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 
 #define PANIC_MARK " panicked at "
-/* Of a stripped program, a panic is believed only if it is this close to the end of the output. */
 #define MAX_LINES_AFTER_PANIC 6
+#define ALLOCATION_MARK "memory allocation of "
 
-/* The panic that says that another could not unwind is no news. */
-static bool is_sequel(const char *panic)
+struct panic {
+	char *text, *place;
+	uint64_t tid; /* which Rust prints since 1.91; or UNKNOWN */
+};
+
+static void panic_free(struct panic *panic)
 {
-	AUTO_FREE char *start = must(strndup(panic, strcspn(panic, "\n") + 64));
-	return strstr(start, "panic in a function that cannot unwind") || strstr(start, "panic in a destructor");
+	free(panic->text);
+	free(panic->place);
 }
 
-/* What follows "thread 'NAME' panicked at " in the last such line. */
-static const char *find_last_panic(const char *output)
-{
-	const char *found = NULL;
-	for (const char *line = output; line; line = text_after(strchrnul(line, '\n'), "\n")) {
-		const char *mark = memmem(line, strcspn(line, "\n"), PANIC_MARK, strlen(PANIC_MARK));
-		if (mark && text_after(line, "thread '") && (!found || !is_sequel(mark)))
-			found = mark + strlen(PANIC_MARK);
-	}
-	return found;
-}
-
-/* It is "PLACE:\nMESSAGE" since Rust 1.73, and "'MESSAGE', PLACE" before. */
-static char *describe_panic(const char *panic)
+/* It is "PLACE:\nTEXT" since Rust 1.73, and "'TEXT', PLACE" before. The text is NULL if the line starts no panic. */
+static struct panic parse_panic(const char *line)
 {
 	static const char *const ends[] = { "\nnote: run with", "\nstack backtrace:", "\nthread '",
 		                            "\nfatal runtime error" };
 
-	AUTO_FREE char *text = must(strndup(panic, 2 * MESSAGE_MAX_BYTES));
+	struct panic panic = { .tid = UNKNOWN };
+	const char *mark = memmem(line, strcspn(line, "\n"), PANIC_MARK, strlen(PANIC_MARK));
+	if (!mark || !text_after(line, "thread '"))
+		return panic;
+	const char *bracket = memrchr(line, '(', mark - line);
+	if (bracket && mark[-1] == ')')
+		panic.tid = strtoull(bracket + 1, NULL, 10);
+
+	AUTO_FREE char *rest = must(strndup(mark + strlen(PANIC_MARK), 2 * MESSAGE_MAX_BYTES));
 	FOREACH(end, ends) {
-		char *found = strstr(text, *end);
+		char *found = strstr(rest, *end);
 		if (found)
 			*found = '\0';
 	}
 
-	char *line_break = strstr(text, ":\n"), *quote = strrchr(text, '\'');
-	if (*text == '\'' && quote != text && text_after(quote, "', "))
-		return text_format("%.*s (at %s)", (int)(quote - text - 1), text + 1, text_trim(quote + strlen("', ")));
-	if (line_break)
-		return text_format("%s (at %.*s)", text_trim(line_break + strlen(":\n")), (int)(line_break - text),
-		                   text);
-	return TAKE(text, NULL);
+	char *line_break = strstr(rest, ":\n"), *quote = strrchr(rest, '\'');
+	if (*rest == '\'' && quote != rest && text_after(quote, "', ")) {
+		panic.text = must(strndup(rest + 1, quote - rest - 1));
+		panic.place = text_copy_line(quote + strlen("', "));
+	} else if (line_break) {
+		panic.text = text_copy(text_trim(line_break + strlen(":\n")));
+		panic.place = must(strndup(rest, line_break - rest));
+	}
+	return panic;
 }
 
-static size_t count_lines(const char *text)
+/* The panic that says that another could not unwind is no news. */
+static bool is_sequel(const struct panic *panic)
 {
-	size_t count = 0;
-	for (; *text; text++)
-		count += *text == '\n';
-	return count;
+	return text_after(panic->text, "panic in a function that cannot unwind") ||
+	       text_after(panic->text, "panic in a destructor");
+}
+
+/* The thread points to a Location: the pointer to its file and that one's length, and then the line and the column. */
+static bool has_own_place(const struct scene *scene, const struct panic *panic)
+{
+	uint32_t numbers[2];
+	size_t word_bytes = scene->is_64_bit ? sizeof(uint64_t) : sizeof(uint32_t);
+	const char *column = strrchr(panic->place, ':'), *line = NULL;
+	if (column)
+		line = memrchr(panic->place, ':', column - panic->place);
+	if (!line)
+		return false;
+	numbers[0] = strtoul(line + 1, NULL, 10);
+	numbers[1] = strtoul(column + 1, NULL, 10);
+	return scene_points_to(scene, numbers, sizeof(numbers), 2 * word_bytes);
+}
+
+/* Another process may have written right behind the text, so its lines count only as far as they are proved. */
+static bool cut_to_own_text(const struct scene *scene, char *text)
+{
+	while (!scene_has_printed(scene, text)) {
+		char *line_break = strrchr(text, '\n');
+		if (!line_break)
+			return false;
+		*line_break = '\0';
+	}
+	return true;
+}
+
+/* NULL if no panic in the output is proved to be this thread's. */
+static char *find_own_panic(const struct scene *scene)
+{
+	AUTO_FREE char *sequel = NULL, *without_place = NULL;
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		AUTO(panic_free) struct panic panic = parse_panic(line);
+		if (!panic.text || (panic.tid != UNKNOWN && panic.tid != scene->tid))
+			continue;
+
+		/* A container's threads have the same IDs in each run, so only its last such panic counts by them. */
+		bool is_named = panic.tid == scene->tid && (sequel || has_own_place(scene, &panic));
+		if (!cut_to_own_text(scene, panic.text) && !is_named)
+			continue;
+		if (!scene->output_is_own && !is_named && !has_own_place(scene, &panic)) {
+			if (sequel && !without_place)
+				without_place = TAKE(panic.text, NULL);
+			continue;
+		}
+
+		char *message = text_format("%s (at %s)", panic.text, panic.place);
+		if (!is_sequel(&panic))
+			return message;
+		/* The first panic's text is in a box by now, to which the exception points. */
+		free(TAKE(sequel, message));
+		scene_widen_evidence(scene);
+		scene_widen_evidence(scene);
+	}
+	if (without_place)
+		return TAKE(without_place, NULL);
+	return TAKE(sequel, NULL);
+}
+
+static char *find_own_allocation(const struct scene *scene)
+{
+	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+		uint64_t size_bytes = strtoull(text_after(line, ALLOCATION_MARK) ?: "0", NULL, 10);
+		if (size_bytes > 0 && (scene->output_is_own || scene_has_number(scene, size_bytes)))
+			return text_copy_line(line);
+	}
+	return NULL;
+}
+
+/* A stripped program may have survived a panic of its own, in another thread, long before it aborted. */
+static bool ends_with_panic(const struct scene *scene)
+{
+	const char *line = NULL;
+	for (size_t count = 0; count < MAX_LINES_AFTER_PANIC && (line = scene_previous_line(scene, line)); count++)
+		if (text_after(line, "thread '"))
+			return true;
+	return !scene->output_is_own;
 }
 
 static void explain(const struct scene *scene, struct explanation *ret)
@@ -62,24 +142,19 @@ static void explain(const struct scene *scene, struct explanation *ret)
 	if (scene->signal != SIGABRT && scene->signal != SIGILL)
 		return;
 
-	const char *allocation = text_last_line_after(scene->output, "memory allocation of ");
 	if (scene_has_frame(scene, "alloc::handle_alloc_error") || scene_has_frame(scene, "alloc::rust_oom")) {
-		AUTO_FREE char *rest = text_copy_line(allocation);
-		if (rest)
-			ret->message = text_format("memory allocation of %s", rest);
+		ret->message = find_own_allocation(scene);
 		ret->cause = "Rust could not allocate memory.";
 		return;
 	}
 
-	const char *panic = find_last_panic(scene->output);
 	bool has_frames = scene_has_frame(scene, "core::panicking::") || scene_has_frame(scene, "panic_with_hook") ||
 	                  scene_has_frame(scene, "rust_panic");
 	bool is_stripped = !scene_has_frame(scene, "std::") && !scene_has_frame(scene, "assert_fail");
-	if (!has_frames && !(panic && is_stripped && count_lines(panic) <= MAX_LINES_AFTER_PANIC))
-		return;
-	if (panic)
-		ret->message = describe_panic(panic);
-	ret->cause = "A Rust panic.";
+	if (has_frames || (is_stripped && ends_with_panic(scene)))
+		ret->message = find_own_panic(scene);
+	if (has_frames || ret->message)
+		ret->cause = "A Rust panic.";
 }
 
 const struct runtime runtime_rust = { .explain = explain };

@@ -2,6 +2,7 @@
 #include "store/lock.h"
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
 
 int lock_range(const struct store *store, short type, uint64_t offset, uint64_t length)
@@ -77,4 +78,16 @@ void lock_release(struct lock *lock)
 	if (lock->store)
 		lock_range(lock->store, F_UNLCK, lock->offset, 1);
 	lock->store = NULL;
+}
+
+bool lock_is_held_by_anyone(enum lock_kind kind, const char *name)
+{
+	/* Each line ends with the first and the last byte of a lock. No other file has one at so odd an offset. */
+	uint64_t offset = lock_offset(kind, name);
+	AUTO_FREE char *ending = text_format(" %" PRIu64 " %" PRIu64 "\n", offset, offset), *line = NULL;
+	AUTO_FILE FILE *locks = file_open(AT_FDCWD, "/proc/locks");
+	for (size_t capacity = 0; locks && getline(&line, &capacity, locks) > 0;)
+		if (text_ends_with(line, ending))
+			return true;
+	return false;
 }

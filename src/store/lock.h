@@ -13,9 +13,10 @@ enum lock_kind {
 	LOCK_EDIT,  /* by crash: someone is changing its record */
 	LOCK_BURST, /* by program */
 	LOCK_COUNTERS,
-	LOCK_DAEMON = 6, /* shared by every daemon that runs */
-	LOCK_JOB,        /* by step and crash: a daemon is at it */
-	LOCK_BINARY,     /* by kept binary: shared until a record names it, exclusive while it is removed */
+	LOCK_AGES,
+	LOCK_DAEMON, /* shared by every daemon that runs */
+	LOCK_JOB,    /* by step and crash: a daemon is at it */
+	LOCK_BINARY, /* by kept binary: shared until a record names it, exclusive while it is removed */
 	LOCK_INDEX,
 	LOCK_ROOM,         /* makes a check and a claim of room for a successor one step */
 	LOCK_ROOM_CLAIMS,  /* its offsets hold those claims */
@@ -46,6 +47,8 @@ int lock_share(struct lock *lock, const struct store *store, enum lock_kind kind
 int lock_take_job(struct lock *lock, const struct store *store, const char *step, const char *hook, const char *id,
                   uint64_t timeout_usec);
 void lock_release(struct lock *lock);
+/* For a user who may not open the lock file. It goes through the kernel's list of all locks, which is slow. */
+bool lock_is_held_by_anyone(enum lock_kind kind, const char *name);
 
 /* The lengths of the locks that others hold. */
 struct lock_lengths {

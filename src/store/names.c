@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #define PARTIAL_SUFFIX ".partial"
+#define MAX_LIKELY_REPEAT 20
 
 static const char *const suffixes[] = {
 	[FILE_CORE] = ".core",     [FILE_COMPRESSED_CORE] = ".core.zst",
@@ -29,20 +30,34 @@ char *crash_id_make(const struct record *record, unsigned number)
 	return id;
 }
 
+/* Cuts "-NUMBER" off the end of a text. UNKNOWN if it has none. */
+static uint64_t cut_number(char *text)
+{
+	char *dash = strrchr(text, '-');
+	uint64_t number;
+	if (!dash || !text_to_number(dash + 1, &number))
+		return UNKNOWN;
+	*dash = '\0';
+	return number;
+}
+
 struct record *crash_id_parse(const char *id)
 {
 	struct tm tm = { 0 };
-	const char *comm = strptime(id, "%Y%m%dT%H%M%SZ-", &tm);
-	const char *dash = strrchr(comm ?: "", '-');
-	uint64_t pid;
-	if (!comm || !dash || !text_to_number(dash + 1, &pid) || tm.tm_year < 70)
+	AUTO_FREE char *comm = text_copy(strptime(id, "%Y%m%dT%H%M%SZ-", &tm) ?: "");
+	uint64_t pid = cut_number(comm);
+	if (pid == UNKNOWN || tm.tm_year < 70)
 		return NULL;
+
+	/* A name may end in a number too. But so low a PID is one of the kernel's own threads, which never dump. */
+	if (pid >= 2 && pid <= MAX_LIKELY_REPEAT)
+		pid = known_or(cut_number(comm), pid);
 
 	struct record *record = record_new(timegm(&tm) * SEC);
 	record->id = text_copy(id);
 	record->pid = pid;
 	record->received_usec = 0;
-	record->process.comm = must(strndup(comm, dash - comm));
+	record->process.comm = TAKE(comm, NULL);
 	return record;
 }
 

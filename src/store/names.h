@@ -8,6 +8,7 @@
 #define BURST_FOLDER "burst"
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
+#define AGES_FILE "ages.json"
 #define INDEX_FILE "index"
 #define UPLOADS_FILE "uploads.json"
 #define METRICS_FILE "corecatch.prom"

@@ -66,8 +66,10 @@ void answer_take(struct record *record, const struct tracing *tracing, const str
 	take_signature(record, tracing);
 	free(TAKE(record->trace, tracing_format(tracing, record)));
 	free(TAKE(record->location, location_find(tracing)));
+	text_replace(&record->message, NULL);
 	if (settings->last_output_bytes > 0)
 		text_replace(&record->message, tracing->message);
+	record->answer_version = ANSWER_VERSION;
 }
 
 void answer_move(struct record *to, struct record *from)
@@ -76,6 +78,8 @@ void answer_move(struct record *to, struct record *from)
 	to->binaries_by_path = from->binaries_by_path;
 	SWAP(to->pod, from->pod);
 	SWAP(to->last_output, from->last_output);
+	to->last_output_shared = from->last_output_shared;
+	to->answer_version = from->answer_version;
 
 	to->original_signal = from->original_signal;
 	to->fault_address = from->fault_address;
@@ -92,4 +96,40 @@ void answer_move(struct record *to, struct record *from)
 	SWAP(to->build_id, from->build_id);
 	SWAP(to->package, from->package);
 	SWAP(to->version, from->version);
+}
+
+bool answer_output_is_shared(const struct record *record)
+{
+	return record->last_output &&
+	       (record->last_output_shared || !record->stderr_is_socket || record->pod.container);
+}
+
+bool answer_is_unproved(const struct record *record)
+{
+	return record->message && known_or(record->answer_version, 1) < ANSWER_VERSION;
+}
+
+/* Such a message is one or two pieces of the output, with ": " or " (at " between them. */
+static bool may_be_from_output(const struct record *record)
+{
+	AUTO_FREE char *start = text_copy(record->message);
+	start[strcspn(start, "\n")] = '\0';
+	for (const char *const *mark = (const char *const[]){ ": ", " (at ", NULL }; *mark; mark++)
+		if (strstr(start, *mark))
+			*strstr(start, *mark) = '\0';
+	return !record->hs_err && strstr(record->last_output, start);
+}
+
+void answer_withdraw_unproved(struct record *record)
+{
+	record->last_output_shared = answer_output_is_shared(record);
+	if (!answer_is_unproved(record))
+		return;
+	record->answer_version = ANSWER_VERSION;
+	if (!record->last_output_shared || !may_be_from_output(record))
+		return;
+
+	text_replace(&record->message, NULL);
+	struct cause_hints hints = { .signal_code = record->signal_code, .system_call = UNKNOWN };
+	free(TAKE(record->cause, cause_describe(record, hints)));
 }

@@ -4,9 +4,13 @@
 #include "config/settings.h"
 #include "store/records.h"
 
+bool crash_can_be_traced(const struct record *record);
 /*
  * It changes the record, but does not save it. The caller has marked the crash busy. NULL on success; else what went
  * wrong, and whether another attempt would be in vain.
  */
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
                          const char *tracer_path, bool *ret_is_final);
+/* The same for whoever may only read the store. */
+char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings,
+                           const char *tracer_path);

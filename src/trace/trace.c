@@ -85,6 +85,8 @@ static void add_last_words(struct request *request, const struct store *store, s
 	/* This machine's logs say nothing of a crash from elsewhere. */
 	if (!record->last_output && !record_is_imported(record))
 		record->last_output = logs_find_last_output(record, settings);
+	record->last_output_shared = answer_output_is_shared(record);
+	json_object_set_new(request->json, "output_is_own", json_boolean(!record->last_output_shared));
 	if (record->last_output)
 		add_fd(request, request->json, "output", child_buffer(record->last_output));
 	if (crash_error_report(record))
@@ -120,6 +122,16 @@ static char *run_tracer(const char *program, const struct request *request, uint
 	return NULL;
 }
 
+/* A tracer that was killed has left its folder. Root does not enter that, so another tracer is started without a core.
+ */
+static void clear_up_downloads(const char *tracer_path, const struct settings *settings)
+{
+	AUTO(request_free) struct request request = { .json = must(json_object()) };
+	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
+	AUTO_JSON json_t *reply = NULL;
+	free(run_tracer(tracer_path, &request, SLEEP_LIMIT_USEC, &reply));
+}
+
 char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
                   const struct core_view *view, const struct settings *settings, const char *tracer_path)
 {
@@ -143,6 +155,8 @@ char *trace_crash(const struct store *store, struct record *record, const struct
 		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
 	AUTO_JSON json_t *reply = NULL;
 	char *failure = run_tracer(tracer_path, &request, sleep_limit_usec, &reply);
+	if (failure && settings->debuginfod_urls)
+		clear_up_downloads(tracer_path, settings);
 	if (failure)
 		return failure;
 

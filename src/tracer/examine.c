@@ -4,6 +4,8 @@
 #include <signal.h>
 
 #include "elfcore/stacks.h"
+#include "process/last_words.h"
+#include "runtime/printed.h"
 #include "tracer/fold.h"
 #include "tracer/go_module.h"
 #include "tracer/signals.h"
@@ -184,7 +186,7 @@ static void add_other_threads(const struct image *image, const struct threads *t
 	}
 }
 
-int examine(struct image *image, const char *output, const char *error_report, struct tracing *ret)
+int examine(struct image *image, struct last_words words, struct tracing *ret)
 {
 	AUTO(threads_free) struct threads threads = { 0 };
 	int r = walk_threads(image, &threads);
@@ -197,6 +199,7 @@ int examine(struct image *image, const char *output, const char *error_report, s
 	add_stack(image, crashed, ret);
 
 	const struct call_layout *calls = image->head->architecture->calls;
+	AUTO(evidence_free) struct evidence evidence = { 0 };
 	struct scene scene = {
 		.memory = image->memory,
 		.has_heap = image->has_full_core,
@@ -207,9 +210,16 @@ int examine(struct image *image, const char *output, const char *error_report, s
 		.signal = known_or(ret->caught.number, image->notes->signal),
 		.stack_pointer = crashed->walk.frames[crashed->walk.origin].stack_pointer,
 		.thread_variables = crashed->variables,
-		.output = output,
-		.error_report = error_report,
+		.pid = image->notes->pid,
+		.registers = crashed->walk.origin_registers.values,
+		.register_count = MAX_REGISTERS,
+		.output = words.output,
+		.output_is_own = words.output_is_own,
+		.error_report = "",
+		.evidence = &evidence,
 	};
+	if (error_report_is_of(words.error_report, scene.pid))
+		scene.error_report = words.error_report;
 	if (calls && calls->goroutine != NO_REGISTER)
 		scene.goroutine = crashed->walk.origin_registers.values[calls->goroutine];
 

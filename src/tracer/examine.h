@@ -4,5 +4,10 @@
 #include "trace/tracing.h"
 #include "tracer/image.h"
 
-/* output and error_report are "" for none. */
-int examine(struct image *image, const char *output, const char *error_report, struct tracing *ret);
+/* Each text is "" for none. */
+struct last_words {
+	const char *output, *error_report;
+	bool output_is_own;
+};
+
+int examine(struct image *image, struct last_words words, struct tracing *ret);

@@ -2,8 +2,9 @@
  * corecatch-tracer: gives up all privileges, examines the one crash that corecatchd hands it, and exits.
  *
  * The request on stdin names descriptors: "core" for the stacks, and "modules", each with "fd", "path" and "start". It
- * may have "full_core" with "is_compressed", "output" and "error_report". The reply on stdout is a struct tracing, with
- * "modules" added, or else an "error".
+ * may have "full_core" with "is_compressed", "output" with "output_is_own", and "error_report". The reply on stdout is
+ * a struct tracing, with "modules" added, or else an "error". With "debuginfod" it first clears up after killed
+ * tracers.
  */
 #include <locale.h>
 #include <signal.h>
@@ -16,9 +17,12 @@
 #include "base/sandbox.h"
 #include "base/text.h"
 #include "process/last_words.h"
+#include "tracer/downloads.h"
 #include "tracer/examine.h"
 
 #define MEMORY_BYTES (2 * GIB)
+/* The daemon runs up to four tracers at once, and needs some memory itself. */
+#define SHARES_OF_CGROUP 5
 #define CPU_SECONDS 60
 
 static int limit(int resource, uint64_t value)
@@ -29,6 +33,15 @@ static int limit(int resource, uint64_t value)
 	if (setrlimit(resource, &(struct rlimit){ .rlim_cur = value, .rlim_max = value }) < 0)
 		return last_error();
 	return 0;
+}
+
+/* Past a cgroup's limit the kernel may kill all of a pod. Past its own, only the tracer fails. */
+static uint64_t memory_bytes(void)
+{
+	AUTO_FREE char *cgroups = NULL;
+	read_text_at(AT_FDCWD, "/proc/self/cgroup", 64 * KIB, &cgroups);
+	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
+	return MIN(MEMORY_BYTES, cgroup_memory_limit(cgroups ?: "", root_fd) / SHARES_OF_CGROUP);
 }
 
 /* libelf maps its files writable, so they count as data. */
@@ -79,7 +92,7 @@ static int confine(const json_t *request, char **ret_cache)
 {
 	const char *urls = object_text(request, "debuginfod");
 	clearenv();
-	int r = limit(RLIMIT_DATA, MEMORY_BYTES + input_bytes(request));
+	int r = limit(RLIMIT_DATA, memory_bytes() + input_bytes(request));
 	if (r >= 0)
 		r = limit(RLIMIT_CPU, CPU_SECONDS);
 	if (r >= 0)
@@ -89,8 +102,9 @@ static int confine(const json_t *request, char **ret_cache)
 	if (!*urls)
 		return forbid_writing_and_network();
 
-	*ret_cache = text_copy("/tmp/corecatch-debuginfod.XXXXXX");
-	if (!mkdtemp(*ret_cache))
+	downloads_remove_abandoned();
+	*ret_cache = downloads_make_folder();
+	if (!*ret_cache)
 		return last_error();
 	setenv("DEBUGINFOD_URLS", urls, 1);
 	setenv("DEBUGINFOD_CACHE_PATH", *ret_cache, 1);
@@ -111,9 +125,12 @@ static int answer(const json_t *request, json_t *reply)
 	AUTO_JSON json_t *modules = NULL;
 	AUTO_FREE char *output = read_input(request, "output"), *error_report = read_input(request, "error_report");
 	AUTO(tracing_free) struct tracing tracing = { 0 };
+	struct last_words words = { .output = output,
+		                    .error_report = error_report,
+		                    .output_is_own = json_is_true(json_object_get(request, "output_is_own")) };
 	int r = image_open(&image, request, &modules);
 	if (r >= 0)
-		r = examine(&image, output, error_report, &tracing);
+		r = examine(&image, words, &tracing);
 	if (r < 0)
 		return r;
 

@@ -262,3 +262,15 @@ def test_completion(three):
     assert complete("un") == ["unpin", "unregister"] and complete("prune", "--d") == ["--dry-run"]
     assert complete("--config", "=", three.config, "info", "2023") == ["20231114T221320Z-crasher-101"]
     run("zsh", "-n", ROOT / "usr/share/zsh/site-functions/_corecatch")
+
+
+def test_a_crash_whose_id_ends_in_a_number_of_its_own(store, tiny_core):
+    first, second = (store.add(tiny_core, "P=4711", "t=1700000000") for _ in range(2))
+    assert second["id"] == first["id"] + "-2"
+    assert [store.record(each)["id"] for each in (first, second)] == [first["id"], second["id"]]
+
+    # After a power loss the ID may be all that is left of it.
+    for name in store.files(f"{second['id']}.*"):
+        (store.crashes / name).unlink()
+    (store.crashes / f"{second['id']}.json").touch()
+    assert (store.record(second)["pid"], store.record(second)["comm"]) == (4711, "tiny32")

@@ -33,7 +33,9 @@ def test_a_ticket_has_the_answer_and_leaves_out_what_was_not_asked_for(store, se
     store.handle(secretive)
     record = store.add(secretive)
     store.once()
-    edit(store, record, last_output="the last words\n", package="shop", version="1.2.3", threads=3)
+    edit(
+        store, record, last_output="the last words\n", stderr_is_socket=True, package="shop", version="1.2.3", threads=3
+    )
     record = store.record(record)
 
     ticket = store.cli("report").stdout

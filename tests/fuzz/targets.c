@@ -14,8 +14,9 @@
 #include "process/maps.h"
 #include "process/program.h"
 #include "release/lingering.h"
+#include "release/script.h"
 #include "runtime/go_table.h"
-#include "runtime/runtime.h"
+#include "runtime/printed.h"
 #include "store/records.h"
 #include "trace/logs.h"
 #include "trace/signature.h"
@@ -182,6 +183,8 @@ static void explain_all(struct scene scene)
 		"abort",      "__cxa_throw",  "runtime.fatalpanic",    "runtime.fatalthrow", "V8_Fatal",
 		"rust_panic", "node::Assert", "node::OOMErrorHandler", "alloc::rust_oom",    "Py_FatalError",
 	};
+	AUTO(evidence_free) struct evidence evidence = { 0 };
+	scene.evidence = &evidence;
 	FOREACH(function, functions) {
 		struct stack_frame frames[] = { { .function = (char *)*function },
 			                        { .function = (char *)"runtime.throw" } };
@@ -239,13 +242,15 @@ TARGET fuzz_go_table(struct bytes input)
 	}
 }
 
-/* All that is read from text: the last output, an hs_err file, a pod's log, Go's build information, a command line. */
+/* All that is read from text: the last output, an hs_err file, a pod's log, Go's build information, a script, a command
+ * line. */
 TARGET fuzz_reports(struct bytes input)
 {
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
 	struct scene scene = make_scene(&(struct bytes){ 0 });
 	scene.output = text;
 	explain_all(scene);
+	scene.output_is_own = true;
 	scene.error_report = text;
 	explain_all(scene);
 	check_script_threads(scene);
@@ -254,6 +259,10 @@ TARGET fuzz_reports(struct bytes input)
 	text_keep_last_lines(extracted, strlen(extracted), 100);
 	assert(strlen(extracted) <= 100);
 	go_parse_build_info(text, &package, &version);
+
+	AUTO(text_list_free) struct text_list names = { 0 };
+	text_list_add(&names, "server");
+	script_ends_with(text, &names);
 
 	struct launch launch = { .executed = text, .cwd = "/" };
 	for (char *rest = text, *word; (word = strsep(&rest, " "));)

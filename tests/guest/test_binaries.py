@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import BOTH_INTAKES, STOPPED, as_service, booted
+from guest import BOTH_INTAKES, STOPPED, STORE, as_service, booted
 from helpers import build_twins
 
 PLUGIN = "/usr/local/bin/plugin.so"
@@ -113,6 +113,21 @@ def test_a_library_that_overlayfs_has_copied_up_under_the_process(guest, scratch
     finally:
         guest.run("umount -l /srv/top")
     assert binary["file"] is None and "changed while the process ran" in binary["error"]
+
+
+def test_a_filesystem_that_hangs_in_the_midst_of_a_binary_costs_only_that_binary(guest):
+    guest.configure("Compress=no")
+    server = guest.run("modprobe fuse; HANGS=1 fuseserver /mnt &>/dev/null & echo $!").strip()
+    try:
+        guest.wait("test -e /mnt/file")
+        pid = guest.run("crasher readfile=/mnt/file >/dev/null & echo $!").split()[0]
+        guest.wait(f"test -e {STORE}/*-{pid}.core")
+        record = guest.finished(pid)
+    finally:
+        guest.run(f"kill {server}; umount -l /mnt")
+        guest.configure("Keep=stacks")
+    assert record["outcome"] == "complete" and "did not answer" in entry(record, "/mnt/file")["error"]
+    assert_kept_as(guest, entry(record, "/usr/local/bin/crasher"), "/usr/local/bin/crasher")
 
 
 def test_of_1100_libraries_those_on_the_stack_are_kept(guest):

@@ -146,7 +146,9 @@ def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
 
 
 def test_a_tmpfs_with_huge_pages_means_a_hold_only_under_a_limit(guest):
-    command = as_service(in_pod("""unshare -m sh -c 'mount -t tmpfs -o huge=always none /mnt; exec crasher heap=16M'"""))
+    command = as_service(
+        in_pod("""unshare -m sh -c 'mount -t tmpfs -o huge=always none /mnt; exec crasher heap=16M'""")
+    )
     assert guest.crash(command)["released_early"]
     guest.run(f"echo 200M >{CGROUPS}/pod/memory.max")
     assert "huge pages" in guest.crash(command)["not_early"]
@@ -334,11 +336,17 @@ def test_a_backend_without_its_shared_memory_is_small_and_has_its_query(guest, p
 
 
 @pytest.mark.long
-def test_300_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest):
+@pytest.mark.parametrize(("crashes", "troubles"), [(200, "none"), (100, "kill neighbour")])
+def test_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest, crashes, troubles):
     guest.copy_in(TOP / "tests/support", "/srv", "stress.py")
-    options = f"--cgroup {CGROUPS}/pod/app --mib 12 --crashes 300 --traits '' hugeheap threads=8 hugetlb"
+    options = f"--cgroup {CGROUPS}/pod/app --mib 12 --spare 0.3 3 5 9 --crashes {crashes} --troubles {troubles}"
+    options += " --traits '' hugeheap 'hugeheap dirty' threads=8 hugetlb"
     guest.run("sysctl -q vm.nr_hugepages=24")
     counts = json.loads(guest.run(f"python3 /srv/stress.py {options}", timeout=880))
     print(counts)
     assert not any(counts.get(bad) for bad in ("wrong cores", "killed successors", "unexplained")), counts
-    assert counts["released early"] > 50 and counts["right cores"] > 200 and counts["handlers killed"] > 5
+    assert counts["released early"] > crashes / 6, counts
+    if troubles == "none":
+        assert counts["right cores"] == crashes, counts
+    else:
+        assert counts["right cores"] > crashes / 2 and counts["handlers killed"] > 3, counts

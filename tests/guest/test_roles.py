@@ -13,10 +13,11 @@ UNIT = "systemd-run -q --pipe --wait"
 def machine():
     with booted(cpus=2) as guest:
         guest.install()
+        guest.copy_in("/usr/bin", "/usr/local/bin", "tini-static")
         guest.configure("Compress=no")
         guest.route("LD_PRELOAD=/usr/local/bin/pause.so")
-        guest.write("/srv/wrapper", f"#!/bin/bash\nset -e\nmkdir -p /run/app\n{APP} \"$@\" 2>&1\n")
-        guest.write("/srv/steps", f"#!/bin/sh\n{APP} \"$@\"\nrm -f /run/app.pid\n")
+        guest.write("/srv/wrapper", f'#!/bin/bash\nset -e\nmkdir -p /run/app\n{APP} "$@" 2>&1\n')
+        guest.write("/srv/steps", f'#!/bin/sh\n{APP} "$@"\nrm -f /run/app.pid\n')
         guest.run("chmod +x /srv/wrapper /srv/steps")
         yield guest
 
@@ -33,11 +34,11 @@ def guest(machine):
     [
         (f"{UNIT} {APP}", None),
         (f"{UNIT} /srv/wrapper", None),
-        (f"{UNIT} sh -c 'cd /; timeout 99 {APP}'", "next step"),
+        (f"{UNIT} sh -c 'cd /; {APP}; sync'", "next step"),
         (f"{UNIT} runuser -u user1 -- /srv/wrapper", None),
         (f"{UNIT} /srv/steps", "next step"),
-        (f"catatonit -- {APP}", None),
-        (f"unshare --pid --fork --mount-proc catatonit -- {APP}", None),
+        (f"tini-static -s -- {APP}", None),
+        (f"unshare --pid --fork {APP}", None),
         (f"{APP} timed", None),
         (APP, "command"),
         ("/srv/wrapper", "command"),
@@ -47,7 +48,7 @@ def guest(machine):
 )
 def test_only_a_services_process_is_released(guest, command, why_held):
     guest.run(f"rm -f {STORE}/*; mkdir -p -m 777 /run/app; {command} || true")
-    record = json.loads(guest.run("corecatch info --json"))
+    record = json.loads(guest.run("corecatch info --json crasher"))
     assert (record["outcome"], record["released_early"]) == ("complete", why_held is None), record.get("not_early")
     assert why_held is None or why_held in record["not_early"]
 

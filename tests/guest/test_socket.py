@@ -1,5 +1,6 @@
 """What is particular to Intake=socket. test_direct.py, test_system.py and others run through the socket too."""
 
+import errno
 import json
 
 import pytest
@@ -28,8 +29,7 @@ def guest(machine):
 def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
     assert guest.run(KNOBS).startswith(SOCKET) and "listener" in guest.run("corecatch doctor || true")
     record = guest.crash(
-        "ulimit -Sc 90000; "
-        + as_service("setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
+        "ulimit -Sc 90000; " + as_service("setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
     )
     assert (record["outcome"], record["method"], record["released_early"]) == ("complete", "direct", True)
     assert [record[key] for key in ("uid", "gid", "signal", "dumpable", "core_limit")] == [
@@ -95,6 +95,35 @@ def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.wait(f"kill -CONT {STOPPED}; ! pgrep -x corecatch-handl")
     first, second = json.loads(guest.run("corecatch list --json"))
     assert (first["outcome"], second["outcome"]) == ("complete", "stacks") and "SocketWait=2s" in second["reason"]
+
+
+def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
+    guest.configure("SocketCaptures=1", "SocketWait=1s")
+    guest.route_with_fault("stop", 0, "pwrite")
+    guest.run(
+        f"""for name in one two three; do crasher heap=1M threads=20 name=$name >/dev/null & done
+        for i in $(seq 15); do sleep 0.3; kill -CONT {STOPPED} || true; done
+        while pgrep -x 'one|two|three|corecatch-handl'; do pkill -CONT -x corecatch-handl || true; done"""
+    )
+    assert len(json.loads(guest.run("corecatch list --json"))) == 3
+
+
+def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
+    drop_in = "/etc/systemd/system/corecatch-listener.service.d/fail.conf"
+    fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={errno.ENOMEM} FAULT_AT=0 FAULT_CALL=accept4"
+    restart = "systemctl daemon-reload; systemctl reset-failed; systemctl restart corecatch-listener"
+    guest.write("/tmp/counter", bytes(8))
+    guest.write(drop_in, f"[Service]\nEnvironment=LD_PRELOAD=/usr/local/bin/faults.so {fault}\n")
+    try:
+        guest.run(restart)
+        guest.await_intake()
+        guest.run("crasher >/tmp/line &")
+        guest.wait("grep -q '^|' /proc/sys/kernel/core_pattern", timeout=30)
+        assert guest.crash("sleep 1; crasher")["outcome"] == "complete"
+    finally:
+        guest.run(f"rm {drop_in}; {restart}")
+    assert guest.crash("cat /tmp/line")["outcome"] == "complete"
+    guest.await_intake()
 
 
 @pytest.mark.long

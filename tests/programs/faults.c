@@ -23,6 +23,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -166,6 +167,7 @@ WRAP(int, mkdirat, "mkdirat", NULL, (int fd, const char *p, mode_t mode), fd, p,
 WRAP(int, unlinkat, "unlinkat", NULL, (int fd, const char *p, int flags), fd, p, flags)
 WRAP(int, renameat, "renameat", NULL, (int fd, const char *p, int to_fd, const char *to), fd, p, to_fd, to)
 WRAP(ssize_t, readahead, "readahead", NULL, (int fd, off64_t at, size_t n), fd, at, n)
+WRAP(int, accept4, "accept4", NULL, (int fd, __SOCKADDR_ARG from, socklen_t *n, int flags), fd, from, n, flags)
 WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
 
 WRAP(int, sched_setscheduler, "sched_setscheduler", NULL, (pid_t pid, int policy, const struct sched_param *p), pid,

@@ -1,8 +1,9 @@
 /*
  * fuseserver MOUNTPOINT [FUSE-OPTION...]: serves one file, maps it as if it were a library, and crashes with none of it
- * in memory.
+ * in memory. With HANGS set it only serves the file, and hangs for good when its second MiB is read.
  */
 #define FUSE_USE_VERSION 31
+#include <elf.h>
 #include <err.h>
 #include <fuse.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define FILE_BYTES (4 << 20)
 
@@ -24,8 +26,12 @@ static int get_attributes(const char *path, struct stat *st, struct fuse_file_in
 
 static int read_file(const char *path, char *buffer, size_t length, off_t offset, struct fuse_file_info *info)
 {
-	(void)path, (void)offset, (void)info;
+	(void)path, (void)info;
 	memset(buffer, 'x', length);
+	if (getenv("HANGS") && offset == 0)
+		memcpy(buffer, ELFMAG, SELFMAG); // NOLINT(bugprone-not-null-terminated-result)
+	while (getenv("HANGS") && offset >> 20 == 1)
+		pause();
 	return length;
 }
 
@@ -44,6 +50,9 @@ int main(int argc, char **argv)
 	if (argc < 2 || !fuse || fuse_mount(fuse, argv[1]) != 0 ||
 	    pthread_create(&(pthread_t){ 0 }, NULL, serve, fuse) != 0)
 		errx(2, "cannot mount");
+
+	while (getenv("HANGS"))
+		pause();
 
 	char path[4096];
 	snprintf(path, sizeof(path), "%s/file", argv[1]);

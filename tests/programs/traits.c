@@ -147,7 +147,9 @@ static bool apply_memory(const char *name, const char *value)
 	} else if (!strcmp(name, "sharedread")) {
 		CHECK(mmap(NULL, REGION, PROT_READ, MAP_SHARED, open(value, O_RDONLY), 0) == MAP_FAILED ? -1 : 0);
 	} else if (!strcmp(name, "readfile")) {
-		CHECK(mprotect(map(REGION, MAP_PRIVATE, open(value, O_RDONLY)), REGION, PROT_READ | PROT_EXEC));
+		int fd = open(value, O_RDONLY);
+		CHECK(mprotect(map(REGION, MAP_PRIVATE, fd), REGION, PROT_READ | PROT_EXEC));
+		close(fd);
 	} else if (!strcmp(name, "scribble")) {
 		/* A peer that changes a file through its mapping, at SIGUSR2, which moves none of the file's times. */
 		int fd = open(value, O_RDWR);

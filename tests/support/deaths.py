@@ -50,11 +50,11 @@ def trace_with_all_binaries(store, record):
     return store.record(record)
 
 
-def answer(store, program, *words, keep="stacks", with_output=False, environment=None):
+def answer(store, program, *words, keep="stacks", with_output=False, environment=None, others=("", "")):
     """Crashes the program, and gives its traced record.
 
     The handler gets the core as a file, so it never sees the process. with_output puts the program's stderr into the
-    record, where the handler would have put it.
+    record, where the handler would have put it. others is what other processes have written before and after that.
     """
     folder = Path(tempfile.mkdtemp(dir=store.config.parent))
     with open(folder / "stderr", "w+", errors="replace") as stderr:
@@ -64,7 +64,7 @@ def answer(store, program, *words, keep="stacks", with_output=False, environment
     record = store.add(core)
     os.unlink(core)
     if with_output:
-        edit(store, record, last_output=(folder / "stderr").read_text()[-8192:])
+        edit(store, record, last_output=(folder / "stderr").read_text()[-8192:].join(others))
     return trace_with_all_binaries(store, record)
 
 

@@ -203,7 +203,7 @@ class Guest:
         return tuple(map(int, release.groups())) >= version
 
     def record(self, selector=""):
-        return json.loads(self.run(f"corecatch info --json {selector}"))
+        return json.loads(self.run(f"corecatch info --no-wait --json {selector}"))
 
     def finished(self, pid, step=None):
         """The record of the crash, once its capture, or a later step, has ended."""

@@ -136,7 +136,7 @@ class Store:
         return max(self.records(), key=lambda record: record["received_usec"])
 
     def record(self, crash):
-        return json.loads(self.cli("info", "--json", crash["id"]).stdout)
+        return json.loads(self.cli("info", "--no-wait", "--json", crash["id"]).stdout)
 
     def once(self, **options):
         return run(DAEMON, self.option, "--once", stderr=subprocess.STDOUT, **options)

@@ -21,19 +21,28 @@ SLACK_MIB = 32  # for page tables and the programs themselves
 
 
 class Replica:
+    """A worker, whose parent only waits for it. The word "dirty" has it first write a file as large as its heap."""
+
     def __init__(self, options, mib, *words):
         self.heap = f"heap={mib}M"
-        enter = f'echo $$ >{options.cgroup}/cgroup.procs; exec "$@"'
-        argv = ["sh", "-ec", enter, "-", options.crasher, self.heap, "wait", *words]
-        self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
-        self.address = ["", *self.process.stdout.readline().split()[1:2]][-1]
+        self.file = Path(options.scratch, f"stress-{os.urandom(8).hex()}")
+        script = f"echo $$ >{options.cgroup}/cgroup.procs; "
+        if "dirty" in words:
+            script += f"dd if=/dev/zero of={self.file} bs=1M count={mib} status=none; "
+        argv = ["sh", "-ec", script + 'exec "$@"', "-", options.crasher, "timed", self.heap, "wait"]
+        argv += [word for word in words if word != "dirty"]
+        self.parent = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        pid, self.address, *_ = self.parent.stdout.readline().split() or ["0", ""]
+        self.pid = int(pid)
 
     def is_alive(self):
-        return bool(self.address) and self.process.poll() is None
+        return bool(self.address) and self.parent.poll() is None
 
-    def end(self):
-        self.process.kill()
-        self.process.communicate()
+    def end(self, signal_number=signal.SIGKILL):
+        if self.is_alive():
+            os.kill(self.pid, signal_number)
+        self.parent.communicate()
+        self.file.unlink(missing_ok=True)
 
 
 def is_handler_of(folder, pids):
@@ -70,8 +79,7 @@ class Stress:
         return Replica(self.options, self.options.mib, *self.random.choice(self.options.traits).split())
 
     def restart(self, replica):
-        replica.process.send_signal(signal.SIGUSR1)
-        replica.process.communicate()
+        replica.end(signal.SIGUSR1)
         return self.start()
 
     def set_limit(self, mib):
@@ -89,11 +97,11 @@ class Stress:
                 self.counts["handlers killed"] += 1
 
     def judge(self, replica):
-        record = json.loads(self.cli("info", "--json", replica.process.pid))
+        record = json.loads(self.cli("info", "--no-wait", "--json", replica.pid))
         if record["outcome"] == "capturing":
             daemon = [self.options.root / "usr/libexec/corecatchd", f"--config={self.options.config}", "--once"]
             subprocess.run(daemon, check=True, capture_output=True)
-            record = json.loads(self.cli("info", "--json", record["id"]))
+            record = json.loads(self.cli("info", "--no-wait", "--json", record["id"]))
 
         self.counts["crashes"] += 1
         self.counts["released early"] += bool(record["released_early"])
@@ -114,7 +122,7 @@ class Stress:
         spare = int(self.random.choice(self.options.spare) * self.options.mib)
         self.set_limit(needed + spare)
         trouble = self.random.choice(self.options.troubles)
-        pids = [replica.process.pid for replica in replicas]
+        pids = [replica.pid for replica in replicas]
 
         successors = [self.pool.submit(self.restart, replica) for replica in replicas]
         others = []
@@ -155,8 +163,9 @@ def main():
     parser.add_argument("--mib", type=int, required=True, help="of each replica")
     parser.add_argument("--crashes", type=int, required=True)
     parser.add_argument("--spare", type=float, nargs="+", default=[0.3, 1.7, 3, 6], help="room, in replicas")
-    parser.add_argument("--traits", nargs="+", default=["", "hugeheap", "threads=8"])
-    parser.add_argument("--troubles", nargs="+", default=["none", "none", "kill", "neighbour"])
+    parser.add_argument("--traits", nargs="+", default=["", "hugeheap", "threads=8", "dirty"])
+    parser.add_argument("--troubles", nargs="+", default=["none"], choices=["none", "kill", "neighbour"])
+    parser.add_argument("--scratch", default="/var/tmp", help="a folder on a disk, for dirty page cache")
     print(json.dumps(Stress(parser.parse_args()).run()))
 
 

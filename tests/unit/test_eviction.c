@@ -33,7 +33,6 @@ static struct stored_crash *add(struct model *model, struct owner owner, uint64_
 		.owner = owner,
 		.signature = signature,
 		.arrived_usec = index + 1,
-		.expires_usec = UNLIMITED,
 		.bytes = { core_bytes, STACKS_BYTES, 1 },
 		.binaries = model->needed[index],
 	};

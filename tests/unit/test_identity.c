@@ -117,6 +117,9 @@ TEST(a_container_goes_by_its_name_or_else_by_its_image)
 	assert_text_is(service_in_docker("shop-web-1", "shop:7"), "shop-web-1");
 	assert_text_is(service_in_docker("eager_turing", "registry:5000/shop:7@sha256:00"), "registry:5000/shop");
 	assert_text_is(service_in_docker("eager_turing", "sha256:00"), "none");
+	assert_text_is(service_in_docker("zen_wu3", "shop"), "shop");
+	assert_text_is(service_in_docker("orders_db", "postgres"), "orders_db");
+	assert_text_is(service_in_docker("cool_cache", "redis"), "cool_cache");
 }
 
 RUN(cmocka_unit_test(an_interpreters_program_is_what_it_was_given),

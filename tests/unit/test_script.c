@@ -13,8 +13,8 @@ TEST(a_wrapper_ends_with_its_program)
 	static const char *const scripts[] = {
 		"server",
 		"#!/bin/sh\n# starts the server\nset -e\ncd /srv && ./server --port 1 >>log 2>&1\n\n# done\n",
-		"export A=\"$(hostname)\"\nB=1 nice -n 5 env C=2 \"$HOME/bin/server\" \\\n\t--name 'a; b' &>log\nexit "
-		"$?\n",
+		"export A=\"$(hostname)\"\nB=1 nice -n 5 env C=2 \"$HOME/bin/server\"\n",
+		"server \\\n\t--name 'a; b' &>log\nexit $?\n",
 		"if [ -f x ]; then\n\trm x\nfi\n\"$@\"\n",
 		"mkdir -p /run/server\r\n$PROGRAM $OPTIONS\r\n",
 	};

@@ -24,6 +24,8 @@ func main() {
 	switch os.Args[len(os.Args)-1] {
 	case "nil":
 		fmt.Println(audit(nil))
+	case "number":
+		panic(-40 - len(os.Args))
 	case "fatal":
 		unlockTwice()
 	}

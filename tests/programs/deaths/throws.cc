@@ -24,6 +24,14 @@ struct Lookalike {
 	const char *text = "a decoy";
 };
 
+// Only a call tells its text.
+struct Refused : std::exception {
+	const char *what() const noexcept override
+	{
+		return "the vault has refused";
+	}
+};
+
 // NOLINTBEGIN: these are bugs on purpose.
 template <typename Amount> APART void withdraw(Amount amount)
 {
@@ -61,6 +69,8 @@ int main(int argc, char **argv)
 		withdraw(argc);
 	if (how == "lookalike")
 		throw Lookalike();
+	if (how == "own-what")
+		throw Refused();
 	if (how == "text")
 		throw "plain words";
 	if (how == "later")

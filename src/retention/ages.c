@@ -1,0 +1,106 @@
+/* The file is { "boot_id": ID, "boottime_usec": n, "realtime_usec": n, "clocks": { HASH: its reading at that time } }.
+ */
+#include "retention/ages.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "store/lock.h"
+#include "json/object.h"
+
+/* No clock counts while a machine is off. The date is believed for that if it tells of no more than a long weekend. */
+#define MAX_BELIEVED_GAP_USEC (3 * DAY)
+#define SAVE_EVERY_USEC MINUTE
+/* The start of 2020. An earlier date is that of a clock that had not been set. */
+#define EARLIEST_TRUE_DATE_USEC (UINT64_C(1577836800) * SEC)
+
+struct lifetime lifetime_of(const struct record *record, uint64_t max_age_usec)
+{
+	const char *boot_id = record->boot_id;
+	uint64_t date_usec = known_or(record->received_usec, 0) ?: record_time(record);
+	if (record_is_imported(record)) {
+		boot_id = record->imported_boot_id;
+		date_usec = record->imported_usec;
+	} else if (record->time_usec == UNKNOWN) {
+		max_age_usec = UNLIMITED;
+	} else if (record->state.uptime_usec == UNKNOWN && max_age_usec != UNLIMITED) {
+		/* A core that the handler was given by hand may have been old already. */
+		max_age_usec = sub_or_zero(max_age_usec, sub_or_zero(date_usec, record->time_usec + SEC));
+	}
+
+	if (boot_id && record->boottime_usec != UNKNOWN)
+		return (struct lifetime){ hash_text(boot_id), record->boottime_usec, max_age_usec };
+	/* A record without that has only its date, which tells how much older it is than others of its kind. */
+	if (date_usec < EARLIEST_TRUE_DATE_USEC)
+		return (struct lifetime){ hash_text("unset dates"), date_usec, max_age_usec };
+	return (struct lifetime){ hash_text("dates"), MIN(date_usec, clock_realtime()), max_age_usec };
+}
+
+static json_t *load(const struct store *store)
+{
+	json_t *saved = NULL;
+	AUTO_CLOSE int fd = open_regular(store->root_fd, AGES_FILE, O_RDONLY);
+	if (fd < 0 || object_read(fd, RECORD_MAX_BYTES, &saved) < 0)
+		return must(json_object());
+	return saved;
+}
+
+static uint64_t surely_passed_usec(const json_t *saved, const char *boot_id, uint64_t boottime_usec)
+{
+	if (streq(object_text(saved, "boot_id"), boot_id))
+		return sub_or_zero(boottime_usec, object_number(saved, "boottime_usec", boottime_usec));
+
+	uint64_t by_date_usec = sub_or_zero(clock_realtime(), object_number(saved, "realtime_usec", UNKNOWN));
+	if (by_date_usec > boottime_usec && by_date_usec - boottime_usec <= MAX_BELIEVED_GAP_USEC)
+		return by_date_usec;
+	return boottime_usec;
+}
+
+static void save(const struct store *store, json_t *clocks, const char *boot_id, uint64_t boottime_usec)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	if (store->lock_fd < 0 || lock_take(&lock, store, LOCK_AGES, "", 0) < 0)
+		return;
+	AUTO_JSON json_t *object = must(json_pack("{s:s, s:O}", "boot_id", boot_id, "clocks", clocks));
+	object_set_number(object, "boottime_usec", boottime_usec);
+	object_set_number(object, "realtime_usec", clock_realtime());
+	AUTO_FREE char *text = must(json_dumps(object, JSON_COMPACT));
+	replace_file(store->root_fd, AGES_FILE, text, 0644);
+}
+
+static struct label key_of(const struct stored_crash *crash)
+{
+	struct label key;
+	snprintf(key.text, sizeof(key.text), "%016" PRIx64, crash->lifetime.clock);
+	return key;
+}
+
+void ages_mark_old(const struct store *store, struct stored_crash *crashes, size_t count)
+{
+	AUTO_FREE char *boot_id = current_boot_id();
+	if (!boot_id || count == 0)
+		return;
+	AUTO_JSON json_t *saved = load(store), *clocks = must(json_object());
+	uint64_t boottime_usec = clock_read(CLOCK_BOOTTIME), this_clock = hash_text(boot_id);
+	uint64_t passed_usec = surely_passed_usec(saved, boot_id, boottime_usec);
+
+	/* A clock that is seen for the first time has at least come as far as its newest crash. */
+	bool has_new_clock = false;
+	FOREACH_N(crash, crashes, count) {
+		struct label key = key_of(crash);
+		uint64_t earlier_usec = object_number(json_object_get(saved, "clocks"), key.text, UNKNOWN);
+		uint64_t now_usec = MAX(object_number(clocks, key.text, 0), crash->lifetime.start_usec);
+		if (crash->lifetime.clock == this_clock)
+			now_usec = boottime_usec;
+		else if (earlier_usec != UNKNOWN)
+			now_usec = MAX(now_usec, earlier_usec + passed_usec);
+		has_new_clock |= earlier_usec == UNKNOWN;
+		object_set_number(clocks, key.text, now_usec);
+	}
+
+	FOREACH_N(crash, crashes, count) {
+		uint64_t now_usec = object_number(clocks, key_of(crash).text, 0);
+		crash->is_too_old = sub_or_zero(now_usec, crash->lifetime.start_usec) > crash->lifetime.length_usec;
+	}
+	if (has_new_clock || passed_usec >= SAVE_EVERY_USEC || !streq(object_text(saved, "boot_id"), boot_id))
+		save(store, clocks, boot_id, boottime_usec);
+}

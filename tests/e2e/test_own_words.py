@@ -1,0 +1,109 @@
+"""An answer comes from the crashed process alone, whatever else stands in the log that it writes to."""
+
+import json
+import shutil
+
+import pytest
+from deaths import SOURCES, answer, build_c, build_go, build_rust, edit
+from product import CACHE, CRASHER, run
+
+OTHERS = """terminate called after throwing an instance of 'Refused'
+  what():  password=hunter2
+terminate called after throwing an instance of 'std::runtime_error'
+  what():  password=hunter2
+panic: password=hunter2
+fatal error: password=hunter2
+FATAL ERROR: password=hunter2
+Fatal Python error: password=hunter2
+memory allocation of 22222 bytes failed
+node[1]: a.cc:1:f(): Assertion `password=hunter2' failed.
+thread 'main' panicked at hunter2.rs:3:5:
+plain words
+thread 'main' panicked at src/main.rs:1:1:
+password=hunter2
+other: other.c:1: main: Assertion `password=hunter2' failed.
+Assertion failed: password=hunter2 (other.c: main: 1)
+"""
+
+
+def in_shared_log(store, program, *words, **options):
+    record = answer(store, program, *words, with_output=True, others=(OTHERS, OTHERS), **options)
+    assert record["last_output_shared"] and "hunter2" not in f"{record.get('message')} {record['cause']}"
+    return record
+
+
+def test_a_process_that_said_nothing_gets_no_message(store, scratch):
+    record = in_shared_log(store, CRASHER, "how=abort")
+    assert "message" not in record and record["cause"] == answer(store, CRASHER, "how=abort")["cause"]
+
+    assert "others may have written" in store.cli("info", record["id"]).stdout
+    ticket = store.cli("report", "--last-output", record["id"])
+    assert "hunter2" not in ticket.stdout and "left out" in ticket.stderr
+    store.cli("export", "--redact", record["id"], "-o", scratch / "bundle")
+    assert b"hunter2" not in run("zstdcat", scratch / "bundle", text=False).stdout
+
+
+@pytest.mark.parametrize(("compiler", "options"), [("musl-gcc", ["-static"]), ("gcc", ["-static", "-s"])])
+def test_an_assertion_that_is_only_printed(store, scratch, compiler, options):
+    record = in_shared_log(store, build_c(scratch / "deaths", *options, compiler=compiler), "assert")
+    assert "level > 100" in record["message"] and record["cause"] == "An assertion failed."
+
+
+@pytest.mark.parametrize("options", [[], ["-static", "-s"]])
+def test_an_exception_whose_text_is_only_printed(store, scratch, options):
+    run("g++", "-O2", *options, "-o", scratch / "throws", SOURCES / "throws.cc")
+    assert in_shared_log(store, scratch / "throws", "own-what")["message"] == "Refused: the vault has refused"
+    assert in_shared_log(store, scratch / "throws", "door")["message"] == "std::runtime_error: door 2 is locked"
+    assert "message" not in in_shared_log(store, scratch / "throws", "abort-in-catch")
+
+
+@pytest.mark.parametrize("compiler", ["rustc", pytest.param("/usr/bin/rustc", marks=pytest.mark.long)])
+@pytest.mark.parametrize("options", [[], ["-C", "strip=symbols"]])
+def test_rust(store, scratch, compiler, options):
+    program = build_rust(scratch / "panics", *options, compiler=compiler)
+    for how, words in {"port": "the port is no number", "shard": "the index is 5", "plain": "plain words"}.items():
+        message = in_shared_log(store, program, how)["message"]
+        assert words in message and "panics.rs:" in message
+    assert "message" not in in_shared_log(store, program, "abort")
+    if not options:
+        assert in_shared_log(store, program, "memory")["message"] == f"memory allocation of {6 << 50} bytes failed"
+
+
+def test_a_rust_panic_that_could_not_unwind(store, scratch):
+    program = build_rust(scratch / "panics", "-C", "panic=unwind")
+    assert "callback 8 has failed" in in_shared_log(store, program, "callback", keep="full")["message"]
+
+
+def test_go(store, scratch):
+    program = build_go(scratch / "panics")
+    assert in_shared_log(store, program, "number")["message"] == "-42"
+    assert "unlock of unlocked" in in_shared_log(store, program, "fatal")["message"]
+
+
+@pytest.mark.parametrize(
+    "node", [shutil.which("node"), pytest.param(CACHE / "nodejs/bin/node", marks=pytest.mark.long)]
+)
+def test_node(store, node):
+    script = "const kept = []; for (;;) kept.push(new Array(9999).fill(0))"
+    record = in_shared_log(store, node, "--max-old-space-size=16", "-e", script)
+    assert "JavaScript heap out of memory" in record["message"]
+
+
+def test_python(store):
+    script = "import ctypes; ctypes.pythonapi.Py_FatalError(b'the table is torn')"
+    assert "the table is torn" in in_shared_log(store, "/usr/bin/python3", "-c", script, keep="full")["message"]
+
+
+@pytest.mark.parametrize("has_stacks", [True, False])
+def test_a_stored_message_of_another_process_is_taken_back(store, has_stacks):
+    record = answer(store, CRASHER, "how=abort")
+    wrong = {"message": "std::runtime_error: password=hunter2", "cause": "A C++ exception was not caught."}
+    edit(store, record, **wrong, last_output=OTHERS, answer_version=None)
+    if not has_stacks:
+        edit(store, record, stacks=None, outcome="skipped")
+
+    assert "hunter2" not in store.cli("report").stdout
+    store.once()
+    stored = json.loads((store.crashes / f"{record['id']}.json").read_text())
+    assert (stored.get("message"), stored["last_output_shared"]) == (None, True) and "C++" not in stored["cause"]
+    assert stored["signature"] == record["signature"]
