@@ -30,6 +30,12 @@ static int become_user(const char *user)
 		return r;
 	if (uid == geteuid())
 		return 0;
+
+	/* Our own environment may hold the keys for a bucket. */
+	AUTO_FREE char *path = text_copy(getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
+	clearenv();
+	setenv("PATH", path, 1);
+	setenv("USER", user, 1);
 	return sandbox_become(uid, gid);
 }
 
@@ -51,14 +57,14 @@ static int execute(const struct child_options *options)
 	}
 	FOREACH_N(fd, options->keep_fds, options->keep_count)
 		fcntl(*fd, F_SETFD, 0);
-	for (char *const *variable = options->environment; variable && *variable; variable++)
-		putenv(*variable);
 
 	if (options->user) {
 		int r = become_user(options->user);
 		if (r < 0)
 			return r;
 	}
+	for (char *const *variable = options->environment; variable && *variable; variable++)
+		putenv(*variable);
 	prctl(PR_SET_PDEATHSIG, SIGKILL); /* after the change of user, which clears it */
 	execvp(options->argv[0], options->argv);
 	return last_error();

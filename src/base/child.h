@@ -9,7 +9,7 @@ struct child_options {
 	const int *keep_fds; /* passed on under their own numbers */
 	size_t keep_count;
 	char *const *environment; /* added to ours; ends with NULL */
-	const char *user;
+	const char *user;         /* another than ours gets only PATH of our environment */
 };
 
 /* The child leads a process group of its own, and dies with its parent. Gives the PID or -errno. */

@@ -141,3 +141,11 @@ const struct step step_announce = {
 	.run = announce_run,
 	.task = announce_task,
 };
+
+void step_announce_new_name(const struct job *job)
+{
+	AUTO_RECORD struct record *record = NULL;
+	if (record_load(job->store, job->record->id, RECORD_WHOLE, &record) >= 0 &&
+	    record->steps.announce.state != TASK_NEW && !record_is_imported(record))
+		entry_coredump(job->store, record, find_history(job));
+}

@@ -58,6 +58,7 @@ static int compress_run(struct job *job)
 		return wait_for_room(job);
 	if (r != 0)
 		return step_end(&step_compress, job, job->record->core, corefile_strerror(r), r == -ENOENT);
+	step_announce_new_name(job);
 	return step_end(&step_compress, job, NULL, NULL, false);
 }
 

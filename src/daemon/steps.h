@@ -52,3 +52,6 @@ int step_save(const struct step *step, const struct job *job, struct task task);
 int step_begin(const struct step *step, const struct job *job);
 /* failure is NULL if it went well. file is the one that it concerns. */
 int step_end(const struct step *step, const struct job *job, const char *file, const char *failure, bool is_final);
+/* For a core that was compressed late: if the entry for coredumpctl has gone out with its old name, it sends another.
+ */
+void step_announce_new_name(const struct job *job);

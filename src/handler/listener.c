@@ -3,8 +3,8 @@
  * outlives a restart of the listener as long as systemd keeps the socket.
  *
  * SocketCaptures captures run at once. Once the queue has waited for SocketWait, as many again may run, which keep only
- * the stacks and so end quickly. If even those are stuck for another SocketWait, the waiting crashes are let go with a
- * line in the journal: the kernel itself would wait for good.
+ * the stacks and so end quickly. If then no capture ends or writes anything for another SocketWait, the waiting crashes
+ * are let go with a line in the journal: the kernel itself would wait for good.
  */
 #include "handler/listener.h"
 
@@ -26,14 +26,18 @@
 /* Well within the unit's WatchdogSec. */
 #define HEARTBEAT_USEC (5 * SEC)
 #define RETRY_USEC (100 * MSEC)
+#define MAX_FAILING_USEC (5 * SEC)
 
 struct listener {
 	const struct arguments *arguments;
 	struct config config;
 	int socket_fd, signal_fd;
-	uint64_t running;
-	uint64_t waiting_since_usec; /* 0 while the queue is empty */
-	bool is_stopping;
+	pid_t *captures;
+	size_t running;
+	uint64_t waiting_since_usec;           /* 0 while the queue is empty */
+	uint64_t written_bytes, progress_usec; /* by the captures, and when one last started or wrote */
+	uint64_t failing_since_usec;           /* 0 unless the last connection could not be accepted */
+	bool is_stopping, has_failed;
 };
 
 enum admission {
@@ -57,7 +61,20 @@ static void tell_systemd_we_live(void)
 	sendto(fd, message, strlen(message), MSG_DONTWAIT, (struct sockaddr *)&address, sizeof(address));
 }
 
-static enum admission admit(const struct listener *listener)
+static void look_for_progress(struct listener *listener)
+{
+	uint64_t bytes = 0;
+	FOREACH_N(pid, listener->captures, listener->running) {
+		AUTO_FREE char *path = text_format("/proc/%d/io", *pid), *text = NULL;
+		read_text_at(AT_FDCWD, path, KIB, &text);
+		bytes += known_or(text_field_number(text, "wchar:"), 0) +
+		         known_or(text_field_number(text, "write_bytes:"), 0);
+	}
+	if (TAKE(listener->written_bytes, bytes) != bytes)
+		listener->progress_usec = clock_monotonic();
+}
+
+static enum admission admit(struct listener *listener)
 {
 	const struct settings *settings = &listener->config.settings;
 	uint64_t waited_usec = clock_monotonic() - listener->waiting_since_usec;
@@ -67,7 +84,10 @@ static enum admission admit(const struct listener *listener)
 		return ADMIT_LATER;
 	if (listener->running / 2 < settings->socket_captures)
 		return ADMIT_FOR_STACKS;
-	if (waited_usec / 2 < MAX(settings->socket_wait_usec, SEC))
+
+	look_for_progress(listener);
+	uint64_t patience_usec = MAX(settings->socket_wait_usec, SEC);
+	if (waited_usec / 2 < patience_usec || clock_monotonic() - listener->progress_usec < patience_usec)
 		return ADMIT_LATER;
 	return ADMIT_NEVER;
 }
@@ -77,9 +97,16 @@ static void serve_one(struct listener *listener, enum admission admission)
 	uint64_t start_usec = clock_monotonic();
 	AUTO_CLOSE int fd = accept4(listener->socket_fd, NULL, NULL, SOCK_CLOEXEC);
 	if (fd < 0) {
-		clock_sleep(RETRY_USEC); /* such as for want of memory */
+		/* It may pass, as when memory is short. */
+		if (listener->failing_since_usec == 0)
+			listener->failing_since_usec = start_usec;
+		listener->has_failed = start_usec - listener->failing_since_usec >= MAX_FAILING_USEC;
+		if (listener->has_failed)
+			log_failure(last_error(), "The listener cannot accept crashes, and leaves them to the pipe");
+		clock_sleep(RETRY_USEC);
 		return;
 	}
+	listener->failing_since_usec = 0;
 	if (admission == ADMIT_NEVER) {
 		connection_turn_away(fd, "every capture that SocketCaptures allows is stuck");
 		return;
@@ -88,8 +115,10 @@ static void serve_one(struct listener *listener, enum admission admission)
 	pid_t pid = fork();
 	if (pid < 0)
 		connection_turn_away(fd, "no process could be started for it");
-	if (pid > 0)
-		listener->running++;
+	if (pid > 0) {
+		*APPEND(listener->captures, listener->running) = pid;
+		listener->progress_usec = start_usec;
+	}
 	if (pid != 0)
 		return;
 
@@ -111,7 +140,10 @@ static bool serve_queue(struct listener *listener)
 			return false;
 		serve_one(listener, admission);
 		tell_systemd_we_live();
+		if (listener->failing_since_usec != 0)
+			return false;
 	}
+	listener->failing_since_usec = 0;
 	listener->waiting_since_usec = 0;
 	return true;
 }
@@ -134,8 +166,10 @@ static void take_signals(struct listener *listener)
 				pattern_leave_socket();
 		}
 	}
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		listener->running = sub_or_zero(listener->running, 1);
+	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+		for (size_t i = 0; i < listener->running; i++)
+			if (listener->captures[i] == pid)
+				listener->captures[i] = listener->captures[--listener->running];
 }
 
 static int open_signals(void)
@@ -174,12 +208,17 @@ static int open_socket(const char *path)
 
 static void serve_until_stopped(struct listener *listener)
 {
+	bool wants_pattern = listener->config.settings.intake == INTAKE_SOCKET && serves_our_pattern(listener);
 	for (;;) {
 		tell_systemd_we_live();
 		take_signals(listener);
 		bool is_drained = serve_queue(listener);
-		if (is_drained && listener->is_stopping)
+		if (listener->has_failed || (is_drained && listener->is_stopping))
 			return;
+		/* Crashes may be left from a listener that failed. New ones come here only once those could be served.
+		 */
+		if (is_drained && TAKE(wants_pattern, false))
+			pattern_enter_socket();
 
 		struct pollfd waits[] = { { .fd = listener->signal_fd, .events = POLLIN },
 			                  { .fd = listener->socket_fd, .events = POLLIN } };
@@ -208,9 +247,12 @@ int listener_run(const struct arguments *arguments)
 		return listener.socket_fd;
 
 	config_load(&listener.config, arguments->config_path);
-	if (listener.config.settings.intake == INTAKE_SOCKET && serves_our_pattern(&listener))
-		pattern_enter_socket();
 	serve_until_stopped(&listener);
 	config_free(&listener.config);
-	return 0;
+	free(listener.captures);
+	if (!listener.has_failed)
+		return 0;
+	if (serves_our_pattern(&listener))
+		pattern_leave_socket();
+	return -EIO;
 }

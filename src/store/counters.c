@@ -47,12 +47,25 @@ static bool remember(json_t *counters, const struct record *record)
 	return true;
 }
 
+/* Whether a new name gets counts of its own. Root keeps its share even if all other users have used up theirs. */
+static bool take_from_share(json_t *counters, const struct record *record, const char *kind, uint64_t share,
+                            size_t total)
+{
+	AUTO_FREE char *uid = text_format("%" PRIu64, known_or(record->uid, 0));
+	json_t *shares = object_child(counters, "shares");
+	if (object_number(json_object_get(shares, uid), kind, 0) >= share ||
+	    (total >= COUNTERS_MAX_SHARES * share && !streq(uid, "0")))
+		return false;
+	increase(object_child(shares, uid), kind, 1);
+	return true;
+}
+
 /* Gives the counts of the record's service, below those of its program. */
-static json_t *find_service(json_t *programs, const char *program, const struct record *record)
+static json_t *find_service(json_t *counters, const char *program, const struct record *record)
 {
 	size_t known = 0;
 	const char *name;
-	json_t *services;
+	json_t *programs = object_child(counters, "services"), *services;
 	json_object_foreach(programs, name, services)
 		known += json_object_size(services);
 
@@ -60,7 +73,8 @@ static json_t *find_service(json_t *programs, const char *program, const struct 
 	AUTO_FREE char *plain = record_service(record), *service = text_escape(plain);
 	if (!*service)
 		text_replace(&service, "unknown");
-	if (!json_object_get(services, service) && known >= COUNTERS_MAX_SERVICES)
+	if (!json_object_get(services, service) &&
+	    !take_from_share(counters, record, "services", COUNTERS_MAX_SERVICES, known))
 		text_replace(&service, "other");
 	return object_child(services, service);
 }
@@ -77,10 +91,11 @@ static void count(json_t *counters, const struct record *record)
 	AUTO_FREE char *program = text_escape(path_basename(record_executable(record)));
 	if (!*record_executable(record))
 		text_replace(&program, "unknown");
-	if (!json_object_get(programs, program) && json_object_size(programs) >= COUNTERS_MAX_PROGRAMS)
+	if (!json_object_get(programs, program) &&
+	    !take_from_share(counters, record, "programs", COUNTERS_MAX_PROGRAMS, json_object_size(programs)))
 		text_replace(&program, "other");
 	count_outcome(object_child(programs, program), record);
-	count_outcome(find_service(object_child(counters, "services"), program, record), record);
+	count_outcome(find_service(counters, program, record), record);
 
 	uint64_t hold_usec = record->hold_usec;
 	if (hold_usec == UNKNOWN)

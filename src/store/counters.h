@@ -4,10 +4,12 @@
 #include "store/records.h"
 #include "json/object.h"
 
-/* Programs past this many are counted as "other". */
+/* One user's programs past this many are counted as "other". */
 #define COUNTERS_MAX_PROGRAMS 100
 /* The same for services, where one with two programs counts twice. */
 #define COUNTERS_MAX_SERVICES 200
+/* All users together have so many times as much. */
+#define COUNTERS_MAX_SHARES 10
 #define COUNTERS_HOLD_BUCKETS 10
 
 extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
@@ -15,6 +17,7 @@ extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
 /*
  * { "crashes": { PROGRAM: { SIGNAL: { OUTCOME: n } } },
  *   "services": { PROGRAM: { SERVICE: { SIGNAL: { OUTCOME: n } } } }, which has those of them that had a service,
+ *   "shares": { UID: { "programs": n, "services": n } }, the names that each user has brought,
  *   "skipped_hooks": { NAME: n },
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
  */

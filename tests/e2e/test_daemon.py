@@ -12,6 +12,7 @@ import threading
 import time
 
 import pytest
+from deaths import edit
 from helpers import calls_counted, fault_environment, same_bytes
 from product import CLI, GIB, MIB, ROOT, disk_bytes, run, running, wait_for
 
@@ -71,11 +72,11 @@ def test_compression_gives_seekable_zstd(store, cores, scratch):
 
 
 @pytest.mark.parametrize(("call", "at"), [("faccessat", 1), ("faccessat", 2), ("openat", 1)])
-@pytest.mark.parametrize("verb", ["dump", "info"])
+@pytest.mark.parametrize("verb", ["dump", "info --no-wait"])
 def test_a_reader_that_a_compression_overtakes_still_gets_the_core(store, tiny_core, scratch, verb, call, at):
     """The reader is stopped after it has read the record: at its looks for the files, or as it opens the core."""
     crash = store.add(tiny_core)["id"]
-    argv = [CLI, store.option, verb, crash]
+    argv = [CLI, store.option, *verb.split(), crash]
     if call == "openat":
         run(*argv, env=fault_environment(scratch, "short", -1, call))
         at = calls_counted(scratch)
@@ -218,14 +219,16 @@ def script(scratch, name, text):
 def test_a_hook_gets_the_record_as_its_user_and_no_shell(store, tiny_core, scratch):
     (scratch / "out").mkdir()
     (scratch / "out").chmod(0o777)
-    hook = script(scratch, "hook", f'cd {scratch}/out; cat >>record; printf "%s|" "$(id -u)" "$@" >words')
+    hook = script(scratch, "hook", f'cd {scratch}/out; cat >>record; printf "%s|" "$(id -u)" "$@" >words; env >env')
     store.configure(
         *["[Hook tell]", f"Command={hook} 'a b' $HOME * \";x\"", "User=nobody", "MatchSignal=11"],
         *["[Hook never]", "MatchComm=other", f"Command=touch {scratch}/never"],
     )
     store.handle(tiny_core)
+    store.once(env=os.environ | {"AWS_SECRET_ACCESS_KEY": "hunter2"})
     store.once()
-    store.once()
+    variables = (scratch / "out/env").read_text()
+    assert "hunter2" not in variables and "CORECATCH_ID=" in variables
     given = json.loads((scratch / "out/record").read_text())
     assert given["core"] == store.only_record()["core"] and "tiny_fault" in given["trace"]
     assert (scratch / "out/words").read_text() == "65534|a b|$HOME|*|;x|" and not (scratch / "never").exists()
@@ -281,10 +284,12 @@ def test_the_webhook_example(store, tiny_core, scratch):
         (scratch / "curl").write_text(f'url = "http://127.0.0.1:{server.server_port}/"\n')
         store.configure("[Hook web]", f"Command={ROOT}/usr/share/corecatch/webhook.sh {scratch}/curl", "RetryAfter=0")
         record = store.add(tiny_core)
+        edit(store, record, cmdline='app --key="hunter2" \\', last_output='"hunter2",\n\\"' * 9000)
         for _ in range(3):
             store.once()
         server.shutdown()
     assert [body["id"] for body in bodies] == [record["id"]] * 2
+    assert "hunter2" not in json.dumps(bodies) and "tiny_fault" in bodies[0]["trace"]
 
 
 def test_counters_never_go_down(store, tiny_core, scratch):
@@ -311,10 +316,13 @@ def test_a_crash_that_the_handler_cannot_count_is_counted_later(store, tiny_core
     assert not any("uncounted" in record for record in store.records())
 
 
-def test_the_number_of_programs_in_the_metrics_is_bounded(store, tiny_core):
+def test_the_number_of_programs_in_the_metrics_is_bounded_for_each_user(store, tiny_core):
     store.configure("Keep=record")
     data = tiny_core.path.read_bytes()[:16384]
     for number in range(110):
         store.handle(data.replace(b"tiny32", b"p%05d" % number))
     series = re.findall(r'program="(\w+)".* (\d+)', store.cli("metrics").stdout)
     assert len(dict(series)) == 101 and sum(int(count) for program, count in series if program == "other") == 10
+
+    store.handle(data.replace(b"tiny32", b"anothr"), "u=1234")
+    assert 'service="anothr",program="anothr"' in store.cli("metrics").stdout

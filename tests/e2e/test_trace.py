@@ -5,12 +5,16 @@ import os
 import re
 import resource
 import shutil
+import signal
+import socket
+import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from cores import make_core
-from helpers import Journal, backtrace, build_twins
-from product import CRASHER, DAEMON, PROGRAMS, run
+from helpers import Journal, backtrace, build_twins, private_mounts
+from product import CRASHER, DAEMON, PROGRAMS, run, running, wait_for
 
 
 def traced(store, core, *arguments, **options):
@@ -178,6 +182,41 @@ def test_debuginfod_is_asked_only_if_configured(store, scratch):
         store.configure(f"DebuginfodURLs={url}")
         assert "write_through_bad_pointer" in traced(store, core)["trace"]
         server.shutdown()
+
+
+def test_a_tracer_keeps_within_its_cgroup_and_leaves_no_downloads_when_it_is_killed(store, scratch):
+    run("strip", "-o", scratch / "stripped", CRASHER)
+    store.handle(make_core(scratch / "core", program=scratch / "stripped"))
+    limits = "mkdir memory; echo 2000000000 | tee memory.max >memory/memory.limit_in_bytes"
+    wrapper = private_mounts(f"mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; {limits}")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        store.configure(f"DebuginfodURLs=http://127.0.0.1:{server.getsockname()[1]}")
+        server.settimeout(30)
+        with running(*wrapper, DAEMON, store.option, stdout=subprocess.DEVNULL) as daemon, server.accept()[0]:
+            (worker,) = (pid for pid in children(daemon.pid) if children(pid))
+            (tracer,) = children(worker)
+            data_limit = int(re.search(r"Max data size +(\d+)", Path(f"/proc/{tracer}/limits").read_text())[1])
+            held = [fd.readlink() for fd in Path(f"/proc/{tracer}/fd").iterdir()]
+            (folder,) = (path for path in held if path.match("/tmp/corecatch-debuginfod.*"))
+            os.kill(tracer, signal.SIGKILL)
+            wait_for(lambda: not folder.exists(), timeout=10)
+    assert 400e6 < data_limit < 450e6
+
+
+def children(pid):
+    return [int(word) for word in run("pgrep", "-P", pid, check=False).stdout.split()]
+
+
+def test_a_core_that_is_compressed_late_is_announced_under_its_new_name(store, core, scratch):
+    store.handle(core)
+    journal = Journal(scratch)
+    for setting in ("Compress=no", "Compress=yes", "Compress=yes"):
+        store.configure(setting)
+        run(*journal.wrapper, DAEMON, store.option, "--once")
+    first, second = journal.entries()
+    assert second["COREDUMP_FILENAME"] == store.only_record()["core"] == first["COREDUMP_FILENAME"] + ".zst"
+    assert second["COREDUMP_TIMESTAMP"] == first["COREDUMP_TIMESTAMP"]
 
 
 def test_the_entry_that_coredumpctl_reads_is_sent_once(store, core, scratch):
