@@ -7,7 +7,7 @@ import subprocess
 from cases_after import fill_with_records, timed
 from cases_hold import HOLD, container_hold, throttled_store
 from contenders import Corecatch
-from measure import crash, hold
+from measure import crash, hold, hold_of_command
 from product import CACHE, ROOT, TOP, run
 from servers import Redis
 
@@ -111,7 +111,11 @@ def baseline(bench):
 
 
 def baseline_defaults(bench):
-    compare_crashers(bench, Duel(bench), DEFAULT_HOLDS)
+    duel = Duel(bench)
+    duel.row(
+        "a command of 1 MiB", lambda root: hold_of_command(bench.corecatch(root=root), "heap=1M"), 20 * bench.rounds + 1
+    )
+    compare_crashers(bench, duel, DEFAULT_HOLDS)
 
 
 CASES = {case.__name__: case for case in (baseline, baseline_defaults)}

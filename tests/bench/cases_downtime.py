@@ -15,7 +15,7 @@ from pathlib import Path
 from cases_hold import cgroup, throttled_store
 from contenders import Corecatch, Killed, borrowed_pattern, processes_naming
 from cores import allow_cores
-from measure import hold
+from measure import SUPERVISOR, hold
 from product import CRASHER, MIB, PROGRAMS, ROOT, TOP, run, running, wait_for
 from servers import Crasher, Go, Java, PostgreSQL, Redis
 
@@ -51,7 +51,7 @@ def programs(bench):
 
     print()
     for title, ratio in ratios.items():
-        bench.target(f"{title}, to no dump", ratio, at_most=1)
+        bench.target(f"{title}, to no dump", ratio, at_most=0.5)
     bench.target("PostgreSQL, to no dump", recovery, at_most=1.2)
 
 
@@ -97,7 +97,8 @@ def storm(bench):
 
     with contextlib.ExitStack() as stack, borrowed_pattern(ours.pattern()):
         options = {"stdout": -1, "text": True, "start_new_session": True}
-        crashers = [stack.enter_context(running(CRASHER, "heap=36M", "wait", **options)) for _ in range(100)]
+        argv = [*SUPERVISOR, CRASHER, "heap=36M", "wait"]
+        crashers = [stack.enter_context(running(*argv, **options)) for _ in range(100)]
         heaps = dict(crasher.stdout.readline().split()[:2] for crasher in crashers)
         watcher = threading.Thread(target=watch_handlers, daemon=True)
         watcher.start()
@@ -119,6 +120,7 @@ def run_stress(ours, *options):
         folder = re.search(r">(\S+)/cgroup.procs", enter)[1]
         argv = ["/usr/bin/python3", TOP / "tests/support/stress.py", "--root", ROOT, ours.store.option]
         argv += ["--crasher", CRASHER, "--corecheck", PROGRAMS / "corecheck", "--cgroup", folder, *options]
+        argv += ["--scratch", ours.out]
         counts = json.loads(run(*argv, timeout=3600).stdout)
     wait_for(lambda: not processes_naming(ours.store.option))
     return collections.Counter(counts)
@@ -126,19 +128,24 @@ def run_stress(ours, *options):
 
 def stress(bench):
     allow_cores()
-    runs = {"128 MiB each": run_stress(bench.corecatch("Compress=no"), "--mib", 128, "--crashes", 300)}
+    runs = {"128 MiB each": run_stress(bench.corecatch("Compress=no"), "--mib", 128, "--crashes", 240)}
     with throttled_store(bench, "sync") as (slow, enter):
         ours = Corecatch("", bench.work, slow, "Compress=no", prologue=f"{enter} exec")
         runs["64 MiB each, a slow store"] = run_stress(ours, "--mib", 64, "--crashes", 48)
-        runs["300 MiB each in 1,700 MiB, a slow store"] = run_stress(
-            ours, "--mib", 300, "--crashes", 12, "--spare", 1.56, "--troubles", "none"
+        runs["300 MiB each in 1,800 MiB, a slow store"] = run_stress(
+            ours, "--mib", 300, "--crashes", 12, "--spare", 1.9, "--traits", "hugeheap", "hugeheap dirty"
         )
+    given_up = sum(counts["given up"] for counts in runs.values())
+    runs["128 MiB each, with a killed handler or a greedy neighbour"] = run_stress(
+        bench.corecatch("Compress=no"), "--mib", 128, "--crashes", 100, "--troubles", "kill", "neighbour"
+    )
 
     columns = ["crashes", "released early", "right cores", "given up", "lost with their handler"]
     print(f"\n### Four replicas in a tight cgroup\n\n| | {' | '.join(columns)} |\n|---|" + "--:|" * len(columns))
     for title, counts in runs.items():
         print(f"| {title} | {' | '.join(str(counts[column]) for column in columns)} |")
     print()
+    bench.target("cores given up without such trouble", given_up, at_most=0)
     for name in ("wrong cores", "killed successors", "unexplained"):
         bench.target(name, sum(counts[name] for counts in runs.values()), at_most=0)
 

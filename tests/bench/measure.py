@@ -3,13 +3,17 @@
 import os
 import random
 import statistics
+import subprocess
+import time
 
 from contenders import Corecatch, Filter, KernelFile, Systemd, borrowed_pattern
 from cores import allow_cores
-from product import CRASHER, PROGRAMS, run
+from product import CRASHER, PROGRAMS, run, running
 
 # Like a service, it has no terminal.
 AS_SERVICE = {"preexec_fn": allow_cores, "start_new_session": True}
+# It passes signals on, and ends when its program has.
+SUPERVISOR = ["tini", "-s", "--", "setpriv", "--pdeathsig", "KILL"]
 
 
 def crash(contender, words, launcher=(CRASHER,)):
@@ -27,6 +31,22 @@ def hold(contender, words, **options):
     run(PROGRAMS / "corecheck", contender.core(pid), address, *words.split())
     contender.clear()
     return seconds
+
+
+def hold_of_command(contender, words):
+    """The same for a command that a script waits for."""
+    argv = ["sh", "-c", '"$@"; true', "-", CRASHER, *words.split()]
+    os.sync()
+    with (
+        borrowed_pattern(contender.pattern(), contender.pipe_limit),
+        running(*argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **AS_SERVICE) as script,
+    ):
+        script.wait()
+        end = time.monotonic_ns()
+        pid, address, start = script.stdout.read().decode().split()
+    run(PROGRAMS / "corecheck", contender.core(pid), address, *words.split())
+    contender.clear()
+    return (end - int(start)) / 1e9
 
 
 class Bench:

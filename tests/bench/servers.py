@@ -11,10 +11,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from contenders import borrowed_pattern
+from contenders import Corecatch, borrowed_pattern
 from deaths import build_go
 from helpers import as_user
-from measure import AS_SERVICE
+from measure import AS_SERVICE, SUPERVISOR
 from product import CACHE, CRASHER, MIB, TOP, free_port, run, running, wait_for
 
 SOURCES = TOP / "tests/programs/servers"
@@ -56,27 +56,35 @@ def check_samples(core, pages):
 
 
 class Server:
-    """Its downtime is the time from a signal until waitpid returns."""
+    """Its downtime is the time from a signal until its supervisor has seen it go. A successor must answer at once."""
 
     mark, request = b"ballast", "GET / HTTP/1.0"
 
     def wait_until_filled(self, process, port):
         wait_for(lambda: ask(port, self.request))
 
+    def started(self, port):
+        return running(*SUPERVISOR, *self.argv(port), stdout=subprocess.PIPE, **AS_SERVICE)
+
     def downtime(self, contender):
         port = free_port()
-        with running(*self.argv(port), stdout=subprocess.PIPE, **AS_SERVICE) as process:
-            self.wait_until_filled(process, port)
+        with self.started(port) as supervisor:
+            self.wait_until_filled(supervisor, port)
             time.sleep(0.3)
-            pages = sample_memory(process.pid, self.mark)
+            pid = int(run("pgrep", "-P", supervisor.pid).stdout)
+            pages = sample_memory(pid, self.mark)
             os.sync()
             with borrowed_pattern(contender.pattern(), contender.pipe_limit):
                 start = time.monotonic()
-                os.kill(process.pid, contender.signal)
-                process.wait()
+                os.kill(pid, contender.signal)
+                supervisor.wait()
                 seconds = time.monotonic() - start
+        if isinstance(contender, Corecatch):
+            with self.started(port) as successor:
+                self.wait_until_filled(successor, port)
+                assert successor.poll() is None
         if contender.signal != signal.SIGKILL:
-            check_samples(contender.core(process.pid), pages)
+            check_samples(contender.core(pid), pages)
             contender.clear()
         return seconds
 
@@ -145,7 +153,7 @@ class PostgreSQL:
     def served(self):
         argv = [self.programs / "postgres", "-D", self.data, "-k", self.data, "-c", "listen_addresses="]
         argv += ["-c", "shared_buffers=1GB", "-c", "autovacuum=off", "-c", "pg_prewarm.autoprewarm=off"]
-        with running(*argv, **QUIETLY, **AS_SERVICE, **as_user(65534)) as server:
+        with running(*SUPERVISOR, *argv, **QUIETLY, **AS_SERVICE, **as_user(65534)) as server:
             try:
                 wait_for(self.answers)
                 run(*self.psql, "create extension pg_prewarm")
