@@ -81,6 +81,8 @@ static void leave_process_files(const void *context)
 	struct crash_files *files = capture->files;
 	if (capture->facts->modules)
 		keeper_keep_during_hold(&files->binaries, capture->intake, crash_files_dump(files));
+	else
+		modules_close(&capture->candidate->modules);
 	permit_close(&capture->candidate->permit);
 	maps_close_files(&capture->candidate->process.maps);
 }

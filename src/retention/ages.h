@@ -1,8 +1,7 @@
 /*
  * How old each crash is. The date is not believed: a machine may boot in 1970, or have its clock set years ahead. A
  * crash is timed by the clock of its boot, which nobody can set. For earlier boots the store notes what their clocks
- * would read by now, and advances that by the time that has surely passed. So a crash is never taken for older than it
- * is.
+ * would read by now, and advances that by the time that has surely passed.
  */
 #pragma once
 

@@ -44,11 +44,11 @@ class Duel:
         print(f"\n### Against {bench.baseline}\n")
         print("| | earlier, ms | its quartiles | now, ms | its quartiles | now to earlier |\n|---|--:|--:|--:|--:|--:|")
 
-    def row(self, title, trial, rounds):
+    def row(self, title, trial, rounds, bound=1.1):
         """trial takes a root, and gives seconds. The difference is beyond the noise if the quartiles are apart."""
         trials = {name: lambda root=root: trial(root) for name, root in self.roots.items()}
         earlier, now = (statistics.quantiles(times) for times in self.bench.take_turns(trials, rounds).values())
-        is_slower = now[1] > 1.1 * earlier[1] and now[0] > earlier[2]
+        is_slower = now[1] > bound * earlier[1] and now[0] > earlier[2]
         self.bench.missed |= is_slower
         cells = " | ".join(
             f"{mid * 1e3:.1f} | {low * 1e3:.1f} to {high * 1e3:.1f}" for low, mid, high in (earlier, now)
@@ -112,9 +112,12 @@ def baseline(bench):
 
 def baseline_defaults(bench):
     duel = Duel(bench)
-    duel.row(
-        "a command of 1 MiB", lambda root: hold_of_command(bench.corecatch(root=root), "heap=1M"), 20 * bench.rounds + 1
-    )
+
+    def command(root):
+        return hold_of_command(bench.corecatch(root=root), "heap=1M")
+
+    # Since its executable is kept during the hold, it may take a little longer.
+    duel.row("a command of 1 MiB", command, 20 * bench.rounds + 1, bound=1.2)
     compare_crashers(bench, duel, DEFAULT_HOLDS)
 
 

@@ -94,6 +94,25 @@ def test_python(store):
     assert "the table is torn" in in_shared_log(store, "/usr/bin/python3", "-c", script, keep="full")["message"]
 
 
+def test_a_jvms_report_counts_only_with_its_own_pid(store):
+    record = answer(store, CRASHER, "how=abort")
+    for pid, message in ((record["pid"] + 1, None), (record["pid"], "Internal Error (a.cpp:1)")):
+        report = f"# A fatal error has been detected\n#\n#  Internal Error (a.cpp:1), pid={pid}, tid=1\n#\n"
+        (store.crashes / f"{record['id']}.hs_err").write_text(report)
+        edit(store, record, hs_err=f"{record['id']}.hs_err", steps={})
+        store.once()
+        assert store.record(record).get("message") == message
+
+
+def test_a_redacted_bundle_lacks_what_printing_has_left_below_the_stack(store, scratch):
+    source = '#include <stdio.h>\nint main(void) { fprintf(stderr, "%200s%d", "pin ", 42); __builtin_abort(); }'
+    run("cc", "-x", "c", "-static", "-o", scratch / "talker", "-", input=source)
+    answer(store, scratch / "talker")
+    for option, has_output in (("--stacks", True), ("--redact", False)):
+        store.cli("export", option, "-o", scratch / "bundle")
+        assert (b"pin 42" in run("zstdcat", scratch / "bundle", text=False).stdout) == has_output
+
+
 @pytest.mark.parametrize("has_stacks", [True, False])
 def test_a_stored_message_of_another_process_is_taken_back(store, has_stacks):
     record = answer(store, CRASHER, "how=abort")

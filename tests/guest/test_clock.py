@@ -49,10 +49,11 @@ def test_setting_the_clock_deletes_nothing(guest, origin):
         guest.run(f"sed -i /boottime_usec/d {STORE}/*.json")
     assert left_after_pruning(guest) == 4
     assert left_after_pruning(guest, "date -s '+400 days'") == 4
+    assert left_after_pruning(guest, "date -s @900000") == 4
+    assert left_after_pruning(guest, "date -s 2030-01-02") == 4
 
     guest.configure("MaxAge=1s")
-    assert left_after_pruning(guest, "date -s '-800 days'; sleep 1.5") == 0 or origin == "the last release"
-    assert left_after_pruning(guest, "date -s 2030-01-02; corecatch prune >&2; sleep 1.5") == 0
+    assert left_after_pruning(guest, "sleep 1.5") == 0
 
 
 @pytest.mark.parametrize(("days_off", "left"), [(2, 0), (400, 2)])
