@@ -96,7 +96,8 @@ and appear only when they are whole.
 	Check each link between a crash and a core, and give a fix for each
 	problem. With a running process, also say what would be kept if it crashed
 	now, and whether it could exit before its core is written. A stopped unit
-	is judged by its settings and its last crash.
+	is judged by its settings and its last crash. Of a unit that runs a wrapper
+	script, the largest process behind that is examined.
 
 *selftest*
 	Crash a child through the kernel, check its core, trace and journal entry,

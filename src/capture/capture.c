@@ -105,8 +105,10 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 		.before_release = leave_process_files,
 		.context = capture,
 	};
-	if (facts->permit && facts->permit->refusal == HOLD_NONE)
+	if (facts->permit && facts->permit->refusal == HOLD_NONE && plan->method == METHOD_DIRECT)
 		origin.permit = &capture->candidate->permit;
+	else
+		permit_close(&capture->candidate->permit);
 	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
 }
 

@@ -51,19 +51,27 @@ static uint64_t find_untouched_page(const struct process *process)
 	return fallback;
 }
 
-bool early_prepare(struct early *early, const struct core_head *head, const struct core_notes *notes)
+static enum hold_reason prepare(struct early *early, const struct core_head *head, const struct core_notes *notes)
 {
-	early->refusal = room_check(&early->permit->limits, early->store, early->core_bytes).reason;
-	if (early->refusal != HOLD_NONE)
-		return false;
+	enum hold_reason reason = room_check(&early->permit->limits, early->store, early->core_bytes).reason;
+	if (reason != HOLD_NONE)
+		return reason;
+	if (!head->architecture->can_release_early)
+		return HOLD_ARCHITECTURE;
+	if (!exit_pages_save(&early->saved, early->process, head, notes))
+		return HOLD_PAGES_NOT_SAVED;
 
 	early->untouched_address = find_untouched_page(early->process);
-	if (!head->architecture->can_release_early)
-		early->refusal = HOLD_ARCHITECTURE;
-	else if (!exit_pages_save(&early->saved, early->process, head, notes))
-		early->refusal = HOLD_PAGES_NOT_SAVED;
-	else if (early->untouched_address == 0)
-		early->refusal = HOLD_NO_PRIVATE_MEMORY;
+	if (early->untouched_address == 0)
+		return HOLD_NO_PRIVATE_MEMORY;
+	return HOLD_NONE;
+}
+
+bool early_prepare(struct early *early, const struct core_head *head, const struct core_notes *notes)
+{
+	early->refusal = prepare(early, head, notes);
+	if (early->refusal != HOLD_NONE)
+		leases_end(&early->permit->leases);
 	return early->refusal == HOLD_NONE;
 }
 
@@ -179,6 +187,7 @@ void early_release(struct early *early, struct intake *intake)
 	early->refusal = get_ready(early, intake);
 	if (early->refusal != HOLD_NONE) {
 		free_address_space(early);
+		leases_end(&early->permit->leases);
 		return;
 	}
 

@@ -61,6 +61,12 @@ void leases_fetch(struct leases *leases, const struct process *process)
 	}
 }
 
+void leases_end(struct leases *leases)
+{
+	FOREACH_N(lease, leases->items, leases->count)
+		fd_close(&lease->fd);
+}
+
 const struct lease *leases_find(const struct leases *leases, uint64_t address)
 {
 	size_t index = range_search(leases->items, leases->count, sizeof(struct lease), address);
@@ -71,10 +77,9 @@ const struct lease *leases_find(const struct leases *leases, uint64_t address)
 
 void leases_close(struct leases *leases)
 {
-	FOREACH_N(lease, leases->items, leases->count) {
-		fd_close(&lease->fd);
+	leases_end(leases);
+	FOREACH_N(lease, leases->items, leases->count)
 		free(lease->bytes);
-	}
 	free(leases->items);
 	*leases = (struct leases){ 0 };
 }

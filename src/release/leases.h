@@ -24,6 +24,8 @@ struct leases {
 void leases_take(struct leases *ret, const struct process *process);
 /* Reads their bytes from the old address space, and ends them. */
 void leases_fetch(struct leases *leases, const struct process *process);
+/* For a process that is held after all: no writer has to wait then. The mappings stay listed. */
+void leases_end(struct leases *leases);
 /* NULL if the address is in no leased mapping. */
 const struct lease *leases_find(const struct leases *leases, uint64_t address);
 void leases_close(struct leases *leases);

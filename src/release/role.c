@@ -152,3 +152,34 @@ enum hold_reason role_check(const struct process *process)
 		return HOLD_TERMINAL;
 	return check_parents(process, MAX_PARENTS);
 }
+
+/* 0 if it has none. */
+static pid_t find_largest_child(const struct process *process, int proc_fd)
+{
+	AUTO_FREE char *path = text_format("task/%d/children", process->pid),
+		       *pids = read_line_at(process->dir_fd, path);
+	pid_t largest = 0;
+	uint64_t largest_bytes = 0;
+	for (char *rest = pids, *word; (word = strsep(&rest, " "));) {
+		pid_t pid = strtol(word, NULL, 10);
+		AUTO(process_close) struct process child = PROCESS_NONE;
+		if (process_open(&child, proc_fd, pid, pid) >= 0 &&
+		    process_status_bytes(&child, "VmRSS:") > largest_bytes) {
+			largest = pid;
+			largest_bytes = process_status_bytes(&child, "VmRSS:");
+		}
+	}
+	return largest;
+}
+
+pid_t role_find_program(pid_t pid)
+{
+	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
+	for (unsigned depth = 0; depth < MAX_PARENTS; depth++) {
+		AUTO(process_close) struct process process = PROCESS_NONE;
+		if (process_open(&process, proc_fd, pid, pid) < 0 || !(is_shell(&process) || only_passes_on(&process)))
+			break;
+		pid = find_largest_child(&process, proc_fd) ?: pid;
+	}
+	return pid;
+}

@@ -9,3 +9,5 @@
 
 /* HOLD_NONE for a service's process. For anything that is not known to be one, the reason to hold it. */
 enum hold_reason role_check(const struct process *process);
+/* A unit's main process may only be a wrapper. This gives the largest process behind it, or else that one itself. */
+pid_t role_find_program(pid_t pid);

@@ -3,6 +3,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "release/role.h"
 #include "store/catalog.h"
 #include "system/doctor.h"
 #include "system/doctor_plan.h"
@@ -106,7 +107,7 @@ json_t *doctor_unit(struct findings *findings, const struct config *config, cons
 	AUTO_FREE char *properties = read_properties(unit), *load_state = property(properties, "LoadState=");
 	uint64_t pid = known_or(text_field_number(properties, "MainPID="), 0);
 	if (pid != 0)
-		return doctor_process(findings, config, pid);
+		return doctor_process(findings, config, role_find_program(pid));
 	if (streq(load_state, "loaded"))
 		return examine_stopped(findings, config, properties);
 

@@ -246,10 +246,11 @@ static void copy_around_release(struct copy *copy)
 			break;
 	}
 
-	if (copy->early.released)
-		keep_what_was_copied(copy, part);
-	else if (copy->failure.stop != STOP_NONE)
+	bool may_try_stream = !copy->early.released && copy->failure.stop == STOP_MEMORY_UNREADABLE;
+	if (part == PART_CHANGING || may_try_stream)
 		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->head->notes.end);
+	else
+		keep_what_was_copied(copy, part);
 }
 
 static void copy_memory(struct copy *copy)

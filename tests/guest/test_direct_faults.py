@@ -23,6 +23,13 @@ CRASH_EACH = """while read -r fault; do
     until test -e /tmp/$!.done; do read -rt 0.02 <>/tmp/never || true; done; echo $!
 done"""
 
+# A core that lacks some memory has other headers than the kernel's. Each segment must have the kernel's bytes.
+SAME_SEGMENTS = """import struct, sys
+ours, kernels = (open(path, "rb").read() for path in sys.argv[1:])
+for _, _, at, _, _, size, *_ in struct.iter_unpack("2I6Q", ours[64 : 64 + 56 * struct.unpack_from("H", ours, 56)[0]]):
+    assert ours[at : at + size] == kernels[at : at + size]
+"""
+
 
 def crash_with(guest, faults):
     lines = "".join(f"{at} {kind}\n" for at, kind in faults)
@@ -52,7 +59,9 @@ def assert_sound(guest, faults):
             cause = "The handler died" if fault[1] == "kill" else os.strerror(errors[record["pid"]])
             assert cause in record["reason"], fault
         assert record["outcome"] != "capturing" and (record["outcome"] == "complete") != bool(record["reason"]), fault
-        if record["core"]:
+        if record["core"] and "missing_bytes" in record:
+            script.append(f"python3 /tmp/segments.py {record['core']} /tmp/{record['pid']} || echo '{fault}'")
+        elif record["core"]:
             limit = "" if record["outcome"] == "complete" else f"-n $(stat -c %s {record['core']})"
             script.append(f"cmp {limit} {record['core']} /tmp/{record['pid']} || echo '{fault}'")
     assert guest.run("bash", "\n".join(script).encode()) == ""
@@ -81,6 +90,7 @@ def guest():
     with booted("6.12", cpus=2) as guest:
         guest.install()
         guest.write("/tmp/w", WRAPPER)
+        guest.write("/tmp/segments.py", SAME_SEGMENTS)
         guest.run(
             """chmod +x /tmp/w; mkfifo /tmp/never
             sysctl -q kernel.core_pipe_limit=0 \\

@@ -53,10 +53,12 @@ def test_only_a_services_process_is_released(guest, command, why_held):
     assert why_held is None or why_held in record["not_early"]
 
 
-def test_doctor_says_how_to_change_a_wrapper_that_may_go_on(guest):
-    pid = guest.run("read -r pid rest < <(setsid -f /srv/steps wait); echo $pid").strip()
-    text = " ".join(guest.run(f"corecatch doctor {pid} || true; kill {pid}").split())
-    assert "may have a next step" in text and 'start it with "exec"' in text
+@pytest.mark.parametrize(("script", "verdict"), [("steps", 'start it with "exec"'), ("wrapper", "be released early")])
+def test_doctor_looks_behind_a_units_wrapper_and_says_what_to_change(guest, script, verdict):
+    guest.run(f"systemd-run -q --collect --unit=app -p StandardOutput=file:/tmp/line /srv/{script} wait")
+    guest.wait("test -s /tmp/line")
+    text = " ".join(guest.run("corecatch doctor app || true; systemctl stop app").split())
+    assert "crasher[" in text and verdict in text
 
 
 @pytest.mark.parametrize("setting", ["Method=auto", "Method=splice", "Keep=stacks", "Keep=record"])
