@@ -7,15 +7,15 @@
  */
 #include "capture/capture.h"
 
-#include "archive/stacksfile.h"
 #include "base/log.h"
 #include "capture/commit.h"
 #include "capture/privileges.h"
 #include "capture/reserve.h"
 #include "capture/trial.h"
+#include "corefile/stacksfile.h"
+#include "notify/entries.h"
 #include "process/memory.h"
-#include "report/entries.h"
-#include "store/burst.h"
+#include "retention/burst.h"
 #include "transfer/stream.h"
 #include "transfer/transfer.h"
 

@@ -1,9 +1,9 @@
 /* After the hold: the files are made durable, the core named, the binaries kept, and last, the record finished. */
 #include "capture/commit.h"
 
-#include "archive/corefile.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "corefile/corefile.h"
 #include "store/counters.h"
 
 /* The result for a core whose file has failed after its transfer. */

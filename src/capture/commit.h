@@ -2,9 +2,9 @@
 #pragma once
 
 #include "capture/keep_binaries.h"
-#include "policy/outcome.h"
+#include "plan/outcome.h"
 #include "store/records.h"
-#include "store/writer.h"
+#include "writer/writer.h"
 
 /* What a capture has in the store. */
 struct crash_files {

@@ -4,10 +4,10 @@
  */
 #include "capture/facts.h"
 
+#include "answer/cause.h"
 #include "base/io.h"
 #include "capture/exclude.h"
-#include "policy/cause.h"
-#include "policy/rules.h"
+#include "plan/rules.h"
 
 /* gdb writes the notes last. They are waited for only while such a core arrives briskly. */
 #define LATE_NOTES_TIMEOUT_USEC (300 * MSEC)

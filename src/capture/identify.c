@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "policy/plan.h"
-#include "policy/rules.h"
+#include "plan/plan.h"
+#include "plan/rules.h"
 #include "process/last_words.h"
 #include "process/protected.h"
 #include "release/role.h"

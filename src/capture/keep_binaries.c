@@ -4,10 +4,10 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-#include "archive/corefile.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
+#include "corefile/corefile.h"
 #include "elfcore/relevance.h"
 
 /* The file's server may be the very process that is held, so a hold waits less. The copy goes on meanwhile. */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "archive/binaries.h"
+#include "binaries/binaries.h"
 #include "capture/facts.h"
-#include "store/writer.h"
+#include "writer/writer.h"
 
 /* Set the first three members, and zero the rest. */
 struct keeper {

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "store/space.h"
 #include "transfer/direct_checks.h"
 #include "transfer/size_estimate.h"
+#include "writer/space.h"
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_TIMEOUT_USEC (500 * MSEC)

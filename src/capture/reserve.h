@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/facts.h"
-#include "policy/plan.h"
+#include "plan/plan.h"
 #include "retention/make_room.h"
 #include "store/store.h"
 

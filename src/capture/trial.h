@@ -1,5 +1,5 @@
 /*
- * The handler's side of "corecatch register --verify", whose crash leaves no trace. system/verify.c is the other
+ * The handler's side of "corecatch register --verify", whose crash leaves no trace. register/verify.c is the other
  * side.
  */
 #pragma once

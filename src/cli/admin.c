@@ -4,11 +4,11 @@
 #include "build.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "report/metrics.h"
-#include "system/doctor.h"
-#include "system/register.h"
-#include "system/selftest.h"
-#include "system/verify.h"
+#include "doctor/doctor.h"
+#include "doctor/selftest.h"
+#include "notify/metrics.h"
+#include "register/register.h"
+#include "register/verify.h"
 
 int verb_register(struct command *command)
 {

@@ -1,15 +1,15 @@
 /* What makes up for a handler that is still at work, and for a daemon that is behind or not running. */
 #include "cli/await.h"
 
-#include "archive/remains.h"
+#include "answer/answer.h"
+#include "answer/stored.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "build.h"
 #include "cli/terminal.h"
-#include "policy/rules.h"
-#include "trace/answer.h"
-#include "trace/stored.h"
+#include "corefile/remains.h"
+#include "plan/rules.h"
 
 #define LOOK_EVERY_USEC (10 * MSEC)
 /* Listing the locks holds up whoever takes one, so that is done less often. */

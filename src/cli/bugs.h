@@ -1,8 +1,8 @@
 /* Crashes, grouped by the bug behind them. A bug keeps few facts, since there may be as many bugs as crashes. */
 #pragma once
 
+#include "base/json.h"
 #include "cli/select.h"
-#include "json/object.h"
 
 struct bug {
 	uint64_t count, service_count;

@@ -1,9 +1,9 @@
 /* corecatch debug: lays a crash out in a private folder, runs a debugger on it, and removes the folder. */
 #include <sys/statvfs.h>
 
-#include "archive/layout.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "bundle/layout.h"
 #include "cli/debuggers.h"
 #include "cli/elsewhere.h"
 #include "cli/scratch.h"

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "archive/layout.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "bundle/layout.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 

@@ -3,11 +3,11 @@
 
 #include <signal.h>
 
+#include "answer/answer.h"
 #include "base/units.h"
 #include "cli/await.h"
 #include "cli/elsewhere.h"
 #include "cli/select.h"
-#include "trace/answer.h"
 
 struct record *describe_select(const struct command *command, struct history *ret)
 {

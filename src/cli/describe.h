@@ -1,8 +1,8 @@
 /* The facts of a crash in words, as "info" and "report" both show them. Each gives NULL if it is not known. */
 #pragma once
 
+#include "answer/history.h"
 #include "cli/command.h"
-#include "report/history.h"
 
 /* The crash that the operand means, with its answer, or NULL after a message. ret may be NULL; a bundle has none. */
 struct record *describe_select(const struct command *command, struct history *ret);

@@ -1,9 +1,9 @@
 /* corecatch dump: the plain core. */
-#include "archive/extract.h"
 #include "base/io.h"
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
+#include "corefile/extract.h"
 
 static bool is_empty_file(int fd)
 {

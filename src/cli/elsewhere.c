@@ -1,11 +1,11 @@
 /* Crashes that are not in the store. */
 #include "cli/elsewhere.h"
 
-#include "archive/unpack.h"
 #include "base/io.h"
+#include "bundle/unpack.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
-#include "report/upload.h"
+#include "upload/upload.h"
 
 bool is_elsewhere(const char *selector)
 {

@@ -1,12 +1,12 @@
 /* corecatch export: a bundle, with as much of the crash as the options allow. */
-#include "archive/bundle.h"
-#include "archive/stacksfile.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "bundle/bundle.h"
 #include "cli/await.h"
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
+#include "corefile/stacksfile.h"
 
 /* What goes into a bundle. */
 struct contents {

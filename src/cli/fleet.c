@@ -11,9 +11,9 @@
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
-#include "report/rclone.h"
-#include "report/upload.h"
 #include "store/names.h"
+#include "upload/rclone.h"
+#include "upload/upload.h"
 
 #define MAX_PATH_BYTES 512
 #define MAX_NAMED 5

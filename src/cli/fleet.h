@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "base/text.h"
 #include "config/settings.h"
 #include "record/record.h"
-#include "json/object.h"
 
 struct fleet {
 	const struct settings *settings;

@@ -1,4 +1,7 @@
 /* Makes a crash of an imported core: its record, its binaries and its trace. */
+#include "answer/answer.h"
+#include "answer/signature.h"
+#include "answer/stored.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -6,9 +9,6 @@
 #include "capture/commit.h"
 #include "cli/import.h"
 #include "cli/select.h"
-#include "trace/answer.h"
-#include "trace/signature.h"
-#include "trace/stored.h"
 
 #define MAX_WARNINGS 10
 

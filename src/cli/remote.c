@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "report/rclone.h"
+#include "upload/rclone.h"
 
 #define LOG_TAIL_BYTES (4 * KIB)
 

@@ -1,12 +1,12 @@
 /* Finds the crashes that a command line means. */
 #include "cli/select.h"
 
-#include "archive/stacksfile.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/await.h"
-#include "policy/rules.h"
+#include "corefile/stacksfile.h"
+#include "plan/rules.h"
 
 #define MAX_CANDIDATES_SHOWN 20
 

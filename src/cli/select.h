@@ -1,10 +1,10 @@
 /* Finds the crashes that a command line means. No verb holds all the records at once. */
 #pragma once
 
-#include "archive/corefile.h"
+#include "answer/history.h"
+#include "catalog/catalog.h"
 #include "cli/command.h"
-#include "report/history.h"
-#include "store/catalog.h"
+#include "corefile/corefile.h"
 
 /* What orders the crashes. */
 struct arrival {

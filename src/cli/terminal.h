@@ -1,7 +1,7 @@
 /* Manners at a terminal: colour, width, progress, and Ctrl-C. */
 #pragma once
 
-#include "archive/extract.h"
+#include "corefile/extract.h"
 
 enum colour {
 	PLAIN,

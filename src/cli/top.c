@@ -5,7 +5,7 @@
 #include "cli/bugs.h"
 #include "cli/fleet.h"
 #include "cli/table.h"
-#include "policy/rules.h"
+#include "plan/rules.h"
 
 #define ROWS_AT_ONCE 4096
 

@@ -1,7 +1,7 @@
 /* Every key of the config file: one table drives parsing, printing and the checks of the manual. */
 #pragma once
 
-#include "json/object.h"
+#include "base/json.h"
 
 enum method {
 	METHOD_AUTO,

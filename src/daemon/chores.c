@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "report/metrics.h"
+#include "catalog/catalog.h"
+#include "notify/metrics.h"
+#include "register/register.h"
 #include "retention/prune.h"
-#include "store/catalog.h"
-#include "system/register.h"
 
 struct chore {
 	const char *name;

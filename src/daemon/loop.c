@@ -9,9 +9,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/chores.h"
-#include "report/entries.h"
+#include "notify/entries.h"
+#include "register/register.h"
 #include "retention/orphans.h"
-#include "system/register.h"
 
 #define PASS_USEC (10 * SEC)
 

@@ -1,8 +1,8 @@
 /* The crashes that wait for one step. Users take turns, and so do each user's services. */
 #pragma once
 
+#include "base/json.h"
 #include "daemon/steps.h"
-#include "json/object.h"
 
 struct queue {
 	json_t *waiting; /* by ID: [when it is due, its user, its user and service] */

@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "policy/turns.h"
-#include "store/catalog.h"
+#include "catalog/catalog.h"
+#include "retention/turns.h"
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
 #define STOP_TIMEOUT_USEC (20 * SEC)

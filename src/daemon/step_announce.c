@@ -3,8 +3,8 @@
  * the core's final name, so it waits for the compression. The preview step does what need not wait for that.
  */
 #include "daemon/steps.h"
-#include "policy/rules.h"
-#include "report/entries.h"
+#include "notify/entries.h"
+#include "plan/rules.h"
 
 /* It waits for one try at compressing, not for three. */
 static bool waits_for_compression(const struct job *job)

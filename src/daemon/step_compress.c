@@ -1,11 +1,11 @@
 /* The compress step. */
-#include "archive/compress.h"
-#include "archive/corefile.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "corefile/compress.h"
+#include "corefile/corefile.h"
 #include "daemon/steps.h"
-#include "policy/rules.h"
-#include "store/space.h"
+#include "plan/rules.h"
+#include "writer/space.h"
 
 bool step_wants_compression(const struct job *job)
 {

@@ -4,10 +4,10 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "daemon/steps.h"
-#include "policy/rules.h"
-#include "report/hook.h"
-#include "report/upload.h"
-#include "store/uploads.h"
+#include "notify/hook.h"
+#include "plan/rules.h"
+#include "upload/upload.h"
+#include "upload/uploads.h"
 
 #define LONGEST_DELAY_USEC (6 * HOUR)
 

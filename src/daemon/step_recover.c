@@ -1,8 +1,8 @@
 /* What a handler left undone: a capture that died, or a crash that it could not count. */
-#include "archive/remains.h"
 #include "base/clock.h"
+#include "corefile/remains.h"
 #include "daemon/steps.h"
-#include "report/entries.h"
+#include "notify/entries.h"
 #include "retention/orphans.h"
 #include "store/counters.h"
 

@@ -1,10 +1,10 @@
 /* The steps that trace a crash, and trace it again after an upgrade. */
+#include "answer/answer.h"
+#include "answer/signature.h"
+#include "answer/stored.h"
 #include "base/io.h"
 #include "daemon/steps.h"
-#include "policy/rules.h"
-#include "trace/answer.h"
-#include "trace/signature.h"
-#include "trace/stored.h"
+#include "plan/rules.h"
 
 static uint64_t trace_due(const struct job *job)
 {

@@ -21,7 +21,7 @@
 #include "base/log.h"
 #include "handler/connection.h"
 #include "intake/socket.h"
-#include "system/register.h"
+#include "register/register.h"
 
 /* Well within the unit's WatchdogSec. */
 #define HEARTBEAT_USEC (5 * SEC)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "process/cgroup.h"
+#include "naming/cgroup.h"
 #include "process/keys.h"
 #include "process/maps.h"
 

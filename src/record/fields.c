@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <stddef.h>
 
-#include "json/object.h"
+#include "base/json.h"
 
 #define ALWAYS FIELD_ALWAYS
 #define JOURNAL FIELD_IN_JOURNAL

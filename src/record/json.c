@@ -6,8 +6,8 @@
 #include "record/json.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "record/fields.h"
-#include "json/object.h"
 
 /*
  * Where the bulky fields start in the store. No string holds a raw line break, and only outer keys are indented

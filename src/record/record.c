@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "process/service.h"
+#include "naming/service.h"
 #include "record/fields.h"
 
 const char *const outcome_names[] = {

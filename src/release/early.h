@@ -2,7 +2,7 @@
 #pragma once
 
 #include "intake/intake.h"
-#include "policy/outcome.h"
+#include "plan/outcome.h"
 #include "process/memory.h"
 #include "release/exit_pages.h"
 #include "release/permit.h"

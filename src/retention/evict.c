@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "policy/rules.h"
+#include "plan/rules.h"
 #include "retention/orphans.h"
 #include "store/counters.h"
 

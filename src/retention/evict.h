@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "policy/eviction.h"
+#include "retention/eviction.h"
 #include "store/records.h"
 
 struct evicted_part {

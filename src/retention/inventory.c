@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "policy/rules.h"
+#include "catalog/catalog.h"
+#include "plan/rules.h"
 #include "retention/ages.h"
-#include "store/catalog.h"
 
 struct owner record_owner(const struct record *record)
 {

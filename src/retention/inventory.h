@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "config/config.h"
-#include "policy/eviction.h"
+#include "retention/eviction.h"
 #include "store/records.h"
-#include "json/object.h"
 
 struct inventory {
 	const struct store *store;

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "retention/inventory.h"
-#include "store/space.h"
+#include "writer/space.h"
 
 /* For a record, a core, stacks and some binaries. */
 #define INODES_OF_A_CRASH 16

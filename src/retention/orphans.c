@@ -2,8 +2,8 @@
 #include "retention/orphans.h"
 
 #include "base/io.h"
-#include "store/catalog.h"
-#include "json/object.h"
+#include "base/json.h"
+#include "catalog/catalog.h"
 
 void orphans_remove_partial(const struct store *store, const char *id)
 {

@@ -2,11 +2,11 @@
 #include "retention/prune.h"
 
 #include "base/clock.h"
+#include "catalog/catalog.h"
 #include "retention/ages.h"
+#include "retention/burst.h"
 #include "retention/orphans.h"
-#include "store/burst.h"
-#include "store/catalog.h"
-#include "store/space.h"
+#include "writer/space.h"
 
 static void note_missing_files(struct record *record, void *store)
 {

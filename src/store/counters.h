@@ -1,8 +1,8 @@
 /* Totals of all crashes ever, kept apart from the records so that they never go down. */
 #pragma once
 
+#include "base/json.h"
 #include "store/records.h"
-#include "json/object.h"
 
 /* One user's programs past this many are counted as "other". */
 #define COUNTERS_MAX_PROGRAMS 100

@@ -1,7 +1,7 @@
 /* The whole examination of one crash. */
 #pragma once
 
-#include "trace/tracing.h"
+#include "answer/tracing.h"
 #include "tracer/image.h"
 
 /* Each text is "" for none. */

@@ -3,8 +3,8 @@
 
 #include <elfutils/libdwfl.h>
 
-#include "archive/corefile.h"
-#include "json/object.h"
+#include "base/json.h"
+#include "corefile/corefile.h"
 
 /* The process ends with this one trace, so nothing of it is freed. It points into itself, and must not be moved. */
 struct image {

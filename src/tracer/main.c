@@ -11,11 +11,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "archive/corefile.h"
 #include "base/accounts.h"
 #include "base/io.h"
 #include "base/sandbox.h"
 #include "base/text.h"
+#include "corefile/corefile.h"
 #include "process/last_words.h"
 #include "tracer/downloads.h"
 #include "tracer/examine.h"

@@ -1,7 +1,7 @@
 /* Walks a thread's stack. */
 #pragma once
 
-#include "trace/tracing.h"
+#include "answer/tracing.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

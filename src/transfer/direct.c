@@ -10,8 +10,8 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "release/early.h"
-#include "store/pieces.h"
 #include "transfer/chunks.h"
+#include "writer/pieces.h"
 
 /* Writes to one file take turns, so more threads only wait. */
 #define MAX_THREADS 4

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "intake/intake.h"
-#include "policy/outcome.h"
+#include "plan/outcome.h"
 
 struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes);
 /* result is what a sink or the chunk writer gave: a refusal, or -errno. */

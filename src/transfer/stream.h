@@ -1,9 +1,9 @@
 /* The methods that read the whole core from the intake. */
 #pragma once
 
-#include "store/writer.h"
 #include "transfer/result.h"
 #include "transfer/stacks_from_stream.h"
+#include "writer/writer.h"
 
 /* From the offset to the end. A file's holes are passed over. stacks may be NULL. */
 struct transfer_result stream_copy(struct intake *intake, uint64_t offset, struct sink sink,

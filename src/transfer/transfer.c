@@ -1,7 +1,7 @@
 /* Moves a core into its file, by the method of the plan. */
 #include "transfer/transfer.h"
 
-#include "archive/seekable.h"
+#include "corefile/seekable.h"
 #include "transfer/direct.h"
 #include "transfer/stream.h"
 

@@ -3,10 +3,10 @@
 
 #include "elfcore/notes.h"
 #include "intake/intake.h"
-#include "policy/outcome.h"
+#include "plan/outcome.h"
 #include "release/permit.h"
-#include "store/writer.h"
 #include "transfer/stacks_from_stream.h"
+#include "writer/writer.h"
 
 /* Where a transfer gets the core. */
 struct core_origin {

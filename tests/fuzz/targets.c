@@ -3,24 +3,24 @@
 #include <assert.h>
 #include <signal.h>
 
-#include "archive/seekable.h"
+#include "answer/logs.h"
+#include "answer/signature.h"
+#include "answer/text.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/config.h"
+#include "corefile/seekable.h"
 #include "elfcore/linkmap.h"
 #include "elfcore/relevance.h"
-#include "process/cgroup.h"
+#include "naming/cgroup.h"
+#include "naming/program.h"
 #include "process/last_words.h"
 #include "process/maps.h"
-#include "process/program.h"
 #include "release/lingering.h"
 #include "release/script.h"
 #include "runtime/go_table.h"
 #include "runtime/printed.h"
 #include "store/records.h"
-#include "trace/logs.h"
-#include "trace/signature.h"
-#include "trace/text.h"
 
 #define TARGET static __attribute__((unused)) void
 

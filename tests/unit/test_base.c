@@ -1,9 +1,9 @@
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/range.h"
 #include "base/sandbox.h"
 #include "unit.h"
-#include "json/object.h"
 
 #include <signal.h>
 #include <sys/socket.h>

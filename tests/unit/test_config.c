@@ -1,4 +1,4 @@
-#include "policy/rules.h"
+#include "plan/rules.h"
 #include "unit.h"
 
 static void parse(struct config *config, const char *text)

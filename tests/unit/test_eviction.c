@@ -1,4 +1,4 @@
-#include "policy/eviction.h"
+#include "retention/eviction.h"
 #include "unit.h"
 
 #define MAX_CRASHES 80

@@ -1,4 +1,4 @@
-#include "policy/outcome.h"
+#include "plan/outcome.h"
 #include "unit.h"
 
 static const struct settings settings = {

@@ -1,7 +1,7 @@
+#include "base/json.h"
 #include "record/fields.h"
 #include "record/json.h"
 #include "unit.h"
-#include "json/object.h"
 
 /* Written with ' for ". */
 static char *json_text(const char *text)

@@ -1,5 +1,5 @@
-#include "archive/extract.h"
 #include "base/child.h"
+#include "corefile/extract.h"
 #include "unit.h"
 
 /* Runs of noise, of written zeros and of holes, of any length and at any offset. */

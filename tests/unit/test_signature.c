@@ -1,5 +1,5 @@
-#include "trace/names.h"
-#include "trace/signature.h"
+#include "answer/names.h"
+#include "answer/signature.h"
 #include "unit.h"
 
 enum kind {

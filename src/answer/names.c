@@ -1,0 +1,199 @@
+/* The tables by which frames are passed over, for every runtime. */
+#include "answer/names.h"
+
+#include <ctype.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+/* Gives the place behind the bracket that closes this one. */
+static const char *skip_brackets(const char *text)
+{
+	size_t depth = 0;
+	for (; *text; text++) {
+		if (strchr("(<[{", *text))
+			depth++;
+		else if (strchr(")>]}", *text) && text[-1] != '-' && --depth == 0)
+			return text + 1;
+	}
+	return text;
+}
+
+/* "{lambda(int)#2}", "{closure#0}" and "{{closure}}" keep their word. */
+static const char *copy_braces(const char *text, FILE *out)
+{
+	const char *word = text + strspn(text, "{");
+	fprintf(out, "{%.*s}", (int)strspn(word, "abcdefghijklmnopqrstuvwxyz"), word);
+	return skip_brackets(text);
+}
+
+static void cut_suffixes(char *name)
+{
+	static const char *const suffixes[] = {
+		".cold", ".isra",       ".part",   ".constprop", ".lto_priv",
+		".llvm", ".localalias", ".__uniq", ".abi0",      " const",
+	};
+
+	FOREACH(suffix, suffixes) {
+		for (char *found = name; (found = strstr(found, *suffix)); found++) {
+			char after = found[strlen(*suffix)];
+			if (!after || after == '.' || after == ' ')
+				*found = '\0';
+			if (!*found)
+				break;
+		}
+	}
+	for (size_t length = strlen(name); length > 0 && strchr(" &:", name[length - 1]); length--)
+		name[length - 1] = '\0';
+}
+
+/* Go numbers its closures, as in "main.run.func2", and so does clang, as in "run()::$_2". */
+static bool is_closure_number(const char *function, const char *at)
+{
+	static const char *const marks[] = { ".func", ".gowrap", ".deferwrap", "$_" };
+
+	FOREACH(mark, marks)
+		if (isdigit((unsigned char)*at) && (size_t)(at - function) >= strlen(*mark) &&
+		    text_after(at - strlen(*mark), *mark))
+			return true;
+	return false;
+}
+
+char *name_make_plain(const char *function)
+{
+	char *name = NULL;
+	size_t length;
+	FILE *out = must(open_memstream(&name, &length));
+	for (const char *at = function; *at;) {
+		/* Rust's "<Type as Trait>::method" and Go's "main.(*Type).Method" need their brackets. */
+		bool names_type = at == function || (*at == '(' && at[-1] == '.');
+		if (text_after(at, "operator")) {
+			size_t bytes = strlen("operator") + MIN(strspn(at + strlen("operator"), "<>()[]=-"), 2U);
+			at += fwrite(at, 1, bytes, out);
+		} else if (text_after(at, "::<")) {
+			at += strlen("::");
+		} else if (*at == '{') {
+			at = copy_braces(at, out);
+		} else if (strchr("(<[", *at) && !names_type) {
+			at = skip_brackets(at);
+		} else if (is_closure_number(function, at)) {
+			at += strspn(at, "0123456789.");
+		} else {
+			fputc(*at++, out);
+		}
+	}
+	fclose(out);
+	cut_suffixes(name);
+	return name;
+}
+
+/* glibc has several names for one function, such as raise, __raise and __GI_raise. */
+static const char *without_libc_prefixes(const char *name)
+{
+	name += strspn(name, "_");
+	name = text_after(name, "GI_") ?: name;
+	return name + strspn(name, "_");
+}
+
+/* The list is words between blanks. One that ends in a star stands for all names that start so. */
+static bool list_has(const char *list, const char *name)
+{
+	for (const char *word = list; *word; word += strspn(word, " ")) {
+		size_t length = strcspn(word, " ");
+		if (word[length - 1] == '*' && strncmp(word, name, length - 1) == 0)
+			return true;
+		if (strncmp(word, name, length) == 0 && !name[length])
+			return true;
+		word += length;
+	}
+	return false;
+}
+
+bool name_only_reports(const char *name)
+{
+	static const char *const lists[] = {
+		/* C */
+		"abort raise gsignal kill pthread_kill tgkill assert_fail assert_fail_base assert_perror_fail "
+		"libc_message* "
+		"libc_fatal libc_assert_fail malloc_printerr* fortify_fail stack_chk_fail* chk_fail",
+		/* C++ */
+		"cxa_throw cxa_rethrow cxa_call_terminate clang_call_terminate cxa_pure_virtual Unwind_Resume "
+		"Unwind_RaiseException std::terminate std::rethrow_exception",
+		/* Rust and Go */
+		"rust_panic std::panicking::rust_panic_with_hook std::panicking::panic_with_hook runtime.gopanic "
+		"runtime.throw runtime.fatal",
+		/* CPython, Node and the JVM */
+		"Py_FatalError* node::Abort node::Assert node::OOMErrorHandler node::OnFatalError V8_Fatal os::abort "
+		"VMError::report_and_die report_vm_error report_fatal",
+		/* Common libraries and servers */
+		"g_assertion_message* g_log g_logv google::LogMessageFatal::* asan_report_* serverAssert* serverPanic "
+		"ExceptionalCondition errfinish",
+	};
+
+	FOREACH(list, lists)
+		if (list_has(*list, without_libc_prefixes(name)))
+			return true;
+	return false;
+}
+
+bool name_is_library(const char *name)
+{
+	static const char *const lists[] = {
+		"start libc_start_* start_thread clone clone3",
+		"std::* gnu_cxx::* cxxabiv1::*",
+		"core::* alloc::* panic_abort::* rustc::* rust_*",
+		"runtime.* runtime/* internal/* reflect.* sync.* sync/* syscall.*",
+		"log.* fmt.* strings.* bytes.* sort.* slices.*",
+	};
+
+	/*
+	 * Rust's library implements its traits for its own types and for the basic ones, as in "<usize as
+	 * core::...".
+	 */
+	if (*name == '<') {
+		const char *trait = strstr(name, " as ");
+		if (trait && !memchr(name, ':', trait - name))
+			return name_is_library(trait + strlen(" as "));
+		name += strspn(name, "<&");
+		name = text_after(name, "dyn ") ?: name;
+	}
+	FOREACH(list, lists)
+		if (list_has(*list, without_libc_prefixes(name)))
+			return true;
+	return false;
+}
+
+const char *name_of_helper(const char *name)
+{
+	static const struct {
+		const char *name, *variants;
+	} helpers[] = {
+		{ "memmove", "memmove memmove_* memcpy memcpy_* mempcpy mempcpy_*" },
+		{ "memset", "memset memset_*" },
+		{ "memcmp", "memcmp memcmp_* memcmpeq_* bcmp" },
+		{ "strlen", "strlen strlen_* strnlen strnlen_*" },
+		{ "strcmp", "strcmp strcmp_* strncmp strncmp_*" },
+		{ "strcpy", "strcpy strcpy_* strncpy strncpy_* stpcpy stpcpy_*" },
+		{ "free", "free cfree libc_free int_free int_free_*" },
+		{ "malloc", "malloc libc_malloc* int_malloc calloc libc_calloc realloc libc_realloc int_realloc" },
+	};
+
+	FOREACH(helper, helpers)
+		if (list_has(helper->variants, without_libc_prefixes(name)))
+			return helper->name;
+	return NULL;
+}
+
+bool module_is_runtime(const char *path)
+{
+	return list_has("libc.so* libc-2* libm.so* libpthread* ld-* linux-vdso* libgcc_s* libstdc++* libc++* "
+	                "libunwind* libstd-*",
+	                path_basename(path ?: ""));
+}
+
+bool module_is_installed_library(const char *path)
+{
+	if (!path || !strstr(path_basename(path), ".so"))
+		return false;
+	return list_has("/usr/lib* /lib*", path) || streq(path_basename(path), "libjvm.so");
+}

@@ -1,0 +1,20 @@
+/* What a function's name says of its part in a crash. */
+#pragma once
+
+#include "answer/tracing.h"
+
+/* Without what changes from build to build: parameters, template arguments, lambda numbers and clone suffixes. */
+char *name_make_plain(const char *function);
+
+/* These take a plain name. */
+/* It reports a bug that its caller has found, as abort() does. */
+bool name_only_reports(const char *name);
+/* It is part of a language's own library, or of what starts a thread. */
+bool name_is_library(const char *name);
+/* For memmove(), free() and the like, one name for all their variants; else NULL. */
+const char *name_of_helper(const char *name);
+
+/* The C library, the C++ and Rust libraries, and the loader. path may be NULL. */
+bool module_is_runtime(const char *path);
+/* A library that came with the system or with a JVM. */
+bool module_is_installed_library(const char *path);

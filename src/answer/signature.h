@@ -1,0 +1,15 @@
+/* The signature, which is the same for the same bug in any build, and the place in the program's own code. */
+#pragma once
+
+#include "answer/tracing.h"
+#include "base/text.h"
+
+/* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
+#define SIGNATURE_VERSION 2
+
+/* The names that stand for the bug, the innermost first. They are printable. */
+void signature_frames(const struct tracing *tracing, struct text_list *ret);
+/* Sixteen hexadecimal digits. */
+char *signature_make(uint64_t signal_number, char *const *names, size_t count);
+/* "price at shop.c:18", for the first frame that is the program's own. NULL if no frame has a name or a module. */
+char *location_find(const struct tracing *tracing);

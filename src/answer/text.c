@@ -1,0 +1,158 @@
+/* The text of a trace. A frame's line starts as systemd-coredump's does. */
+#include "answer/text.h"
+
+#include "base/io.h"
+
+#define MAX_TEXT_BYTES (512 * KIB)
+#define MAX_LISTED_THREADS 8
+#define MAX_LISTED_NAMES 64
+
+static PRINTF(2) void put_line(FILE *out, const char *format, ...)
+{
+	char line[2048];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	AUTO_FREE char *printable = text_printable(line);
+	fprintf(out, "%s\n", printable);
+}
+
+static const char *thread_name(const struct record *record, uint64_t tid)
+{
+	FOREACH_N(thread, record->thread_names.items, record->thread_names.count)
+		if (thread->tid == tid)
+			return thread->name;
+	return NULL;
+}
+
+static char *list_threads(const struct stack *stack, const struct record *record)
+{
+	char *text = NULL;
+	FOREACH_N(tid, stack->tids, stack->thread_count) {
+		if (text)
+			text_append(&text, ", ");
+		text_append(&text, "%" PRIu64, *tid);
+		if (thread_name(record, *tid))
+			text_append(&text, " %s", thread_name(record, *tid));
+	}
+	return text;
+}
+
+/* Each name once. NULL if the names are not known. */
+static char *list_names(const struct stack *stack, const struct record *record)
+{
+	AUTO_JSON json_t *listed = must(json_object());
+	char *text = NULL;
+	FOREACH_N(tid, stack->tids, MIN(stack->thread_count, (size_t)THREAD_NAMES_MAX)) {
+		const char *name = thread_name(record, *tid);
+		if (!name || json_object_get(listed, name))
+			continue;
+		if (text)
+			text_append(&text, ", ");
+		if (json_object_size(listed) == MAX_LISTED_NAMES) {
+			text_append(&text, "and others");
+			break;
+		}
+		json_object_set_new_nocheck(listed, name, json_true());
+		text_append(&text, "%s", name);
+	}
+	return text;
+}
+
+/* "thread 4711 (writer)", "2 threads (4712 a, 4713 b)" or "900 threads (worker)" */
+static char *describe_threads(const struct stack *stack, const struct record *record)
+{
+	char *text = text_format("%zu threads", stack->thread_count);
+	AUTO_FREE char *names = NULL;
+	if (stack->thread_count == 1) {
+		text_set(&text, "thread %" PRIu64, stack->tids[0]);
+		names = text_copy_or_null(thread_name(record, stack->tids[0]));
+	} else if (stack->thread_count <= MAX_LISTED_THREADS) {
+		names = list_threads(stack, record);
+	} else {
+		names = list_names(stack, record);
+	}
+	if (names)
+		text_append(&text, " (%s)", names);
+	return text;
+}
+
+static void put_frame(FILE *out, size_t number, const struct stack_frame *frame, bool is_native)
+{
+	static const char *const marks[] = {
+		[FOUND_BY_TABLES] = "",
+		[FOUND_BY_FRAME_POINTER] = " [found by frame pointer]",
+		[FOUND_BY_SCANNING] = " [found by scanning]",
+	};
+
+	AUTO_FREE char *line = text_format("#%-2zu", number);
+	if (is_native)
+		text_append(&line, " 0x%016" PRIx64, frame->address);
+	text_append(&line, " %.400s", frame->function ?: "??");
+	if (frame->module)
+		text_append(&line, " (%.80s + 0x%" PRIx64 ")", path_basename(frame->module), frame->module_offset);
+	if (frame->file)
+		text_append(&line, " at %.200s", frame->file);
+	if (frame->file && frame->line > 0)
+		text_append(&line, ":%" PRIu64, frame->line);
+	if (frame->is_inlined)
+		text_append(&line, " [inlined]");
+	put_line(out, "%s%s", line, marks[frame->found_by]);
+}
+
+static void put_frames(FILE *out, const struct frames *frames, bool is_native)
+{
+	for (size_t i = 0; i < frames->count; i++) {
+		const struct stack_frame *frame = &frames->items[i];
+		if (frame->is_interrupted)
+			put_line(out, "    (A signal arrived here. The frames above are its handler's.)");
+		put_frame(out, i, frame, is_native);
+		if (frame->cycle_frames == 1)
+			put_line(out, "    (The frame above is there %" PRIu64 " times in a row.)", frame->cycle_count);
+		else if (frame->cycle_frames > 1)
+			put_line(out, "    (The %" PRIu64 " frames above are there %" PRIu64 " times in a row.)",
+			         frame->cycle_frames, frame->cycle_count);
+		if (frame->omitted > 0)
+			put_line(out, "    (%" PRIu64 " frames are left out here.)", frame->omitted);
+	}
+}
+
+static void put_stack(FILE *out, const struct stack *stack, const struct record *record)
+{
+	static const char *const languages[] = { [LANGUAGE_PYTHON] = "Python", [LANGUAGE_JAVA] = "Java" };
+
+	AUTO_FREE char *threads = describe_threads(stack, record);
+	if (stack->language != LANGUAGE_NONE) {
+		put_line(out, "%s frames of %s:", languages[stack->language], threads);
+		put_frames(out, &stack->script, false);
+		fputc('\n', out);
+	}
+	put_line(out, "Stack trace of %s:", threads);
+	put_frames(out, &stack->native, true);
+	if (stack->ends_early)
+		put_line(out, "    (The trace ends early: the next caller could not be found.)");
+}
+
+char *tracing_format(const struct tracing *tracing, const struct record *record)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *out = must(open_memstream(&text, &length));
+	uint64_t hidden_threads = tracing->hidden_threads;
+	FOREACH_N(stack, tracing->stacks, tracing->stack_count) {
+		if ((uint64_t)ftell(out) > MAX_TEXT_BYTES) {
+			hidden_threads += stack->thread_count;
+			continue;
+		}
+		if (stack != tracing->stacks)
+			fputc('\n', out);
+		put_stack(out, stack, record);
+		if (stack == tracing->stacks && tracing->lacks_python_frames)
+			put_line(out, "    (Its Python frames need the full core, which was not kept.)");
+	}
+	if (hidden_threads > 0)
+		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
+	fclose(out);
+	return text;
+}

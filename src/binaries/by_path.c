@@ -1,0 +1,240 @@
+/*
+ * Binaries by path. The paths are the crashed process's choice, and may be those of a container, so each is opened as
+ * the user who crashed. A file counts as the one that ran only if it starts with the very page that the core has, that
+ * page holds a build ID, and the file has not been written since the crash arrived. Without a build ID, two builds can
+ * start with the same page.
+ */
+#include "binaries/by_path.h"
+
+#include <grp.h>
+#include <linux/openat2.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "elfcore/relevance.h"
+
+#define NOBODY 65534
+#define NT_GO_BUILD_ID 4
+
+struct found_file {
+	int fd;
+	struct file_stamp stamp;
+};
+
+static void found_file_close(struct found_file *file)
+{
+	fd_close(&file->fd);
+}
+
+static int open_as_crashed_user(const struct record *record, const char *path)
+{
+	uid_t uid = known_or(record->uid, NOBODY);
+	gid_t gid = known_or(record->gid, NOBODY);
+	if (*path != '/')
+		return -ENOENT;
+	if (geteuid() != 0 || uid == 0)
+		return open_plain_file(AT_FDCWD, path);
+
+	/* Root's groups would count for the user, and root can do without them for good. */
+	if (getgroups(0, NULL) > 0 && setgroups(0, NULL) < 0)
+		return last_error();
+
+	/* These calls never report a failure. An id of -1 changes nothing, and gives the current one. */
+	uid_t old_uid = setfsuid(uid);
+	gid_t old_gid = setfsgid(gid);
+	int fd = -EPERM;
+	if ((uid_t)setfsuid(-1) == uid && (gid_t)setfsgid(-1) == gid)
+		fd = open_plain_file(AT_FDCWD, path);
+	setfsgid(old_gid);
+	setfsuid(old_uid);
+	return fd;
+}
+
+/* Where in a file's first page its build ID is. Empty if it has none. */
+static struct range find_build_id(const uint8_t *page)
+{
+	/* The end of a note's header, and the name behind it. The length of the ID comes just before. */
+	static const struct {
+		uint32_t type;
+		char name[4];
+	} marks[] = { { NT_GNU_BUILD_ID, "GNU" }, { NT_GO_BUILD_ID, "Go" } };
+
+	FOREACH(mark, marks) {
+		const uint8_t *found = memmem(page + EI_NIDENT, BLOCK_BYTES - EI_NIDENT, mark, sizeof(*mark));
+		if (!found)
+			continue;
+		uint64_t start = found + sizeof(*mark) - page,
+			 length = word_decode(found - sizeof(uint32_t), sizeof(uint32_t));
+		return (struct range){ .start = start, .end = MIN(start + length, BLOCK_BYTES) };
+	}
+	return (struct range){ 0 };
+}
+
+static bool has_build_id(const uint8_t *page)
+{
+	return range_bytes(find_build_id(page)) > 0;
+}
+
+/* False unless the core has the page, and it is an ELF file's. */
+static bool read_first_page(const struct core_view *view, const struct core_file *file, uint8_t *ret)
+{
+	return source_read(view->memory, ret, BLOCK_BYTES, file->memory.start) >= 0 &&
+	       memcmp(ret, ELFMAG, SELFMAG) == 0;
+}
+
+static struct binary_result find_file(const struct record *record, const struct core_view *view,
+                                      const struct core_file *file, struct found_file *ret)
+{
+	uint8_t in_core[BLOCK_BYTES], on_disk[BLOCK_BYTES] = { 0 };
+	if (!read_first_page(view, file, in_core))
+		return (struct binary_result){ .status = BINARY_NOT_ELF };
+
+	AUTO_FREE char *path = path_strip_deleted(text_copy(file->path));
+	ret->fd = open_as_crashed_user(record, path);
+	ssize_t r = ret->fd;
+	if (r >= 0)
+		r = file_stamp_take(ret->fd, &ret->stamp);
+	if (r >= 0)
+		r = pread_full(ret->fd, on_disk, sizeof(on_disk), 0);
+	if (r < 0)
+		return (struct binary_result){ .status = BINARY_FAILED, .error = r };
+
+	uint64_t written_usec = MIN(ret->stamp.modified_nsec, ret->stamp.changed_nsec) / 1000;
+	uint64_t arrived_usec = MAX(known_or(record->received_usec, 0), record_time(record));
+	if (memcmp(in_core, on_disk, sizeof(in_core)) != 0 || written_usec > arrived_usec)
+		return (struct binary_result){ .status = BINARY_CHANGED_SINCE };
+	if (!has_build_id(in_core))
+		return (struct binary_result){ .status = BINARY_UNPROVED };
+	return (struct binary_result){ .status = BINARY_OK };
+}
+
+int binary_open_or_find(const struct store *store, const struct record *record, const struct core_view *view,
+                        const struct binary *binary)
+{
+	int fd = binary_open(store, binary);
+	if (fd >= 0 || binary->skip_path)
+		return fd;
+
+	const struct core_file *file = core_notes_find_file(&view->notes, binary->memory.start);
+	AUTO(found_file_close) struct found_file found = { .fd = -1 };
+	if (!file || find_file(record, view, file, &found).status != BINARY_OK)
+		return fd;
+	return TAKE(found.fd, -1);
+}
+
+/* Marks each of the notes' files as BINARY_OK if it is to be kept, or says why not. */
+static struct binary_result *choose_files(const struct core_view *view)
+{
+	const struct core_notes *notes = &view->notes;
+	AUTO(ranges_free) struct ranges files = { 0 };
+	FOREACH_N(file, notes->files, notes->file_count)
+		*APPEND(files.items, files.count) = file->memory;
+	struct stacks stacks = { .head = &view->head, .notes = notes, .memory = view->memory };
+	AUTO_FREE size_t *order = files_by_relevance(&stacks, &files);
+
+	struct binary_result *results = must(calloc(notes->file_count + 1, sizeof(*results)));
+	size_t count = 0;
+	FOREACH_N(index, order, notes->file_count) {
+		uint8_t page[BLOCK_BYTES];
+		if (count == MODULES_MAX || !read_first_page(view, &notes->files[*index], page))
+			results[*index].status = BINARY_NOT_ELF;
+		else if (++count > BINARIES_MAX)
+			results[*index].status = BINARY_TOO_MANY;
+	}
+	return results;
+}
+
+static void add_all(struct record *record, const struct core_view *view, struct binary_result *results)
+{
+	record->binaries.is_present = true;
+	record->binaries_by_path = true;
+	for (size_t i = 0; i < view->notes.file_count; i++) {
+		AUTO_FREE char *path = path_strip_deleted(text_copy(view->notes.files[i].path));
+		binary_add_to_record(record, path, view->notes.files[i].memory, &results[i]);
+	}
+}
+
+/* Stripping changes a file's first page, but not its build ID. */
+bool binary_matches_core(int fd, const struct core_view *view, uint64_t address)
+{
+	const struct core_file *file = core_notes_find_file(&view->notes, address);
+	uint8_t in_core[BLOCK_BYTES], on_disk[BLOCK_BYTES] = { 0 };
+	if (!file || !read_first_page(view, file, in_core) || pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
+		return false;
+
+	struct range compared = find_build_id(in_core);
+	if (range_bytes(compared) == 0)
+		compared = (struct range){ .end = BLOCK_BYTES };
+	return memcmp(in_core + compared.start, on_disk + compared.start, range_bytes(compared)) == 0;
+}
+
+/* Links below the folder are followed as if it were /. */
+static int open_in_sysroot(int sysroot_fd, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	AUTO_CLOSE int fd = syscall(SYS_openat2, sysroot_fd, path, &how, sizeof(how));
+	struct stat file;
+	if (fd < 0 || fstat(fd, &file) < 0)
+		return last_error();
+	if (!S_ISREG(file.st_mode))
+		return -EBADF;
+	return reopen(fd, O_RDONLY);
+}
+
+static struct binary_result keep_given(struct store *store, const struct core_view *view, const struct core_file *file,
+                                       struct given_binaries given)
+{
+	/* A bundle has a deleted file under the very name that the notes give it. */
+	AUTO_FREE char *path = path_strip_deleted(text_copy(file->path));
+	bool is_given_exe = given.exe_fd >= 0 && range_has(file->memory, core_notes_auxv(&view->notes, AT_ENTRY));
+	AUTO_CLOSE int fd = -1;
+	if (is_given_exe)
+		fd = reopen(given.exe_fd, O_RDONLY);
+	else
+		fd = open_in_sysroot(given.sysroot_fd, file->path);
+	if (fd == -ENOENT)
+		fd = open_in_sysroot(given.sysroot_fd, path);
+
+	struct file_stamp stamp;
+	uint8_t page[BLOCK_BYTES];
+	int r = fd;
+	if (r >= 0)
+		r = file_stamp_take(fd, &stamp);
+	if (r < 0)
+		return (struct binary_result){ .status = BINARY_FAILED, .error = r };
+	if (!binary_matches_core(fd, view, file->memory.start) || !read_first_page(view, file, page))
+		return (struct binary_result){ .status = BINARY_NOT_THE_CORES };
+	if (!is_given_exe && !given.vouches && !has_build_id(page))
+		return (struct binary_result){ .status = BINARY_UNPROVED };
+	return binary_store(store, fd, &stamp, NO_READER);
+}
+
+void binaries_keep_given(struct store *store, struct record *record, const struct core_view *view,
+                         struct given_binaries given)
+{
+	AUTO_FREE struct binary_result *results = choose_files(view);
+	for (size_t i = 0; i < view->notes.file_count; i++)
+		if (results[i].status == BINARY_OK)
+			results[i] = keep_given(store, view, &view->notes.files[i], given);
+	add_all(record, view, results);
+}
+
+void binaries_list_by_path(struct record *record, const struct core_view *view)
+{
+	AUTO_FREE struct binary_result *results = choose_files(view);
+	add_all(record, view, results);
+}
+
+void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view)
+{
+	AUTO_FREE struct binary_result *results = choose_files(view);
+	for (size_t i = 0; i < view->notes.file_count; i++) {
+		AUTO(found_file_close) struct found_file found = { .fd = -1 };
+		if (results[i].status == BINARY_OK)
+			results[i] = find_file(record, view, &view->notes.files[i], &found);
+		if (results[i].status == BINARY_OK)
+			results[i] = binary_store(store, found.fd, &found.stamp, record_reader(record));
+	}
+	add_all(record, view, results);
+}

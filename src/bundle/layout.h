@@ -1,0 +1,30 @@
+/* The folder in which gdb finds a crash's binaries: for "debug", and inside a bundle. */
+#pragma once
+
+#include "corefile/corefile.h"
+
+#define LAYOUT_EXE "exe"
+#define LAYOUT_CORE "core"
+#define LAYOUT_SYSROOT "sysroot"     /* the binaries, by their paths */
+#define LAYOUT_LIBRARIES "libraries" /* those whose paths are not plain, by their names */
+#define LAYOUT_RECORD "record.json"
+#define LAYOUT_ERROR_REPORT "hs_err.log"
+
+struct placement {
+	int fd;     /* several places may hold the same one */
+	char *path; /* below the folder, and free of ".." */
+};
+
+struct layout {
+	struct placement *items;
+	size_t count;
+	int *fds;
+	size_t fd_count;
+	size_t missing; /* binaries that were not kept */
+	bool has_exe;
+};
+
+void layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core);
+void layout_free(struct layout *layout);
+/* gdb's commands, which hold nothing that the crashed process chose. folder is "", or ends with a slash. */
+char *layout_gdbinit(const char *folder, bool has_exe);

@@ -1,0 +1,38 @@
+/*
+ * The index: a copy of the records' summaries that is quick to read. The records stay the only truth. An entry counts
+ * only while its record's file is unchanged, so an index that is old, damaged or deleted costs nothing but time.
+ */
+#pragma once
+
+#include "store/records.h"
+#include "writer/writer.h"
+
+/* Gives a descriptor for index_read_block(), or -errno. Only root may read it. */
+int index_open(const struct store *store);
+
+struct index_block {
+	char *compressed;
+	size_t compressed_bytes;
+};
+
+/* False at the end of the index. */
+bool index_read_block(int fd, struct index_block *ret);
+/* Visits the block's records whose files are unchanged, and frees the block. Threads may do so side by side. */
+void index_unpack_block(const struct store *store, struct index_block *block, enum record_part part,
+                        void (*visit)(struct record *record, void *context), void *context);
+
+struct index_draft {
+	struct writer writer;
+	uint64_t file_bytes;
+	FILE *entries; /* of the block that is being filled */
+	char *entry_bytes;
+	size_t entry_length;
+	int error; /* or an enum write_refusal */
+};
+
+/* The caller holds LOCK_INDEX. */
+void index_draft_open(struct index_draft *draft, struct store *store);
+/* read_usec is a real time before the record was read. A record that has changed since then is left out. */
+void index_draft_add(struct index_draft *draft, const struct record *record, uint64_t read_usec);
+/* Replaces the index, unless something has failed, and closes the draft. Gives its error. */
+int index_draft_finish(struct index_draft *draft);

@@ -1,0 +1,107 @@
+/* Replaces a stored raw core with a compressed one. At every moment the record names a whole file. */
+#include "corefile/compress.h"
+
+#include "base/io.h"
+#include "base/thread.h"
+#include "corefile/corefile.h"
+#include "writer/writer.h"
+
+#define LEVEL 3
+
+static int write_compressed(const struct corefile *raw, struct writer *writer)
+{
+	AUTO(compressor_close) struct compressor compressor;
+	compressor_open(&compressor, writer_sink(writer), LEVEL);
+	int r = corefile_copy(raw, compressor_sink(&compressor), 1);
+	if (r == 0)
+		r = compressor_finish(&compressor, raw->size_bytes);
+	if (r == 0)
+		r = writer_end(writer, compressor.compressed_bytes);
+	if (r != 0)
+		return r;
+	return writer_sync(writer);
+}
+
+/* The sync dropped the new file from the cache, so this reads what the disk has. */
+static int verify(const struct corefile *raw, const struct writer *writer)
+{
+	AUTO(corefile_close) struct corefile compressed = COREFILE_NONE;
+	int r = corefile_open(&compressed, writer->fd, true);
+	if (r == 0)
+		r = corefile_compare(&compressed, raw);
+	posix_fadvise(writer->fd, 0, 0, POSIX_FADV_DONTNEED);
+	posix_fadvise(raw->fd, 0, 0, POSIX_FADV_DONTNEED);
+	return r;
+}
+
+struct bulk_work {
+	const struct corefile *raw;
+	struct writer *writer;
+	int result;
+};
+
+static void *write_and_verify(void *argument)
+{
+	struct bulk_work *work = argument;
+	work->result = write_compressed(work->raw, work->writer);
+	if (work->result == 0)
+		work->result = verify(work->raw, work->writer);
+	return NULL;
+}
+
+static int switch_over(struct store *store, const struct record *record, struct writer *writer)
+{
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, store, record->id);
+	if (r < 0)
+		return r;
+	if (!streq(edit.record->core, record->core))
+		return -ENOENT; /* evicted meanwhile */
+
+	r = writer_publish(writer);
+	if (r == 0)
+		r = file_sync(store->crashes_fd);
+	if (r < 0)
+		return r;
+
+	text_replace(&edit.record->core, writer->name);
+	edit.record->disk_bytes = file_disk_bytes(writer->fd, "");
+	r = edit_save(&edit);
+	if (r == 0)
+		crash_file_remove(store, record->id, FILE_CORE);
+	return r;
+}
+
+int compress_core(struct store *store, const struct record *record, uint64_t chunk_bytes, bool when_idle)
+{
+	AUTO_CLOSE int fd = open_regular(store->crashes_fd, crash_core(record) ?: "", O_RDONLY);
+	if (fd < 0)
+		return fd;
+	AUTO(corefile_close) struct corefile raw = COREFILE_NONE;
+	int r = corefile_open(&raw, fd, false);
+	if (r < 0)
+		return r;
+	posix_fadvise(raw.fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_COMPRESSED_CORE);
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	struct writer_options options = {
+		.reader = record_reader(record),
+		.chunk_bytes = chunk_bytes,
+		.max_bytes = UNLIMITED,
+		.dense = true,
+	};
+	r = writer_open(&writer, store, store->crashes_fd, name, options);
+	if (r != 0)
+		return r;
+
+	/* Others wait for the record's lock, so only the part without it may be starved. */
+	struct bulk_work work = { .raw = &raw, .writer = &writer };
+	if (when_idle)
+		thread_run_idle(write_and_verify, &work);
+	else
+		write_and_verify(&work);
+	if (work.result != 0)
+		return work.result;
+	return switch_over(store, record, &writer);
+}

@@ -1,0 +1,72 @@
+/* Puts a living process through the checks of an early release. */
+#include "doctor/release.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "release/permit.h"
+#include "release/role.h"
+#include "release/room.h"
+
+/* The two classes of ELF header are alike as far as the machine. */
+static bool architecture_allows_it(const struct process *process)
+{
+	Elf32_Ehdr header;
+	AUTO_CLOSE int fd = open_plain_file(process->dir_fd, "exe");
+	if (pread_exact(fd, &header, sizeof(header), 0) < 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+		return false;
+	return architecture_find(header.e_machine, sizeof(uint64_t))->can_release_early;
+}
+
+static struct shortage find_obstacle(const struct permit *permit, const struct process *process,
+                                     const struct plan *plan, const struct store *store)
+{
+	if (permit->refusal != HOLD_NONE)
+		return (struct shortage){ .reason = permit->refusal };
+	if (plan->method != METHOD_DIRECT)
+		return (struct shortage){ .reason = HOLD_NOT_DIRECT };
+	if (!architecture_allows_it(process))
+		return (struct shortage){ .reason = HOLD_ARCHITECTURE };
+	return room_check(&permit->limits, store, plan->needed_bytes);
+}
+
+const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
+                           const struct store *store)
+{
+	/* Only root may open the mapped files, and without that every one would seem to be locked. */
+	if (geteuid() != 0) {
+		finding_add(findings, "release", STATUS_NOTE, "run this as root",
+		            "Whether it would be released early cannot be checked by an ordinary user.");
+		return "that could not be checked";
+	}
+
+	AUTO(modules_close) struct modules modules = { 0 };
+	modules_open(&modules, process);
+	AUTO(permit_close)
+	struct permit permit = permit_ask(process, &modules, role_check(process), plan->situation.settings->release);
+	struct shortage obstacle = find_obstacle(&permit, process, plan, store);
+	enum hold_reason reason = obstacle.reason;
+	const char *why = hold_reason_text(reason), *remedy = hold_reason_remedy(reason);
+	if (reason == HOLD_NOT_DIRECT && plan->situation.not_direct) {
+		why = plan->situation.not_direct;
+		remedy = NULL;
+	} else if (reason == HOLD_NOT_DIRECT) {
+		why = "its memory would not be read directly";
+	}
+
+	if (reason == HOLD_NONE)
+		finding_add(findings, "release", STATUS_OK, NULL,
+		            "It would be released early, and could restart while its core is written.");
+	else if (reason == HOLD_TOO_SMALL)
+		finding_add(findings, "release", STATUS_OK, NULL,
+		            "It would be held until its core is written: with less than %s of private memory, an early "
+		            "release gains nothing.",
+		            size_label(EARLY_THRESHOLD_BYTES).text);
+	else if (obstacle.needed_bytes > 0)
+		finding_add(findings, "release", STATUS_NOTE, remedy,
+		            "It would be held until its core is written, because %s, which takes %s.", why,
+		            size_label(obstacle.needed_bytes).text);
+	else
+		finding_add(findings, "release", STATUS_NOTE, remedy,
+		            "It would be held until its core is written, because %s.", why);
+	return why;
+}

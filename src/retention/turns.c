@@ -1,0 +1,207 @@
+/*
+ * Whoever holds most gives way first: among users, then among a user's services, then among a service's programs. So
+ * nobody gains by spreading crashes over many names.
+ */
+#include "retention/turns.h"
+
+struct candidate {
+	struct stored_crash *crash;
+	uint64_t size;   /* bytes, or 1 when records are counted */
+	uint64_t weight; /* what its group still holds when its turn comes */
+	int worth;       /* within a group, the lowest goes first */
+	enum standing standing;
+	bool is_repeat; /* a newer crash of its program has the same signature */
+	bool stays;     /* in this round */
+};
+
+static int compare_owners(struct owner a, struct owner b, enum kinship kinship)
+{
+	if (kinship <= SAME_USER && a.uid != b.uid)
+		return compare_u64(a.uid, b.uid);
+	if (kinship <= SAME_SERVICE && a.service != b.service)
+		return compare_u64(a.service, b.service);
+	if (kinship == SAME_PROGRAM)
+		return compare_u64(a.program, b.program);
+	return 0;
+}
+
+bool owners_are_kin(struct owner a, struct owner b, enum kinship kinship)
+{
+	return compare_owners(a, b, kinship) == 0;
+}
+
+int stored_crash_compare_age(const struct stored_crash *a, const struct stored_crash *b)
+{
+	if (a->arrived_usec != b->arrived_usec)
+		return compare_u64(a->arrived_usec, b->arrived_usec);
+	return strcmp(a->id ?: "", b->id ?: "");
+}
+
+bool stored_crash_has_data(const struct stored_crash *crash)
+{
+	return crash->bytes[PART_CORE] > 0 || crash->bytes[PART_STACKS] > 0;
+}
+
+bool stored_crash_is_mostly_binaries(const struct stored_crash *crash)
+{
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < crash->binary_count; i++)
+		if (crash->binaries[i]->users == 1)
+			bytes += crash->binaries[i]->bytes;
+	return stored_crash_has_data(crash) && bytes > crash->bytes[PART_CORE];
+}
+
+uint64_t stored_crash_binary_share(const struct stored_crash *crash)
+{
+	uint64_t bytes = 0;
+	for (size_t i = 0; stored_crash_has_data(crash) && i < crash->binary_count; i++)
+		bytes += crash->binaries[i]->bytes / crash->binaries[i]->users;
+	return bytes;
+}
+
+const struct stored_crash *plan_newest_core(const struct eviction_plan *plan)
+{
+	const struct stored_crash *newest = NULL;
+	FOREACH_N(crash, plan->crashes, plan->crash_count)
+		if (crash->bytes[PART_CORE] > 0 && (!newest || stored_crash_compare_age(crash, newest) > 0))
+			newest = crash;
+	return newest;
+}
+
+static size_t gather(const struct eviction_plan *plan, struct round round, struct candidate *candidates)
+{
+	size_t count = 0;
+	FOREACH_N(crash, plan->crashes, plan->crash_count) {
+		bool goes_with_older_cores =
+			round.part == PART_CORE && round.standing == OLDER && stored_crash_is_mostly_binaries(crash);
+		if (crash->bytes[round.part] == 0 && !goes_with_older_cores)
+			continue;
+		struct candidate candidate = { .crash = crash, .size = 1 };
+		if (round.part != PART_RECORD)
+			candidate.size = crash->bytes[round.part] + stored_crash_binary_share(crash);
+		candidates[count++] = candidate;
+	}
+	return count;
+}
+
+static int by_program_and_signature(const void *left, const void *right)
+{
+	const struct stored_crash *a = ((const struct candidate *)left)->crash;
+	const struct stored_crash *b = ((const struct candidate *)right)->crash;
+	if (!owners_are_kin(a->owner, b->owner, SAME_PROGRAM))
+		return compare_owners(a->owner, b->owner, SAME_PROGRAM);
+	if (a->signature != b->signature)
+		return compare_u64(a->signature, b->signature);
+	return stored_crash_compare_age(a, b);
+}
+
+/* Bare records go first, then those without a core. Of each kind, repeats go first. */
+static void set_worths(struct candidate *candidates, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct stored_crash *crash = candidates[i].crash;
+		if (i + 1 < count && owners_are_kin(crash->owner, candidates[i + 1].crash->owner, SAME_PROGRAM))
+			candidates[i].is_repeat = crash->signature == candidates[i + 1].crash->signature;
+		candidates[i].worth =
+			4 * stored_crash_has_data(crash) + 2 * (crash->bytes[PART_CORE] > 0) + !candidates[i].is_repeat;
+	}
+}
+
+/* A record that takes a hook with it goes after the others, and last of all if it may be news or the hook is at it. */
+static void raise_worth_for_hooks(struct candidate *candidate)
+{
+	if (candidate->crash->awaited_hooks == 0)
+		return;
+	candidate->worth += 8;
+	if (!candidate->is_repeat || candidate->crash->signature == 0 || candidate->crash->hook_is_running)
+		candidate->worth += 8;
+}
+
+static int compare_worth(const struct candidate *a, const struct candidate *b)
+{
+	if (a->worth != b->worth)
+		return a->worth - b->worth;
+	return stored_crash_compare_age(a->crash, b->crash);
+}
+
+/* Gives the standing to the most worthy of each group. Kin lie side by side. */
+static void mark_last(struct candidate *candidates, size_t count, enum kinship kinship, enum standing standing)
+{
+	struct candidate *best = candidates;
+	for (size_t i = 0; i < count; i++) {
+		if (compare_worth(&candidates[i], best) > 0)
+			best = &candidates[i];
+		if (i + 1 == count || !owners_are_kin(best->crash->owner, candidates[i + 1].crash->owner, kinship)) {
+			best->standing = standing;
+			best = &candidates[i + 1];
+		}
+	}
+}
+
+static bool may_go(const struct candidate *candidate, struct round round)
+{
+	const struct stored_crash *crash = candidate->crash;
+	if (crash->must_stay || candidate->standing != round.standing)
+		return false;
+	if (round.part == PART_STACKS && crash->bytes[PART_CORE] > 0)
+		return false;
+	return owners_are_kin(crash->owner, round.owner, round.kinship);
+}
+
+static int by_turn(const void *left, const void *right, void *kinship)
+{
+	const struct candidate *a = left, *b = right;
+	int order = compare_owners(a->crash->owner, b->crash->owner, *(const enum kinship *)kinship);
+	if (order != 0)
+		return order;
+	if (a->stays != b->stays)
+		return a->stays - b->stays;
+	if (a->crash->awaits_upload != b->crash->awaits_upload)
+		return a->crash->awaits_upload - b->crash->awaits_upload;
+	if (a->weight != b->weight)
+		return compare_u64(b->weight, a->weight);
+	return compare_worth(a, b);
+}
+
+/* Orders each group of kin by the weights so far, and then weighs anew by what that wider group holds. */
+static void weigh(struct candidate *candidates, size_t count, enum kinship kinship)
+{
+	qsort_r(candidates, count, sizeof(*candidates), by_turn, &kinship);
+	for (size_t i = count; i-- > 0;) {
+		candidates[i].weight = candidates[i].size;
+		if (i + 1 < count &&
+		    owners_are_kin(candidates[i].crash->owner, candidates[i + 1].crash->owner, kinship))
+			candidates[i].weight += candidates[i + 1].weight;
+	}
+}
+
+struct stored_crash **turns_find(const struct eviction_plan *plan, struct round round)
+{
+	AUTO_FREE struct candidate *candidates = must(calloc(plan->crash_count + 1, sizeof(*candidates)));
+	size_t count = gather(plan, round, candidates);
+	qsort(candidates, count, sizeof(*candidates), by_program_and_signature);
+	set_worths(candidates, count);
+	mark_last(candidates, count, SAME_PROGRAM, LAST_OF_PROGRAM);
+	mark_last(candidates, count, SAME_SERVICE, LAST_OF_SERVICE);
+	mark_last(candidates, count, SAME_USER, LAST_OF_USER);
+
+	const struct stored_crash *newest = plan_newest_core(plan);
+	FOREACH_N(candidate, candidates, count) {
+		candidate->stays = candidate->crash == newest || !may_go(candidate, round);
+		if (round.part == PART_RECORD)
+			raise_worth_for_hooks(candidate);
+	}
+
+	/* A group that has one candidate at most is not weighed: among such, the oldest goes first. */
+	if (round.standing == OLDER)
+		weigh(candidates, count, SAME_PROGRAM);
+	if (round.standing <= LAST_OF_PROGRAM)
+		weigh(candidates, count, SAME_SERVICE);
+	weigh(candidates, count, SAME_USER);
+	weigh(candidates, count, ANYONE);
+
+	struct stored_crash **turns = must(calloc(count + 1, sizeof(struct stored_crash *)));
+	for (size_t i = 0; i < count && !candidates[i].stays; i++)
+		turns[i] = candidates[i].crash;
+	return turns;
+}

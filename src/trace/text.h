@@ -1,8 +1,0 @@
-/* The text of a trace. */
-#pragma once
-
-#include "record/record.h"
-#include "trace/tracing.h"
-
-/* The record gives the threads' names. Whatever the process chose is made printable. */
-char *tracing_format(const struct tracing *tracing, const struct record *record);
