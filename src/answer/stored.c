@@ -4,6 +4,7 @@
 #include "answer/trace.h"
 #include "binaries/by_path.h"
 #include "corefile/stacksfile.h"
+#include "elfcore/selection.h"
 
 bool crash_can_be_traced(const struct record *record)
 {

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "capture/commit.h"
+#include "capture/exclude.h"
 #include "capture/privileges.h"
 #include "capture/reserve.h"
 #include "capture/trial.h"
@@ -237,6 +238,8 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 	privileges_enter_reading_phase(candidate.has_memory);
 	AUTO(facts_free) struct facts facts;
 	facts_gather(&facts, config, arguments, &candidate, intake);
+	if (facts.memory)
+		exclude_memory(&facts, intake);
 	intake_set_limits(intake, &facts.settings);
 
 	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;

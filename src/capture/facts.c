@@ -6,7 +6,6 @@
 
 #include "answer/cause.h"
 #include "base/io.h"
-#include "capture/exclude.h"
 #include "plan/rules.h"
 
 /* gdb writes the notes last. They are waited for only while such a core arrives briskly. */
@@ -155,8 +154,6 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		facts.rule = rule->name;
 		facts.description->rule = text_copy(rule->name);
 	}
-	if (facts.memory)
-		exclude_memory(&facts, intake);
 	*ret = facts;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/child.h"
 #include "elfcore/environment.h"
+#include "elfcore/selection.h"
 
 int stacks_to_memory(const struct stacks *stacks, struct corefile *ret)
 {

@@ -1,8 +1,6 @@
 /* Every search here is bounded, since it runs in the handler while the process is held. */
 #include "elfcore/clues.h"
 
-#include <signal.h>
-
 #include "base/io.h"
 #include "base/text.h"
 
@@ -249,16 +247,9 @@ static struct range top_of(struct range stack)
 	return (struct range){ stack.start, MIN(stack.end, add_or_max(stack.start, EXCEPTION_REACH_BYTES)) };
 }
 
-bool clues_have_returned_frames(const struct core_notes *notes)
-{
-	return notes->signal == SIGABRT || notes->signal == SIGILL;
-}
-
 void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 {
-	bool has_aborted = clues_have_returned_frames(stacks->notes);
-	if (has_aborted)
-		select_returned_frames(stacks, crashed->current);
+	select_returned_frames(stacks, crashed->current);
 	if (stacks->head->word_bytes != WORD)
 		return;
 
@@ -268,8 +259,7 @@ void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 	select_exception(stacks, top_of(crashed->current));
 	select_exception(stacks, top_of(crashed->interrupted));
 	select_other_stack(stacks, crashed);
-	if (has_aborted)
-		select_rust_panic(stacks, stacks->notes->threads->stack_pointer);
+	select_rust_panic(stacks, stacks->notes->threads->stack_pointer);
 	if (crashed->signal_context && stacks->head->architecture->signals)
 		select_go_panic(stacks, crashed->signal_context);
 }

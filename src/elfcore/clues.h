@@ -23,6 +23,5 @@ struct found_exception {
 /* The first exception of libstdc++ or libc++abi to which a word in the range points. */
 struct found_exception exception_find(struct source memory, struct range range);
 
-bool clues_have_returned_frames(const struct core_notes *notes);
 /* Adds them to the stacks' ranges. No symbol is looked up and nothing is believed: it only follows pointers. */
 void clues_select(struct stacks *stacks, const struct thread_stacks *crashed);

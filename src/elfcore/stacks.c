@@ -1,21 +1,13 @@
-/* The stacks core: the notes, the top of each thread's stack, the link map and the first page of each ELF file. */
+/* Finds a thread's stacks, and writes the chosen ranges as a core. */
 #include "elfcore/stacks.h"
-
-#include <signal.h>
-
-#include "elfcore/clues.h"
-#include "elfcore/environment.h"
-#include "elfcore/linkmap.h"
 
 #define CRASHED_STACK_BYTES (9 * MIB) /* a default stack that overflowed stays whole, down to main */
 #define STACK_BYTES (256 * KIB)
 #define MIN_STACK_BYTES (8 * KIB)
 #define ALL_STACKS_BYTES (64 * MIB)
-#define RED_ZONE_BYTES 512
 #define OVERFLOW_REACH_BYTES (16 * MIB)
 #define SIGNAL_FRAME_REACH_BYTES (64 * KIB)
 #define SS_FLAGS UINT64_C(0x80000001) /* SS_AUTODISARM and SS_ONSTACK */
-#define SMALL_SEGMENT_BYTES (64 * KIB)
 
 #define MAX_GUARD_BYTES (256 * KIB)
 
@@ -37,7 +29,7 @@ static const struct segment *find_stack(const struct core_head *head, uint64_t p
 	return segment;
 }
 
-static struct range stack_window(const struct stacks *stacks, const struct core_thread *thread, uint64_t pointer)
+struct range stack_window(const struct stacks *stacks, const struct core_thread *thread, uint64_t pointer)
 {
 	const struct segment *segment = find_stack(stacks->head, pointer);
 	if (pointer == 0 || !segment)
@@ -97,7 +89,7 @@ static uint64_t leave_signal_stack(const struct stacks *stacks, uint64_t pointer
 }
 
 /* Since Linux 6.13 a stack's guard may lie inside its mapping, where it cannot be read. */
-static struct range skip_guard(const struct stacks *stacks, struct range window)
+struct range stack_skip_guard(const struct stacks *stacks, struct range window)
 {
 	char byte;
 	uint64_t limit = MIN(window.end, add_or_max(window.start, MAX_GUARD_BYTES));
@@ -110,110 +102,10 @@ struct thread_stacks stacks_of_thread(const struct stacks *stacks, const struct 
 {
 	struct thread_stacks found = { .current = stack_window(stacks, thread, thread->stack_pointer) };
 	if (thread == stacks->notes->threads)
-		found.current = skip_guard(stacks, found.current);
+		found.current = stack_skip_guard(stacks, found.current);
 	uint64_t interrupted = leave_signal_stack(stacks, thread->stack_pointer, &found);
-	found.interrupted = skip_guard(stacks, stack_window(stacks, thread, interrupted));
+	found.interrupted = stack_skip_guard(stacks, stack_window(stacks, thread, interrupted));
 	return found;
-}
-
-/* Beside its stack, the crashed thread may have left traces of why it crashed. */
-static void select_reasons(struct stacks *stacks, const struct thread_stacks *crashed)
-{
-	const struct core_notes *notes = stacks->notes;
-	if (notes->signal == SIGABRT)
-		clues_select(stacks, crashed);
-
-	const struct segment *stack = core_head_find_segment(stacks->head, crashed->current.start);
-	if (stack && signal_is_fault(notes->signal) && notes->sender_pid == notes->pid) {
-		uint64_t start = MAX(stack->memory.start, sub_or_zero(crashed->current.start, OLD_SIGNAL_FRAME_BYTES));
-		stacks_add(stacks, skip_guard(stacks, (struct range){ start, crashed->current.start + 1 }));
-	}
-}
-
-static void select_thread(struct stacks *stacks, const struct core_thread *thread, bool can_read)
-{
-	struct thread_stacks found = { .current = stack_window(stacks, thread, thread->stack_pointer) };
-	if (can_read)
-		found = stacks_of_thread(stacks, thread);
-	stacks_add(stacks, found.current);
-	stacks_add(stacks, found.interrupted);
-	if (can_read && thread == stacks->notes->threads)
-		select_reasons(stacks, &found);
-	/* libthread_db reads the control block. */
-	const struct segment *segment = core_head_find_segment(stacks->head, thread->thread_pointer);
-	struct range block = thread_control_block(stacks->head->architecture, thread->thread_pointer);
-	if (segment)
-		stacks_add(stacks, range_overlap(block, segment->memory));
-}
-
-static bool starts_elf_file(const struct stacks *stacks, uint64_t address)
-{
-	char magic[SELFMAG];
-	return source_read(stacks->memory, magic, SELFMAG, address) >= 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
-/* The vdso is in no file, and the linker's data holds the lists of libraries and threads. */
-static void select_runtime(struct stacks *stacks)
-{
-	uint64_t vdso = core_notes_auxv(stacks->notes, AT_SYSINFO_EHDR);
-	stacks_add(stacks, (struct range){ vdso, add_or_max(vdso, SMALL_SEGMENT_BYTES) });
-
-	const struct core_file *linker = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_BASE));
-	FOREACH_N(segment, stacks->head->segments, stacks->head->segment_count)
-		if (linker && range_has(linker->memory, segment->memory.start) &&
-		    segment->file_bytes <= SMALL_SEGMENT_BYTES)
-			stacks_add(stacks, segment->memory);
-}
-
-static void select_common(struct stacks *stacks, bool can_read)
-{
-	FOREACH_N(thread, stacks->notes->threads, MIN(stacks->notes->thread_count, STACKS_MAX_THREADS))
-		select_thread(stacks, thread, can_read);
-	select_runtime(stacks);
-
-	size_t count = 0;
-	FOREACH_N(file, stacks->notes->files, stacks->notes->file_count) {
-		uint64_t start = file->memory.start;
-		if (count < LINK_MAP_MAX_ENTRIES && (!can_read || starts_elf_file(stacks, start))) {
-			stacks_add(stacks, (struct range){ start, add_or_max(start, BLOCK_BYTES) });
-			count++;
-		}
-	}
-}
-
-static int read_and_select(void *context, void *buffer, size_t length, uint64_t address)
-{
-	struct stacks *stacks = context;
-	int r = source_read(stacks->memory, buffer, length, address);
-	if (r >= 0)
-		ranges_add(&stacks->ranges, (struct range){ address, address + length });
-	return r;
-}
-
-void stacks_select(struct stacks *stacks)
-{
-	select_common(stacks, true);
-
-	AUTO(link_map_free) struct link_map map;
-	link_map_read(&map, stacks->notes, (struct source){ .read = read_and_select, .context = stacks });
-	ranges_normalize(&stacks->ranges);
-	stacks_drop_environment(stacks, false);
-	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U);
-}
-
-void stacks_select_by_notes(struct stacks *stacks)
-{
-	select_common(stacks, false);
-	ranges_normalize(&stacks->ranges);
-}
-
-void stacks_drop_returned_frames(struct stacks *stacks)
-{
-	if (stacks->notes->thread_count == 0)
-		return;
-	uint64_t end = sub_or_zero(stacks->notes->threads->stack_pointer, RED_ZONE_BYTES) & ~UINT64_C(15);
-	if (clues_have_returned_frames(stacks->notes))
-		ranges_remove(&stacks->ranges, (struct range){ sub_or_zero(end, RETURNED_FRAMES_BYTES), end });
 }
 
 static uint64_t notes_offset(const struct stacks *stacks)

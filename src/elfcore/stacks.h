@@ -5,6 +5,8 @@
 
 /* The stacks of further threads are left out: a core has room for only so many segments. */
 #define STACKS_MAX_THREADS 16384U
+/* A function may use so much below its stack pointer. */
+#define RED_ZONE_BYTES 512
 /* A signal handler that has returned has left its frame at most so far below the stack pointer. */
 #define OLD_SIGNAL_FRAME_BYTES (16 * KIB)
 
@@ -23,16 +25,13 @@ struct stacks {
 	struct ranges ranges;
 };
 
-/* Chooses the memory. */
-void stacks_select(struct stacks *stacks);
-/* Chooses most of it from the headers and notes alone, for when the memory has yet to arrive. */
-void stacks_select_by_notes(struct stacks *stacks);
-/* Leaves out what lies below the stack of a thread that aborted, which holds some of what it printed. */
-void stacks_drop_returned_frames(struct stacks *stacks);
 /* The most that stacks_write() will write. */
 uint64_t stacks_bytes(const struct stacks *stacks);
 /* Gives what the sink gave. The size is 0 if no memory at all could be read. */
 int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_size_bytes);
+/* The part of the stack at the pointer that is kept. It reads no memory. */
+struct range stack_window(const struct stacks *stacks, const struct core_thread *thread, uint64_t pointer);
+struct range stack_skip_guard(const struct stacks *stacks, struct range window);
 struct thread_stacks stacks_of_thread(const struct stacks *stacks, const struct core_thread *thread);
 /* Selects as much of the range as the core has in the segment of its start. */
 void stacks_add(struct stacks *stacks, struct range range);

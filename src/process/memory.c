@@ -6,7 +6,6 @@
 #include <sys/uio.h>
 
 #include "base/io.h"
-#include "process/protected.h"
 
 /* The PAGEMAP_SCAN interface of Linux 6.7, which Debian 12's headers lack. */
 struct scan_region {
@@ -285,6 +284,14 @@ static void read_vsyscall(const struct mapping *mapping, struct range memory, ch
 		buffer[i] = ((const volatile char *)(uintptr_t)memory.start)[i];
 }
 
+const struct memory_copy *memory_find_copy(const struct process *process, struct range memory)
+{
+	FOREACH_N(copy, process->copies, process->copy_count)
+		if (copy->memory.start <= memory.start && memory.end <= copy->memory.end)
+			return copy;
+	return NULL;
+}
+
 int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer)
 {
 	const struct mapping *mapping = maps_find(&process->maps, run.memory.start);
@@ -295,7 +302,7 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 	if (mapping && run.kind == PAGES_IN_FILE)
 		return read_from_file(mapping, run.memory, buffer);
 
-	const struct memory_copy *copy = protected_pages_find(process, run.memory);
+	const struct memory_copy *copy = memory_find_copy(process, run.memory);
 	if (copy && copy->bytes) {
 		memcpy(buffer, copy->bytes + (run.memory.start - copy->memory.start), range_bytes(run.memory));
 		return 0;

@@ -45,6 +45,8 @@ bool pagemap_can_scan(int pagemap_fd);
  */
 bool kernel_serves_protected_pages(void);
 
+/* The copy that holds all of this memory, or NULL. See protected.h. */
+const struct memory_copy *memory_find_copy(const struct process *process, struct range memory);
 /* Fills the buffer from the start of the run. by_pid halves the copying, and needs the process to exist. */
 int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer);
 /* A source for any address; context is the process. It refuses what might block, or what a key guards. */

@@ -89,11 +89,3 @@ void protected_pages_copy(struct process *process)
 	if (!copied)
 		forget_copies(process);
 }
-
-const struct memory_copy *protected_pages_find(const struct process *process, struct range memory)
-{
-	FOREACH_N(copy, process->copies, process->copy_count)
-		if (copy->memory.start <= memory.start && memory.end <= copy->memory.end)
-			return copy;
-	return NULL;
-}

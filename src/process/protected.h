@@ -7,5 +7,3 @@
 void protected_pages_list(struct process *process);
 /* Lists and copies them. Call it while the process is held, and before seccomp. A failure leaves the list empty. */
 void protected_pages_copy(struct process *process);
-/* The entry of the list that holds all of this memory, or NULL. */
-const struct memory_copy *protected_pages_find(const struct process *process, struct range memory);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "intake/intake.h"
-#include "plan/outcome.h"
 #include "process/memory.h"
 #include "release/exit_pages.h"
 #include "release/permit.h"

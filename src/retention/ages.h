@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "retention/eviction.h"
+#include "retention/stored_crash.h"
 #include "store/store.h"
 
 struct lifetime lifetime_of(const struct record *record, uint64_t max_age_usec);

@@ -58,7 +58,7 @@ static uint64_t run_round(struct eviction_plan *plan, struct round round, enum p
 	if (excess == 0)
 		return 0;
 
-	AUTO_FREE struct stored_crash **turns = turns_find(plan, round);
+	AUTO_FREE struct stored_crash **turns = turns_find(plan->crashes, plan->crash_count, round);
 	for (struct stored_crash **crash = turns; *crash && excess > 0; crash++) {
 		if (round.part == PART_RECORD && pressure == PRESSURE_USE && stored_crash_has_data(*crash))
 			continue;
@@ -183,7 +183,7 @@ static void limit_use(struct eviction_plan *plan, struct store_limits limits)
 
 void eviction_plan_limits(struct eviction_plan *plan, struct store_limits limits)
 {
-	const struct stored_crash *newest = plan_newest_core(plan);
+	const struct stored_crash *newest = stored_crashes_newest_core(plan->crashes, plan->crash_count);
 	FOREACH_N(crash, plan->crashes, plan->crash_count)
 		if (crash->is_too_old && !crash->must_stay && crash != newest)
 			evict(plan, crash, PART_RECORD, PRESSURE_AGE);

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-
-enum part {
-	PART_CORE,
-	PART_STACKS,
-	PART_RECORD,
-	PART_COUNT
-};
+#include "retention/stored_crash.h"
 
 /* Why something is evicted. */
 enum pressure {
@@ -17,40 +11,6 @@ enum pressure {
 	PRESSURE_USE,
 	PRESSURE_ROOM,
 	PRESSURE_INODES
-};
-
-/* Whose a crash is. The names are hashes. */
-struct owner {
-	uint64_t uid, service, program;
-};
-
-struct stored_binary {
-	char *name;
-	uint64_t bytes;
-	size_t users; /* the crashes that need it and still have a core or stacks */
-};
-
-/* How long a crash may stay, on some clock. See retention/ages.h. */
-struct lifetime {
-	uint64_t clock, start_usec, length_usec;
-};
-
-/* What eviction needs to know of a crash. */
-struct stored_crash {
-	char *id;
-	struct owner owner;
-	uint64_t signature; /* a hash, or 0 if it has none yet */
-	uint64_t build;     /* the same */
-	uint64_t arrived_usec;
-	struct lifetime lifetime;
-	bool is_too_old;
-	uint64_t bytes[PART_COUNT]; /* 0 for a part that it lacks; planning zeroes what it evicts */
-	struct stored_binary **binaries;
-	size_t binary_count;
-	unsigned awaited_hooks;
-	bool must_stay; /* pinned, or being written */
-	bool awaits_upload, awaits_compression, hook_is_running;
-	bool is_announced_soon; /* it is small, and no step has failed */
 };
 
 struct eviction {

@@ -14,64 +14,10 @@ struct candidate {
 	bool stays;     /* in this round */
 };
 
-static int compare_owners(struct owner a, struct owner b, enum kinship kinship)
-{
-	if (kinship <= SAME_USER && a.uid != b.uid)
-		return compare_u64(a.uid, b.uid);
-	if (kinship <= SAME_SERVICE && a.service != b.service)
-		return compare_u64(a.service, b.service);
-	if (kinship == SAME_PROGRAM)
-		return compare_u64(a.program, b.program);
-	return 0;
-}
-
-bool owners_are_kin(struct owner a, struct owner b, enum kinship kinship)
-{
-	return compare_owners(a, b, kinship) == 0;
-}
-
-int stored_crash_compare_age(const struct stored_crash *a, const struct stored_crash *b)
-{
-	if (a->arrived_usec != b->arrived_usec)
-		return compare_u64(a->arrived_usec, b->arrived_usec);
-	return strcmp(a->id ?: "", b->id ?: "");
-}
-
-bool stored_crash_has_data(const struct stored_crash *crash)
-{
-	return crash->bytes[PART_CORE] > 0 || crash->bytes[PART_STACKS] > 0;
-}
-
-bool stored_crash_is_mostly_binaries(const struct stored_crash *crash)
-{
-	uint64_t bytes = 0;
-	for (size_t i = 0; i < crash->binary_count; i++)
-		if (crash->binaries[i]->users == 1)
-			bytes += crash->binaries[i]->bytes;
-	return stored_crash_has_data(crash) && bytes > crash->bytes[PART_CORE];
-}
-
-uint64_t stored_crash_binary_share(const struct stored_crash *crash)
-{
-	uint64_t bytes = 0;
-	for (size_t i = 0; stored_crash_has_data(crash) && i < crash->binary_count; i++)
-		bytes += crash->binaries[i]->bytes / crash->binaries[i]->users;
-	return bytes;
-}
-
-const struct stored_crash *plan_newest_core(const struct eviction_plan *plan)
-{
-	const struct stored_crash *newest = NULL;
-	FOREACH_N(crash, plan->crashes, plan->crash_count)
-		if (crash->bytes[PART_CORE] > 0 && (!newest || stored_crash_compare_age(crash, newest) > 0))
-			newest = crash;
-	return newest;
-}
-
-static size_t gather(const struct eviction_plan *plan, struct round round, struct candidate *candidates)
+static size_t gather(struct stored_crash *crashes, size_t crash_count, struct round round, struct candidate *candidates)
 {
 	size_t count = 0;
-	FOREACH_N(crash, plan->crashes, plan->crash_count) {
+	FOREACH_N(crash, crashes, crash_count) {
 		bool goes_with_older_cores =
 			round.part == PART_CORE && round.standing == OLDER && stored_crash_is_mostly_binaries(crash);
 		if (crash->bytes[round.part] == 0 && !goes_with_older_cores)
@@ -89,7 +35,7 @@ static int by_program_and_signature(const void *left, const void *right)
 	const struct stored_crash *a = ((const struct candidate *)left)->crash;
 	const struct stored_crash *b = ((const struct candidate *)right)->crash;
 	if (!owners_are_kin(a->owner, b->owner, SAME_PROGRAM))
-		return compare_owners(a->owner, b->owner, SAME_PROGRAM);
+		return owners_compare(a->owner, b->owner, SAME_PROGRAM);
 	if (a->signature != b->signature)
 		return compare_u64(a->signature, b->signature);
 	return stored_crash_compare_age(a, b);
@@ -151,7 +97,7 @@ static bool may_go(const struct candidate *candidate, struct round round)
 static int by_turn(const void *left, const void *right, void *kinship)
 {
 	const struct candidate *a = left, *b = right;
-	int order = compare_owners(a->crash->owner, b->crash->owner, *(const enum kinship *)kinship);
+	int order = owners_compare(a->crash->owner, b->crash->owner, *(const enum kinship *)kinship);
 	if (order != 0)
 		return order;
 	if (a->stays != b->stays)
@@ -175,17 +121,17 @@ static void weigh(struct candidate *candidates, size_t count, enum kinship kinsh
 	}
 }
 
-struct stored_crash **turns_find(const struct eviction_plan *plan, struct round round)
+struct stored_crash **turns_find(struct stored_crash *crashes, size_t crash_count, struct round round)
 {
-	AUTO_FREE struct candidate *candidates = must(calloc(plan->crash_count + 1, sizeof(*candidates)));
-	size_t count = gather(plan, round, candidates);
+	AUTO_FREE struct candidate *candidates = must(calloc(crash_count + 1, sizeof(*candidates)));
+	size_t count = gather(crashes, crash_count, round, candidates);
 	qsort(candidates, count, sizeof(*candidates), by_program_and_signature);
 	set_worths(candidates, count);
 	mark_last(candidates, count, SAME_PROGRAM, LAST_OF_PROGRAM);
 	mark_last(candidates, count, SAME_SERVICE, LAST_OF_SERVICE);
 	mark_last(candidates, count, SAME_USER, LAST_OF_USER);
 
-	const struct stored_crash *newest = plan_newest_core(plan);
+	const struct stored_crash *newest = stored_crashes_newest_core(crashes, crash_count);
 	FOREACH_N(candidate, candidates, count) {
 		candidate->stays = candidate->crash == newest || !may_go(candidate, round);
 		if (round.part == PART_RECORD)

@@ -48,7 +48,6 @@ static int acquire(struct lock *lock, const struct store *store, short type, uin
 	}
 }
 
-/* Programs of two versions meet here during an upgrade, so this is part of the store's format. */
 static uint64_t lock_offset(enum lock_kind kind, const char *name)
 {
 	return (uint64_t)kind << LOCK_KIND_BITS | hash_text(name) >> 6;

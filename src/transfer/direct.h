@@ -1,8 +1,9 @@
 /* Reads a core's memory from the process itself. The stream is left unread past the notes. */
 #pragma once
 
+#include "transfer/origin.h"
 #include "transfer/result.h"
-#include "transfer/transfer.h"
+#include "writer/writer.h"
 
 /*
  * Both release the process, unless they stop with STOP_MEMORY_UNREADABLE, after which the stream may do better.

@@ -1,7 +1,7 @@
 /* Sets a core's headers against its process, to see whether the memory can be read directly. */
 #include "transfer/direct_checks.h"
 
-#include "process/protected.h"
+#include "process/memory.h"
 #include "transfer/chunks.h"
 
 static const char *mapping_obstacle(const struct mapping *mapping, const struct process *process)
@@ -34,7 +34,7 @@ static bool has_protected_pages(const struct core_head *head, const struct proce
 		int r;
 		page_walk_start(&walk, process, mapping, segment_dumped(segment));
 		while ((r = page_walk_next(&walk, &run)) > 0)
-			if (run.kind == PAGES_PROTECTED && !protected_pages_find(process, run.memory))
+			if (run.kind == PAGES_PROTECTED && !memory_find_copy(process, run.memory))
 				return true;
 		if (r < 0)
 			return true;

@@ -1,6 +1,8 @@
 /* Keeps the pieces of a passing stream that a stacks core may need. */
 #include "transfer/stacks_from_stream.h"
 
+#include "elfcore/selection.h"
+
 #define BUDGET_BYTES (20 * MIB)
 /* The link map lies in the program's data, in the linker's small arenas, or at the start of the heap. */
 #define SEGMENT_START_BYTES (256 * KIB)

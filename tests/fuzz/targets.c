@@ -12,6 +12,7 @@
 #include "corefile/seekable.h"
 #include "elfcore/linkmap.h"
 #include "elfcore/relevance.h"
+#include "elfcore/selection.h"
 #include "naming/cgroup.h"
 #include "naming/program.h"
 #include "process/last_words.h"

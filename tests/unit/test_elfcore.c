@@ -1,5 +1,6 @@
 #include "base/child.h"
 #include "elfcore/linkmap.h"
+#include "elfcore/selection.h"
 #include "elfcore/stacks.h"
 #include "unit.h"
 
