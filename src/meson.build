@@ -87,12 +87,17 @@ executable('corecatch-tracer',
   dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
-executable('corecatch', 'bundle/bundle.c', 'bundle/unpack.c',
+libarchive = dependency('libarchive')
+bundles = declare_dependency(
+  link_with: static_library('bundles', 'bundle/bundle.c', 'bundle/unpack.c', dependencies: [layers, libarchive]),
+  dependencies: [layers, libarchive],
+)
+executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
   'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/scratch.c', 'cli/select.c',
   'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
-  dependencies: [layers, dependency('libarchive')], export_dynamic: true, install: true)
+  dependencies: bundles, export_dynamic: true, install: true)
 
 if get_option('static_handler')
   static_libraries = [dependency('threads')]

@@ -139,6 +139,17 @@ static char *take_text(struct unpacking *in)
 	return must(strndup(take(in, length) ?: "", length));
 }
 
+/* A choice is used as an index, and a flag must be 0 or 1, whatever the file says. */
+static void take_plain(struct unpacking *in, const struct field *field, void *place)
+{
+	take_into(in, place, plain_bytes(field));
+	if (field->type == FIELD_FLAG)
+		*(bool *)place = *(const uint8_t *)place != 0;
+	for (unsigned i = 1; field->type == FIELD_CHOICE && i <= *(const unsigned *)place; i++)
+		if (!field->choices[i])
+			*(unsigned *)place = 0;
+}
+
 static void take_fields(struct unpacking *in, const struct field *fields, void *owner);
 
 static void take_list(struct unpacking *in, const struct field *field, struct any_list *list)
@@ -160,7 +171,7 @@ static void take_fields(struct unpacking *in, const struct field *fields, void *
 	for (const struct field *field = fields; field->name && !(field->flags & FIELD_BULKY); field++) {
 		void *place = field_place(field, owner);
 		if (plain_bytes(field) > 0)
-			take_into(in, place, plain_bytes(field));
+			take_plain(in, field, place);
 		else if (field->type == FIELD_OBJECT)
 			take_fields(in, field->fields, place);
 		else if (field->item_bytes > 0)

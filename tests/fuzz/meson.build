@@ -1,4 +1,5 @@
-foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'runtimes', 'python', 'go_table', 'reports', 'tracing']
-  executable(name, 'targets.c', dependencies: runtimes,
+foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'runtimes', 'python', 'go_table', 'reports', 'tracing',
+                'bundle', 'index', 'containers']
+  executable(name, 'targets.c', dependencies: [runtimes, bundles],
     c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer')
 endforeach

@@ -1,12 +1,15 @@
 """seeds.py FOLDER: writes seeds for each fuzzer, from the same real crashes that the tests use."""
 
+import io
+import json
 import struct
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 from cores import make_core
-from product import PROGRAMS, TOP, Store
+from product import PROGRAMS, TOP, Store, run, wait_for
 from runtime_seeds import SEEDS
 
 
@@ -16,6 +19,34 @@ def link_map():
     memory += struct.pack("2I6Q", 2, 0, 120, 120, 120, 16, 16, 8) + struct.pack("2Q", 21, 136)
     memory += struct.pack("6Q", 2, 184, 0, 0, 0, 0) + struct.pack("10Q", 0, 264, 120, 224, 0, 0, 264, 120, 0, 184)
     return memory + b"/lib/libc.so.6".ljust(40, b"\0")
+
+
+def small_bundle(record):
+    """As export lays one out, with a hard link, and a symbolic one that must not be made."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, data in {"record.json": record, "core": b"\x7fELF", "sysroot/lib/a.so": b"a"}.items():
+            entry = tarfile.TarInfo(f"seed/{name}")
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+        for kind, name in ((tarfile.LNKTYPE, "exe"), (tarfile.SYMTYPE, "sysroot/up")):
+            entry = tarfile.TarInfo(f"seed/{name}")
+            entry.type, entry.linkname = kind, "seed/sysroot/lib/a.so"
+            archive.addfile(entry)
+    return packed.getvalue()
+
+
+def index_entries(store):
+    """The start of a real index's first block, and the first packed record in it."""
+    (first, *_) = sorted(store.crashes.glob("*.json"))
+    for number in range(300):
+        copy = json.loads(first.read_text()) | {"id": f"{first.stem}-{number}"}
+        (store.crashes / f"{copy['id']}.json").write_text(json.dumps(copy))
+    index = store.path / "index"
+    wait_for(lambda: store.records() and index.exists() and index.stat().st_size > 100)
+    (length,) = struct.unpack_from("I", index.read_bytes(), 8)
+    block = run("zstd", "-d", input=index.read_bytes()[12 : 12 + length], text=False).stdout
+    return [block[:8000], block[32 : 32 + struct.unpack_from("Q", block, 24)[0]]]
 
 
 def collect(scratch):
@@ -38,6 +69,12 @@ def collect(scratch):
         "seektable": [path.read_bytes() for path in store.crashes.glob("*.zst")],
         "proc": [Path("/proc/self", name).read_bytes()[:4000] for name in ("maps", "smaps", "cgroup", "status")]
         + [f"0::/{pod}{'ab' * 32}.scope\n".encode()],
+        "bundle": [small_bundle(min(records, key=len))],
+        "containers": [
+            b'{"Name": "/eager_turing2", "Config": {"Image": "r:5000/shop:7@sha256:0", "Labels": {}}}',
+            b'[{"id": "c1", "names": ["orders_db"], "metadata": "{\\"image-name\\": \\"shop:7\\"}"}]',
+        ],
+        "index": index_entries(store),
     }
 
 

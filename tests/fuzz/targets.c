@@ -1,13 +1,18 @@
 /* libFuzzer targets for the parsers of corecatch. FUZZ_TARGET names the one that is built. */
 #undef NDEBUG
 #include <assert.h>
+#include <ftw.h>
 #include <signal.h>
+#include <zstd.h>
 
 #include "answer/logs.h"
 #include "answer/signature.h"
 #include "answer/text.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
+#include "bundle/unpack.h"
+#include "catalog/index.h"
 #include "config/config.h"
 #include "corefile/seekable.h"
 #include "elfcore/linkmap.h"
@@ -15,8 +20,10 @@
 #include "elfcore/selection.h"
 #include "naming/cgroup.h"
 #include "naming/program.h"
+#include "naming/service.h"
 #include "process/last_words.h"
 #include "process/maps.h"
+#include "record/packed.h"
 #include "release/lingering.h"
 #include "release/script.h"
 #include "runtime/go_table.h"
@@ -285,6 +292,74 @@ TARGET fuzz_tracing(struct bytes input)
 	assert(!strchr(text, '\033'));
 	FOREACH_N(name, names.items, names.count)
 		assert(!strpbrk(*name, "\033\n"));
+}
+
+static char *make_folder(void)
+{
+	char *path = text_copy("/dev/shm/corecatch-fuzz.XXXXXX");
+	assert(mkdtemp(path));
+	return path;
+}
+
+static void put_file(int dir_fd, const char *name, struct bytes content)
+{
+	make_parents(dir_fd, name);
+	AUTO_CLOSE int fd = open_at(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	assert(write_all(fd, content.data, content.size) >= 0);
+}
+
+static int check_unpacked(const char *path, const struct stat *file, int type, struct FTW *place)
+{
+	(void)type;
+	assert(S_ISREG(file->st_mode) || S_ISDIR(file->st_mode));
+	assert(place->level != 1 || streq(path_basename(path), "inside") || streq(path_basename(path), "bundle"));
+	return 0;
+}
+
+/* Whatever the archive says, only plain files appear, and none outside the folder. */
+TARGET fuzz_bundle(struct bytes input)
+{
+	AUTO_FREE char *path = make_folder();
+	AUTO_CLOSE int dir_fd = open_at(AT_FDCWD, path, O_PATH, 0);
+	put_file(dir_fd, "bundle", input);
+	mkdirat(dir_fd, "inside", 0700);
+	AUTO_CLOSE int fd = open_at(dir_fd, "bundle", O_RDONLY, 0), inside_fd = open_at(dir_fd, "inside", O_PATH, 0);
+
+	AUTO_RECORD struct record *record = NULL;
+	AUTO_FREE char *failure = bundle_read_record(fd, &record);
+	assert(failure || record);
+	lseek(fd, 0, SEEK_SET);
+	free(bundle_unpack(fd, (struct unpacking){ .folder_fd = inside_fd }));
+	nftw(path, check_unpacked, 8, FTW_PHYS);
+	remove_tree(path);
+}
+
+/* A block's checksum would stop nearly every input, so the entries inside it are tried as well. */
+TARGET fuzz_index(struct bytes input)
+{
+	struct store store = STORE_NONE;
+	struct index_block block = { .compressed = must(malloc(ZSTD_compressBound(input.size))) };
+	block.compressed_bytes =
+		ZSTD_compress(block.compressed, ZSTD_compressBound(input.size), input.data, input.size, 1);
+	index_unpack_block(&store, &block, RECORD_SUMMARY, NULL, NULL);
+
+	AUTO_RECORD struct record *record = record_unpack((const char *)input.data, input.size, RECORD_SUMMARY);
+	if (record)
+		free(record_format(record, RECORD_FOR_LISTING));
+}
+
+/* The files in which Docker and Podman keep their containers' names. */
+TARGET fuzz_containers(struct bytes input)
+{
+	AUTO_FREE char *path = make_folder();
+	AUTO_CLOSE int dir_fd = open_at(AT_FDCWD, path, O_PATH, 0);
+	put_file(dir_fd, "docker/containers/c1/config.v2.json", input);
+	put_file(dir_fd, "containers/storage/overlay-containers/containers.json", input);
+	free(service_from_runtime(path,
+	                          &(struct cgroup_names){ .runtime = (char *)"docker", .container_id = (char *)"c1" }));
+	free(service_from_runtime(path,
+	                          &(struct cgroup_names){ .runtime = (char *)"podman", .container_id = (char *)"c1" }));
+	remove_tree(path);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
