@@ -13,6 +13,7 @@ from s3 import WEED, s3_server
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the long suites, and every fault")
+    parser.addoption("--update-outputs", action="store_true", help="write the files in tests/outputs anew")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -235,6 +235,13 @@ def test_a_hook_gets_the_record_as_its_user_and_no_shell(store, tiny_core, scrat
     assert "tell: done" in store.cli("info").stdout
 
 
+def test_a_quoted_command_runs(store, tiny_core, scratch):
+    store.configure("[Hook greet]", f'Command="/bin/touch {scratch}/greeted"')
+    store.handle(tiny_core)
+    store.once()
+    assert (scratch / "greeted").exists()
+
+
 def test_a_failing_hook_is_retried_across_restarts_with_growing_delays(store, tiny_core, scratch):
     hook = ["[Hook flaky]", f"Command={script(scratch, 'hook', f'echo no luck; test -e {scratch}/mended')}"]
     store.configure(*hook, "RetryAfter=0")

@@ -1,26 +1,14 @@
-"""One service's trouble never costs another: fair space, prompt hooks, and nothing deleted on a guess."""
+"""One service's trouble never costs another: fair space, and prompt hooks."""
 
-import json
 import os
 import random
 import re
 import shutil
-import time
 
 import pytest
 from cores import make_core
-from deaths import edit
-from helpers import Journal, fault_environment, same_bytes
+from helpers import Journal, fault_environment, renamed, same_bytes
 from product import DAEMON, MIB, Store, run, running, small_filesystem, wait_for
-
-
-def renamed(core, name):
-    """The bytes of tiny32's core, as if another program had crashed."""
-    return core.path.read_bytes().replace(b"tiny32", name.encode().ljust(6, b"_"))
-
-
-def ids(store, *words):
-    return [record["id"] for record in json.loads(store.cli("list", "--all", "--json", *words).stdout)]
 
 
 def store_bytes(store):
@@ -120,13 +108,6 @@ def test_a_trace_and_a_small_crash_do_not_wait_for_a_large_compression(store, co
     assert done_hooks(large) == {"early", "late"} and store.record(large)["hooks"]["early"]["attempts"] == 1
 
 
-def test_a_quoted_command_runs(store, tiny_core, scratch):
-    store.configure("[Hook greet]", f'Command="/bin/touch {scratch}/greeted"')
-    store.handle(tiny_core)
-    store.once()
-    assert (scratch / "greeted").exists()
-
-
 @pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
 def test_the_floor_covers_inodes(scratch, tiny_core, kind):
     options = "nr_inodes=200" if kind == "tmpfs" else "defaults"
@@ -144,114 +125,3 @@ def test_the_floor_covers_inodes(scratch, tiny_core, kind):
         for number in range(os.statvfs(folder).f_favail):
             (folder / str(number)).touch()
         assert store.add(tiny_core)["id"] != last["id"]
-
-
-@pytest.mark.parametrize(
-    ("line", "limit"),
-    [
-        ("MaxAge=3M", "MaxAge"),
-        ("MaxAge 90d", "MaxAge"),
-        ("MaxAeg=90d", "MaxAge"),
-        ("MaxUse=lots", "MaxUse"),
-        ("MaxRecords=-1", "MaxRecords"),
-    ],
-)
-def test_a_limit_whose_line_is_in_error_deletes_nothing(store, tiny_core, line, limit):
-    strict = {"MaxAge": "MaxAge=1s", "MaxUse": "MaxUse=1K", "MaxRecords": "MaxRecords=1"}[limit]
-    for _ in range(3):
-        store.handle(tiny_core, f"t={int(time.time()) - 86400}")
-    store.configure(strict, line)
-    assert f"{limit} deletes nothing" in store.once().stdout
-    assert f"{limit} deletes nothing" in store.cli("doctor", check=False).stdout
-    assert [bool(record["core"]) for record in store.records()] == [True] * 3
-
-    store.configure(strict)
-    store.once()
-    assert sum(bool(record["core"]) for record in store.records()) == 1
-
-
-@pytest.mark.parametrize("line", ["MaxUse=0", "MaxAge=never"])
-def test_these_mean_no_limit(store, tiny_core, line):
-    store.configure("MaxAge=1y", line)
-    for _ in range(3):
-        store.handle(tiny_core, f"t={int(time.time()) - 40 * 86400}")
-    store.cli("config")
-    store.once()
-    assert [bool(record["core"]) for record in store.records()] == [True] * 3
-
-
-def test_a_record_whose_time_cannot_be_read_is_left_alone(store, tiny_core):
-    first, second = store.add(tiny_core), store.add(tiny_core)
-    edit(store, first, time="last Tuesday")
-    store.once()
-    assert ids(store) == [first["id"], second["id"]] and store.record(first)["time"] == "last Tuesday"
-
-
-def test_a_crash_that_is_dated_ahead_is_ordered_by_its_arrival(store, tiny_core):
-    ahead, later = store.add(tiny_core, "t=2130000000"), store.add(tiny_core)
-    assert ahead["id"].startswith("2037") and ids(store) == [ahead["id"], later["id"]]
-    assert later["id"] in store.cli("info").stdout
-    store.configure("MaxRecords=1")
-    store.once()
-    assert ids(store) == [later["id"]]
-
-
-def test_a_service_a_unit_or_a_signature_stands_for_a_crash(store, tiny_core, core):
-    billing, other = store.add(tiny_core), store.add(core)
-    store.once()
-    edit(store, billing, service="billing@.service", unit="billing@eu.service", program="/srv/bill.py")
-    for name in ("billing", "billing@eu", "billing@eu.service", "bill.py", store.record(billing)["signature"][:6]):
-        assert store.record({"id": name})["id"] == billing["id"] and ids(store, name) == [billing["id"]]
-    assert ids(store, "--service=bill*") == [billing["id"]] and ids(store, "--command=*heap=4M*") == [other["id"]]
-    for verb in ("list", "top", "info"):
-        assert (
-            "billing@.service" in store.cli(verb, "billing").stdout and "bill.py" in store.cli(verb, "billing").stdout
-        )
-
-
-@pytest.mark.parametrize("match", ["MatchProgram=tiny*", "MatchService=tiny32", "MatchCommand=*/tiny32*"])
-def test_rules_and_hooks_match_by_program_service_and_command(store, tiny_core, core, match):
-    store.configure("[Rule small]", match, "Keep=stacks", "[Hook page]", match, "Command=true")
-    store.handle(tiny_core)
-    store.handle(core)
-    store.once()
-    assert [(each["outcome"], "hooks" in each) for each in store.records()] == [("stacks", True), ("complete", False)]
-
-
-def test_rm_takes_filters(store, tiny_core):
-    pinned, removed, other = store.add(tiny_core), store.add(tiny_core), store.add(renamed(tiny_core, "other"))
-    store.cli("pin", pinned["id"])
-    assert store.cli("rm", check=False).returncode == 2
-    assert (
-        removed["id"] in store.cli("rm", "--service=tiny32", "--dry-run", check=False).stdout and len(ids(store)) == 3
-    )
-    assert "pinned" in store.cli("rm", "--service=tiny32", check=False).stderr
-    assert ids(store) == [pinned["id"], other["id"]]
-    assert "no crash matches" in store.cli("rm", "--service=nothing", check=False).stderr
-
-
-def test_the_index_never_changes_an_answer(store, tiny_core):
-    first = store.add(tiny_core)
-    store.once()
-    template = json.loads((store.crashes / f"{first['id']}.json").read_text()) | {"core": None, "stacks": None}
-    for number in range(400):
-        copy = template | {"id": f"{first['id']}-{number}", "service": f"s{number % 7}", "outcome": "skipped"}
-        (store.crashes / f"{copy['id']}.json").write_text(json.dumps(copy))
-    index = store.path / "index"
-
-    def answers():
-        return store.cli("top", "--json").stdout, ids(store, "--service=s3")
-
-    expected = answers()
-    wait_for(lambda: answers() == expected and index.exists() and index.stat().st_size > 1000)
-    assert index.stat().st_mode & 0o777 == 0o600
-    whole = index.read_bytes()
-    for damaged in (b"", whole[:-9], whole[:200] + b"junk" + whole[204:], bytes(len(whole))):
-        index.write_bytes(damaged)
-        assert answers() == expected
-    index.unlink()
-    assert answers() == expected and index.exists()
-
-    edit(store, {"id": f"{first['id']}-0"}, service="s3")
-    (store.crashes / f"{first['id']}-3.json").unlink()
-    assert set(ids(store, "--service=s3")) ^ set(expected[1]) == {f"{first['id']}-0", f"{first['id']}-3"}

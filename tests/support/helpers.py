@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import json
 import os
 import pty
 import socket
@@ -117,3 +118,12 @@ class Journal:
 
 
 STATIC_HANDLER = BUILD / "root/usr/libexec/corecatch-handler-static"
+
+
+def renamed(core, name):
+    """The bytes of tiny32's core, as if another program had crashed."""
+    return core.path.read_bytes().replace(b"tiny32", name.encode().ljust(6, b"_"))
+
+
+def ids(store, *words):
+    return [record["id"] for record in json.loads(store.cli("list", "--all", "--json", *words).stdout)]
