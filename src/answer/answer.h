@@ -1,4 +1,8 @@
-/* Takes what the tracer has found into a record. */
+/*
+ * The answer to a crash: where, why, and which bug. The tracer, a program without privileges, reads the core and the
+ * binaries, and returns frames and a message as data (trace.h, tracing.h). The rest of this folder makes the cause, the
+ * signature and the text from that data, and believes none of it. This file takes them into the record.
+ */
 #pragma once
 
 #include "answer/tracing.h"

@@ -1,4 +1,8 @@
-/* Everything that differs between processor architectures. */
+/*
+ * Everything that differs between processor architectures. Each has one table, which says where a core's notes keep the
+ * registers, how a call leaves its return address, and what a signal frame looks like. Other code reads the table of
+ * the core's architecture, which need not be this machine's.
+ */
 #pragma once
 
 #include "base/range.h"

@@ -1,6 +1,14 @@
-/* What every file needs: the common system headers, cleanup attributes and small helpers. */
+/*
+ * What every file needs: the common system headers, cleanup attributes and small helpers.
+ *
+ * A function that can fail gives -errno, and writes its results only on success. A variable with AUTO() owns its
+ * resource until its block ends, unless TAKE() moves it out. Sizes are bytes and times are microseconds, with UNKNOWN
+ * for a missing number and NULL for a missing text. Input is checked; assert() is only for what a bug of ours could
+ * break.
+ */
 #pragma once
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,9 @@
-/* The executables and libraries that crashes ran, each stored once. */
+/*
+ * The executables and libraries that crashes ran, each stored once, so that a trace and a debugger still work after an
+ * upgrade. A wrong binary would give wrong frames. So a file is kept only if it is proved to be the one that ran, and
+ * the record says why any other was not. The handler proves that by the process (process/modules.h); without the
+ * process, by_path.h goes by the build ID.
+ */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,4 +1,8 @@
-/* A bundle: a .tar.zst with one folder, which holds all that gdb needs on another machine. */
+/*
+ * A bundle is a .tar.zst with one folder, which holds all that gdb needs on another machine. layout.h says what lies
+ * where in that folder, for "debug" as well. The record comes first, so that "info" need not read the rest. unpack.h
+ * reads bundles, and trusts nothing in them.
+ */
 #pragma once
 
 #include "bundle/layout.h"

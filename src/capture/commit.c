@@ -150,6 +150,7 @@ static void describe_capture(struct record *record, const struct facts *facts, c
 {
 	AUTO_FREE char *reason = NULL;
 	enum outcome outcome = outcome_judge(plan, result, &reason);
+	assert((outcome == OUTCOME_COMPLETE) == (reason == NULL));
 	record_set_outcome(record, outcome, reason);
 
 	const struct transfer_result *core = &result->core;

@@ -129,6 +129,7 @@ static int open_store(struct keeper *keeper)
 
 static void start_copy(struct keeper *keeper, struct kept_module *kept)
 {
+	assert(kept->state == COPY_WAITING);
 	int r = open_store(keeper);
 	kept->store = keeper->store;
 	kept->original.fd = kept->module->fd;

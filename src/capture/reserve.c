@@ -9,7 +9,7 @@
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_TIMEOUT_USEC (500 * MSEC)
-/* Other captures plan alike and so free the same files, and they may take the room that this one has made. */
+/* Captures at the same time choose the same files to evict, and then share what that frees. So each evicts more. */
 #define HEADROOM_FOR_OTHERS_BYTES (64 * MIB)
 #define MAX_EVICTIONS 4
 
@@ -59,7 +59,7 @@ struct plan reserve_without_evicting(struct situation situation, struct store *s
 	for (;;) {
 		struct plan plan = plan_make(situation);
 		struct space space = { 0 };
-		/* After an error, the chunk writer has the last word. */
+		/* If the claim cannot be made for an error, the capture goes on: each chunk still checks the floor. */
 		if (plan.cause != CAUSE_NONE || space_claim(store, plan.needed_bytes, &space) != WRITE_AT_FLOOR)
 			return plan;
 		if (situation.room_bytes == 0)
@@ -112,8 +112,8 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 	}
 
 	/*
-	 * Unless another capture took it, room that does not show is held by a reader or a snapshot, as more
-	 * would be.
+	 * Deleted files may free no space, as when a debugger has them open or a snapshot keeps them. Evicting more
+	 * would then delete more in vain. So it is repeated only if another capture was there to take the room.
 	 */
 	bool was_contested = true;
 	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {

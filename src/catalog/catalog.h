@@ -1,4 +1,7 @@
-/* All the records of a store. */
+/*
+ * Going through all the records of a store. A store may have 100,000, so they are handed to a callback one at a time,
+ * and never held together. The index (index.h) makes that quick, and changes no result.
+ */
 #pragma once
 
 #include "store/records.h"

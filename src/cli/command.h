@@ -1,4 +1,8 @@
-/* A parsed command line, and the verbs. Each verb returns the exit status. */
+/*
+ * A parsed command line, and the verbs. The tables in verbs.c and options.c drive parsing and help. Each verb is one
+ * function that returns the exit status, and finds its crashes through select.h. Data goes to stdout and all else to
+ * stderr, and a process's text is escaped before it is shown.
+ */
 #pragma once
 
 #include "config/config.h"

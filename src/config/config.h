@@ -1,4 +1,10 @@
-/* The config file and its drop-ins. Loading never fails: a bad line is skipped and becomes a problem. */
+/*
+ * The config file and its drop-ins. They give the settings, and sections that change some of them for matching crashes:
+ * rules and hooks. One table in settings.c has each key with its type and default.
+ *
+ * Loading never fails, because a crash must be kept whatever the file says. A bad line is skipped and becomes a
+ * problem, and a limit whose line is bad deletes nothing.
+ */
 #pragma once
 
 #include "config/match.h"

@@ -1,4 +1,8 @@
-/* A stored core, raw or compressed, behind one interface. */
+/*
+ * A stored core, raw or compressed, behind one interface. A compressed core is a row of zstd frames with a table of
+ * them (seekable.h), so any part can be read without unpacking the rest. The daemon compresses a core after its
+ * capture, and removes the raw one only once it has compared the two (compress.h).
+ */
 #pragma once
 
 #include "corefile/seekable.h"

@@ -1,4 +1,8 @@
-/* Checks each link between a crash and a core. Nothing here changes the machine. */
+/*
+ * Checks each link between a crash and a core: the kernel, the pattern, the store, and a process or a unit. Each check
+ * adds findings, with what to do about them. A prediction runs the handler's own decisions, so the two cannot drift
+ * apart. Nothing here changes the machine; only selftest.h crashes a real child.
+ */
 #pragma once
 
 #include "config/config.h"

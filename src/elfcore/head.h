@@ -1,4 +1,11 @@
-/* The headers of an ELF core: where each piece of memory lies in the file, and the file's exact size. */
+/*
+ * An ELF core is its headers, then its notes, and then its memory. The headers say where each piece of memory lies in
+ * the file, and so give the file's exact size before the memory has arrived. The notes have each thread's registers and
+ * the mapped files (notes.h). From these, selection.h chooses the little memory that makes a stacks core.
+ *
+ * All of it comes from the crashed process, so every count and offset is checked, and every search has a limit. The
+ * code reads through a struct source, and so works alike on a stream, a file and a living process.
+ */
 #pragma once
 
 #include <elf.h>

@@ -1,4 +1,11 @@
-/* The service of a process: whose it is, by a name that is the same after a restart. */
+/*
+ * The names by which people know a crashed process. Its program is what they would say crashed (program.h). Its
+ * cgroup's path tells its unit, container or pod (cgroup.h, pod.h). Its service is whose it is, by a name that is the
+ * same after a restart.
+ *
+ * Burst, eviction and the metrics count by these names. A process can choose them, so they never decide who may read a
+ * crash.
+ */
 #pragma once
 
 #include "naming/pod.h"

@@ -1,4 +1,10 @@
-/* The journal entries about crashes. Each MESSAGE_ID is stable, and has a text in the catalog. */
+/*
+ * Telling of a crash: in the journal here, to a hook in hook.h, and as metrics in metrics.h. A process's names and
+ * words reach each as data, never as a command or a format.
+ *
+ * Each MESSAGE_ID is stable, and has a text in the catalog. No entry is waited for, since journald may be what has
+ * crashed.
+ */
 #pragma once
 
 #include "answer/history.h"

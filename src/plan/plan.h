@@ -1,4 +1,9 @@
-/* The plan of a capture: what to keep, and by which method. It is a pure function of the settings and the figures. */
+/*
+ * The decisions about a capture, none of which touches a file. rules.h finds the settings for a crash. The plan says
+ * what to keep and by which method, from those settings and the figures. outcome.h turns the plan and the result into
+ * the record's outcome and reason. doctor makes the same plan for a living process, so what it predicts is what the
+ * handler does.
+ */
 #pragma once
 
 #include "config/settings.h"

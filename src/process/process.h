@@ -1,4 +1,11 @@
-/* A process, through /proc. Once its folder is open, no other process can take its place there. */
+/*
+ * A process, through /proc: its facts here, its mappings in maps.h, their pages in memory.h, and its executable and
+ * libraries in modules.h.
+ *
+ * A PID may be given to another process at any moment. So everything is read through the process's open folder, which
+ * can never come to stand for another. A filesystem that the process uses may hang, or may even be served by it. So a
+ * file on FUSE or a network is read only by a thread that can be left behind.
+ */
 #pragma once
 
 #include "base/text.h"

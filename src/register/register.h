@@ -1,4 +1,8 @@
-/* Takes the kernel's core_pattern, and gives it back. These functions log their failures. */
+/*
+ * Takes the kernel's core_pattern, and gives it back. The earlier values are saved under /run first, so unregistering
+ * restores them, and so does a reboot. verify.h proves with a real crash that the handler is reached. If it is not, the
+ * pattern goes back, since the earlier handler is better than none. These functions log their failures.
+ */
 #pragma once
 
 #include "register/sysctl.h"

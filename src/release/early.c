@@ -184,6 +184,7 @@ static void free_address_space(struct early *early)
 
 void early_release(struct early *early, struct intake *intake)
 {
+	assert(early->permit->refusal == HOLD_NONE && early->untouched_address != 0);
 	early->refusal = get_ready(early, intake);
 	if (early->refusal != HOLD_NONE) {
 		free_address_space(early);
@@ -207,6 +208,7 @@ int early_read(const struct early *early, struct page_run run, uint8_t *buffer)
 {
 	const struct lease *lease = leases_find(&early->permit->leases, run.memory.start);
 	if (lease) {
+		assert(lease->bytes && run.memory.end <= lease->memory.end);
 		memcpy(buffer, lease->bytes + (run.memory.start - lease->memory.start), range_bytes(run.memory));
 		return 0;
 	}

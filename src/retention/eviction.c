@@ -17,6 +17,7 @@ static uint64_t release_binaries(struct eviction_plan *plan, const struct stored
 	uint64_t bytes = 0;
 	for (size_t i = 0; i < crash->binary_count; i++) {
 		struct stored_binary *binary = crash->binaries[i];
+		assert(binary->users > 0);
 		if (--binary->users > 0)
 			continue;
 		bytes += binary->bytes;
@@ -28,6 +29,7 @@ static uint64_t release_binaries(struct eviction_plan *plan, const struct stored
 /* Gives what that frees, in the unit of the pressure: records, files or bytes. */
 static uint64_t evict(struct eviction_plan *plan, struct stored_crash *crash, enum part part, enum pressure pressure)
 {
+	assert(!crash->must_stay);
 	bool had_data = stored_crash_has_data(crash);
 	uint64_t bytes = 0, files = 0;
 	for (enum part each = 0; each < PART_COUNT; each++) {

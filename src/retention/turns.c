@@ -1,6 +1,11 @@
 /*
  * Whoever holds most gives way first: among users, then among a user's services, then among a service's programs. So
  * nobody gains by spreading crashes over many names.
+ *
+ * The whole order is found by sorting, without evicting one crash at a time. A group's crashes are put in the order in
+ * which that group would give them up. Each then gets as its weight what the group still holds at that point: its own
+ * size and that of all behind it. Sorting several groups together by falling weight always takes next from the one that
+ * holds most. This is done for programs, then for services, and then for users.
  */
 #include "retention/turns.h"
 
@@ -53,7 +58,10 @@ static void set_worths(struct candidate *candidates, size_t count)
 	}
 }
 
-/* A record that takes a hook with it goes after the others, and last of all if it may be news or the hook is at it. */
+/*
+ * Removing a record skips its pending hooks, so such a record goes after the others. It goes last of all if it may be a
+ * new bug, or if its hook is running.
+ */
 static void raise_worth_for_hooks(struct candidate *candidate)
 {
 	if (candidate->crash->awaited_hooks == 0)
@@ -70,7 +78,7 @@ static int compare_worth(const struct candidate *a, const struct candidate *b)
 	return stored_crash_compare_age(a->crash, b->crash);
 }
 
-/* Gives the standing to the most worthy of each group. Kin lie side by side. */
+/* In each group, marks the crash that would be kept longest. The candidates are sorted by their owners. */
 static void mark_last(struct candidate *candidates, size_t count, enum kinship kinship, enum standing standing)
 {
 	struct candidate *best = candidates;
@@ -109,7 +117,7 @@ static int by_turn(const void *left, const void *right, void *kinship)
 	return compare_worth(a, b);
 }
 
-/* Orders each group of kin by the weights so far, and then weighs anew by what that wider group holds. */
+/* Sorts each group of this kinship by the weights of its subgroups, and then gives the weights of the group itself. */
 static void weigh(struct candidate *candidates, size_t count, enum kinship kinship)
 {
 	qsort_r(candidates, count, sizeof(*candidates), by_turn, &kinship);
@@ -138,7 +146,7 @@ struct stored_crash **turns_find(struct stored_crash *crashes, size_t crash_coun
 			raise_worth_for_hooks(candidate);
 	}
 
-	/* A group that has one candidate at most is not weighed: among such, the oldest goes first. */
+	/* A round of the last crash of each program or service has no order within those, and skips their level. */
 	if (round.standing == OLDER)
 		weigh(candidates, count, SAME_PROGRAM);
 	if (round.standing <= LAST_OF_PROGRAM)

@@ -50,6 +50,7 @@ static int acquire(struct lock *lock, const struct store *store, short type, uin
 
 static uint64_t lock_offset(enum lock_kind kind, const char *name)
 {
+	assert(kind < LOCK_CLAIMS_OFFSET >> LOCK_KIND_BITS);
 	return (uint64_t)kind << LOCK_KIND_BITS | hash_text(name) >> 6;
 }
 

@@ -1,4 +1,11 @@
-/* The store's folders, and who may read its files. It is opened once, and used through *at() calls. */
+/*
+ * The store is a folder of files, and is all that the handler, the daemon and the commands share. It is opened once,
+ * and used through *at() calls that follow no link.
+ *
+ * Any of these programs may be killed at any point. So a file has its final name only once it is whole, a record is
+ * replaced by renaming, and every lock lapses with its holder (lock.h). A crash's first record is written before its
+ * other files, which lets the daemon clear up after a dead handler.
+ */
 #pragma once
 
 #include "config/settings.h"

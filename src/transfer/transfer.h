@@ -1,4 +1,8 @@
-/* Moves a core into its file, by the method of the plan. */
+/*
+ * Moves a core into its file, by the method of the plan: from the kernel's stream (stream.h), or from the process's own
+ * memory (direct.h). Either way the bytes are those of the kernel's core. A transfer does not fail as a whole. Its
+ * result says why it stopped and up to where the file is right, and the outcome is judged from that.
+ */
 #pragma once
 
 #include "plan/outcome.h"

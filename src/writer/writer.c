@@ -46,6 +46,7 @@ int writer_open(struct writer *writer, struct store *store, int dir_fd, const ch
 
 static int admit(struct writer *writer, struct admission admission, uint64_t *ret_unsettled_bytes)
 {
+	assert(writer->admitted_bytes <= writer->options.max_bytes);
 	uint64_t bytes = 0, end = 0;
 	FOREACH_N(range, admission.ranges, admission.count) {
 		bytes += range_bytes(*range);
@@ -168,6 +169,7 @@ int writer_choose_fd(const struct writer *writer, uint64_t offset, uint64_t leng
 
 void writer_advance(struct writer *writer, uint64_t length)
 {
+	assert(length <= writer->chunk_left_bytes);
 	writer->chunk_left_bytes -= length;
 	write_mode_note(&writer->mode, length, clock_monotonic());
 }
@@ -248,6 +250,7 @@ int writer_sync(struct writer *writer)
 
 int writer_publish(struct writer *writer)
 {
+	assert(writer->partial_name);
 	if (renameat(writer->dir_fd, writer->partial_name, writer->dir_fd, writer->name) < 0)
 		return last_error();
 	free(TAKE(writer->partial_name, NULL));

@@ -1,5 +1,9 @@
 /*
- * The chunk writer. Every large file of the store goes through it, under a partial name until it is published.
+ * The chunk writer. Every large file of the store goes through it, under a partial name until it is published. Each
+ * chunk is first admitted: checked against the file's size limit and the floor (space.h), and preallocated. Only then
+ * is it written, through the page cache or past it (write_mode.h). So no file takes the disk below KeepFree, however
+ * many are written at once.
+ *
  * Functions that admit or write bytes give 0, an enum write_refusal, or -errno.
  */
 #pragma once
