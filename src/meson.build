@@ -14,8 +14,8 @@ handler_layers = files(
   'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
-  'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c',
-  'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stacks.c',
+  'confined/elfcore/clues.c', 'confined/elfcore/environment.c', 'confined/elfcore/head.c', 'confined/elfcore/leave_out.c', 'confined/elfcore/linkmap.c',
+  'confined/elfcore/notes.c', 'confined/elfcore/relevance.c', 'confined/elfcore/selection.c', 'confined/elfcore/stacks.c',
   'process/identity.c', 'process/keys.c', 'process/last_words.c', 'process/maps.c', 'process/memory.c',
   'process/modules.c', 'process/mounts.c', 'process/process.c', 'process/protected.c', 'process/state.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
@@ -59,8 +59,8 @@ foreach name : library_names
 endforeach
 
 layers = declare_dependency(
-  link_with: static_library('corecatch', handler_layers, other_layers, dependencies: libraries),
-  include_directories: '.',
+  link_with: static_library('corecatch', handler_layers, other_layers, include_directories: 'confined', dependencies: libraries),
+  include_directories: ['.', 'confined'],
   dependencies: libraries,
 )
 
@@ -77,13 +77,13 @@ executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', da
 libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtimes = declare_dependency(
   link_with: static_library('runtimes',
-    'runtime/cxx.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c', 'runtime/node.c',
-    'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c', dependencies: layers),
+    'confined/runtime/cxx.c', 'confined/runtime/glibc.c', 'confined/runtime/go.c', 'confined/runtime/go_table.c', 'confined/runtime/jvm.c', 'confined/runtime/node.c',
+    'confined/runtime/printed.c', 'confined/runtime/python.c', 'confined/runtime/python_layout.c', 'confined/runtime/runtime.c', 'confined/runtime/rust.c', dependencies: layers),
   dependencies: [layers, libiberty],
 )
 executable('corecatch-tracer',
-  'tracer/downloads.c', 'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c', 'tracer/guess.c', 'tracer/image.c',
-  'tracer/main.c', 'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
+  'confined/tracer/downloads.c', 'confined/tracer/examine.c', 'confined/tracer/fold.c', 'confined/tracer/go_frames.c', 'confined/tracer/go_module.c', 'confined/tracer/guess.c', 'confined/tracer/image.c',
+  'confined/tracer/main.c', 'confined/tracer/signals.c', 'confined/tracer/symbols.c', 'confined/tracer/unwind.c',
   dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
   install: true, install_dir: libexecdir)
 
@@ -104,7 +104,7 @@ if get_option('static_handler')
   foreach name : library_names
     static_libraries += dependency(name, static: true)
   endforeach
-  executable('corecatch-handler-static', handler_program, handler_layers,
+  executable('corecatch-handler-static', handler_program, handler_layers, include_directories: 'confined',
     c_args: '-ffunction-sections', link_args: ['-static', '-Wl,--gc-sections'], pie: false,
     dependencies: static_libraries, install: true, install_dir: libexecdir)
 endif
