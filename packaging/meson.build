@@ -9,6 +9,7 @@ install_data('systemd/systemd-coredump-register.conf', rename: 'corecatch.conf',
 install_data('selinux/corecatch.cil', install_dir: datadir / 'selinux/packages')
 install_data('selinux/load-module.sh', rename: 'corecatch-selinux', install_dir: libexecdir, install_mode: 'rwxr-xr-x')
 install_data('systemd/corecatch.catalog', install_dir: 'lib/systemd/catalog')
+install_data('systemd/corecatch.sysusers', rename: 'corecatch.conf', install_dir: 'lib/sysusers.d')
 install_data('completion/corecatch.bash', rename: 'corecatch', install_dir: datadir / 'bash-completion/completions')
 install_data('completion/_corecatch', install_dir: datadir / 'zsh/site-functions')
 install_data('examples/webhook.sh', 'prometheus/alerts.yml', install_dir: datadir / 'corecatch')

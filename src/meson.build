@@ -7,15 +7,17 @@ configure_file(output: 'build.h', configuration: {
   'LIBEXEC_TO_BIN': '"@0@"'.format(run_command(relative, libexecdir, bindir, check: true).stdout().strip()),
 })
 
+# Everything here may run with privileges. None of it can include or link what lies in confined/, and so it has no
+# parser of a core, a binary, a log or a bundle: only that folder's own targets get its headers and its libraries.
+
 # The layers that the handler needs, in order: each includes only those before it.
 handler_layers = files(
   'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c', 'base/json.c',
-  'base/log.c', 'base/range.c', 'base/sandbox.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
+  'base/log.c', 'base/range.c', 'base/rights.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
   'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
-  'confined/elfcore/clues.c', 'confined/elfcore/environment.c', 'confined/elfcore/head.c', 'confined/elfcore/leave_out.c', 'confined/elfcore/linkmap.c',
-  'confined/elfcore/notes.c', 'confined/elfcore/relevance.c', 'confined/elfcore/selection.c', 'confined/elfcore/stacks.c',
+  'boundary/core.c', 'boundary/message.c', 'boundary/reader.c',
   'process/identity.c', 'process/keys.c', 'process/last_words.c', 'process/maps.c', 'process/memory.c',
   'process/modules.c', 'process/mounts.c', 'process/process.c', 'process/protected.c', 'process/state.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
@@ -25,26 +27,28 @@ handler_layers = files(
   'register/register.c', 'register/sysctl.c',
   'release/claims.c', 'release/early.c', 'release/exit_pages.c', 'release/filesystems.c', 'release/leases.c',
   'release/limits.c', 'release/lingering.c', 'release/mapped_files.c', 'release/permit.c', 'release/reasons.c',
-  'release/role.c', 'release/room.c', 'release/script.c',
+  'release/role.c', 'release/room.c',
   'writer/aio_queue.c', 'writer/pieces.c', 'writer/space.c', 'writer/write_mode.c', 'writer/writer.c',
   'catalog/catalog.c', 'catalog/index.c',
-  'corefile/compress.c', 'corefile/corefile.c', 'corefile/extract.c', 'corefile/seekable.c', 'corefile/stacksfile.c',
-  'binaries/binaries.c', 'binaries/by_path.c',
+  'corefile/corefile.c', 'corefile/seekable.c', 'corefile/stacksfile.c', 'corefile/view.c',
+  'binaries/binaries.c',
   'retention/ages.c', 'retention/burst.c', 'retention/evict.c', 'retention/eviction.c', 'retention/inventory.c',
   'retention/make_room.c', 'retention/orphans.c', 'retention/prune.c', 'retention/stored_crash.c', 'retention/turns.c',
   'transfer/chunks.c', 'transfer/direct.c', 'transfer/direct_checks.c', 'transfer/result.c', 'transfer/size_estimate.c',
   'transfer/stacks_from_stream.c', 'transfer/stream.c', 'transfer/transfer.c',
   'answer/cause.c', 'answer/history.c',
-  'bundle/layout.c',
   'notify/entries.c',
   'capture/arguments.c', 'capture/capture.c', 'capture/commit.c', 'capture/exclude.c', 'capture/facts.c',
-  'capture/identify.c', 'capture/keep_binaries.c', 'capture/privileges.c', 'capture/reserve.c', 'capture/trial.c',
+  'capture/identify.c', 'capture/keep_binaries.c', 'capture/opening.c', 'capture/privileges.c', 'capture/reserve.c',
+  'capture/trial.c',
 )
 handler_program = files('handler/connection.c', 'handler/listener.c', 'handler/main.c')
 other_layers = files(
   'register/verify.c',
   'upload/rclone.c', 'upload/upload.c', 'upload/uploads.c',
-  'corefile/remains.c',
+  'corefile/compress.c', 'corefile/remains.c', 'corefile/stored.c',
+  'binaries/by_path.c',
+  'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',
   'answer/answer.c', 'answer/logs.c', 'answer/names.c', 'answer/package.c', 'answer/signature.c', 'answer/stored.c',
   'answer/text.c', 'answer/trace.c', 'answer/tracing.c',
   'notify/hook.c', 'notify/metrics.c',
@@ -59,8 +63,8 @@ foreach name : library_names
 endforeach
 
 layers = declare_dependency(
-  link_with: static_library('corecatch', handler_layers, other_layers, include_directories: 'confined', dependencies: libraries),
-  include_directories: ['.', 'confined'],
+  link_with: static_library('corecatch', handler_layers, other_layers, dependencies: libraries),
+  include_directories: '.',
   dependencies: libraries,
 )
 
@@ -73,38 +77,27 @@ daemon_work = files(
 executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
 
-# libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
-libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
-runtimes = declare_dependency(
-  link_with: static_library('runtimes',
-    'confined/runtime/cxx.c', 'confined/runtime/glibc.c', 'confined/runtime/go.c', 'confined/runtime/go_table.c', 'confined/runtime/jvm.c', 'confined/runtime/node.c',
-    'confined/runtime/printed.c', 'confined/runtime/python.c', 'confined/runtime/python_layout.c', 'confined/runtime/runtime.c', 'confined/runtime/rust.c', dependencies: layers),
-  dependencies: [layers, libiberty],
-)
-executable('corecatch-tracer',
-  'confined/tracer/downloads.c', 'confined/tracer/examine.c', 'confined/tracer/fold.c', 'confined/tracer/go_frames.c', 'confined/tracer/go_module.c', 'confined/tracer/guess.c', 'confined/tracer/image.c',
-  'confined/tracer/main.c', 'confined/tracer/signals.c', 'confined/tracer/symbols.c', 'confined/tracer/unwind.c',
-  dependencies: [runtimes, dependency('libdw'), dependency('libelf')],
-  install: true, install_dir: libexecdir)
-
-libarchive = dependency('libarchive')
-bundles = declare_dependency(
-  link_with: static_library('bundles', 'bundle/bundle.c', 'bundle/unpack.c', dependencies: [layers, libarchive]),
-  dependencies: [layers, libarchive],
-)
 executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
   'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/scratch.c', 'cli/select.c',
   'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
-  dependencies: bundles, export_dynamic: true, install: true)
+  dependencies: layers, export_dynamic: true, install: true)
 
 if get_option('static_handler')
   static_libraries = [dependency('threads')]
   foreach name : library_names
     static_libraries += dependency(name, static: true)
   endforeach
-  executable('corecatch-handler-static', handler_program, handler_layers, include_directories: 'confined',
-    c_args: '-ffunction-sections', link_args: ['-static', '-Wl,--gc-sections'], pie: false,
-    dependencies: static_libraries, install: true, install_dir: libexecdir)
+  static_layers = declare_dependency(
+    link_with: static_library('corecatch-static', handler_layers, dependencies: static_libraries,
+      c_args: ['-ffunction-sections', '-DREADER_PROGRAM="corecatch-reader-static"']),
+    include_directories: '.',
+    link_args: ['-static', '-Wl,--gc-sections'],
+    dependencies: static_libraries,
+  )
+  executable('corecatch-handler-static', handler_program, dependencies: static_layers, pie: false,
+    install: true, install_dir: libexecdir)
 endif
+
+subdir('confined')

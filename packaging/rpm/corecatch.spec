@@ -8,6 +8,7 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc meson scdoc binutils-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
 BuildRequires:  pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd)
+Requires(post): shadow-utils
 Requires(post): (policycoreutils if selinux-policy)
 Recommends:     gdb
 Suggests:       rclone
@@ -32,6 +33,8 @@ meson compile -C rpm-build
 meson install -C rpm-build --destdir %{buildroot}
 
 %post
+getent passwd corecatch >/dev/null ||
+    useradd --system --user-group --home-dir / --shell /usr/sbin/nologin corecatch
 %{_libexecdir}/corecatch-selinux install || echo "corecatch's SELinux module could not be loaded." >&2
 
 %preun
@@ -59,6 +62,7 @@ fi
 %{_prefix}/lib/systemd/system/corecatch*
 %{_prefix}/lib/systemd/system/systemd-coredump-register.service.d
 %{_datadir}/selinux/packages/corecatch.cil
+%{_prefix}/lib/sysusers.d/corecatch.conf
 %{_prefix}/lib/systemd/catalog/corecatch.catalog
 %{_datadir}/corecatch
 %{_datadir}/bash-completion/completions/corecatch

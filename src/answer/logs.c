@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/journal.h"
+#include "boundary/reader.h"
 #include "process/last_words.h"
 
 #define CATCH_UP_TIMEOUT_USEC (500 * MSEC)
@@ -126,26 +127,6 @@ bool logs_show_watchdog(const struct record *record)
 	return false;
 }
 
-/* Each line is "TIME STREAM F TEXT", or has P in place of F if the next one continues it. */
-char *pod_log_extract(const char *log, uint64_t until_usec)
-{
-	char *text = NULL;
-	size_t length;
-	FILE *out = must(open_memstream(&text, &length));
-	AUTO_FREE char *lines = text_copy(log);
-	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
-		const char *time = strsep(&line, " "), *stream = strsep(&line, " "), *tag = strsep(&line, " ");
-		uint64_t usec = 0;
-		if (!line || !streq(stream, "stderr") || time_parse(time, until_usec, &usec) < 0 || usec > until_usec)
-			continue;
-		fputs(line, out);
-		if (*tag != 'P')
-			fputc('\n', out);
-	}
-	fclose(out);
-	return text;
-}
-
 /* The names are the kubelet's own, and so is the link that leads to the log. */
 static char *read_pod_log(const struct record *record, const struct settings *settings)
 {
@@ -163,7 +144,16 @@ static char *read_pod_log(const struct record *record, const struct settings *se
 	if (length <= 0)
 		return NULL;
 	text_keep_last_lines(log, length, length);
-	return pod_log_extract(log, add_or_max(record->received_usec, LOGGING_DELAY_USEC));
+
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_POD_LOG,
+		                   .numbers = { add_or_max(record->received_usec, LOGGING_DELAY_USEC) },
+		                   .bytes = span_of_text(log),
+		                   .max_reply_bytes = bytes };
+	if (reader_ask(&reader, &request, &reply) < 0)
+		return NULL;
+	return TAKE(reply.bytes, NULL);
 }
 
 char *logs_find_last_output(const struct record *record, const struct settings *settings)

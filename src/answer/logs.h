@@ -8,5 +8,3 @@
 char *logs_find_last_output(const struct record *record, const struct settings *settings);
 /* Whether systemd has logged that the watchdog of its unit ran out, since the process started. */
 bool logs_show_watchdog(const struct record *record);
-/* The stderr lines of a container's log that were written up to that time, without their prefixes. */
-char *pod_log_extract(const char *log, uint64_t until_usec);

@@ -4,7 +4,7 @@
 #include "answer/trace.h"
 #include "binaries/by_path.h"
 #include "corefile/stacksfile.h"
-#include "elfcore/selection.h"
+#include "corefile/stored.h"
 
 bool crash_can_be_traced(const struct record *record)
 {
@@ -26,20 +26,19 @@ static int open_or_make_stacks(const struct store *store, struct store *writable
 	if (r < 0)
 		return r;
 
-	AUTO(stacks_free) struct stacks stacks = { .head = &view.head, .notes = &view.notes, .memory = view.memory };
-	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	struct stacks_origin origin = { .reader = view.reader, .core = &view.facts, .kind = STACKS_OF_CORE };
 	if (!writable)
-		stacks_select(&stacks);
-	if (!writable ||
-	    stacks_store(&writer, writable, record, &stacks, UNLIMITED, SAVE_DURABLY).status != STACKS_KEPT)
-		return stacks_to_memory(&stacks, ret);
+		return stacks_to_memory(&origin, ret);
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	if (stacks_store(&writer, writable, record, &origin, UNLIMITED, SAVE_DURABLY).status != STACKS_KEPT)
+		return stacks_of_file(&core, STACKS_OF_CORE, ret);
 	text_replace(&record->stacks, writer.name);
 	return corefile_open(ret, writer.fd, false);
 }
 
 /* writable is the same store, or NULL. */
 static char *trace(const struct store *store, struct store *writable, struct record *record,
-                   const struct settings *settings, const char *tracer_path, bool *ret_is_final)
+                   const struct settings *settings, bool *ret_is_final)
 {
 	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
@@ -55,17 +54,18 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 		binaries_keep_by_path(writable, record, &view);
 	else if (!record->binaries.is_present)
 		binaries_list_by_path(record, &view);
-	return trace_crash(store, record, &stacks, &view, settings, tracer_path);
+	if (view.reader->failure)
+		return text_copy(view.reader->failure);
+	return trace_crash(store, record, &stacks, &view, settings);
 }
 
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
-                         const char *tracer_path, bool *ret_is_final)
+                         bool *ret_is_final)
 {
-	return trace(store, store, record, settings, tracer_path, ret_is_final);
+	return trace(store, store, record, settings, ret_is_final);
 }
 
-char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings,
-                           const char *tracer_path)
+char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings)
 {
-	return trace(store, NULL, record, settings, tracer_path, &(bool){ false });
+	return trace(store, NULL, record, settings, &(bool){ false });
 }

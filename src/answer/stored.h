@@ -10,7 +10,6 @@ bool crash_can_be_traced(const struct record *record);
  * wrong, and whether another attempt would be in vain.
  */
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
-                         const char *tracer_path, bool *ret_is_final);
+                         bool *ret_is_final);
 /* The same for whoever may only read the store. */
-char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings,
-                           const char *tracer_path);
+char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings);

@@ -11,18 +11,19 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "binaries/by_path.h"
+#include "corefile/stored.h"
 
 #define SLEEP_LIMIT_USEC (60 * SEC)
 #define DEBUGINFOD_SLEEP_LIMIT_USEC (10 * MINUTE)
 #define MAX_REPLY_BYTES (8 * MIB)
 
-struct request {
+struct tracer_request {
 	json_t *json;
 	int *fds;
 	size_t fd_count;
 };
 
-static void request_free(struct request *request)
+static void tracer_request_free(struct tracer_request *request)
 {
 	json_decref(request->json);
 	FOREACH_N(fd, request->fds, request->fd_count)
@@ -30,7 +31,7 @@ static void request_free(struct request *request)
 	free(request->fds);
 }
 
-static void add_fd(struct request *request, json_t *object, const char *key, int fd)
+static void add_fd(struct tracer_request *request, json_t *object, const char *key, int fd)
 {
 	if (fd >= 0)
 		object_set_number(object, key, *APPEND(request->fds, request->fd_count) = fd);
@@ -43,7 +44,7 @@ static void take_modules(struct record *record, const json_t *reply)
 		const json_t *module = json_array_get(json_object_get(reply, "modules"), i);
 		if (*object_text(module, "build_id"))
 			text_replace(&binary->build_id, object_text(module, "build_id"));
-		package_parse(object_text(module, "package"), &binary->package);
+		package_take(json_object_get(module, "package"), &binary->package);
 	}
 }
 
@@ -70,7 +71,7 @@ static void take_build(const struct store *store, struct record *record, const s
 }
 
 /* The heap is only in the full core. The tracer does without it if it has gone meanwhile. */
-static void add_full_core(struct request *request, const struct store *store, const struct record *record)
+static void add_full_core(struct tracer_request *request, const struct store *store, const struct record *record)
 {
 	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
 	if (corefile_open_core(&core, store, record) < 0)
@@ -79,7 +80,7 @@ static void add_full_core(struct request *request, const struct store *store, co
 	json_object_set_new(request->json, "is_compressed", json_boolean(core.compressed));
 }
 
-static void add_last_words(struct request *request, const struct store *store, struct record *record,
+static void add_last_words(struct tracer_request *request, const struct store *store, struct record *record,
                            const struct settings *settings)
 {
 	/* This machine's logs say nothing of a crash from elsewhere. */
@@ -95,13 +96,13 @@ static void add_last_words(struct request *request, const struct store *store, s
 }
 
 /* NULL on success; else what went wrong. */
-static char *run_tracer(const char *program, const struct request *request, uint64_t sleep_limit_usec,
-                        json_t **ret_reply)
+static char *run_tracer(const struct tracer_request *request, uint64_t sleep_limit_usec, json_t **ret_reply)
 {
 	AUTO_FREE char *text = must(json_dumps(request->json, 0));
 	AUTO_CLOSE int request_fd = child_buffer(text), reply_fd = child_buffer("");
+	AUTO_FREE char *program = path_of_own_program("corecatch-tracer");
 	struct child_options options = {
-		.argv = (char *[]){ (char *)program, NULL },
+		.argv = (char *[]){ program, NULL },
 		.fds = { request_fd, reply_fd, -1 },
 		.keep_fds = request->fds,
 		.keep_count = request->fd_count,
@@ -122,24 +123,24 @@ static char *run_tracer(const char *program, const struct request *request, uint
 	return NULL;
 }
 
-/* A tracer that was killed has left its folder. Root does not enter that, so another tracer is started without a core.
- */
-static void clear_up_downloads(const char *tracer_path, const struct settings *settings)
+/* A tracer cannot remove its own folder, and root does not enter that. So another tracer is started without a core. */
+static void clear_up_downloads(void)
 {
-	AUTO(request_free) struct request request = { .json = must(json_object()) };
-	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
+	AUTO(tracer_request_free) struct tracer_request request = { .json = must(json_object()) };
+	json_object_set_new(request.json, "clear_up", json_true());
 	AUTO_JSON json_t *reply = NULL;
-	free(run_tracer(tracer_path, &request, SLEEP_LIMIT_USEC, &reply));
+	free(run_tracer(&request, SLEEP_LIMIT_USEC, &reply));
 }
 
 char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
-                  const struct core_view *view, const struct settings *settings, const char *tracer_path)
+                  const struct core_view *view, const struct settings *settings)
 {
-	AUTO(request_free) struct request request = { .json = json_pack("{s:[]}", "modules") };
+	AUTO(tracer_request_free) struct tracer_request request = { .json = json_pack("{s:[]}", "modules") };
 	add_fd(&request, request.json, "core", reopen(stacks->fd, O_RDONLY)); /* stacks->fd may be open for writing */
 	add_full_core(&request, store, record);
 	add_last_words(&request, store, record, settings);
 	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
+	json_object_set_new(request.json, "is_in_container", json_boolean(record->cgroup.container_id));
 
 	raise_open_files_limit();
 	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
@@ -154,15 +155,15 @@ char *trace_crash(const struct store *store, struct record *record, const struct
 	if (settings->debuginfod_urls)
 		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
 	AUTO_JSON json_t *reply = NULL;
-	char *failure = run_tracer(tracer_path, &request, sleep_limit_usec, &reply);
-	if (failure && settings->debuginfod_urls)
-		clear_up_downloads(tracer_path, settings);
+	char *failure = run_tracer(&request, sleep_limit_usec, &reply);
+	if (settings->debuginfod_urls)
+		clear_up_downloads();
 	if (failure)
 		return failure;
 
 	AUTO(tracing_free) struct tracing tracing;
 	tracing_from_json(&tracing, reply);
-	answer_take(record, &tracing, settings, view->notes.system_call);
+	answer_take(record, &tracing, settings, view->facts.summary.system_call);
 	take_modules(record, reply);
 	take_build(store, record, &tracing);
 	return NULL;

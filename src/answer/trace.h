@@ -1,8 +1,9 @@
 /* Has corecatch-tracer unwind a crash, and takes its answer into the record. */
 #pragma once
 
-#include "corefile/corefile.h"
+#include "corefile/view.h"
+#include "store/records.h"
 
 /* stacks is a raw core, open as view. NULL on success; else what went wrong. */
 char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
-                  const struct core_view *view, const struct settings *settings, const char *tracer_path);
+                  const struct core_view *view, const struct settings *settings);

@@ -2,7 +2,7 @@
 #include "answer/tracing.h"
 
 #include "base/text.h"
-#include "elfcore/stacks.h"
+#include "boundary/protocol.h"
 
 #define MAX_NAME_BYTES 1000
 

@@ -1,7 +1,7 @@
 /* The table of architectures. A core need not be of the machine that reads it. */
 #include "arch/arch.h"
 
-#include <elf.h>
+#include <link.h>
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
@@ -74,6 +74,13 @@ const struct architecture *architecture_find(unsigned machine, size_t word_bytes
 		if (architecture->machine == machine && architecture->word_bytes == word_bytes)
 			return architecture;
 	return &unknown;
+}
+
+const struct architecture *architecture_of_machine(void)
+{
+	extern const ElfW(Ehdr)
+		__ehdr_start; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
+	return architecture_find(__ehdr_start.e_machine, sizeof(uint64_t));
 }
 
 static struct range beside(uint64_t thread_pointer, uint64_t bytes, bool is_above)

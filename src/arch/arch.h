@@ -68,6 +68,8 @@ struct architecture {
 
 /* For a core of any other machine, an entry named "unknown" that has no registers. */
 const struct architecture *architecture_find(unsigned machine, size_t word_bytes) __attribute__((returns_nonnull));
+/* That of this machine's 64-bit processes. */
+const struct architecture *architecture_of_machine(void) __attribute__((returns_nonnull));
 /* Where libc may keep its data about a thread, and the thread's own variables. Both are empty for a pointer of 0. */
 struct range thread_control_block(const struct architecture *architecture, uint64_t thread_pointer);
 struct range thread_variables(const struct architecture *architecture, uint64_t thread_pointer);

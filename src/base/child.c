@@ -11,7 +11,7 @@
 #include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/sandbox.h"
+#include "base/rights.h"
 #include "base/text.h"
 
 #define TAIL_BYTES KIB
@@ -36,7 +36,7 @@ static int become_user(const char *user)
 	clearenv();
 	setenv("PATH", path, 1);
 	setenv("USER", user, 1);
-	return sandbox_become(uid, gid);
+	return rights_become(uid, gid);
 }
 
 /* Runs in the child, and returns only on failure. */
@@ -144,7 +144,7 @@ int child_run(const struct child_options *options, uint64_t timeout_usec)
 	return child_wait(pid, clock_deadline(timeout_usec));
 }
 
-static bool is_runnable(pid_t pid)
+bool child_is_runnable(pid_t pid)
 {
 	AUTO_FREE char *path = text_format("/proc/%d/stat", pid);
 	AUTO_FREE char *line = read_line_at(AT_FDCWD, path);
@@ -164,7 +164,7 @@ int child_run_with_sleep_limit(const struct child_options *options, uint64_t sle
 	int r = -ETIMEDOUT;
 	for (unsigned times_asleep = 0; r == -ETIMEDOUT && times_asleep < SLEEP_SAMPLES;) {
 		r = fd_wait(pidfd, POLLIN, clock_deadline(sleep_usec / SLEEP_SAMPLES));
-		if (r == -ETIMEDOUT && !is_runnable(pid))
+		if (r == -ETIMEDOUT && !child_is_runnable(pid))
 			times_asleep++;
 	}
 	return reap(pid, r);

@@ -21,6 +21,8 @@ int child_run(const struct child_options *options, uint64_t timeout_usec);
 int child_run_logged(struct child_options options, uint64_t timeout_usec, char **ret_tail);
 /* For a child that limits its own CPU time: only its sleep counts, so a busy machine cannot time it out. */
 int child_run_with_sleep_limit(const struct child_options *options, uint64_t sleep_usec);
+/* Whether it is running or waits for a CPU. */
+bool child_is_runnable(pid_t pid);
 /* "exited with status 3" and the like, for any result of the functions above. */
 char *child_describe(int result);
 

@@ -4,11 +4,13 @@
 #include <ftw.h>
 #include <linux/magic.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "build.h"
 
 #define WANTED_OPEN_FILES 32768
 
@@ -383,6 +385,20 @@ char *path_near_program(const char *relative)
 	AUTO_FREE char *self = read_link_at(AT_FDCWD, "/proc/self/exe") ?: text_copy("");
 	AUTO_FREE char *path = text_format("%.*s%s", (int)(path_basename(self) - self), self, relative);
 	return realpath(path, NULL) ?: TAKE(path, NULL);
+}
+
+char *path_of_own_program(const char *name)
+{
+	/* The DaemonSet's listener runs among the node's mounts. Only the path that was executed leads back to its own.
+	 */
+	const char *executed = (const char *)getauxval(AT_EXECFN);
+	if (executed && text_after(executed, "/proc/") && strstr(executed, "/root/"))
+		return text_format("%.*s%s", (int)(path_basename(executed) - executed), executed, name);
+
+	AUTO_FREE char *beside = path_near_program(name), *from_bin = text_format(BIN_TO_LIBEXEC "/%s", name);
+	if (access(beside, F_OK) == 0)
+		return TAKE(beside, NULL);
+	return path_near_program(from_bin);
 }
 
 char *absolute_path(const char *path)

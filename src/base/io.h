@@ -70,6 +70,8 @@ int replace_file(int dir_fd, const char *name, const char *text, mode_t mode);
 
 /* A path relative to the running program's folder, so that an installed tree can be moved. */
 char *path_near_program(const char *relative);
+/* One of the programs in libexec, whether the caller is another of them or the command. */
+char *path_of_own_program(const char *name);
 /* Unlike realpath(), it leaves links as they are. */
 char *absolute_path(const char *path);
 const char *path_basename(const char *path);

@@ -30,6 +30,19 @@ static inline int sink_write(struct sink sink, const void *data, size_t length, 
 	return sink.write(sink.context, data, length, offset);
 }
 
+/* Told how far the work has come. A -errno from it ends the work. */
+struct progress {
+	int (*report)(void *context, uint64_t done_bytes, uint64_t total_bytes);
+	void *context;
+};
+
+static inline int progress_report(struct progress progress, uint64_t done_bytes, uint64_t total_bytes)
+{
+	if (!progress.report)
+		return 0;
+	return progress.report(progress.context, done_bytes, total_bytes);
+}
+
 /* The 64 bits at the position, or 0 if they cannot be read. */
 uint64_t source_word(struct source source, uint64_t position);
 /* Texts are read in aligned steps of this size, which never cross into a page that the text does not reach. */

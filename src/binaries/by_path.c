@@ -12,10 +12,8 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
-#include "elfcore/relevance.h"
 
 #define NOBODY 65534
-#define NT_GO_BUILD_ID 4
 
 struct found_file {
 	int fd;
@@ -51,46 +49,15 @@ static int open_as_crashed_user(const struct record *record, const char *path)
 	return fd;
 }
 
-/* Where in a file's first page its build ID is. Empty if it has none. */
-static struct range find_build_id(const uint8_t *page)
-{
-	/* The end of a note's header, and the name behind it. The length of the ID comes just before. */
-	static const struct {
-		uint32_t type;
-		char name[4];
-	} marks[] = { { NT_GNU_BUILD_ID, "GNU" }, { NT_GO_BUILD_ID, "Go" } };
-
-	FOREACH(mark, marks) {
-		const uint8_t *found = memmem(page + EI_NIDENT, BLOCK_BYTES - EI_NIDENT, mark, sizeof(*mark));
-		if (!found)
-			continue;
-		uint64_t start = found + sizeof(*mark) - page,
-			 length = word_decode(found - sizeof(uint32_t), sizeof(uint32_t));
-		return (struct range){ .start = start, .end = MIN(start + length, BLOCK_BYTES) };
-	}
-	return (struct range){ 0 };
-}
-
-static bool has_build_id(const uint8_t *page)
-{
-	return range_bytes(find_build_id(page)) > 0;
-}
-
-/* False unless the core has the page, and it is an ELF file's. */
-static bool read_first_page(const struct core_view *view, const struct core_file *file, uint8_t *ret)
-{
-	return source_read(view->memory, ret, BLOCK_BYTES, file->memory.start) >= 0 &&
-	       memcmp(ret, ELFMAG, SELFMAG) == 0;
-}
-
 static struct binary_result find_file(const struct record *record, const struct core_view *view,
-                                      const struct core_file *file, struct found_file *ret)
+                                      const struct named_range *file, struct found_file *ret)
 {
-	uint8_t in_core[BLOCK_BYTES], on_disk[BLOCK_BYTES] = { 0 };
-	if (!read_first_page(view, file, in_core))
+	struct first_page in_core;
+	uint8_t on_disk[BLOCK_BYTES] = { 0 };
+	if (!first_page_ask(view->reader, file->memory.start, &in_core))
 		return (struct binary_result){ .status = BINARY_NOT_ELF };
 
-	AUTO_FREE char *path = path_strip_deleted(text_copy(file->path));
+	AUTO_FREE char *path = path_strip_deleted(text_copy(file->name));
 	ret->fd = open_as_crashed_user(record, path);
 	ssize_t r = ret->fd;
 	if (r >= 0)
@@ -102,9 +69,9 @@ static struct binary_result find_file(const struct record *record, const struct 
 
 	uint64_t written_usec = MIN(ret->stamp.modified_nsec, ret->stamp.changed_nsec) / 1000;
 	uint64_t arrived_usec = MAX(known_or(record->received_usec, 0), record_time(record));
-	if (memcmp(in_core, on_disk, sizeof(in_core)) != 0 || written_usec > arrived_usec)
+	if (memcmp(in_core.bytes, on_disk, sizeof(on_disk)) != 0 || written_usec > arrived_usec)
 		return (struct binary_result){ .status = BINARY_CHANGED_SINCE };
-	if (!has_build_id(in_core))
+	if (range_bytes(in_core.build_id) == 0)
 		return (struct binary_result){ .status = BINARY_UNPROVED };
 	return (struct binary_result){ .status = BINARY_OK };
 }
@@ -116,7 +83,7 @@ int binary_open_or_find(const struct store *store, const struct record *record, 
 	if (fd >= 0 || binary->skip_path)
 		return fd;
 
-	const struct core_file *file = core_notes_find_file(&view->notes, binary->memory.start);
+	const struct named_range *file = named_ranges_find(&view->files, binary->memory.start);
 	AUTO(found_file_close) struct found_file found = { .fd = -1 };
 	if (!file || find_file(record, view, file, &found).status != BINARY_OK)
 		return fd;
@@ -126,18 +93,16 @@ int binary_open_or_find(const struct store *store, const struct record *record, 
 /* Marks each of the notes' files as BINARY_OK if it is to be kept, or says why not. */
 static struct binary_result *choose_files(const struct core_view *view)
 {
-	const struct core_notes *notes = &view->notes;
 	AUTO(ranges_free) struct ranges files = { 0 };
-	FOREACH_N(file, notes->files, notes->file_count)
+	FOREACH_N(file, view->files.items, view->files.count)
 		*APPEND(files.items, files.count) = file->memory;
-	struct stacks stacks = { .head = &view->head, .notes = notes, .memory = view->memory };
-	AUTO_FREE size_t *order = files_by_relevance(&stacks, &files);
+	AUTO_FREE size_t *order = files_rank(view->reader, (struct request){ 0 }, &files);
 
-	struct binary_result *results = must(calloc(notes->file_count + 1, sizeof(*results)));
+	struct binary_result *results = must(calloc(files.count + 1, sizeof(*results)));
 	size_t count = 0;
-	FOREACH_N(index, order, notes->file_count) {
-		uint8_t page[BLOCK_BYTES];
-		if (count == MODULES_MAX || !read_first_page(view, &notes->files[*index], page))
+	FOREACH_N(index, order, files.count) {
+		struct first_page page;
+		if (count == MODULES_MAX || !first_page_ask(view->reader, files.items[*index].start, &page))
 			results[*index].status = BINARY_NOT_ELF;
 		else if (++count > BINARIES_MAX)
 			results[*index].status = BINARY_TOO_MANY;
@@ -145,28 +110,37 @@ static struct binary_result *choose_files(const struct core_view *view)
 	return results;
 }
 
+/* Once the reader has failed, the results are not to be believed. The record then stays without any. */
 static void add_all(struct record *record, const struct core_view *view, struct binary_result *results)
 {
+	if (view->reader->failure) {
+		FOREACH_N(result, results, view->files.count)
+			free(result->name);
+		return;
+	}
+
 	record->binaries.is_present = true;
 	record->binaries_by_path = true;
-	for (size_t i = 0; i < view->notes.file_count; i++) {
-		AUTO_FREE char *path = path_strip_deleted(text_copy(view->notes.files[i].path));
-		binary_add_to_record(record, path, view->notes.files[i].memory, &results[i]);
+	for (size_t i = 0; i < view->files.count; i++) {
+		AUTO_FREE char *path = path_strip_deleted(text_copy(view->files.items[i].name));
+		binary_add_to_record(record, path, view->files.items[i].memory, &results[i]);
 	}
 }
 
 /* Stripping changes a file's first page, but not its build ID. */
 bool binary_matches_core(int fd, const struct core_view *view, uint64_t address)
 {
-	const struct core_file *file = core_notes_find_file(&view->notes, address);
-	uint8_t in_core[BLOCK_BYTES], on_disk[BLOCK_BYTES] = { 0 };
-	if (!file || !read_first_page(view, file, in_core) || pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
+	const struct named_range *file = named_ranges_find(&view->files, address);
+	struct first_page in_core;
+	uint8_t on_disk[BLOCK_BYTES] = { 0 };
+	if (!file || !first_page_ask(view->reader, file->memory.start, &in_core) ||
+	    pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
 		return false;
 
-	struct range compared = find_build_id(in_core);
+	struct range compared = in_core.build_id;
 	if (range_bytes(compared) == 0)
 		compared = (struct range){ .end = BLOCK_BYTES };
-	return memcmp(in_core + compared.start, on_disk + compared.start, range_bytes(compared)) == 0;
+	return memcmp(in_core.bytes + compared.start, on_disk + compared.start, range_bytes(compared)) == 0;
 }
 
 /* Links below the folder are followed as if it were /. */
@@ -182,30 +156,31 @@ static int open_in_sysroot(int sysroot_fd, const char *path)
 	return reopen(fd, O_RDONLY);
 }
 
-static struct binary_result keep_given(struct store *store, const struct core_view *view, const struct core_file *file,
-                                       struct given_binaries given)
+static struct binary_result keep_given(struct store *store, const struct core_view *view,
+                                       const struct named_range *file, struct given_binaries given)
 {
 	/* A bundle has a deleted file under the very name that the notes give it. */
-	AUTO_FREE char *path = path_strip_deleted(text_copy(file->path));
-	bool is_given_exe = given.exe_fd >= 0 && range_has(file->memory, core_notes_auxv(&view->notes, AT_ENTRY));
+	AUTO_FREE char *path = path_strip_deleted(text_copy(file->name));
+	bool is_given_exe = given.exe_fd >= 0 && range_has(file->memory, view->facts.summary.entry_address);
 	AUTO_CLOSE int fd = -1;
 	if (is_given_exe)
 		fd = reopen(given.exe_fd, O_RDONLY);
 	else
-		fd = open_in_sysroot(given.sysroot_fd, file->path);
+		fd = open_in_sysroot(given.sysroot_fd, file->name);
 	if (fd == -ENOENT)
 		fd = open_in_sysroot(given.sysroot_fd, path);
 
 	struct file_stamp stamp;
-	uint8_t page[BLOCK_BYTES];
+	struct first_page page;
 	int r = fd;
 	if (r >= 0)
 		r = file_stamp_take(fd, &stamp);
 	if (r < 0)
 		return (struct binary_result){ .status = BINARY_FAILED, .error = r };
-	if (!binary_matches_core(fd, view, file->memory.start) || !read_first_page(view, file, page))
+	if (!binary_matches_core(fd, view, file->memory.start) ||
+	    !first_page_ask(view->reader, file->memory.start, &page))
 		return (struct binary_result){ .status = BINARY_NOT_THE_CORES };
-	if (!is_given_exe && !given.vouches && !has_build_id(page))
+	if (!is_given_exe && !given.vouches && range_bytes(page.build_id) == 0)
 		return (struct binary_result){ .status = BINARY_UNPROVED };
 	return binary_store(store, fd, &stamp, NO_READER);
 }
@@ -214,9 +189,9 @@ void binaries_keep_given(struct store *store, struct record *record, const struc
                          struct given_binaries given)
 {
 	AUTO_FREE struct binary_result *results = choose_files(view);
-	for (size_t i = 0; i < view->notes.file_count; i++)
+	for (size_t i = 0; i < view->files.count; i++)
 		if (results[i].status == BINARY_OK)
-			results[i] = keep_given(store, view, &view->notes.files[i], given);
+			results[i] = keep_given(store, view, &view->files.items[i], given);
 	add_all(record, view, results);
 }
 
@@ -229,10 +204,10 @@ void binaries_list_by_path(struct record *record, const struct core_view *view)
 void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view)
 {
 	AUTO_FREE struct binary_result *results = choose_files(view);
-	for (size_t i = 0; i < view->notes.file_count; i++) {
+	for (size_t i = 0; i < view->files.count; i++) {
 		AUTO(found_file_close) struct found_file found = { .fd = -1 };
 		if (results[i].status == BINARY_OK)
-			results[i] = find_file(record, view, &view->notes.files[i], &found);
+			results[i] = find_file(record, view, &view->files.items[i], &found);
 		if (results[i].status == BINARY_OK)
 			results[i] = binary_store(store, found.fd, &found.stamp, record_reader(record));
 	}

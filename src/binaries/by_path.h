@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binaries/binaries.h"
-#include "corefile/corefile.h"
+#include "corefile/view.h"
 
 /* Keeps those that are proved to be what ran, and adds all to the record. */
 void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "bundle/layout.h"
-#include "corefile/extract.h"
 
 /* error_report is the text of a JVM's hs_err file, or NULL. */
 int bundle_write(int fd, const struct record *record, const char *error_report, const struct corefile *core,

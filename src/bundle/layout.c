@@ -4,7 +4,6 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "binaries/by_path.h"
-#include "elfcore/linkmap.h"
 
 static bool is_plain_path(const char *path)
 {
@@ -31,7 +30,7 @@ static void place(struct layout *layout, json_t *taken, int fd, const char *name
 struct placer {
 	struct layout *layout;
 	const struct core_view *view;
-	struct link_map link_map;
+	struct named_ranges link_map;
 	json_t *taken;
 };
 
@@ -45,27 +44,27 @@ static void add_binary(struct placer *placer, int fd, const char *path, struct r
 	}
 	*APPEND(layout->fds, layout->fd_count) = fd;
 
-	if (!layout->has_exe && range_has(memory, core_notes_auxv(&placer->view->notes, AT_ENTRY))) {
+	if (!layout->has_exe && range_has(memory, placer->view->facts.summary.entry_address)) {
 		*APPEND(layout->items, layout->count) = (struct placement){ .fd = fd, .path = text_copy(LAYOUT_EXE) };
 		layout->has_exe = true;
 	}
-	FOREACH_N(entry, placer->link_map.entries, placer->link_map.count)
-		if (range_has(memory, entry->dynamic_address))
+	FOREACH_N(entry, placer->link_map.items, placer->link_map.count)
+		if (range_has(memory, entry->memory.start))
 			place(layout, placer->taken, fd, entry->name);
-	const struct core_file *file = core_notes_find_file(&placer->view->notes, memory.start);
+	const struct named_range *file = named_ranges_find(&placer->view->files, memory.start);
 	if (file)
-		path = file->path;
+		path = file->name;
 	place(layout, placer->taken, fd, path);
 }
 
-void layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core)
+int layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
 	AUTO_JSON json_t *taken = json_object();
 	struct placer placer = { .layout = layout, .view = &view, .taken = taken };
 	AUTO_RECORD struct record *crash = record_copy(record);
 	if (core_view_open(&view, core) >= 0) {
-		link_map_read(&placer.link_map, &view.notes, view.memory);
+		named_ranges_ask(view.reader, ASK_LINK_MAP, &placer.link_map);
 		if (!crash->binaries.is_present) /* the daemon has not come to this crash yet */
 			binaries_list_by_path(crash, &view);
 	}
@@ -74,7 +73,10 @@ void layout_make(struct layout *layout, const struct store *store, const struct 
 	FOREACH_N(binary, crash->binaries.items, crash->binaries.count)
 		add_binary(&placer, binary_open_or_find(store, crash, &view, binary), binary->path ?: "",
 		           binary->memory);
-	link_map_free(&placer.link_map);
+	named_ranges_free(&placer.link_map);
+	if (view.reader->failure)
+		return READER_FAILED;
+	return 0;
 }
 
 void layout_free(struct layout *layout)

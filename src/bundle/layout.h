@@ -2,6 +2,7 @@
 #pragma once
 
 #include "corefile/corefile.h"
+#include "store/records.h"
 
 #define LAYOUT_EXE "exe"
 #define LAYOUT_CORE "core"
@@ -9,6 +10,17 @@
 #define LAYOUT_LIBRARIES "libraries" /* those whose paths are not plain, by their names */
 #define LAYOUT_RECORD "record.json"
 #define LAYOUT_ERROR_REPORT "hs_err.log"
+#define LAYOUT_MAX_FILES 16384
+
+/* Whether a bundle can have a file at this path below its folder. Such a path cannot lead out of the folder. */
+static inline bool layout_has_path(const char *path)
+{
+	if (strstr(path, "/../") || strlen(path) >= PATH_MAX)
+		return false;
+	return streq(path, LAYOUT_CORE) || streq(path, LAYOUT_EXE) || streq(path, LAYOUT_RECORD) ||
+	       streq(path, LAYOUT_ERROR_REPORT) || text_after(path, LAYOUT_SYSROOT "/") ||
+	       text_after(path, LAYOUT_LIBRARIES "/");
+}
 
 struct placement {
 	int fd;     /* several places may hold the same one */
@@ -24,7 +36,8 @@ struct layout {
 	bool has_exe;
 };
 
-void layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core);
+/* A damaged core only lacks some places. It fails if the reader does. */
+int layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core);
 void layout_free(struct layout *layout);
 /* gdb's commands, which hold nothing that the crashed process chose. folder is "", or ends with a slash. */
 char *layout_gdbinit(const char *folder, bool has_exe);

@@ -3,6 +3,9 @@
  *
  *     intake -> identify -> facts -> plan -> transfer -> result -> outcome -> commit
  *
+ * The handler interprets none of the core. It starts a reader first, which tells it the facts and makes the stacks
+ * core. If that fails, the capture goes on without either, and stores the stream whole.
+ *
  * A method that cannot go on leads to a new plan, and never to a change of the old one.
  */
 #include "capture/capture.h"
@@ -37,38 +40,37 @@ struct attempt {
 	struct transfer_result core;
 };
 
-static struct stacks_result store_stacks(const struct capture *capture, const struct plan *plan,
-                                         struct core_memory memory)
+static struct stacks_result store_stacks(const struct capture *capture, const struct plan *plan, enum stacks_kind kind)
 {
-	memory.head = &capture->facts->head;
-	AUTO(stacks_free)
-	struct stacks stacks = {
-		.head = memory.head,
-		.notes = &capture->facts->notes,
-		.memory = core_memory_source(&memory),
-	};
+	const struct facts *facts = capture->facts;
+	struct stacks_origin origin = { .reader = facts->reader, .core = &facts->core, .kind = kind };
+	if (kind == STACKS_OF_PROCESS) {
+		origin.memory_fd = &facts->memory->mem_fd;
+		FOREACH_SEGMENT(segment, &facts->core)
+		memory_add_unreadable(&origin.unreadable, facts->memory, segment_dumped(segment));
+	}
+
 	struct crash_files *files = capture->files;
-	return stacks_store(&files->stacks, capture->store, files->record, &stacks, plan->max_bytes, SAVE_QUICKLY);
+	struct stacks_result result =
+		stacks_store(&files->stacks, capture->store, files->record, &origin, plan->max_bytes, SAVE_QUICKLY);
+	ranges_free(&origin.unreadable);
+	return result;
 }
 
 /* The stacks come before the core, so that they remain whatever becomes of it. A stream cannot give them yet. */
 static struct stacks_result store_stacks_first(const struct capture *capture, const struct plan *plan)
 {
 	const struct facts *facts = capture->facts;
-	if (plan->keep != KEEP_RECORD && facts->memory) {
-		struct source process = { .read = memory_read, .context = (void *)facts->memory };
-		return store_stacks(capture, plan, (struct core_memory){ .backing = process });
-	}
-	if (plan->keep != KEEP_RECORD && facts->has_all_notes && intake_can_seek(capture->intake))
-		return store_stacks(
-			capture, plan,
-			(struct core_memory){ .backing = intake_source(capture->intake), .by_offset = true });
+	if (plan->keep != KEEP_RECORD && facts->memory)
+		return store_stacks(capture, plan, STACKS_OF_PROCESS);
+	if (plan->keep != KEEP_RECORD && facts->core.summary.has_all_notes && intake_can_seek(capture->intake))
+		return store_stacks(capture, plan, STACKS_OF_CORE);
 	return (struct stacks_result){ .status = STACKS_UNREADABLE };
 }
 
 static bool stream_can_give_stacks(const struct capture *capture, const struct plan *plan)
 {
-	if (!capture->facts->has_all_notes || intake_can_seek(capture->intake))
+	if (!capture->facts->core.summary.has_all_notes || intake_can_seek(capture->intake))
 		return false;
 	if (plan->keep != KEEP_FULL)
 		return plan->keep == KEEP_STACKS;
@@ -100,8 +102,7 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 
 	struct core_origin origin = {
 		.intake = capture->intake,
-		.head = &facts->head,
-		.notes = &facts->notes,
+		.core = &facts->core,
 		.process = facts->memory,
 		.before_release = leave_process_files,
 		.context = capture,
@@ -165,7 +166,7 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 	AUTO(stacks_from_stream_close) struct stacks_from_stream pieces = { 0 };
 	bool collects_stacks = stacks.status == STACKS_UNREADABLE && stream_can_give_stacks(capture, &plan);
 	if (collects_stacks)
-		stacks_from_stream_open(&pieces, &facts->head, &facts->notes);
+		stacks_from_stream_open(&pieces, facts->reader);
 	struct attempt attempt = transfer_with_fallbacks(capture, plan, collects_stacks ? &pieces : NULL);
 	leave_process_files(capture);
 
@@ -175,10 +176,11 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 		stream_collect_stacks(capture->intake, &pieces);
 	uint64_t hold_usec = intake_finish(capture->intake);
 	privileges_enter_storing_phase();
+	facts->reader->patience_usec = READER_PATIENCE_USEC;
 	if (needs_stacks) {
 		space_catch_up(capture->store); /* the core that was dropped has left room for them */
-		struct core_memory memory = { .backing = stacks_from_stream_source(&pieces), .by_offset = true };
-		stacks = store_stacks(capture, &plan, memory);
+		stacks_from_stream_hand_over(&pieces, facts->reader);
+		stacks = store_stacks(capture, &plan, STACKS_OF_PARTS);
 	}
 
 	struct result result = commit_files(capture->store, capture->files, facts, &attempt.plan, attempt.core, stacks);
@@ -191,8 +193,6 @@ static int begin_and_keep_crash(const struct capture *capture)
 {
 	struct crash_files *files = capture->files;
 	int r = record_take_id(capture->store, files->record, &files->busy);
-	if (r < 0)
-		r = record_take_id(capture->store, files->record, &files->busy);
 	if (r < 0)
 		return r;
 
@@ -220,24 +220,22 @@ static void log_end(const struct capture *capture, int result)
 	}
 }
 
-bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake)
+bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
+                 struct reader *reader)
 {
 	if (crash_is_trial(arguments, intake))
 		return trial_answer(&config->settings, intake);
 	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
 	                                              .max_stall_usec = config->settings.max_stall_usec });
+	reader->patience_usec = patience_in_hold(&config->settings);
 	AUTO(candidate_close) struct candidate candidate;
-	identify_process(&candidate, config, arguments, intake);
-
-	/* Without a store and an ID not even a record is left, so each is tried twice. */
+	identify_process(&candidate, config, arguments, intake, reader);
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open(&store, &config->settings, STORE_WRITE);
-	if (r < 0)
-		r = store_open(&store, &config->settings, STORE_WRITE);
 
-	privileges_enter_reading_phase(candidate.has_memory);
 	AUTO(facts_free) struct facts facts;
-	facts_gather(&facts, config, arguments, &candidate, intake);
+	facts_gather(&facts, config, arguments, &candidate, intake, reader);
+	privileges_enter_copying_phase(candidate.has_memory);
 	if (facts.memory)
 		exclude_memory(&facts, intake);
 	intake_set_limits(intake, &facts.settings);

@@ -1,9 +1,12 @@
 /* One capture, from the intake to the record. */
 #pragma once
 
+#include "boundary/reader.h"
 #include "capture/arguments.h"
 #include "config/config.h"
 #include "intake/intake.h"
 
-/* It has logged how it went. False if not even a record could be saved. */
-bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake);
+/* Start the reader as early as may be: the hold waits for it. It has logged how it went. False if not even a record
+ * could be saved. */
+bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
+                 struct reader *reader);

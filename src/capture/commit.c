@@ -2,9 +2,6 @@
 #include "capture/commit.h"
 
 #include "base/io.h"
-#include "base/log.h"
-#include "corefile/corefile.h"
-#include "store/counters.h"
 
 /* The result for a core whose file has failed after its transfer. */
 static struct transfer_result lose_core(struct transfer_result core, int error)
@@ -45,21 +42,21 @@ static struct stacks_result sync_stacks(const struct store *store, struct crash_
 	return stacks;
 }
 
-/* Headers or notes that could not be read as the core came, such as those past the limit, are read from its file. */
-static enum head_status describe_stored_core(struct crash_files *files, const struct plan *plan)
+/* Headers or notes that were not read as the core came are read from its file, by a new reader. */
+static int describe_stored_core(struct crash_files *files, const struct plan *plan, enum head_status *ret)
 {
-	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
-	AUTO(core_head_free) struct core_head head = { 0 };
-	AUTO(core_notes_free) struct core_notes notes = { 0 };
-	if (corefile_open(&file, files->core.fd, plan->method == METHOD_COMPRESS) < 0)
-		return HEAD_UNREADABLE;
-
-	enum head_status status = core_head_read(&head, corefile_source(&file));
-	if (status == HEAD_VALID) {
-		core_notes_read(&notes, &head, corefile_source(&file));
-		describe_core(files->record, &head, &notes);
-	}
-	return status;
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	AUTO(core_facts_free) struct core_facts core = CORE_FACTS_NONE;
+	struct request request = { .job = ASK_OPEN_FILE,
+		                   .file = &files->core.fd,
+		                   .is_compressed = plan->method == METHOD_COMPRESS };
+	int r = core_facts_ask(&reader, request, &core);
+	if (reader.failure)
+		text_replace(&files->record->reader_error, reader.failure);
+	if (core.summary.head_status == HEAD_VALID)
+		describe_core(files->record, &core);
+	*ret = core.summary.head_status;
+	return r;
 }
 
 static struct transfer_result publish_core(const struct store *store, struct crash_files *files,
@@ -111,14 +108,18 @@ struct result commit_files(struct store *store, struct crash_files *files, const
 	/* Before any core has its name: a power loss must not leave one beside an empty record. */
 	record_sync(store, files->record->id);
 
-	struct result result = { .head_status = facts->head_status, .core = sync_core(&files->core, plan, core) };
+	struct result result = { .head_status = facts->core.summary.head_status,
+		                 .core = sync_core(&files->core, plan, core) };
 	result.stacks = sync_stacks(store, files, stacks);
 	bool has_core = core_is_worth_keeping(plan, &result.core), has_stacks = result.stacks.status == STACKS_KEPT;
 
-	if (has_core && !facts->has_all_notes) {
-		enum head_status status = describe_stored_core(files, plan);
-		if (facts->head_status == HEAD_UNREADABLE)
+	if (has_core && !facts->core.summary.has_all_notes) {
+		enum head_status status;
+		int r = describe_stored_core(files, plan, &status);
+		if (result.head_status == HEAD_UNREADABLE) {
 			result.head_status = status;
+			result.is_unread = r == READER_FAILED;
+		}
 	}
 	result.core_bytes = files->record->core_bytes;
 
@@ -169,15 +170,10 @@ int commit_record(struct store *store, struct crash_files *files, const struct f
 	struct record *record = files->record;
 	record->hold_usec = hold_usec;
 	describe_capture(record, facts, plan, result);
-
-	int r = counters_add(store, record);
-	if (r < 0 && !record->uncounted)
-		log_failure(r, "This crash is missing from the metrics: %s/" COUNTERS_FILE, store->path);
-
-	/* The outcome and its reason are known only here, so a failure that may pass is worth a second try. */
-	r = record_save(store, record, SAVE_DURABLY);
-	if (r < 0)
-		r = record_save(store, record, SAVE_DURABLY);
+	if (facts->reader->failure)
+		text_replace(&record->reader_error, facts->reader->failure);
+	record->uncounted = true;
+	int r = record_save(store, record, SAVE_DURABLY);
 
 	/* With a first record on disk, the daemon recovers the rest. Without any, the files would be orphans. */
 	if (r < 0 && !files->has_first_record)

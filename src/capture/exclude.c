@@ -8,10 +8,11 @@
 #include "transfer/chunks.h"
 
 /* As offsets in the kernel's core. */
-static struct ranges find_shared_data(const struct core_head *head, const struct process *process)
+static struct ranges find_shared_data(const struct core_facts *core, const struct process *process)
 {
 	struct ranges found = { 0 };
-	FOREACH_N(segment, head->segments, head->segment_count) {
+	FOREACH_SEGMENT(segment, core)
+	{
 		const struct mapping *mapping = segment_mapping(segment, process);
 		if (segment->file_bytes > 0 && mapping && mapping_is_shared(mapping, process->dir_fd))
 			ranges_add(&found, (struct range){ .start = segment->offset,
@@ -21,15 +22,40 @@ static struct ranges find_shared_data(const struct core_head *head, const struct
 	return found;
 }
 
+static int take_headers(void *headers, const void *data, size_t length, uint64_t offset)
+{
+	memcpy((char *)headers + offset, data, length);
+	return 0;
+}
+
+/* Unless the reader gives all the new headers, nothing changes. */
 static bool leave_out_shared(struct facts *facts, struct intake *intake)
 {
-	AUTO(ranges_free) struct ranges shared = find_shared_data(&facts->head, facts->memory);
+	AUTO(ranges_free) struct ranges shared = find_shared_data(&facts->core, facts->memory);
 	if (shared.count == 0 || shared.items[0].start < intake->start_bytes)
 		return false;
 
-	core_head_leave_out(&facts->head, intake->start, &shared);
+	struct range notes = facts->core.summary.notes;
+	AUTO_FREE char *headers = must(calloc(1, notes.start + 1));
+	AUTO(core_facts_free) struct core_facts smaller = CORE_FACTS_NONE;
+	struct request request = {
+		.job = ASK_LEAVE_OUT,
+		.bytes = { .bytes = shared.items, .length = shared.count * sizeof(struct range) },
+		.sink = { .write = take_headers, .context = headers },
+		.max_output_bytes = notes.start,
+		.is_in_order = true,
+	};
+	if (core_facts_ask(facts->reader, request, &smaller) < 0)
+		return false;
+	if (smaller.summary.head_status != HEAD_VALID || memcmp(&smaller.summary.notes, &notes, sizeof(notes)) != 0) {
+		reader_reject(facts->reader);
+		return false;
+	}
+
+	memcpy(intake->start, headers, notes.start);
+	SWAP(facts->core, smaller);
 	intake_leave_out(intake, &shared);
-	facts->description->core_bytes = facts->head.core_bytes;
+	facts->description->core_bytes = facts->core.summary.core_bytes;
 	return true;
 }
 

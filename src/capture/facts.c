@@ -6,36 +6,9 @@
 
 #include "answer/cause.h"
 #include "base/io.h"
+#include "capture/opening.h"
 #include "plan/rules.h"
-
-/* gdb writes the notes last. They are waited for only while such a core arrives briskly. */
-#define LATE_NOTES_TIMEOUT_USEC (300 * MSEC)
-/* Of notes past the limit, the start still tells who crashed. */
-#define FIRST_NOTES_BYTES (64 * KIB)
-
-/* Says whether it got all of them. */
-static bool read_notes(struct core_notes *notes, const struct core_head *head, struct intake *intake)
-{
-	if (intake_can_seek(intake))
-		return core_notes_read(notes, head, intake_source(intake)) >= 0;
-
-	bool has_all;
-	if (head->notes.start <= head->data_offset) {
-		has_all = head->notes.start <= CORE_MAX_HEAD_BYTES &&
-		          core_notes_are_within_limit(head, intake_source(intake)) &&
-		          intake_read_start(intake, head->notes.end, UNLIMITED);
-		if (!has_all && head->notes.start <= CORE_MAX_HEAD_BYTES)
-			intake_read_start(intake, head->notes.start + FIRST_NOTES_BYTES, UNLIMITED);
-	} else {
-		has_all = head->notes.end <= CORE_MAX_HEAD_BYTES &&
-		          intake_read_start(intake, head->notes.end, LATE_NOTES_TIMEOUT_USEC);
-	}
-
-	struct range arrived = { .start = head->notes.start, .end = MIN(head->notes.end, intake->start_bytes) };
-	if (range_bytes(arrived) > 0)
-		core_notes_parse(notes, head, intake->start + arrived.start, range_bytes(arrived));
-	return has_all;
-}
+#include "process/last_words.h"
 
 enum proof {
 	PROOF_FOUND,
@@ -43,14 +16,14 @@ enum proof {
 	PROOF_AGAINST
 };
 
-static enum proof check_identity(const struct candidate *candidate, const struct core_notes *notes,
+static enum proof check_identity(const struct candidate *candidate, const struct core_summary *notes,
                                  const struct arguments *arguments)
 {
 	if (!candidate->is_found)
 		return PROOF_AGAINST;
 
-	if (candidate->process.auxv_bytes > 0 && notes->auxv && notes->thread_count > 0) {
-		if (process_has_identity(&candidate->process, notes->auxv, notes->auxv_bytes, notes->threads[0].tid))
+	if (candidate->process.auxv_bytes > 0 && notes->auxv_bytes > 0 && notes->thread_count > 0) {
+		if (process_has_identity(&candidate->process, notes->auxv, notes->auxv_bytes, notes->crashed_tid))
 			return PROOF_FOUND;
 		return PROOF_AGAINST;
 	}
@@ -66,29 +39,30 @@ static void fill_text(char **text, const char *value)
 }
 
 /* is_live says that the notes' PIDs are of this machine, as it is now. */
-static void describe_signal(struct record *record, const struct core_notes *notes, bool is_live)
+static void describe_signal(struct record *record, const struct core_summary *notes, bool is_live)
 {
 	record->fault_address = notes->fault_address;
-	if (notes->has_signal_code)
+	if (notes->signal_code != NO_SIGNAL_CODE)
 		record->signal_code = notes->signal_code;
 	if (notes->sender_uid != UNKNOWN && notes->sender_pid != notes->pid) {
 		record->sender.uid = notes->sender_uid;
 		record->sender.pid = notes->sender_pid ?: UNKNOWN;
 	}
-	if (is_live && record->sender.pid != UNKNOWN && !record->sender.comm) {
-		AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", record->sender.pid);
-		record->sender.comm = read_line_at(AT_FDCWD, path);
-	}
+	/* The reader names the sender, so it must learn no name that the crashed user could not. */
+	if (is_live && record->sender.pid != UNKNOWN && !record->sender.comm)
+		record->sender.comm = process_read_name_as(
+			(struct file_rights){ .uid = record->uid, .gid = record->gid }, record->sender.pid);
 
 	struct cause_hints hints = { .signal_code = record->signal_code, .system_call = notes->system_call };
 	free(TAKE(record->cause, cause_describe(record, hints)));
 }
 
-void describe_core(struct record *record, const struct core_head *head, const struct core_notes *notes)
+void describe_core(struct record *record, const struct core_facts *core)
 {
-	record->core_bytes = head->core_bytes;
-	text_replace(&record->architecture, head->architecture->name);
-	if (!notes->raw)
+	const struct core_summary *notes = &core->summary;
+	record->core_bytes = notes->core_bytes;
+	text_replace(&record->architecture, core->architecture->name);
+	if (!notes->has_notes)
 		return;
 
 	record->pid = known_or(record->pid, notes->pid);
@@ -102,11 +76,8 @@ void describe_core(struct record *record, const struct core_head *head, const st
 	AUTO_FREE char *arguments = text_copy(notes->arguments);
 	fill_text(&record->process.comm, notes->comm);
 	fill_text(&record->process.cmdline, text_trim(arguments));
-	const struct core_file *exe = core_notes_find_file(notes, core_notes_auxv(notes, AT_ENTRY));
-	if (exe) {
-		AUTO_FREE char *path = must(strndup(exe->path, PATH_MAX));
-		fill_text(&record->process.exe, path_strip_deleted(path));
-	}
+	AUTO_FREE char *exe = text_copy(notes->exe);
+	fill_text(&record->process.exe, path_strip_deleted(exe));
 	if (!record->identity.program && !record->identity.service)
 		record->identity = identity_of_core(&record->process);
 }
@@ -119,23 +90,24 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 
 	facts->modules = &candidate->modules;
 	facts->error_report = candidate->error_report;
-	facts->module_proofs = modules_prove(facts->modules, facts->process, core_notes_auxv(&facts->notes, AT_ENTRY));
-	if (candidate->has_memory && facts->has_all_notes)
+	facts->module_proofs = modules_prove(facts->modules, facts->process, facts->core.summary.entry_address);
+	if (candidate->has_memory && facts->core.summary.has_all_notes)
 		facts->memory = facts->process;
 	facts->permit = &candidate->permit;
 	facts->is_service = candidate->role == HOLD_NONE;
 }
 
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  const struct candidate *candidate, struct intake *intake)
+                  const struct candidate *candidate, struct intake *intake, struct reader *reader)
 {
-	struct facts facts = { .limits = candidate->limits, .listener_is_busy = arguments->listener_is_busy };
-	facts.head_status = core_head_read(&facts.head, intake_source(intake));
-	if (facts.head_status == HEAD_VALID)
-		facts.has_all_notes = read_notes(&facts.notes, &facts.head, intake) && !facts.head.too_many_segments;
+	struct facts facts = { .reader = reader,
+		               .core = CORE_FACTS_NONE,
+		               .limits = candidate->limits,
+		               .listener_is_busy = arguments->listener_is_busy };
+	opening_read(reader, intake, &facts.core);
 
 	/* A process that may be the right one lends no facts, but its limit of 0 is still obeyed. */
-	enum proof proof = check_identity(candidate, &facts.notes, arguments);
+	enum proof proof = check_identity(candidate, &facts.core.summary, arguments);
 	if (proof == PROOF_AGAINST)
 		facts.limits = limits_from_arguments(arguments);
 	if (proof == PROOF_FOUND)
@@ -145,8 +117,8 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		facts.description = record_copy(candidate->description);
 	else
 		facts.description = describe_arguments(arguments);
-	if (facts.head_status == HEAD_VALID)
-		describe_core(facts.description, &facts.head, &facts.notes);
+	if (facts.core.summary.head_status == HEAD_VALID)
+		describe_core(facts.description, &facts.core);
 
 	const struct section *rule = rule_find(config, facts.description);
 	facts.settings = config_settings(config, rule);
@@ -161,6 +133,5 @@ void facts_free(struct facts *facts)
 {
 	record_free(&facts->description);
 	free(facts->module_proofs);
-	core_notes_free(&facts->notes);
-	core_head_free(&facts->head);
+	core_facts_free(&facts->core);
 }

@@ -1,14 +1,12 @@
 /* The second step: all that is known of a crash before anything of it is kept. */
 #pragma once
 
+#include "boundary/core.h"
 #include "capture/identify.h"
-#include "elfcore/notes.h"
 
 struct facts {
-	enum head_status head_status;
-	struct core_head head;
-	struct core_notes notes;
-	bool has_all_notes; /* and all segments, so that a stacks core can be made */
+	struct reader *reader; /* which has the core open */
+	struct core_facts core;
 
 	/* Each is NULL unless the candidate is proved to be the process of this core. */
 	const struct process *process;
@@ -26,10 +24,10 @@ struct facts {
 	struct settings settings;
 };
 
-/* Reads the core's headers and notes. The facts point into the candidate and the intake. */
+/* Has the reader read the core's headers and notes. The facts point into the candidate. */
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  const struct candidate *candidate, struct intake *intake);
+                  const struct candidate *candidate, struct intake *intake, struct reader *reader);
 void facts_free(struct facts *facts);
 
 /* Adds what a core tells, where the record does not know better. */
-void describe_core(struct record *record, const struct core_head *head, const struct core_notes *notes);
+void describe_core(struct record *record, const struct core_facts *core);

@@ -11,6 +11,8 @@
 #include "process/protected.h"
 #include "release/role.h"
 
+#define MAX_PATIENCE_USEC (5 * SEC)
+
 struct record *describe_arguments(const struct arguments *arguments)
 {
 	uint64_t time_usec = clock_realtime();
@@ -34,6 +36,11 @@ struct record *describe_arguments(const struct arguments *arguments)
 	record->boot_id = current_boot_id();
 	record->boottime_usec = clock_read(CLOCK_BOOTTIME);
 	return record;
+}
+
+uint64_t patience_in_hold(const struct settings *settings)
+{
+	return MIN(MAX_PATIENCE_USEC, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2);
 }
 
 struct core_limits limits_from_arguments(const struct arguments *arguments)
@@ -72,7 +79,7 @@ static bool is_jvm(const struct modules *modules)
 }
 
 /* A successor may overwrite these files, and a container's go with it, so they are read during the hold. */
-static void read_last_words(struct candidate *candidate, const struct settings *settings)
+static void read_last_words(struct candidate *candidate, const struct settings *settings, struct reader *reader)
 {
 	struct record *description = candidate->description;
 	const struct process *process = &candidate->process;
@@ -84,12 +91,18 @@ static void read_last_words(struct candidate *candidate, const struct settings *
 	if (settings->last_output_bytes > 0)
 		description->last_output = process_read_last_output(process, rights, settings->last_output_bytes);
 	description->last_output_shared = description->last_output;
-	if (is_jvm(&candidate->modules))
-		candidate->error_report = process_read_error_report(
-			process, rights, known_or(description->process.inner_pid, description->pid));
+	if (!is_jvm(&candidate->modules))
+		return;
+
+	uint64_t inner_pid = known_or(description->process.inner_pid, description->pid);
+	AUTO_FREE char *report = process_read_error_report(process, rights, inner_pid);
+	if (report && reader_says_yes(reader, &(struct request){ .job = ASK_REPORT_IS_OF,
+	                                                         .numbers = { inner_pid },
+	                                                         .bytes = span_of_text(report) }))
+		candidate->error_report = TAKE(report, NULL);
 }
 
-static void open_memory(struct candidate *candidate, const struct settings *settings)
+static void open_memory(struct candidate *candidate, const struct settings *settings, struct reader *reader)
 {
 	struct situation situation = { .settings = settings, .limits = candidate->limits, .core_bytes = UNKNOWN };
 	if (plan_make(situation).keep == KEEP_RECORD)
@@ -101,10 +114,10 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	if (!candidate->has_maps)
 		return;
 	modules_open(&candidate->modules, &candidate->process);
-	read_last_words(candidate, settings);
+	read_last_words(candidate, settings, reader);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
-	candidate->role = role_check(&candidate->process);
+	candidate->role = role_check(&candidate->process, reader);
 	if (!candidate->has_memory || settings->keep != KEEP_FULL)
 		return;
 	candidate->permit = permit_ask(&candidate->process, &candidate->modules, candidate->role, settings->release);
@@ -112,7 +125,7 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 }
 
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
-                      struct intake *intake)
+                      struct intake *intake, struct reader *reader)
 {
 	*ret = (struct candidate){
 		.process = PROCESS_NONE,
@@ -135,7 +148,8 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 
 	struct settings settings = rule_settings(config, description);
 	intake_set_limits(intake, &settings);
-	open_memory(ret, &settings);
+	reader->patience_usec = patience_in_hold(&settings);
+	open_memory(ret, &settings, reader);
 }
 
 void candidate_close(struct candidate *candidate)

@@ -1,6 +1,7 @@
 /* The first step: the process that the kernel's arguments name. Only the core's notes can prove that it is the one. */
 #pragma once
 
+#include "boundary/reader.h"
 #include "capture/arguments.h"
 #include "config/config.h"
 #include "intake/intake.h"
@@ -24,9 +25,11 @@ struct candidate {
 
 /* It needs all of root's privileges, and reads nothing of the core. */
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
-                      struct intake *intake);
+                      struct intake *intake, struct reader *reader);
 void candidate_close(struct candidate *candidate);
 
 /* A record with nothing but what the arguments and the machine tell. */
 struct record *describe_arguments(const struct arguments *arguments);
 struct core_limits limits_from_arguments(const struct arguments *arguments);
+/* How long a reader may take, so that there is time left to store the stream without it. */
+uint64_t patience_in_hold(const struct settings *settings);

@@ -7,8 +7,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "corefile/corefile.h"
-#include "elfcore/relevance.h"
 
 /* The file's server may be the very process that is held, so a hold waits less. The copy goes on meanwhile. */
 #define PATIENCE_IN_HOLD_USEC SEC
@@ -36,19 +34,16 @@ struct kept_module {
 /* The indexes of the modules, with those first that the stacks run through. */
 static size_t *rank_modules(const struct keeper *keeper, const struct writer *dump)
 {
-	const struct facts *facts = keeper->facts;
 	AUTO(ranges_free) struct ranges files = { 0 };
 	FOREACH_N(module, keeper->modules->items, keeper->modules->count)
 		ranges_add(&files, module->memory);
 
-	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
-	AUTO(core_head_free) struct core_head head = { 0 };
-	if (dump->fd >= 0 &&
-	    corefile_open(&file, dump->fd, crash_file_of(keeper->record->id, dump->name) == FILE_COMPRESSED_CORE) >= 0)
-		core_head_read(&head, corefile_source(&file));
-	struct core_memory memory = { .head = &head, .backing = corefile_source(&file), .by_offset = true };
-	struct stacks stacks = { .head = &facts->head, .notes = &facts->notes, .memory = core_memory_source(&memory) };
-	return files_by_relevance(&stacks, &files);
+	struct request request = { 0 };
+	if (dump->fd >= 0) {
+		request.file = &dump->fd;
+		request.is_compressed = crash_file_of(keeper->record->id, dump->name) == FILE_COMPRESSED_CORE;
+	}
+	return files_rank(keeper->facts->reader, request, &files);
 }
 
 static void end_with(struct kept_module *kept, struct binary_result result)
@@ -183,7 +178,7 @@ void keeper_keep_during_hold(struct keeper *keeper, struct intake *intake, const
 {
 	struct statx root = { 0 };
 	statx(AT_FDCWD, "/", 0, STATX_MNT_ID, &root);
-	uint64_t entry = core_notes_auxv(&keeper->facts->notes, AT_ENTRY);
+	uint64_t entry = keeper->facts->core.summary.entry_address;
 	make_queue(keeper, dump);
 
 	for (struct kept_module **next = keeper->queue; *next && intake_is_held(intake); next++) {

@@ -3,5 +3,5 @@
 
 #include "base/base.h"
 
-void privileges_enter_reading_phase(bool reads_process_memory);
+void privileges_enter_copying_phase(bool reads_process_memory);
 void privileges_enter_storing_phase(void);

@@ -35,9 +35,9 @@ static const char *find_obstacle(const struct facts *facts, const struct intake 
 {
 	if (!facts->memory)
 		return NOT_DIRECT_WITHOUT_MEMORY;
-	if (!intake_will_hold(intake, facts->head.core_bytes))
+	if (!intake_will_hold(intake, facts->core.summary.core_bytes))
 		return "its whole core was in the pipe already";
-	return direct_find_obstacle(&facts->head, facts->memory);
+	return direct_find_obstacle(&facts->core, facts->memory);
 }
 
 static uint64_t count_data(const struct intake *intake)
@@ -98,7 +98,7 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 	situation.not_direct = find_obstacle(facts, intake);
 	situation.left_out_bytes = intake_left_out_bytes(intake);
 	if (facts->memory) {
-		situation.touched_bytes = touched_bytes_estimate(&facts->head, facts->memory);
+		situation.touched_bytes = touched_bytes_estimate(&facts->core, facts->memory);
 	} else if (intake_can_seek(intake)) {
 		situation.touched_bytes = count_data(intake);
 		situation.touched_may_be_zeros = true;
@@ -107,7 +107,7 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 
 	/* The estimate counts memory that is not dumped. Before anything is given up, count exactly. */
 	if (plan.cause != CAUSE_NONE && facts->memory) {
-		situation.touched_bytes = touched_bytes_count(&facts->head, facts->memory);
+		situation.touched_bytes = touched_bytes_count(&facts->core, facts->memory);
 		plan = reserve_without_evicting(situation, store);
 	}
 

@@ -28,7 +28,7 @@ static int write_a_file(const struct store *store)
 
 bool trial_answer(const struct settings *settings, struct intake *intake)
 {
-	privileges_enter_reading_phase(false);
+	privileges_enter_copying_phase(false);
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open(&store, settings, STORE_WRITE);
 	if (r >= 0)

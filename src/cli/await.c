@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "build.h"
 #include "cli/terminal.h"
 #include "corefile/remains.h"
 #include "plan/rules.h"
@@ -69,8 +68,7 @@ void complete_answer(const struct command *command, struct record *record)
 	bool is_wanted = (lacks_trace || answer_is_unproved(record)) && !command->values[OPTION_NO_WAIT];
 	if (is_wanted && crash_can_be_traced(record)) {
 		struct settings settings = rule_settings(&command->config, record);
-		AUTO_FREE char *tracer = path_near_program(BIN_TO_LIBEXEC "/corecatch-tracer");
-		AUTO_FREE char *failure = trace_without_saving(&command->store, record, &settings, tracer);
+		AUTO_FREE char *failure = trace_without_saving(&command->store, record, &settings);
 		if (failure)
 			log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", record->id, failure);
 	}

@@ -9,6 +9,7 @@
 #include "cli/scratch.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
+#include "corefile/view.h"
 
 /*
  * A link to our own descriptor: the file stays, even if the daemon compresses or evicts it meanwhile. gdb does not
@@ -38,7 +39,7 @@ static int unpack_core(int folder_fd, struct corefile *core)
 	AUTO_CLOSE int fd = open_at(folder_fd, LAYOUT_CORE, O_RDWR | O_CREAT | O_EXCL, 0600);
 	if (fd < 0)
 		return fd;
-	int r = extract_to_file(core, fd, progress_bar_start(&bar, "Unpacking"));
+	int r = corefile_extract(core, fd, true, progress_bar_start(&bar, "Unpacking"));
 	progress_bar_end(&bar);
 	return r;
 }
@@ -50,14 +51,15 @@ static int lay_out_crash(const struct command *command, int folder_fd, struct co
 	if (!record || crash_open(command, record, true, core, &name))
 		return EXIT_FAILURE;
 
-	layout_make(layout, &command->store, record, core);
+	int r = layout_make(layout, &command->store, record, core);
+	if (r < 0)
+		return crash_fail(command, name, r);
 	if (layout->missing > 0)
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so some frames will have no name.",
 		         layout->missing);
 	FOREACH_N(item, layout->items, layout->count)
 		link_to_fd(folder_fd, item->path, item->fd);
 
-	int r;
 	if (core->compressed)
 		r = unpack_core(folder_fd, core);
 	else

@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
-#include "corefile/extract.h"
+#include "corefile/view.h"
 
 static bool is_empty_file(int fd)
 {
@@ -15,10 +15,10 @@ static bool is_empty_file(int fd)
 static int write_core(struct corefile *core, int fd, struct progress progress)
 {
 	if (!is_empty_file(fd))
-		return extract_to_stream(core, fd, progress);
+		return corefile_extract(core, fd, false, progress);
 
 	/* Of its full size but with pieces missing, it would pass for the core. */
-	int r = extract_to_file(core, fd, progress);
+	int r = corefile_extract(core, fd, true, progress);
 	if (r < 0)
 		file_resize(fd, 0);
 	lseek(fd, 0, SEEK_END);

@@ -17,7 +17,8 @@ bool is_elsewhere(const char *selector)
 
 	/* Any other path may be that of a bundle, or that of a program whose crash is meant. */
 	AUTO_CLOSE int fd = open_plain_file(AT_FDCWD, name);
-	return fd >= 0 && file_is_bundle(fd);
+	AUTO(reader_close) struct reader packer = PACKER_NEW;
+	return fd >= 0 && foreign_file_is(&packer, ASK_IS_BUNDLE, fd);
 }
 
 /* Gives a descriptor, or -1 after a message. */
@@ -33,15 +34,6 @@ static int open_elsewhere(struct download *download, const struct command *comma
 	return fd;
 }
 
-static char *read_record_file(int fd, struct record **ret)
-{
-	AUTO_FREE char *text = NULL;
-	ssize_t length = read_text(fd, RECORD_MAX_BYTES, &text);
-	if (length < 0)
-		return text_copy(strerror(-length));
-	return record_parse_foreign(text, length, ret);
-}
-
 struct record *elsewhere_read_record(const struct command *command, const char *name)
 {
 	AUTO(download_end) struct download download = DOWNLOAD_NONE;
@@ -50,11 +42,8 @@ struct record *elsewhere_read_record(const struct command *command, const char *
 		return NULL;
 
 	struct record *record = NULL;
-	AUTO_FREE char *failure = NULL;
-	if (text_ends_with(name, RECORD_SUFFIX))
-		failure = read_record_file(fd, &record);
-	else
-		failure = bundle_read_record(fd, &record);
+	AUTO(reader_close) struct reader packer = PACKER_NEW;
+	AUTO_FREE char *failure = foreign_read_record(&packer, fd, !text_ends_with(name, RECORD_SUFFIX), &record);
 	if (failure && !download_has_failed(&download, fd))
 		fail(EXIT_FAILURE, "%s cannot be read: %s", name, failure);
 	return record;
@@ -72,8 +61,8 @@ int elsewhere_unpack(const struct command *command, const char *name, int folder
 		return EXIT_FAILURE;
 
 	struct progress_bar bar;
-	struct unpacking unpacking = { .folder_fd = folder_fd, .progress = progress_bar_start(&bar, "Unpacking") };
-	AUTO_FREE char *failure = bundle_unpack(fd, unpacking);
+	AUTO(reader_close) struct reader packer = PACKER_NEW;
+	AUTO_FREE char *failure = bundle_unpack(&packer, fd, folder_fd, progress_bar_start(&bar, "Unpacking"));
 	progress_bar_end(&bar);
 	if (!failure)
 		return 0;

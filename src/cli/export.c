@@ -37,7 +37,7 @@ static int open_core(struct contents *contents, struct command *command)
 	if (contents->has_heap)
 		return 0;
 	AUTO(corefile_close) struct corefile stored = TAKE(contents->core, COREFILE_NONE);
-	int r = stacks_for_export(&stored, false, redacts, &contents->core);
+	int r = stacks_of_file(&stored, redacts ? STACKS_REDACTED : STACKS_TO_EXPORT, &contents->core);
 	if (r < 0)
 		return crash_fail(command, contents->name, r);
 	return 0;
@@ -84,7 +84,9 @@ int verb_export(struct command *command)
 	complete_answer(command, contents.record);
 
 	AUTO(layout_free) struct layout layout = { 0 };
-	layout_make(&layout, &command->store, contents.record, &contents.core);
+	int r = layout_make(&layout, &command->store, contents.record, &contents.core);
+	if (r < 0)
+		return crash_fail(command, contents.name, r);
 	if (layout.missing > 0)
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
 		         layout.missing);
@@ -94,8 +96,8 @@ int verb_export(struct command *command)
 		contents.error_report = crash_read_error_report(&command->store, contents.record);
 
 	struct progress_bar bar;
-	int r = bundle_write(output.fd, contents.record, contents.error_report, &contents.core, &layout,
-	                     progress_bar_start(&bar, "Writing"));
+	r = bundle_write(output.fd, contents.record, contents.error_report, &contents.core, &layout,
+	                 progress_bar_start(&bar, "Writing"));
 	progress_bar_end(&bar);
 	status = output_finish(&output, r, command, contents.name);
 	if (status == 0 && isatty(STDERR_FILENO))

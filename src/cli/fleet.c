@@ -8,6 +8,7 @@
 #include "base/child.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "bundle/unpack.h"
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
@@ -158,6 +159,8 @@ static int fetch_new_records(const struct fleet *fleet)
 int fleet_open(struct fleet *fleet, const struct settings *settings)
 {
 	*fleet = (struct fleet){ .settings = settings, .cache_fd = -1, .listing = must(json_object()) };
+	fleet->packer = must(malloc(sizeof(*fleet->packer)));
+	*fleet->packer = PACKER_NEW;
 	if (!settings->upload_to)
 		return fail(EXIT_FAILURE, "--fleet reads what is uploaded to UploadTo, which is not set");
 	if (list_remote(fleet) != 0 || open_cache(fleet) != 0)
@@ -171,6 +174,9 @@ void fleet_close(struct fleet *fleet)
 	fd_close(&fleet->cache_fd);
 	free(fleet->cache);
 	json_decref(fleet->listing);
+	if (fleet->packer)
+		reader_close(fleet->packer);
+	free(fleet->packer);
 }
 
 /* A path ends in HOST/DATE/ID. */
@@ -184,12 +190,17 @@ static char *host_in_path(const char *path)
 
 struct record *fleet_load(const struct fleet *fleet, const char *path)
 {
-	AUTO_FREE char *id = with_suffix(path_basename(path), ""), *text = NULL;
+	AUTO_FREE char *id = with_suffix(path_basename(path), "");
 	struct record *record = NULL;
 	if (is_record(path)) {
-		ssize_t length = read_text_at(fleet->cache_fd, path, RECORD_MAX_BYTES, &text);
-		if (length >= 0)
-			record_parse(text, length, id, RECORD_BRIEF, &record);
+		/* A record that ends one packer must not cost the others theirs. */
+		if (fleet->packer->failure) {
+			reader_close(fleet->packer);
+			*fleet->packer = PACKER_NEW;
+		}
+		AUTO_CLOSE int fd = open_regular(fleet->cache_fd, path, O_RDONLY);
+		if (fd >= 0)
+			record = foreign_read_brief_record(fleet->packer, fd, id);
 	} else if ((record = crash_id_parse(id))) {
 		record->outcome = OUTCOME_UNKNOWN;
 		record->cause = text_copy("not known: the bundle has no record beside it");

@@ -12,6 +12,7 @@
 struct fleet {
 	const struct settings *settings;
 	char *cache;
+	struct reader *packer; /* reads the records, which any node may have written */
 	int cache_fd;
 	json_t *listing; /* by its path below UploadTo: the size of each record and bundle */
 };

@@ -21,23 +21,7 @@ static void import_free(struct import *import)
 	writer_close(&import->writer);
 	record_free(&import->record);
 	free(import->error_report);
-}
-
-static int check_header(void *context, const void *data, size_t length, uint64_t offset)
-{
-	(void)context, (void)offset;
-	Elf32_Ehdr header = { 0 }; /* the two classes are alike as far as the type */
-	memcpy(&header, data, MIN(length, sizeof(header)));
-	if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_CORE)
-		return -ENOEXEC;
-	return -ECANCELED; /* it has seen enough */
-}
-
-static bool file_is_core(int fd)
-{
-	int r = file_decompress(fd, (struct sink){ .write = check_header }, (struct progress){ 0 }, &(uint64_t){ 0 });
-	lseek(fd, 0, SEEK_SET);
-	return r == -ECANCELED;
+	reader_close(&import->packer);
 }
 
 /* systemd-coredump names a core core.COMM.UID.BOOT.PID.TIME. That stays when a copy loses the attributes. */
@@ -108,7 +92,8 @@ static int copy_core(struct import *import, int fd)
 
 	struct progress_bar bar;
 	uint64_t size_bytes = 0;
-	r = file_decompress(fd, writer_sink(&import->writer), progress_bar_start(&bar, "Importing"), &size_bytes);
+	r = foreign_decompress(&import->packer, fd, writer_sink(&import->writer), progress_bar_start(&bar, "Importing"),
+	                       &size_bytes);
 	progress_bar_end(&bar);
 	if (r != 0)
 		return r;
@@ -128,7 +113,7 @@ static int fail_to_copy(const struct import *import, int result)
 		            import->command->store.path);
 	if (result == -EBADMSG)
 		return fail(EXIT_FAILURE, "%s is damaged: it cannot be unpacked to its end", import->name);
-	return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, strerror(-result));
+	return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, corefile_strerror(result));
 }
 
 /* fd is the core, plain or compressed. */
@@ -164,12 +149,14 @@ static int import_bundle(struct import *import)
 	if (scratch_make(&folder) != 0 || elsewhere_unpack(import->command, import->name, folder.fd) != 0)
 		return EXIT_FAILURE;
 
-	AUTO_FREE char *text = NULL, *failure = text_copy("it has no record");
-	ssize_t length = read_text_at(folder.fd, LAYOUT_RECORD, RECORD_MAX_BYTES, &text);
-	if (length >= 0)
-		free(TAKE(failure, record_parse_foreign(text, length, &import->record)));
+	AUTO_CLOSE int record_fd = open_regular(folder.fd, LAYOUT_RECORD, O_RDONLY);
 	AUTO_CLOSE int core_fd = open_regular(folder.fd, LAYOUT_CORE, O_RDONLY);
-	if (!failure && !file_is_core(core_fd))
+	AUTO_FREE char *failure = NULL;
+	if (record_fd < 0)
+		failure = text_copy("it has no record");
+	else
+		failure = foreign_read_record(&import->packer, record_fd, false, &import->record);
+	if (!failure && !foreign_file_is(&import->packer, ASK_IS_CORE, core_fd))
 		failure = text_copy("what it holds is no core");
 	if (failure)
 		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, failure);
@@ -189,7 +176,9 @@ static int import_bundle(struct import *import)
 static int import_file(struct command *command, const char *path, struct given_binaries binaries)
 {
 	AUTO(import_free)
-	struct import import = { .command = command, .name = path, .binaries = binaries, .writer = WRITER_NONE };
+	struct import import = {
+		.command = command, .name = path, .binaries = binaries, .writer = WRITER_NONE, .packer = PACKER_NEW
+	};
 	AUTO_CLOSE int fd = open_plain_file(AT_FDCWD, path);
 	if (fd == -ENOENT && is_elsewhere(path))
 		return import_bundle(&import);
@@ -198,12 +187,14 @@ static int import_file(struct command *command, const char *path, struct given_b
 	if (fd < 0)
 		return fail(EXIT_FAILURE, "%s cannot be read: %s", path, strerror(-fd));
 
-	if (file_is_core(fd)) {
+	if (foreign_file_is(&import.packer, ASK_IS_CORE, fd)) {
 		import.record = describe_file(fd, path);
 		return store_core(&import, fd);
 	}
-	if (file_is_bundle(fd))
+	if (foreign_file_is(&import.packer, ASK_IS_BUNDLE, fd))
 		return import_bundle(&import);
+	if (import.packer.failure)
+		return fail_to_copy(&import, READER_FAILED);
 	return fail(EXIT_FAILURE, "%s is neither a core nor a bundle", path);
 }
 

@@ -12,6 +12,7 @@ struct import {
 	bool is_bundle;
 	char *error_report; /* a JVM's, from a bundle */
 	struct given_binaries binaries;
+	struct reader packer;
 	struct writer writer; /* has the core, under a name that no crash has */
 };
 

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "build.h"
 #include "capture/commit.h"
 #include "cli/import.h"
 #include "cli/select.h"
@@ -44,12 +43,12 @@ static void describe_import(struct import *import, const struct core_view *view)
 {
 	struct record *record = import->record;
 	if (!import->is_bundle)
-		describe_core(record, &view->head, &view->notes);
+		describe_core(record, &view->facts);
 	record->imported_usec = clock_realtime();
 	record->boottime_usec = clock_read(CLOCK_BOOTTIME);
 	free(TAKE(record->imported_boot_id, current_boot_id()));
 	text_replace(&record->imported_from, import->name);
-	text_set(&record->import_hash, "%016" PRIx64, hash_bytes(HASH_START, view->notes.raw, view->notes.raw_bytes));
+	text_set(&record->import_hash, "%016" PRIx64, view->facts.summary.notes_hash);
 	record->steps.announce.state = TASK_DONE;
 }
 
@@ -63,7 +62,7 @@ static int name_core(struct import *import, const struct corefile *core, const s
 		return r;
 
 	/* A stacks core is smaller than the core that its record tells of. */
-	bool is_stacks = view->head.core_bytes != record->core_bytes;
+	bool is_stacks = view->facts.summary.core_bytes != record->core_bytes;
 	free(TAKE(import->writer.name, crash_file_name(record->id, is_stacks ? FILE_STACKS : FILE_CORE)));
 	if (is_stacks) {
 		record->stacks = text_copy(import->writer.name);
@@ -96,9 +95,8 @@ static void trace(struct import *import)
 {
 	struct record *record = import->record;
 	AUTO_RECORD struct record *traced = record_copy(record);
-	AUTO_FREE char *tracer = path_near_program(BIN_TO_LIBEXEC "/corecatch-tracer");
 	AUTO_FREE char *failure = trace_stored_crash(&import->command->store, traced, &import->command->config.settings,
-	                                             tracer, &(bool){ false });
+	                                             &(bool){ false });
 	text_replace(&record->stacks, traced->stacks);
 	if (failure) {
 		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", import->name, failure);
@@ -125,6 +123,10 @@ static int add_crash(struct import *import, const struct corefile *core, const s
 		if (import->error_report)
 			keep_error_report(store, record, import->error_report);
 		binaries_keep_given(store, record, view, import->binaries);
+		if (view->reader->failure)
+			r = READER_FAILED;
+	}
+	if (r >= 0) {
 		warn_of_binaries(record);
 		trace(import);
 		r = record_save(store, record, SAVE_DURABLY);
@@ -140,12 +142,14 @@ int import_core(struct import *import)
 	AUTO(core_view_close) struct core_view view = { 0 };
 	int r = corefile_open(&core, import->writer.fd, false);
 	if (r >= 0)
-		r = core_view_open(&view, &core);
-	if (r < 0 || view.notes.thread_count == 0)
+		r = core_view_open_with_hash(&view, &core);
+	if (r == READER_FAILED)
+		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, corefile_strerror(r));
+	if (r < 0 || view.facts.summary.thread_count == 0)
 		return fail(EXIT_FAILURE, "%s is damaged: the core's headers and notes cannot be read", import->name);
 
 	const char *exe = import->command->values[OPTION_EXE];
-	if (exe && !binary_matches_core(import->binaries.exe_fd, &view, core_notes_auxv(&view.notes, AT_ENTRY)))
+	if (exe && !binary_matches_core(import->binaries.exe_fd, &view, view.facts.summary.entry_address))
 		return fail(EXIT_FAILURE, "%s does not match the executable in %s, so nothing was imported", exe,
 		            import->name);
 
@@ -159,7 +163,7 @@ int import_core(struct import *import)
 
 	r = add_crash(import, &core, &view);
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, strerror(-r));
+		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, corefile_strerror(r));
 	printf("Imported %s as %s\n", name, import->record->id);
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/io.h"
+#include "boundary/reader.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
 
@@ -54,7 +55,7 @@ int output_finish(struct output *output, int result, const struct command *comma
 		raise(SIGPIPE);
 	if (result >= 0 || result == -EINTR || result == -EPIPE)
 		return result < 0;
-	if (result == -EBADMSG || result == -ENODATA)
+	if (result == -EBADMSG || result == -ENODATA || result == READER_FAILED)
 		return crash_fail(command, name, result);
 	return fail(EXIT_FAILURE, "%s could not be copied to %s: %s", name, output->path ?: "stdout",
 	            strerror(-result));

@@ -1,8 +1,8 @@
 /* rclone, for a person who waits: Ctrl-C ends it, and a failure is one line. */
 #pragma once
 
+#include "base/stream.h"
 #include "config/settings.h"
-#include "corefile/extract.h"
 
 /* Where rclone's log tells of its progress, by a line for each file. */
 struct remote_progress {

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "cli/await.h"
 #include "corefile/stacksfile.h"
+#include "corefile/stored.h"
 #include "plan/rules.h"
 
 #define MAX_CANDIDATES_SHOWN 20
@@ -316,7 +317,7 @@ int crash_open(const struct command *command, const struct record *record, bool 
 		name = crash_core(record);
 		r = corefile_open_core(&core, &command->store, record);
 		if (r >= 0)
-			r = stacks_for_export(&core, true, false, ret);
+			r = stacks_of_file(&core, STACKS_OF_CORE, ret);
 	} else if (asked_for_stacks || (stacks_will_do && !crash_core(record))) {
 		name = crash_stacks(record);
 		warning = "only the stacks were kept";

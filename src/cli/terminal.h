@@ -1,7 +1,8 @@
 /* Manners at a terminal: colour, width, progress, and Ctrl-C. */
 #pragma once
 
-#include "corefile/extract.h"
+#include "base/stream.h"
+#include "record/record.h"
 
 enum colour {
 	PLAIN,

@@ -252,9 +252,6 @@ static void load_file(struct config *config, const char *path, bool may_be_missi
 {
 	AUTO_FREE char *bytes = NULL;
 	ssize_t length = read_text_at(AT_FDCWD, path, CONFIG_MAX_FILE_BYTES + 1, &bytes);
-	/* The defaults would put a crash in another store, so a failure that may pass is worth a second try. */
-	if (length < 0 && length != -ENOENT)
-		length = read_text_at(AT_FDCWD, path, CONFIG_MAX_FILE_BYTES + 1, &bytes);
 
 	if (length >= 0)
 		config_parse(config, path, bytes, length);

@@ -3,32 +3,41 @@
 
 #include "base/io.h"
 #include "base/thread.h"
+#include "boundary/reader.h"
 #include "corefile/corefile.h"
 #include "writer/writer.h"
 
-#define LEVEL 3
+/* A second for each MiB is a hundredth of the usual speed. */
+static struct reader reader_for(const struct corefile *raw)
+{
+	return READER_OF(READER_PROGRAM, READER_PATIENCE_USEC + file_disk_bytes(raw->fd, "") / MIB * SEC);
+}
 
 static int write_compressed(const struct corefile *raw, struct writer *writer)
 {
-	AUTO(compressor_close) struct compressor compressor;
-	compressor_open(&compressor, writer_sink(writer), LEVEL);
-	int r = corefile_copy(raw, compressor_sink(&compressor), 1);
+	AUTO(reader_close) struct reader reader = reader_for(raw);
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = {
+		.job = ASK_COMPRESS,
+		.file = &raw->fd,
+		.sink = writer_sink(writer),
+		.max_output_bytes = add_or_max(with_extent_maps(raw->size_bytes), MIB),
+		.is_in_order = true,
+	};
+	int r = reader_ask(&reader, &request, &reply);
 	if (r == 0)
-		r = compressor_finish(&compressor, raw->size_bytes);
-	if (r == 0)
-		r = writer_end(writer, compressor.compressed_bytes);
+		r = writer_end(writer, reply.header.numbers[0]);
 	if (r != 0)
 		return r;
 	return writer_sync(writer);
 }
 
-/* The sync dropped the new file from the cache, so this reads what the disk has. */
+/* By another reader. The sync dropped the new file from the cache, so that one reads what the disk has. */
 static int verify(const struct corefile *raw, const struct writer *writer)
 {
-	AUTO(corefile_close) struct corefile compressed = COREFILE_NONE;
-	int r = corefile_open(&compressed, writer->fd, true);
-	if (r == 0)
-		r = corefile_compare(&compressed, raw);
+	AUTO(reader_close) struct reader reader = reader_for(raw);
+	int r = reader_ask(&reader,
+	                   &(struct request){ .job = ASK_COMPARE, .file = &writer->fd, .second_file = &raw->fd }, NULL);
 	posix_fadvise(writer->fd, 0, 0, POSIX_FADV_DONTNEED);
 	posix_fadvise(raw->fd, 0, 0, POSIX_FADV_DONTNEED);
 	return r;

@@ -9,9 +9,6 @@
 #define SEEKABLE_MAGIC 0x8F92EAB1
 #define TABLE_HEADER_BYTES 8
 #define TABLE_FOOTER_BYTES 9
-#define COMPRESSED_MAX_BYTES ZSTD_COMPRESSBOUND(FRAME_DATA_BYTES)
-#define FLAGS_OFFSET 4
-#define CHECKSUM_FLAG 0x04
 
 static uint8_t *put_u32(uint8_t *out, uint32_t value)
 {
@@ -26,7 +23,7 @@ static uint32_t get_u32(const uint8_t *in)
 }
 
 /* The same run-length block over and over (RFC 8878, 3.1.1.2), so no zero is ever looked at. */
-static size_t zero_frame(uint8_t *frame, uint64_t length)
+size_t zero_frame(uint8_t *frame, uint64_t length)
 {
 	enum {
 		WITH_CONTENT_SIZE = 0x80,
@@ -225,43 +222,4 @@ bool frame_is_zeros(const struct frame *frame, struct source file)
 {
 	uint8_t flags;
 	return source_read(file, &flags, 1, frame->offset + FLAGS_OFFSET) >= 0 && !(flags & CHECKSUM_FLAG);
-}
-
-int decompressor_load(struct decompressor *decompressor, struct source file, const struct frame *frame)
-{
-	if (decompressor->frame == frame)
-		return 0;
-	if (!decompressor->context)
-		*decompressor = (struct decompressor){
-			.context = must(ZSTD_createDCtx()),
-			.plain = must(malloc(FRAME_DATA_BYTES)),
-			.compressed = must(malloc(COMPRESSED_MAX_BYTES)),
-		};
-
-	decompressor->frame = NULL;
-	int r = source_read(file, decompressor->compressed, frame->compressed_bytes, frame->offset);
-	if (r < 0)
-		return r;
-
-	uint64_t plain_bytes = range_bytes(frame->plain);
-	decompressor->zeros = !(decompressor->compressed[FLAGS_OFFSET] & CHECKSUM_FLAG);
-	bool is_sound;
-	if (decompressor->zeros)
-		is_sound = zero_frame(decompressor->plain, plain_bytes) == frame->compressed_bytes &&
-		           memcmp(decompressor->plain, decompressor->compressed, frame->compressed_bytes) == 0;
-	else
-		is_sound = ZSTD_decompressDCtx(decompressor->context, decompressor->plain, FRAME_DATA_BYTES,
-		                               decompressor->compressed, frame->compressed_bytes) == plain_bytes;
-	if (!is_sound)
-		return -EBADMSG;
-	decompressor->frame = frame;
-	return 0;
-}
-
-void decompressor_free(struct decompressor *decompressor)
-{
-	ZSTD_freeDCtx(decompressor->context);
-	free(decompressor->plain);
-	free(decompressor->compressed);
-	*decompressor = (struct decompressor){ 0 };
 }

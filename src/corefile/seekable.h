@@ -9,6 +9,10 @@
 #define FRAME_DATA_BYTES (4 * MIB)
 #define FRAME_ZEROS_BYTES GIB
 #define SEEK_TABLE_MAX_FRAMES (UINT64_C(1) << 22)
+#define COMPRESSED_MAX_BYTES ZSTD_COMPRESSBOUND(FRAME_DATA_BYTES)
+/* In a frame's header. Only the frames of zeros lack the flag. */
+#define FLAGS_OFFSET 4
+#define CHECKSUM_FLAG 0x04
 
 struct compressor {
 	struct sink sink;
@@ -42,17 +46,7 @@ struct seek_table {
 int seek_table_read(struct seek_table *ret, struct source file, uint64_t file_bytes);
 void seek_table_free(struct seek_table *table);
 
-/* By its header alone; decompressor_load() checks the rest. */
+/* Writes the one frame that stands for so many zeros, and gives its length. */
+size_t zero_frame(uint8_t *frame, uint64_t length);
+/* By its header alone. Whoever unpacks it checks the rest. */
 bool frame_is_zeros(const struct frame *frame, struct source file);
-
-/* Holds one frame at a time. Zeroed, it is ready for use. */
-struct decompressor {
-	ZSTD_DCtx *context;
-	uint8_t *plain, *compressed;
-	const struct frame *frame;
-	bool zeros; /* the frame is all zeros, and plain is not filled */
-};
-
-/* -EBADMSG if the frame is damaged. */
-int decompressor_load(struct decompressor *decompressor, struct source file, const struct frame *frame);
-void decompressor_free(struct decompressor *decompressor);

@@ -2,16 +2,54 @@
 #include "corefile/stacksfile.h"
 
 #include "base/child.h"
-#include "elfcore/environment.h"
-#include "elfcore/selection.h"
 
-int stacks_to_memory(const struct stacks *stacks, struct corefile *ret)
+/* Beside the core's own bytes it has a header for each range. */
+#define MAX_OVERHEAD_BYTES (8 * MIB)
+#define MAX_STACKS_BYTES (2 * GIB)
+
+/* Gives the most that the reader will write. */
+static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = {
+		.job = ASK_CHOOSE_STACKS,
+		.numbers = { origin->kind },
+		.file = origin->memory_fd,
+		.bytes = { .bytes = origin->unreadable.items,
+		           .length = origin->unreadable.count * sizeof(struct range) },
+	};
+	int r = reader_ask(origin->reader, &request, &reply);
+	if (r < 0)
+		return r;
+	if (reply.header.numbers[0] > MIN(origin->core->summary.core_bytes + MAX_OVERHEAD_BYTES, MAX_STACKS_BYTES))
+		return reader_reject(origin->reader);
+	*ret_bytes = reply.header.numbers[0];
+	return 0;
+}
+
+/* The size is 0 if no memory at all could be read. */
+static int write_stacks(struct reader *reader, struct sink sink, uint64_t max_bytes, uint64_t *ret_size_bytes)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_WRITE_STACKS, .sink = sink, .max_output_bytes = max_bytes };
+	int r = reader_ask(reader, &request, &reply);
+	if (r != 0)
+		return r;
+	if (reply.header.numbers[0] > max_bytes)
+		return reader_reject(reader);
+	*ret_size_bytes = reply.header.numbers[0];
+	return 0;
+}
+
+int stacks_to_memory(const struct stacks_origin *origin, struct corefile *ret)
 {
 	AUTO_CLOSE int fd = child_buffer("");
 	if (fd < 0)
 		return fd;
-	uint64_t size_bytes = 0;
-	int r = stacks_write(stacks, sink_from_fd(&fd), &size_bytes);
+	uint64_t max_bytes = 0, size_bytes = 0;
+	int r = choose_stacks(origin, &max_bytes);
+	if (r >= 0)
+		r = write_stacks(origin->reader, sink_from_fd(&fd), max_bytes, &size_bytes);
 	if (r < 0)
 		return r;
 	if (size_bytes == 0)
@@ -19,58 +57,46 @@ int stacks_to_memory(const struct stacks *stacks, struct corefile *ret)
 	return corefile_open(ret, fd, false);
 }
 
-int stacks_for_export(struct corefile *from, bool is_full_core, bool drops_arguments, struct corefile *ret)
+int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct corefile *ret)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
-	int r = core_view_open(&view, from);
+	int r = core_view_open(&view, file);
 	if (r < 0)
 		return r;
-	if (!is_full_core && from->size_bytes < view.head.core_bytes)
-		return -EBADMSG;
-
-	AUTO(stacks_free) struct stacks stacks = { .head = &view.head, .notes = &view.notes, .memory = view.memory };
-	if (is_full_core)
-		stacks_select(&stacks);
-	FOREACH_N(segment, view.head.segments, view.head.segment_count)
-		if (!is_full_core)
-			ranges_add(&stacks.ranges, segment_dumped(segment));
-	stacks_drop_environment(&stacks, drops_arguments);
-
-	AUTO(core_notes_free) struct core_notes redacted = { 0 };
-	if (drops_arguments) {
-		stacks_drop_returned_frames(&stacks);
-		core_notes_redact(&redacted, &view.notes, &view.head);
-		stacks.notes = &redacted;
-	}
-	return stacks_to_memory(&stacks, ret);
+	return stacks_to_memory(&(struct stacks_origin){ .reader = view.reader, .core = &view.facts, .kind = kind },
+	                        ret);
 }
 
 static int write_file(struct writer *writer, struct store *store, const struct record *record,
-                      const struct stacks *stacks, uint64_t max_bytes, uint64_t *ret_size_bytes)
+                      const struct stacks_origin *origin, uint64_t max_bytes, uint64_t *ret_size_bytes)
 {
+	uint64_t chosen_bytes = 0;
+	int r = choose_stacks(origin, &chosen_bytes);
+	if (r < 0)
+		return r;
+
 	AUTO_FREE char *name = crash_file_name(record->id, FILE_STACKS);
 	struct writer_options options = {
 		.reader = record_reader(record),
 		.chunk_bytes = DEFAULT_CHUNK_BYTES,
 		.max_bytes = max_bytes,
-		.size_bytes = align_up(stacks_bytes(stacks), BLOCK_BYTES),
+		.size_bytes = align_up(chosen_bytes, BLOCK_BYTES),
 	};
-	int r = writer_open(writer, store, store->crashes_fd, name, options);
+	r = writer_open(writer, store, store->crashes_fd, name, options);
 	if (r == 0)
 		r = space_claim(store, options.size_bytes, &(struct space){ 0 });
 	if (r == 0)
-		r = stacks_write(stacks, writer_sink(writer), ret_size_bytes);
+		r = write_stacks(origin->reader, writer_sink(writer), chosen_bytes, ret_size_bytes);
 	if (r == 0)
 		r = writer_end(writer, *ret_size_bytes);
 	return r;
 }
 
 struct stacks_result stacks_store(struct writer *writer, struct store *store, const struct record *record,
-                                  struct stacks *stacks, uint64_t max_bytes, enum durability durability)
+                                  const struct stacks_origin *origin, uint64_t max_bytes, enum durability durability)
 {
-	stacks_select(stacks);
 	uint64_t size_bytes = 0;
-	int r = write_file(writer, store, record, stacks, max_bytes, &size_bytes);
+	int r = write_file(writer, store, record, origin, max_bytes, &size_bytes);
 	if (r == 0 && size_bytes > 0 && durability == SAVE_DURABLY)
 		r = writer_sync(writer);
 	if (r == 0 && size_bytes > 0)
@@ -79,7 +105,7 @@ struct stacks_result stacks_store(struct writer *writer, struct store *store, co
 		return (struct stacks_result){ .status = STACKS_KEPT };
 
 	writer_close(writer);
-	if (r == 0)
+	if (r == 0 || r == READER_FAILED)
 		return (struct stacks_result){ .status = STACKS_UNREADABLE };
 	if (r == WRITE_AT_FLOOR)
 		return (struct stacks_result){ .status = STACKS_AT_FLOOR };

@@ -1,20 +1,25 @@
-/* Stores a stacks core, through the chunk writer. */
+/* Has a reader make the stacks core of the core that it has open, and stores that through the chunk writer. */
 #pragma once
 
-#include "corefile/corefile.h"
-#include "elfcore/stacks.h"
+#include "corefile/view.h"
 #include "plan/outcome.h"
 #include "store/records.h"
 #include "writer/writer.h"
 
-/* Writes the chosen ranges to a file in memory. */
-int stacks_to_memory(const struct stacks *stacks, struct corefile *ret);
-/*
- * A stacks core that is fit to be handed on, in memory. from is a full core, or a stacks core that an older version may
- * have written with the environment in it.
- */
-int stacks_for_export(struct corefile *from, bool is_full_core, bool drops_arguments, struct corefile *ret);
+/* Where the reader is to take the memory from. */
+struct stacks_origin {
+	struct reader *reader;
+	const struct core_facts *core;
+	enum stacks_kind kind;
+	/* For STACKS_OF_PROCESS: its /proc/PID/mem, and the ranges of that which must not be read. */
+	const int *memory_fd;
+	struct ranges unreadable;
+};
 
-/* Selects, writes and names it. The writer stays open if it was kept. */
+/* Writes it to a file in memory. */
+int stacks_to_memory(const struct stacks_origin *origin, struct corefile *ret);
+/* The same for a stored core. */
+int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct corefile *ret);
+/* Writes and names it. The writer stays open if it was kept. */
 struct stacks_result stacks_store(struct writer *writer, struct store *store, const struct record *record,
-                                  struct stacks *stacks, uint64_t max_bytes, enum durability durability);
+                                  const struct stacks_origin *origin, uint64_t max_bytes, enum durability durability);

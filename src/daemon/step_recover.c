@@ -1,5 +1,6 @@
-/* What a handler left undone: a capture that died, or a crash that it could not count. */
+/* What a handler left undone: a capture that died, and the counting of every crash. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "corefile/remains.h"
 #include "daemon/steps.h"
 #include "notify/entries.h"
@@ -31,7 +32,7 @@ static int recover_run(struct job *job)
 	take_remains(job->store, edit.record);
 	/* On a full disk, the record can be saved only once these are gone. */
 	orphans_remove_partial(job->store, id);
-	counters_add(job->store, edit.record);
+	edit.record->uncounted = true;
 	r = edit_save(&edit);
 	if (r >= 0)
 		entry_outcome(job->store, edit.record);
@@ -53,9 +54,11 @@ static int count_run(struct job *job)
 	int r = edit_begin(&edit, job->store, job->record->id);
 	if (r < 0)
 		return r;
-	counters_add(job->store, edit.record);
+	r = counters_add(job->store, edit.record);
 	if (edit.record->uncounted)
 		return 0; /* it is still due */
+	if (r < 0)
+		log_failure(r, "%s is missing from the metrics: %s/" COUNTERS_FILE, job->record->id, job->store->path);
 	return edit_save(&edit);
 }
 

@@ -64,8 +64,7 @@ static int run_as(const struct step *step, struct job *job)
 	bool had_stacks = crash_stacks(record), is_final = false;
 	AUTO_FREE char *file = text_copy_or_null(crash_stacks(record) ?: crash_core(record));
 	struct settings settings = rule_settings(job->config, record);
-	AUTO_FREE char *tracer = path_near_program("corecatch-tracer");
-	AUTO_FREE char *failure = trace_stored_crash(job->store, record, &settings, tracer, &is_final);
+	AUTO_FREE char *failure = trace_stored_crash(job->store, record, &settings, &is_final);
 	r = save_trace(job, !had_stacks);
 	if (r < 0)
 		return r;

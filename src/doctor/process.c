@@ -49,7 +49,8 @@ static uint64_t count_touched(const struct process *process, const struct mappin
 /* Gives how many of the touched bytes are shared. */
 static uint64_t measure(const struct process *process, struct situation *situation)
 {
-	AUTO(core_head_free) struct core_head head = { 0 };
+	AUTO_FREE struct segment *segments = NULL;
+	size_t segment_count = 0;
 	uint64_t shared_bytes = 0;
 	situation->core_bytes = situation->touched_bytes = 64 * KIB; /* headers, notes and first pages */
 	FOREACH_N(mapping, process->maps.items, process->maps.count) {
@@ -68,12 +69,13 @@ static uint64_t measure(const struct process *process, struct situation *situati
 		situation->core_bytes += range_bytes(mapping->memory);
 		if (is_shared)
 			shared_bytes += bytes;
-		*APPEND(head.segments, head.segment_count) =
+		*APPEND(segments, segment_count) =
 			(struct segment){ .memory = mapping->memory, .file_bytes = range_bytes(mapping->memory) };
 	}
 	situation->not_direct = NOT_DIRECT_WITHOUT_MEMORY;
+	struct core_facts core = { .summary.segment_count = segment_count, .segments = segments };
 	if (process->mem_fd >= 0)
-		situation->not_direct = direct_find_obstacle(&head, process);
+		situation->not_direct = direct_find_obstacle(&core, process);
 	return shared_bytes;
 }
 

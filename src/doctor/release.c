@@ -1,20 +1,18 @@
 /* Puts a living process through the checks of an early release. */
 #include "doctor/release.h"
 
-#include "base/io.h"
+#include <elf.h>
+
+#include "arch/arch.h"
 #include "base/units.h"
 #include "release/permit.h"
 #include "release/role.h"
 #include "release/room.h"
 
-/* The two classes of ELF header are alike as far as the machine. */
+/* The kernel tells a process the size of its program headers, which differs between 32 and 64 bits. */
 static bool architecture_allows_it(const struct process *process)
 {
-	Elf32_Ehdr header;
-	AUTO_CLOSE int fd = open_plain_file(process->dir_fd, "exe");
-	if (pread_exact(fd, &header, sizeof(header), 0) < 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
-		return false;
-	return architecture_find(header.e_machine, sizeof(uint64_t))->can_release_early;
+	return process_auxv(process, AT_PHENT) == sizeof(Elf64_Phdr) && architecture_of_machine()->can_release_early;
 }
 
 static struct shortage find_obstacle(const struct permit *permit, const struct process *process,
@@ -41,8 +39,10 @@ const char *doctor_release(struct findings *findings, const struct process *proc
 
 	AUTO(modules_close) struct modules modules = { 0 };
 	modules_open(&modules, process);
+	AUTO(reader_close) struct reader reader = READER_NEW;
 	AUTO(permit_close)
-	struct permit permit = permit_ask(process, &modules, role_check(process), plan->situation.settings->release);
+	struct permit permit =
+		permit_ask(process, &modules, role_check(process, &reader), plan->situation.settings->release);
 	struct shortage obstacle = find_obstacle(&permit, process, plan, store);
 	enum hold_reason reason = obstacle.reason;
 	const char *why = hold_reason_text(reason), *remedy = hold_reason_remedy(reason);

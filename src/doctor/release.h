@@ -2,7 +2,6 @@
 #pragma once
 
 #include "doctor/findings.h"
-#include "elfcore/head.h"
 #include "plan/plan.h"
 #include "store/store.h"
 

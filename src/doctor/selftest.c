@@ -14,7 +14,8 @@
 #include "base/text.h"
 #include "build.h"
 #include "catalog/catalog.h"
-#include "corefile/corefile.h"
+#include "corefile/stored.h"
+#include "corefile/view.h"
 #include "doctor/doctor.h"
 #include "notify/entries.h"
 #include "plan/rules.h"
@@ -93,16 +94,19 @@ static void check_core(struct trial *trial)
 
 	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
-	AUTO_FREE uint8_t *found = must(malloc(MARKED_BYTES));
+	AUTO(message_free) struct message found = MESSAGE_NONE;
+	struct request request = { .job = ASK_MEMORY,
+		                   .numbers = { (uintptr_t)trial->marked, MARKED_BYTES },
+		                   .max_reply_bytes = MARKED_BYTES };
 	int r = corefile_open_core(&file, &trial->store, trial->record);
 	if (r >= 0)
 		r = core_view_open(&view, &file);
 	if (r >= 0)
-		r = source_read(view.memory, found, MARKED_BYTES, (uintptr_t)trial->marked);
+		r = reader_ask(view.reader, &request, &found);
 	const char *failure = NULL;
 	if (r < 0)
 		failure = corefile_strerror(r);
-	else if (memcmp(found, trial->marked, MARKED_BYTES) != 0)
+	else if (found.header.length != MARKED_BYTES || memcmp(found.bytes, trial->marked, MARKED_BYTES) != 0)
 		failure = "the bytes differ";
 
 	if (failure)

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "elfcore/head.h"
+#include "boundary/protocol.h"
 #include "intake/kinds.h"
 
 /* Only the first part is writable until more is needed: a machine that does not overcommit would count it all. */
@@ -149,24 +149,6 @@ bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_
 		intake->start_bytes += n;
 	}
 	return true;
-}
-
-static int read_at(void *context, void *buffer, size_t length, uint64_t offset)
-{
-	struct intake *intake = context;
-	if (intake_can_seek(intake))
-		return pread_exact(intake->fd, buffer, length, offset);
-
-	uint64_t end = add_or_max(offset, length);
-	if (end > CORE_MAX_HEAD_BYTES || !intake_read_start(intake, end, UNLIMITED))
-		return -ENODATA;
-	memcpy(buffer, intake->start + offset, length);
-	return 0;
-}
-
-struct source intake_source(struct intake *intake)
-{
-	return (struct source){ .read = read_at, .context = intake };
 }
 
 struct range intake_next_data(const struct intake *intake, uint64_t offset)

@@ -16,7 +16,8 @@ struct intake {
 	int fd;
 	struct watchdog watchdog;
 
-	/* The start of a stream is kept in memory, so that it can be parsed and then stored. It never moves. */
+	/* The start of a stream is kept in memory, so that the reader can be shown it before it is stored. It never
+	 * moves. */
 	uint8_t *start;
 	size_t start_bytes;
 
@@ -38,8 +39,6 @@ void intake_close(struct intake *intake);
 
 /* Whether it can be read in any order, and again. */
 bool intake_can_seek(const struct intake *intake);
-/* For the headers and notes. Of a stream it serves only the first CORE_MAX_HEAD_BYTES. */
-struct source intake_source(struct intake *intake);
 /* Reads on until a stream's start is this long, and says whether it is. timeout_usec may be UNLIMITED. */
 bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_usec);
 /* Past a stream's start, offset has to be where the last read ended. */

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/sandbox.h"
+#include "base/rights.h"
 #include "base/thread.h"
 
 #define INTERRUPT_EVERY_USEC (20 * MSEC)
@@ -40,7 +40,7 @@ static enum expiry wait_for_expiry(struct watchdog *watchdog)
 static void *watch(void *argument)
 {
 	struct watchdog *watchdog = argument;
-	sandbox_keep_capabilities(0);
+	rights_keep_capabilities(0);
 
 	pthread_mutex_lock(&watchdog->mutex);
 	watchdog->expiry = wait_for_expiry(watchdog);

@@ -128,8 +128,19 @@ static void put_hold(FILE *out, const json_t *hold)
 	fprintf(out, "corecatch_hold_seconds_count %" PRIu64 "\n", object_number(hold, "count", 0));
 }
 
-static int render(const struct store *store, struct census census, bool registered, char **ret)
+/* So the totals are right even while the daemon is behind, or not running. */
+static void add_uncounted(const struct inventory *inventory, json_t *counters)
 {
+	FOREACH_N(crash, inventory->crashes, inventory->crash_count) {
+		AUTO_RECORD struct record *record = NULL;
+		if (crash->is_uncounted && record_load(inventory->store, crash->id, RECORD_BRIEF, &record) >= 0)
+			counters_count(counters, record);
+	}
+}
+
+static int render(const struct inventory *inventory, struct census census, bool registered, char **ret)
+{
+	const struct store *store = inventory->store;
 	AUTO_JSON json_t *counters = NULL;
 	struct space space = { 0 };
 
@@ -139,6 +150,7 @@ static int render(const struct store *store, struct census census, bool register
 		if (r < 0)
 			return log_failure(r, "%s/" COUNTERS_FILE " cannot be read; remove it to count from 0",
 			                   store->path);
+		add_uncounted(inventory, counters);
 		r = space_measure(store, &space);
 		if (r < 0)
 			return log_failure(r, "%s cannot be read", store->path);
@@ -175,14 +187,14 @@ int metrics_render(const struct store *store, const struct config *config, bool 
 	/* An ordinary user cannot read every record, but can see what each file takes. */
 	struct census census = take_census(&inventory);
 	census.bytes = folder_disk_bytes(store, CRASHES_FOLDER);
-	return render(store, census, registered, ret);
+	return render(&inventory, census, registered, ret);
 }
 
 int metrics_write_file(const struct inventory *inventory, bool registered)
 {
 	const struct store *store = inventory->store;
 	AUTO_FREE char *text = NULL;
-	int r = render(store, take_census(inventory), registered, &text);
+	int r = render(inventory, take_census(inventory), registered, &text);
 	if (r < 0)
 		return r;
 

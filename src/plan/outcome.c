@@ -154,6 +154,13 @@ enum outcome outcome_judge(const struct plan *plan, const struct result *result,
 		return OUTCOME_TRUNCATED;
 	}
 
+	if (result->is_unread && core->stop == STOP_AT_END) {
+		*ret_reason = text_copy(
+			"All of the stream is kept, but it may have been cut: its headers could not be checked, "
+			"because corecatch-reader failed; run corecatch selftest.");
+		return OUTCOME_TRUNCATED;
+	}
+
 	struct label whole = { "its headers" };
 	if (result->head_status == HEAD_VALID)
 		whole = size_label(result->core_bytes);

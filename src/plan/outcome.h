@@ -1,7 +1,7 @@
 /* The result of a capture, and its outcome, which is a pure function of the plan and the result. */
 #pragma once
 
-#include "elfcore/head.h"
+#include "boundary/protocol.h"
 #include "plan/plan.h"
 #include "record/record.h"
 
@@ -53,6 +53,7 @@ struct stacks_result {
 
 struct result {
 	enum head_status head_status;
+	bool is_unread;      /* no reader has lived to read the headers */
 	uint64_t core_bytes; /* by the headers, if they are valid */
 	struct transfer_result core;
 	struct stacks_result stacks;

@@ -3,7 +3,7 @@
 
 #include "arch/arch.h"
 #include "base/io.h"
-#include "base/sandbox.h"
+#include "base/rights.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -39,7 +39,7 @@ static void read_keys(struct key_scan *scan)
 
 static void *read_keys_without_privileges(void *scan)
 {
-	sandbox_keep_capabilities(0);
+	rights_keep_capabilities(0);
 	read_keys(scan);
 	return NULL;
 }

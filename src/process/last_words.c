@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/sandbox.h"
+#include "base/rights.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -38,7 +38,7 @@ static void *take_rights_and_read(void *argument)
 	syscall(SYS_setgroups, 0, NULL);
 	setfsgid(rights.gid);
 	setfsuid(rights.uid);
-	if ((uid_t)setfsuid(-1) == rights.uid && (gid_t)setfsgid(-1) == rights.gid && sandbox_keep_capabilities(0) >= 0)
+	if ((uid_t)setfsuid(-1) == rights.uid && (gid_t)setfsgid(-1) == rights.gid && rights_keep_capabilities(0) >= 0)
 		reading->text = reading->read(reading);
 	return NULL;
 }
@@ -177,14 +177,17 @@ char *process_read_error_report(const struct process *process, struct file_right
 	add_chosen_path(&reading.paths, process, "environ", " ", inner_pid); /* as in JAVA_TOOL_OPTIONS */
 	text_list_add(&reading.paths, "hs_err_pid%" PRIu64 ".log", inner_pid);
 	text_list_add(&reading.paths, "/tmp/hs_err_pid%" PRIu64 ".log", inner_pid);
-	AUTO_FREE char *text = read_with_rights(reading);
-	if (!text || !error_report_is_of(text, inner_pid))
-		return NULL;
-	return TAKE(text, NULL);
+	return read_with_rights(reading);
 }
 
-bool error_report_is_of(const char *text, uint64_t inner_pid)
+static char *read_name(const struct reading *reading)
 {
-	const char *ids = strstr(text, ", pid=");
-	return ids && strtoull(ids + strlen(", pid="), NULL, 10) == inner_pid;
+	return read_line_at(AT_FDCWD, reading->paths.items[0]);
+}
+
+char *process_read_name_as(struct file_rights rights, uint64_t pid)
+{
+	struct reading reading = { .rights = rights, .read = read_name, .fd = -1, .cwd_fd = -1 };
+	text_list_add(&reading.paths, "/proc/%" PRIu64 "/comm", pid);
+	return read_with_rights(reading);
 }

@@ -11,14 +11,14 @@ struct file_rights {
 };
 
 /*
- * The last whole lines of its stderr, if that is a regular file. Both of these take CAP_SETUID, and give NULL
+ * The last whole lines of its stderr, if that is a regular file. These three take CAP_SETUID, and give NULL
  * for none.
  */
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes);
-/* The hs_err file that a JVM has written. inner_pid is the PID by which it knows itself. */
+/* The hs_err file at the path that a JVM was to write it to. inner_pid is the PID by which it knows itself. */
 char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid);
-/* Several JVMs may have been given one path for it. */
-bool error_report_is_of(const char *text, uint64_t inner_pid);
+/* The name of any process, if that user may see it. */
+char *process_read_name_as(struct file_rights rights, uint64_t pid);
 /* Whether its stderr is a socket, as the journal's is. */
 bool process_writes_to_socket(const struct process *process);
 

@@ -315,27 +315,33 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 	return read_through_proc(process, run, (char *)buffer + done);
 }
 
-static bool is_in_ram(const struct process *process, struct range memory)
+static void add_pages_not_in_ram(struct ranges *ranges, const struct process *process, struct range memory)
 {
-	for (uint64_t address = memory.start; address < memory.end; address = align_up(address + 1, page_bytes())) {
-		enum page_state state = PAGE_ABSENT;
-		if (page_states_read(process, address, 1, &state) < 0 || state == PAGE_ABSENT || state == PAGE_SWAPPED)
-			return false;
+	enum page_state states[4096];
+	uint64_t page = page_bytes();
+	for (uint64_t start = memory.start; start < memory.end; start += COUNT(states) * page) {
+		size_t count = MIN(COUNT(states), align_up(memory.end - start, page) / page);
+		bool is_known = page_states_read(process, start, count, states) >= 0;
+		for (size_t i = 0; i < count; i++) {
+			if (is_known && states[i] != PAGE_ABSENT && states[i] != PAGE_SWAPPED)
+				continue;
+			struct range missing = { .start = start + i * page, .end = start + (i + 1) * page };
+			if (ranges->count > 0 && ranges->items[ranges->count - 1].end == missing.start)
+				ranges->items[ranges->count - 1].end = missing.end;
+			else
+				ranges_add(ranges, missing);
+		}
 	}
-	return true;
 }
 
-int memory_read(void *context, void *buffer, size_t length, uint64_t address)
+void memory_add_unreadable(struct ranges *ranges, const struct process *process, struct range memory)
 {
-	const struct process *process = context;
-	const struct mapping *mapping = maps_find(&process->maps, address);
-	struct range memory = { .start = address, .end = add_or_max(address, length) };
-
-	if (!mapping || memory.end > mapping->memory.end)
-		return -EFAULT;
-	if (key_scan_guards(process->keys, address) || !mapping->readable || mapping->backing == BACKING_DEVICE)
-		return -EFAULT;
-	if (mapping->backing == BACKING_REMOTE && !is_in_ram(process, memory))
-		return -EFAULT;
-	return pread_exact(process->mem_fd, buffer, length, address);
+	if (range_bytes(memory) == 0)
+		return;
+	const struct mapping *mapping = maps_find(&process->maps, memory.start);
+	if (!mapping || memory.end > mapping->memory.end || !mapping->readable || mapping->backing == BACKING_DEVICE ||
+	    key_scan_guards(process->keys, memory.start))
+		ranges_add(ranges, memory);
+	else if (mapping->backing == BACKING_REMOTE)
+		add_pages_not_in_ram(ranges, process, memory);
 }

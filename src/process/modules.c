@@ -204,7 +204,7 @@ struct module_proof *modules_prove(const struct modules *modules, const struct p
 			continue;
 
 		wait_for_next_tick(&proof->stamp);
-		bool is_running_program = range_has(module->memory, entry) && process_is_still_dumping(process);
+		bool is_running_program = range_has(module->memory, entry) && process_check_dumping(process) >= 0;
 		proof->is_proved =
 			is_running_program || library_is_as_loaded(module, &proof->stamp, process, start_usec);
 	}

@@ -91,13 +91,15 @@ bool process_is_dumping(const struct process *process, int pidfd)
 	return text_field_number(process->status, "CoreDumping:") == 1;
 }
 
-bool process_is_still_dumping(const struct process *process)
+int process_check_dumping(const struct process *process)
 {
-	/* One failed read is no proof that the dump has ended. */
 	AUTO_FREE char *status = NULL;
-	if (read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status) < 0)
-		read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status);
-	return text_field_number(status, "CoreDumping:") == 1;
+	ssize_t n = read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status);
+	if (n < 0 && n != -ENOENT)
+		return n;
+	if (text_field_number(status, "CoreDumping:") != 1)
+		return -ESRCH;
+	return 0;
 }
 
 uint64_t status_innermost_id(const char *status, const char *key)
@@ -112,7 +114,8 @@ uint64_t status_innermost_id(const char *status, const char *key)
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid)
 {
 	if (auxv_bytes == 0 || process->auxv_bytes < (ssize_t)auxv_bytes ||
-	    memcmp(process->auxv, auxv, auxv_bytes) != 0)
+	    memcmp(process->auxv, auxv, auxv_bytes) != 0 ||
+	    !is_zero(process->auxv + auxv_bytes, process->auxv_bytes - auxv_bytes))
 		return false;
 
 	/* Forked siblings share their vector. A pattern without %I names the main thread, whichever crashed. */

@@ -55,8 +55,8 @@ void process_close(struct process *process);
 pid_t process_find_dumping_thread(int proc_fd, pid_t pid);
 /* Whether it was dumping core when it was opened, and is the process of pidfd, if that is not -1. */
 bool process_is_dumping(const struct process *process, int pidfd);
-/* Once its dump has been aborted, its threads start to exit, and its memory is no longer as it crashed. */
-bool process_is_still_dumping(const struct process *process);
+/* -ESRCH once its dump has been aborted: its threads then start to exit, and its memory is no longer as it crashed. */
+int process_check_dumping(const struct process *process);
 /* Whether it is the process whose core has this auxiliary vector and this crashed thread. */
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid);
 /* While this holds, its PID has not been given to another. */

@@ -141,6 +141,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "rule", BYTES, rule) },
 	{ FIELD(record, "not_direct", BYTES, not_direct) },
 	{ FIELD(record, "not_early", BYTES, not_early) },
+	{ FIELD(record, "reader_error", BYTES, reader_error), .flags = JOURNAL },
 	{ FIELD(record, "missing_bytes", NUMBER, missing_bytes) },
 	{ FIELD(record, "oom_kills", NUMBER, oom_kills) },
 	{ FIELD(record, "excluded", TEXTS, excluded), .item_bytes = sizeof(char *) },

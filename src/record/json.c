@@ -312,16 +312,6 @@ int record_parse(char *text, size_t length, const char *id, enum record_part par
 	return 0;
 }
 
-char *record_parse_foreign(char *text, size_t length, struct record **ret)
-{
-	int r = record_parse(text, length, NULL, RECORD_WHOLE, ret);
-	if (r == -EPROTONOSUPPORT)
-		return text_copy("its record is of a newer format; upgrade corecatch");
-	if (r < 0)
-		return text_copy("its record is damaged");
-	return NULL;
-}
-
 char *record_format(const struct record *record, enum record_style style)
 {
 	static const size_t flags[] = {
@@ -342,9 +332,8 @@ struct record *record_copy(const struct record *record)
 	return read_record(object, record->is_brief);
 }
 
-void package_parse(const char *text, struct package *package)
+void package_take(struct json_t *object, struct package *package)
 {
-	AUTO_JSON json_t *object = json_loads(text, 0, NULL);
 	if (!json_is_object(object))
 		return;
 	fields_free(package_fields, package);

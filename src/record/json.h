@@ -22,9 +22,7 @@ enum record_style {
  * its format is newer.
  */
 int record_parse(char *text, size_t length, const char *id, enum record_part part, struct record **ret);
-/* The same for a whole record from another machine. Gives NULL, or a clause on what is wrong with it. */
-char *record_parse_foreign(char *text, size_t length, struct record **ret);
 /* Without a final line break. */
 char *record_format(const struct record *record, enum record_style style) __attribute__((returns_nonnull));
 /* Takes the JSON of an ELF package note, in place of what the package held. */
-void package_parse(const char *text, struct package *package);
+void package_take(struct json_t *object, struct package *package);

@@ -1,4 +1,5 @@
-/* A record's summary as plain bytes, for the index. They are read ten times as fast as JSON, by this build alone. */
+/* A record's summary as plain bytes, for the index and from a packer. They are read ten times as fast as JSON, by this
+ * build alone. */
 #pragma once
 
 #include "record/json.h"

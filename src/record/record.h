@@ -124,7 +124,7 @@ struct record {
 	char *reason, *core, *stacks, *hs_err;
 	uint64_t core_bytes, disk_bytes, hold_usec;
 	uint64_t missing_bytes, oom_kills; /* after an early release */
-	char *method, *rule, *not_direct, *not_early;
+	char *method, *rule, *not_direct, *not_early, *reader_error;
 	LIST_OF(char *) excluded; /* kinds of memory */
 	bool released_early, oom_unshielded;
 	bool uncounted, pinned, evicted;

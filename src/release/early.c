@@ -51,14 +51,14 @@ static uint64_t find_untouched_page(const struct process *process)
 	return fallback;
 }
 
-static enum hold_reason prepare(struct early *early, const struct core_head *head, const struct core_notes *notes)
+static enum hold_reason prepare(struct early *early, const struct core_facts *core)
 {
 	enum hold_reason reason = room_check(&early->permit->limits, early->store, early->core_bytes).reason;
 	if (reason != HOLD_NONE)
 		return reason;
-	if (!head->architecture->can_release_early)
+	if (!core->architecture->can_release_early)
 		return HOLD_ARCHITECTURE;
-	if (!exit_pages_save(&early->saved, early->process, head, notes))
+	if (!exit_pages_save(&early->saved, early->process, core))
 		return HOLD_PAGES_NOT_SAVED;
 
 	early->untouched_address = find_untouched_page(early->process);
@@ -67,9 +67,9 @@ static enum hold_reason prepare(struct early *early, const struct core_head *hea
 	return HOLD_NONE;
 }
 
-bool early_prepare(struct early *early, const struct core_head *head, const struct core_notes *notes)
+bool early_prepare(struct early *early, const struct core_facts *core)
 {
-	early->refusal = prepare(early, head, notes);
+	early->refusal = prepare(early, core);
 	if (early->refusal != HOLD_NONE)
 		leases_end(&early->permit->leases);
 	return early->refusal == HOLD_NONE;
@@ -165,7 +165,7 @@ static enum hold_reason get_ready(struct early *early, const struct intake *inta
 		return HOLD_NOT_PARKED;
 	if (!shield_from_oom_reaper(early))
 		return HOLD_NOT_SHIELDED;
-	if (!intake_is_held(intake) || !process_is_still_dumping(early->process))
+	if (!intake_is_held(intake) || process_check_dumping(early->process) < 0)
 		return HOLD_DUMP_ABORTED;
 	return HOLD_NONE;
 }

@@ -40,7 +40,7 @@ struct early {
 #define EARLY_NONE ((struct early){ .fault_fd = -1 })
 
 /* Set the first four members before. It saves what the exit will change. If it cannot, it sets refusal. */
-bool early_prepare(struct early *early, const struct core_head *head, const struct core_notes *notes);
+bool early_prepare(struct early *early, const struct core_facts *core);
 enum early_part early_part_of(const struct early *early, const struct mapping *mapping);
 /* Sets released, or else refusal. From here on the struct must not move. */
 void early_release(struct early *early, struct intake *intake);

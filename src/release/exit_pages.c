@@ -63,14 +63,13 @@ static bool mark_robust_mutexes(struct ranges *pages, const struct process *proc
 	return r >= 0 && pages->count <= MAX_SAVED_BYTES / page_bytes();
 }
 
-bool exit_pages_save(struct exit_pages *ret, const struct process *process, const struct core_head *head,
-                     const struct core_notes *notes)
+bool exit_pages_save(struct exit_pages *ret, const struct process *process, const struct core_facts *core)
 {
 	struct ranges *pages = &ret->pages;
 	/* The exit clears the thread's id in its control block. */
-	FOREACH_N(thread, notes->threads, notes->thread_count) {
-		struct range block = thread_control_block(head->architecture, thread->thread_pointer);
-		block.end = MIN(block.end, add_or_max(thread->thread_pointer, THREAD_ID_REACH_BYTES));
+	FOREACH_N(thread_pointer, core->thread_pointers, core->summary.thread_count) {
+		struct range block = thread_control_block(core->architecture, *thread_pointer);
+		block.end = MIN(block.end, add_or_max(*thread_pointer, THREAD_ID_REACH_BYTES));
 		mark_page(pages, process, block.start);
 		mark_page(pages, process, sub_or_zero(block.end, 1));
 	}

@@ -5,7 +5,6 @@
 
 #include "base/io.h"
 #include "process/identity.h"
-#include "release/script.h"
 
 #define MAX_PARENTS 6
 #define MAX_SCRIPT_BYTES (64 * KIB)
@@ -108,22 +107,29 @@ static char *read_script(const struct process *shell)
 	return read_script_file(shell);
 }
 
-static bool is_last_step_of(const struct process *process, const struct process *shell)
+static bool is_last_step_of(const struct process *process, const struct process *shell, struct reader *reader)
 {
-	AUTO(text_list_free) struct text_list arguments = { 0 }, names = { 0 };
-	AUTO_FREE char *exe = read_exe_name(process), *program = program_of_process(process);
-	process_read_arguments(process, &arguments);
-	text_list_add(&names, "%s", exe);
-	if (program)
-		text_list_add(&names, "%s", path_basename(program));
-	if (arguments.count > 0)
-		text_list_add(&names, "%s", path_basename(arguments.items[0]));
-
 	AUTO_FREE char *script = read_script(shell);
-	return script && strlen(script) <= MAX_SCRIPT_BYTES && script_ends_with(script, &names);
+	if (!script || strlen(script) > MAX_SCRIPT_BYTES)
+		return false;
+
+	/* The script, and then each name by which it may have run the process. */
+	AUTO(text_list_free) struct text_list arguments = { 0 };
+	AUTO_FREE char *exe = read_exe_name(process), *program = program_of_process(process), *texts = NULL;
+	process_read_arguments(process, &arguments);
+	size_t length;
+	FILE *out = must(open_memstream(&texts, &length));
+	fprintf(out, "%s%c%s%c", script, '\0', exe, '\0');
+	if (program)
+		fprintf(out, "%s%c", path_basename(program), '\0');
+	if (arguments.count > 0)
+		fprintf(out, "%s%c", path_basename(arguments.items[0]), '\0');
+	fclose(out);
+	return reader_says_yes(reader, &(struct request){ .job = ASK_SCRIPT_ENDS_WITH,
+	                                                  .bytes = { .bytes = texts, .length = length } });
 }
 
-static enum hold_reason check_parents(const struct process *process, unsigned parents_left)
+static enum hold_reason check_parents(const struct process *process, unsigned parents_left, struct reader *reader)
 {
 	bool leads_container = status_innermost_id(process->status, "NStgid:") == 1;
 	if (leads_container)
@@ -134,23 +140,23 @@ static enum hold_reason check_parents(const struct process *process, unsigned pa
 		return HOLD_COMMAND;
 
 	if (is_shell(&parent)) {
-		enum hold_reason reason = check_parents(&parent, parents_left - 1);
-		if (reason == HOLD_NONE && !is_last_step_of(process, &parent))
+		enum hold_reason reason = check_parents(&parent, parents_left - 1, reader);
+		if (reason == HOLD_NONE && !is_last_step_of(process, &parent, reader))
 			return HOLD_WRAPPER;
 		return reason;
 	}
 	if (only_passes_on(&parent))
-		return check_parents(&parent, parents_left - 1);
+		return check_parents(&parent, parents_left - 1, reader);
 	if (is_supervisor(&parent) || is_worker_of(process, &parent))
 		return HOLD_NONE;
 	return HOLD_COMMAND;
 }
 
-enum hold_reason role_check(const struct process *process)
+enum hold_reason role_check(const struct process *process, struct reader *reader)
 {
 	if (process_has_terminal(process))
 		return HOLD_TERMINAL;
-	return check_parents(process, MAX_PARENTS);
+	return check_parents(process, MAX_PARENTS, reader);
 }
 
 /* 0 if it has none. */

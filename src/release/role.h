@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include "boundary/reader.h"
 #include "process/process.h"
 #include "release/reasons.h"
 
 /* HOLD_NONE for a service's process. For anything that is not known to be one, the reason to hold it. */
-enum hold_reason role_check(const struct process *process);
+enum hold_reason role_check(const struct process *process, struct reader *reader);
 /* A unit's main process may only be a wrapper. This gives the largest process behind it, or else that one itself. */
 pid_t role_find_program(pid_t pid);

@@ -42,7 +42,6 @@ static bool has_files(const struct store *store, const char *id, enum part part)
 
 static int remove_files(const struct store *store, const char *id, enum part part)
 {
-
 	for (enum crash_file file = FILE_CORE; file <= FILE_RECORD; file++) {
 		if (part != PART_RECORD && part != part_of_file[file])
 			continue;
@@ -72,6 +71,8 @@ static int evict_whole(const struct store *store, const struct config *config, c
 	/* A hook may still need the files. When it ends, the daemon prunes again. */
 	if (r < 0 || record->pinned || some_hook_is_running(store, record))
 		return r;
+	if (record->uncounted)
+		counters_add(store, record);
 	r = remove_files(store, id, PART_RECORD);
 	if (r < 0)
 		return r;
@@ -192,5 +193,7 @@ int crash_remove(const struct store *store, const char *id)
 		return r;
 	if (r >= 0 && edit.record->outcome == OUTCOME_CAPTURING && lock_take(&busy, store, LOCK_BUSY, id, 0) < 0)
 		return -EBUSY;
+	if (r >= 0 && edit.record->uncounted)
+		counters_add(store, edit.record);
 	return remove_files(store, id, PART_RECORD);
 }

@@ -115,6 +115,7 @@ void inventory_note(struct inventory *inventory, struct record *record)
 	struct settings settings = rule_settings(inventory->config, record);
 	crash->lifetime = lifetime_of(record, settings.max_age_usec);
 	crash->awaits_upload = crash_awaits_upload(record, &settings);
+	crash->is_uncounted = record->uncounted;
 	crash->awaits_compression = crash_awaits_compression(record, &settings) && !record->steps.compress.error;
 	crash->build = record_build(record);
 	if (record->signature)

@@ -40,7 +40,7 @@ struct stored_crash {
 	size_t binary_count;
 	unsigned awaited_hooks;
 	bool must_stay; /* pinned, or being written */
-	bool awaits_upload, awaits_compression, hook_is_running;
+	bool awaits_upload, awaits_compression, hook_is_running, is_uncounted;
 	bool is_announced_soon; /* it is small, and no step has failed */
 };
 

@@ -122,14 +122,21 @@ static int save(const struct store *store, const json_t *counters)
 	return replace_file(store->root_fd, COUNTERS_FILE, text, 0644);
 }
 
+bool counters_count(json_t *counters, const struct record *record)
+{
+	if (record_is_selftest(record) || record_is_imported(record) || !remember(counters, record))
+		return false;
+	count(counters, record);
+	return true;
+}
+
 static int add(const struct store *store, const struct record *record)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
 	int r = lock_and_load(store, &lock, &counters);
-	if (r < 0 || record_is_selftest(record) || record_is_imported(record) || !remember(counters, record))
+	if (r < 0 || !counters_count(counters, record))
 		return r;
-	count(counters, record);
 	return save(store, counters);
 }
 

@@ -22,9 +22,11 @@ extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
  */
 int counters_load(const struct store *store, json_t **ret);
+/* Adds a crash to counters that are in memory, unless it is in them or does not count. */
+bool counters_count(json_t *counters, const struct record *record);
 /*
- * Counting a recent crash again changes nothing, so this is safe to repeat after a kill. After a failure that may
- * pass, the record has "uncounted", and the daemon tries again.
+ * A handler leaves its record "uncounted", for the daemon or whoever removes it first. This clears that mark, except
+ * after a failure that may pass. Counting a recent crash again changes nothing, so it is safe to repeat after a kill.
  */
 int counters_add(const struct store *store, struct record *record);
 /* Takes { NAME: n }. */

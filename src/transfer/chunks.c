@@ -19,14 +19,16 @@ static bool is_in_part(const struct mapping *mapping, struct memory_part part)
 	return !part.early || early_part_of(part.early, mapping) == part.which;
 }
 
-void chunks_open(struct chunks *chunks, const struct core_head *head, const struct process *process,
+void chunks_open(struct chunks *chunks, const struct core_facts *core, const struct process *process,
                  struct memory_part part)
 {
-	const struct segment **order = must(calloc(head->segment_count + 1, sizeof(struct segment *)));
-	for (size_t i = 0; i < head->segment_count; i++)
-		order[i] = &head->segments[i];
-	qsort(order, head->segment_count, sizeof(struct segment *), by_offset);
-	*chunks = (struct chunks){ .process = process, .part = part, .order = order, .position = head->notes.end };
+	const struct segment **order = must(calloc(core->summary.segment_count + 1, sizeof(struct segment *)));
+	for (size_t i = 0; i < core->summary.segment_count; i++)
+		order[i] = &core->segments[i];
+	qsort(order, core->summary.segment_count, sizeof(struct segment *), by_offset);
+	*chunks = (struct chunks){
+		.process = process, .part = part, .order = order, .position = core->summary.notes.end
+	};
 }
 
 /* False when there is none left. */

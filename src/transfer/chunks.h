@@ -1,7 +1,7 @@
 /* Cuts the touched pages of a process into chunks, in the order of its core file. */
 #pragma once
 
-#include "elfcore/head.h"
+#include "boundary/core.h"
 #include "process/memory.h"
 #include "release/early.h"
 
@@ -33,7 +33,7 @@ struct chunks {
 };
 
 /* The first chunk starts behind the notes. */
-void chunks_open(struct chunks *chunks, const struct core_head *head, const struct process *process,
+void chunks_open(struct chunks *chunks, const struct core_facts *core, const struct process *process,
                  struct memory_part part);
 /* The last chunk may be empty, and sets done. */
 int chunks_next(struct chunks *chunks, uint64_t max_bytes, struct chunk *chunk);

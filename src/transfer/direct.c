@@ -43,12 +43,17 @@ struct copy {
 /* STOP_NONE if all that has been read so far is as it was at the crash. */
 static enum stop check_hold(const struct core_origin *origin, bool released_early)
 {
-	bool is_intact =
-		released_early || (intake_is_held(origin->intake) && process_is_still_dumping(origin->process));
+	int r = 0;
+	if (!released_early)
+		r = process_check_dumping(origin->process);
+	if (!released_early && !intake_is_held(origin->intake))
+		r = -ESRCH;
 	enum stop time_limit = stop_by_time_limit(origin->intake);
-	if (time_limit == STOP_NONE && !is_intact)
+	if (time_limit != STOP_NONE || r >= 0)
+		return time_limit;
+	if (r == -ESRCH)
 		return STOP_DUMP_ABORTED;
-	return time_limit;
+	return STOP_MEMORY_UNREADABLE; /* the stream needs no such check */
 }
 
 static void let_go(const struct core_origin *origin)
@@ -179,7 +184,7 @@ static void *copy_chunks(void *argument)
 static void copy_part(struct copy *copy, struct memory_part part)
 {
 	copy->started_threads = 0;
-	chunks_open(&copy->chunks, copy->origin->head, copy->origin->process, part);
+	chunks_open(&copy->chunks, copy->origin->core, copy->origin->process, part);
 	threads_run(copy->thread_count, copy_chunks, copy);
 	chunks_close(&copy->chunks);
 }
@@ -202,8 +207,9 @@ static void write_bytes(struct copy *copy, const void *data, struct range range)
 /* The copy has failed in this part, or is at its end if that is PART_LOST. */
 static void find_missing(struct copy *copy, enum early_part last)
 {
-	const struct core_head *head = copy->origin->head;
-	FOREACH_N(segment, head->segments, head->segment_count) {
+	const struct core_facts *core = copy->origin->core;
+	FOREACH_SEGMENT(segment, core)
+	{
 		const struct mapping *mapping = segment_mapping(segment, copy->origin->process);
 		if (!mapping || early_part_of(&copy->early, mapping) < last)
 			continue;
@@ -215,10 +221,26 @@ static void find_missing(struct copy *copy, enum early_part last)
 	ranges_normalize(&copy->missing);
 }
 
+/* Has a segment end where its missing bytes start. A debugger would show memory that it names and lacks as zeros. */
+static void shorten_segment(uint8_t *headers, const struct core_facts *core, const struct segment *segment,
+                            const struct ranges *missing)
+{
+	size_t word_bytes = core->summary.word_bytes;
+	size_t index = range_search(missing->items, missing->count, sizeof(struct range), segment->offset);
+	if (index == missing->count || missing->items[index].start >= segment->offset + segment->file_bytes ||
+	    segment->file_bytes == 0 || segment->sizes_offset + 2 * word_bytes > core->summary.notes.start)
+		return;
+
+	/* Both architectures that are released early are little-endian. */
+	uint64_t size = sub_or_zero(missing->items[index].start, segment->offset);
+	memcpy(headers + segment->sizes_offset, &size, word_bytes);
+	memcpy(headers + segment->sizes_offset + word_bytes, &size, word_bytes);
+}
+
 /* The parts lie all over the file. So what has been copied stays, and the headers no longer name the rest. */
 static void keep_what_was_copied(struct copy *copy, enum early_part last)
 {
-	const struct core_head *head = copy->origin->head;
+	const struct core_facts *core = copy->origin->core;
 	find_missing(copy, last);
 	copy->shortfall = TAKE(copy->failure, stopped(STOP_NONE, 0, 0));
 	if (copy->missing.count == 0)
@@ -226,10 +248,11 @@ static void keep_what_was_copied(struct copy *copy, enum early_part last)
 	if (copy->shortfall.stop == STOP_NONE)
 		copy->shortfall.stop = STOP_FILE_CHANGED;
 
-	AUTO_FREE uint8_t *headers = must(malloc(head->notes.start));
-	memcpy(headers, copy->origin->intake->start, head->notes.start);
-	core_head_shorten(head, headers, &copy->missing);
-	int r = pwrite_all(copy->file->fd, headers, head->notes.start, 0);
+	AUTO_FREE uint8_t *headers = must(malloc(core->summary.notes.start));
+	memcpy(headers, copy->origin->intake->start, core->summary.notes.start);
+	FOREACH_SEGMENT(segment, core)
+	shorten_segment(headers, core, segment, &copy->missing);
+	int r = pwrite_all(copy->file->fd, headers, core->summary.notes.start, 0);
 	if (r < 0)
 		note_failure(copy, stopped_by_write(r, 0));
 }
@@ -248,7 +271,7 @@ static void copy_around_release(struct copy *copy)
 
 	bool may_try_stream = !copy->early.released && copy->failure.stop == STOP_MEMORY_UNREADABLE;
 	if (part == PART_CHANGING || may_try_stream)
-		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->head->notes.end);
+		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->core->summary.notes.end);
 	else
 		keep_what_was_copied(copy, part);
 }
@@ -256,7 +279,7 @@ static void copy_around_release(struct copy *copy)
 static void copy_memory(struct copy *copy)
 {
 	const struct core_origin *origin = copy->origin;
-	if (origin->permit && early_prepare(&copy->early, origin->head, origin->notes))
+	if (origin->permit && early_prepare(&copy->early, origin->core))
 		copy_around_release(copy);
 	else
 		copy_part(copy, (struct memory_part){ 0 });
@@ -268,7 +291,7 @@ static void copy_memory(struct copy *copy)
 
 static struct transfer_result finish(const struct copy *copy)
 {
-	uint64_t core_bytes = copy->origin->head->core_bytes;
+	uint64_t core_bytes = copy->origin->core->summary.core_bytes;
 	struct transfer_result result = stopped(STOP_AT_END, 0, core_bytes);
 	if (copy->missing.count > 0)
 		result = stopped(copy->shortfall.stop, copy->shortfall.error, core_bytes);
@@ -311,18 +334,18 @@ static void start_copy(struct copy *copy, const struct core_origin *origin, stru
 
 struct transfer_result direct_copy(const struct core_origin *origin, struct writer *file, uint64_t touched_bytes)
 {
-	const struct core_head *head = origin->head;
+	const struct core_facts *core = origin->core;
 	AUTO_FREE struct copy *copy = must(malloc(sizeof(*copy)));
 	start_copy(copy, origin, file, touched_bytes);
 
-	uint8_t tail[sizeof(Elf64_Shdr)];
-	size_t tail_bytes = core_head_encode_tail(head, tail);
-	write_bytes(copy, origin->intake->start, (struct range){ .start = 0, .end = head->notes.end });
+	size_t tail_bytes = core->summary.tail_bytes;
+	write_bytes(copy, origin->intake->start, (struct range){ .start = 0, .end = core->summary.notes.end });
 	if (copy->failure.stop == STOP_NONE)
 		copy_memory(copy);
 	if (copy->failure.stop == STOP_NONE)
-		write_bytes(copy, tail,
-		            (struct range){ .start = head->core_bytes - tail_bytes, .end = head->core_bytes });
+		write_bytes(copy, core->summary.tail,
+		            (struct range){ .start = core->summary.core_bytes - tail_bytes,
+		                            .end = core->summary.core_bytes });
 
 	/* The process need not wait for the writes that are still under way. */
 	bool may_try_stream = copy->failure.stop == STOP_MEMORY_UNREADABLE;
@@ -367,14 +390,14 @@ static struct transfer_result pass_chunk(const struct core_origin *origin, struc
 
 struct transfer_result direct_copy_in_order(const struct core_origin *origin, struct sink sink)
 {
-	const struct core_head *head = origin->head;
-	int r = sink_write(sink, origin->intake->start, head->notes.end, 0);
+	const struct core_facts *core = origin->core;
+	int r = sink_write(sink, origin->intake->start, core->summary.notes.end, 0);
 	if (r != 0)
 		return stopped_by_write(r, 0);
 
 	AUTO_FREE uint8_t *buffer = must(malloc(IN_ORDER_CHUNK_BYTES));
 	AUTO(chunks_close) struct chunks chunks;
-	chunks_open(&chunks, head, origin->process, (struct memory_part){ 0 });
+	chunks_open(&chunks, core, origin->process, (struct memory_part){ 0 });
 	struct transfer_result result = { .stop = STOP_NONE };
 	while (!chunks.done && result.stop == STOP_NONE)
 		result = pass_chunk(origin, &chunks, buffer, sink);
@@ -383,10 +406,9 @@ struct transfer_result direct_copy_in_order(const struct core_origin *origin, st
 	if (result.stop != STOP_NONE)
 		return result;
 
-	uint8_t tail[sizeof(Elf64_Shdr)];
-	size_t tail_bytes = core_head_encode_tail(head, tail);
-	r = sink_write(sink, tail, tail_bytes, head->core_bytes - tail_bytes);
+	size_t tail_bytes = core->summary.tail_bytes;
+	r = sink_write(sink, core->summary.tail, tail_bytes, core->summary.core_bytes - tail_bytes);
 	if (r != 0)
 		return stopped_by_write(r, 0);
-	return stopped(STOP_AT_END, 0, head->core_bytes);
+	return stopped(STOP_AT_END, 0, core->summary.core_bytes);
 }

@@ -22,9 +22,10 @@ static const char *mapping_obstacle(const struct mapping *mapping, const struct 
 }
 
 /* A runtime's reservations lack read permission too, but they hold no data. */
-static bool has_protected_pages(const struct core_head *head, const struct process *process)
+static bool has_protected_pages(const struct core_facts *core, const struct process *process)
 {
-	FOREACH_N(segment, head->segments, head->segment_count) {
+	FOREACH_SEGMENT(segment, core)
+	{
 		const struct mapping *mapping = segment_mapping(segment, process);
 		if (!mapping || mapping->readable)
 			continue;
@@ -42,13 +43,14 @@ static bool has_protected_pages(const struct core_head *head, const struct proce
 	return false;
 }
 
-const char *direct_find_obstacle(const struct core_head *head, const struct process *process)
+const char *direct_find_obstacle(const struct core_facts *core, const struct process *process)
 {
-	if (head->has_other_data)
+	if (core->summary.has_other_data)
 		return "its core has data that only the kernel can give";
 
 	bool has_unreadable_mapping = false;
-	FOREACH_N(segment, head->segments, head->segment_count) {
+	FOREACH_SEGMENT(segment, core)
+	{
 		if (segment->file_bytes == 0)
 			continue;
 		const struct mapping *mapping = segment_mapping(segment, process);
@@ -59,7 +61,7 @@ const char *direct_find_obstacle(const struct core_head *head, const struct proc
 			has_unreadable_mapping = true;
 	}
 
-	if (has_unreadable_mapping && !kernel_serves_protected_pages() && has_protected_pages(head, process))
+	if (has_unreadable_mapping && !kernel_serves_protected_pages() && has_protected_pages(core, process))
 		return "it has data in memory without read permission, which this kernel does not serve";
 	return NULL;
 }

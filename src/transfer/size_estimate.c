@@ -22,15 +22,16 @@ static uint64_t count_segment(const struct segment *segment, const struct proces
 }
 
 /* The headers, the notes and the last partial block. */
-static uint64_t overhead_bytes(const struct core_head *head)
+static uint64_t overhead_bytes(const struct core_facts *core)
 {
-	return align_up(head->notes.end, BLOCK_BYTES) + BLOCK_BYTES;
+	return align_up(core->summary.notes.end, BLOCK_BYTES) + BLOCK_BYTES;
 }
 
-uint64_t touched_bytes_estimate(const struct core_head *head, const struct process *process)
+uint64_t touched_bytes_estimate(const struct core_facts *core, const struct process *process)
 {
-	uint64_t anonymous = 0, other = overhead_bytes(head);
-	FOREACH_N(segment, head->segments, head->segment_count) {
+	uint64_t anonymous = 0, other = overhead_bytes(core);
+	FOREACH_SEGMENT(segment, core)
+	{
 		const struct mapping *mapping = segment_mapping(segment, process);
 		if (mapping && mapping->backing == BACKING_ANONYMOUS)
 			anonymous += segment->file_bytes;
@@ -41,10 +42,10 @@ uint64_t touched_bytes_estimate(const struct core_head *head, const struct proce
 	return add_or_max(other, MIN(anonymous, in_use));
 }
 
-uint64_t touched_bytes_count(const struct core_head *head, const struct process *process)
+uint64_t touched_bytes_count(const struct core_facts *core, const struct process *process)
 {
-	uint64_t bytes = overhead_bytes(head);
-	FOREACH_N(segment, head->segments, head->segment_count)
-		bytes = add_or_max(bytes, count_segment(segment, process));
+	uint64_t bytes = overhead_bytes(core);
+	FOREACH_SEGMENT(segment, core)
+	bytes = add_or_max(bytes, count_segment(segment, process));
 	return bytes;
 }

@@ -1,43 +1,31 @@
 /* Keeps the pieces of a passing stream that a stacks core may need. */
 #include "transfer/stacks_from_stream.h"
 
-#include "elfcore/selection.h"
+/* Two for each thread's stack, one for its control block, and one or two for each mapping. */
+#define MAX_WANTED_RANGES (3 * STACKS_MAX_THREADS + 2 * CORE_MAX_SEGMENTS)
 
-#define BUDGET_BYTES (20 * MIB)
-/* The link map lies in the program's data, in the linker's small arenas, or at the start of the heap. */
-#define SEGMENT_START_BYTES (256 * KIB)
-
-static void want(struct ranges *wanted, const struct core_head *head, struct range memory, uint64_t *budget)
+static struct ranges ask_for_wanted(struct reader *reader)
 {
-	const struct segment *segment = core_head_find_segment(head, memory.start);
-	if (!segment)
-		return;
-	uint64_t length = range_bytes(range_overlap(memory, segment_dumped(segment)));
-	if (length > *budget)
-		return;
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_WANTED_PARTS,
+		                   .max_reply_bytes = MAX_WANTED_RANGES * sizeof(struct range) };
+	struct ranges wanted = { 0 };
+	if (reader_ask(reader, &request, &reply) < 0)
+		return wanted;
 
-	uint64_t offset = segment->offset + (memory.start - segment->memory.start);
-	ranges_add(wanted, (struct range){ .start = offset, .end = offset + length });
-	*budget -= length;
+	FOREACH_N(range, (const struct range *)reply.bytes, reply.header.length / sizeof(struct range))
+		ranges_add(&wanted, *range);
+	ranges_normalize(&wanted);
+	if (ranges_bytes(&wanted) > WANTED_PARTS_MAX_BYTES) {
+		reader_reject(reader);
+		ranges_free(&wanted);
+	}
+	return wanted;
 }
 
-void stacks_from_stream_open(struct stacks_from_stream *stream, const struct core_head *head,
-                             const struct core_notes *notes)
+void stacks_from_stream_open(struct stacks_from_stream *stream, struct reader *reader)
 {
-	AUTO(stacks_free) struct stacks stacks = { .head = head, .notes = notes };
-	AUTO(ranges_free) struct ranges wanted = { 0 };
-	uint64_t budget = BUDGET_BYTES;
-
-	stacks_select_by_notes(&stacks);
-	FOREACH_N(range, stacks.ranges.items, stacks.ranges.count)
-		want(&wanted, head, *range, &budget);
-	FOREACH_N(segment, head->segments, head->segment_count) {
-		struct range memory = segment_dumped(segment);
-		memory.end = MIN(memory.end, add_or_max(memory.start, SEGMENT_START_BYTES));
-		want(&wanted, head, memory, &budget);
-	}
-	ranges_normalize(&wanted);
-
+	AUTO(ranges_free) struct ranges wanted = ask_for_wanted(reader);
 	*stream = (struct stacks_from_stream){ 0 };
 	FOREACH_N(range, wanted.items, wanted.count)
 		*APPEND(stream->pieces, stream->count) =
@@ -62,28 +50,16 @@ bool stacks_from_stream_has_all(const struct stacks_from_stream *stream)
 	return stream->count == 0 || stream->seen_bytes >= stream->pieces[stream->count - 1].file.end;
 }
 
-static int read_pieces(void *context, void *buffer, size_t length, uint64_t offset)
+void stacks_from_stream_hand_over(const struct stacks_from_stream *stream, struct reader *reader)
 {
-	const struct stacks_from_stream *stream = context;
-	if (offset + length > stream->seen_bytes)
-		return -ENODATA;
-
-	size_t i = range_search(stream->pieces, stream->count, sizeof(struct stream_piece), offset);
-	for (char *out = buffer; length > 0; i++) {
-		if (i == stream->count || !range_has(stream->pieces[i].file, offset))
-			return -ENODATA;
-		const struct stream_piece *piece = &stream->pieces[i];
-		size_t step = MIN(length, piece->file.end - offset);
-		out = mempcpy(out, piece->data + (offset - piece->file.start), step);
-		offset += step;
-		length -= step;
+	FOREACH_N(piece, stream->pieces, stream->count) {
+		struct range seen = range_overlap(piece->file, (struct range){ .end = stream->seen_bytes });
+		struct request request = { .job = ASK_TAKE_PART,
+			                   .numbers = { seen.start },
+			                   .bytes = { .bytes = piece->data, .length = range_bytes(seen) } };
+		if (range_bytes(seen) == 0 || reader_ask(reader, &request, NULL) < 0)
+			return;
 	}
-	return 0;
-}
-
-struct source stacks_from_stream_source(struct stacks_from_stream *stream)
-{
-	return (struct source){ .read = read_pieces, .context = stream };
 }
 
 void stacks_from_stream_close(struct stacks_from_stream *stream)

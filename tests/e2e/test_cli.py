@@ -10,7 +10,7 @@ import time
 
 import pytest
 from cores import make_core
-from helpers import as_user, at_terminal, backtrace, fault_environment, same_bytes
+from helpers import as_user, at_terminal, backtrace, fault_environment, installed_copy, same_bytes
 from product import CLI, CRASHER, MIB, ROOT, TOP, Store, disk_bytes, run, running
 
 VERBS = re.findall(r"^  ([a-z]+)  ", run(CLI, "--help").stdout, re.M)
@@ -65,7 +65,7 @@ def test_no_store_is_no_failure_and_none_is_made(store):
 
 
 def test_a_user_sees_and_debugs_only_their_own(three, scratch):
-    program = shutil.copy(CLI, scratch)
+    program = installed_copy(scratch) / "bin/corecatch"
     three.once()
     listed = run(program, three.option, "list", **as_user(1001))
     assert "-102" in listed.stdout and "crasher" not in listed.stdout and "2 crashes of other users" in listed.stderr
@@ -136,7 +136,7 @@ def test_ctrl_c_leaves_nothing(store, cores, scratch, words):
     store.handle(cores("heap=40M"))
     store.once()
     (scratch / "here").mkdir()
-    environment = fault_environment(scratch, "stop", 1, "write" if "export" in words else "ftruncate")
+    environment = fault_environment(scratch, "stop", 1, "pidfd_open")  # as the first reader has been started
     environment["TMPDIR"] = str(scratch / "here")
     heeding = ["env", "--default-signal=INT"]
     with running(*heeding, CLI, store.option, *words.split(), env=environment, cwd=scratch / "here") as process:
@@ -174,7 +174,7 @@ def test_long_work_shows_a_progress_bar(store, core, scratch):
         process.send_signal(signal.SIGCONT)
 
     store.handle(core)
-    slowed = fault_environment(scratch, "stop", 1, "pwrite")
+    slowed = fault_environment(scratch, "stop", 1, "pidfd_open")
     assert re.search(
         r"Writing \[#* *\] +\d+%", at_terminal(store, "dump", "-o", scratch / "x", meanwhile=delay, **slowed)
     )

@@ -311,12 +311,10 @@ def test_counters_never_go_down(store, tiny_core, scratch):
         assert "corecatch_hold_seconds_count 2" in text and "corecatch_store_records 0" in text
 
 
-def test_a_crash_that_the_handler_cannot_count_is_counted_later(store, tiny_core):
-    store.handle(tiny_core)
-    with open(store.path / "lock", "r+") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX, 1 << 58, 4 << 58)  # as a stopped holder of the counters would
-        assert store.add(tiny_core)["uncounted"]
-    assert 'outcome="complete"} 1' in store.cli("metrics").stdout
+def test_the_daemon_counts_and_the_metrics_do_not_wait_for_it(store, tiny_core):
+    assert store.add(tiny_core)["uncounted"] and store.add(tiny_core)["uncounted"]
+    assert not (store.path / "counters.json").exists()
+    assert 'outcome="complete"} 2' in store.cli("metrics").stdout
     for _ in range(2):
         store.once()
         assert 'outcome="complete"} 2' in store.cli("metrics").stdout

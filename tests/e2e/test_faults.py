@@ -10,6 +10,7 @@ import errno
 import json
 import os
 import random
+import re
 import shutil
 
 import pytest
@@ -64,6 +65,10 @@ def assert_true_reason(records, kind, error, log, is_short_of_room):
     """records are those that a capture with this fault has left."""
     if kind == "kill" and not records:
         assert "capturing it" not in log
+        return
+    if not records:
+        # Without its store there is only the log. Without its config, the handler has used the default store.
+        assert re.search(rf"(nothing was saved|conf\b).*{os.strerror(error)}", log)
         return
     (record,) = records
     if record["outcome"] == "complete":

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 from cores import make_core
-from helpers import as_user, backtrace, build_twins, refusal
-from product import CLI, CRASHER, MIB, TOP, Store, free_bytes, run, small_filesystem
+from helpers import as_user, backtrace, build_twins, installed_copy, refusal
+from product import CRASHER, MIB, TOP, Store, free_bytes, run, small_filesystem
 
 BOOT = "0123456789abcdef0123456789abcdef"
 
@@ -168,7 +168,7 @@ def test_an_import_stays_above_the_floor_and_evicts_nothing(scratch, cores, core
 
 
 def test_an_ordinary_user_can_neither_import_nor_read_an_import_that_names_them(store, tiny_core, scratch):
-    program = shutil.copy(CLI, scratch)
+    program = installed_copy(scratch) / "bin/corecatch"
     path = shutil.copy(tiny_core, scratch / f"core.tiny32.1001.{BOOT}.1.1700000000000000")
     os.chmod(path, 0o644)
     store.cli("import", path)

@@ -156,7 +156,7 @@ def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
     run("strace", "-ff", "-o", scratch / "calls", DAEMON, store.option, "--once")
     (calls,) = (text for path in scratch.glob("calls.*") if 'corecatch-tracer", [' in (text := path.read_text()))
     before_reading = calls[: calls.index('"\\177", 1, 0')]
-    for step in ("setresuid(65534", "RLIMIT_DATA, {", "RLIMIT_CPU, {", "SECCOMP_SET_MODE_FILTER"):
+    for step in ("setresuid(65533", "landlock_create_ruleset", "RLIMIT_DATA, {", "RLIMIT_CPU, {", "SECCOMP_SET_MODE_FILTER"):
         assert step in before_reading
 
 
@@ -195,7 +195,7 @@ def test_a_tracer_keeps_within_its_cgroup_and_leaves_no_downloads_when_it_is_kil
         server.settimeout(30)
         with running(*wrapper, DAEMON, store.option, stdout=subprocess.DEVNULL) as daemon, server.accept()[0]:
             (worker,) = (pid for pid in children(daemon.pid) if children(pid))
-            (tracer,) = children(worker)
+            (tracer,) = (pid for pid in children(worker) if "tracer" in Path(f"/proc/{pid}/cmdline").read_text())
             data_limit = int(re.search(r"Max data size +(\d+)", Path(f"/proc/{tracer}/limits").read_text())[1])
             held = [fd.readlink() for fd in Path(f"/proc/{tracer}/fd").iterdir()]
             (folder,) = (path for path in held if path.match("/tmp/corecatch-debuginfod.*"))

@@ -1,5 +1,6 @@
 foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'runtimes', 'python', 'go_table', 'reports', 'tracing',
                 'bundle', 'index', 'containers']
-  executable(name, 'targets.c', dependencies: [runtimes, bundles],
+  executable(name, 'targets.c', dependencies: [runtimes, packing],
     c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer')
 endforeach
+executable('replies', 'replies.c', dependencies: layers, link_args: '-fsanitize=fuzzer')

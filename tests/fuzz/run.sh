@@ -7,7 +7,7 @@ export PYTHONDONTWRITEBYTECODE=1
 
 [ -e build-fuzz/build.ninja ] || CC=clang meson setup build-fuzz -Dfuzzers=true -Dtests=disabled -Dman=disabled \
 	-Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' >/dev/null
-targets=(core linkmap config record seektable proc runtimes python go_table reports tracing bundle index containers)
+targets=(core linkmap config record seektable proc runtimes python go_table reports tracing bundle index containers replies)
 ninja -C build-fuzz "${targets[@]/#/tests/fuzz/}" | tail -n 20
 PYTHONPATH=tests/support /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
 
@@ -15,7 +15,7 @@ fuzz() {
 	local target=$1 log=build-fuzz/$1.log
 	shift
 	"build-fuzz/tests/fuzz/$target" "$@" -timeout=20 -max_len=65536 -artifact_prefix="build-fuzz/$target-" \
-		"build-fuzz/corpus/$target" >"$log" 2>&1 || { tail -n 50 "$log"; return 1; }
+		"build-fuzz/corpus/$target" </dev/null >"$log" 2>&1 || { tail -n 50 "$log"; return 1; }
 	echo "$target: $(tail -n 1 "$log")"
 }
 export -f fuzz

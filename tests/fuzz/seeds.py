@@ -75,6 +75,7 @@ def collect(scratch):
             b'[{"id": "c1", "names": ["orders_db"], "metadata": "{\\"image-name\\": \\"shop:7\\"}"}]',
         ],
         "index": index_entries(store),
+        "replies": [bytes([asker, form, *bytes(6)]) for asker in range(6) for form in range(8)],
     }
 
 

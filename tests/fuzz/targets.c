@@ -1,34 +1,34 @@
 /* libFuzzer targets for the parsers of corecatch. FUZZ_TARGET names the one that is built. */
 #undef NDEBUG
 #include <assert.h>
-#include <ftw.h>
 #include <signal.h>
 #include <zstd.h>
 
-#include "answer/logs.h"
 #include "answer/signature.h"
 #include "answer/text.h"
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "bundle/unpack.h"
 #include "catalog/index.h"
 #include "config/config.h"
-#include "corefile/seekable.h"
+#include "contents/frames.h"
 #include "elfcore/linkmap.h"
 #include "elfcore/relevance.h"
 #include "elfcore/selection.h"
 #include "naming/cgroup.h"
 #include "naming/program.h"
 #include "naming/service.h"
+#include "packer/jobs.h"
 #include "process/last_words.h"
 #include "process/maps.h"
 #include "record/packed.h"
 #include "release/lingering.h"
-#include "release/script.h"
 #include "runtime/go_table.h"
 #include "runtime/printed.h"
 #include "store/records.h"
+#include "texts/logs.h"
+#include "texts/script.h"
 
 #define TARGET static __attribute__((unused)) void
 
@@ -308,30 +308,20 @@ static void put_file(int dir_fd, const char *name, struct bytes content)
 	assert(write_all(fd, content.data, content.size) >= 0);
 }
 
-static int check_unpacked(const char *path, const struct stat *file, int type, struct FTW *place)
-{
-	(void)type;
-	assert(S_ISREG(file->st_mode) || S_ISDIR(file->st_mode));
-	assert(place->level != 1 || streq(path_basename(path), "inside") || streq(path_basename(path), "bundle"));
-	return 0;
-}
-
-/* Whatever the archive says, only plain files appear, and none outside the folder. */
+/* The packer's side. What it says goes nowhere here: replies.c has the other side. */
 TARGET fuzz_bundle(struct bytes input)
 {
-	AUTO_FREE char *path = make_folder();
-	AUTO_CLOSE int dir_fd = open_at(AT_FDCWD, path, O_PATH, 0);
-	put_file(dir_fd, "bundle", input);
-	mkdirat(dir_fd, "inside", 0700);
-	AUTO_CLOSE int fd = open_at(dir_fd, "bundle", O_RDONLY, 0), inside_fd = open_at(dir_fd, "inside", O_PATH, 0);
+	static job_function *const jobs[] = { job_is_bundle, job_is_core, job_record, job_unpack, job_decompress };
 
-	AUTO_RECORD struct record *record = NULL;
-	AUTO_FREE char *failure = bundle_read_record(fd, &record);
-	assert(failure || record);
-	lseek(fd, 0, SEEK_SET);
-	free(bundle_unpack(fd, (struct unpacking){ .folder_fd = inside_fd }));
-	nftw(path, check_unpacked, 8, FTW_PHYS);
-	remove_tree(path);
+	AUTO(message_free) struct message request = { .header.numbers = { true }, .fds = { child_buffer(""), -1 } };
+	assert(pwrite_all(request.fds[0], input.data, input.size, 0) >= 0);
+	FOREACH(job, jobs) {
+		struct reply reply = { 0 };
+		lseek(request.fds[0], 0, SEEK_SET);
+		int r = (*job)(NULL, &request, &reply);
+		assert(*job != job_record || r < 0 || reply.owned);
+		free(reply.owned);
+	}
 }
 
 /* A block's checksum would stop nearly every input, so the entries inside it are tried as well. */

@@ -177,9 +177,8 @@ def test_the_handler_is_confined(guest):
     status = guest.run(f"cat /proc/{STOPPED}/task/*/status; kill -CONT {STOPPED}")
     guest.run("systemctl reload corecatch")
     assert guest.await_verification() == "success"
-    assert re.findall(r"Seccomp:\s(\d)", status) == ["2", "2"]
     assert [int(mask, 16) for mask in re.findall(r"CapPrm:\s(\w+)", status)] == [
-        1 << 1 | 1 << 19 | 1 << 24 | 1 << 28,
+        1 << 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 28,
         0,
     ]
     assert guest.crash("cat /tmp/line")["method"] == "direct"

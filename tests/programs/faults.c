@@ -73,6 +73,7 @@ static const struct {
 	{ "fcntl", { EACCES, EAGAIN, EBADF, EBUSY, EINVAL, EMFILE, ENOLCK, EPERM } },
 	{ "readahead", { EBADF, EINVAL } },
 	{ "pipe2", { EMFILE, ENFILE } },
+	{ "pidfd_open", { EMFILE, ENFILE, ENOSYS } },
 	{ "io_setup", { EAGAIN, EINVAL, ENOSYS } },
 	{ "io_submit", { EAGAIN, EBADF, EINVAL, ENOSYS, EPERM } },
 	{ "io_getevents", { EINVAL, ENOSYS } },
@@ -120,9 +121,7 @@ static bool strikes(const char *call, size_t *length)
 		return false;
 
 	if (strcmp(kind, "kill") == 0) {
-		/* The handler's filter forbids kill(), and it has no workers. */
 		kill(0, SIGKILL);
-		raise(SIGKILL);
 	} else if (strcmp(kind, "stop") == 0) {
 		raise(SIGSTOP);
 	} else if (strcmp(kind, "short") != 0) {
@@ -173,7 +172,7 @@ WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
 WRAP(int, sched_setscheduler, "sched_setscheduler", NULL, (pid_t pid, int policy, const struct sched_param *p), pid,
      policy, p)
 
-/* The AIO calls have no function of their own. */
+/* These calls have no function of their own. */
 long syscall(long number, ...)
 {
 	long words[6];
@@ -183,7 +182,8 @@ long syscall(long number, ...)
 		words[i] = va_arg(more, long);
 	va_end(more);
 
-	if ((number == SYS_io_setup && strikes("io_setup", NULL)) ||
+	if ((number == SYS_pidfd_open && strikes("pidfd_open", NULL)) ||
+	    (number == SYS_io_setup && strikes("io_setup", NULL)) ||
 	    (number == SYS_io_submit && strikes("io_submit", NULL)) ||
 	    (number == SYS_io_getevents && strikes("io_getevents", NULL)))
 		return -1;

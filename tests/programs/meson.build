@@ -28,3 +28,11 @@ if wants_all_programs
   executable('tiny32', 'tiny32.c', c_args: as_32_bits + ['-fno-stack-protector'],
     link_args: as_32_bits + ['-nostdlib', '-static'], pie: false, override_options: plain + ['b_pie=false'])
 endif
+
+# The real reader, packer and tracer, each taken over once it has confined itself.
+foreach name, program : {'reader': [reader, parsers], 'packer': [packer, packing]}
+  executable('hostile-' + name, 'hostile_reader.c', 'escapes.c', objects: program[0].extract_all_objects(recursive: false),
+    dependencies: program[1], link_args: '-Wl,--wrap=serve')
+endforeach
+executable('hostile-tracer', 'hostile_tracer.c', 'escapes.c', objects: tracer.extract_all_objects(recursive: false),
+  dependencies: tracer_libraries, link_args: '-Wl,--wrap=examine')

@@ -6,11 +6,12 @@ import fcntl
 import json
 import os
 import pty
+import shutil
 import socket
 import struct
 import termios
 
-from product import BUILD, CLI, PROGRAMS, run, running
+from product import BUILD, CLI, PROGRAMS, ROOT, run, running
 
 FAULT_KINDS = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short", "kill"]
 
@@ -76,6 +77,11 @@ def calls_counted(folder):
 def as_user(uid):
     """Options for run(). The build may lie where that user cannot reach."""
     return {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}
+
+
+def installed_copy(folder):
+    """Gives the prefix of a copy of the programs, which any user can reach and a test may change."""
+    return shutil.copytree(ROOT / "usr", folder / "usr", ignore=shutil.ignore_patterns("share", "*-static"))
 
 
 def private_mounts(script):

@@ -4,6 +4,6 @@ foreach name : ['base', 'config', 'elfcore', 'process', 'identity', 'record', 's
   if name == 'scheduler'
     sources += daemon_work
   endif
-  test(name, executable('test-' + name, sources, dependencies: [layers, cmocka]), timeout: 300,
+  test(name, executable('test-' + name, sources, dependencies: [parsers, cmocka]), timeout: 300,
     workdir: meson.project_source_root())
 endforeach

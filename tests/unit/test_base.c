@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/range.h"
-#include "base/sandbox.h"
 #include "unit.h"
 
 #include <signal.h>
@@ -124,44 +123,9 @@ TEST(a_child_that_limits_its_cpu_is_ended_only_for_sleeping)
 	assert_int_equal(child_run_with_sleep_limit(&spinning, SEC), 0);
 }
 
-TEST(the_filter_forbids_programs_networks_and_writing)
-{
-	for (unsigned allow = 0; allow <= SANDBOX_ALLOW_WRITING; allow++) {
-		pid_t pid = fork();
-		if (pid == 0)
-			_exit(sandbox_filter_calls(allow) < 0 || execl("/bin/false", "false", NULL) != -1 ||
-			      socket(AF_INET, SOCK_STREAM, 0) >= 0 || open("/dev/null", O_RDONLY) < 0 ||
-			      (open("/dev/null", O_WRONLY) >= 0) != allow);
-		assert_int_equal(child_wait(pid, UNLIMITED), 0);
-	}
-}
-
-/* Signal 0 is checked like any other, and never sent. Gives how many of the six calls went through. */
-static int ways_to_signal(pid_t pid)
-{
-	AUTO_CLOSE int pidfd = syscall(SYS_pidfd_open, pid, 0);
-	siginfo_t info = { .si_code = SI_QUEUE };
-	return (kill(pid, 0) == 0) + (syscall(SYS_tkill, pid, 0) == 0) + (syscall(SYS_tgkill, pid, pid, 0) == 0) +
-	       (syscall(SYS_rt_sigqueueinfo, pid, 0, &info) == 0) +
-	       (syscall(SYS_rt_tgsigqueueinfo, pid, pid, 0, &info) == 0) +
-	       (syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0);
-}
-
-TEST(the_filter_lets_a_process_signal_only_itself)
-{
-	assert_int_equal(ways_to_signal(getpid()), 6);
-	pid_t pid = fork();
-	if (pid == 0)
-		_exit(sandbox_filter_calls(SANDBOX_ALLOW_WRITING) < 0 || ways_to_signal(getppid()) > 0 ||
-		      syscall(SYS_tgkill, getpid(), gettid(), 0) < 0);
-	assert_int_equal(child_wait(pid, UNLIMITED), 0);
-}
-
 RUN(cmocka_unit_test(sizes_are_read_in_powers_of_1024), cmocka_unit_test(durations_add_up),
     cmocka_unit_test(times_are_read_as_journalctl_does), cmocka_unit_test(any_bytes_survive_escaping),
     cmocka_unit_test(a_missing_field_is_missing_even_without_a_final_newline),
     cmocka_unit_test(overlapping_ranges_are_joined), cmocka_unit_test(zero_blocks_become_holes),
     cmocka_unit_test(a_child_is_ended_at_its_deadline),
-    cmocka_unit_test(a_child_that_limits_its_cpu_is_ended_only_for_sleeping),
-    cmocka_unit_test(the_filter_forbids_programs_networks_and_writing),
-    cmocka_unit_test(the_filter_lets_a_process_signal_only_itself))
+    cmocka_unit_test(a_child_that_limits_its_cpu_is_ended_only_for_sleeping))

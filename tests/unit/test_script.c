@@ -1,4 +1,4 @@
-#include "release/script.h"
+#include "texts/script.h"
 #include "unit.h"
 
 static bool ends_with_server(const char *script)

@@ -1,5 +1,5 @@
 #include "base/child.h"
-#include "corefile/extract.h"
+#include "contents/extract.h"
 #include "unit.h"
 
 /* Runs of noise, of written zeros and of holes, of any length and at any offset. */
@@ -24,7 +24,7 @@ static void open_packed(struct corefile *ret, const struct corefile *raw)
 	AUTO_CLOSE int fd = child_buffer("");
 	AUTO(compressor_close) struct compressor compressor;
 	compressor_open(&compressor, sink_from_fd(&fd), 1);
-	assert_int_equal(corefile_copy(raw, compressor_sink(&compressor), 1), 0);
+	assert_int_equal(contents_copy(raw, compressor_sink(&compressor), 1), 0);
 	assert_int_equal(compressor_finish(&compressor, raw->size_bytes), 0);
 	assert_int_equal(corefile_open(ret, fd, true), 0);
 }
@@ -44,7 +44,7 @@ TEST(compress_then_dump_gives_the_same_bytes)
 		AUTO(corefile_close) struct corefile raw = COREFILE_NONE, compressed = COREFILE_NONE;
 		open_random_file(&raw, &seed);
 		open_packed(&compressed, &raw);
-		assert_int_equal(corefile_compare(&compressed, &raw), 0);
+		assert_int_equal(contents_compare(&compressed, &raw), 0);
 
 		AUTO_CLOSE int file_fd = child_buffer(""), stream_fd = child_buffer(""), zstd_fd = child_buffer("");
 		assert_int_equal(extract_to_file(&compressed, file_fd, (struct progress){ 0 }), 0);
@@ -67,9 +67,9 @@ TEST(a_byte_in_a_hole_fails_the_comparison)
 	assert_int_equal(file_resize(fd, 1024 * GIB), 0);
 	assert_int_equal(corefile_open(&raw, fd, false), 0);
 	open_packed(&compressed, &raw);
-	assert_int_equal(corefile_compare(&compressed, &raw), 0);
+	assert_int_equal(contents_compare(&compressed, &raw), 0);
 	assert_int_equal(pwrite_all(fd, "x", 1, 500 * GIB), 0);
-	assert_int_equal(corefile_compare(&compressed, &raw), -EBADMSG);
+	assert_int_equal(contents_compare(&compressed, &raw), -EBADMSG);
 }
 
 TEST(no_flipped_bit_passes_for_other_data)

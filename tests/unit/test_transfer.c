@@ -23,7 +23,7 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 			                        .offset = page + (1 - i) * bytes,
 			                        .file_bytes = bytes };
 	}
-	struct core_head head = { .segments = segments, .segment_count = 2, .notes = { 64, 100 } };
+	struct core_facts core = { .segments = segments, .summary = { .segment_count = 2, .notes = { 64, 100 } } };
 
 	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
 	AUTO(process_close) struct process process = PROCESS_NONE;
@@ -35,15 +35,15 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 	struct memory_part parts[] = { { 0 }, { &early, PART_CHANGING }, { &early, PART_SMALL } };
 	FOREACH(part, parts) {
 		AUTO(chunks_close) struct chunks chunks;
-		chunks_open(&chunks, &head, &process, *part);
-		uint64_t position = head.notes.end, total = 0;
+		chunks_open(&chunks, &core, &process, *part);
+		uint64_t position = core.summary.notes.end, total = 0;
 		while (!chunks.done) {
 			assert_int_equal(chunks_next(&chunks, 1200 * page, chunk), 0);
 			assert_int_equal(chunk->start, position);
 			assert_true(ranges_bytes(&(struct ranges){ chunk->in_file, chunk->count }) <= 1200 * page);
 			for (size_t i = 0; i < chunk->count; i++) {
 				const struct segment *segment =
-					must((void *)core_head_find_segment(&head, chunk->runs[i].memory.start));
+					&segments[chunk->runs[i].memory.start >= segments[1].memory.start];
 				assert_true(chunk->in_file[i].start >= position);
 				assert_int_equal(chunk->in_file[i].start - segment->offset,
 				                 chunk->runs[i].memory.start - segment->memory.start);

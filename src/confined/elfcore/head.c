@@ -3,7 +3,7 @@
 
 #define NATIVE_DATA (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
 
-#define HEADERS_AT_ONCE 256U
+#define HEADERS_AT_ONCE 1024U
 
 /* The two classes name their fields alike, so one list converts in either direction. */
 #define EHDR_FIELDS(from)                                                                                             \
@@ -152,7 +152,7 @@ static enum head_status count_headers(struct core_head *head, struct source file
 }
 
 /* False if the header is absurd. */
-static bool add_header(struct core_head *head, const Elf64_Phdr *phdr)
+static bool add_header(struct core_head *head, const Elf64_Phdr *phdr, uint64_t phdr_offset)
 {
 	uint64_t end = add_or_max(phdr->p_offset, phdr->p_filesz);
 	if (end > INT64_MAX)
@@ -177,6 +177,7 @@ static bool add_header(struct core_head *head, const Elf64_Phdr *phdr)
 			.offset = phdr->p_offset,
 			.file_bytes = phdr->p_filesz,
 			.flags = phdr->p_flags,
+			.sizes_offset = phdr_offset + 4 * head->word_bytes, /* in both classes */
 		};
 	return true;
 }
@@ -192,7 +193,7 @@ static enum head_status read_headers(struct core_head *head, struct source file)
 			return HEAD_UNREADABLE;
 		for (size_t i = 0; i < count; i++) {
 			Elf64_Phdr phdr = phdr_decode(raw + i * entry_bytes, head->word_bytes);
-			if (!add_header(head, &phdr))
+			if (!add_header(head, &phdr, head->ehdr.e_phoff + (first + i) * entry_bytes))
 				return HEAD_CORRUPT;
 		}
 	}

@@ -11,22 +11,11 @@
 #include <elf.h>
 
 #include "arch/arch.h"
-#include "base/range.h"
 #include "base/stream.h"
+#include "boundary/protocol.h"
 
-/* Past these a core is still stored whole, but only as a stream, and it gets no stacks core. */
-#define CORE_MAX_SEGMENTS 262144
-#define CORE_MAX_HEAD_BYTES (32 * MIB)
-#define CORE_MAX_NOTES_BYTES GIB /* the kernel has as many in memory while it dumps */
 /* Past this the headers are taken to be corrupt. */
 #define CORE_MAX_HEADERS (UINT64_C(1) << 24)
-
-struct segment {
-	struct range memory;
-	uint64_t offset;
-	uint64_t file_bytes; /* the part of the memory, from its start, that is in the core */
-	uint32_t flags;
-};
 
 struct core_head {
 	Elf64_Ehdr ehdr; /* widened, for a 32-bit core */
@@ -42,13 +31,6 @@ struct core_head {
 	bool has_other_data; /* such as arm64's memory tags, which only the stream carries */
 };
 
-enum head_status {
-	HEAD_VALID,
-	HEAD_UNREADABLE, /* the source failed, or ended first */
-	HEAD_NOT_A_CORE,
-	HEAD_CORRUPT, /* a count, a size or an offset is absurd */
-};
-
 /* Fills ret only if the headers are valid. */
 enum head_status core_head_read(struct core_head *ret, struct source file);
 void core_head_free(struct core_head *head);
@@ -58,18 +40,11 @@ void core_head_free(struct core_head *head);
  * headers in raw, which is the start of the core. Each range is the offsets of one segment, and they are in order.
  */
 void core_head_leave_out(struct core_head *head, uint8_t *raw, const struct ranges *left_out);
-/* Changes the headers in raw, so that some segments end early. Each range is the offsets of one's end, in order. */
-void core_head_shorten(const struct core_head *head, uint8_t *raw, const struct ranges *missing);
 
 /* The first segment that ends after the address, or NULL. */
 const struct segment *core_head_next_segment(const struct core_head *head, uint64_t address);
 /* The segment that holds data for the address, or NULL. */
 const struct segment *core_head_find_segment(const struct core_head *head, uint64_t address);
-
-static inline struct range segment_dumped(const struct segment *segment)
-{
-	return (struct range){ segment->memory.start, segment->memory.start + segment->file_bytes };
-}
 
 /* Memory as the core has it: what the kernel would leave out gives -EFAULT, whatever the backing holds. */
 struct core_memory {

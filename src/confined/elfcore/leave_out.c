@@ -51,20 +51,3 @@ void core_head_leave_out(struct core_head *head, uint8_t *raw, const struct rang
 	head->ehdr.e_shoff = move_up(&gaps, head->ehdr.e_shoff);
 	change_raw_headers(head, raw, &gaps);
 }
-
-void core_head_shorten(const struct core_head *head, uint8_t *raw, const struct ranges *missing)
-{
-	for (uint64_t i = 0; i < head->header_count; i++) {
-		uint8_t *place = raw + head->ehdr.e_phoff + i * head->ehdr.e_phentsize;
-		Elf64_Phdr phdr = phdr_decode(place, head->word_bytes);
-		size_t index = range_search(missing->items, missing->count, sizeof(struct range), phdr.p_offset);
-		if (index == missing->count || missing->items[index].start >= phdr.p_offset + phdr.p_filesz ||
-		    phdr.p_filesz == 0)
-			continue;
-
-		/* A debugger would show memory that a segment names, and has no data for, as zeros. */
-		phdr.p_filesz = missing->items[index].start - phdr.p_offset;
-		phdr.p_memsz = phdr.p_filesz;
-		phdr_encode(place, &phdr, head->word_bytes);
-	}
-}

@@ -3,8 +3,6 @@
 
 #include "elfcore/notes.h"
 
-/* The stacks of further threads are left out: a core has room for only so many segments. */
-#define STACKS_MAX_THREADS 16384U
 /* A function may use so much below its stack pointer. */
 #define RED_ZONE_BYTES 512
 /* A signal handler that has returned has left its frame at most so far below the stack pointer. */

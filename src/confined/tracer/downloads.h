@@ -3,5 +3,5 @@
 
 /* Makes one, which stays locked until the process ends. NULL with errno on a failure. */
 char *downloads_make_folder(void);
-/* Removes those of tracers that were killed. */
+/* Removes those of tracers that have ended. */
 void downloads_remove_abandoned(void);

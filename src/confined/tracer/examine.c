@@ -4,8 +4,8 @@
 #include <signal.h>
 
 #include "elfcore/stacks.h"
-#include "process/last_words.h"
 #include "runtime/printed.h"
+#include "texts/logs.h"
 #include "tracer/fold.h"
 #include "tracer/go_module.h"
 #include "tracer/signals.h"

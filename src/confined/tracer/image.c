@@ -17,7 +17,7 @@ struct cached_block {
 	uint8_t bytes[CACHED_BLOCK_BYTES];
 };
 
-/* The text of its package note as a JSON string, or NULL. */
+/* The JSON of its package note, or NULL. */
 static json_t *read_package(Elf *elf)
 {
 	GElf_Phdr phdr;
@@ -29,7 +29,8 @@ static json_t *read_package(Elf *elf)
 		for (size_t at = 0, name, value; data && (at = gelf_getnote(data, at, &note, &name, &value));) {
 			const char *bytes = data->d_buf;
 			if (note.n_type == NT_PACKAGE && note.n_namesz == 4 && memcmp(bytes + name, "FDO", 4) == 0)
-				return json_stringn(bytes + value, strnlen(bytes + value, MIN(note.n_descsz, KIB)));
+				return json_loadb(bytes + value, strnlen(bytes + value, MIN(note.n_descsz, KIB)), 0,
+				                  NULL);
 		}
 	}
 	return NULL;
@@ -152,7 +153,7 @@ static int read_cached_full(void *context, void *buffer, size_t length, uint64_t
 		if (block->length == 0 || block->offset != start) {
 			block->offset = start;
 			block->length = MIN(CACHED_BLOCK_BYTES, sub_or_zero(image->full_file.size_bytes, start));
-			if (source_read(corefile_source(&image->full_file), block->bytes, block->length, start) < 0)
+			if (source_read(contents_source(&image->full_contents), block->bytes, block->length, start) < 0)
 				block->length = 0;
 		}
 		if (within >= block->length)
@@ -193,8 +194,9 @@ static void open_full_core(struct image *image, const json_t *request)
 {
 	int fd = object_number(request, "full_core", UNKNOWN);
 	bool is_compressed = json_is_true(json_object_get(request, "is_compressed"));
+	image->full_contents.file = &image->full_file;
 	if (fd < 0 || corefile_open(&image->full_file, fd, is_compressed) < 0 ||
-	    core_head_read(&image->full_head, corefile_source(&image->full_file)) != HEAD_VALID)
+	    core_head_read(&image->full_head, contents_source(&image->full_contents)) != HEAD_VALID)
 		return;
 
 	image->has_full_core = true;
@@ -217,7 +219,7 @@ int image_open(struct image *image, const json_t *request, json_t **ret_modules)
 	};
 	int r = corefile_open(&image->stacks_file, object_number(request, "core", UNKNOWN), false);
 	if (r >= 0)
-		r = core_view_open(&image->stacks, &image->stacks_file);
+		r = parsed_core_open(&image->stacks, &image->stacks_file);
 	if (r < 0)
 		return r;
 

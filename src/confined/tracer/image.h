@@ -4,7 +4,7 @@
 #include <elfutils/libdwfl.h>
 
 #include "base/json.h"
-#include "corefile/corefile.h"
+#include "contents/contents.h"
 
 /* The process ends with this one trace, so nothing of it is freed. It points into itself, and must not be moved. */
 struct image {
@@ -16,7 +16,8 @@ struct image {
 	bool has_full_core;
 
 	struct corefile stacks_file, full_file;
-	struct core_view stacks;
+	struct contents full_contents;
+	struct parsed_core stacks;
 	struct core_head full_head;
 	struct core_memory mapped_stacks, cached_full;
 	uint8_t *stacks_bytes;

@@ -3,20 +3,18 @@
  *
  * The request on stdin names descriptors: "core" for the stacks, and "modules", each with "fd", "path" and "start". It
  * may have "full_core" with "is_compressed", "output" with "output_is_own", and "error_report". The reply on stdout is
- * a struct tracing, with "modules" added, or else an "error". With "debuginfod" it first clears up after killed
- * tracers.
+ * a struct tracing, with "modules" added, or else an "error". With "clear_up" it only removes the downloads of
+ * tracers that have ended.
  */
 #include <locale.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/accounts.h"
 #include "base/io.h"
-#include "base/sandbox.h"
 #include "base/text.h"
 #include "corefile/corefile.h"
 #include "process/last_words.h"
+#include "record/record.h"
+#include "sandbox/sandbox.h"
 #include "tracer/downloads.h"
 #include "tracer/examine.h"
 
@@ -24,16 +22,6 @@
 /* The daemon runs up to four tracers at once, and needs some memory itself. */
 #define SHARES_OF_CGROUP 5
 #define CPU_SECONDS 60
-
-static int limit(int resource, uint64_t value)
-{
-	struct rlimit old = { 0 };
-	getrlimit(resource, &old);
-	value = MIN(value, old.rlim_max);
-	if (setrlimit(resource, &(struct rlimit){ .rlim_cur = value, .rlim_max = value }) < 0)
-		return last_error();
-	return 0;
-}
 
 /* Past a cgroup's limit the kernel may kill all of a pod. Past its own, only the tracer fails. */
 static uint64_t memory_bytes(void)
@@ -60,56 +48,71 @@ static uint64_t input_bytes(const json_t *request)
 	return bytes;
 }
 
-static int become_nobody(void)
+/*
+ * Where debug information and the libraries for debuginfod lie. A debug link also leads to a binary's own folder, but a
+ * container's paths mean nothing here.
+ */
+static void list_folders(const json_t *request, struct text_list *folders)
 {
-	uid_t uid = 65534;
-	gid_t gid = 65534;
-	account_find_user("nobody", &uid, &gid);
-	if (geteuid() == 0) {
-		int r = sandbox_become(uid, gid);
-		if (r < 0)
-			return r;
+	static const char *const always[] = { "/usr", "/lib", "/lib64", "/opt" };
+	static const char *const for_network[] = { "/etc", "/run/systemd/resolve", "/run/resolvconf",
+		                                   "/run/NetworkManager" };
+
+	FOREACH(folder, always)
+		text_list_add(folders, "%s", *folder);
+	FOREACH(folder, for_network)
+		if (*object_text(request, "debuginfod"))
+			text_list_add(folders, "%s", *folder);
+	if (json_is_true(json_object_get(request, "is_in_container")))
+		return;
+
+	size_t i;
+	json_t *module;
+	json_array_foreach(json_object_get(request, "modules"), i, module) {
+		AUTO_FREE char *path = text_unescape(object_text(module, "path"));
+		if (json_object_get(module, "fd") && *path == '/')
+			text_list_add(folders, "%.*s", (int)(path_basename(path) - path), path);
 	}
-
-	/* Other processes of this user must not look in. */
-	prctl(PR_SET_DUMPABLE, 0);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	return sandbox_keep_capabilities(0);
 }
 
-static int forbid_writing_and_network(void)
+static int confine_with_downloads(const char *urls, const struct text_list *folders)
 {
-	int r = limit(RLIMIT_NPROC, 0);
-	if (r >= 0)
-		r = limit(RLIMIT_FSIZE, 8 * MIB);
-	if (r < 0)
-		return r;
-	return sandbox_filter_calls(0);
-}
-
-/* With debuginfod, *ret_cache is a new folder for its downloads. */
-static int confine(const json_t *request, char **ret_cache)
-{
-	const char *urls = object_text(request, "debuginfod");
-	clearenv();
-	int r = limit(RLIMIT_DATA, memory_bytes() + input_bytes(request));
-	if (r >= 0)
-		r = limit(RLIMIT_CPU, CPU_SECONDS);
-	if (r >= 0)
-		r = become_nobody();
-	if (r < 0)
-		return r;
-	if (!*urls)
-		return forbid_writing_and_network();
-
-	downloads_remove_abandoned();
-	*ret_cache = downloads_make_folder();
-	if (!*ret_cache)
+	AUTO_FREE char *cache = downloads_make_folder();
+	if (!cache)
 		return last_error();
 	setenv("DEBUGINFOD_URLS", urls, 1);
-	setenv("DEBUGINFOD_CACHE_PATH", *ret_cache, 1);
+	setenv("DEBUGINFOD_CACHE_PATH", cache, 1);
 	setenv("DEBUGINFOD_MAXSIZE", "1073741824", 1);
-	return sandbox_filter_calls(SANDBOX_ALLOW_WRITING | SANDBOX_ALLOW_NETWORK);
+	int r = sandbox_limit_files(folders, cache);
+	if (r < 0)
+		return r;
+	return sandbox_limit_calls(CALLS_OF_DOWNLOADER);
+}
+
+static int confine(const json_t *request)
+{
+	clearenv();
+	int r = sandbox_limit(RLIMIT_DATA, memory_bytes() + input_bytes(request));
+	if (r >= 0)
+		r = sandbox_limit(RLIMIT_CPU, CPU_SECONDS);
+	if (r >= 0)
+		r = sandbox_leave_root();
+	if (r < 0)
+		return r;
+
+	AUTO(text_list_free) struct text_list folders = { 0 };
+	list_folders(request, &folders);
+	if (*object_text(request, "debuginfod"))
+		return confine_with_downloads(object_text(request, "debuginfod"), &folders);
+
+	r = sandbox_limit(RLIMIT_NPROC, 0);
+	if (r >= 0)
+		r = sandbox_limit(RLIMIT_FSIZE, 8 * MIB);
+	if (r >= 0)
+		r = sandbox_limit_files(&folders, NULL);
+	if (r < 0)
+		return r;
+	return sandbox_limit_calls(CALLS_OF_TRACER);
 }
 
 static char *read_input(const json_t *request, const char *key)
@@ -147,8 +150,14 @@ int main(void)
 		return 2;
 	}
 
-	AUTO_FREE char *cache = NULL;
-	int r = confine(request, &cache);
+	if (json_is_true(json_object_get(request, "clear_up"))) {
+		if (sandbox_leave_root() < 0)
+			return EXIT_FAILURE;
+		downloads_remove_abandoned();
+		return EXIT_SUCCESS;
+	}
+
+	int r = confine(request);
 	if (r < 0) {
 		AUTO_FREE char *error = text_format("the tracer could not give up its privileges: %s", strerror(-r));
 		object_set_text(reply, "error", error);
@@ -157,7 +166,5 @@ int main(void)
 		if (r < 0)
 			object_set_text(reply, "error", corefile_strerror(r));
 	}
-	if (cache)
-		remove_tree(cache);
 	return json_dumpf(reply, stdout, JSON_COMPACT) < 0 || fflush(stdout) != 0;
 }

@@ -1,5 +1,5 @@
 /* Gives a stored core back, as the plain file. */
-#include "corefile/extract.h"
+#include "contents/extract.h"
 
 #include <sys/sendfile.h>
 #include <sys/uio.h>
@@ -48,7 +48,7 @@ int extract_to_file(const struct corefile *file, int fd, struct progress progres
 	if (r < 0)
 		return r;
 	struct sink sink = { .write = put_sparse, .context = &output };
-	return corefile_copy_in_any_order(file, sink, threads_available(MAX_THREADS));
+	return contents_copy_in_any_order(file, sink, threads_available(MAX_THREADS));
 }
 
 static int advance(struct output *output, uint64_t length)
@@ -118,7 +118,7 @@ int extract_to_stream(const struct corefile *file, int fd, struct progress progr
 		r = send_raw(file, &output);
 	/* sendfile() refuses some targets, such as a file opened to append. */
 	if (file->compressed || r == -EINVAL)
-		r = corefile_copy(file, (struct sink){ .write = put_in_order, .context = &output },
+		r = contents_copy(file, (struct sink){ .write = put_in_order, .context = &output },
 		                  threads_available(MAX_THREADS));
 	if (r < 0)
 		return r;

@@ -1,5 +1,5 @@
 /* This is no parser of the shell's language. It finds the word with which each command starts, and nothing more. */
-#include "release/script.h"
+#include "texts/script.h"
 
 #include "base/io.h"
 

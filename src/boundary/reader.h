@@ -1,0 +1,69 @@
+/*
+ * Starts a reader, and gives it jobs. A reader that dies, hangs or says what it must not is ended, and that job and all
+ * later ones give READER_FAILED. Nothing that it does can make a caller wait past its patience, or take in more bytes
+ * than the request allows.
+ */
+#pragma once
+
+#include "base/stream.h"
+#include "boundary/message.h"
+
+#define READER_FAILED (-ECHILD)
+#define READER_PATIENCE_USEC MINUTE
+
+struct reader {
+	const char *program;
+	/* For all its jobs together. Its own work and its sleep count, but not the time that it waits for a CPU. */
+	uint64_t patience_usec;
+	char *failure; /* such as "corecatch-reader was killed by SIGKILL" */
+
+	pid_t pid; /* 0 until it has been started */
+	int fd, pidfd;
+	uint64_t slept_usec, unsampled_usec;
+};
+
+/* A static handler lives among another system's libraries, so its reader is static too. */
+#ifndef READER_PROGRAM
+#define READER_PROGRAM "corecatch-reader"
+#endif
+
+#define READER_OF(name, patience) \
+	((struct reader){ .program = (name), .patience_usec = (patience), .fd = -1, .pidfd = -1 })
+#define READER_NEW READER_OF(READER_PROGRAM, READER_PATIENCE_USEC)
+/* Its input may come from a network, and its output may go there, for as long as its caller cares to wait. */
+#define PACKER_NEW READER_OF("corecatch-packer", UNLIMITED)
+
+struct request {
+	enum message_kind job;
+	uint64_t numbers[2];
+	struct span bytes;
+	/* NULL for none. The reader gets the files for reading only, and then the output as it is. */
+	const int *file, *second_file, *output;
+	bool is_compressed; /* the first file */
+
+	size_t max_reply_bytes;
+	/* Pieces are refused unless there is a sink. They must lie below max_output_bytes, and add up to no more. */
+	struct sink sink;
+	uint64_t max_output_bytes;
+	bool is_in_order; /* and without a gap, and the reply's first number is their sum */
+	/* Also called while the reader is silent. */
+	struct progress progress;
+	/* For the other things that the job may say. It gives what a sink gives, and -EPROTO for what is nonsense. */
+	int (*take_notice)(void *context, const struct message *notice);
+	void *context;
+};
+
+/* The first job starts it too. This lets it get ready beside the caller's own work. */
+void reader_start(struct reader *reader);
+/*
+ * Gives the job's own 0 or -errno with its reply, which may be NULL. If the sink, the progress or a notice has stopped
+ * the job, it gives what that gave, and the reader is ended.
+ */
+int reader_ask(struct reader *reader, const struct request *request, struct message *reply);
+/* For a job that gives yes or no. A failure counts as no. */
+bool reader_says_yes(struct reader *reader, const struct request *request);
+/* Sends the bytes for which a SAY_WANT has asked. */
+int reader_give(struct reader *reader, struct span bytes);
+/* Ends it for a reply that cannot be right, and gives READER_FAILED. */
+int reader_reject(struct reader *reader);
+void reader_close(struct reader *reader);

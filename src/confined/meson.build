@@ -1,0 +1,45 @@
+# The programs that interpret what a stranger has shaped, and run without privileges. See sandbox/sandbox.h.
+parser_sources = files(
+  'sandbox/calls.c', 'sandbox/sandbox.c', 'sandbox/serve.c',
+  'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c',
+  'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stacks.c',
+  'texts/logs.c', 'texts/script.c',
+  'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
+)
+parsers = declare_dependency(
+  link_with: static_library('parsers', parser_sources, dependencies: layers),
+  include_directories: '.',
+  dependencies: layers,
+)
+
+reader_program = files(
+  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/main.c', 'reader/stacks.c', 'reader/texts.c',
+)
+reader = executable('corecatch-reader', reader_program, dependencies: parsers, install: true, install_dir: libexecdir)
+
+if get_option('static_handler')
+  executable('corecatch-reader-static', reader_program, parser_sources, pie: false,
+    dependencies: static_layers, install: true, install_dir: libexecdir)
+endif
+
+libarchive = dependency('libarchive')
+packing = declare_dependency(
+  link_with: static_library('packing', 'packer/bundle.c', 'packer/unpack.c', dependencies: [parsers, libarchive]),
+  dependencies: [parsers, libarchive],
+)
+packer = executable('corecatch-packer', 'packer/main.c', dependencies: packing, install: true, install_dir: libexecdir)
+
+# libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
+libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+runtimes = declare_dependency(
+  link_with: static_library('runtimes',
+    'runtime/cxx.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c', 'runtime/node.c',
+    'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c',
+    dependencies: parsers),
+  dependencies: [parsers, libiberty],
+)
+tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
+tracer = executable('corecatch-tracer',
+  'tracer/downloads.c', 'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
+  'tracer/guess.c', 'tracer/image.c', 'tracer/main.c', 'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
+  dependencies: tracer_libraries, install: true, install_dir: libexecdir)

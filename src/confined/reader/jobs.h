@@ -1,0 +1,57 @@
+/*
+ * corecatch-reader interprets one crash's core, script and logs for the handler, the daemon or a command. It is on the
+ * way of every hold, so it links few libraries, and starts in about a millisecond. boundary/protocol.h lists its jobs.
+ */
+#pragma once
+
+#include "contents/contents.h"
+#include "elfcore/stacks.h"
+#include "sandbox/serve.h"
+
+/* Some bytes of a stream that has passed. */
+struct stream_part {
+	struct range file;
+	char *bytes;
+};
+
+/* What the reader keeps from one job to the next. */
+struct reading {
+	/* The core is either a file or the start of a stream. */
+	struct corefile file;
+	struct contents contents;
+	uint8_t *start;
+	size_t start_bytes;
+	int read_error;
+
+	struct core_head head;
+	struct core_notes notes;
+	struct core_summary summary;
+	struct core_memory memory; /* of the file */
+
+	/* For the stacks core. */
+	struct stream_part *parts;
+	size_t part_count;
+	int process_fd;
+	struct ranges unreadable; /* in the process */
+	struct core_memory stacks_memory;
+	struct core_notes redacted_notes;
+	struct stacks stacks;
+};
+
+/* The ranges that a request brings. They stay the request's. */
+static inline struct ranges ranges_of(const struct message *request)
+{
+	return (struct ranges){ .items = (struct range *)request->bytes,
+		                .count = request->header.length / sizeof(struct range) };
+}
+
+/* facts.c */
+job_function job_open_file, job_open_stream, job_leave_out;
+/* files.c */
+job_function job_mapped_files, job_link_map, job_first_page, job_rank, job_memory;
+/* stacks.c */
+job_function job_wanted_parts, job_take_part, job_choose_stacks, job_write_stacks;
+/* compression.c */
+job_function job_compress, job_compare, job_extract;
+/* texts.c */
+job_function job_script_ends_with, job_report_is_of, job_pod_log;

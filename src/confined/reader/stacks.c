@@ -1,0 +1,141 @@
+/* Makes a stacks core from a core's file, from its living process, or from the parts that were kept of its stream. */
+#include "base/io.h"
+#include "elfcore/environment.h"
+#include "elfcore/selection.h"
+#include "reader/jobs.h"
+
+/* The link map lies in the program's data, in the linker's small arenas, or at the start of the heap. */
+#define SEGMENT_START_BYTES (256 * KIB)
+
+static void want(struct ranges *wanted, const struct core_head *head, struct range memory, uint64_t *budget)
+{
+	const struct segment *segment = core_head_find_segment(head, memory.start);
+	if (!segment)
+		return;
+	uint64_t length = range_bytes(range_overlap(memory, segment_dumped(segment)));
+	if (length > *budget)
+		return;
+
+	uint64_t offset = segment->offset + (memory.start - segment->memory.start);
+	ranges_add(wanted, (struct range){ .start = offset, .end = offset + length });
+	*budget -= length;
+}
+
+int job_wanted_parts(void *state, struct message *request, struct reply *reply)
+{
+	const struct reading *reading = state;
+	const struct core_head *head = &reading->head;
+	(void)request;
+	AUTO(stacks_free) struct stacks stacks = { .head = head, .notes = &reading->notes };
+	struct ranges wanted = { 0 };
+	uint64_t budget = WANTED_PARTS_MAX_BYTES;
+
+	stacks_select_by_notes(&stacks);
+	FOREACH_N(range, stacks.ranges.items, stacks.ranges.count)
+		want(&wanted, head, *range, &budget);
+	FOREACH_N(segment, head->segments, head->segment_count) {
+		struct range memory = segment_dumped(segment);
+		memory.end = MIN(memory.end, add_or_max(memory.start, SEGMENT_START_BYTES));
+		want(&wanted, head, memory, &budget);
+	}
+	reply->owned = wanted.items;
+	reply->parts[0] = (struct span){ .bytes = wanted.items, .length = wanted.count * sizeof(struct range) };
+	return 0;
+}
+
+/* They come in order. */
+int job_take_part(void *state, struct message *request, struct reply *reply)
+{
+	struct reading *reading = state;
+	(void)reply;
+	uint64_t offset = request->header.numbers[0];
+	*APPEND(reading->parts, reading->part_count) =
+		(struct stream_part){ .file = { .start = offset, .end = offset + request->header.length },
+		                      .bytes = TAKE(request->bytes, NULL) };
+	return 0;
+}
+
+static int read_parts(void *context, void *buffer, size_t length, uint64_t offset)
+{
+	const struct reading *reading = context;
+	size_t i = range_search(reading->parts, reading->part_count, sizeof(struct stream_part), offset);
+	for (char *out = buffer; length > 0; i++) {
+		if (i == reading->part_count || !range_has(reading->parts[i].file, offset))
+			return -ENODATA;
+		const struct stream_part *part = &reading->parts[i];
+		size_t step = MIN(length, part->file.end - offset);
+		out = mempcpy(out, part->bytes + (offset - part->file.start), step);
+		offset += step;
+		length -= step;
+	}
+	return 0;
+}
+
+static int read_process(void *context, void *buffer, size_t length, uint64_t address)
+{
+	const struct reading *reading = context;
+	const struct ranges *unreadable = &reading->unreadable;
+	size_t next = range_search(unreadable->items, unreadable->count, sizeof(struct range), address);
+	if (next < unreadable->count && unreadable->items[next].start < add_or_max(address, length))
+		return -EFAULT;
+	return pread_exact(reading->process_fd, buffer, length, address);
+}
+
+static struct core_memory open_memory(struct reading *reading, struct message *request, enum stacks_kind kind)
+{
+	struct core_memory memory = reading->memory;
+	if (kind == STACKS_OF_PARTS)
+		memory.backing = (struct source){ .read = read_parts, .context = reading };
+	if (kind == STACKS_OF_PROCESS) {
+		reading->process_fd = TAKE(request->fds[0], -1);
+		reading->unreadable = ranges_of(request);
+		request->bytes = NULL;
+		memory.backing = (struct source){ .read = read_process, .context = reading };
+		memory.by_offset = false;
+	}
+	return memory;
+}
+
+static int choose_for_export(struct reading *reading, bool drops_arguments)
+{
+	struct stacks *stacks = &reading->stacks;
+	if (reading->file.size_bytes < reading->head.core_bytes)
+		return -EBADMSG;
+	FOREACH_N(segment, reading->head.segments, reading->head.segment_count)
+		ranges_add(&stacks->ranges, segment_dumped(segment));
+	stacks_drop_environment(stacks, drops_arguments);
+	if (drops_arguments) {
+		stacks_drop_returned_frames(stacks);
+		core_notes_redact(&reading->redacted_notes, &reading->notes, &reading->head);
+		stacks->notes = &reading->redacted_notes;
+	}
+	return 0;
+}
+
+int job_choose_stacks(void *state, struct message *request, struct reply *reply)
+{
+	struct reading *reading = state;
+	enum stacks_kind kind = request->header.numbers[0];
+	reading->stacks_memory = open_memory(reading, request, kind);
+	stacks_free(&reading->stacks);
+	reading->stacks = (struct stacks){ .head = &reading->head,
+		                           .notes = &reading->notes,
+		                           .memory = core_memory_source(&reading->stacks_memory) };
+
+	int r = 0;
+	if (kind == STACKS_TO_EXPORT || kind == STACKS_REDACTED)
+		r = choose_for_export(reading, kind == STACKS_REDACTED);
+	else
+		stacks_select(&reading->stacks);
+	reply->numbers[0] = stacks_bytes(&reading->stacks);
+	return r;
+}
+
+int job_write_stacks(void *state, struct message *request, struct reply *reply)
+{
+	struct reading *reading = state;
+	(void)request;
+	int r = stacks_write(&reading->stacks, sink_of_pieces(), &reply->numbers[0]);
+	fd_close(&reading->process_fd);
+	return r;
+}

@@ -1,0 +1,76 @@
+/* The user, the capabilities and the files of a confined program. */
+#include "sandbox/sandbox.h"
+
+#include <linux/landlock.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/accounts.h"
+#include "base/io.h"
+#include "base/rights.h"
+
+#define USER_NAME "corecatch"
+/* For where no package has made that user. Debian reserves this number, and systemd hands it to nobody. */
+#define SPARE_ID 65533
+
+/* All that the first Landlock, of Linux 5.13, can forbid. */
+#define ANY_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+#define READ_ACCESS (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+
+int sandbox_limit(int resource, uint64_t value)
+{
+	struct rlimit old = { 0 };
+	getrlimit(resource, &old);
+	value = MIN(value, old.rlim_max);
+	if (setrlimit(resource, &(struct rlimit){ .rlim_cur = value, .rlim_max = value }) < 0)
+		return last_error();
+	return 0;
+}
+
+int sandbox_leave_root(void)
+{
+	int result = 0;
+	if (geteuid() == 0) {
+		uid_t uid = SPARE_ID;
+		gid_t gid = SPARE_ID;
+		account_find_user(USER_NAME, &uid, &gid);
+		result = rights_become(uid, gid);
+	}
+
+	/* A change of user resets the first two. */
+	prctl(PR_SET_DUMPABLE, 0);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	int r = rights_keep_capabilities(0);
+	if (r < 0)
+		return r;
+	return result;
+}
+
+/* A folder that is missing needs no rule. */
+static void allow_folder(int rules_fd, const char *path, uint64_t access)
+{
+	AUTO_CLOSE int fd = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
+	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
+	if (fd >= 0)
+		syscall(SYS_landlock_add_rule, rules_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+int sandbox_limit_files(const struct text_list *readable, const char *writable)
+{
+	/* Without Landlock, the files that everybody may read stay open to it. */
+	struct landlock_ruleset_attr handled = { .handled_access_fs = ANY_ACCESS };
+	AUTO_CLOSE int rules_fd = syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	if (rules_fd < 0)
+		return 0;
+
+	FOREACH_N(path, readable->items, readable->count)
+		allow_folder(rules_fd, *path, READ_ACCESS);
+	if (writable)
+		allow_folder(rules_fd, writable, ANY_ACCESS);
+	if (syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0)
+		return last_error();
+	return 0;
+}
