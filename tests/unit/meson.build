@@ -1,7 +1,7 @@
-foreach name : ['base', 'config', 'elfcore', 'process', 'identity', 'record', 'store', 'index', 'write_mode', 'seekable', 'eviction', 'plan',
-                'outcome', 'script', 'transfer', 'signature', 'scheduler', 'report']
+foreach name : ['base', 'config', 'elfcore', 'process', 'naming', 'record', 'store', 'catalog', 'writer', 'corefile', 'retention', 'plan',
+                'outcome', 'texts', 'transfer', 'answer', 'daemon', 'notify']
   sources = ['test_' + name + '.c']
-  if name == 'scheduler'
+  if name == 'daemon'
     sources += daemon_work
   endif
   test(name, executable('test-' + name, sources, dependencies: [parsers, cmocka]), timeout: 300,
