@@ -7,12 +7,13 @@ corecatch-tracer - unwind one crash for corecatchd
 # DESCRIPTION
 
 *corecatchd*(8) starts this program for each crash, with descriptors for its
-core and its binaries. It becomes the user nobody, limits its memory and time,
-installs a seccomp filter, and only then reads them. It returns each thread's
-frames, and the message that the program's runtime has left.
+core and its binaries. It becomes the user corecatch, limits its memory, its
+time and the folders that it can read, installs a seccomp filter, and only then
+reads them. It returns each thread's frames, and the message that the program's
+runtime has left.
 
 It is of no use alone, and its input and output are no stable interface.
 
 # SEE ALSO
 
-*corecatch*(1), *corecatchd*(8)
+*corecatch*(1), *corecatchd*(8), *corecatch-reader*(8)

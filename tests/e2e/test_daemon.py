@@ -1,6 +1,5 @@
 """The daemon: its loop, compression, retention, hooks and metrics."""
 
-import fcntl
 import http.server
 import json
 import os

@@ -156,7 +156,13 @@ def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
     run("strace", "-ff", "-o", scratch / "calls", DAEMON, store.option, "--once")
     (calls,) = (text for path in scratch.glob("calls.*") if 'corecatch-tracer", [' in (text := path.read_text()))
     before_reading = calls[: calls.index('"\\177", 1, 0')]
-    for step in ("setresuid(65533", "landlock_create_ruleset", "RLIMIT_DATA, {", "RLIMIT_CPU, {", "SECCOMP_SET_MODE_FILTER"):
+    for step in (
+        "setresuid(65533",
+        "landlock_create_ruleset",
+        "RLIMIT_DATA, {",
+        "RLIMIT_CPU, {",
+        "SECCOMP_SET_MODE_FILTER",
+    ):
         assert step in before_reading
 
 

@@ -17,7 +17,8 @@ APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debi
 
 
 def test_the_nodes_handler_needs_no_libraries():
-    assert "There is no dynamic section" in run("readelf", "-d", STATIC_HANDLER).stdout
+    for program in (STATIC_HANDLER, STATIC_HANDLER.with_name("corecatch-reader-static")):
+        assert "There is no dynamic section" in run("readelf", "-d", program).stdout
 
 
 @pytest.mark.long

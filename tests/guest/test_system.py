@@ -184,6 +184,19 @@ def test_the_handler_is_confined(guest):
     assert guest.crash("cat /tmp/line")["method"] == "direct"
 
 
+@pytest.mark.parametrize(("plan", "method"), [("stream hang once", "copy"), ("stacks die once", "direct")])
+def test_a_reader_that_fails_during_a_hold_costs_no_core(guest, plan, method):
+    reader = "/usr/libexec/corecatch-reader"
+    guest.run(f"echo {plan} >{reader}.plan; mount --bind /usr/local/bin/hostile-reader {reader}")
+    try:
+        record = guest.crash("crasher heap=8M", "trace")
+    finally:
+        guest.run(f"umount --lazy {reader}; rm -r {reader}.*")
+    assert (record["outcome"], record["method"]) == ("complete", method) and "reader" in record["reader_error"]
+    assert "write_through_bad_pointer" in record["trace"]
+    guest.check_heap(record, "heap=8M")
+
+
 def test_the_daemons_unit_is_hardened_and_hooks_still_run(guest):
     score = re.search(r"corecatchd.service: (\d+\.\d)", guest.run("systemd-analyze security corecatchd"))
     print("exposure", score[1])

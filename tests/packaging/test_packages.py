@@ -52,6 +52,7 @@ def test_install_crash_reboot_upgrade_and_remove(deb, scratch, system):
         guest.write("/root/corecatch.deb", deb.read_bytes())
         guest.run("dpkg -i /root/corecatch.deb", timeout=800)
         assert guest.await_verification() == "success"
+        assert guest.run("getent passwd corecatch").endswith("/nologin\n")
         guest.configure()
         if system == "6.12":  # this guest has an SELinux policy
             assert "corecatch" in guest.run("semodule --list-modules").split()

@@ -136,7 +136,7 @@ class Guest:
         self.run(f"mkdir -p {target}; tar -x --keep-directory-symlink --no-overwrite-dir -C {target}", archive)
 
     def install_programs(self):
-        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver"]
+        names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "hostile-reader"]
         names += ["bothways_socket.so", "faults.so", "pause.so", "slowstart.so", "plugin.so"]
         build = BUILD
         if self.is_arm64:
