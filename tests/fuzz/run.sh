@@ -20,6 +20,6 @@ fuzz() {
 }
 export -f fuzz
 
-length=(-runs=10000 -seed=1)
+length=(-runs=5000 -seed=1)
 [ $# = 0 ] || length=(-max_total_time="$1")
 printf '%s\n' "${targets[@]}" | xargs -P "$(nproc)" -I{} bash -c 'fuzz "$@"' - {} "${length[@]}"

@@ -9,10 +9,10 @@ from deaths import SOURCES, build_c, build_go, build_rust, frames_of
 from guest import arm64_options, as_service, booted
 from product import CACHE, run
 
-long = pytest.mark.long
+pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module", params=["arm64-16k", pytest.param("arm64", marks=long)])
+@pytest.fixture(scope="module", params=["arm64-16k", "arm64"])
 def guest(request, shared):
     folder = shared / request.param
     folder.mkdir()
@@ -39,13 +39,13 @@ def answer(guest, command, keep="stacks"):
         ("deaths assert", "An assertion failed", ["check_level", "main"]),
         ("crasher how=nullcall", "A call through a null pointer", ["call_through_null", "fail_now"]),
         ("deaths give-up", "0x4248", ["store_stray", "main"]),
-        pytest.param("deaths raise-again", "0x4248", ["store_stray", "main"], marks=long),
-        pytest.param("deaths kill-again", "0x4248", ["store_stray", "store_in_thread"], marks=long),
-        pytest.param("crasher how=altstack", "0x1234", ["write_through_bad_pointer", "fail_now"], marks=long),
-        pytest.param("deaths copy", "0x4240", ["copy_to_nowhere", "main"], marks=long),
-        pytest.param("deaths double-free", "Heap corruption", ["free", "drop_twice"], marks=long),
-        pytest.param("deaths guard", "A stack overflow", ["dig"], marks=long),
-        pytest.param("deaths in-handler", "An assertion failed", ["check_level", "check_on_signal"], marks=long),
+        ("deaths raise-again", "0x4248", ["store_stray", "main"]),
+        ("deaths kill-again", "0x4248", ["store_stray", "store_in_thread"]),
+        ("crasher how=altstack", "0x1234", ["write_through_bad_pointer", "fail_now"]),
+        ("deaths copy", "0x4240", ["copy_to_nowhere", "main"]),
+        ("deaths double-free", "Heap corruption", ["free", "drop_twice"]),
+        ("deaths guard", "A stack overflow", ["dig"]),
+        ("deaths in-handler", "An assertion failed", ["check_level", "check_on_signal"]),
     ],
 )
 def test_c(guest, command, cause, frames):
@@ -57,7 +57,6 @@ def test_c(guest, command, cause, frames):
     assert record.get("original_signal") == (signal.SIGSEGV if re.search("give-up|altstack", command) else None)
 
 
-@long
 @pytest.mark.parametrize("how", ["store", "here", "give-up"])
 def test_a_program_without_unwind_tables(guest, scratch, how):
     options = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-O1", *arm64_options()]
@@ -75,7 +74,6 @@ def test_an_early_release_gives_the_kernels_core(guest):
     assert (record["architecture"], record["method"], record["released_early"]) == ("aarch64", "direct", True)
 
 
-@long
 def test_cxx(guest, scratch):
     # clang 14 leaves out a mark at which an exception may land, so here addresses are only signed.
     options = ["-O2", "-Wl,--build-id", *arm64_options(), "-mbranch-protection=pac-ret"]
@@ -89,7 +87,6 @@ def test_cxx(guest, scratch):
         assert (record.get("message"), record["frames"][0]) == (message, function), record["trace"]
 
 
-@long
 def test_go(guest, scratch):
     build_go(scratch / "panics", "-ldflags=-s -w", for_arm64=True)
     guest.copy_in(scratch, "/usr/local/bin", "panics")
@@ -103,7 +100,6 @@ def test_go(guest, scratch):
         assert how == "error" or "main.main" in record["frames"], record["trace"]
 
 
-@long
 def test_rust(guest, scratch):
     linking = ["-C", "linker=clang", "-C", f"link-args={' '.join(arm64_options())}"]
     rustc = CACHE / "rust-arm64/bin/rustc"
@@ -113,14 +109,12 @@ def test_rust(guest, scratch):
     assert record["frames"][0] == "panics::read_port" and "the port is no number" in record["message"], record["trace"]
 
 
-@long
 def test_python(guest):
     guest.copy_in(SOURCES, "/srv", "lookup.py")
     record = answer(guest, "python3 /srv/lookup.py", keep="full")
     assert record["location"].startswith("größe at ") and "serve" in dict(frames_of(record)), record["trace"]
 
 
-@long
 def test_the_jvm(guest, scratch):
     run("javac", "-source", "8", "-target", "8", "-d", scratch, SOURCES / "Pokes.java")
     guest.copy_in(scratch, "/srv", "Pokes.class")
@@ -128,7 +122,6 @@ def test_the_jvm(guest, scratch):
     assert (record["location"], record["original_signal"], record["fault_address"]) == ("Pokes.first", 11, "0x10")
 
 
-@long
 def test_node(guest):
     script = "const kept = []; for (;;) kept.push(new Array(9999).fill(0))"
     record = answer(guest, f"node --max-old-space-size=16 -e '{script}'")

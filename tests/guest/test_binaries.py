@@ -6,6 +6,8 @@ import pytest
 from guest import BOTH_INTAKES, STOPPED, STORE, as_service, booted
 from helpers import build_twins
 
+pytestmark = pytest.mark.long
+
 PLUGIN = "/usr/local/bin/plugin.so"
 
 
@@ -40,7 +42,7 @@ def assert_kept_as(guest, binary, original):
     guest.run(f"cmp /var/lib/corecatch/binaries/{binary['file']} {original}")
 
 
-@pytest.mark.parametrize("build_id", ["sha1", pytest.param("none", marks=pytest.mark.long)])
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize(
     ("command", "change", "is_kept"),
     [

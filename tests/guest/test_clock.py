@@ -5,6 +5,8 @@ import json
 import pytest
 from guest import STORE, booted
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def machine():

@@ -84,6 +84,7 @@ def test_the_direct_core_is_the_kernels(guest, command):
     assert record["method"] == "direct", record.get("not_direct")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "words",
     [
@@ -102,17 +103,20 @@ def test_private_data_without_read_permission_is_the_kernels(guest, words):
     assert (record["method"] != "direct") == (guest.is_strict or is_unsure)
 
 
+@pytest.mark.long
 def test_protected_data_of_a_process_that_has_a_tracer_already_is_the_kernels(guest):
     record = both_ways(guest, "gdb -q -batch -ex 'handle SIGSEGV nostop pass' -ex run --args crasher heap=1M protnone")
     assert (record["method"] != "direct") == guest.is_strict
 
 
+@pytest.mark.long
 def test_the_protected_memory_of_a_jvm_does_not_stop_a_direct_capture(guest):
     abort = "-XX:+UnlockDiagnosticVMOptions -XX:AbortVMOnException=java.lang.ClassNotFoundException"
     record = both_ways(guest, f"cd /tmp; java -Xint -Xms8m -Xmx1g {abort} -XX:+SuppressFatalErrorMessage Missing")
     assert (record["comm"], record["method"]) == ("java", "direct"), record.get("not_direct")
 
 
+@pytest.mark.long
 def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(guest, scratch):
     build_go(scratch / "reserver", source=TOP / "tests/programs/reserver.go", for_arm64=guest.is_arm64)
     guest.copy_in(scratch, "/usr/local/bin", "reserver")
@@ -120,6 +124,7 @@ def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(gue
     assert (record["comm"], record["method"]) == ("reserver", "direct"), record.get("not_direct")
 
 
+@pytest.mark.long
 def test_writes_past_the_cache_give_the_kernels_core(guest):
     configure(guest)
     guest.route_with_fault("short", -1, "io_submit", "slowstart.so", both_ways=True)
@@ -154,6 +159,7 @@ assert segments(sys.argv[1]) == segments(sys.argv[2])
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("words", "line"),
     [
@@ -398,6 +404,7 @@ def test_a_failed_guard_holds_instead(guest, command, why):
     assert (record["outcome"], record["released_early"]) == ("complete", False) and why in record["not_early"]
 
 
+@pytest.mark.long
 def test_without_memory_for_a_second_copy_it_holds(guest):
     use(guest, "Release=early")
     guest.run(

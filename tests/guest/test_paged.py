@@ -7,6 +7,8 @@ import pytest
 from guest import booted
 from product import TOP
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def guest():

@@ -3,6 +3,8 @@
 import pytest
 from guest import HANDLER, KNOBS, booted
 
+pytestmark = pytest.mark.long
+
 OURS = f"|{HANDLER} "
 
 
@@ -30,12 +32,11 @@ def diagnosis(guest):
     ("damage", "why"),
     [
         (f"head -c 100 /root/handler >{HANDLER}", "The kernel could not start"),
-        pytest.param(f"cp /bin/true {HANDLER}", "The handler started, but did not write", marks=pytest.mark.long),
-        pytest.param(
+        (f"cp /bin/true {HANDLER}", "The handler started, but did not write"),
+        (
             f"""printf '#!/bin/sh\\nexec /root/handler --config=/tmp/other "$@"' >{HANDLER}
             echo Directory=/tmp/elsewhere >/tmp/other""",
             "The handler started, but did not write to /var/lib/corecatch",
-            marks=pytest.mark.long,
         ),
     ],
     ids=["broken", "another-program", "another-store"],
@@ -61,7 +62,6 @@ def test_a_full_disk_and_the_tightest_time_limits_are_no_failure(guest):
     assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
 
 
-@pytest.mark.long
 def test_a_store_that_comes_late_delays_only_the_trial(guest):
     guest.configure("Directory=/late/store")
     guest.run("systemctl enable corecatch")
@@ -74,7 +74,6 @@ def test_a_store_that_comes_late_delays_only_the_trial(guest):
     guest.run("systemctl disable corecatch")
 
 
-@pytest.mark.long
 def test_beside_the_socket_of_systemd_262(guest):
     theirs = "@@/run/systemd/coredumpd/kernel"
     # As systemd's own build starts it.
@@ -96,7 +95,6 @@ def test_beside_the_socket_of_systemd_262(guest):
     assert guest.run("systemctl is-active systemd-coredumpd || true") == "inactive\n"
 
 
-@pytest.mark.long
 def test_a_socket_that_nobody_listens_on_any_more_is_not_given_back(guest):
     guest.run("systemctl stop corecatch; systemctl unmask systemd-coredumpd; systemctl start systemd-coredumpd")
     guest.wait("systemctl -q is-active systemd-coredump-register")
@@ -104,7 +102,6 @@ def test_a_socket_that_nobody_listens_on_any_more_is_not_given_back(guest):
     assert guest.run(KNOBS).startswith("|/usr/lib/systemd/systemd-coredump ")
 
 
-@pytest.mark.long
 def test_the_socket_on_an_older_kernel_gives_a_message_and_the_pipe():
     with booted("6.1+socket") as guest:
         guest.install()

@@ -102,6 +102,7 @@ def test_clean_page_cache_counts_as_room(guest):
     assert guest.crash(as_service(in_pod("crasher heap=24M")))["released_early"]
 
 
+@pytest.mark.long
 def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(guest):
     guest.run(f"echo 205M >{CGROUPS}/pod/memory.max")
     (first, _), (second, _), (third, heap) = (start(guest, "heap=36M") for _ in range(3))
@@ -223,12 +224,13 @@ def servers(machine, shared):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "command",
     [
         "python3 /srv/orders.py 7000 8 /tmp/orders.db",
         *(
-            pytest.param(command, marks=pytest.mark.long)
+            command
             for command in (
                 "java -Xint -Xmx64m -XX:+UseSerialGC -cp /srv Cache 7000 4",
                 "redis-server --port 7000 --bind 127.0.0.1 --crash-log-enabled no",

@@ -93,7 +93,8 @@ def test_a_pid_namespace_whose_inner_pid_is_in_use_on_the_host(guest):
     guest.check_heap(record | {"heap": heap}, "heap=8M")
 
 
-@pytest.mark.parametrize("manager", ["systemd", pytest.param("cgroupfs", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("manager", ["systemd", "cgroupfs"])
 def test_a_container_that_is_gone_right_after_its_crash(guest, manager):
     podman = f"podman --cgroup-manager={manager}"
     container_id = guest.run(
@@ -125,6 +126,7 @@ def in_pod(guest, namespace, pod, digit, kubelet_knows=True):
     return record
 
 
+@pytest.mark.long
 def test_pods_that_share_a_hostname_and_rules_on_them(guest):
     guest.configure("[Rule test]", "MatchNamespace=stag*", "MatchPod=db-?", "MatchContainer=main-app", "Keep=stacks")
     first, second = in_pod(guest, "production", "db-0", "a"), in_pod(guest, "staging", "db-1", "b")

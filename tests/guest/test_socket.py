@@ -82,6 +82,7 @@ def test_without_the_listener_the_pattern_is_the_pipe(guest, unit):
     guest.wait("grep -q @@ /proc/sys/kernel/core_pattern")
 
 
+@pytest.mark.long
 def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.configure("SocketCaptures=1", "SocketWait=2s")
     guest.write("/tmp/counter", bytes(8))
@@ -97,6 +98,7 @@ def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     assert (first["outcome"], second["outcome"]) == ("complete", "stacks") and "SocketWait=2s" in second["reason"]
 
 
+@pytest.mark.long
 def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
     guest.configure("SocketCaptures=1", "SocketWait=1s")
     guest.route_with_fault("stop", 0, "pwrite")
@@ -108,6 +110,7 @@ def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
     assert len(json.loads(guest.run("corecatch list --json"))) == 3
 
 
+@pytest.mark.long
 def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
     drop_in = "/etc/systemd/system/corecatch-listener.service.d/fail.conf"
     fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={errno.ENOMEM} FAULT_AT=0 FAULT_CALL=accept4"

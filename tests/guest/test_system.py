@@ -71,6 +71,7 @@ def test_coredumpctl_works_on_a_service_and_the_journal_shows_its_trace(guest):
     assert record["id"] in guest.run("corecatch list --unit cache")
 
 
+@pytest.mark.long
 def test_an_ordinary_user_finds_their_own_crash_in_coredumpctl_and_nobody_elses(guest):
     own = guest.crash(f"{USER1} crasher heap=1M", "announce")
     others = [guest.crash(f"{user} crasher heap=2M", "announce") for user in (USER2, "")]
@@ -88,6 +89,7 @@ def test_a_unit_of_an_ordinary_user_shows_its_crash(guest):
     assert f" {record['pid']} " in guest.run(f"{USER2} coredumpctl -q list")
 
 
+@pytest.mark.long
 def test_the_crashes_of_a_loop_reach_coredumpctl_in_order(guest):
     """The first ones are compressed, and those past Burst are not, so they would overtake."""
     guest.configure("Burst=2")
@@ -147,6 +149,7 @@ def test_a_crash_while_journald_is_not_reading(guest):
     guest.check_heap(record, "heap=1M")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("unit", ["systemd-journald", "corecatchd"])
 def test_a_crash_of_journald_or_of_the_daemon_itself(guest, unit):
     pid = guest.run(f"systemctl show -P MainPID {unit}").strip()
@@ -184,6 +187,7 @@ def test_the_handler_is_confined(guest):
     assert guest.crash("cat /tmp/line")["method"] == "direct"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("plan", "method"), [("stream hang once", "copy"), ("stacks die once", "direct")])
 def test_a_reader_that_fails_during_a_hold_costs_no_core(guest, plan, method):
     reader = "/usr/libexec/corecatch-reader"
@@ -232,6 +236,7 @@ def test_the_pattern_survives_sysctl_and_its_loss_is_noticed(guest):
     assert guest.run(f"corecatch register; {KNOBS}") == ours
 
 
+@pytest.mark.long
 def test_crashes_outlast_the_journal(guest):
     record = guest.crash("crasher heap=1M", "announce")
     guest.run("journalctl --rotate; rm -r /var/log/journal/*; systemctl restart systemd-journald")
