@@ -4,8 +4,10 @@
 # shellcheck disable=SC2034
 build_packages=(
 	gcc libc6-dev meson ninja-build pkg-config scdoc libsystemd-dev libjansson-dev libacl1-dev libzstd-dev
-	libdw-dev libelf-dev libiberty-dev libseccomp-dev libarchive-dev
+	libdw-dev libelf-dev libiberty-dev libseccomp-dev libarchive-dev zlib1g-dev
 )
+# Any flavour of libcurl will do, and to install one removes the others.
+pkg-config --exists libcurl 2>/dev/null || build_packages+=(libcurl4-gnutls-dev)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

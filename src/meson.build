@@ -18,6 +18,7 @@ handler_layers = files(
   'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
   'boundary/core.c', 'boundary/message.c', 'boundary/reader.c',
+  'process/as_user.c', 'process/debug_files.c', 'process/script.c',
   'process/identity.c', 'process/keys.c', 'process/last_words.c', 'process/maps.c', 'process/memory.c',
   'process/modules.c', 'process/mounts.c', 'process/process.c', 'process/protected.c', 'process/state.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
@@ -48,9 +49,10 @@ other_layers = files(
   'upload/rclone.c', 'upload/upload.c', 'upload/uploads.c',
   'corefile/compress.c', 'corefile/remains.c', 'corefile/stored.c',
   'binaries/by_path.c',
+  'symbols/downloads.c', 'symbols/shelf.c', 'symbols/symbols.c',
   'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',
   'answer/answer.c', 'answer/logs.c', 'answer/names.c', 'answer/package.c', 'answer/signature.c', 'answer/stored.c',
-  'answer/text.c', 'answer/trace.c', 'answer/tracing.c',
+  'answer/text.c', 'answer/trace.c', 'answer/tracer.c', 'answer/tracing.c',
   'notify/hook.c', 'notify/metrics.c',
   'doctor/findings.c', 'doctor/kernel.c', 'doctor/pattern.c', 'doctor/plan.c', 'doctor/process.c', 'doctor/release.c',
   'doctor/selftest.c', 'doctor/store.c', 'doctor/unit.c',
@@ -80,9 +82,10 @@ executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', da
 executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
-  'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/scratch.c', 'cli/select.c',
-  'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
+  'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/retrace.c', 'cli/scratch.c',
+  'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
   dependencies: layers, export_dynamic: true, install: true)
+install_data('cli/corecatch-gdb.py', install_dir: libexecdir, install_mode: 'rw-r--r--')
 
 if get_option('static_handler')
   static_libraries = [dependency('threads')]

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tests/support/environment.sh
 . tests/support/environment.sh
 
-install_packages "${test_packages[@]}" binutils time zsh libdebuginfod1 clang libclang-rt-dev \
+install_packages "${test_packages[@]}" binutils time zsh dwz llvm clang libclang-rt-dev \
 	qemu-system-x86 qemu-system-arm qemu-user cpio mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
 	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini
 command -v go >/dev/null || install_packages golang-go
@@ -20,14 +20,16 @@ from_conda_forge seaweedfs seaweedfs
 from_conda_forge duckdb duckdb-cli=1.5.1 duckdb-extension-httpfs=1.5.1
 if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge kubernetes kubernetes-server kubernetes-client kubernetes-node
-	for version in 3.10 3.12 3.13 3.14; do
+	for version in 3.10 3.12 3.13 3.14 3.15; do
 		from_conda_forge "python-$version" "python=$version"
 	done
+	from_conda_forge python-3.14t 'python=3.14=*_cp314t'
+	from_conda_forge dotnet dotnet-sdk
 	from_conda_forge nodejs nodejs
 	from_conda_forge pystack pystack
 	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
-	install_packages buildah golang-1.19-go delve rustc
+	install_packages buildah golang-1.19-go delve rustc ruby php-cli
 	unpack_package nginx nginx
 	unpack_package etcd-server etcd
 	unpack_package containerd containerd

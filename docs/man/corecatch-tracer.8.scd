@@ -7,10 +7,10 @@ corecatch-tracer - unwind one crash for corecatchd
 # DESCRIPTION
 
 *corecatchd*(8) starts this program for each crash, with descriptors for its
-core and its binaries. It becomes the user corecatch, limits its memory, its
-time and the folders that it can read, installs a seccomp filter, and only then
-reads them. It returns each thread's frames, and the message that the program's
-runtime has left.
+core, its binaries and their debug files. It becomes the user corecatch, limits
+its memory and its time, installs a seccomp filter, and only then reads them. It
+returns each thread's frames, some of their values, and the message that the
+program's runtime has left.
 
 It is of no use alone, and its input and output are no stable interface.
 

@@ -52,8 +52,8 @@ and appear only when they are whole.
 *info* [_CRASH_|_BUNDLE_]
 	Show what crashed, the cause, the message, the first frame in the program's
 	own code, and how often the bug was seen. Then show the process's state at
-	death, what was kept, the hooks and the upload, the trace, and the end of
-	what the process wrote to stderr.
+	death, what was kept, the hooks and the upload, the trace, the values in its
+	top frames, and the end of what the process wrote to stderr.
 
 *report* [_CRASH_|_BUNDLE_]
 	Print a ticket in Markdown, with the cause, the version, how often the bug
@@ -61,7 +61,8 @@ and appear only when they are whole.
 
 *debug* [_CRASH_|_BUNDLE_] [*--* _DEBUGGER-ARGS_]
 	Run a debugger on the core and on the binaries that the process really ran.
-	The stacks core is used when that is all there is. Nothing that came with
+	The stacks core is used when that is all there is. gdb gets their debug
+	files and this machine's pretty-printers, but nothing that came with
 	the crashed program or the bundle is run. A compressed core is unpacked
 	into a temporary folder, which is removed when the debugger ends.
 
@@ -70,7 +71,7 @@ and appear only when they are whole.
 
 *export* [_CRASH_]
 	Write a bundle: a .tar.zst with one folder that holds the core, the
-	binaries, the record, and a JVM's hs_err.log if there is one. Without
+	binaries, their debug files, the record, and a JVM's hs_err.log if there is one. Without
 	corecatch, run *gdb -x gdbinit* in that folder. On a terminal, say which
 	secrets the bundle may hold.
 
@@ -80,6 +81,11 @@ and appear only when they are whole.
 	/var/lib/systemd/coredump. A crash that is there already is not added
 	again. An import is not counted or uploaded and sets off no hook, and its
 	age counts from the import.
+
+*retrace* [_CRASH_]...
+	Trace these crashes again, or else all that the filters select, with the
+	symbols that are there now. That joins a bug's crashes from before and after
+	its symbols came. An answer that had more names stays as it is.
 
 *rm* [_CRASH_]...
 	Remove these crashes, or all that the filters select, and the binaries

@@ -120,7 +120,12 @@ A rule may override these.
 	A group of /etc/group, or a number, that may read every new crash.
 
 *DebuginfodURLs*=
-	Servers of debug information for traces, between blanks.
+	Servers of debug information for traces, between blanks. Downloads stay in
+	the store, and take up to a quarter of *MaxUse* and 4G.
+
+*SymbolPath*=
+	Folders of debug files and unstripped binaries, with colons between them.
+	The files are found by their build IDs, under any names.
 
 *KubeletLogs*=/var/log
 	The folder that holds the kubelet's pods and containers.

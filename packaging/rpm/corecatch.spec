@@ -7,7 +7,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc meson scdoc binutils-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
-BuildRequires:  pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd)
+BuildRequires:  pkgconfig(libcurl) pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd) pkgconfig(zlib)
 Requires(post): shadow-utils
 Requires(post): (policycoreutils if selinux-policy)
 Recommends:     gdb

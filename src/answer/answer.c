@@ -3,6 +3,7 @@
 
 #include "answer/cause.h"
 #include "answer/logs.h"
+#include "answer/names.h"
 #include "answer/signature.h"
 #include "answer/text.h"
 
@@ -28,6 +29,9 @@ static void take_cause(struct record *record, const struct tracing *tracing, uin
 		.was_raised_again = tracing->was_raised_again,
 		.is_overflow = tracing->is_overflow,
 		.is_wild_jump = tracing->is_wild_jump,
+		.instruction = tracing->instruction,
+		.mapped_file = tracing->mapped_file,
+		.mapped_offset = tracing->mapped_offset,
 		.is_watchdog = record->sender.uid != UNKNOWN && logs_show_watchdog(record),
 		.runtime_cause = tracing->cause,
 	};
@@ -40,9 +44,7 @@ static void take_signature(struct record *record, const struct tracing *tracing)
 {
 	struct text_list names;
 	signature_frames(tracing, &names);
-	while (record->frames.count > 0)
-		free(record->frames.items[--record->frames.count]);
-	free(record->frames.items);
+	TEXTS_CLEAR(record->frames);
 	record->frames.items = names.items;
 	record->frames.count = names.count;
 	record->frames.is_present = true;
@@ -51,25 +53,68 @@ static void take_signature(struct record *record, const struct tracing *tracing)
 	AUTO_FREE char *program = text_escape(record_executable(record));
 	if (names.count == 0)
 		names = (struct text_list){ .items = &program, .count = 1 };
-	if (record->signature && known_or(record->signature_version, 1) < SIGNATURE_VERSION)
-		text_replace(&record->previous_signature, record->signature);
-	uint64_t signal_number = known_or(record->signal, 0);
-	free(TAKE(record->signature, signature_make(signal_number, names.items, names.count)));
+	AUTO_FREE char *signature = signature_make(known_or(record->signal, 0), names.items, names.count);
+	SWAP(record->signature, signature);
+	if (signature && !streq(signature, record->signature))
+		SWAP(record->previous_signature, signature);
 	record->signature_version = SIGNATURE_VERSION;
 }
 
-void answer_take(struct record *record, const struct tracing *tracing, const struct settings *settings,
-                 uint64_t system_call)
+static void take_values(struct record *record, const struct tracing *tracing)
 {
+	record_forget_values(record);
+	FOREACH_N(variable, tracing->variables, tracing->variable_count)
+		*APPEND(record->values.items, record->values.count) = (struct value){
+			.frame = variable->frame,
+			.function = name_make_plain(tracing->stacks->native.items[variable->frame].function ?: ""),
+			.name = text_copy_or_null(variable->name),
+			.value = text_copy_or_null(variable->value),
+		};
+}
+
+/* Python's frames come from the full core, which may have gone since an earlier trace. Those of that one then stay. */
+static void take_trace(struct record *record, struct tracing *tracing)
+{
+	AUTO_FREE char *scripts = NULL;
+	if (tracing->stack_count > 0 && tracing->stacks->language == LANGUAGE_NONE)
+		scripts = trace_copy_python_frames(record->trace ?: "");
+	if (scripts)
+		text_replace(&tracing->remark, NULL);
+	else
+		free(TAKE(record->location, location_find(tracing)));
+
+	AUTO_FREE char *text = tracing_format(tracing, record);
+	text_set(&record->trace, "%s%s", scripts ?: "", text);
+}
+
+/* Debug files may be gone by now, and so may the core in which a runtime's report was found. */
+static bool is_poorer(const struct record *record, const struct tracing *tracing)
+{
+	if (!record->trace || record->signature_version != SIGNATURE_VERSION || answer_is_unproved(record))
+		return false;
+	AUTO_FREE char *text = tracing_format(tracing, record);
+	return trace_count_knowledge(text) < trace_count_knowledge(record->trace);
+}
+
+bool answer_take(struct record *record, struct tracing *tracing, const struct settings *settings, uint64_t system_call)
+{
+	if (is_poorer(record, tracing))
+		return false;
+
 	take_caught_signal(record, tracing);
-	take_cause(record, tracing, system_call);
-	take_signature(record, tracing);
-	free(TAKE(record->trace, tracing_format(tracing, record)));
-	free(TAKE(record->location, location_find(tracing)));
-	text_replace(&record->message, NULL);
-	if (settings->last_output_bytes > 0)
+	bool keeps_message = record->message && !tracing->message && !answer_is_unproved(record);
+	if (!keeps_message) {
+		take_cause(record, tracing, system_call);
+		text_replace(&record->message, NULL);
+	}
+	if (tracing->message && settings->last_output_bytes > 0)
 		text_replace(&record->message, tracing->message);
+	if (record->kind != KIND_SNAPSHOT)
+		take_signature(record, tracing);
+	take_trace(record, tracing);
+	take_values(record, tracing);
 	record->answer_version = ANSWER_VERSION;
+	return true;
 }
 
 void answer_move(struct record *to, struct record *from)
@@ -88,12 +133,17 @@ void answer_move(struct record *to, struct record *from)
 	SWAP(to->message, from->message);
 	SWAP(to->location, from->location);
 	SWAP(to->trace, from->trace);
+	SWAP(to->values, from->values);
+	SWAP(to->missing_symbols, from->missing_symbols);
+	SWAP(to->symbols_error, from->symbols_error);
+	SWAP(to->steps.symbols, from->steps.symbols);
 
 	SWAP(to->frames, from->frames);
 	SWAP(to->signature, from->signature);
 	SWAP(to->previous_signature, from->previous_signature);
 	to->signature_version = from->signature_version;
 	SWAP(to->build_id, from->build_id);
+	SWAP(to->script_id, from->script_id);
 	SWAP(to->package, from->package);
 	SWAP(to->version, from->version);
 }

@@ -12,9 +12,11 @@
 /* From this version on, a message is proved to be the process's own. */
 #define ANSWER_VERSION 2
 
-/* Sets the trace, the signature, the location, the message and the cause. system_call is from the core's notes. */
-void answer_take(struct record *record, const struct tracing *tracing, const struct settings *settings,
-                 uint64_t system_call);
+/*
+ * Sets the trace, the signature, the location, the message, the cause and the values. system_call is from the core's
+ * notes. It gives false, and changes nothing, if the record has an answer that knows more.
+ */
+bool answer_take(struct record *record, struct tracing *tracing, const struct settings *settings, uint64_t system_call);
 /* Moves all that a trace sets from one record to another. */
 void answer_move(struct record *to, struct record *from);
 

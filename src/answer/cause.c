@@ -45,6 +45,20 @@ static char *describe_bad_access(uint64_t address, struct cause_hints hints)
 	return text_format("A bad pointer: a fault at 0x%" PRIx64, address);
 }
 
+/* Only the handler can know how long the file was at that moment. */
+static char *describe_missing_page(const struct record *record, struct cause_hints hints)
+{
+	char *text = text_format("A fault at byte %" PRIu64 " of the mapped file %s", hints.mapped_offset,
+	                         hints.mapped_file);
+	if (record->mapped_file_bytes == UNKNOWN)
+		text_append(&text, ", probably past its end");
+	else if (hints.mapped_offset >= record->mapped_file_bytes)
+		text_append(&text, ", past its end: it had %" PRIu64 " bytes", record->mapped_file_bytes);
+	else
+		text_append(&text, ": its disk was full or failing, or the file was shorter for a moment");
+	return text;
+}
+
 static char *describe_system_call(const struct record *record, uint64_t number)
 {
 	uint32_t architecture = seccomp_arch_resolve_name(record->architecture ?: "");
@@ -96,6 +110,13 @@ static char *describe_signal(const struct record *record, uint64_t number, struc
 		return describe_system_call(record, hints.system_call);
 	if (number == SIGSEGV && (is_from_kernel || record->fault_address != UNKNOWN))
 		return describe_bad_access(record->fault_address, hints);
+	if (hints.mapped_file)
+		return describe_missing_page(record, hints);
+	if (hints.instruction == INSTRUCTION_TRAP)
+		return text_copy(
+			"A trap that the compiler set: a check failed, or it reached code that it never should");
+	if (hints.instruction == INSTRUCTION_OTHER && number == SIGILL)
+		return text_copy("An instruction that this processor lacks: the code is for another, or it is no code");
 	if ((is_from_kernel || record->fault_address != UNKNOWN) && describe_other_signal(number, hints.signal_code))
 		return text_copy(describe_other_signal(number, hints.signal_code));
 
@@ -109,6 +130,8 @@ static char *describe_signal(const struct record *record, uint64_t number, struc
 
 char *cause_describe(const struct record *record, struct cause_hints hints)
 {
+	if (record->kind == KIND_SNAPSHOT)
+		return text_copy("No crash: this is a snapshot of a process that was running.");
 	if (known_or(record->signal, 0) == 0)
 		return NULL;
 

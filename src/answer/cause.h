@@ -1,6 +1,7 @@
 /* One sentence on why a process crashed. Pure. */
 #pragma once
 
+#include "arch/arch.h"
 #include "record/record.h"
 
 /* What is known beside the record. The handler knows only the first two; the rest takes a trace. */
@@ -8,6 +9,9 @@ struct cause_hints {
 	int64_t signal_code;  /* of the original signal, or NO_SIGNAL_CODE */
 	uint64_t system_call; /* that seccomp denied, or UNKNOWN */
 	bool was_raised_again, is_overflow, is_wild_jump, is_watchdog;
+	enum instruction instruction;
+	const char *mapped_file; /* or NULL */
+	uint64_t mapped_offset;
 	const char *runtime_cause; /* a sentence from the runtime that reported the crash, or NULL */
 };
 

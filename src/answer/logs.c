@@ -74,14 +74,17 @@ static char *read_journal(const struct record *record, size_t max_bytes)
 	add_match(journal, "_UID=%" PRIu64, record->uid);
 	sd_journal_seek_realtime_usec(journal, add_or_max(record->received_usec, LOGGING_DELAY_USEC));
 
-	char *text = NULL;
-	for (size_t count = 0, length = 0; count < MAX_ENTRIES && length <= max_bytes; count++) {
-		AUTO_FREE char *message = previous_message(journal, record);
-		if (!message)
-			break;
-		text_set(&text, "%s\n%s", message, text ?: "");
+	AUTO(text_list_free) struct text_list messages = { 0 };
+	size_t length = 0;
+	for (char *message;
+	     messages.count < MAX_ENTRIES && length <= max_bytes && (message = previous_message(journal, record));) {
+		*APPEND(messages.items, messages.count) = message;
 		length += strlen(message) + 1;
 	}
+
+	char *text = must(calloc(length + 1, 1)), *end = text;
+	for (size_t i = messages.count; i-- > 0;)
+		end = stpcpy(stpcpy(end, messages.items[i]), "\n");
 	return text;
 }
 
@@ -128,7 +131,7 @@ bool logs_show_watchdog(const struct record *record)
 }
 
 /* The names are the kubelet's own, and so is the link that leads to the log. */
-static char *read_pod_log(const struct record *record, const struct settings *settings)
+static char *read_pod_log(const struct record *record, const struct settings *settings, size_t max_bytes)
 {
 	const struct pod_names *pod = &record->pod;
 	AUTO_FREE char *path = text_format("%s/containers/%s_%s_%s-%s.log", settings->kubelet_logs, pod->name ?: "",
@@ -138,7 +141,7 @@ static char *read_pod_log(const struct record *record, const struct settings *se
 	if (fd < 0 || fstat(fd, &file) < 0)
 		return NULL;
 
-	size_t bytes = MIN((uint64_t)file.st_size, 2 * settings->last_output_bytes + POD_LOG_EXTRA_BYTES);
+	size_t bytes = MIN((uint64_t)file.st_size, 2 * max_bytes + POD_LOG_EXTRA_BYTES);
 	AUTO_FREE char *log = must(malloc(bytes + 1));
 	ssize_t length = pread_full(fd, log, bytes, file.st_size - bytes);
 	if (length <= 0)
@@ -159,12 +162,14 @@ static char *read_pod_log(const struct record *record, const struct settings *se
 char *logs_find_last_output(const struct record *record, const struct settings *settings)
 {
 	AUTO_FREE char *text = NULL;
-	if (settings->last_output_bytes > 0 && record->pod.container)
-		text = read_pod_log(record, settings);
-	else if (settings->last_output_bytes > 0 && record->stderr_is_socket)
-		text = read_journal(record, settings->last_output_bytes);
+	size_t max_bytes = last_output_reach(record->signal, settings->last_output_bytes);
+	if (max_bytes > 0 && record->pod.container)
+		text = read_pod_log(record, settings, max_bytes);
+	else if (max_bytes > 0 && record->stderr_is_socket)
+		text = read_journal(record, max_bytes);
 	if (is_empty(text))
 		return NULL;
-	text_keep_last_lines(text, strlen(text), settings->last_output_bytes);
-	return TAKE(text, NULL);
+
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	return last_output_shorten(&reader, TAKE(text, NULL), settings->last_output_bytes);
 }

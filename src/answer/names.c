@@ -84,6 +84,11 @@ char *name_make_plain(const char *function)
 	}
 	fclose(out);
 	cut_suffixes(name);
+
+	/* Go wraps each call of C in "_cgo_HASH_Cfunc_NAME". */
+	const char *wrapped = strstr(name, "_Cfunc_") ?: strstr(name, "_C2func_");
+	if (text_after(name, "_cgo_") && wrapped)
+		text_set(&name, "_cgo%s", wrapped);
 	return name;
 }
 
@@ -113,27 +118,47 @@ bool name_only_reports(const char *name)
 {
 	static const char *const lists[] = {
 		/* C */
-		"abort raise gsignal kill pthread_kill tgkill assert_fail assert_fail_base assert_perror_fail "
-		"libc_message* "
-		"libc_fatal libc_assert_fail malloc_printerr* fortify_fail stack_chk_fail* chk_fail",
+		"abort raise gsignal kill pthread_kill tgkill assert_fail assert_fail_base assert_perror_fail",
+		"libc_message* libc_fatal libc_assert_fail malloc_printerr* fortify_fail stack_chk_fail* chk_fail",
 		/* C++ */
-		"cxa_throw cxa_rethrow cxa_call_terminate clang_call_terminate cxa_pure_virtual Unwind_Resume "
+		"cxa_throw cxa_rethrow cxa_call_terminate clang_call_terminate cxa_pure_virtual Unwind_Resume",
 		"Unwind_RaiseException std::terminate std::rethrow_exception",
 		/* Rust and Go */
-		"rust_panic std::panicking::rust_panic_with_hook std::panicking::panic_with_hook runtime.gopanic "
+		"rust_panic std::panicking::rust_panic_with_hook std::panicking::panic_with_hook runtime.gopanic",
 		"runtime.throw runtime.fatal",
 		/* CPython, Node and the JVM */
-		"Py_FatalError* node::Abort node::Assert node::OOMErrorHandler node::OnFatalError V8_Fatal os::abort "
+		"Py_FatalError* node::Abort node::Assert node::OOMErrorHandler node::OnFatalError V8_Fatal os::abort",
 		"VMError::report_and_die report_vm_error report_fatal",
-		/* Common libraries and servers */
-		"g_assertion_message* g_log g_logv google::LogMessageFatal::* asan_report_* serverAssert* serverPanic "
-		"ExceptionalCondition errfinish",
+		"v8::base::OS::Abort v8::internal::Isolate::CreateMessageOrAbort",
+		/* Ruby, PHP and Perl */
+		"rb_bug* rb_assert_failure* rb_async_bug_errno zend_mm_panic Perl_croak_memory_wrap",
+		/* The sanitizers */
+		"asan_report_* asan::Report* hwasan_tag_mismatch* msan_warning* ubsan_handle_* sanitizer::Die",
+		/* Libraries for logging and checks */
+		"g_assertion_message* g_log g_logv g_log_structured* google::LogMessage* qFatal qt_assert*",
+		"QMessageLogger::* boost::assertion_failed* folly::detail::safe_assert_terminate*",
+		/* Servers */
+		"serverAssert* serverPanic ExceptionalCondition errfinish",
 	};
 
 	FOREACH(list, lists)
 		if (list_has(*list, without_libc_prefixes(name)))
 			return true;
-	return false;
+	/* Abseil has its version in its namespace. */
+	return text_after(name, "absl::") && (strstr(name, "log_internal::") || strstr(name, "logging_internal::"));
+}
+
+bool name_faults_on_purpose(const char *name)
+{
+	return list_has("serverAssert* serverPanic", without_libc_prefixes(name));
+}
+
+bool name_is_sanitizer(const char *name)
+{
+	return list_has(
+		"__asan* __hwasan* __lsan* __msan* __tsan* __ubsan* __sanitizer* __interception::* __interceptor_* "
+		"___interceptor_* asan_thread_start",
+		name);
 }
 
 bool name_is_library(const char *name)
@@ -141,7 +166,10 @@ bool name_is_library(const char *name)
 	static const char *const lists[] = {
 		"start libc_start_* start_thread clone clone3",
 		"std::* gnu_cxx::* cxxabiv1::*",
-		"core::* alloc::* panic_abort::* rustc::* rust_*",
+		/* Where no debug information says in which file they lie. */
+		"absl::* boost::* Eigen::* fmt::* folly::* google::* nlohmann::* rapidjson::* spdlog::* toml::*",
+		"YAML::* cereal::* CLI::* pybind11::* simdjson::* tbb::*",
+		"core::* alloc::* panic_abort::* panic_unwind::* rustc::*",
 		"runtime.* runtime/* internal/* reflect.* sync.* sync/* syscall.*",
 		"log.* fmt.* strings.* bytes.* sort.* slices.*",
 	};
@@ -160,7 +188,27 @@ bool name_is_library(const char *name)
 	FOREACH(list, lists)
 		if (list_has(*list, without_libc_prefixes(name)))
 			return true;
-	return false;
+	/* Rust's runtime has plain symbols such as rust_panic. What lies in a crate has a path. */
+	return name_is_sanitizer(name) || (text_after(without_libc_prefixes(name), "rust_") && !strstr(name, "::"));
+}
+
+bool file_is_library(const char *path)
+{
+	static const char *const anywhere[] = { "/include/c++/", "/libsanitizer/", "/compiler-rt/" };
+	static const char *const of_packages[] = { "/vcpkg_installed/", "/.conan", "/_deps/", "third_party/",
+		                                   "/envs/" };
+
+	if (!path)
+		return false;
+	FOREACH(folder, anywhere)
+		if (strstr(path, *folder))
+			return true;
+	FOREACH(folder, of_packages)
+		if (strstr(path, *folder) && list_has(".h .hh .hpp .hxx .inl .ipp .tcc", strrchr(path, '.') ?: ""))
+			return true;
+	return list_has("/usr/include/* /usr/local/include/* /usr/lib/gcc/* /usr/lib/llvm* /usr/lib/clang/* /rustc/*",
+	                path) ||
+	       strstr(path, "/sysroot/usr/include/");
 }
 
 const char *name_of_helper(const char *name)
@@ -187,7 +235,7 @@ const char *name_of_helper(const char *name)
 bool module_is_runtime(const char *path)
 {
 	return list_has("libc.so* libc-2* libm.so* libpthread* ld-* linux-vdso* libgcc_s* libstdc++* libc++* "
-	                "libunwind* libstd-*",
+	                "libunwind* libstd-* libasan.* libhwasan.* liblsan.* libtsan.* libubsan.* libclang_rt.*",
 	                path_basename(path ?: ""));
 }
 
@@ -195,5 +243,5 @@ bool module_is_installed_library(const char *path)
 {
 	if (!path || !strstr(path_basename(path), ".so"))
 		return false;
-	return list_has("/usr/lib* /lib*", path) || streq(path_basename(path), "libjvm.so");
+	return list_has("/usr/lib* /lib*", path) || list_has("libjvm.so libcoreclr.so", path_basename(path));
 }

@@ -9,12 +9,17 @@ char *name_make_plain(const char *function);
 /* These take a plain name. */
 /* It reports a bug that its caller has found, as abort() does. */
 bool name_only_reports(const char *name);
-/* It is part of a language's own library, or of what starts a thread. */
+/* It reports one with a fault of its own making. */
+bool name_faults_on_purpose(const char *name);
+bool name_is_sanitizer(const char *name);
+/* It is part of a language's own library, of a common one of headers, or of what starts a thread. */
 bool name_is_library(const char *name);
 /* For memmove(), free() and the like, one name for all their variants; else NULL. */
 const char *name_of_helper(const char *name);
 
-/* The C library, the C++ and Rust libraries, and the loader. path may be NULL. */
+/* A source file of the system, of the compiler, or of a library of headers. Here and below, path may be NULL. */
+bool file_is_library(const char *path);
+/* The C library, the C++ and Rust libraries, the sanitizers and the loader. */
 bool module_is_runtime(const char *path);
-/* A library that came with the system or with a JVM. */
+/* A library that came with the system or with a JVM or .NET. */
 bool module_is_installed_library(const char *path);

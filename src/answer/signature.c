@@ -15,6 +15,7 @@ struct named_frames {
 	const struct stack_frame *frames;
 	struct text_list names;
 	size_t first; /* that is past the signal handlers, and past what only reports */
+	size_t end;   /* from here on, what is found depends on chance, or on whether the full core was kept */
 };
 
 static void named_frames_free(struct named_frames *named)
@@ -22,36 +23,74 @@ static void named_frames_free(struct named_frames *named)
 	text_list_free(&named->names);
 }
 
+static size_t skip_reporters(const struct tracing *tracing, const struct named_frames *named, size_t origin)
+{
+	/* A fault is a bug where it happens, even inside a function that reports another. */
+	bool is_fault = tracing->is_fault && tracing->instruction != INSTRUCTION_TRAP;
+	if (is_fault && (origin + 1 >= named->names.count || !name_faults_on_purpose(named->names.items[origin])))
+		return origin;
+
+	size_t first = origin;
+	bool may_report = true;
+	for (size_t i = origin; i < MIN(origin + REPORTING_DEPTH, sub_or_zero(named->names.count, 1)); i++) {
+		/* What some other signal interrupted has no part in it, unless that signal came from abort(). */
+		if (i > origin && named->frames[i].is_interrupted)
+			may_report = false;
+		if (text_ends_with(named->names.items[i], "abort"))
+			may_report = true;
+		if (may_report &&
+		    (name_only_reports(named->names.items[i]) || (named->frames[i].only_reports && i <= first + 1)))
+			first = i + 1;
+	}
+	return first;
+}
+
+static size_t find_end(const struct tracing *tracing, const struct named_frames *named)
+{
+	/* The function that found its frame overrun has lost its return address, or may have. */
+	bool is_overrun = false;
+	FOREACH_N(name, named->names.items, named->first)
+		is_overrun |= strstr(*name, "stack_chk_fail") != NULL;
+
+	for (size_t i = named->first; i < named->names.count; i++) {
+		const char *name = named->names.items[i];
+		/* Such an address is of generated code, or was overwritten. */
+		if (!named->frames[i].module && (i > named->first || tracing->stacks->language == LANGUAGE_JAVA))
+			return i;
+		if (streq(name, "runtime.asmcgocall") ||
+		    (i > 0 && streq(named->names.items[i - 1], "main") && !streq(name, "main")))
+			return i;
+		if (is_overrun && !named->frames[i].is_inlined)
+			return i + 1;
+	}
+	return named->names.count;
+}
+
 static struct named_frames name_frames(const struct tracing *tracing)
 {
 	const struct frames *native = &tracing->stacks->native;
 	struct named_frames named = { .frames = native->items };
+	size_t origin = 0;
 	for (size_t i = 0; i < native->count; i++) {
 		*APPEND(named.names.items, named.names.count) = name_make_plain(native->items[i].function ?: "");
 		if (native->items[i].is_origin)
-			named.first = i;
+			origin = i;
 	}
-
-	/* A fault is a bug where it happens, even inside a function that reports another. */
-	size_t end = MIN(named.first + REPORTING_DEPTH, sub_or_zero(native->count, 1));
-	size_t origin = named.first;
-	bool may_report = !tracing->is_fault;
-	for (size_t i = origin; i < end && !tracing->is_fault; i++) {
-		/* What some other signal interrupted has no part in it, unless that signal came from abort(). */
-		if (i > origin && native->items[i].is_interrupted)
-			may_report = false;
-		if (text_ends_with(named.names.items[i], "abort"))
-			may_report = true;
-		if (may_report && name_only_reports(named.names.items[i]))
-			named.first = i + 1;
-	}
+	named.first = skip_reporters(tracing, &named, origin);
+	named.end = find_end(tracing, &named);
 	return named;
 }
 
 static bool is_library(const struct named_frames *named, size_t index)
 {
-	return module_is_runtime(named->frames[index].module) || name_is_library(named->names.items[index]) ||
-	       name_of_helper(named->names.items[index]);
+	assert(index < named->names.count);
+	const struct stack_frame *frame = &named->frames[index];
+	const char *name = named->names.items[index];
+	/* A sanitizer's stand-in for a function of the C library has helpers with any names. */
+	if (index + 1 < named->names.count && strstr(named->names.items[index + 1], "__interceptor_"))
+		return true;
+	return module_is_runtime(frame->module) || file_is_library(frame->file) || name_is_library(name) ||
+	       name_of_helper(name) || (frame->is_inlined && !*name);
 }
 
 /* NULL for a frame that says nothing, such as one of generated code. */
@@ -67,7 +106,9 @@ static char *name_in_signature(const struct named_frames *named, size_t index)
 	const char *file = path_basename(frame->module);
 	if (module_is_installed_library(frame->module))
 		return must(strndup(file, strstr(file, ".so") - file));
-	return text_format("%s+0x%" PRIx64, file, frame->code_offset);
+	if (frame->landmark)
+		return text_format("%s%s", file, frame->landmark);
+	return text_format("%s+0x%" PRIx64, file, frame->module_offset);
 }
 
 /* It takes the name, and says whether that is a new one. */
@@ -113,28 +154,18 @@ static void add_recursion(struct text_list *names, const struct named_frames *na
 		add_name(names, text_copy(*name));
 }
 
-/* Past these, what is found depends on chance, or on whether the full core was kept. */
-static bool ends_signature(const struct tracing *tracing, const struct named_frames *named, size_t index)
-{
-	if (tracing->stacks->language == LANGUAGE_JAVA && !named->frames[index].module)
-		return true;
-	return streq(named->names.items[index], "runtime.asmcgocall") ||
-	       (index > 0 && streq(named->names.items[index - 1], "main") && !streq(named->names.items[index], "main"));
-}
-
 static void add_top_frames(struct text_list *names, const struct tracing *tracing, const struct named_frames *named)
 {
 	/* The helper that the program called is kept, and passed over. */
 	size_t i = named->first;
 	const char *helper = NULL;
-	for (; i < named->names.count && is_library(named, i) && !ends_signature(tracing, named, i); i++)
-		helper = name_of_helper(named->names.items[i]) ?: helper;
+	for (; i < named->end && is_library(named, i); i++)
+		if (!name_is_sanitizer(named->names.items[i]))
+			helper = name_of_helper(named->names.items[i]) ?: helper;
 	add_name(names, text_copy_or_null(helper));
 
 	size_t counted = 0;
-	for (; i < named->names.count && counted < SIGNATURE_FRAMES && names->count < MAX_NAMES; i++) {
-		if (ends_signature(tracing, named, i))
-			return;
+	for (; i < named->end && counted < SIGNATURE_FRAMES && names->count < MAX_NAMES; i++) {
 		if (is_library(named, i) || !add_name(names, name_in_signature(named, i)))
 			continue;
 		if (*named->names.items[i] ||
@@ -148,16 +179,19 @@ static bool is_script_library(const struct stack_frame *frame, enum language lan
 	const char *function = frame->function ?: "", *file = frame->file ?: "";
 	if (language == LANGUAGE_PYTHON)
 		return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || text_after(file, "<frozen ");
+	if (language == LANGUAGE_JAVASCRIPT)
+		return text_after(file, "node:");
+	if (language == LANGUAGE_DOTNET)
+		return text_after(function, "System.") || text_after(function, "Microsoft.");
 	return text_after(function, "java.") || text_after(function, "jdk.") || text_after(function, "sun.");
 }
 
-/* Python's frames are not used: without the full core there are none, and the signature must be the same. */
-static void add_java_frames(struct text_list *names, const struct stack *stack)
+static void add_script_frames(struct text_list *names, const struct stack *stack)
 {
 	size_t counted = 0;
 	FOREACH_N(frame, stack->script.items, stack->script.count)
-		if (counted < SIGNATURE_FRAMES && !is_script_library(frame, LANGUAGE_JAVA))
-			counted += add_name(names, text_copy_or_null(frame->function));
+		if (counted < SIGNATURE_FRAMES && !is_script_library(frame, stack->language))
+			counted += add_name(names, text_copy(frame->function ?: path_basename(frame->file ?: "")));
 }
 
 void signature_frames(const struct tracing *tracing, struct text_list *ret)
@@ -173,12 +207,17 @@ void signature_frames(const struct tracing *tracing, struct text_list *ret)
 			add_name(ret, text_copy(*name));
 	if (ret->count == 0 && tracing->is_overflow)
 		add_recursion(ret, &named);
+	/* These languages have frames only for an exception, of which the native ones say nothing. */
+	enum language language = tracing->stacks->language;
+	if (language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_DOTNET)
+		add_script_frames(ret, tracing->stacks);
 	if (ret->count > 0)
 		return;
 
 	add_top_frames(ret, tracing, &named);
-	if (tracing->stacks->language == LANGUAGE_JAVA)
-		add_java_frames(ret, tracing->stacks);
+	/* Python's frames are not used: without the full core there are none, and the signature must be the same. */
+	if (language == LANGUAGE_JAVA)
+		add_script_frames(ret, tracing->stacks);
 
 	/* The whole stack may be a runtime's own. */
 	bool is_empty_so_far = ret->count == 0;
@@ -206,6 +245,15 @@ static char *describe_frame(const struct stack_frame *frame, const char *name)
 	return text;
 }
 
+size_t signature_first_frame(const struct tracing *tracing)
+{
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
+	size_t index = named.first;
+	while (index < named.end && is_library(&named, index))
+		index++;
+	return index;
+}
+
 char *location_find(const struct tracing *tracing)
 {
 	if (tracing->stack_count == 0)
@@ -219,7 +267,7 @@ char *location_find(const struct tracing *tracing)
 
 	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
 	size_t fallback = SIZE_MAX;
-	for (size_t i = named.first; i < named.names.count && !ends_signature(tracing, &named, i); i++) {
+	for (size_t i = named.first; i < named.end; i++) {
 		if (!named.frames[i].module || is_library(&named, i))
 			continue;
 		if (!module_is_installed_library(named.frames[i].module))

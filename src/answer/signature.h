@@ -5,11 +5,13 @@
 #include "base/text.h"
 
 /* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
-#define SIGNATURE_VERSION 2
+#define SIGNATURE_VERSION 3
 
 /* The names that stand for the bug, the innermost first. They are printable. */
 void signature_frames(const struct tracing *tracing, struct text_list *ret);
 /* Sixteen hexadecimal digits. */
 char *signature_make(uint64_t signal_number, char *const *names, size_t count);
+/* The index of the crashed thread's first frame that is the program's own. There must be a stack. */
+size_t signature_first_frame(const struct tracing *tracing);
 /* "price at shop.c:18", for the first frame that is the program's own. NULL if no frame has a name or a module. */
 char *location_find(const struct tracing *tracing);

@@ -1,6 +1,7 @@
 /* Makes the stacks and finds the binaries if the record lacks them, and then traces. */
 #include "answer/stored.h"
 
+#include "answer/answer.h"
 #include "answer/trace.h"
 #include "binaries/by_path.h"
 #include "corefile/stacksfile.h"
@@ -26,6 +27,9 @@ static int open_or_make_stacks(const struct store *store, struct store *writable
 	if (r < 0)
 		return r;
 
+	if (view.facts.architecture->has_no_traces)
+		return -EPROTONOSUPPORT;
+
 	struct stacks_origin origin = { .reader = view.reader, .core = &view.facts, .kind = STACKS_OF_CORE };
 	if (!writable)
 		return stacks_to_memory(&origin, ret);
@@ -45,6 +49,10 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 	int r = open_or_make_stacks(store, writable, record, &stacks);
 	if (r >= 0)
 		r = core_view_open(&view, &stacks);
+	if (r == -EPROTONOSUPPORT || (r >= 0 && view.facts.architecture->has_no_traces)) {
+		*ret_is_final = true;
+		return text_copy("this architecture is not supported");
+	}
 	if (r < 0) {
 		*ret_is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
 		return text_copy(corefile_strerror(r));
@@ -56,13 +64,36 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 		binaries_list_by_path(record, &view);
 	if (view.reader->failure)
 		return text_copy(view.reader->failure);
-	return trace_crash(store, record, &stacks, &view, settings);
+	return trace_crash(store, writable, record, &stacks, &view, settings);
 }
 
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
                          bool *ret_is_final)
 {
 	return trace(store, store, record, settings, ret_is_final);
+}
+
+/* Moves only the trace's fields into the stored record, which may have been pinned or evicted meanwhile. */
+int trace_save(const struct store *store, struct record *traced, bool has_made_stacks)
+{
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, store, traced->id);
+	if (r == -ENOENT)
+		crash_file_remove(store, traced->id, FILE_STACKS);
+	if (r < 0)
+		return r;
+
+	struct record *stored = edit.record;
+	if (has_made_stacks)
+		text_replace(&stored->stacks, traced->stacks);
+	answer_move(stored, traced);
+	if (!crash_has_data(stored))
+		record_forget_values(stored);
+	if (stored->trace && stored->steps.trace.state == TASK_FAILED) {
+		stored->steps.trace.state = TASK_DONE;
+		text_replace(&stored->steps.trace.error, NULL);
+	}
+	return edit_save(&edit);
 }
 
 char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings)

@@ -11,5 +11,7 @@ bool crash_can_be_traced(const struct record *record);
  */
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
                          bool *ret_is_final);
-/* The same for whoever may only read the store. */
+/* Stores what that has found. It leaves the record without its answer. */
+int trace_save(const struct store *store, struct record *traced, bool has_made_stacks);
+/* Traces for whoever may only read the store. */
 char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings);

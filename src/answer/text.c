@@ -6,6 +6,7 @@
 #define MAX_TEXT_BYTES (512 * KIB)
 #define MAX_LISTED_THREADS 8
 #define MAX_LISTED_NAMES 64
+#define PYTHON_TITLE "Python frames of "
 
 static PRINTF(2) void put_line(FILE *out, const char *format, ...)
 {
@@ -120,7 +121,10 @@ static void put_frames(FILE *out, const struct frames *frames, bool is_native)
 
 static void put_stack(FILE *out, const struct stack *stack, const struct record *record)
 {
-	static const char *const languages[] = { [LANGUAGE_PYTHON] = "Python", [LANGUAGE_JAVA] = "Java" };
+	static const char *const languages[] = { [LANGUAGE_PYTHON] = "Python",
+		                                 [LANGUAGE_JAVA] = "Java",
+		                                 [LANGUAGE_JAVASCRIPT] = "JavaScript",
+		                                 [LANGUAGE_DOTNET] = ".NET" };
 
 	AUTO_FREE char *threads = describe_threads(stack, record);
 	if (stack->language != LANGUAGE_NONE) {
@@ -148,11 +152,47 @@ char *tracing_format(const struct tracing *tracing, const struct record *record)
 		if (stack != tracing->stacks)
 			fputc('\n', out);
 		put_stack(out, stack, record);
-		if (stack == tracing->stacks && tracing->lacks_python_frames)
-			put_line(out, "    (Its Python frames need the full core, which was not kept.)");
+		if (stack == tracing->stacks && tracing->remark)
+			put_line(out, "    (%s)", tracing->remark);
 	}
 	if (hidden_threads > 0)
 		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
 	fclose(out);
 	return text;
+}
+
+/* Sections end with an empty line. */
+static const char *next_section(const char *section)
+{
+	const char *end = strstr(section, "\n\n");
+	if (!end)
+		return section + strlen(section);
+	return end + strlen("\n\n");
+}
+
+char *trace_copy_python_frames(const char *trace)
+{
+	char *text = NULL;
+	for (const char *section = trace; *section; section = next_section(section))
+		if (text_after(section, PYTHON_TITLE))
+			text_append(&text, "%.*s", (int)(next_section(section) - section), section);
+	return text;
+}
+
+size_t trace_count_knowledge(const char *trace)
+{
+	AUTO_FREE char *lines = text_copy(trace);
+	size_t count = 0;
+	bool is_python = false, is_native = false;
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+		/* Only the crashed thread counts, since Python's frames decide which of the others are joined. */
+		if (!*line && is_native)
+			break;
+		is_native |= text_after(line, "Stack trace of ") != NULL;
+		if (*line != '#' && *line != ' ')
+			is_python = text_after(line, PYTHON_TITLE);
+		if (*line == '#' && !is_python)
+			count += !strstr(line, " ??") + (strstr(line, " at ") != NULL);
+	}
+	return count;
 }

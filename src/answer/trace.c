@@ -1,51 +1,117 @@
 /*
- * The daemon's side of a trace. libdw parses files of any user's making, so it runs in a program of its own,
- * which holds the descriptors of one crash and nothing else. Its answer is as untrusted as its input.
+ * A trace takes turns. The first shows which binaries the stacks run through, and which .dwo files they need. Only
+ * those are then fetched, and the crash is traced again.
  */
 #include "answer/trace.h"
 
 #include "answer/answer.h"
 #include "answer/logs.h"
+#include "answer/names.h"
 #include "answer/package.h"
-#include "base/child.h"
-#include "base/io.h"
-#include "base/json.h"
-#include "binaries/by_path.h"
-#include "corefile/stored.h"
+#include "answer/tracer.h"
+#include "base/clock.h"
+#include "naming/program.h"
+#include "process/script.h"
+#include "symbols/downloads.h"
 
-#define SLEEP_LIMIT_USEC (60 * SEC)
-#define DEBUGINFOD_SLEEP_LIMIT_USEC (10 * MINUTE)
-#define MAX_REPLY_BYTES (8 * MIB)
+/* A download may name a file from dwz, or split files, and with them the stacks may lead to further binaries. */
+#define MAX_TURNS 4
+#define MAX_MISSING_SYMBOLS 16
+#define FIRST_RETRY_USEC (5 * SEC)
+#define LONGEST_RETRY_USEC (6 * HOUR)
 
-struct tracer_request {
-	json_t *json;
-	int *fds;
-	size_t fd_count;
+/* What one run of the tracer has had, and given. */
+struct turn {
+	struct crash_symbols symbols;
+	json_t *reply;
+	struct tracing tracing;
 };
 
-static void tracer_request_free(struct tracer_request *request)
+static void turn_free(struct turn *turn)
 {
-	json_decref(request->json);
-	FOREACH_N(fd, request->fds, request->fd_count)
-		fd_close(fd);
-	free(request->fds);
+	symbols_close(&turn->symbols);
+	json_decref(TAKE(turn->reply, NULL));
+	tracing_free(&turn->tracing);
 }
 
-static void add_fd(struct tracer_request *request, json_t *object, const char *key, int fd)
+/* Says whether one of them is new. */
+static bool take_split_files(struct binary *binary, json_t *paths)
 {
-	if (fd >= 0)
-		object_set_number(object, key, *APPEND(request->fds, request->fd_count) = fd);
+	size_t known_count = binary->split_files.count;
+	FOREACH_N(known, binary->split_files.items, known_count)
+		json_object_del(paths, *known);
+
+	const char *path;
+	json_t *value;
+	json_object_foreach(paths, path, value)
+		if (binary->split_files.count < SPLIT_FILES_MAX && strlen(path) < PATH_MAX)
+			*APPEND(binary->split_files.items, binary->split_files.count) = text_copy(path);
+	return binary->split_files.count > known_count;
 }
 
-static void take_modules(struct record *record, const json_t *reply)
+static bool take_modules(struct record *record, const json_t *reply)
 {
+	bool wants_more = false;
 	for (size_t i = 0; i < record->binaries.count; i++) {
 		struct binary *binary = &record->binaries.items[i];
 		const json_t *module = json_array_get(json_object_get(reply, "modules"), i);
 		if (*object_text(module, "build_id"))
 			text_replace(&binary->build_id, object_text(module, "build_id"));
 		package_take(json_object_get(module, "package"), &binary->package);
+		wants_more |= take_split_files(binary, json_object_get(module, "splits"));
 	}
+	return wants_more;
+}
+
+/* The first frame of the binary; with unnamed_only, that has no name. NULL if there is none. */
+static const struct stack_frame *find_frame(const struct stack *stack, const struct binary *binary, bool unnamed_only)
+{
+	FOREACH_N(frame, stack->native.items, stack->native.count)
+		if (streq(frame->module, binary->path) && !(unnamed_only && frame->function))
+			return frame;
+	return NULL;
+}
+
+/* Says whether any has arrived. */
+static bool download_lacking(struct downloads *downloads, const struct turn *turn)
+{
+	bool has_new = false;
+	FOREACH_N(files, turn->symbols.items, turn->symbols.count)
+		FOREACH_N(stack, turn->tracing.stacks, turn->tracing.stack_count)
+			if (files->lacking_id && find_frame(stack, files->binary, false))
+				has_new |= download(downloads, files->lacking_id);
+	return has_new;
+}
+
+/* The C library lacks a few names on nearly every machine, and those never make an answer. */
+static void take_missing_symbols(struct record *record, const struct turn *turn)
+{
+	TEXTS_CLEAR(record->missing_symbols);
+	FOREACH_N(files, turn->symbols.items, turn->symbols.count) {
+		const char *id = files->lacking_id ?: files->facts.build_id;
+		struct binary *binary = &record->binaries.items[files - turn->symbols.items];
+		if (!binary->build_id && *files->facts.build_id)
+			binary->build_id = text_copy(files->facts.build_id);
+		if (*id && turn->tracing.stack_count > 0 && (files->lacking_id || files->fd < 0) &&
+		    !module_is_runtime(binary->path) && find_frame(turn->tracing.stacks, binary, true) &&
+		    record->missing_symbols.count < MAX_MISSING_SYMBOLS)
+			*APPEND(record->missing_symbols.items, record->missing_symbols.count) = text_copy(id);
+	}
+}
+
+/* While a server fails, the daemon asks again, each time after twice the delay. */
+static void plan_retry(struct record *record, const char *error)
+{
+	struct task *task = &record->steps.symbols;
+	text_replace(&record->symbols_error, error);
+	task->next_usec = UNKNOWN;
+	if (task->state != TASK_NEW)
+		task->state = TASK_DONE;
+	if (!error)
+		return;
+	task->state = TASK_PENDING;
+	task->attempts = known_or(task->attempts, 0) + 1;
+	task->next_usec = clock_realtime() + MIN(FIRST_RETRY_USEC << MIN(task->attempts - 1, 20U), LONGEST_RETRY_USEC);
 }
 
 /* The executable, or what ld.so was given. NULL if the record lists neither. */
@@ -70,101 +136,46 @@ static void take_build(const struct store *store, struct record *record, const s
 		package_ask_manager(store, record, binary);
 }
 
-/* The heap is only in the full core. The tracer does without it if it has gone meanwhile. */
-static void add_full_core(struct tracer_request *request, const struct store *store, const struct record *record)
+/* The handler has done this if it saw the process. A container's paths mean nothing here. */
+static void take_script_id(struct record *record)
 {
-	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
-	if (corefile_open_core(&core, store, record) < 0)
+	if (record->script_id || record->state.uptime_usec != UNKNOWN || record_is_imported(record) ||
+	    !program_is_script(record->identity.program, record->process.exe))
 		return;
-	add_fd(request, request->json, "full_core", TAKE(core.fd, -1));
-	json_object_set_new(request->json, "is_compressed", json_boolean(core.compressed));
+	AUTO_CLOSE int fd = open_as_crashed_user(record, record->identity.program);
+	record->script_id = script_identify(fd, known_or(record->received_usec, 0));
 }
 
-static void add_last_words(struct tracer_request *request, const struct store *store, struct record *record,
-                           const struct settings *settings)
+char *trace_crash(const struct store *store, struct store *writable, struct record *record,
+                  const struct corefile *stacks, const struct core_view *view, const struct settings *settings)
 {
 	/* This machine's logs say nothing of a crash from elsewhere. */
 	if (!record->last_output && !record_is_imported(record))
 		record->last_output = logs_find_last_output(record, settings);
 	record->last_output_shared = answer_output_is_shared(record);
-	json_object_set_new(request->json, "output_is_own", json_boolean(!record->last_output_shared));
-	if (record->last_output)
-		add_fd(request, request->json, "output", child_buffer(record->last_output));
-	if (crash_error_report(record))
-		add_fd(request, request->json, "error_report",
-		       open_regular(store->crashes_fd, record->hs_err, O_RDONLY));
-}
+	take_script_id(record);
 
-/* NULL on success; else what went wrong. */
-static char *run_tracer(const struct tracer_request *request, uint64_t sleep_limit_usec, json_t **ret_reply)
-{
-	AUTO_FREE char *text = must(json_dumps(request->json, 0));
-	AUTO_CLOSE int request_fd = child_buffer(text), reply_fd = child_buffer("");
-	AUTO_FREE char *program = path_of_own_program("corecatch-tracer");
-	struct child_options options = {
-		.argv = (char *[]){ program, NULL },
-		.fds = { request_fd, reply_fd, -1 },
-		.keep_fds = request->fds,
-		.keep_count = request->fd_count,
-	};
-
-	int result = MIN(request_fd, reply_fd);
-	if (result >= 0)
-		result = child_run_with_sleep_limit(&options, sleep_limit_usec);
-	if (result != 0) {
-		AUTO_FREE char *how = child_describe(result);
-		return text_format("the tracer %s", how);
+	AUTO(shelf_close) struct shelf shelf = shelf_new(store, record, settings);
+	AUTO(downloads_close) struct downloads downloads = { .store = writable, .settings = settings, .shelf = &shelf };
+	AUTO(turn_free) struct turn turn = { 0 };
+	bool has_more = true;
+	for (int count = 0; has_more && count < MAX_TURNS; count++) {
+		turn_free(&turn);
+		symbols_open(&turn.symbols, &shelf, view);
+		char *failure = text_copy_or_null(shelf.packer.failure)
+		                        ?: tracer_run(store, record, stacks->fd, &turn.symbols, &turn.reply);
+		if (failure)
+			return failure;
+		tracing_from_json(&turn.tracing, turn.reply);
+		has_more = take_modules(record, turn.reply);
+		if (writable && settings->debuginfod_urls)
+			has_more |= download_lacking(&downloads, &turn);
 	}
 
-	if (lseek(reply_fd, 0, SEEK_SET) < 0 || object_read(reply_fd, MAX_REPLY_BYTES, ret_reply) < 0)
-		return text_copy("the tracer's answer could not be read");
-	if (*object_text(*ret_reply, "error"))
-		return must(strndup(object_text(*ret_reply, "error"), 200));
-	return NULL;
-}
-
-/* A tracer cannot remove its own folder, and root does not enter that. So another tracer is started without a core. */
-static void clear_up_downloads(void)
-{
-	AUTO(tracer_request_free) struct tracer_request request = { .json = must(json_object()) };
-	json_object_set_new(request.json, "clear_up", json_true());
-	AUTO_JSON json_t *reply = NULL;
-	free(run_tracer(&request, SLEEP_LIMIT_USEC, &reply));
-}
-
-char *trace_crash(const struct store *store, struct record *record, const struct corefile *stacks,
-                  const struct core_view *view, const struct settings *settings)
-{
-	AUTO(tracer_request_free) struct tracer_request request = { .json = json_pack("{s:[]}", "modules") };
-	add_fd(&request, request.json, "core", reopen(stacks->fd, O_RDONLY)); /* stacks->fd may be open for writing */
-	add_full_core(&request, store, record);
-	add_last_words(&request, store, record, settings);
-	object_set_text(request.json, "debuginfod", settings->debuginfod_urls);
-	json_object_set_new(request.json, "is_in_container", json_boolean(record->cgroup.container_id));
-
-	raise_open_files_limit();
-	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
-		json_t *module = must(json_object());
-		object_set_text(module, "path", binary->path);
-		object_set_number(module, "start", binary->memory.start);
-		add_fd(&request, module, "fd", binary_open_or_find(store, record, view, binary));
-		json_array_append_new(json_object_get(request.json, "modules"), module);
-	}
-
-	uint64_t sleep_limit_usec = SLEEP_LIMIT_USEC;
-	if (settings->debuginfod_urls)
-		sleep_limit_usec = DEBUGINFOD_SLEEP_LIMIT_USEC;
-	AUTO_JSON json_t *reply = NULL;
-	char *failure = run_tracer(&request, sleep_limit_usec, &reply);
-	if (settings->debuginfod_urls)
-		clear_up_downloads();
-	if (failure)
-		return failure;
-
-	AUTO(tracing_free) struct tracing tracing;
-	tracing_from_json(&tracing, reply);
-	answer_take(record, &tracing, settings, view->facts.summary.system_call);
-	take_modules(record, reply);
-	take_build(store, record, &tracing);
+	if (writable)
+		plan_retry(record, downloads.error);
+	if (answer_take(record, &turn.tracing, settings, view->facts.summary.system_call))
+		take_missing_symbols(record, &turn);
+	take_build(store, record, &turn.tracing);
 	return NULL;
 }

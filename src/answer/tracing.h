@@ -1,12 +1,14 @@
 /* What the tracer finds out about a crash, as data. The text and the signature are made from this. */
 #pragma once
 
+#include "arch/arch.h"
 #include "base/json.h"
 
 /* Past these, the middle of a stack and the last stacks are left out. */
 #define STACK_MAX_FRAMES 128U
 #define TRACING_MAX_STACKS 256U
 #define MESSAGE_MAX_BYTES KIB
+#define TRACING_MAX_VALUES 128U
 
 enum found_by {
 	FOUND_BY_TABLES, /* the thread's registers, and then unwind tables */
@@ -14,19 +16,21 @@ enum found_by {
 	FOUND_BY_SCANNING,
 };
 
-/* Each text is NULL if it is not known. A frame of Python or Java has only a function, a file and a line. */
+/* Each text is NULL if it is not known. A frame of a script has only a function, a file and a line. */
 struct stack_frame {
 	uint64_t address;
 	uint64_t stack_pointer; /* it stays in the tracer */
+	const char *called_as;  /* so does this: the reporter that was called, if this frame has no name of its own */
 	char *module;           /* its path */
 	uint64_t module_offset;
-	uint64_t code_offset; /* from a point in its own function, so that a new build need not move it */
+	char *landmark; /* stands for the place in a function without a name: see tracer/landmarks.h */
 	char *function, *file;
 	uint64_t line;
 	enum found_by found_by;
 	bool is_inlined;     /* into the next frame */
 	bool is_interrupted; /* the frames before it are a signal handler's */
 	bool is_origin;      /* the signal that led to the crash arrived here */
+	bool only_reports; /* it was called as a reporter, or is declared like die(format, ...), which never returns */
 
 	/* It ends a cycle of so many frames, which was there so many times and is given once. */
 	uint64_t cycle_frames, cycle_count;
@@ -43,6 +47,8 @@ enum language {
 	LANGUAGE_NONE,
 	LANGUAGE_PYTHON,
 	LANGUAGE_JAVA,
+	LANGUAGE_JAVASCRIPT,
+	LANGUAGE_DOTNET,
 };
 
 /* The stack of one thread, or of several that are at the very same place. */
@@ -63,18 +69,30 @@ struct caught_signal {
 
 #define NO_CAUGHT_SIGNAL ((struct caught_signal){ UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, INT64_MIN })
 
+/* An argument or a local variable of a frame of the crashed thread. */
+struct variable {
+	uint64_t frame; /* its index */
+	char *name, *value;
+};
+
 struct tracing {
 	struct stack *stacks; /* the first is that of the crash */
 	size_t stack_count;
 	uint64_t hidden_threads;
-	bool lacks_python_frames; /* they need the full core */
+	char *remark; /* a sentence on frames that are missing */
+	struct variable *variables;
+	size_t variable_count;
 
 	struct caught_signal caught;
 	bool was_raised_again, is_fault, is_overflow, is_wild_jump;
+	enum instruction instruction; /* at which a SIGILL or a SIGTRAP arrived */
+	char *mapped_file;            /* in which a SIGBUS struck, at this offset */
+	uint64_t mapped_offset;
 	char *message, *cause;   /* from the runtime; the cause is a sentence */
 	char *package, *version; /* from Go's build information */
 };
 
+void frame_free(struct stack_frame *frame);
 void frames_free(struct frames *frames);
 void stack_free(struct stack *stack);
 void tracing_free(struct tracing *tracing);

@@ -61,14 +61,16 @@ static const struct architecture architectures[] = {
 	{ .name = "arm", .machine = EM_ARM, .word_bytes = 4, ONLY_STACK_POINTER(13) },
 	{ .name = "riscv64", .machine = EM_RISCV, .word_bytes = 8, ONLY_STACK_POINTER(2) },
 	{ .name = "riscv32", .machine = EM_RISCV, .word_bytes = 4, ONLY_STACK_POINTER(2) },
-	{ .name = "ppc64", .machine = EM_PPC64, .word_bytes = 8, ONLY_STACK_POINTER(1) },
-	{ .name = "s390x", .machine = EM_S390, .word_bytes = 8, ONLY_STACK_POINTER(17) },
-	{ .name = "s390", .machine = EM_S390, .word_bytes = 4, ONLY_STACK_POINTER(17) },
+	{ .name = "ppc64", .machine = EM_PPC64, .word_bytes = 8, ONLY_STACK_POINTER(1), .has_no_traces = true },
+	{ .name = "s390x", .machine = EM_S390, .word_bytes = 8, ONLY_STACK_POINTER(17), .has_no_traces = true },
+	{ .name = "s390", .machine = EM_S390, .word_bytes = 4, ONLY_STACK_POINTER(17), .has_no_traces = true },
 };
 
 const struct architecture *architecture_find(unsigned machine, size_t word_bytes)
 {
-	static const struct architecture unknown = { .name = "unknown", ONLY_STACK_POINTER(NO_REGISTER) };
+	static const struct architecture unknown = { .name = "unknown",
+		                                     ONLY_STACK_POINTER(NO_REGISTER),
+		                                     .has_no_traces = true };
 
 	FOREACH(architecture, architectures)
 		if (architecture->machine == machine && architecture->word_bytes == word_bytes)

@@ -18,6 +18,15 @@ enum trap {
 	TRAP_ILLEGAL_INSTRUCTION
 };
 
+enum instruction {
+	INSTRUCTION_UNKNOWN,
+	INSTRUCTION_TRAP, /* one that is there only to stop the program */
+	INSTRUCTION_OTHER
+};
+
+/* So much code before a call is searched for its arguments. */
+#define CALL_SETUP_BYTES 48
+
 /* Where the kernel saves things for a signal handler, as offsets into its ucontext_t. */
 struct signal_layout {
 	const char *trampoline; /* the code to which every handler returns */
@@ -45,6 +54,16 @@ struct call_layout {
 	 * place.
 	 */
 	uint64_t (*jump_slot)(const uint8_t code[16], uint64_t address);
+	/* Takes the start of the instruction at which a SIGILL or a SIGTRAP arrived. */
+	bool (*is_trap)(const uint8_t code[4]);
+	/* Whether the code before a return address holds this constant address, as it does to pass a text. */
+	bool (*passes_address)(const uint8_t before[CALL_SETUP_BYTES], uint64_t return_address, uint64_t address);
+
+	uint64_t kept_registers; /* a bit for each that a call leaves as it was */
+	/* The first floating-point register: its number, and its place in a thread's note of them. Each has 16 bytes.
+	 */
+	int first_float;
+	size_t float_count, float_offset;
 };
 
 struct architecture {
@@ -64,6 +83,8 @@ struct architecture {
 	bool has_variables_above;
 	/* The pages that a thread's exit writes are known. */
 	bool can_release_early;
+	/* libdw is known to walk its stacks wrongly, or not at all. */
+	bool has_no_traces;
 };
 
 /* For a core of any other machine, an entry named "unknown" that has no registers. */

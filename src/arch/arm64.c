@@ -45,6 +45,26 @@ static uint64_t arm64_jump_slot(const uint8_t code[16], uint64_t address)
 	return ((address + first * sizeof(adrp)) / 4096 + pages) * 4096 + bits_of(load, 10, 12) * sizeof(uint64_t);
 }
 
+/* udf and brk. */
+static bool arm64_is_trap(const uint8_t code[4])
+{
+	uint32_t instruction;
+	memcpy(&instruction, code, sizeof(instruction));
+	return instruction >> 16 == 0 || (instruction & 0xffe0001f) == 0xd4200000;
+}
+
+/* "add xN, xM, OFFSET" completes an address, and only this offset within the page is compared. */
+static bool arm64_passes_address(const uint8_t before[CALL_SETUP_BYTES], uint64_t return_address, uint64_t address)
+{
+	(void)return_address;
+	uint32_t instructions[CALL_SETUP_BYTES / sizeof(uint32_t)];
+	memcpy(instructions, before, sizeof(instructions));
+	FOREACH(instruction, instructions)
+		if (bits_of(*instruction, 22, 10) == 0x244 && bits_of(*instruction, 10, 12) == address % 4096)
+			return true;
+	return false;
+}
+
 /* After a fault, a record with the exception's syndrome follows that of the floating-point registers. */
 static enum trap arm64_read_trap(struct source memory, uint64_t context)
 {
@@ -83,4 +103,9 @@ const struct call_layout arm64_calls = {
 	.goroutine = 28,
 	.call_target = arm64_call_target,
 	.jump_slot = arm64_jump_slot,
+	.is_trap = arm64_is_trap,
+	.passes_address = arm64_passes_address,
+	.kept_registers = 0xbff80000, /* x19 to x29, and sp */
+	.first_float = 64,
+	.float_count = 32,
 };

@@ -38,6 +38,26 @@ static uint64_t x86_64_jump_slot(const uint8_t code[16], uint64_t address)
 	return address + at + 6 + offset;
 }
 
+/* ud2, ud1 and ud0. clang puts a prefix before ud1. */
+static bool x86_is_trap(const uint8_t code[4])
+{
+	if (code[0] == 0x67)
+		code++;
+	return code[0] == 0x0f && (code[1] == 0x0b || code[1] == 0xb9 || code[1] == 0xff);
+}
+
+/* An instruction ends with the address, or with its distance from there. */
+static bool x86_passes_address(const uint8_t before[CALL_SETUP_BYTES], uint64_t return_address, uint64_t address)
+{
+	for (size_t end = sizeof(int32_t); end <= CALL_SETUP_BYTES; end++) {
+		int32_t number;
+		memcpy(&number, before + end - sizeof(number), sizeof(number));
+		if ((uint32_t)number == address || return_address - CALL_SETUP_BYTES + end + number == address)
+			return true;
+	}
+	return false;
+}
+
 static enum trap x86_64_read_trap(struct source memory, uint64_t context)
 {
 	enum {
@@ -77,6 +97,12 @@ const struct call_layout x86_64_calls = {
 	.goroutine = 14,
 	.call_target = x86_call_target,
 	.jump_slot = x86_64_jump_slot,
+	.is_trap = x86_is_trap,
+	.passes_address = x86_passes_address,
+	.kept_registers = 0xf0c8, /* rbx, rbp, rsp, and r12 to r15 */
+	.first_float = 17,
+	.float_count = 16,
+	.float_offset = 160,
 };
 
 const struct call_layout i386_calls = {
@@ -85,4 +111,7 @@ const struct call_layout i386_calls = {
 	.link_register = NO_REGISTER,
 	.goroutine = NO_REGISTER,
 	.call_target = x86_call_target,
+	.is_trap = x86_is_trap,
+	.passes_address = x86_passes_address,
+	.kept_registers = 0xf8, /* ebx, esp, ebp, esi and edi */
 };

@@ -14,7 +14,7 @@ void log_set_targets(unsigned targets)
 	log_targets = targets;
 }
 
-static int send_to_journal(uid_t uid, int priority, const char *message, const struct text_list *fields)
+int log_to_journal(uid_t uid, int priority, const char *message, const struct text_list *fields)
 {
 	AUTO(text_list_free) struct text_list all = { 0 };
 	text_list_add(&all, "MESSAGE=%s", message);
@@ -51,7 +51,7 @@ int log_entry_as(uid_t uid, int priority, const char *message, const struct text
 	if (!(log_targets & LOG_TO_JOURNAL))
 		return 0;
 
-	int r = send_to_journal(uid, priority, safe, fields);
+	int r = log_to_journal(uid, priority, safe, fields);
 	if (r < 0 && (log_targets & LOG_TO_KMSG))
 		send_to_kmsg(priority, safe);
 	return r;

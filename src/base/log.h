@@ -22,3 +22,5 @@ int log_failure(int error, const char *format, ...) PRINTF(2);
 int log_entry(int priority, const char *message, const struct text_list *fields);
 /* The same, for this user's own journal. */
 int log_entry_as(uid_t uid, int priority, const char *message, const struct text_list *fields);
+/* The same, for the journal alone. The message must be printable. */
+int log_to_journal(uid_t uid, int priority, const char *message, const struct text_list *fields);

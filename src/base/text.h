@@ -3,6 +3,8 @@
 
 #include "base/base.h"
 
+#define HEX_DIGITS "0123456789abcdef"
+
 char *text_format(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
 char *text_copy(const char *text) __attribute__((returns_nonnull));
 /* NULL stays NULL. */

@@ -25,7 +25,7 @@ static void found_file_close(struct found_file *file)
 	fd_close(&file->fd);
 }
 
-static int open_as_crashed_user(const struct record *record, const char *path)
+int open_as_crashed_user(const struct record *record, const char *path)
 {
 	uid_t uid = known_or(record->uid, NOBODY);
 	gid_t gid = known_or(record->gid, NOBODY);
@@ -55,7 +55,7 @@ static struct binary_result find_file(const struct record *record, const struct 
 	struct first_page in_core;
 	uint8_t on_disk[BLOCK_BYTES] = { 0 };
 	if (!first_page_ask(view->reader, file->memory.start, &in_core))
-		return (struct binary_result){ .status = BINARY_NOT_ELF };
+		return (struct binary_result){ .status = BINARY_UNPROVED };
 
 	AUTO_FREE char *path = path_strip_deleted(text_copy(file->name));
 	ret->fd = open_as_crashed_user(record, path);
@@ -102,7 +102,9 @@ static struct binary_result *choose_files(const struct core_view *view)
 	size_t count = 0;
 	FOREACH_N(index, order, files.count) {
 		struct first_page page;
-		if (count == MODULES_MAX || !first_page_ask(view->reader, files.items[*index].start, &page))
+		bool is_program = range_has(files.items[*index], view->facts.summary.entry_address);
+		if (count == MODULES_MAX ||
+		    (!is_program && !first_page_ask(view->reader, files.items[*index].start, &page)))
 			results[*index].status = BINARY_NOT_ELF;
 		else if (++count > BINARIES_MAX)
 			results[*index].status = BINARY_TOO_MANY;
@@ -127,15 +129,26 @@ static void add_all(struct record *record, const struct core_view *view, struct 
 	}
 }
 
+/* Where a core lacks a program's first page, only the place of its first instruction can be compared. */
+static bool starts_where_core_does(int fd, const struct core_view *view, const struct named_range *file)
+{
+	uint64_t entry = view->facts.summary.entry_address;
+	AUTO(reader_close) struct reader packer = PACKER_NEW;
+	struct binary_facts facts;
+	return range_has(file->memory, entry) && binary_facts_ask(&packer, fd, false, &facts) &&
+	       facts.entry_offset == entry - file->memory.start;
+}
+
 /* Stripping changes a file's first page, but not its build ID. */
 bool binary_matches_core(int fd, const struct core_view *view, uint64_t address)
 {
 	const struct named_range *file = named_ranges_find(&view->files, address);
 	struct first_page in_core;
 	uint8_t on_disk[BLOCK_BYTES] = { 0 };
-	if (!file || !first_page_ask(view->reader, file->memory.start, &in_core) ||
-	    pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
+	if (!file || pread_full(fd, on_disk, sizeof(on_disk), 0) < 0)
 		return false;
+	if (!first_page_ask(view->reader, file->memory.start, &in_core))
+		return starts_where_core_does(fd, view, file);
 
 	struct range compared = in_core.build_id;
 	if (range_bytes(compared) == 0)
@@ -177,10 +190,10 @@ static struct binary_result keep_given(struct store *store, const struct core_vi
 		r = file_stamp_take(fd, &stamp);
 	if (r < 0)
 		return (struct binary_result){ .status = BINARY_FAILED, .error = r };
-	if (!binary_matches_core(fd, view, file->memory.start) ||
-	    !first_page_ask(view->reader, file->memory.start, &page))
+	if (!binary_matches_core(fd, view, file->memory.start))
 		return (struct binary_result){ .status = BINARY_NOT_THE_CORES };
-	if (!is_given_exe && !given.vouches && range_bytes(page.build_id) == 0)
+	if (!is_given_exe && !given.vouches &&
+	    (!first_page_ask(view->reader, file->memory.start, &page) || range_bytes(page.build_id) == 0))
 		return (struct binary_result){ .status = BINARY_UNPROVED };
 	return binary_store(store, fd, &stamp, NO_READER);
 }
@@ -193,6 +206,16 @@ void binaries_keep_given(struct store *store, struct record *record, const struc
 		if (results[i].status == BINARY_OK)
 			results[i] = keep_given(store, view, &view->files.items[i], given);
 	add_all(record, view, results);
+
+	FOREACH_N(path, given.debug_files.items, MIN(given.debug_files.count, (size_t)MODULES_MAX)) {
+		AUTO_CLOSE int fd = open_in_sysroot(given.sysroot_fd, *path);
+		struct file_stamp stamp;
+		if (fd < 0 || file_stamp_take(fd, &stamp) < 0)
+			continue;
+		struct binary_result result = binary_store(store, fd, &stamp, NO_READER);
+		if (result.name)
+			record_add_debug_file(record, *path)->file = result.name;
+	}
 }
 
 void binaries_list_by_path(struct record *record, const struct core_view *view)

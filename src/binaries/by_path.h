@@ -8,9 +8,10 @@
 void binaries_keep_by_path(struct store *store, struct record *record, const struct core_view *view);
 /* Where a person has said that an imported core's binaries are. */
 struct given_binaries {
-	int exe_fd;     /* or -1 */
-	int sysroot_fd; /* the folder that stands for / */
-	bool vouches;   /* that folder was named, so a file without a build ID counts too */
+	int exe_fd;                   /* or -1 */
+	int sysroot_fd;               /* the folder that stands for / */
+	bool vouches;                 /* that folder was named, so a file without a build ID counts too */
+	struct text_list debug_files; /* that a bundle has in that folder */
 };
 /* Whether the file is the one that the core has at this address, by its build ID or else by its first page. */
 bool binary_matches_core(int fd, const struct core_view *view, uint64_t address);
@@ -22,3 +23,5 @@ void binaries_list_by_path(struct record *record, const struct core_view *view);
 /* Opens the kept file, or failing that, the file at its path, if that is proved to be the one that ran. */
 int binary_open_or_find(const struct store *store, const struct record *record, const struct core_view *view,
                         const struct binary *binary);
+/* For any path that the crashed process, or a binary of it, has chosen. */
+int open_as_crashed_user(const struct record *record, const char *path);

@@ -1,6 +1,8 @@
 /* The checks of what a reader says about a core. */
 #include "boundary/core.h"
 
+#include "base/text.h"
+
 /* A thread's note has more than 100 bytes. */
 #define MAX_THREADS (CORE_MAX_NOTES_BYTES / 100)
 #define MAX_FACTS_BYTES \
@@ -81,6 +83,7 @@ int core_facts_ask(struct reader *reader, struct request request, struct core_fa
 	summary->comm[sizeof(summary->comm) - 1] = '\0';
 	summary->arguments[sizeof(summary->arguments) - 1] = '\0';
 	summary->exe[sizeof(summary->exe) - 1] = '\0';
+	summary->system[sizeof(summary->system) - 1] = '\0';
 	reply.bytes = NULL;
 	*ret = facts;
 	return 0;
@@ -144,6 +147,50 @@ bool first_page_ask(struct reader *reader, uint64_t address, struct first_page *
 	}
 	memcpy(ret->bytes, reply.bytes, BLOCK_BYTES);
 	ret->build_id = build_id;
+	return true;
+}
+
+char *first_page_build_id(const struct first_page *page)
+{
+	char *id = NULL;
+	for (uint64_t i = 0; i < MIN(range_bytes(page->build_id), (uint64_t)BUILD_ID_MAX_BYTES); i++)
+		text_append(&id, "%02x", page->bytes[page->build_id.start + i]);
+	return id;
+}
+
+char *build_id_ask(struct reader *reader, struct first_page *page)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_BUILD_ID, .bytes = { .bytes = page->bytes, .length = BLOCK_BYTES } };
+	if (reader_ask(reader, &request, &reply) != 0)
+		return NULL;
+	page->build_id = range_overlap((struct range){ reply.header.numbers[0], reply.header.numbers[1] },
+	                               (struct range){ .end = BLOCK_BYTES });
+	return first_page_build_id(page);
+}
+
+/* It cuts a text that lacks its end, and empties one with a character that is not allowed. */
+static void make_sound(char *text, size_t size, size_t (*span)(const char *, const char *), const char *characters)
+{
+	text[size - 1] = '\0';
+	if (text[span(text, characters)])
+		*text = '\0';
+}
+
+bool binary_facts_ask(struct reader *packer, int fd, bool wants_checksum, struct binary_facts *ret)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = {
+		.job = ASK_BINARY_FACTS, .numbers = { wants_checksum }, .file = &fd, .max_reply_bytes = sizeof(*ret)
+	};
+	if (fd < 0 || reader_ask(packer, &request, &reply) != 0 || reply.header.length != sizeof(*ret))
+		return false;
+
+	memcpy(ret, reply.bytes, sizeof(*ret));
+	make_sound(ret->build_id, sizeof(ret->build_id), strspn, HEX_DIGITS);
+	make_sound(ret->shared_id, sizeof(ret->shared_id), strspn, HEX_DIGITS);
+	make_sound(ret->link, sizeof(ret->link), strcspn, "/");
+	make_sound(ret->shared_path, sizeof(ret->shared_path), strcspn, "");
 	return true;
 }
 

@@ -47,6 +47,12 @@ struct first_page {
 
 /* False unless the core has the page at this address, and an ELF file starts with it. */
 bool first_page_ask(struct reader *reader, uint64_t address, struct first_page *ret);
+/* These two give it in hexadecimal, or NULL. The second takes a page of which only the bytes are known. */
+char *first_page_build_id(const struct first_page *page);
+char *build_id_ask(struct reader *reader, struct first_page *page);
+
+/* False for what is no ELF file. The texts end, the IDs are hexadecimal, and the link has no slash. */
+bool binary_facts_ask(struct reader *packer, int fd, bool wants_checksum, struct binary_facts *ret);
 
 /*
  * files are the memory of each file, in order of address. Gives each one's index once, with those first that matter

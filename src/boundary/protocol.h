@@ -3,10 +3,10 @@
  * bytes lies in src/confined, and runs in a program that has given up all privileges. Code that has privileges links
  * none of it, and asks a reader instead.
  *
- * A reader is one process of corecatch-reader or corecatch-packer, which serves one crash through a socket. Each
- * request names a job, and brings the descriptors for it. The reader may answer with any number of pieces and notices,
- * and ends with SAY_DONE. It may have been taken over by what it has read. So all that it says is numbers, ranges and
- * opaque bytes, and the files in this folder check them before anything else sees them.
+ * A reader is one process of corecatch-reader, corecatch-packer or corecatch-courier, which serves one crash through a
+ * socket. Each request names a job, and brings the descriptors for it. The reader may answer with any number of pieces
+ * and notices, and ends with SAY_DONE. It may have been taken over by what it has read. So all that it says is numbers,
+ * ranges and opaque bytes, and the files in this folder check them before anything else sees them.
  *
  * This header is what the two sides share.
  */
@@ -15,7 +15,7 @@
 #include "base/range.h"
 
 /* To be raised with any change here, since a running daemon may start the reader of a later release. */
-#define PROTOCOL_MARK 0x63630001U
+#define PROTOCOL_MARK 0x63630002U
 #define PIECE_MAX_BYTES (256 * KIB)
 
 /* Each comment gives what the request brings, and then what the reader gives. */
@@ -27,6 +27,7 @@ enum message_kind {
 	ASK_MAPPED_FILES,     /* -> named ranges */
 	ASK_LINK_MAP,         /* -> named ranges */
 	ASK_FIRST_PAGE,       /* an address -> the page; where its build ID starts and ends */
+	ASK_BUILD_ID,         /* a file's first page -> where its build ID starts and ends */
 	ASK_RANK,             /* perhaps a file with the stacks; ranges -> their indexes */
 	ASK_MEMORY,           /* an address and a length -> the bytes */
 	ASK_WANTED_PARTS,     /* -> the ranges of a stream that its stacks may need */
@@ -39,9 +40,10 @@ enum message_kind {
 	ASK_SCRIPT_ENDS_WITH, /* a script and names, each with its NUL -> yes or no */
 	ASK_REPORT_IS_OF,     /* a PID; a JVM's report -> yes or no */
 	ASK_POD_LOG,          /* a time; a pod's log -> its lines of stderr */
+	ASK_LOG_EXCERPT,      /* a size; a log -> its end, behind the first lines of the reports before that */
 
 	/* The jobs of corecatch-packer. Those that can fail in many ways give a text with their error. */
-	ASK_IS_CORE,       /* file -> yes or no */
+	ASK_IS_CORE,       /* file -> yes or no; -EPROTONOSUPPORT for a big-endian one */
 	ASK_IS_BUNDLE,     /* file -> yes or no */
 	ASK_DECOMPRESS,    /* file -> pieces; the size */
 	ASK_RECORD,        /* file; whether it is a bundle -> the record, written anew */
@@ -51,6 +53,10 @@ enum message_kind {
 	ASK_BUNDLE_MEMBER, /* file; its path */
 	ASK_BUNDLE_LINK,   /* a path and its target, each with its NUL */
 	ASK_BUNDLE_END,
+	ASK_BINARY_FACTS, /* file; wants its checksum -> binary_facts */
+
+	/* The job of corecatch-courier. */
+	ASK_DOWNLOAD, /* the most bytes; an address -> pieces; the size. -ENOENT if the server has no such file. */
 	JOB_COUNT,
 
 	SAY_DONE,
@@ -117,10 +123,24 @@ struct core_summary {
 	uint64_t signal, fault_address, sender_pid, sender_uid, system_call;
 	int64_t signal_code; /* INT64_MIN if it is not known */
 	char comm[24], arguments[88], exe[PATH_MAX];
+	char system[16]; /* such as "NetBSD"; empty for Linux */
 
 	uint64_t auxv_bytes, tail_bytes;
 	uint8_t auxv[KIB];
 	uint8_t tail[64]; /* with which the kernel ends a core of 65,535 mappings or more */
+};
+
+#define BUILD_ID_MAX_BYTES 64
+
+/* Of an executable, a library or a debug file. Build IDs are in hexadecimal, and a text is empty for none. */
+struct binary_facts {
+	uint64_t has_code, has_names, has_lines;
+	uint64_t entry_offset; /* of its first instruction, from where its start is loaded */
+	uint32_t checksum,
+		link_checksum; /* its own, if that was asked for, and that of the debug file which it names */
+	char build_id[2 * BUILD_ID_MAX_BYTES + 8], link[NAME_MAX + 1];
+	/* The file into which dwz has moved some of its debug information. */
+	char shared_id[2 * BUILD_ID_MAX_BYTES + 8], shared_path[512];
 };
 
 enum stacks_kind {

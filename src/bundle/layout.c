@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/json.h"
-#include "binaries/by_path.h"
+#include "symbols/symbols.h"
 
 static bool is_plain_path(const char *path)
 {
@@ -11,53 +11,79 @@ static bool is_plain_path(const char *path)
 	       *path_basename(path) && !text_ends_with(path, "/..") && !text_ends_with(path, "/.");
 }
 
-/* taken has the paths so far. gdb looks a name up under sysroot, and then by its last part in the search path. */
-static void place(struct layout *layout, json_t *taken, int fd, const char *name)
-{
-	const char *last = path_basename(name);
-	if (!*last || streq(last, ".") || streq(last, ".."))
-		return;
-
-	AUTO_FREE char *path = text_format(LAYOUT_LIBRARIES "/%s", last);
-	if (is_plain_path(name))
-		text_set(&path, LAYOUT_SYSROOT "%s", name);
-	if (json_object_get(taken, path))
-		return;
-	json_object_set_new_nocheck(taken, path, json_true());
-	*APPEND(layout->items, layout->count) = (struct placement){ .fd = fd, .path = TAKE(path, NULL) };
-}
-
 struct placer {
 	struct layout *layout;
 	const struct core_view *view;
 	struct named_ranges link_map;
-	json_t *taken;
+	json_t *taken; /* the paths so far */
 };
 
+/* It takes the path. */
+static void place_at(struct placer *placer, int fd, char *path)
+{
+	AUTO_FREE char *taken_path = path;
+	if (json_object_get(placer->taken, path) || !layout_has_path(path))
+		return;
+	json_object_set_new_nocheck(placer->taken, path, json_true());
+	*APPEND(placer->layout->items, placer->layout->count) =
+		(struct placement){ .fd = fd, .path = TAKE(taken_path, NULL) };
+}
+
+/* gdb looks a name up under sysroot, and then by its last part in the search path. */
+static void place(struct placer *placer, int fd, const char *name)
+{
+	const char *last = path_basename(name);
+	if (is_plain_path(name))
+		place_at(placer, fd, text_format(LAYOUT_SYSROOT "%s", name));
+	else if (*last && !streq(last, ".") && !streq(last, ".."))
+		place_at(placer, fd, text_format(LAYOUT_LIBRARIES "/%s", last));
+}
+
 /* The notes and the linker know one file by different names, and gdb tries both. */
-static void add_binary(struct placer *placer, int fd, const char *path, struct range memory)
+static void add_binary(struct placer *placer, struct binary_files *files)
 {
 	struct layout *layout = placer->layout;
-	if (fd < 0) {
-		layout->missing++;
-		return;
-	}
-	*APPEND(layout->fds, layout->fd_count) = fd;
-
+	struct range memory = files->binary->memory;
+	int fd = *APPEND(layout->fds, layout->fd_count) = TAKE(files->fd, -1);
 	if (!layout->has_exe && range_has(memory, placer->view->facts.summary.entry_address)) {
-		*APPEND(layout->items, layout->count) = (struct placement){ .fd = fd, .path = text_copy(LAYOUT_EXE) };
+		place_at(placer, fd, text_copy(LAYOUT_EXE));
 		layout->has_exe = true;
 	}
 	FOREACH_N(entry, placer->link_map.items, placer->link_map.count)
 		if (range_has(memory, entry->memory.start))
-			place(layout, placer->taken, fd, entry->name);
+			place(placer, fd, entry->name);
 	const struct named_range *file = named_ranges_find(&placer->view->files, memory.start);
-	if (file)
-		path = file->name;
-	place(layout, placer->taken, fd, path);
+	place(placer, fd, file ? file->name : files->binary->path ?: "");
 }
 
-int layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core)
+/* Some kinds are looked for beside the binary, whose places are these items of the layout. */
+static void add_debug_file(struct placer *placer, struct debug_file *file, struct range places)
+{
+	struct layout *layout = placer->layout;
+	int fd = *APPEND(layout->fds, layout->fd_count) = TAKE(file->fd, -1);
+	place(placer, fd, file->path);
+	text_list_add(&layout->debug_files, "%s", file->path);
+
+	for (size_t i = places.start; i < places.end; i++) {
+		const char *path = layout->items[i].path;
+		if (file->kind == DEBUG_PACKAGE)
+			place_at(placer, fd, text_format("%s.dwp", path));
+		if (file->kind == DEBUG_FILE && strstr(file->path, "/" LAYOUT_HIDDEN))
+			place_at(placer, fd,
+			         text_format("%.*s" LAYOUT_HIDDEN "%s", (int)(path_basename(path) - path), path,
+			                     path_basename(file->path)));
+	}
+}
+
+static bool is_in_trace(const struct record *record, const struct binary *binary)
+{
+	AUTO_FREE char *name = text_printable(path_basename(binary->path ?: "")),
+		       *mark = text_format("(%.80s + 0x", name);
+	return streq(binary->path, record->process.exe) || strstr(record->trace ?: "", mark);
+}
+
+int layout_make(struct layout *layout, const struct store *store, const struct record *record, struct corefile *core,
+                const struct settings *settings, enum layout_use use)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
 	AUTO_JSON json_t *taken = json_object();
@@ -69,10 +95,20 @@ int layout_make(struct layout *layout, const struct store *store, const struct r
 			binaries_list_by_path(crash, &view);
 	}
 
-	raise_open_files_limit();
-	FOREACH_N(binary, crash->binaries.items, crash->binaries.count)
-		add_binary(&placer, binary_open_or_find(store, crash, &view, binary), binary->path ?: "",
-		           binary->memory);
+	AUTO(shelf_close) struct shelf shelf = shelf_new(store, crash, settings);
+	AUTO(symbols_close) struct crash_symbols symbols;
+	symbols_open(&symbols, &shelf, &view);
+	FOREACH_N(files, symbols.items, symbols.count) {
+		layout->missing += files->fd < 0;
+		if (files->fd < 0)
+			continue;
+		struct range places = { .start = layout->count };
+		add_binary(&placer, files);
+		places.end = layout->count;
+		if (use == LAYOUT_FOR_DEBUGGER || is_in_trace(crash, files->binary))
+			FOREACH_N(file, files->debug_files, files->debug_file_count)
+				add_debug_file(&placer, file, places);
+	}
 	named_ranges_free(&placer.link_map);
 	if (view.reader->failure)
 		return READER_FAILED;
@@ -87,6 +123,7 @@ void layout_free(struct layout *layout)
 		close(*fd);
 	free(layout->items);
 	free(layout->fds);
+	text_list_free(&layout->debug_files);
 	*layout = (struct layout){ 0 };
 }
 
@@ -99,6 +136,10 @@ char *layout_gdbinit(const char *folder, bool has_exe)
 	                         "set sysroot %s" LAYOUT_SYSROOT "\n"
 	                         "set solib-search-path %s" LAYOUT_LIBRARIES "\n",
 	                         folder, folder);
+	/* "corecatch debug" adds its folder to the user's own, by an option. */
+	if (!*folder)
+		text_append(&text, "set debug-file-directory " LAYOUT_SYSROOT SYSTEM_DEBUG_FOLDER
+		                   ":" SYSTEM_DEBUG_FOLDER "\n");
 	if (has_exe)
 		text_append(&text, "file \"%s" LAYOUT_EXE "\"\n", folder);
 	/*

@@ -242,7 +242,10 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 
 	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;
 	files.record = record_copy(facts.description);
-	files.binaries = (struct keeper){ .facts = &facts, .modules = &candidate.modules, .record = files.record };
+	files.binaries = (struct keeper){ .facts = &facts,
+		                          .modules = &candidate.modules,
+		                          .debug_files = &candidate.debug_files,
+		                          .record = files.record };
 	struct eviction_notes evicted = { 0 };
 	struct capture capture = {
 		.config = config,

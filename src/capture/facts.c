@@ -4,6 +4,8 @@
  */
 #include "capture/facts.h"
 
+#include <signal.h>
+
 #include "answer/cause.h"
 #include "base/io.h"
 #include "capture/opening.h"
@@ -97,6 +99,18 @@ static void take_process(struct facts *facts, const struct candidate *candidate)
 	facts->is_service = candidate->role == HOLD_NONE;
 }
 
+/* By the time of the trace, the file may have grown again. */
+static void measure_mapped_file(struct record *record, const struct process *process)
+{
+	const struct mapping *mapping = maps_find(&process->maps, record->fault_address);
+	if (record->signal != SIGBUS || !mapping)
+		return;
+	struct statx file;
+	AUTO_FREE char *link = mapping_link(mapping);
+	if (statx(process->dir_fd, link, AT_STATX_DONT_SYNC, STATX_SIZE, &file) >= 0)
+		record->mapped_file_bytes = file.stx_size;
+}
+
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
                   const struct candidate *candidate, struct intake *intake, struct reader *reader)
 {
@@ -119,6 +133,8 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		facts.description = describe_arguments(arguments);
 	if (facts.core.summary.head_status == HEAD_VALID)
 		describe_core(facts.description, &facts.core);
+	if (facts.modules)
+		measure_mapped_file(facts.description, facts.process);
 
 	const struct section *rule = rule_find(config, facts.description);
 	facts.settings = config_settings(config, rule);

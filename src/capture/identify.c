@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "naming/program.h"
 #include "plan/plan.h"
 #include "plan/rules.h"
+#include "process/debug_files.h"
 #include "process/last_words.h"
 #include "process/protected.h"
 #include "release/role.h"
@@ -79,7 +81,7 @@ static bool is_jvm(const struct modules *modules)
 }
 
 /* A successor may overwrite these files, and a container's go with it, so they are read during the hold. */
-static void read_last_words(struct candidate *candidate, const struct settings *settings, struct reader *reader)
+static void read_own_files(struct candidate *candidate, const struct settings *settings, struct reader *reader)
 {
 	struct record *description = candidate->description;
 	const struct process *process = &candidate->process;
@@ -88,9 +90,16 @@ static void read_last_words(struct candidate *candidate, const struct settings *
 
 	struct file_rights rights = { .uid = description->uid, .gid = description->gid };
 	description->stderr_is_socket = process_writes_to_socket(process);
-	if (settings->last_output_bytes > 0)
-		description->last_output = process_read_last_output(process, rights, settings->last_output_bytes);
+	size_t reach = last_output_reach(description->signal, settings->last_output_bytes);
+	if (reach > 0)
+		description->last_output = last_output_shorten(reader, process_read_last_output(process, rights, reach),
+		                                               settings->last_output_bytes);
 	description->last_output_shared = description->last_output;
+
+	const char *program = description->identity.program;
+	if (program_is_script(program, description->process.exe) && *program == '/')
+		description->script_id = process_read_script_id(process, rights, program);
+	debug_files_open(&candidate->debug_files, process, &candidate->modules, rights, reader);
 	if (!is_jvm(&candidate->modules))
 		return;
 
@@ -114,7 +123,7 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	if (!candidate->has_maps)
 		return;
 	modules_open(&candidate->modules, &candidate->process);
-	read_last_words(candidate, settings, reader);
+	read_own_files(candidate, settings, reader);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
 	candidate->role = role_check(&candidate->process, reader);
@@ -156,6 +165,7 @@ void candidate_close(struct candidate *candidate)
 {
 	permit_close(&candidate->permit);
 	modules_close(&candidate->modules);
+	modules_close(&candidate->debug_files);
 	free(candidate->error_report);
 	record_free(&candidate->description);
 	process_close(&candidate->process);

@@ -17,7 +17,7 @@ struct candidate {
 
 	/* The rest is opened only if more than a record may be kept. Yama may deny the memory, but never the maps. */
 	bool has_maps, has_memory;
-	struct modules modules;
+	struct modules modules, debug_files;
 	char *error_report;    /* a JVM's hs_err file */
 	enum hold_reason role; /* see release/role.h */
 	struct permit permit;

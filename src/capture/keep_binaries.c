@@ -46,6 +46,11 @@ static size_t *rank_modules(const struct keeper *keeper, const struct writer *du
 	return files_rank(keeper->facts->reader, request, &files);
 }
 
+static bool is_debug_file(const struct kept_module *kept)
+{
+	return !kept->module->code;
+}
+
 static void end_with(struct kept_module *kept, struct binary_result result)
 {
 	kept->state = COPY_DONE;
@@ -80,7 +85,7 @@ static void make_queue(struct keeper *keeper, const struct writer *dump)
 	if (count > BINARIES_MAX)
 		order = rank_modules(keeper, dump);
 
-	keeper->queue = must(calloc(count + 1, sizeof(struct kept_module *)));
+	keeper->queue = must(calloc(count + keeper->debug_files->count + 1, sizeof(struct kept_module *)));
 	keeper->by_address = must(calloc(count + 1, sizeof(struct kept_module *)));
 	for (size_t rank = 0; rank < count; rank++) {
 		size_t index = rank;
@@ -88,6 +93,13 @@ static void make_queue(struct keeper *keeper, const struct writer *dump)
 			index = order[rank];
 		keeper->queue[rank] = make_entry(keeper, index, rank);
 		keeper->by_address[index] = keeper->queue[rank];
+	}
+
+	FOREACH_N(file, keeper->debug_files->items, keeper->debug_files->count) {
+		struct kept_module *kept = keeper->queue[count++] = must(calloc(1, sizeof(*kept)));
+		kept->module = file;
+		kept->original.reader = record_reader(keeper->record);
+		file_stamp_take(file->fd, &kept->original.stamp);
 	}
 }
 
@@ -181,7 +193,8 @@ void keeper_keep_during_hold(struct keeper *keeper, struct intake *intake, const
 	uint64_t entry = keeper->facts->core.summary.entry_address;
 	make_queue(keeper, dump);
 
-	for (struct kept_module **next = keeper->queue; *next && intake_is_held(intake); next++) {
+	for (struct kept_module **next = keeper->queue; *next && !is_debug_file(*next) && intake_is_held(intake);
+	     next++) {
 		struct kept_module *kept = *next;
 		bool may_be_overwritten = !keeper->facts->is_service && range_has(kept->module->memory, entry);
 		if (kept->state == COPY_RUNNING)
@@ -206,7 +219,9 @@ static void leave_behind(struct keeper *keeper, struct kept_module *stuck)
 	stuck->result.status = BINARY_NO_ANSWER;
 	keeper->store = NULL;
 	for (struct kept_module **next = keeper->queue; *next; next++)
-		if ((*next)->state == COPY_WAITING && (*next)->module->code->device == stuck->module->code->device)
+		if ((*next)->state == COPY_WAITING &&
+		    (is_debug_file(*next) ||
+		     (!is_debug_file(stuck) && (*next)->module->code->device == stuck->module->code->device)))
 			end_with(*next, stuck->result);
 }
 
@@ -233,6 +248,12 @@ void keeper_finish(struct keeper *keeper, const struct writer *dump)
 		struct kept_module *kept = *entry;
 		binary_settle(kept->store, &kept->original, &kept->result);
 		binary_add_to_record(keeper->record, kept->module->path, kept->module->memory, &kept->result);
+	}
+	for (struct kept_module **next = keeper->queue + keeper->modules->count; *next; next++) {
+		struct kept_module *kept = *next;
+		binary_settle(kept->store, &kept->original, &kept->result);
+		if (kept->result.name)
+			record_add_debug_file(keeper->record, kept->module->path)->file = TAKE(kept->result.name, NULL);
 	}
 }
 

@@ -9,14 +9,16 @@
 #include "capture/facts.h"
 #include "writer/writer.h"
 
-/* Set the first three members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct keeper {
 	const struct facts *facts;
-	struct modules *modules; /* their files are closed as they are kept */
+	struct modules *modules;     /* their files are closed as they are kept */
+	struct modules *debug_files; /* of its container; they may be large, so they always wait */
 	struct record *record;
 
-	struct store *store;        /* a handle of its own, since the core's writer may be open on the other */
-	struct kept_module **queue; /* one for each module, in the order in which they are kept, up to a NULL */
+	struct store *store; /* a handle of its own, since the core's writer may be open on the other */
+	struct kept_module *
+		*queue; /* the modules in the order in which they are kept, and the debug files, up to a NULL */
 	struct kept_module **by_address;
 };
 

@@ -1,6 +1,8 @@
 /* Crashes, grouped by the bug behind them. */
 #include "cli/bugs.h"
 
+#include "cli/describe.h"
+
 struct bugs bugs_new(void)
 {
 	return (struct bugs){ .places = must(json_object()),
@@ -21,14 +23,14 @@ void bugs_free(struct bugs *bugs)
 	json_decref(bugs->successors);
 }
 
-/* Crashes without a signature are grouped by service, program and signal. */
+/* Crashes without a signature are grouped by service, program and signal, and by whether they will get one. */
 static char *bug_key(const struct record *record)
 {
 	if (!is_empty(record->signature))
 		return text_copy(record->signature);
 	AUTO_FREE char *service = record_service(record);
-	return text_format("%" PRIu64 " %" PRIx64 " %" PRIx64, known_or(record->signal, 0), hash_text(service),
-	                   hash_text(record_program(record)));
+	return text_format("%d %" PRIu64 " %" PRIx64 " %" PRIx64, awaits_trace(record), known_or(record->signal, 0),
+	                   hash_text(service), hash_text(record_program(record)));
 }
 
 static void note_successor(struct bugs *bugs, const char *previous_signature, size_t index)
@@ -40,11 +42,12 @@ static void note_successor(struct bugs *bugs, const char *previous_signature, si
 }
 
 /* A crash whose clock was far ahead has no arrival, and says nothing of when its bug began. */
-static void note_first(struct bug *bug, struct arrival arrival, uint64_t build)
+static void note_first(struct bug *bug, struct arrival arrival, uint64_t build, struct label build_name)
 {
 	if (bug->first.usec == 0 || (arrival.usec != 0 && arrival_compare(arrival, bug->first) <= 0)) {
 		bug->first = arrival;
 		bug->first_build = build;
+		bug->first_build_name = build_name;
 	}
 }
 
@@ -58,7 +61,7 @@ struct bug *bugs_note(struct bugs *bugs, const struct record *record)
 	}
 	if (record->previous_signature)
 		note_successor(bugs, record->previous_signature, index);
-	note_first(&bugs->items[index], crash_arrival(record), record_build(record));
+	note_first(&bugs->items[index], crash_arrival(record), record_build(record), build_label(record));
 	return &bugs->items[index];
 }
 
@@ -105,7 +108,7 @@ void bug_add_spread(struct bug *bug, const struct record *record, const char *bu
 		bug->spread = must(json_object());
 	add_name(bug, "nodes", record->hostname);
 	add_name(bug, "services", service);
-	add_name(bug, "builds", record->build_id);
+	add_name(bug, "builds", record_build_id(record));
 	add_name(bug, "versions", record->version);
 	note_bundle(bug, bundle, crash_arrival(record));
 }
@@ -122,9 +125,9 @@ static void join_successors(struct bugs *bugs)
 			continue;
 
 		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
-		note_first(bug, old->first, old->first_build);
+		note_first(bug, old->first, old->first_build, old->first_build_name);
 		if (bug->count == 0) {
-			note_first(old, bug->first, bug->first_build);
+			note_first(old, bug->first, bug->first_build, bug->first_build_name);
 			continue;
 		}
 		bug->count += TAKE(old->count, 0);

@@ -8,6 +8,7 @@ struct bug {
 	uint64_t count, service_count;
 	struct arrival first, last;
 	uint64_t first_build;
+	struct label first_build_name;
 	char *last_key; /* by which its last crash can be read again */
 
 	/* Only in a fleet. */

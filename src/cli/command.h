@@ -91,6 +91,7 @@ int verb_import(struct command *command);
 int verb_dump(struct command *command);
 int verb_export(struct command *command);
 int verb_debug(struct command *command);
+int verb_retrace(struct command *command);
 int verb_rm(struct command *command);
 int verb_pin(struct command *command);
 int verb_unpin(struct command *command);

@@ -10,6 +10,7 @@
 #include "cli/select.h"
 #include "cli/terminal.h"
 #include "corefile/view.h"
+#include "symbols/symbols.h"
 
 /*
  * A link to our own descriptor: the file stays, even if the daemon compresses or evicts it meanwhile. gdb does not
@@ -23,6 +24,18 @@ static int link_to_fd(int folder_fd, const char *path, int fd)
 	if (symlinkat(target, folder_fd, path) < 0)
 		return last_error();
 	return 0;
+}
+
+/* gdb follows a binary's links to its file in the store, and looks for a debug link by the folder of that. */
+static void link_item(const struct store *store, int folder_fd, const struct placement *item)
+{
+	link_to_fd(folder_fd, item->path, item->fd);
+	if (!strstr(item->path, LAYOUT_HIDDEN))
+		return;
+	AUTO_FREE char *real_store = realpath(store->path, NULL);
+	AUTO_FREE char *path = text_format(LAYOUT_SYSROOT SYSTEM_DEBUG_FOLDER "%s/" BINARIES_FOLDER "/%s",
+	                                   real_store ?: "", path_basename(item->path));
+	link_to_fd(folder_fd, path, item->fd);
 }
 
 static int unpack_core(int folder_fd, struct corefile *core)
@@ -51,14 +64,14 @@ static int lay_out_crash(const struct command *command, int folder_fd, struct co
 	if (!record || crash_open(command, record, true, core, &name))
 		return EXIT_FAILURE;
 
-	int r = layout_make(layout, &command->store, record, core);
+	int r = layout_make(layout, &command->store, record, core, &command->config.settings, LAYOUT_FOR_DEBUGGER);
 	if (r < 0)
 		return crash_fail(command, name, r);
 	if (layout->missing > 0)
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so some frames will have no name.",
 		         layout->missing);
 	FOREACH_N(item, layout->items, layout->count)
-		link_to_fd(folder_fd, item->path, item->fd);
+		link_item(&command->store, folder_fd, item);
 
 	if (core->compressed)
 		r = unpack_core(folder_fd, core);
@@ -89,5 +102,10 @@ int verb_debug(struct command *command)
 		status = lay_out_crash(command, folder.fd, &core, &layout);
 	if (status != 0 || interrupts_pending())
 		return EXIT_FAILURE;
-	return debugger_run(command->values[OPTION_DEBUGGER] ?: "gdb", folder.path, command->passed_on);
+
+	const char *servers = command->config.settings.debuginfod_urls;
+	AUTO_FREE char *all_servers = text_format("%s %s", servers ?: "", getenv("DEBUGINFOD_URLS") ?: "");
+	if (servers)
+		setenv("DEBUGINFOD_URLS", text_trim(all_servers), 1);
+	return debugger_run(command->values[OPTION_DEBUGGER] ?: "gdb", folder.path, servers, command->passed_on);
 }

@@ -9,6 +9,7 @@
 #include "bundle/layout.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "symbols/symbols.h"
 
 static bool has_exe(const char *folder)
 {
@@ -17,7 +18,7 @@ static bool has_exe(const char *folder)
 }
 
 /* A bundle's own gdbinit is never run. */
-static int prepare_gdb(struct text_list *argv, const char *folder)
+static int prepare_gdb(struct text_list *argv, const char *folder, bool has_servers)
 {
 	AUTO_FREE char *prefix = text_format("%s/", folder), *path = text_format("%s/gdbinit", folder);
 	AUTO_FREE char *script = layout_gdbinit(prefix, has_exe(folder));
@@ -27,7 +28,14 @@ static int prepare_gdb(struct text_list *argv, const char *folder)
 
 	text_list_add(argv, "-q");
 	text_list_add(argv, "-iex=set auto-load off");
+	/* The user may have named folders of debug files too. The helper adds ours, before anything is loaded. */
+	AUTO_FREE char *helper = path_of_own_program("corecatch-gdb.py");
+	text_list_add(argv, "-iex=set sysroot %s" LAYOUT_SYSROOT, prefix);
+	text_list_add(argv, "-ix=%s", helper);
+	if (has_servers)
+		text_list_add(argv, "-iex=set debuginfod enabled on");
 	text_list_add(argv, "-x=%s", path);
+	text_list_add(argv, "-ex=python corecatch_finish()");
 	return 0;
 }
 
@@ -37,8 +45,9 @@ static void add_lldb_command(struct text_list *argv, char *command)
 	*APPEND(argv->items, argv->count) = command;
 }
 
-static int prepare_lldb(struct text_list *argv, const char *folder)
+static int prepare_lldb(struct text_list *argv, const char *folder, bool has_servers)
 {
+	(void)has_servers;
 	AUTO_FREE char *exe = text_copy("");
 	if (has_exe(folder))
 		text_set(&exe, "\"%s/" LAYOUT_EXE "\"", folder);
@@ -47,14 +56,20 @@ static int prepare_lldb(struct text_list *argv, const char *folder)
 	add_lldb_command(argv, text_copy("settings set target.load-script-from-symbol-file false"));
 	add_lldb_command(argv,
 	                 text_format("settings set target.exec-search-paths \"%s/" LAYOUT_LIBRARIES "\"", folder));
+	add_lldb_command(
+		argv,
+		text_format("settings append target.debug-file-search-paths \"%s/" LAYOUT_SYSROOT SYSTEM_DEBUG_FOLDER
+	                    "\"",
+	                    folder));
 	/* Only a remote platform looks for libraries below a sysroot first. It connects to nothing. */
 	add_lldb_command(argv, text_format("platform select remote-linux --sysroot \"%s/" LAYOUT_SYSROOT "\"", folder));
 	add_lldb_command(argv, text_format("target create %s --core \"%s/" LAYOUT_CORE "\"", exe, folder));
 	return 0;
 }
 
-static int prepare_dlv(struct text_list *argv, const char *folder)
+static int prepare_dlv(struct text_list *argv, const char *folder, bool has_servers)
 {
+	(void)has_servers;
 	if (!has_exe(folder))
 		return fail(EXIT_FAILURE, "dlv needs the executable, and that was not kept");
 	text_list_add(argv, "core");
@@ -67,7 +82,7 @@ static int prepare_dlv(struct text_list *argv, const char *folder)
 
 static const struct debugger {
 	const char *name;
-	int (*prepare)(struct text_list *argv, const char *folder);
+	int (*prepare)(struct text_list *argv, const char *folder, bool has_servers);
 } debuggers[] = {
 	{ "gdb", prepare_gdb },
 	{ "lldb", prepare_lldb },
@@ -106,11 +121,11 @@ static int await_debugger(const char *name, pid_t pid)
 	return WEXITSTATUS(status);
 }
 
-int debugger_run(const char *name, const char *folder, char **passed_on)
+int debugger_run(const char *name, const char *folder, bool has_servers, char **passed_on)
 {
 	AUTO(text_list_free) struct text_list argv = { 0 };
 	text_list_add(&argv, "%s", name);
-	if (find_debugger(name)->prepare(&argv, folder) != 0)
+	if (find_debugger(name)->prepare(&argv, folder, has_servers) != 0)
 		return EXIT_FAILURE;
 	for (char **word = passed_on; *word; word++)
 		text_list_add(&argv, "%s", *word);

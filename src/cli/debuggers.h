@@ -5,4 +5,4 @@
 
 bool debugger_is_known(const char *name);
 /* passed_on ends with NULL. Gives an exit status. */
-int debugger_run(const char *name, const char *folder, char **passed_on);
+int debugger_run(const char *name, const char *folder, bool has_servers, char **passed_on);

@@ -4,10 +4,13 @@
 #include <signal.h>
 
 #include "answer/answer.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "cli/await.h"
 #include "cli/elsewhere.h"
 #include "cli/select.h"
+
+#define MAX_NAME_BYTES 36
 
 struct record *describe_select(const struct command *command, struct history *ret)
 {
@@ -38,6 +41,36 @@ char *describe_crashed(const struct record *record)
 	return what;
 }
 
+bool awaits_trace(const struct record *record)
+{
+	return !record->signature && crash_has_data(record) && task_is_open(record, &record->steps.trace) &&
+	       record->steps.announce.state == TASK_NEW;
+}
+
+char *describe_place(const struct record *record)
+{
+	if (awaits_trace(record))
+		return text_copy("(not traced yet)");
+	const char *place = record->location;
+	if (!place && record->frames.count > 0)
+		place = record->frames.items[0];
+	if (!place)
+		return text_copy("");
+
+	/* The end of a long name says most. It is not cut inside a character. */
+	const char *end = strstr(place, " at ") ?: place + strlen(place), *start = place, *gap = "";
+	if (end - place > MAX_NAME_BYTES) {
+		gap = "...";
+		start = end - (MAX_NAME_BYTES - strlen(gap));
+		while ((*start & 0xc0) == 0x80)
+			start++;
+	}
+	if (!*end)
+		return text_format("%s%s", gap, start);
+	return text_format("%s%.*s at %.*s", gap, (int)(end - start), start, MAX_NAME_BYTES,
+	                   path_basename(end + strlen(" at ")));
+}
+
 static const char *signal_cause(uint64_t number, int64_t code)
 {
 	static const struct {
@@ -64,6 +97,8 @@ static const char *signal_cause(uint64_t number, int64_t code)
 
 char *describe_signal(const struct record *record)
 {
+	if (record->kind == KIND_SNAPSHOT)
+		return NULL;
 	char *text = text_copy(signal_label(record->signal).text);
 	const char *cause = signal_cause(record->signal, record->signal_code);
 	if (cause)

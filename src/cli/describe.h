@@ -9,6 +9,10 @@ struct record *describe_select(const struct command *command, struct history *re
 
 /* "orders.py of shop" */
 char *describe_crashed(const struct record *record);
+/* Whether the daemon has yet to come to it. */
+bool awaits_trace(const struct record *record);
+/* The location, cut for a table. It is never NULL. */
+char *describe_place(const struct record *record);
 char *describe_signal(const struct record *record);
 /* The package and its version. */
 char *describe_package(const struct record *record);

@@ -49,6 +49,16 @@ static void redact(struct record *record)
 	text_replace(&record->process.cmdline, NULL);
 	text_replace(&record->last_output, NULL);
 	record->last_output_shared = false;
+	record_forget_values(record);
+}
+
+/* The bundle's record names those that the bundle has, for an import. */
+static void list_debug_files(struct record *record, const struct layout *layout)
+{
+	AUTO_RECORD struct record *blank = record_new(0);
+	SWAP(record->debug_files, blank->debug_files);
+	FOREACH_N(path, layout->debug_files.items, layout->debug_files.count)
+		record_add_debug_file(record, *path);
 }
 
 static void tell_what_it_holds(const struct contents *contents)
@@ -65,10 +75,12 @@ static void tell_what_it_holds(const struct contents *contents)
 		text_append(&text, "; the JVM's report, which lists arguments and some of the environment");
 	if (record->message)
 		text_append(&text, "; its message");
-	log_line(LOG_NOTICE, "The bundle holds %s; the names of its host and files; and its binaries.", text);
+	log_line(LOG_NOTICE,
+	         "The bundle holds %s; the names of its host and files; and its binaries, with their debug files.",
+	         text);
 	if (!record->redacted)
-		log_line(LOG_NOTICE,
-		         "--redact leaves out the heap, the environment, the arguments and the last output.");
+		log_line(LOG_NOTICE, "--redact leaves out the heap, the environment, the arguments, the values and the "
+		                     "last output.");
 }
 
 int verb_export(struct command *command)
@@ -84,9 +96,11 @@ int verb_export(struct command *command)
 	complete_answer(command, contents.record);
 
 	AUTO(layout_free) struct layout layout = { 0 };
-	int r = layout_make(&layout, &command->store, contents.record, &contents.core);
+	int r = layout_make(&layout, &command->store, contents.record, &contents.core, &command->config.settings,
+	                    LAYOUT_FOR_BUNDLE);
 	if (r < 0)
 		return crash_fail(command, contents.name, r);
+	list_debug_files(contents.record, &layout);
 	if (layout.missing > 0)
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
 		         layout.missing);

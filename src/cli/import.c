@@ -21,6 +21,7 @@ static void import_free(struct import *import)
 	writer_close(&import->writer);
 	record_free(&import->record);
 	free(import->error_report);
+	text_list_free(&import->binaries.debug_files);
 	reader_close(&import->packer);
 }
 
@@ -162,6 +163,8 @@ static int import_bundle(struct import *import)
 		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, failure);
 
 	import->is_bundle = true;
+	FOREACH_N(file, import->record->debug_files.items, import->record->debug_files.count)
+		text_list_add(&import->binaries.debug_files, "%s", file->path ?: "");
 	record_forget_store(import->record);
 	read_text_at(folder.fd, LAYOUT_ERROR_REPORT, RECORD_MAX_BYTES, &import->error_report);
 	mkdirat(folder.fd, LAYOUT_SYSROOT, 0700);
@@ -195,6 +198,8 @@ static int import_file(struct command *command, const char *path, struct given_b
 		return import_bundle(&import);
 	if (import.packer.failure)
 		return fail_to_copy(&import, READER_FAILED);
+	if (reader_ask(&import.packer, &(struct request){ .job = ASK_IS_CORE, .file = &fd }, NULL) == -EPROTONOSUPPORT)
+		return fail(EXIT_FAILURE, "%s is a core of a big-endian machine, which is not supported", path);
 	return fail(EXIT_FAILURE, "%s is neither a core nor a bundle", path);
 }
 

@@ -1,6 +1,7 @@
 /* Makes a crash of an imported core: its record, its binaries and its trace. */
-#include "answer/answer.h"
-#include "answer/signature.h"
+#include <signal.h>
+
+#include "answer/cause.h"
 #include "answer/stored.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -39,11 +40,25 @@ static char *find_twin(const struct command *command, const struct record *recor
 	return search.id;
 }
 
+/* A debugger writes the notes last, and notes the signal with which it has stopped the process, or none. */
+static bool is_snapshot(const struct core_facts *core)
+{
+	uint64_t number = known_or(core->summary.signal, 0);
+	bool is_by_debugger = core->summary.segment_count > 0 && core->summary.notes.start > core->segments->offset;
+	return number == 0 || number == SIGSTOP || number == SIGINT || (number == SIGTRAP && is_by_debugger);
+}
+
 static void describe_import(struct import *import, const struct core_view *view)
 {
 	struct record *record = import->record;
 	if (!import->is_bundle)
 		describe_core(record, &view->facts);
+	if (!import->is_bundle && is_snapshot(&view->facts)) {
+		record->kind = KIND_SNAPSHOT;
+		record->signal = record->sender.pid = record->sender.uid = UNKNOWN;
+		record->signal_code = NO_SIGNAL_CODE;
+		free(TAKE(record->cause, cause_describe(record, (struct cause_hints){ 0 })));
+	}
 	record->imported_usec = clock_realtime();
 	record->boottime_usec = clock_read(CLOCK_BOOTTIME);
 	free(TAKE(record->imported_boot_id, current_boot_id()));
@@ -90,23 +105,22 @@ static void warn_of_binaries(const struct record *record)
 		log_line(LOG_WARNING, "corecatch: %zu more were not kept.", count - MAX_WARNINGS);
 }
 
-/* After a failure the daemon tries again. */
+/* After a failure that may pass, the daemon tries again. A bundle's own answer stays if it knows more. */
 static void trace(struct import *import)
 {
 	struct record *record = import->record;
-	AUTO_RECORD struct record *traced = record_copy(record);
-	AUTO_FREE char *failure = trace_stored_crash(&import->command->store, traced, &import->command->config.settings,
-	                                             &(bool){ false });
-	text_replace(&record->stacks, traced->stacks);
-	if (failure) {
-		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", import->name, failure);
+	bool is_final = false;
+	char *failure =
+		trace_stored_crash(&import->command->store, record, &import->command->config.settings, &is_final);
+	if (!failure) {
+		record->steps.trace.state = TASK_DONE;
 		return;
 	}
-
-	/* A bundle's own answer was made with the whole core and its machine's debug information at hand. */
-	if (!record->trace || known_or(record->signature_version, 1) < SIGNATURE_VERSION || answer_is_unproved(record))
-		answer_move(record, traced);
-	record->steps.trace.state = TASK_DONE;
+	log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", import->name, failure);
+	record->steps.trace.error = failure;
+	record->steps.trace.attempts = 1;
+	if (is_final)
+		record->steps.trace.state = TASK_FAILED;
 }
 
 static int add_crash(struct import *import, const struct corefile *core, const struct core_view *view)
@@ -145,11 +159,15 @@ int import_core(struct import *import)
 		r = core_view_open_with_hash(&view, &core);
 	if (r == READER_FAILED)
 		return fail(EXIT_FAILURE, "%s cannot be imported: %s", import->name, corefile_strerror(r));
+	if (*view.facts.summary.system)
+		return fail(EXIT_FAILURE, "%s is a core of %s, which is not supported", import->name,
+		            view.facts.summary.system);
 	if (r < 0 || view.facts.summary.thread_count == 0)
 		return fail(EXIT_FAILURE, "%s is damaged: the core's headers and notes cannot be read", import->name);
 
 	const char *exe = import->command->values[OPTION_EXE];
-	if (exe && !binary_matches_core(import->binaries.exe_fd, &view, view.facts.summary.entry_address))
+	if (exe && !view.facts.architecture->has_no_traces &&
+	    !binary_matches_core(import->binaries.exe_fd, &view, view.facts.summary.entry_address))
 		return fail(EXIT_FAILURE, "%s does not match the executable in %s, so nothing was imported", exe,
 		            import->name);
 

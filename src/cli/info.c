@@ -54,7 +54,7 @@ static void print_answer(const struct record *record, struct history history)
 	AUTO_FREE char *what = describe_crashed(record);
 	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history);
 
-	text_row("Crashed", what);
+	text_row(record->kind == KIND_SNAPSHOT ? "Snapshot" : "Crashed", what);
 	text_row("Cause", record->cause);
 	text_row("Message", message);
 	text_row("Where", record->location);
@@ -78,6 +78,20 @@ static void print_last_output(const struct record *record)
 	puts(":");
 	for (size_t i = sub_or_zero(lines.count, MAX_OUTPUT_LINES); i < lines.count; i++)
 		printf("| %s\n", lines.items[i]);
+}
+
+static void print_values(const struct record *record)
+{
+	FOREACH_N(value, record->values.items, record->values.count) {
+		if (value == record->values.items)
+			puts("\nArguments and local variables:");
+		AUTO_FREE char *function = text_printable(value->function ?: "");
+		AUTO_FREE char *pair = text_format("%s=%s", value->name ?: "", value->value ?: ""),
+			       *printable = text_printable(pair);
+		if (value == record->values.items || value[-1].frame != value->frame)
+			printf("#%-2" PRIu64 " %s\n", value->frame, function);
+		printf("    %s\n", printable);
+	}
 }
 
 static void print_process(const struct record *record, bool is_from_this_machine)
@@ -159,6 +173,15 @@ static void print_binaries(const struct record *record)
 	AUTO_FREE char *build_id = describe_build_id(record), *package = describe_package(record);
 	text_row("Build ID", build_id);
 	text_row("Package", package);
+	FOREACH_N(id, record->missing_symbols.items, record->missing_symbols.count) {
+		const char *path = "";
+		FOREACH_N(binary, record->binaries.items, record->binaries.count)
+			if (streq(binary->build_id, *id))
+				path = binary->path ?: "";
+		row("No symbols", "build ID %s %s", *id, path);
+	}
+	if (record->symbols_error)
+		row("Symbols", "%s It is asked again.", record->symbols_error);
 
 	size_t not_kept = 0;
 	FOREACH_N(binary, record->binaries.items, record->binaries.count) {
@@ -255,6 +278,7 @@ int verb_info(struct command *command)
 	else if (crash_has_data(record) && record->steps.trace.state == TASK_NEW &&
 	         record->steps.announce.state == TASK_NEW)
 		text_row("Trace", "none yet; corecatchd makes it");
+	print_values(record);
 	if (record->last_output)
 		print_last_output(record);
 	return 0;

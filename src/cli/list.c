@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/describe.h"
 #include "cli/select.h"
 #include "cli/table.h"
 
@@ -18,9 +19,11 @@ static const struct column columns[] = {
 	{ .title = "SIGNAL" },
 	{ .title = "OUTCOME" },
 	{ .title = "SIZE", .right = true },
+	{ .title = "SIGNATURE" },
+	{ .title = "WHERE" },
 	{ .title = "PROGRAM" },
 	{ .title = "USER" },
-	{ .title = "WHERE" },
+	{ .title = "UNIT" },
 	{ .title = "EXE" },
 };
 
@@ -45,7 +48,7 @@ static const char *user_name(struct listing *listing, uint64_t uid)
 	return object_text(listing->user_names, key);
 }
 
-static char *describe_place(const struct record *record)
+static char *describe_unit(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
 	if (record->pod.name)
@@ -67,7 +70,8 @@ static char *make_row(struct record *record, void *context)
 {
 	struct listing *listing = context;
 	crash_refresh(&listing->command->store, record);
-	AUTO_FREE char *place = describe_place(record), *outcome = text_copy(outcome_names[record->outcome]);
+	AUTO_FREE char *place = describe_place(record), *unit = describe_unit(record),
+		       *outcome = text_copy(outcome_names[record->outcome]);
 	AUTO_FREE char *service = record_service(record);
 	if (record->pinned)
 		text_append(&outcome, "*");
@@ -76,6 +80,8 @@ static char *make_row(struct record *record, void *context)
 		age = age_label(record->time_usec);
 	if (known_or(record->signal, 0) != 0)
 		signal_name = signal_label(record->signal);
+	if (record->kind == KIND_SNAPSHOT)
+		signal_name = (struct label){ "snapshot" };
 	if (crash_core(record))
 		size = size_label(known_or(record->disk_bytes, 0));
 
@@ -86,9 +92,11 @@ static char *make_row(struct record *record, void *context)
 		signal_name.text,
 		outcome,
 		size.text,
+		record->signature ?: "",
+		place,
 		program_name(record_program(record)),
 		user_name(listing, record->uid),
-		place,
+		unit,
 		record->process.exe ?: "",
 	};
 	char *row = NULL;

@@ -53,7 +53,10 @@ static void print_answer(const struct record *record, const char *seen)
 {
 	AUTO_FREE char *crashed = describe_crashed(record), *title = code_span(crashed);
 	AUTO_FREE char *place = code_span(record->location ?: ""), *signal_text = describe_signal(record);
-	printf("# %s crashed with %s", title, signal_label(record->signal).text);
+	if (record->kind == KIND_SNAPSHOT)
+		printf("# A snapshot of %s", title);
+	else
+		printf("# %s crashed with %s", title, signal_label(record->signal).text);
 	if (!is_empty(record->location))
 		printf(" in %s", place);
 	puts("\n");

@@ -3,7 +3,7 @@
 
 #include "cli/terminal.h"
 
-#define TABLE_MAX_COLUMNS 10
+#define TABLE_MAX_COLUMNS 12
 
 struct column {
 	const char *title;

@@ -1,8 +1,8 @@
 /* corecatch top: the bugs of this store, or of the fleet. */
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/log.h"
 #include "cli/bugs.h"
+#include "cli/describe.h"
 #include "cli/fleet.h"
 #include "cli/table.h"
 #include "plan/rules.h"
@@ -46,6 +46,8 @@ struct top {
 static struct bug *take_crash(struct top *top, const struct record *record, const char *key)
 {
 	const struct command *command = top->command;
+	if (record->kind == KIND_SNAPSHOT)
+		return NULL;
 	if (filters_hold(command, record))
 		return bugs_add(&top->bugs, record, key);
 	if (command->values[OPTION_NEW_SINCE] && matches_hold(&command->filters, record))
@@ -119,6 +121,8 @@ static json_t *bug_to_json(const struct bug *bug, const struct record *last)
 	object_set_text(object, "location", last->location);
 	object_set_text(object, "version", last->version);
 	json_object_set_new(object, "first_in_this_build", is_first_in_this_build(bug, last));
+	object_set_text(object, "first_build", *bug->first_build_name.text ? bug->first_build_name.text : NULL);
+	json_object_set_new(object, "awaits_trace", json_boolean(awaits_trace(last)));
 	object_set_number(object, "count", bug->count);
 	object_set_text(object, "first", time_label(bug->first.time_usec).text);
 	object_set_text(object, "last", time_label(record_time(last)).text);
@@ -126,18 +130,6 @@ static json_t *bug_to_json(const struct bug *bug, const struct record *last)
 	if (bug->spread)
 		add_spread_to_json(object, bug);
 	return object;
-}
-
-/* The location, with only the last part of its file's path. */
-static char *describe_place(const struct record *record)
-{
-	const char *at = strstr(record->location ?: "", " at ");
-	if (at)
-		return text_format("%.*s at %s", (int)(at - record->location), record->location,
-		                   path_basename(at + strlen(" at ")));
-	if (!record->location && record->frames.count > 0)
-		return text_copy(record->frames.items[0]);
-	return text_copy(record->location ?: "");
 }
 
 static void add_count(struct table *table, enum colour colour, uint64_t count)
@@ -155,7 +147,7 @@ static void add_local_cells(struct table *table, const struct bug *bug, const st
 	if (json_is_true(is_first_in_this_build(bug, last)))
 		build = "this build";
 	else if (json_is_false(is_first_in_this_build(bug, last)))
-		build = "another build";
+		build = bug->first_build_name.text;
 
 	table_add(table, PLAIN, signal_name.text);
 	table_add(table, PLAIN, program_name(record_program(last)));
@@ -206,6 +198,7 @@ static void print_spread(const struct bug *bug)
 
 static void print_table(const struct top *top)
 {
+	uint64_t untraced_count = 0;
 	struct table table = { .columns = columns, .column_count = COUNT(columns) };
 	if (top->fleet)
 		table = (struct table){ .columns = fleet_columns, .column_count = COUNT(fleet_columns) };
@@ -213,6 +206,8 @@ static void print_table(const struct top *top)
 		AUTO_RECORD struct record *last = load_last(top, bug);
 		if (last)
 			add_row(&table, bug, last);
+		if (last && awaits_trace(last))
+			untraced_count += bug->count;
 		if (table.cell_count >= ROWS_AT_ONCE * table.column_count)
 			table_flush(&table);
 	}
@@ -221,6 +216,12 @@ static void print_table(const struct top *top)
 	if (top->fleet && top->shown_count == 1)
 		print_spread(&top->bugs.items[0]);
 	fflush(stdout);
+	if (untraced_count > 0)
+		log_line(
+			LOG_INFO,
+			"%" PRIu64
+			" of these crashes are not grouped by bug yet. corecatchd does that, or \"corecatch retrace\".",
+			untraced_count);
 	if (top->fleet && top->shown_count > 1 && isatty(STDOUT_FILENO))
 		log_line(LOG_INFO, "Add a signature to see its nodes, its builds and its newest bundle.");
 }

@@ -97,6 +97,17 @@ const struct verb verbs[] = {
 			    "corecatch import core.4711.gz --exe ./server --sysroot /mnt/image\n",
 	},
 	{
+		.name = "retrace",
+		.operands = "[CRASH]...",
+		.summary = "Trace again, with the symbols that are there now",
+		.run = verb_retrace,
+		.store_use = WRITES_STORE,
+		.options = FILTERS,
+		.max_operands = SIZE_MAX,
+		.examples = "corecatch retrace\n"
+			    "corecatch retrace --service billing --since yesterday\n",
+	},
+	{
 		.name = "rm",
 		.operands = "[CRASH]...",
 		.summary = "Remove crashes, or all that the filters select",

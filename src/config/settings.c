@@ -129,6 +129,7 @@ const struct setting setting_table[] = {
 	  AT(socket_wait_usec) },
 	{ .key = "ReaderGroup", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(reader_group) },
 	{ .key = "DebuginfodURLs", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(debuginfod_urls) },
+	{ .key = "SymbolPath", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_FOLDERS, AT(symbol_path) },
 	{ .key = "KubeletLogs", .default_text = "/var/log", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(kubelet_logs) },
 	{ .key = "MetricsFile", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(metrics_file) },
 	{ .key = "UploadTo", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_REMOTE, AT(upload_to) },
@@ -340,8 +341,34 @@ static char *apply_choice(const struct setting *setting, const char *text, uint6
 	return complaint;
 }
 
+struct text_list folders_split(const char *text)
+{
+	struct text_list folders = { 0 };
+	for (const char *start = text ?: ""; *(start += strspn(start, ": \t"));) {
+		size_t length = 0;
+		while (start[length] && start[length] != ':' &&
+		       !(strchr(" \t", start[length]) && strchr("/:", start[length + strspn(start + length, " \t")])))
+			length++;
+		text_list_add(&folders, "%.*s", (int)length, start);
+		start += length;
+	}
+	return folders;
+}
+
+static bool are_absolute(const char *text)
+{
+	AUTO(text_list_free) struct text_list folders = folders_split(text);
+	FOREACH_N(folder, folders.items, folders.count)
+		if (**folder != '/')
+			return false;
+	return true;
+}
+
 static char *apply_text(const struct setting *setting, const char *text, const char **field)
 {
+	if (setting->type == TYPE_FOLDERS && !are_absolute(text))
+		return text_copy(
+			"has a folder that is not an absolute path; start each with /, and put colons between them");
 	if (*text && setting->type == TYPE_PATH && *text != '/')
 		return text_copy("is not an absolute path; start it with /");
 	if (setting->type == TYPE_REMOTE && (*text == '-' || strchr(text, '=') || strchr(text, '@')))

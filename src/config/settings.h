@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/text.h"
 
 enum method {
 	METHOD_AUTO,
@@ -61,7 +62,7 @@ struct disk_size {
 
 /* Choices and switches are stored as numbers too. Texts are NULL when empty, and belong to the config. */
 struct settings {
-	const char *directory, *reader_group, *debuginfod_urls, *kubelet_logs, *metrics_file;
+	const char *directory, *reader_group, *debuginfod_urls, *symbol_path, *kubelet_logs, *metrics_file;
 	const char *upload_to, *upload_config;
 	struct disk_size keep_free, max_size, max_use;
 	uint64_t chunk_bytes, method, keep, core_limit, release, exclude, compress;
@@ -86,6 +87,7 @@ enum scope {
 enum setting_type {
 	TYPE_TEXT,
 	TYPE_PATH,
+	TYPE_FOLDERS,
 	TYPE_REMOTE,
 	TYPE_COMMAND,
 	TYPE_DISK_SIZE,
@@ -117,5 +119,7 @@ char *setting_apply(const struct setting *setting, const char *text, struct sett
 json_t *setting_to_json(const struct setting *setting, const struct settings *settings, uint64_t filesystem_bytes);
 uint64_t disk_size_bytes(struct disk_size size, uint64_t filesystem_bytes);
 
+/* Splits a list of folders at each colon, and at blanks before a slash. text may be NULL. */
+struct text_list folders_split(const char *text);
 /* Splits a command line at blanks, honouring quotes and backslashes. NULL if a quote is left open. */
 char **command_split(const char *text);

@@ -22,24 +22,30 @@ if get_option('static_handler')
     dependencies: static_layers, install: true, install_dir: libexecdir)
 endif
 
-libarchive = dependency('libarchive')
+packer_libraries = [parsers, dependency('libarchive'), dependency('libdw'), dependency('libelf'), dependency('zlib')]
 packing = declare_dependency(
-  link_with: static_library('packing', 'packer/bundle.c', 'packer/unpack.c', dependencies: [parsers, libarchive]),
-  dependencies: [parsers, libarchive],
+  link_with: static_library('packing', 'packer/binary.c', 'packer/bundle.c', 'packer/unpack.c', dependencies: packer_libraries),
+  dependencies: packer_libraries,
 )
 packer = executable('corecatch-packer', 'packer/main.c', dependencies: packing, install: true, install_dir: libexecdir)
+
+libcurl = dependency('libcurl')
+courier = executable('corecatch-courier', 'courier/main.c', dependencies: [parsers, libcurl],
+  install: true, install_dir: libexecdir)
 
 # libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
 libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtimes = declare_dependency(
   link_with: static_library('runtimes',
-    'runtime/cxx.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c', 'runtime/node.c',
-    'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/runtime.c', 'runtime/rust.c',
+    'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
+    'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/redis.c',
+    'runtime/reports.c', 'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c',
     dependencies: parsers),
   dependencies: [parsers, libiberty],
 )
 tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
 tracer = executable('corecatch-tracer',
-  'tracer/downloads.c', 'tracer/examine.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
-  'tracer/guess.c', 'tracer/image.c', 'tracer/main.c', 'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c',
+  'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
+  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/main.c', 'tracer/repack.c', 'tracer/scopes.c',
+  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c',
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)

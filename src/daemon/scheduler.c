@@ -44,7 +44,8 @@ static struct job make_job(const struct scheduler *scheduler, const struct lane 
 		             .config = scheduler->config,
 		             .inventory = &scheduler->inventory,
 		             .hook = lane->hook,
-		             .record = record };
+		             .record = record,
+		             .is_once = scheduler->once };
 }
 
 /* record is NULL for one that is gone, or cannot be read. */
@@ -77,7 +78,7 @@ void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
 		&step_recover,  &step_count,  &step_trace,   &step_preview, &step_compress,
-		&step_announce, &step_upload, &step_retrace, NULL,
+		&step_announce, &step_upload, &step_retrace, &step_symbols, NULL,
 	};
 
 	const struct config *config = scheduler->config;

@@ -48,10 +48,18 @@ static int choose_hooks(struct job *job, enum when when)
 static struct history find_history(const struct job *job)
 {
 	struct history history = history_start(job->record);
+	const char *first_id = NULL;
 	FOREACH_N(crash, job->inventory->crashes, job->inventory->crash_count)
-		history_add(&history, (struct sighting){ .signature = crash->signature,
-		                                         .build = crash->build,
-		                                         .arrived_usec = crash->arrived_usec });
+		if (history_add(&history, (struct sighting){ .signature = crash->signature,
+		                                             .build = crash->build,
+		                                             .arrived_usec = crash->arrived_usec }))
+			first_id = crash->id;
+
+	/* The inventory has only a hash of each build. */
+	AUTO_RECORD struct record *first = NULL;
+	if (first_id && history.first.build != history.own.build &&
+	    record_load(job->store, first_id, RECORD_BRIEF, &first) >= 0)
+		history.first = sighting_of(first);
 	return history;
 }
 
@@ -124,7 +132,10 @@ static int announce_run(struct job *job)
 		r = step_begin(&step_announce, job);
 	if (r < 0)
 		return r;
-	return end_telling(&step_announce, job, entry_coredump(job->store, job->record, find_history(job)));
+	/* The core may be small by now, so its plain size tells whether the preview has had an entry. */
+	bool was_shown = job->record->steps.preview.state == TASK_DONE &&
+	                 known_or(job->record->core_bytes, 0) > SMALL_CORE_BYTES;
+	return end_telling(&step_announce, job, entry_coredump(job->store, job->record, find_history(job), !was_shown));
 }
 
 static struct task *announce_task(const struct job *job, struct record *record)
@@ -147,5 +158,5 @@ void step_announce_new_name(const struct job *job)
 	AUTO_RECORD struct record *record = NULL;
 	if (record_load(job->store, job->record->id, RECORD_WHOLE, &record) >= 0 &&
 	    record->steps.announce.state != TASK_NEW && !record_is_imported(record))
-		entry_coredump(job->store, record, find_history(job));
+		entry_coredump(job->store, record, find_history(job), false);
 }

@@ -1,4 +1,4 @@
-/* The steps that trace a crash, and trace it again after an upgrade. */
+/* The steps that trace a crash, and trace it again after an upgrade, or once a symbol server answers. */
 #include "answer/answer.h"
 #include "answer/signature.h"
 #include "answer/stored.h"
@@ -30,22 +30,17 @@ static uint64_t retrace_due(const struct job *job)
 	return NEVER;
 }
 
-/* Moves only this step's fields into the stored record, which may have been pinned or evicted meanwhile. */
-static int save_trace(const struct job *job, bool has_made_stacks)
+/* The caller has marked the crash busy. */
+static int trace_and_save(struct job *job, char **ret_failure, bool *ret_is_final)
 {
-	struct record *traced = job->record;
-	AUTO(edit_end) struct edit edit;
-	int r = edit_begin(&edit, job->store, traced->id);
-	if (r == -ENOENT)
-		crash_file_remove(job->store, traced->id, FILE_STACKS);
-	if (r < 0)
-		return r;
+	struct record *record = job->record;
+	/* Soon, before the pod's folders go. */
+	pod_find_names(job->config->settings.kubelet_logs, &record->cgroup, &record->pod);
 
-	struct record *stored = edit.record;
-	if (has_made_stacks)
-		text_replace(&stored->stacks, traced->stacks);
-	answer_move(stored, traced);
-	return edit_save(&edit);
+	bool had_stacks = crash_stacks(record);
+	struct settings settings = rule_settings(job->config, record);
+	*ret_failure = trace_stored_crash(job->store, record, &settings, ret_is_final);
+	return trace_save(job->store, record, !had_stacks);
 }
 
 static int run_as(const struct step *step, struct job *job)
@@ -53,19 +48,17 @@ static int run_as(const struct step *step, struct job *job)
 	struct record *record = job->record;
 	AUTO(lock_release) struct lock busy = { 0 };
 	int r = lock_take(&busy, job->store, LOCK_BUSY, record->id, LOCK_TIMEOUT_USEC);
+	/* An earlier upgrade's attempts do not count. */
+	if (step->task(job, record)->state == TASK_DONE)
+		step->task(job, record)->attempts = 0;
 	if (r >= 0)
 		r = step_begin(step, job);
 	if (r < 0)
 		return r;
 
-	/* Soon, before the pod's folders go. */
-	pod_find_names(job->config->settings.kubelet_logs, &record->cgroup, &record->pod);
-
-	bool had_stacks = crash_stacks(record), is_final = false;
-	AUTO_FREE char *file = text_copy_or_null(crash_stacks(record) ?: crash_core(record));
-	struct settings settings = rule_settings(job->config, record);
-	AUTO_FREE char *failure = trace_stored_crash(job->store, record, &settings, &is_final);
-	r = save_trace(job, !had_stacks);
+	bool is_final = false;
+	AUTO_FREE char *file = text_copy_or_null(crash_stacks(record) ?: crash_core(record)), *failure = NULL;
+	r = trace_and_save(job, &failure, &is_final);
 	if (r < 0)
 		return r;
 	return step_end(step, job, file, failure, is_final);
@@ -108,3 +101,27 @@ static struct task *trace_task(const struct job *job, struct record *record)
 const struct step step_trace = {
 	.name = "trace", .width = 2, .spare = 1, .due = trace_due, .run = trace_run, .task = trace_task
 };
+
+/* The trace itself notes when the next attempt is due. Whoever runs the daemon once wants one now. */
+static uint64_t symbols_due(const struct job *job)
+{
+	const struct record *record = job->record;
+	if (!record->symbols_error || !job->config->settings.debuginfod_urls || !crash_can_be_traced(record) ||
+	    task_is_open(record, &record->steps.announce))
+		return NEVER;
+	if (job->is_once)
+		return DUE_NOW;
+	return known_or(record->steps.symbols.next_usec, DUE_NOW);
+}
+
+static int symbols_run(struct job *job)
+{
+	AUTO(lock_release) struct lock busy = { 0 };
+	AUTO_FREE char *failure = NULL;
+	int r = lock_take(&busy, job->store, LOCK_BUSY, job->record->id, LOCK_TIMEOUT_USEC);
+	if (r < 0)
+		return r;
+	return trace_and_save(job, &failure, &(bool){ false });
+}
+
+const struct step step_symbols = { .name = "symbols", .width = 1, .due = symbols_due, .run = symbols_run };

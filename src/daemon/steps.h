@@ -17,6 +17,7 @@ struct job {
 	const struct inventory *inventory; /* the store as it was when the job began */
 	const char *hook;                  /* for step_hook */
 	struct record *record;             /* as it was when the job began */
+	bool is_once;                      /* the daemon ends when nothing is due */
 };
 
 /* By the core on disk. Work on all but small ones is done at idle priority. */
@@ -40,8 +41,8 @@ struct step {
 	struct task *(*task)(const struct job *job, struct record *record);
 };
 
-extern const struct step step_recover, step_count, step_trace, step_retrace, step_preview, step_compress, step_announce,
-	step_hook, step_upload;
+extern const struct step step_recover, step_count, step_trace, step_retrace, step_symbols, step_preview, step_compress,
+	step_announce, step_hook, step_upload;
 
 enum size_class job_size_class(const struct job *job);
 bool step_wants_compression(const struct job *job);

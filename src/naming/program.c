@@ -13,6 +13,8 @@ struct interpreter {
 	const char *with_code;   /* options that give the code itself, so that there is no script */
 	const char *with_script; /* options whose value is the program's file */
 	const char *with_module; /* options whose value is the program, but no file */
+	const char *verb;        /* a word that may stand before the options */
+	const char *suffix;      /* of the program, where other operands are commands of its own */
 	bool joins_letters;      /* -um stands for -u -m, and -mname for -m name */
 	bool runs_classes;       /* the first operand is a class, unless it is a source file */
 };
@@ -47,6 +49,13 @@ static const struct interpreter interpreters[] = {
 		.with_value = "-I -r -C -E --encoding --enable --disable",
 		.with_code = "-e",
 		.joins_letters = true,
+	},
+	{
+		.names = "dotnet",
+		.with_value = "--additional-deps --additionalprobingpath --depsfile --fx-version --roll-forward "
+			      "--runtimeconfig",
+		.verb = "exec",
+		.suffix = ".dll",
 	},
 	{ .names = "perl", .with_value = "-I -M -m", .with_code = "-e -E", .joins_letters = true },
 	{
@@ -162,7 +171,11 @@ static struct operand find_operand(const struct interpreter *interpreter, const 
 		const char *argument = arguments->items[i];
 		if (!*argument || streq(argument, "-"))
 			break;
+		if (streq(argument, interpreter->verb))
+			continue;
 		if (!is_option(interpreter, argument)) {
+			if (!text_ends_with(argument, interpreter->suffix ?: ""))
+				break;
 			bool is_path = !interpreter->runs_classes || text_ends_with(argument, ".java");
 			return (struct operand){ .text = argument, .is_path = is_path, .index = i };
 		}
@@ -227,4 +240,19 @@ char *program_find(const struct launch *launch)
 	if (operand.is_path)
 		return complete_path(launch, text);
 	return TAKE(text, NULL);
+}
+
+bool program_is_script(const char *program, const char *exe)
+{
+	const struct interpreter *interpreter = find_interpreter(exe);
+	return program && interpreter && interpreter != &loader && !find_interpreter(program);
+}
+
+bool launch_is_python_worker(const struct launch *launch)
+{
+	for (size_t i = 1; i + 1 < launch->arguments.count; i++)
+		if (streq(launch->arguments.items[i], "-c") &&
+		    strstr(launch->arguments.items[i + 1], "from multiprocessing."))
+			return true;
+	return false;
 }

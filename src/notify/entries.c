@@ -167,7 +167,8 @@ static void add_answer_line(char **message, const char *label, const char *text)
 	text_append(message, "\n%s: %s", label, printable);
 }
 
-static int send_with_trace(uid_t sender, const struct record *record, struct history history,
+/* A trace may go to the journal several times, and is printed only the first time. */
+static int send_with_trace(uid_t sender, bool is_first, const struct record *record, struct history history,
                            const struct text_list *fields)
 {
 	/* The handler has given the reason already. */
@@ -180,18 +181,26 @@ static int send_with_trace(uid_t sender, const struct record *record, struct his
 	add_answer_line(&message, "Seen", seen);
 	if (!is_empty(record->trace))
 		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
-	return log_entry_as(sender, LOG_CRIT, message, fields);
+	if (is_first)
+		return log_entry_as(sender, LOG_CRIT, message, fields);
+	AUTO_FREE char *printable = text_printable_lines(message);
+	return log_to_journal(sender, LOG_CRIT, printable, fields);
 }
 
-int entry_trace(const struct store *store, const struct record *record, struct history history)
+static int send_trace(const struct store *store, const struct record *record, struct history history, bool is_first)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_TRACE, shown);
-	return send_with_trace(getuid(), record, history, &fields);
+	return send_with_trace(getuid(), is_first, record, history, &fields);
 }
 
-int entry_coredump(const struct store *store, const struct record *record, struct history history)
+int entry_trace(const struct store *store, const struct record *record, struct history history)
+{
+	return send_trace(store, record, history, true);
+}
+
+int entry_coredump(const struct store *store, const struct record *record, struct history history, bool is_first)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
@@ -201,16 +210,16 @@ int entry_coredump(const struct store *store, const struct record *record, struc
 	/* An ordinary user's coredumpctl reads only that user's journal. */
 	uid_t reader = record_reader(record);
 	if (reader == NO_READER || reader < FIRST_ORDINARY_UID || range_has(DYNAMIC_UIDS, reader))
-		return send_with_trace(getuid(), record, history, &fields);
+		return send_with_trace(getuid(), is_first, record, history, &fields);
 
 	/* "journalctl -u" believes only root about a unit, so that takes an entry of its own. */
 	bool is_in_service = text_ends_with(record->cgroup.unit ?: "", ".service") && !record->cgroup.user_unit;
 	if (is_in_service && journal_exists()) {
-		int r = entry_trace(store, record, history);
+		int r = send_trace(store, record, history, false);
 		if (r < 0)
 			return r;
 	}
-	return send_with_trace(reader, record, history, &fields);
+	return send_with_trace(reader, is_first, record, history, &fields);
 }
 
 void entry_pattern_taken(const char *pattern)

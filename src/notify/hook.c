@@ -20,7 +20,9 @@ static char **split_command(const char *command)
 char *hook_run(const struct store *store, const struct record *record, const char *name,
                const struct settings *settings)
 {
-	AUTO_FREE char *input = crash_format(store, record, RECORD_FOR_HOOK);
+	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
+	record_forget_values(shown);
+	AUTO_FREE char *input = record_format(shown, RECORD_FOR_HOOK);
 	text_append(&input, "\n");
 	AUTO_CLOSE int input_fd = child_buffer(input);
 	if (input_fd < 0)

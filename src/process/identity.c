@@ -9,6 +9,8 @@
 
 /* A core's notes hold so much of the command line. */
 #define MAX_NOTED_LINE_LENGTH 79
+/* A worker may come from a server of workers, and may have workers of its own. */
+#define MAX_WORKER_PARENTS 4
 
 const char *program_name(const char *program)
 {
@@ -28,15 +30,38 @@ static char *read_executed_path(const struct process *process)
 	return text_copy(path);
 }
 
-char *program_of_process(const struct process *process)
+static bool is_same_user(const struct process *a, const struct process *b)
+{
+	return text_field_number(a->status, "Uid:") == text_field_number(b->status, "Uid:");
+}
+
+static bool runs(const struct process *process, const char *exe)
+{
+	AUTO_FREE char *its_exe = path_strip_deleted(read_link_at(process->dir_fd, "exe"));
+	return streq(its_exe, exe);
+}
+
+static char *find_program(const struct process *process, unsigned parents_left)
 {
 	AUTO_FREE char *executed = read_executed_path(process), *cwd = read_link_at(process->dir_fd, "cwd");
 	AUTO_FREE char *exe = path_strip_deleted(read_link_at(process->dir_fd, "exe"));
 	struct launch launch = { .executed = executed, .exe = exe, .cwd = cwd };
 	process_read_arguments(process, &launch.arguments);
-	char *program = program_find(&launch);
+	char *program = NULL;
+	AUTO(process_close) struct process parent = PROCESS_NONE;
+	if (parents_left > 0 && launch_is_python_worker(&launch) && process_open_parent(&parent, process) >= 0 &&
+	    is_same_user(process, &parent))
+		program = find_program(&parent, parents_left - 1);
+	/* An orphan's new parent runs something else. */
+	if (!program_is_script(program, exe) || !runs(&parent, exe))
+		free(TAKE(program, program_find(&launch)));
 	text_list_free(&launch.arguments);
 	return program;
+}
+
+char *program_of_process(const struct process *process)
+{
+	return find_program(process, MAX_WORKER_PARENTS);
 }
 
 /* Of the executable's size and both its ends, where its build ID and its section table are. UNKNOWN on a failure. */

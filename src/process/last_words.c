@@ -1,20 +1,14 @@
-/*
- * A process may hold a file open for writing that its user may not read, and it chooses where the file lies. So a
- * thread of its own does the reading: it has the user's rights alone, and is left behind if the filesystem hangs.
- */
+/* Each text is read by a thread with the user's rights: see as_user.h. */
 #include "process/last_words.h"
 
-#include <linux/openat2.h>
-#include <sys/fsuid.h>
-#include <sys/syscall.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/rights.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "process/script.h"
 
-#define READ_TIMEOUT_USEC SEC
+#define LONGEST_REPORT_BYTES (512 * KIB)
 #define MAX_OPTIONS_BYTES (256 * KIB)
 #define ERROR_FILE_OPTION "-XX:ErrorFile="
 /* A process's start and a file's times are both rounded down to a tick. */
@@ -30,17 +24,10 @@ struct reading {
 	char *text;
 };
 
-static void *take_rights_and_read(void *argument)
+static void read_now(void *context)
 {
-	/* These calls act on this thread alone. They report no failure, but an id of -1 gives the current one. */
-	struct reading *reading = argument;
-	struct file_rights rights = reading->rights;
-	syscall(SYS_setgroups, 0, NULL);
-	setfsgid(rights.gid);
-	setfsuid(rights.uid);
-	if ((uid_t)setfsuid(-1) == rights.uid && (gid_t)setfsgid(-1) == rights.gid && rights_keep_capabilities(0) >= 0)
-		reading->text = reading->read(reading);
-	return NULL;
+	struct reading *reading = context;
+	reading->text = reading->read(reading);
 }
 
 /* It takes what the request holds. */
@@ -48,9 +35,8 @@ static char *read_with_rights(struct reading request)
 {
 	struct reading *reading = must(malloc(sizeof(*reading)));
 	*reading = request;
-	pthread_t thread;
-	if (thread_start(&thread, take_rights_and_read, reading) >= 0 && !thread_join_within(thread, READ_TIMEOUT_USEC))
-		return NULL; /* the thread keeps it until the handler exits */
+	if (!run_as_user(request.rights, read_now, reading))
+		return NULL;
 
 	char *text = reading->text;
 	fd_close(&reading->fd);
@@ -73,6 +59,28 @@ void text_keep_last_lines(char *text, size_t length, size_t max_bytes)
 	if (line_break && line_break[1])
 		start = line_break + 1;
 	memmove(text, start, strlen(start) + 1);
+}
+
+size_t last_output_reach(uint64_t signal_number, size_t max_bytes)
+{
+	if (max_bytes > 0 && (signal_number == SIGABRT || signal_number == SIGILL))
+		return MAX(max_bytes, LONGEST_REPORT_BYTES);
+	return max_bytes;
+}
+
+char *last_output_shorten(struct reader *reader, char *text, size_t max_bytes)
+{
+	if (!text || strlen(text) <= max_bytes)
+		return text;
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_LOG_EXCERPT,
+		                   .numbers = { max_bytes },
+		                   .bytes = span_of_text(text),
+		                   .max_reply_bytes = max_bytes };
+	if (reader_ask(reader, &request, &reply) == 0)
+		SWAP(text, reply.bytes);
+	text_keep_last_lines(text, strlen(text), max_bytes);
+	return text;
 }
 
 static char *read_end(const struct reading *reading)
@@ -113,21 +121,11 @@ char *process_read_last_output(const struct process *process, struct file_rights
 		.rights = rights, .read = read_end, .fd = TAKE(fd, -1), .cwd_fd = -1, .max_bytes = max_bytes });
 }
 
-/* Neither a link nor ".." leads out of what the process itself could see. */
-static int open_in_process(const struct reading *reading, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_IN_ROOT };
-	if (*path == '/')
-		return syscall(SYS_openat2, reading->fd, path, &how, sizeof(how));
-	how.resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_BENEATH;
-	return syscall(SYS_openat2, reading->cwd_fd, path, &how, sizeof(how));
-}
-
 /* An earlier process with the same PID, as in a container, may have left one too. */
 static char *read_first_new_file(const struct reading *reading)
 {
 	FOREACH_N(path, reading->paths.items, reading->paths.count) {
-		AUTO_CLOSE int path_fd = open_in_process(reading, *path);
+		AUTO_CLOSE int path_fd = open_below(**path == '/' ? reading->fd : reading->cwd_fd, *path);
 		struct stat file;
 		if (path_fd < 0 || fstat(path_fd, &file) < 0 || !S_ISREG(file.st_mode) ||
 		    file.st_uid != reading->rights.uid ||
@@ -177,6 +175,28 @@ char *process_read_error_report(const struct process *process, struct file_right
 	add_chosen_path(&reading.paths, process, "environ", " ", inner_pid); /* as in JAVA_TOOL_OPTIONS */
 	text_list_add(&reading.paths, "hs_err_pid%" PRIu64 ".log", inner_pid);
 	text_list_add(&reading.paths, "/tmp/hs_err_pid%" PRIu64 ".log", inner_pid);
+	return read_with_rights(reading);
+}
+
+static char *read_script_id(const struct reading *reading)
+{
+	AUTO_CLOSE int path_fd = open_below(reading->fd, reading->paths.items[0]);
+	if (!has_type(path_fd, "", S_IFREG))
+		return NULL;
+	AUTO_CLOSE int fd = reopen(path_fd, O_RDONLY | O_NONBLOCK);
+	return script_identify(fd, reading->since_usec + TICK_USEC);
+}
+
+char *process_read_script_id(const struct process *process, struct file_rights rights, const char *path)
+{
+	struct reading reading = {
+		.rights = rights,
+		.read = read_script_id,
+		.fd = open_at(process->dir_fd, "root", O_PATH, 0),
+		.cwd_fd = -1,
+		.since_usec = process_start_usec(process),
+	};
+	text_list_add(&reading.paths, "%s", path);
 	return read_with_rights(reading);
 }
 

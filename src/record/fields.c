@@ -26,7 +26,16 @@ const struct field binary_fields[] = {
 	{ FIELD(binary, "error", BYTES, error) },
 	{ FIELD(binary, "skip_path", FLAG, skip_path) },
 	{ FIELD(binary, "build_id", BYTES, build_id) },
+	{ FIELD(binary, "split_files", TEXTS, split_files), .item_bytes = sizeof(char *) },
 	{ FIELD(binary, "package", OBJECT, package), .fields = package_fields },
+	{ 0 },
+};
+
+static const struct field value_fields[] = {
+	{ FIELD(value, "frame", NUMBER, frame) },
+	{ FIELD(value, "function", BYTES, function) },
+	{ FIELD(value, "name", BYTES, name) },
+	{ FIELD(value, "value", BYTES, value) },
 	{ 0 },
 };
 
@@ -58,6 +67,7 @@ const struct field delivery_fields[] = {
 static const struct field steps_fields[] = {
 	{ FIELD(steps, "trace", OBJECT, trace), .fields = step_fields },
 	{ FIELD(steps, "retrace", OBJECT, retrace), .fields = step_fields },
+	{ FIELD(steps, "symbols", OBJECT, symbols), .fields = delivery_fields },
 	{ FIELD(steps, "preview", OBJECT, preview), .fields = step_fields },
 	{ FIELD(steps, "compress", OBJECT, compress), .fields = step_fields },
 	{ FIELD(steps, "announce", OBJECT, announce), .fields = step_fields },
@@ -90,6 +100,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "released_early", FLAG, released_early), .flags = ALWAYS },
 	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL },
 
+	{ FIELD(record, "kind", CHOICE, kind), .choices = kind_names },
 	{ FIELD(record, "program", BYTES, identity.program), .flags = JOURNAL },
 	{ FIELD(record, "service", BYTES, identity.service), .flags = JOURNAL },
 	{ FIELD(record, "received_usec", NUMBER, received_usec) },
@@ -103,6 +114,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "architecture", BYTES, architecture) },
 	{ FIELD(record, "signal_code", SIGNED, signal_code) },
 	{ FIELD(record, "fault_address", ADDRESS, fault_address) },
+	{ FIELD(record, "mapped_file_bytes", NUMBER, mapped_file_bytes) },
 	{ FIELD(record, "tid", NUMBER, tid), .flags = COREDUMP },
 	{ FIELD(record, "stderr_is_socket", FLAG, stderr_is_socket) },
 
@@ -119,6 +131,9 @@ const struct field record_fields[] = {
 	{ FIELD(record, "last_output_shared", FLAG, last_output_shared) },
 	{ FIELD(record, "previous_signature", BYTES, previous_signature) },
 	{ FIELD(record, "build_id", BYTES, build_id) },
+	{ FIELD(record, "script_id", BYTES, script_id) },
+	{ FIELD(record, "missing_symbols", TEXTS, missing_symbols), .item_bytes = sizeof(char *) },
+	{ FIELD(record, "symbols_error", BYTES, symbols_error) },
 	{ FIELD(record, "package", BYTES, package), .flags = JOURNAL },
 	{ FIELD(record, "version", BYTES, version), .flags = JOURNAL },
 
@@ -163,7 +178,11 @@ const struct field record_fields[] = {
 	{ FIELD(record, "upload", OBJECT, upload), .fields = delivery_fields },
 	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
+	{ FIELD(record, "debug_files", LIST, debug_files), .flags = FIELD_BULKY, .fields = binary_fields,
+	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY },
+	{ FIELD(record, "values", LIST, values), .flags = FIELD_BULKY, .fields = value_fields,
+	  .item_bytes = sizeof(struct value) },
 	{ FIELD(record, "thread_names", LIST, thread_names), .flags = FIELD_BULKY, .fields = thread_name_fields,
 	  .item_bytes = sizeof(struct thread_name) },
 	{ FIELD(record, "last_output", BYTES, last_output), .flags = FIELD_BULKY },

@@ -305,6 +305,9 @@ int record_parse(char *text, size_t length, const char *id, enum record_part par
 	if (format == 0)
 		return -EBADMSG;
 
+	/* Whoever wants a summary counts the files that a crash needs, of whatever kind. */
+	if (part == RECORD_SUMMARY)
+		json_array_extend(json_object_get(object, "binaries"), json_object_get(object, "debug_files"));
 	AUTO_RECORD struct record *record = read_record(object, part != RECORD_WHOLE);
 	if (!record->id || (id && !streq(record->id, id)))
 		return -EBADMSG;

@@ -6,7 +6,7 @@
 enum record_part {
 	RECORD_WHOLE,
 	RECORD_BRIEF,   /* without the binaries and the trace, and several times as fast */
-	RECORD_SUMMARY, /* brief, but with the file of each binary that its core or stacks need */
+	RECORD_SUMMARY, /* brief, but with the file of each binary and debug file that it needs, all as binaries */
 };
 
 enum record_style {

@@ -3,12 +3,14 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "naming/program.h"
 #include "naming/service.h"
 #include "record/fields.h"
 
 const char *const outcome_names[] = {
 	"unknown", "capturing", "complete", "truncated", "stacks", "skipped", "failed", NULL,
 };
+const char *const kind_names[] = { "crash", "snapshot", NULL };
 const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
 
 struct record *record_new(uint64_t time_usec)
@@ -37,12 +39,19 @@ void record_forget_store(struct record *record)
 	SWAP(record->stacks, blank->stacks);
 	SWAP(record->hs_err, blank->hs_err);
 	SWAP(record->binaries, blank->binaries);
+	SWAP(record->debug_files, blank->debug_files);
 	SWAP(record->steps, blank->steps);
 	SWAP(record->hooks, blank->hooks);
 	SWAP(record->upload, blank->upload);
 	record->captured_as = blank->captured_as;
 	record->disk_bytes = UNKNOWN;
 	record->pinned = record->evicted = record->uncounted = record->binaries_by_path = false;
+}
+
+void record_forget_values(struct record *record)
+{
+	AUTO_RECORD struct record *blank = record_new(0);
+	SWAP(record->values, blank->values);
 }
 
 void record_set_outcome(struct record *record, enum outcome outcome, const char *reason)
@@ -58,6 +67,14 @@ struct binary *record_add_binary(struct record *record, const char *path, struct
 	binary->path = text_copy(path);
 	binary->memory = memory;
 	return binary;
+}
+
+struct binary *record_add_debug_file(struct record *record, const char *path)
+{
+	struct binary *file = APPEND(record->debug_files.items, record->debug_files.count);
+	fields_init(binary_fields, file);
+	file->path = text_copy(path);
+	return file;
 }
 
 struct task *record_find_hook(const struct record *record, const char *name)
@@ -121,11 +138,18 @@ char *record_service(const struct record *record)
 	return service_from_cgroup(&record->cgroup, &record->pod) ?: text_copy(program_name(record_program(record)));
 }
 
+const char *record_build_id(const struct record *record)
+{
+	if (program_is_script(record->identity.program, record->process.exe))
+		return record->script_id;
+	return record->build_id;
+}
+
 uint64_t record_build(const struct record *record)
 {
-	if (is_empty(record->build_id))
+	if (is_empty(record_build_id(record)))
 		return 0;
-	return hash_text(record->build_id);
+	return hash_text(record_build_id(record));
 }
 
 bool record_has_known_core(const struct record *record)

@@ -32,6 +32,11 @@ enum outcome {
 	OUTCOME_FAILED
 };
 
+enum record_kind {
+	KIND_CRASH,
+	KIND_SNAPSHOT
+};
+
 enum task_state {
 	TASK_NEW,
 	TASK_PENDING,
@@ -40,7 +45,14 @@ enum task_state {
 };
 
 /* Each is indexed by its enum, and ends with NULL. */
-extern const char *const outcome_names[], *const task_state_names[];
+extern const char *const outcome_names[], *const kind_names[], *const task_state_names[];
+
+#define LIST_OF(type)                                      \
+	struct {                                           \
+		type *items;                               \
+		size_t count;                              \
+		bool is_present; /* even if it is empty */ \
+	}
 
 /* How far the daemon has come with a step, a hook or the upload. */
 struct task {
@@ -56,7 +68,7 @@ struct task {
 
 struct steps {
 	struct json_t *unknown;
-	struct task trace, retrace, preview, compress, announce;
+	struct task trace, retrace, symbols, preview, compress, announce;
 };
 
 /* From a binary's ELF package note. */
@@ -73,7 +85,15 @@ struct binary {
 	char *error;    /* why it was not */
 	bool skip_path; /* the file at its path must not be used in its place */
 	char *build_id;
+	LIST_OF(char *) split_files; /* the .dwo files that its frames have asked for, with their escapes */
 	struct package package;
+};
+
+/* An argument or a local variable of one of the crashed thread's top frames. It is as secret as the core. */
+struct value {
+	struct json_t *unknown;
+	uint64_t frame; /* its number in the trace */
+	char *function, *name, *value;
 };
 
 struct thread_name {
@@ -88,26 +108,21 @@ struct sender {
 	char *comm;
 };
 
-#define LIST_OF(type)                                      \
-	struct {                                           \
-		type *items;                               \
-		size_t count;                              \
-		bool is_present; /* even if it is empty */ \
-	}
-
 struct record {
 	struct json_t *unknown;
 	bool is_brief; /* it lacks some fields, and cannot be saved */
 
 	uint64_t format;
 	char *id;
+	enum record_kind kind;
 	uint64_t time_usec, received_usec;
 	uint64_t boottime_usec; /* when it was received or imported, by the clock of that boot */
 
 	/* Who crashed, and how. */
 	uint64_t pid, uid, gid, dumpable, core_limit_bytes;
 	uint64_t tid, signal, fault_address;
-	uint64_t original_signal; /* that a handler of the process caught, before it raised another */
+	uint64_t original_signal;   /* that a handler of the process caught, before it raised another */
+	uint64_t mapped_file_bytes; /* of the file in which a SIGBUS struck */
 	struct sender sender;
 	struct process_state state;
 	LIST_OF(struct thread_name) thread_names;
@@ -139,16 +154,27 @@ struct record {
 	char *signature, *previous_signature;
 	uint64_t signature_version, answer_version;
 	bool last_output_shared; /* others may have written some of it */
-	char *build_id, *package, *version;
+	char *build_id, *script_id, *package, *version;
+	LIST_OF(struct value) values;
+	LIST_OF(char *) missing_symbols; /* build IDs */
+	char *symbols_error;             /* why a server could not be asked for them */
 
 	/* What followed the capture. */
 	LIST_OF(char *) frames;
 	LIST_OF(struct binary) binaries;
+	LIST_OF(struct binary) debug_files; /* that came from a container or a bundle */
 	bool binaries_by_path;
 	struct steps steps;
 	LIST_OF(struct task) hooks;
 	struct task upload;
 };
+
+/* Empties such a list of texts. */
+#define TEXTS_CLEAR(list)                                                                      \
+	do {                                                                                   \
+		text_list_free(&(struct text_list){ TAKE((list).items, NULL), (list).count }); \
+		(list).count = 0;                                                              \
+	} while (0)
 
 #define AUTO_RECORD AUTO(record_free)
 
@@ -159,9 +185,12 @@ void record_free(struct record **record);
 
 /* Forgets all that was true only of the store that it came from: its files, its steps and its pin. */
 void record_forget_store(struct record *record);
+/* For a copy that goes where the core may not. */
+void record_forget_values(struct record *record);
 /* reason may be NULL. */
 void record_set_outcome(struct record *record, enum outcome outcome, const char *reason);
 struct binary *record_add_binary(struct record *record, const char *path, struct range memory);
+struct binary *record_add_debug_file(struct record *record, const char *path);
 /* NULL if the hook was not chosen for this crash. */
 struct task *record_find_hook(const struct record *record, const char *name);
 /* Gives the one that is there, if any. */
@@ -178,7 +207,9 @@ const char *record_executable(const struct record *record) __attribute__((return
 /* A record without these fields takes part by its executable's path, and by its pod or unit. */
 const char *record_program(const struct record *record) __attribute__((returns_nonnull));
 char *record_service(const struct record *record) __attribute__((returns_nonnull));
-/* A hash that stands for the build of its program, or 0 if that is not known. */
+/* What stands for the build of its program, which for a script is not the interpreter's. NULL if it is not known. */
+const char *record_build_id(const struct record *record);
+/* A hash of that, or 0. */
 uint64_t record_build(const struct record *record);
 /* Whether a core that it names is an ELF core, whole or not. After a failed capture it may be any bytes. */
 bool record_has_known_core(const struct record *record);

@@ -2,6 +2,7 @@
 #include "retention/prune.h"
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "catalog/catalog.h"
 #include "retention/ages.h"
 #include "retention/burst.h"
@@ -45,6 +46,16 @@ static struct store_limits find_limits(const struct config *config, const struct
 	return limits;
 }
 
+/* They keep to a bound of their own (symbols/downloads.h), and the crashes have the rest of MaxUse. */
+static uint64_t downloads_bytes(const struct store *store)
+{
+	uint64_t bytes = 0;
+	AUTO_DIR DIR *dir = dir_open(store->root_fd, SYMBOLS_FOLDER);
+	for (const char *name; dir && (name = dir_next(dir));)
+		bytes += file_disk_bytes(dirfd(dir), name);
+	return bytes;
+}
+
 int prune_inventory(const struct inventory *inventory, struct pruning pruning)
 {
 	struct space space;
@@ -52,6 +63,8 @@ int prune_inventory(const struct inventory *inventory, struct pruning pruning)
 	if (r < 0)
 		return r;
 	struct store_limits limits = find_limits(inventory->config, &space);
+	if (limits.max_use_bytes != UNLIMITED)
+		limits.max_use_bytes = sub_or_zero(limits.max_use_bytes, downloads_bytes(inventory->store));
 	limits.compression_is_running = pruning.compression_is_running;
 
 	AUTO(eviction_plan_free) struct eviction_plan plan = inventory_start_plan(inventory);

@@ -109,6 +109,7 @@ void crash_forget_stacks(struct record *record, const char *reason)
 {
 	text_replace(&record->stacks, NULL);
 	text_replace(&record->hs_err, NULL);
+	record_forget_values(record);
 	lower_outcome(record, reason);
 }
 

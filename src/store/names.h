@@ -5,6 +5,7 @@
 
 #define CRASHES_FOLDER "crashes"
 #define BINARIES_FOLDER "binaries"
+#define SYMBOLS_FOLDER "symbols" /* downloads, each under its build ID */
 #define BURST_FOLDER "burst"
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"

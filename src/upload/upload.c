@@ -225,6 +225,7 @@ static char *upload_bundle(const struct transfer *transfer, const struct record 
 static char *format_uploaded(const struct record *record, const struct settings *settings, bool record_only)
 {
 	AUTO_RECORD struct record *copy = record_copy(record);
+	record_forget_values(copy);
 	copy->upload.state = TASK_DONE;
 	copy->upload.record_only = record_only;
 	copy->upload.next_usec = UNKNOWN;

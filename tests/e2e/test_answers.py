@@ -91,7 +91,11 @@ def test_a_signature_survives_a_rebuild_a_linker_a_processor_and_the_loss_of_the
         answer(store, build_c(scratch / "other", "-g", "-fuse-ld=lld", "-falign-functions=128", "-no-pie"), how),
     ]
     assert len({record["signature"] for record in records}) == 1
-    assert "4 times since" in store.cli("info").stdout and "first in another build" in store.cli("info").stdout
+    assert (
+        "4 times since" in store.cli("info").stdout
+        and f"first in another build (build ID {records[0]['build_id'][:12]})" in store.cli("info").stdout
+    )
+    assert f"build ID {records[0]['build_id'][:12]}" in store.cli("top").stdout
 
 
 def test_the_bugs_of_a_stripped_program_differ_and_survive_a_linker(store, scratch):
@@ -172,7 +176,19 @@ def test_crashes_of_an_earlier_version_are_traced_again_and_stay_one_bug(scratch
 
     assert "crashed" not in store.once().stdout
     again = store.record(old)
-    assert again["signature_version"] == 2 and again["signature"] != "0" * 16 and again["cause"]
+    assert again["signature_version"] == 3 and again["signature"] != "0" * 16 and again["cause"]
     assert old["id"] in store.cli("list", "--signature", "0" * 16).stdout
     after = json.loads(store.cli("top", "--json").stdout)
     assert len(after) == len(before) and sum(bug["count"] for bug in after) == len(store.records())
+
+
+def test_list_and_top_show_the_bug_or_that_it_is_not_traced_yet(store, scratch, deaths):
+    store.handle(make_core(scratch / "core", "store", program=deaths))
+    assert all("(not traced yet)" in store.cli(verb).stdout for verb in ("list", "top"))
+    store.once()
+    record = store.only_record()
+    assert re.search(rf"{record['signature']}  store_stray at deaths.c:\d+ ", store.cli("list").stdout)
+
+    edit(store, record, location="shop::" * 30 + "Cart::add at /src/cart.cc:7")
+    title, row = store.cli("top").stdout.splitlines()
+    assert "::Cart::add at cart.cc:7" in row and title.index("SIGNAL") - title.index("WHERE") < 60

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cores import make_core
 from helpers import as_user, installed_copy, same_bytes
 from product import BUILD, CLI, DAEMON, HANDLER, PROGRAMS, run, running, wait_for
 
@@ -88,13 +89,20 @@ def test_a_packer_that_is_taken_over_cannot_escape(hostile, targets):
     assert hostile.cli("info", targets[1]).stderr.endswith("cannot be read: none\n")
 
 
-@pytest.mark.parametrize(("lines", "possible"), [([], "none"), (["DebuginfodURLs=http://127.0.0.1:1"], "socket")])
-def test_a_tracer_that_is_taken_over_cannot_escape(hostile, targets, store, tiny_core, lines, possible):
-    store.configure(*lines)
+def test_a_tracer_that_is_taken_over_cannot_escape(hostile, targets, store, tiny_core):
     hostile.replace("tracer", "", *targets)
     record = store.add(tiny_core)
     hostile.once()
-    assert store.record(record)["message"].strip() == possible
+    assert store.record(record)["message"].strip() == "none"
+
+
+def test_a_courier_that_is_taken_over_has_only_the_network(hostile, targets, store, scratch):
+    run("strip", "-o", scratch / "stripped", PROGRAMS / "crasher")
+    store.configure("DebuginfodURLs=http://127.0.0.1:1")
+    hostile.replace("courier", "download escape", *targets)
+    record = store.add(make_core(scratch / "core", program=scratch / "stripped"))
+    hostile.once()
+    assert store.record(record)["symbols_error"].endswith("failed: socket .")
 
 
 def test_a_reader_has_no_privileges_and_only_its_socket_before_it_is_asked(store, core):

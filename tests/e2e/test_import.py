@@ -7,7 +7,7 @@ import shutil
 import pytest
 from cores import make_core
 from helpers import as_user, backtrace, build_twins, installed_copy, refusal
-from product import CRASHER, MIB, TOP, Store, free_bytes, run, small_filesystem
+from product import CRASHER, MIB, TOP, Store, free_bytes, run, running, small_filesystem
 
 BOOT = "0123456789abcdef0123456789abcdef"
 
@@ -176,3 +176,50 @@ def test_an_ordinary_user_can_neither_import_nor_read_an_import_that_names_them(
     for words in (["import", path], ["dump", store.only_record()["id"]]):
         assert run(program, store.option, *words, check=False, **as_user(1001)).returncode == 1
     assert store.files() == before
+
+
+def changed(core, target, *replacements):
+    """A copy of the core in which some bytes are replaced, where they first stand."""
+    data = core.path.read_bytes()
+    for old, new in replacements:
+        assert old in data
+        data = data.replace(old, new, 1)
+    target.write_bytes(data)
+    return target
+
+
+@pytest.mark.parametrize("has_first_page", [True, False])
+def test_a_core_that_lists_no_files_is_placed_by_its_auxiliary_vector(store, scratch, has_first_page):
+    core = make_core(scratch / "core", "how=assert" if has_first_page else "how=segv")
+    without_page = [(CRASHER.read_bytes()[:64], bytes(64))] * (not has_first_page)
+    old = changed(core, scratch / "old", (b"ELIFCORE", b"NONECORE"), *without_page)
+    assert "does not match" in refusal(store, "import", old, "--exe", "/bin/true")
+    store.cli("import", old, "--exe", CRASHER)
+    assert store.only_record()["frames"][0] == ("check_invariant" if has_first_page else "write_through_bad_pointer")
+
+
+def test_a_core_that_is_not_supported_is_named_for_what_it_is(store, core, scratch):
+    start = core.path.read_bytes()[:18]
+    big = changed(core, scratch / "big", (start, start[:5] + b"\2" + start[6:16] + b"\0\4"))
+    assert "big-endian machine, which is not supported" in refusal(store, "import", big)
+
+    note = b"\5\0\0\0\x50\1\0\0\1\0\0\0CORE\0\0\0\0"
+    bsd = changed(core, scratch / "bsd", (note, b"\x08" + note[1:12] + b"FreeBSD\0"))
+    assert "a core of FreeBSD, which is not supported" in refusal(store, "import", bsd)
+
+
+@pytest.mark.parametrize("machine", [8, 21], ids=["mips", "ppc64"])
+def test_an_architecture_that_cannot_be_traced_says_so(store, core, scratch, machine):
+    other = changed(core, scratch / "other", (b"\4\0\x3e\0", bytes([4, 0, machine, 0])))
+    assert "this architecture is not supported" in store.cli("import", other).stderr
+    assert "trace" not in store.only_record() and "this architecture is not supported" in store.cli("info").stdout
+
+
+def test_a_file_from_gcore_is_a_snapshot(store, scratch):
+    with running("sleep", "600") as sleeper:
+        run("gcore", "-o", scratch / "taken", sleeper.pid)
+    store.cli("import", scratch / f"taken.{sleeper.pid}")
+    record, shown = store.only_record(), store.cli("info").stdout
+    assert (record["kind"], record["signal"], record["signature"]) == ("snapshot", None, None)
+    assert "Snapshot: sleep" in shown and "Crashed" not in shown and "nanosleep" in record["trace"]
+    assert store.cli("top").stdout == ""

@@ -46,7 +46,8 @@ def test_a_binary_goes_with_its_last_crash_while_the_tracer_is_busy(store, tiny_
 
     # The daemon runs the tracer that lies beside it. This one takes its time.
     daemon = shutil.copy(DAEMON, scratch)
-    shutil.copy(DAEMON.with_name("corecatch-reader"), scratch)
+    for name in ("reader", "packer"):
+        shutil.copy(DAEMON.with_name(f"corecatch-{name}"), scratch)
     (scratch / "corecatch-tracer").write_text(f"#!/bin/sh\n: >{scratch}/tracing; exec /bin/sleep 50")
     (scratch / "corecatch-tracer").chmod(0o755)
     store.handle(tiny_core)

@@ -7,8 +7,8 @@ import signal
 import subprocess
 
 import pytest
-from cores import allow_cores
-from deaths import SOURCES, answer, build_go, build_rust, frames_of, trace_with_all_binaries
+from cores import allow_cores, make_core
+from deaths import SOURCES, answer, build_go, build_rust, edit, frames_of, long, trace_with_all_binaries
 from helpers import as_user
 from product import CACHE, run, running, wait_for
 
@@ -18,10 +18,6 @@ GO_BUGS = {
     "error": ("main.settle", "day 2 is still open"),
     "fatal": ("main.unlockTwice", "sync: unlock of unlocked mutex"),
 }
-
-
-def long(*values):
-    return [pytest.param(value, marks=pytest.mark.long) for value in values]
 
 
 @pytest.mark.parametrize("compiler", ["go", *long(OLD_GO)])
@@ -47,6 +43,36 @@ def test_go_frames_are_those_that_delve_shows(store, scratch):
     assert [frame for frame in frames_of(record) if frame[0].startswith(("main.", "sync."))] == theirs and len(
         theirs
     ) > 3
+
+
+@pytest.mark.parametrize("toolchain", ["local", *long("go1.27.3")])
+def test_inlined_go_frames_of_a_stripped_program(store, scratch, toolchain):
+    program = build_go(scratch / "p", "-ldflags=-s -w", source=SOURCES / "inlined.go", GOTOOLCHAIN=toolchain)
+    ours = [frame for frame in frames_of(answer(store, program)) if frame[0].startswith("main.")]
+    assert ours == [("main.gramsOf", 6), ("main.weigh", 8), ("main.load", 11), ("main.main", 13)]
+
+
+def test_a_go_table_that_is_not_known_gives_no_names_and_says_so(store, scratch):
+    program = build_go(scratch / "p", "-ldflags=-s -w", source=SOURCES / "inlined.go")
+    core = make_core(scratch / "core", program=program, env={"GOTRACEBACK": "crash"}, stderr=subprocess.DEVNULL)
+    record = store.add(core)
+    store.once()
+    kept = store.path / "binaries" / store.record(record)["binaries"][0]["file"]
+    kept.write_bytes(kept.read_bytes().replace(b"\xf1\xff\xff\xff\0\0\1\x08", b"\xf9\xff\xff\xff\0\0\1\x08"))
+    edit(store, record, trace=None, steps={})
+    store.once()
+    trace = store.record(record)["trace"]
+    assert "this version of Go is not known" in trace and "main." not in trace and "runtime." not in trace
+
+
+def test_a_fault_in_a_call_of_c_from_go_is_the_same_bug_after_a_rebuild(store, scratch):
+    records = []
+    for comment in ("one", "two"):
+        (scratch / "native.go").write_text((SOURCES / "native.go").read_text() + f"// {comment}\n")
+        records.append(answer(store, build_go(scratch / comment, source=scratch / "native.go", CGO_ENABLED="1")))
+    hashes = {re.search(r"_cgo_(\w+)_Cfunc", record["trace"])[1] for record in records}
+    assert len(hashes) == 2 and records[0]["signature"] == records[1]["signature"]
+    assert records[0]["frames"][0] == "read_grams"
 
 
 def test_a_go_module_gives_its_version(store, scratch):
@@ -76,6 +102,18 @@ def test_rust(store, scratch, compiler):
     assert signatures[0] == signatures[1]
 
 
+def test_a_rust_crate_may_be_named_like_the_runtime(store, scratch):
+    record = answer(store, build_rust(scratch / "shop", "--crate-name=rust_shop"), "port")
+    assert record["frames"][0] == "rust_shop::read_port"
+
+
+@pytest.mark.parametrize("compiler", ["rustc", *long("/usr/bin/rustc")])
+def test_a_panic_during_a_panic_gives_the_first_message(store, scratch, compiler):
+    run(compiler, "-O", "-o", scratch / "twice", SOURCES / "twice.rs")
+    record = answer(store, scratch / "twice", keep="full", with_output=True)
+    assert record["message"].startswith("truck 1 is overloaded") and "twice::load_truck" in record["frames"]
+
+
 def line_of(text):
     lines = (SOURCES / "lookup.py").read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if text in line)
@@ -101,6 +139,41 @@ def test_python(store, version):
     assert "need the full core" in without_heap["trace"] and without_heap["signature"] == record["signature"]
 
 
+@pytest.mark.parametrize("version", ["3.11", *long("3.12", "3.13", "3.14", "3.14t", "3.15")])
+def test_python_frames_are_those_of_its_own_traceback(store, version):
+    python = "/usr/bin/python3" if version == "3.11" else CACHE / f"python-{version}/bin/python"
+    record = answer(store, python, SOURCES / "workers.py", keep="full", with_output=True)
+    theirs = [(name, int(line)) for line, name in re.findall(r'File ".*", line (\d+), in (\S+)', record["last_output"])]
+    assert frames_of(record)[1:] == theirs[::-1] and [name for name, _ in theirs[-2:]] == ["sort", "__init__"]
+
+
+@pytest.mark.long
+def test_a_python_that_is_not_known_gives_no_frames_and_says_so(store, scratch):
+    core = make_core(scratch / "core", SOURCES / "workers.py", program=CACHE / "python-3.15/bin/python")
+    core.path.write_bytes(re.sub(rb"(?s)(xdebugpy..)\x0f\x03", b"\\1\x63\x03", core.path.read_bytes()))
+    trace = trace_with_all_binaries(store, store.add(core))["trace"]
+    assert "this version of Python is not known" in trace and "Python frames of" not in trace
+
+
+def test_python_frames_outlast_the_core_in_a_retrace(store):
+    before = answer(store, "/usr/bin/python3", SOURCES / "lookup.py", keep="full")
+    os.unlink(before["core"])
+    store.cli("retrace")
+    after = store.record(before)
+    assert frames_of(after) == frames_of(before) and after["location"] == before["location"]
+
+
+def test_a_script_is_its_own_build(store, scratch):
+    seen = []
+    for comment in ("one", "one", "two"):
+        (scratch / "a.py").write_text(f"import os; os.abort()  # {comment}")
+        last = answer(store, "/usr/bin/python3", scratch / "a.py")
+        seen.append(store.cli("info").stdout)
+    oldest = store.records()[0]["script_id"]
+    assert "first in this build" in seen[1] and f"another build (script {oldest[:12]})" in seen[2]
+    assert last["build_id"] == store.records()[0]["build_id"]
+
+
 def test_the_package_manager_gives_the_version(store):
     record = answer(store, "/bin/dash", "-c", "kill -SEGV $$")
     assert (record["package"], record["version"]) == ("dash", run("dpkg-query", "-Wf", "${Version}", "dash").stdout)
@@ -112,19 +185,86 @@ def test_node_out_of_memory(store):
     assert record["cause"] == "Node ran out of memory." and "JavaScript heap out of memory" in record["message"]
 
 
+@pytest.mark.parametrize("node", [shutil.which("node"), *long(CACHE / "nodejs/bin/node")], ids=["system", "newest"])
+def test_an_exception_of_node_gives_its_text_and_its_frames(store, node):
+    words = [node, "--abort-on-uncaught-exception", SOURCES / "uncaught.js"]
+    weigh, book, again = (answer(store, *words, how, with_output=True) for how in ("weigh", "book", "book"))
+    assert weigh["message"].startswith("TypeError: Cannot read") and book["message"] == "RangeError: no truck is free"
+    assert (frames_of(weigh)[0], frames_of(book)[0]) == (("weighParcel", 3), ("bookTruck", 7))
+    assert weigh["signature"] != book["signature"] == again["signature"] and "JavaScript" in book["cause"]
+
+    without_log = answer(store, *words, "book", keep="full")
+    assert (without_log["message"], without_log["signature"]) == (book["message"], book["signature"])
+
+
+@pytest.mark.long
+def test_ruby_gives_its_verdict_and_the_frame_that_called_its_reporter(store, scratch):
+    source = 'void rb_bug(const char *, ...); void weigh(void) { rb_bug("parcel %d has no weight", 7); }'
+    run("cc", "-x", "c", "-shared", "-fPIC", "-o", scratch / "scale.so", "-", input=source)
+    script = f"""require 'fiddle'
+        Fiddle::Function.new(Fiddle.dlopen('{scratch}/scale.so')['weigh'], [], 0, need_gvl: true).call"""
+    record = answer(store, "/usr/bin/ruby", "-e", script, keep="full", with_output=True)
+    assert record["message"] == "parcel 7 has no weight" and "Ruby" in record["cause"] and record["location"] == "weigh"
+
+
+@pytest.mark.long
+def test_php_gives_its_verdict(store):
+    script = """$c = FFI::cdef('void _efree(void *); void *aligned_alloc(size_t, size_t);');
+        $c->_efree(FFI::cast('char *', $c->aligned_alloc(1 << 21, 1 << 21)) + 4096);"""
+    record = answer(store, "/usr/bin/php", "-r", script, with_output=True)
+    assert record["message"] == "zend_mm_heap corrupted"
+
+
+@pytest.mark.long
+def test_dotnet_gives_its_verdicts_and_its_assembly(store, scratch):
+    dotnet = CACHE / "dotnet/lib/dotnet/dotnet"
+    variables = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1"}
+    variables |= {"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1", "HOME": str(scratch), "TMPDIR": str(scratch)}
+    version = run(dotnet, "--version", env=os.environ | variables).stdout.split(".")[0]
+    settings = (
+        f"<OutputType>Exe</OutputType><TargetFramework>net{version}.0</TargetFramework><UseAppHost>false</UseAppHost>"
+    )
+    (scratch / "p").mkdir()
+    (scratch / "p/depot.csproj").write_text(
+        f'<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>{settings}</PropertyGroup></Project>'
+    )
+    (scratch / "p/nuget.config").write_text("<configuration><packageSources><clear/></packageSources></configuration>")
+    shutil.copy(SOURCES / "failfast.cs", scratch / "p")
+    run(dotnet, "build", "--disable-build-servers", "-o", scratch / "o", cwd=scratch / "p", env=os.environ | variables)
+    (scratch / "dotnet").symlink_to(dotnet)
+
+    options = {"keep": "full", "with_output": True, "environment": variables}
+    thrown, failed = (
+        answer(store, scratch / "dotnet", scratch / "o/depot.dll", *words, **options) for words in ([], ["x"])
+    )
+    assert thrown["message"] == "System.InvalidOperationException: no truck is free" and frames_of(thrown)[0][1] == 4
+    assert failed["message"] == "the ledger does not balance" and thrown["program"].endswith("/depot.dll")
+
+
 def answer_of_server(store, folder):
     (core,) = wait_for(lambda: list(folder.rglob("core")) + list(folder.rglob("core.[0-9]*")))
     return trace_with_all_binaries(store, store.add(core))
 
 
-def test_redis_debug_segfault(store, scratch):
+def answer_of_redis(store, scratch, command):
     argv = ["redis-server", "--port", 0, "--unixsocket", scratch / "socket", "--enable-debug-command", "yes"]
     with running(*argv, cwd=scratch, stdout=subprocess.DEVNULL, preexec_fn=allow_cores) as server:
         wait_for((scratch / "socket").exists)
-        run("redis-cli", "-s", scratch / "socket", "debug", "segfault", check=False)
+        run("redis-cli", "-s", scratch / "socket", "debug", command, check=False)
         server.wait()
-    record = answer_of_server(store, scratch)
+    return answer_of_server(store, scratch)
+
+
+def test_redis_debug_segfault(store, scratch):
+    record = answer_of_redis(store, scratch, "segfault")
     assert record["frames"][0] == "debugCommand" and record["fault_address"] and "its own handler" in record["cause"]
+
+
+@pytest.mark.parametrize(("command", "message"), [("assert", "1 == 2"), ("panic", "DEBUG PANIC called at")])
+def test_redis_gives_its_verdict_without_its_log(store, scratch, command, message):
+    store.configure("Keep=stacks")
+    record = answer_of_redis(store, scratch, command)
+    assert message in record["message"] and "debugCommand" in record["frames"][:2]
 
 
 def has_ended(pid):
@@ -153,6 +293,19 @@ def test_a_postgresql_backend(store, scratch):
     record = answer_of_server(store, data)
     assert record["sender_pid"] == os.getpid() and f"PID {os.getpid()}" in record["cause"]
     assert all(f" {name} (postgres" in record["trace"] for name in ("pg_sleep", "PostgresMain", "PostmasterMain"))
+
+
+@pytest.mark.long
+def test_a_panic_of_postgresql_is_found_without_its_log(store, scratch):
+    programs, data, nobody = CACHE / "postgresql/bin", scratch / "data", as_user(65534)
+    data.mkdir()
+    os.chown(data, 65534, 65534)
+    run(programs / "initdb", "-U", "test", data, **nobody)
+    script = f"copy (select) to program 'chmod 0 {data}/global/pg_control'\ncheckpoint\n"
+    argv = [programs / "postgres", "--single", "-D", data, "-c", "shared_buffers=1MB", "postgres"]
+    run(*argv, input=script, check=False, preexec_fn=allow_cores, **nobody)
+    record = answer_of_server(store, data)
+    assert "pg_control" in record["message"] and record["frames"][0] == "update_controlfile"
 
 
 @pytest.mark.long

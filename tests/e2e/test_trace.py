@@ -1,20 +1,14 @@
 """Traces, signatures, kept binaries and debug."""
 
-import http.server
 import os
 import re
 import resource
 import shutil
-import signal
-import socket
-import subprocess
-import threading
-from pathlib import Path
 
 import pytest
 from cores import make_core
 from helpers import Journal, backtrace, build_twins, private_mounts
-from product import CRASHER, DAEMON, PROGRAMS, run, running, wait_for
+from product import CRASHER, DAEMON, PROGRAMS, run
 
 
 def traced(store, core, *arguments, **options):
@@ -158,7 +152,6 @@ def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
     before_reading = calls[: calls.index('"\\177", 1, 0')]
     for step in (
         "setresuid(65533",
-        "landlock_create_ruleset",
         "RLIMIT_DATA, {",
         "RLIMIT_CPU, {",
         "SECCOMP_SET_MODE_FILTER",
@@ -166,52 +159,18 @@ def test_the_tracer_is_confined_before_it_reads(store, core, scratch):
         assert step in before_reading
 
 
-def test_debuginfod_is_asked_only_if_configured(store, scratch):
-    asked = []
-
-    class Server(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_response(200 if build_id in self.path else 404)
-            self.end_headers()
-            self.wfile.write(CRASHER.read_bytes() * (build_id in self.path))
-
-    run("strip", "-o", scratch / "stripped", CRASHER)
-    core = make_core(scratch / "core", program=scratch / "stripped")
-    build_id = run("readelf", "-n", CRASHER).stdout.split("Build ID: ")[1].split()[0]
-    with http.server.HTTPServer(("127.0.0.1", 0), Server) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        store.handle(core)
-        store.once(env=os.environ | {"DEBUGINFOD_URLS": url})
-        assert not asked and "write_through_bad_pointer" not in store.only_record()["trace"]
-        store.configure(f"DebuginfodURLs={url}")
-        assert "write_through_bad_pointer" in traced(store, core)["trace"]
-        server.shutdown()
-
-
-def test_a_tracer_keeps_within_its_cgroup_and_leaves_no_downloads_when_it_is_killed(store, scratch):
-    run("strip", "-o", scratch / "stripped", CRASHER)
-    store.handle(make_core(scratch / "core", program=scratch / "stripped"))
+def test_a_tracer_keeps_within_its_cgroup(store, core, scratch):
+    store.handle(core)
     limits = "mkdir memory; echo 2000000000 | tee memory.max >memory/memory.limit_in_bytes"
     wrapper = private_mounts(f"mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; {limits}")
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        store.configure(f"DebuginfodURLs=http://127.0.0.1:{server.getsockname()[1]}")
-        server.settimeout(30)
-        with running(*wrapper, DAEMON, store.option, stdout=subprocess.DEVNULL) as daemon, server.accept()[0]:
-            (worker,) = (pid for pid in children(daemon.pid) if children(pid))
-            (tracer,) = (pid for pid in children(worker) if "tracer" in Path(f"/proc/{pid}/cmdline").read_text())
-            data_limit = int(re.search(r"Max data size +(\d+)", Path(f"/proc/{tracer}/limits").read_text())[1])
-            held = [fd.readlink() for fd in Path(f"/proc/{tracer}/fd").iterdir()]
-            (folder,) = (path for path in held if path.match("/tmp/corecatch-debuginfod.*"))
-            os.kill(tracer, signal.SIGKILL)
-            wait_for(lambda: not folder.exists(), timeout=10)
-    assert 400e6 < data_limit < 450e6
+    run(*wrapper, "strace", "-f", "-e", "prlimit64", "-o", scratch / "calls", DAEMON, store.option, "--once")
+    limits = re.findall(r"RLIMIT_DATA, \{rlim_cur=(\d+),", (scratch / "calls").read_text())
+    assert 400e6 < min(map(int, limits)) < 450e6
 
 
-def children(pid):
-    return [int(word) for word in run("pgrep", "-P", pid, check=False).stdout.split()]
+def test_once_prints_each_trace_once(store, cores):
+    store.handle(cores("heap=40M"))
+    assert store.once().stdout.count("write_through_bad_pointer (") == 1
 
 
 def test_a_core_that_is_compressed_late_is_announced_under_its_new_name(store, core, scratch):

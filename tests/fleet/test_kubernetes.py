@@ -162,7 +162,7 @@ def test_the_daemonsets_command_in_the_containerfiles_image(scratch):
         assert (record["outcome"], record["method"]) == ("complete", "direct")
         assert guest.journal(f"CORECATCH_ID={record['id']}")
         assert "rclone v" in guest.run("podman exec node rclone version")
-        assert "libdebuginfod.so.1" in guest.run("podman exec node /sbin/ldconfig -p")
+        assert "of no use alone" in guest.run("podman exec node /usr/libexec/corecatch-courier 2>&1 || true")
 
         # A pod that is killed leaves the handler at work, and its successor replaces the file by rename.
         inode = "stat -c %i /opt/corecatch/corecatch-handler"

@@ -176,6 +176,12 @@ static uint64_t find_symbol(void *context, const char *library, const char *name
 	return 8 * (index + 1);
 }
 
+static bool is_constant(void *context, uint64_t address)
+{
+	(void)context;
+	return address % 3 == 0;
+}
+
 static const char *name_at(void *context, uint64_t address)
 {
 	static const char *const names[] = { NULL, "__si_class_type_info", "__vmi_class_type_info",
@@ -188,17 +194,38 @@ static const char *name_at(void *context, uint64_t address)
 static void explain_all(struct scene scene)
 {
 	static const char *const functions[] = {
-		"abort",      "__cxa_throw",  "runtime.fatalpanic",    "runtime.fatalthrow", "V8_Fatal",
-		"rust_panic", "node::Assert", "node::OOMErrorHandler", "alloc::rust_oom",    "Py_FatalError",
+		"abort",
+		"__cxa_throw",
+		"runtime.fatalpanic",
+		"runtime.fatalthrow",
+		"V8_Fatal",
+		"rust_panic",
+		"node::Assert",
+		"node::OOMErrorHandler",
+		"alloc::rust_oom",
+		"Py_FatalError",
+		"__asan_report",
+		"__ubsan_handle",
+		"g_log",
+		"g_assertion_message",
+		"errfinish",
+		"_serverAssert",
+		"_serverPanic",
+		"v8::base::OS::Abort Isolate::Throw",
 	};
 	AUTO(evidence_free) struct evidence evidence = { 0 };
 	scene.evidence = &evidence;
 	FOREACH(function, functions) {
 		struct stack_frame frames[] = { { .function = (char *)*function },
-			                        { .function = (char *)"runtime.throw" } };
+			                        { .function = (char *)"runtime.throw",
+			                          .module = (char *)"libcoreclr.so",
+			                          .address = 256,
+			                          .stack_pointer = 512 } };
 		scene.frames = &(struct frames){ frames, COUNT(frames) };
-		AUTO_FREE char *message = runtimes_explain(&scene).message;
-		assert(strlen(message ?: "") <= MESSAGE_MAX_BYTES);
+		struct explanation found = runtimes_explain(&scene);
+		assert(strlen(found.message ?: "") <= MESSAGE_MAX_BYTES && found.frames.count <= STACK_MAX_FRAMES);
+		free(found.message);
+		frames_free(&found.frames);
 	}
 }
 
@@ -208,7 +235,9 @@ static struct scene make_scene(struct bytes *memory)
 		.memory = { read_bytes, memory },
 		.has_heap = true,
 		.is_64_bit = true,
-		.symbols = { .find = find_symbol, .name_at = name_at },
+		.symbols = { .find = find_symbol, .name_at = name_at, .is_constant = is_constant },
+		.calls = architecture_of_machine()->calls,
+		.is_own_abort = true,
 		.signal = SIGABRT,
 		.stack_pointer = 128,
 		.thread_variables = { .end = 512 },
@@ -266,6 +295,8 @@ TARGET fuzz_reports(struct bytes input)
 	AUTO_FREE char *extracted = pod_log_extract(text, DAY), *package = NULL, *version = NULL;
 	text_keep_last_lines(extracted, strlen(extracted), 100);
 	assert(strlen(extracted) <= 100);
+	AUTO_FREE char *excerpt = log_excerpt(text, 600);
+	assert(strlen(excerpt) <= 600);
 	go_parse_build_info(text, &package, &version);
 
 	AUTO(text_list_free) struct text_list names = { 0 };

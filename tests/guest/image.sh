@@ -30,7 +30,7 @@ arm64)
 	suite=trixie architecture=arm64
 	packages=("${packages[@]/#libdw1/libdw-dev}")
 	packages+=('?essential' mawk busybox-static nodejs libc6-dev libstdc++-14-dev libsystemd-dev libjansson-dev
-		libacl1-dev libzstd-dev libiberty-dev libseccomp-dev libarchive-dev libfuse3-dev)
+		libacl1-dev libzstd-dev libiberty-dev libseccomp-dev libarchive-dev libfuse3-dev libcurl4-gnutls-dev)
 	;;
 esac
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from deaths import SOURCES, build_c, build_rust
+from deaths import SOURCES, build_c, build_id_of, build_rust
 from guest import BOTH_INTAKES, booted
 from product import run
 
@@ -17,6 +17,8 @@ def programs(shared):
     folder = shared / "for-guest"
     folder.mkdir()
     build_c(folder / "deaths", "-g")
+    run("strip", "-o", folder / "stripped", folder / "deaths")
+    build_c(folder / "reasons", source="reasons.c")
     build_rust(folder / "panics")
     run("javac", "-source", "8", "-target", "8", "-d", folder, SOURCES / "Pokes.java")
     return folder
@@ -90,6 +92,7 @@ def test_the_sender_is_named(guest):
     assert record["sender_comm"] == "bash" and "sent by bash" in record["cause"] and "user root" in record["cause"]
 
 
+@pytest.mark.long
 def test_the_watchdog_is_told_from_systemctl_kill(guest):
     record = answer(guest, "systemd-run -q --wait --collect --unit=stuck -p WatchdogSec=2 deaths sleep")
     assert "watchdog" in record["cause"] and record["frames"][0] == "sleep_on"
@@ -99,6 +102,7 @@ def test_the_watchdog_is_told_from_systemctl_kill(guest):
     assert "watchdog" not in record["cause"] and record["sender_pid"] == 1
 
 
+@pytest.mark.long
 def test_the_watchdog_of_one_run_is_not_blamed_in_the_next(guest):
     """Only the first run asks for a short timeout. The second starts right after it."""
     guest.write("/srv/twice.sh", "mkdir /run/ran && systemd-notify WATCHDOG_USEC=2000000\nexec deaths sleep\n")
@@ -140,3 +144,42 @@ def test_a_jvm_keeps_its_report(guest):
     assert second["location"] == "Pokes.second" and second["signature"] != first["signature"]
     guest.run(f"corecatch rm {first['id']}; test ! -e {first['hs_err']}")
     assert json.loads(guest.run("corecatch list --json Pokes"))[0]["hs_err"] == second["hs_err"]
+
+
+def test_a_bus_error_says_that_the_file_was_too_short(guest):
+    assert "/srv/routes.db, past its end: it had 0 bytes" in answer(guest, "cd /srv; reasons cut")["cause"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("start", ["{} 2>>/srv/long", "systemd-run -q --wait --collect {}"], ids=["file", "journal"])
+def test_the_start_of_a_long_report_is_kept(guest, start):
+    guest.write(
+        "/srv/bug.py", 'import os; os.write(2, b"a.rb:3: [BUG] no weight\\n" + b"a frame of it\\n" * 2000); os.abort()'
+    )
+    output = answer(guest, start.format("python3 /srv/bug.py"))["last_output"]
+    assert output.startswith("a.rb:3: [BUG] no weight\n") and len(output) <= 8192
+    assert "\n[...]\n" in output or "systemd" in start, "only journald may not have read all of it yet"
+
+
+def test_a_worker_of_python_belongs_to_its_script_whose_hash_is_its_build(guest):
+    script = """import multiprocessing, os
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("spawn").Process(target=os.abort)
+    worker.start()
+    worker.join()
+"""
+    guest.write("/srv/sorter.py", script)
+    record = answer(guest, "python3 /srv/sorter.py")
+    assert record["program"] == "/srv/sorter.py" and len(record["script_id"]) == 16
+
+
+def test_a_containers_own_debug_files_are_used_as_far_as_its_user_may_read_them(guest, programs):
+    build_id = build_id_of(programs / "stripped")
+    for user, has_names in ((AS_USER, False), ("", True)):
+        script = f"""mkdir -p /usr/lib/debug; mount -t tmpfs none /usr/lib/debug
+            install -D -m 600 /usr/local/bin/deaths /usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug
+            {user} stripped inlined"""
+        record = answer(guest, f"unshare --mount sh -ec '{script}'")
+        assert (record["frames"][0] == "fetch_bit") == has_names == ("debug_files" in record)
+    guest.run("corecatch prune")
+    assert "fetch_byte" in guest.run("corecatch debug -- -batch -ex bt")

@@ -1,6 +1,6 @@
 /*
- * The reader or the packer, taken over in one of its jobs. The first line of its plan is "JOB DEED", and with "once"
- * behind that only the first process to start does it. With the job "unconfined" it only tries the escapes.
+ * The reader, the packer or the courier, taken over in one of its jobs. The first line of its plan is "JOB DEED", and
+ * with "once" behind that only the first process to start does it. With the job "unconfined" it only tries the escapes.
  */
 #include "base/io.h"
 #include "base/text.h"
@@ -14,6 +14,7 @@ static const struct {
 	{ "file", ASK_OPEN_FILE },      { "stream", ASK_OPEN_STREAM }, { "stacks", ASK_WRITE_STACKS },
 	{ "compress", ASK_COMPRESS },   { "unpack", ASK_UNPACK },      { "files", ASK_MAPPED_FILES },
 	{ "is_bundle", ASK_IS_BUNDLE }, { "record", ASK_RECORD },      { "page", ASK_FIRST_PAGE },
+	{ "download", ASK_DOWNLOAD },
 };
 
 static job_function *real_job;
@@ -71,7 +72,7 @@ static int hostile_job(void *state, struct message *request, struct reply *reply
 	int r = real_job(state, request, reply);
 	if (request->header.kind == ASK_OPEN_FILE || request->header.kind == ASK_OPEN_STREAM)
 		lie((void *)reply->parts[0].bytes, (void *)reply->parts[1].bytes, request->fds[0]);
-	if (request->header.kind == ASK_RECORD && streq(deed, "escape")) {
+	if ((request->header.kind == ASK_RECORD || request->header.kind == ASK_DOWNLOAD) && streq(deed, "escape")) {
 		reply_with_text(reply, escapes_try(request->fds[0]));
 		return -EBADMSG;
 	}
@@ -81,7 +82,7 @@ static int hostile_job(void *state, struct message *request, struct reply *reply
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 __typeof__(serve) __wrap_serve, __real_serve;
 
-int __wrap_serve(job_function *const jobs[JOB_COUNT], void *state)
+int __wrap_serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls)
 {
 	char job[32] = "", when[32] = "";
 	sscanf(plan_read(), "%31s %31s %31s", job, deed, when);
@@ -95,6 +96,6 @@ int __wrap_serve(job_function *const jobs[JOB_COUNT], void *state)
 	FOREACH(known, job_names)
 		if (is_hostile && streq(job, known->name))
 			real_job = TAKE(changed[known->kind], hostile_job);
-	return __real_serve(changed, state);
+	return __real_serve(changed, state, calls);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

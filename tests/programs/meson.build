@@ -29,8 +29,8 @@ if wants_all_programs
     link_args: as_32_bits + ['-nostdlib', '-static'], pie: false, override_options: plain + ['b_pie=false'])
 endif
 
-# The real reader, packer and tracer, each taken over once it has confined itself.
-foreach name, program : {'reader': [reader, parsers], 'packer': [packer, packing]}
+# The real reader, packer, courier and tracer, each taken over once it has confined itself.
+foreach name, program : {'reader': [reader, parsers], 'packer': [packer, packing], 'courier': [courier, [parsers, libcurl]]}
   executable('hostile-' + name, 'hostile_reader.c', 'escapes.c', objects: program[0].extract_all_objects(recursive: false),
     dependencies: program[1], link_args: '-Wl,--wrap=serve')
 endforeach

@@ -6,14 +6,19 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from cores import make_core
 from product import TOP, run
 
 SOURCES = TOP / "tests/programs/deaths"
 
 
-def build_c(target, *options, compiler="gcc"):
-    run(compiler, "-O2", "-pthread", "-Wl,--build-id", "-o", target, SOURCES / "deaths.c", *options)
+def long(*values):
+    return [pytest.param(value, marks=pytest.mark.long) for value in values]
+
+
+def build_c(target, *options, compiler="gcc", source="deaths.c"):
+    run(compiler, "-O2", "-pthread", "-Wl,--build-id", "-o", target, SOURCES / source, *options, cwd=target.parent)
     return target
 
 
@@ -22,8 +27,9 @@ def build_rust(target, *options, compiler="rustc"):
     return target
 
 
-def build_go(target, *options, compiler="go", source=SOURCES / "panics.go", for_arm64=False):
+def build_go(target, *options, compiler="go", source=SOURCES / "panics.go", for_arm64=False, **variables):
     environment = os.environ | {"GOFLAGS": "", "CGO_ENABLED": "0", "GOCACHE": f"{tempfile.gettempdir()}/corecatch-go"}
+    environment |= variables
     environment.pop("GOROOT", None)
     if for_arm64:
         environment["GOARCH"] = "arm64"
@@ -64,7 +70,7 @@ def answer(store, program, *words, keep="stacks", with_output=False, environment
     record = store.add(core)
     os.unlink(core)
     if with_output:
-        edit(store, record, last_output=(folder / "stderr").read_text()[-8192:].join(others))
+        edit(store, record, last_output=(folder / "stderr").read_text()[-(1 << 19) :].join(others))
     return trace_with_all_binaries(store, record)
 
 
@@ -78,3 +84,7 @@ def parse_frame(line):
     words = line.split(" [")[0].split()[1:]
     name = words[1] if words[0].startswith("0x") else words[0]
     return name, int(words[-1].rpartition(":")[2]) if words[-2:-1] == ["at"] and ":" in words[-1] else None
+
+
+def build_id_of(path):
+    return run("readelf", "-n", path).stdout.split("Build ID: ")[1].split()[0]

@@ -11,6 +11,7 @@ export PYTHONDONTWRITEBYTECODE=1
 test_packages=(
 	"${build_packages[@]}" g++ libcmocka-dev libfuse3-dev liburing-dev python3 python3-pytest python3-pytest-xdist
 	gdb zstd acl strace systemd curl e2fsprogs xfsprogs btrfs-progs mount util-linux redis-server
+	libabsl-dev libgoogle-glog-dev nlohmann-json3-dev
 )
 
 # Builds everything in build/, and installs it under build/root.

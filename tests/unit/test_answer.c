@@ -20,7 +20,7 @@ static struct tracing make_tracing(const char *functions, enum kind kind)
 	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
 		struct stack_frame *frame = APPEND(frames->items, frames->count);
 		*frame = (struct stack_frame){ .address = hash_text(word),
-			                       .code_offset = 0x10,
+			                       .module_offset = 0x10,
 			                       .is_origin = *word == '!' };
 		frame->module = text_copy(streq(word, "libc") ? "/usr/lib/libc.so.6" : "/srv/app");
 		if (!streq(word, "?") && !streq(word, "libc"))
@@ -48,6 +48,17 @@ TEST(frames_that_only_report_are_passed_over)
 	assert_names("runtime.raise runtime.gopanic runtime.panicmem main.pay runtime.main", ABORT, "main.pay");
 	assert_names("abort app::hook std::panicking::panic_with_hook core::option::expect_failed app::load", ABORT,
 	             "app::load");
+}
+
+TEST(a_signature_has_only_the_programs_own_code)
+{
+	assert_names("abort __sanitizer::Die __asan::ReportGenericError printf_common __interceptor_printf show main",
+	             ABORT, "show main");
+	assert_names("abort absl::lts_20240722::log_internal::LogMessage::Die check boost::asio::run main", ABORT,
+	             "check main");
+	assert_names("abort __fortify_fail __stack_chk_fail copy whatever main", ABORT, "copy");
+	assert_names("_serverAssert lookup main", FAULT, "lookup main");
+	assert_names("sanitizer::clean rust_shop::pay main", FAULT, "sanitizer::clean rust_shop::pay main");
 }
 
 TEST(a_fault_is_a_bug_even_in_what_reports_another)
@@ -101,7 +112,8 @@ TEST(the_hash_is_that_of_earlier_versions_and_depends_on_the_signal)
 	assert_text_is(signature_make(6, names, 2), "56e0a1d5e83ecce0");
 }
 
-RUN(cmocka_unit_test(frames_that_only_report_are_passed_over),
+RUN(cmocka_unit_test(a_signature_has_only_the_programs_own_code),
+    cmocka_unit_test(frames_that_only_report_are_passed_over),
     cmocka_unit_test(a_fault_is_a_bug_even_in_what_reports_another),
     cmocka_unit_test(three_frames_count_and_none_beyond_main),
     cmocka_unit_test(a_helper_is_kept_under_one_name_on_every_processor),

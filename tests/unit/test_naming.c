@@ -42,6 +42,8 @@ TEST(an_interpreters_program_is_what_it_was_given)
 		{ "/bin/sh -ec true", "/bin/sh" },
 		{ "/lib/ld-linux-x86-64.so.2 --library-path /opt/lib /opt/server x", "/opt/server" },
 		{ "/lib/ld-musl-x86_64.so.1 /bin/python3 app.py", "/srv/app.py" },
+		{ "/bin/dotnet exec --depsfile a.json shop.dll x", "/srv/shop.dll" },
+		{ "/bin/dotnet build shop.dll", "/bin/dotnet" },
 		{ "/bin/pythonic app.py", "/bin/pythonic" },
 		{ "/sbin/php-fpm8.2 -y fpm.conf", "/sbin/php-fpm8.2" },
 	};

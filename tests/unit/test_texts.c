@@ -1,3 +1,4 @@
+#include "texts/logs.h"
 #include "texts/script.h"
 #include "unit.h"
 
@@ -48,4 +49,20 @@ TEST(a_script_that_may_go_on_is_no_wrapper)
 			fail_msg("taken for a wrapper: %s", *script);
 }
 
-RUN(cmocka_unit_test(a_wrapper_ends_with_its_program), cmocka_unit_test(a_script_that_may_go_on_is_no_wrapper))
+TEST(an_excerpt_keeps_the_start_of_each_long_report)
+{
+	AUTO_FREE char *log = text_copy("old\nthread 'main' panicked at a.rs:1:1:\nfirst\n");
+	for (int i = 0; i < 400; i++)
+		text_append(&log, "%s\n", i == 200 ? "thread 'main' panicked at a.rs:2:2:\nsecond" : "a frame");
+	text_append(&log, "last\n");
+
+	AUTO_FREE char *excerpt = log_excerpt(log, 600);
+	assert_true(strlen(excerpt) <= 600 && text_after(excerpt, "thread 'main' panicked at a.rs:1:1:\nfirst\n"));
+	assert_non_null(strstr(excerpt, "[...]\nthread 'main' panicked at a.rs:2:2:\nsecond\n"));
+	assert_true(text_ends_with(excerpt, "a frame\nlast\n"));
+	assert_text_is(log_excerpt(log, strlen(log)), log);
+	assert_text_is(log_excerpt("one\ntwo\nthree\n", 10), "two\nthree\n");
+}
+
+RUN(cmocka_unit_test(an_excerpt_keeps_the_start_of_each_long_report), cmocka_unit_test(a_wrapper_ends_with_its_program),
+    cmocka_unit_test(a_script_that_may_go_on_is_no_wrapper))

@@ -1,16 +1,21 @@
 /* Every search here is bounded, since it runs in the handler while the process is held. */
 #include "elfcore/clues.h"
 
+#include <ctype.h>
+#include <signal.h>
+
 #include "base/io.h"
 #include "base/text.h"
 
 #define WORD sizeof(uint64_t)
 #define SEARCH_STEP_BYTES 512U
-#define LIBC_DATA_BYTES (128 * KIB)
+#define VARIABLES_BYTES (128 * KIB)
+#define GLIB_DOMAIN_BYTES 48
 #define MAX_ABORT_MESSAGES 4
 #define MAX_TYPE_BLOCKS 32
 #define MAX_FRAME_HOPS 64
 #define OTHER_STACK_BYTES (32 * KIB)
+#define REPORTER_WORDS 256
 #define RUST_PANIC_WORDS 256
 #define RUST_TEXT_REACH_WORDS 48
 #define MAX_RUST_LINE 1000000
@@ -48,41 +53,56 @@ static bool is_abort_message(const struct stacks *stacks, uint64_t address)
 	       size <= MIB;
 }
 
-static void select_abort_messages_of(struct stacks *stacks, const struct segment *data, size_t *count)
+/* GLib keeps the text of its last assertion on the heap. */
+static bool is_glib_assertion(const struct stacks *stacks, uint64_t address)
 {
-	size_t bytes = MIN(data->file_bytes, LIBC_DATA_BYTES);
-	AUTO_FREE uint64_t *words = must(malloc(bytes + 1));
-	if (!(data->flags & PF_W) || source_read(stacks->memory, words, bytes, data->memory.start) < 0)
-		return;
+	if (address % 16 != 0 || !core_head_find_segment(stacks->head, address))
+		return false;
+	AUTO_FREE char *start = source_text(stacks->memory, address, GLIB_DOMAIN_BYTES);
+	return start && strstr(start, "ERROR:");
+}
 
-	for (size_t i = 0; i < bytes / WORD && *count < MAX_ABORT_MESSAGES; i++) {
-		if (!is_abort_message(stacks, words[i]))
+/* The pointer to such a text is among the file's variables, which may run on past its mappings. */
+static void select_messages(struct stacks *stacks, const struct core_file *file,
+                            bool (*is_message)(const struct stacks *, uint64_t))
+{
+	size_t count = 0;
+	const uint64_t places[] = { file->memory.end - 1, file->memory.end };
+	FOREACH(place, places) {
+		const struct segment *data = core_head_find_segment(stacks->head, *place);
+		if (!data || !(data->flags & PF_W))
 			continue;
-		select_bytes(stacks, data->memory.start + i * WORD, WORD);
-		select_bytes(stacks, words[i], CLUE_TEXT_BYTES + SOURCE_TEXT_STEP);
-		(*count)++;
+		size_t bytes = MIN(data->file_bytes, VARIABLES_BYTES);
+		AUTO_FREE uint64_t *words = must(calloc(bytes + 1, 1));
+		source_read(stacks->memory, words, bytes, data->memory.start);
+
+		for (size_t i = 0; i < bytes / WORD && count < MAX_ABORT_MESSAGES; i++) {
+			if (!is_message(stacks, words[i]))
+				continue;
+			select_bytes(stacks, data->memory.start + i * WORD, WORD);
+			select_bytes(stacks, words[i], SOURCE_TEXT_STEP);
+			select_text(stacks, words[i] + sizeof(uint32_t));
+			count++;
+		}
 	}
 }
 
-/* The pointer is among libc's variables, which may run on past its file. In a static program, libc is the program. */
+/* In a static program, libc is the program. */
 static void select_abort_message(struct stacks *stacks)
 {
-	const struct core_file *libc = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_ENTRY));
+	const struct core_file *libc = core_notes_find_file(stacks->notes, core_notes_auxv(stacks->notes, AT_ENTRY)),
+			       *glib = NULL;
 	FOREACH_N(file, stacks->notes->files, stacks->notes->file_count) {
 		const char *name = path_basename(file->path);
 		if (text_after(name, "libc.so") || text_after(name, "libc-2."))
 			libc = file;
+		if (text_after(name, "libglib-2."))
+			glib = file;
 	}
-	if (!libc)
-		return;
-
-	size_t count = 0;
-	const uint64_t places[] = { libc->memory.end - 1, libc->memory.end };
-	FOREACH(place, places) {
-		const struct segment *data = core_head_find_segment(stacks->head, *place);
-		if (data)
-			select_abort_messages_of(stacks, data, &count);
-	}
+	if (libc)
+		select_messages(stacks, libc, is_abort_message);
+	if (glib)
+		select_messages(stacks, glib, is_glib_assertion);
 }
 
 static struct found_exception exception_at(struct source memory, uint64_t pointer)
@@ -210,6 +230,50 @@ static void select_rust_panic(struct stacks *stacks, uint64_t stack_pointer)
 	}
 }
 
+/* A sanitizer's frames point to a copy of its report, in a mapping of its own. It starts with a line of "=". */
+static void select_sanitizer_report(struct stacks *stacks, uint64_t stack_pointer)
+{
+	uint64_t words[REPORTER_WORDS];
+	if (source_read(stacks->memory, words, sizeof(words), stack_pointer) < 0)
+		return;
+	FOREACH(word, words)
+		if (*word != 0 && *word % BLOCK_BYTES == 0 &&
+		    (uint16_t)source_word(stacks->memory, *word) == ('=' << 8 | '='))
+			select_bytes(stacks, *word, CLUE_TEXT_BYTES);
+}
+
+bool starts_with_script_frame(const char *text)
+{
+	size_t end = 0;
+	while ((unsigned char)text[end] >= ' ')
+		end++;
+	if (end > 0 && text[end - 1] == ')')
+		end--;
+	for (int numbers = 0; numbers < 2; numbers++) {
+		size_t start = end;
+		while (start > 0 && isdigit((unsigned char)text[start - 1]))
+			start--;
+		if (start == end || start < 2 || text[start - 1] != ':')
+			return false;
+		end = start - 1;
+	}
+	return true;
+}
+
+/* V8 ends with a trap, while its frames still point to the list of a script's frames that it has printed. */
+static void select_script_frames(struct stacks *stacks, uint64_t stack_pointer)
+{
+	uint64_t words[REPORTER_WORDS];
+	if (stacks->notes->signal == SIGABRT || source_read(stacks->memory, words, sizeof(words), stack_pointer) < 0)
+		return;
+	FOREACH(word, words) {
+		char start[CLUE_TEXT_BYTES / 2] = "";
+		if (*word % 16 == 0 && source_read(stacks->memory, start, sizeof(start) - 1, *word) >= 0 &&
+		    starts_with_script_frame(start))
+			select_text(stacks, *word);
+	}
+}
+
 static void select_returned_frames(struct stacks *stacks, struct range stack)
 {
 	const struct segment *segment = core_head_find_segment(stacks->head, stack.start);
@@ -259,6 +323,8 @@ void clues_select(struct stacks *stacks, const struct thread_stacks *crashed)
 	select_exception(stacks, top_of(crashed->current));
 	select_exception(stacks, top_of(crashed->interrupted));
 	select_other_stack(stacks, crashed);
+	select_sanitizer_report(stacks, stacks->notes->threads->stack_pointer);
+	select_script_frames(stacks, stacks->notes->threads->stack_pointer);
 	select_rust_panic(stacks, stacks->notes->threads->stack_pointer);
 	if (crashed->signal_context && stacks->head->architecture->signals)
 		select_go_panic(stacks, crashed->signal_context);

@@ -23,5 +23,8 @@ struct found_exception {
 /* The first exception of libstdc++ or libc++abi to which a word in the range points. */
 struct found_exception exception_find(struct source memory, struct range range);
 
+/* Whether the first line is one of V8's list of frames: it ends with ":LINE:COLUMN", perhaps in brackets. */
+bool starts_with_script_frame(const char *text);
+
 /* Adds them to the stacks' ranges. No symbol is looked up and nothing is believed: it only follows pointers. */
 void clues_select(struct stacks *stacks, const struct thread_stacks *crashed);

@@ -69,7 +69,8 @@ static void read_list(struct link_map *map, size_t word_bytes, struct source mem
 		if (read_words(memory, word_bytes, node, words, WORDS) < 0 || words[PREVIOUS] != previous)
 			return;
 		*APPEND(map->entries, map->count) =
-			(struct link_entry){ .dynamic_address = words[DYNAMIC],
+			(struct link_entry){ .bias = words[BIAS],
+			                     .dynamic_address = words[DYNAMIC],
 			                     .name = source_text(memory, words[NAME], PATH_MAX) ?: text_copy("") };
 	}
 }
@@ -103,4 +104,28 @@ void link_map_free(struct link_map *map)
 		free(entry->name);
 	free(map->entries);
 	*map = (struct link_map){ 0 };
+}
+
+/* The notes keep only pointers to the paths, so these stay until the process ends. */
+void link_map_infer_files(struct core_notes *notes, struct source memory)
+{
+	static struct link_map map;
+	static char *program;
+
+	/* The program's headers lie in its first page. */
+	struct range code = { core_notes_auxv(notes, AT_PHDR) / BLOCK_BYTES * BLOCK_BYTES,
+		              core_notes_auxv(notes, AT_ENTRY) + 1 };
+	if (code.start == 0 || range_bytes(code) == 0)
+		return;
+	free(TAKE(program, source_text(memory, core_notes_auxv(notes, AT_EXECFN), PATH_MAX) ?: text_copy(notes->comm)));
+	*APPEND(notes->files, notes->file_count) = (struct core_file){ .memory = code, .path = program };
+
+	link_map_free(&map);
+	link_map_read(&map, notes, memory);
+	FOREACH_N(entry, map.entries, map.count)
+		if (*entry->name == '/' && entry->bias != 0 && entry->bias < entry->dynamic_address)
+			*APPEND(notes->files, notes->file_count) =
+				(struct core_file){ .memory = { entry->bias, entry->dynamic_address + 1 },
+				                    .path = entry->name };
+	qsort(notes->files, notes->file_count, sizeof(*notes->files), range_compare);
 }

@@ -6,6 +6,7 @@
 #define LINK_MAP_MAX_ENTRIES 4096
 
 struct link_entry {
+	uint64_t bias;            /* which for a library is where it starts */
 	uint64_t dynamic_address; /* lies inside the object's mappings */
 	char *name;               /* as the linker opened it, which may be through a link */
 };
@@ -18,3 +19,6 @@ struct link_map {
 /* Follows the list as far as it can be read. A static program has none. */
 void link_map_read(struct link_map *map, const struct core_notes *notes, struct source memory);
 void link_map_free(struct link_map *map);
+/* For notes that list no files, as before Linux 3.7: adds the program by the auxiliary vector, and then the libraries.
+ */
+void link_map_infer_files(struct core_notes *notes, struct source memory);

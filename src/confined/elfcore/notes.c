@@ -20,6 +20,11 @@ static uint64_t note_word(struct note note, size_t offset, size_t word_bytes)
 	return word_decode(note.data + offset, word_bytes);
 }
 
+static struct range place_of(const struct core_notes *notes, struct note note)
+{
+	return (struct range){ note.data - notes->raw, note.data - notes->raw + note.bytes };
+}
+
 static void parse_thread(struct core_notes *notes, const struct architecture *architecture, struct note note)
 {
 	size_t word = notes->word_bytes, first_register = 32 + 10 * word;
@@ -86,6 +91,7 @@ static void parse_files(struct core_notes *notes, struct note note)
 	uint64_t count = note_word(note, 0, word);
 	if (notes->files || note.bytes < 2 * word || count > (note.bytes - 2 * word) / (3 * word))
 		return;
+	notes->file_note = place_of(notes, note);
 
 	const char *path = (const char *)note.data + (2 + 3 * count) * word,
 		   *end = (const char *)note.data + note.bytes;
@@ -136,10 +142,15 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 		if (head->architecture->machine == EM_AARCH64 && header.n_namesz == sizeof("LINUX") &&
 		    memcmp(name, "LINUX", sizeof("LINUX")) == 0)
 			parse_arm64_registers(notes, header.n_type, note);
+		if (memmem(name, header.n_namesz, "BSD", strlen("BSD")))
+			snprintf(notes->system, sizeof(notes->system), "%.*s",
+			         (int)strcspn((const char *)name, "D") + 1, name);
 		if (header.n_namesz != sizeof("CORE") || memcmp(name, "CORE", sizeof("CORE")) != 0)
 			continue;
 		if (header.n_type == NT_PRSTATUS) {
 			parse_thread(notes, head->architecture, note);
+		} else if (header.n_type == NT_FPREGSET && notes->thread_count > 0) {
+			notes->threads[notes->thread_count - 1].float_registers = place_of(notes, note);
 		} else if (header.n_type == NT_PRPSINFO) {
 			parse_process(notes, note);
 		} else if (header.n_type == NT_SIGINFO) {
@@ -230,5 +241,23 @@ const struct core_file *core_notes_find_file(const struct core_notes *notes, uin
 	FOREACH_N(file, notes->files, notes->file_count)
 		if (range_has(file->memory, address))
 			return file;
+	return NULL;
+}
+
+const char *core_notes_find_mapping(const struct core_notes *notes, uint64_t address, uint64_t *ret_offset)
+{
+	struct note note = { .data = notes->raw + notes->file_note.start, .bytes = range_bytes(notes->file_note) };
+	size_t word = notes->word_bytes, count = note_word(note, 0, word);
+	for (size_t i = 0, at = (2 + 3 * count) * word; i < count && memchr(note.data + at, 0, note.bytes - at); i++) {
+		const char *path = (const char *)note.data + at;
+		size_t entry = (2 + 3 * i) * word;
+		struct range memory = { note_word(note, entry, word), note_word(note, entry + word, word) };
+		if (range_has(memory, address)) {
+			*ret_offset = note_word(note, entry + 2 * word, word) * note_word(note, word, word) +
+			              (address - memory.start);
+			return path;
+		}
+		at += strlen(path) + 1;
+	}
 	return NULL;
 }

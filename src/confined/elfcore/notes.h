@@ -5,6 +5,7 @@
 
 struct core_thread {
 	uint64_t tid;
+	struct range float_registers;           /* in the notes; empty where they lack them */
 	struct range registers;                 /* in the notes */
 	uint64_t stack_pointer;                 /* 0 on an architecture whose registers are not known */
 	uint64_t thread_pointer, frame_pointer; /* 0 where the notes lack them */
@@ -36,6 +37,8 @@ struct core_notes {
 	size_t thread_count;
 	struct core_file *files;
 	size_t file_count;
+	struct range file_note; /* in the notes */
+	char system[16];        /* the name of another system than Linux that has written them */
 };
 
 /* Takes what can be understood, and keeps pointers into raw. */
@@ -58,3 +61,5 @@ bool signal_is_fault(uint64_t number);
 /* 0 if there is no such entry. */
 uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type);
 const struct core_file *core_notes_find_file(const struct core_notes *notes, uint64_t address);
+/* The path of the file that is mapped at the address, from whatever offset, and the address's place in it. Or NULL. */
+const char *core_notes_find_mapping(const struct core_notes *notes, uint64_t address, uint64_t *ret_offset);

@@ -9,10 +9,10 @@
 
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 
-/* Some runtimes abort through an illegal instruction. */
+/* Some runtimes abort through an illegal instruction or a breakpoint. */
 static bool signal_is_abort(uint64_t number)
 {
-	return number == SIGABRT || number == SIGILL;
+	return number == SIGABRT || number == SIGILL || number == SIGTRAP;
 }
 
 /* Beside its stack, the crashed thread may have left traces of why it crashed. */

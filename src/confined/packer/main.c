@@ -9,7 +9,8 @@ int main(void)
 		[ASK_BRIEF_RECORD] = job_brief_record, [ASK_UNPACK] = job_unpack,
 		[ASK_BUNDLE_START] = job_bundle_start, [ASK_BUNDLE_MEMBER] = job_bundle_member,
 		[ASK_BUNDLE_LINK] = job_bundle_link,   [ASK_BUNDLE_END] = job_bundle_end,
+		[ASK_BINARY_FACTS] = job_binary_facts,
 	};
 	void *bundle = NULL; /* the one that is being written */
-	return serve(jobs, &bundle);
+	return serve(jobs, &bundle, CALLS_OF_READER);
 }

@@ -215,6 +215,9 @@ int job_is_core(void *state, struct message *request, struct reply *reply)
 	Elf32_Ehdr header = { 0 }; /* the two classes are alike as far as the type */
 	if (open_raw(archive, request->fds[0]) >= 0 && archive_read_data(archive, &header, sizeof(header)) > 0)
 		reply->numbers[0] = memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type == ET_CORE;
+	if (header.e_ident[EI_DATA] == ELFDATA2MSB && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+	    be16toh(header.e_type) == ET_CORE)
+		return -EPROTONOSUPPORT;
 	return 0;
 }
 

@@ -1,4 +1,5 @@
 /* Reads the headers and notes of a core, from its file or as its stream arrives, and sums them up. */
+#include "elfcore/linkmap.h"
 #include "reader/jobs.h"
 
 /* Of notes past the limit, the start still tells who crashed. */
@@ -78,6 +79,7 @@ static void sum_up_notes(struct core_summary *summary, const struct core_notes *
 
 	memcpy(summary->comm, notes->comm, sizeof(notes->comm));
 	memcpy(summary->arguments, notes->arguments, sizeof(notes->arguments));
+	memcpy(summary->system, notes->system, sizeof(notes->system));
 	const struct core_file *exe = core_notes_find_file(notes, summary->entry_address);
 	if (exe)
 		memcpy(summary->exe, exe->path, strnlen(exe->path, sizeof(summary->exe) - 1));
@@ -150,6 +152,8 @@ int job_open_file(void *state, struct message *request, struct reply *reply)
 		if (reading->head.too_many_segments)
 			summary->read_error = -E2BIG;
 		summary->has_all_notes = summary->read_error == 0;
+		if (summary->has_all_notes && reading->notes.file_count == 0)
+			link_map_infer_files(&reading->notes, core_memory_source(&reading->memory));
 	}
 	if (request->header.numbers[0])
 		summary->notes_hash = hash_bytes(HASH_START, reading->notes.raw, reading->notes.raw_bytes);

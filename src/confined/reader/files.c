@@ -86,6 +86,15 @@ int job_first_page(void *state, struct message *request, struct reply *reply)
 	return 0;
 }
 
+int job_build_id(void *state, struct message *request, struct reply *reply)
+{
+	(void)state;
+	struct range build_id = find_build_id((const uint8_t *)request->bytes);
+	reply->numbers[0] = build_id.start;
+	reply->numbers[1] = build_id.end;
+	return 0;
+}
+
 int job_rank(void *state, struct message *request, struct reply *reply)
 {
 	struct reading *reading = state;

@@ -48,10 +48,10 @@ static inline struct ranges ranges_of(const struct message *request)
 /* facts.c */
 job_function job_open_file, job_open_stream, job_leave_out;
 /* files.c */
-job_function job_mapped_files, job_link_map, job_first_page, job_rank, job_memory;
+job_function job_mapped_files, job_link_map, job_first_page, job_build_id, job_rank, job_memory;
 /* stacks.c */
 job_function job_wanted_parts, job_take_part, job_choose_stacks, job_write_stacks;
 /* compression.c */
 job_function job_compress, job_compare, job_extract;
 /* texts.c */
-job_function job_script_ends_with, job_report_is_of, job_pod_log;
+job_function job_script_ends_with, job_report_is_of, job_pod_log, job_log_excerpt;

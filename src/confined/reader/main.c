@@ -10,6 +10,8 @@ int main(void)
 		[ASK_MAPPED_FILES] = job_mapped_files,
 		[ASK_LINK_MAP] = job_link_map,
 		[ASK_FIRST_PAGE] = job_first_page,
+		[ASK_BUILD_ID] = job_build_id,
+		[ASK_LOG_EXCERPT] = job_log_excerpt,
 		[ASK_RANK] = job_rank,
 		[ASK_MEMORY] = job_memory,
 		[ASK_WANTED_PARTS] = job_wanted_parts,
@@ -28,5 +30,5 @@ int main(void)
 	reading.memory = (struct core_memory){ .head = &reading.head,
 		                               .backing = contents_source(&reading.contents),
 		                               .by_offset = true };
-	return serve(jobs, &reading);
+	return serve(jobs, &reading, CALLS_OF_READER);
 }

@@ -27,3 +27,10 @@ int job_pod_log(void *state, struct message *request, struct reply *reply)
 	reply_with_text(reply, pod_log_extract(request->bytes, request->header.numbers[0]));
 	return 0;
 }
+
+int job_log_excerpt(void *state, struct message *request, struct reply *reply)
+{
+	(void)state;
+	reply_with_text(reply, log_excerpt(request->bytes, request->header.numbers[0]));
+	return 0;
+}

@@ -53,6 +53,18 @@ static char *find_printed_text(const struct scene *scene, const char *type)
 	return scene_printed_line(scene, report);
 }
 
+/* Some libraries keep their text in a member of one of those types, as nlohmann's JSON does. */
+static uint64_t find_error_member(const struct scene *scene, uint64_t object)
+{
+	for (uint64_t offset = WORD_BYTES; offset < 3 * WORD_BYTES; offset += WORD_BYTES) {
+		const char *table =
+			scene->symbols.name_at(scene->symbols.context, source_word(scene->memory, object + offset));
+		if (text_after(table ?: "", "_ZTVSt13runtime_error") || text_after(table ?: "", "_ZTVSt11logic_error"))
+			return offset;
+	}
+	return UNKNOWN;
+}
+
 static char *describe_exception(const struct scene *scene, uint64_t object)
 {
 	uint64_t type = source_word(scene->memory, object - EXCEPTION_OBJECT_OFFSET + EXCEPTION_TYPE_OFFSET);
@@ -65,6 +77,8 @@ static char *describe_exception(const struct scene *scene, uint64_t object)
 
 	AUTO_FREE char *text = NULL;
 	uint64_t base = find_error_base(scene, type, &(unsigned){ 0 });
+	if (base == UNKNOWN)
+		base = find_error_member(scene, object);
 	if (base != UNKNOWN)
 		text = source_text(scene->memory, source_word(scene->memory, object + base + WORD_BYTES),
 		                   MESSAGE_MAX_BYTES);

@@ -8,6 +8,7 @@
 #define MAX_NAME_BYTES 1000
 #define MAX_TABLE_STEPS 100000
 #define MAX_INLINE_DEPTH 32
+#define CALLS_TO_TRY 32
 #define NO_VALUE (-1)
 
 /* Words of moduledata. */
@@ -17,9 +18,11 @@ enum {
 	MODULE_FILES = 7,
 	MODULE_VALUES = 10,
 	MODULE_FUNCTIONS = 13,
+	MODULE_LOWEST_CODE = 20,
 	MODULE_TEXT = 22,
-	MODULE_OLD_FUNCTION_DATA = 38,
-	MODULE_FUNCTION_DATA = 40,
+	/* One of these points to the functions' data. Which it is changes between versions, and nothing marks that. */
+	MODULE_FIRST_CANDIDATE = 38,
+	MODULE_LAST_CANDIDATE = 52,
 };
 
 /* Offsets in the description of a function. From the flags on, they are 4 less before Go 1.20. */
@@ -52,34 +55,15 @@ static uint64_t module_word(struct source file, uint64_t module, uint64_t index)
 	return source_word(file, module + index * sizeof(uint64_t));
 }
 
-bool go_table_open(struct go_table *ret, struct source file, uint64_t module)
+/* The list has a start and a description for each function, and then the end of the last. */
+static struct go_function function_at(const struct go_table *table, uint64_t index)
 {
-	uint64_t header = module_word(file, module, 0), start = source_word(file, header);
-	uint32_t magic = (uint32_t)start;
-	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || start >> 56 != sizeof(uint64_t))
-		return false;
-
-	*ret = (struct go_table){
-		.file = file,
-		.is_old = magic == MAGIC_1_18,
-		.instruction_bytes = (uint8_t)(start >> 48),
-		.text = module_word(file, module, MODULE_TEXT),
-		.function_data = module_word(file, module, MODULE_FUNCTION_DATA),
-		.function_count = (uint32_t)module_word(file, header, 1),
-		.names = module_word(file, module, MODULE_NAMES),
-		.units = module_word(file, module, MODULE_UNITS),
-		.files = module_word(file, module, MODULE_FILES),
-		.values = module_word(file, module, MODULE_VALUES),
-		.functions = module_word(file, module, MODULE_FUNCTIONS),
+	return (struct go_function){
+		.entry = table->text + read_u32(table, table->functions + 8 * index),
+		.description = table->functions + read_u32(table, table->functions + 8 * index + 4),
 	};
-	if (ret->is_old)
-		ret->function_data = module_word(file, module, MODULE_OLD_FUNCTION_DATA);
-	/* The header has the same places as offsets. */
-	return ret->names == header + module_word(file, header, 4) &&
-	       ret->functions == header + module_word(file, header, 8);
 }
 
-/* The list has a start and a description for each function, and then the end of the last. */
 struct go_function go_table_find(const struct go_table *table, uint64_t address)
 {
 	uint64_t offset = address - table->text, low = 0, high = table->function_count;
@@ -94,10 +78,7 @@ struct go_function go_table_find(const struct go_table *table, uint64_t address)
 		else
 			high = middle;
 	}
-	return (struct go_function){
-		.entry = table->text + read_u32(table, table->functions + 8 * low),
-		.description = table->functions + read_u32(table, table->functions + 8 * low + 4),
-	};
+	return function_at(table, low);
 }
 
 static uint32_t read_field(const struct go_table *table, struct go_function function, uint64_t offset)
@@ -200,6 +181,57 @@ static bool read_inlined_call(const struct go_table *table, struct go_function f
 		return false;
 	*ret_name = source_text(table->file, name, MAX_NAME_BYTES);
 	return true;
+}
+
+/* Every program has the runtime's many inlined calls. Where other bytes are taken for them, some are absurd. */
+static bool inlined_calls_make_sense(const struct go_table *table)
+{
+	size_t tried = 0;
+	for (uint64_t i = 0; i < MIN(table->function_count, MAX_TABLE_STEPS) && tried < CALLS_TO_TRY; i++) {
+		struct go_function function = function_at(table, i);
+		uint64_t tree = find_inline_tree(table, function), caller = 0;
+		if (tree == 0)
+			continue;
+		AUTO_FREE char *name = NULL;
+		if (!read_inlined_call(table, function, tree, 0, &name, &caller))
+			return false;
+		/* Zeros would read as a call of the first function, from the very entry. */
+		tried += caller != function.entry;
+	}
+	return tried == CALLS_TO_TRY;
+}
+
+bool go_table_open(struct go_table *ret, struct source file, uint64_t module)
+{
+	uint64_t header = module_word(file, module, 0), start = source_word(file, header);
+	uint32_t magic = (uint32_t)start;
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || start >> 56 != sizeof(uint64_t))
+		return false;
+
+	*ret = (struct go_table){
+		.file = file,
+		.is_old = magic == MAGIC_1_18,
+		.instruction_bytes = (uint8_t)(start >> 48),
+		.text = module_word(file, module, MODULE_TEXT),
+		.function_count = (uint32_t)module_word(file, header, 1),
+		.names = module_word(file, module, MODULE_NAMES),
+		.units = module_word(file, module, MODULE_UNITS),
+		.files = module_word(file, module, MODULE_FILES),
+		.values = module_word(file, module, MODULE_VALUES),
+		.functions = module_word(file, module, MODULE_FUNCTIONS),
+	};
+	/* The header has the same places as offsets. */
+	if (ret->names != header + module_word(file, header, 4) ||
+	    ret->functions != header + module_word(file, header, 8) ||
+	    module_word(file, module, MODULE_LOWEST_CODE) != ret->text + read_u32(ret, ret->functions))
+		return false;
+
+	for (uint64_t word = MODULE_FIRST_CANDIDATE; word <= MODULE_LAST_CANDIDATE; word++) {
+		ret->function_data = module_word(file, module, word);
+		if (inlined_calls_make_sense(ret))
+			return true;
+	}
+	return false;
 }
 
 void go_add_frames(const struct go_table *table, struct go_function function, uint64_t address, struct frames *frames)

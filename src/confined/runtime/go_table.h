@@ -20,7 +20,7 @@ struct go_function {
 	uint64_t entry, description; /* description is 0 for none */
 };
 
-/* Takes the address of the program's "moduledata", and says whether that is what lies there. */
+/* Takes the address of the program's "moduledata", and says whether that lies there in a layout that is known. */
 bool go_table_open(struct go_table *ret, struct source file, uint64_t module);
 struct go_function go_table_find(const struct go_table *table, uint64_t address);
 /* NULL if it cannot be read. */

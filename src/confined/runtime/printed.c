@@ -13,12 +13,6 @@
 #define MIN_LOOSE_BYTES 12
 #define MIN_WORD_BYTES 3
 
-struct evidence_block {
-	uint64_t address;
-	char *bytes; /* with a NUL behind them */
-	size_t length;
-};
-
 void evidence_free(struct evidence *evidence)
 {
 	FOREACH_N(block, evidence->blocks, evidence->count)
@@ -62,7 +56,7 @@ static void follow_pointers(const struct scene *scene, struct evidence_block blo
 		add_block(scene, word_decode(block.bytes + i * word_bytes, word_bytes), MESSAGE_MAX_BYTES);
 }
 
-static const struct evidence *gather(const struct scene *scene)
+const struct evidence *scene_evidence(const struct scene *scene)
 {
 	struct evidence *evidence = scene->evidence;
 	if (evidence->count > 0)
@@ -87,13 +81,13 @@ static const struct evidence *gather(const struct scene *scene)
 void scene_widen_evidence(const struct scene *scene)
 {
 	struct evidence *evidence = scene->evidence;
-	for (size_t end = gather(scene)->count; evidence->followed < end;)
+	for (size_t end = scene_evidence(scene)->count; evidence->followed < end;)
 		follow_pointers(scene, evidence->blocks[evidence->followed++], FOLLOWED_WORDS);
 }
 
 bool scene_points_to(const struct scene *scene, const void *bytes, size_t length, size_t offset)
 {
-	const struct evidence *evidence = gather(scene);
+	const struct evidence *evidence = scene_evidence(scene);
 	FOREACH_N(block, evidence->blocks, evidence->count)
 		if (offset + length <= block->length && memcmp(block->bytes + offset, bytes, length) == 0)
 			return true;
@@ -126,6 +120,36 @@ static bool is_made_of_strings(const struct evidence *evidence, const char *text
 	return proved_bytes > 0;
 }
 
+/* Any number passes for a conversion, and a string that the thread points to for %s. */
+static bool fits_format(const struct evidence *evidence, const char *format, const char *text)
+{
+	size_t proved_bytes = 0;
+	while (*format && *format != '\n') {
+		if (*format != '%' || *++format == '%') {
+			if (*format++ != *text++)
+				return false;
+			proved_bytes++;
+			continue;
+		}
+		format += strspn(format, "0123456789.*#+- hjltz");
+		if (*format == 's')
+			text += longest_string_at(evidence, text);
+		else
+			text += strspn(text, "0123456789abcdefx.-");
+		if (*format)
+			format++;
+	}
+	return !*text && proved_bytes >= MIN_LOOSE_BYTES;
+}
+
+static bool is_made_by_format(const struct evidence *evidence, const char *text)
+{
+	FOREACH_N(block, evidence->blocks, evidence->count)
+		if (fits_format(evidence, block->bytes, text))
+			return true;
+	return false;
+}
+
 static bool is_on_stack(const struct evidence *evidence, const char *text, size_t length)
 {
 	if (evidence->count == 0)
@@ -147,8 +171,9 @@ bool scene_has_printed(const struct scene *scene, const char *text)
 	if (scene->output_is_own || scene_points_to(scene, text, length, 0))
 		return true;
 
-	const struct evidence *evidence = gather(scene);
-	return is_on_stack(evidence, text, length) || is_made_of_strings(evidence, text);
+	const struct evidence *evidence = scene_evidence(scene);
+	return is_on_stack(evidence, text, length) || is_made_of_strings(evidence, text) ||
+	       is_made_by_format(evidence, text);
 }
 
 bool scene_has_number(const struct scene *scene, uint64_t number)
@@ -156,7 +181,7 @@ bool scene_has_number(const struct scene *scene, uint64_t number)
 	FOREACH_N(value, scene->registers, scene->register_count)
 		if (*value == number)
 			return true;
-	const struct evidence *evidence = gather(scene);
+	const struct evidence *evidence = scene_evidence(scene);
 	return evidence->count > 0 &&
 	       memmem(evidence->blocks->bytes, evidence->blocks->length, &number, sizeof(number));
 }

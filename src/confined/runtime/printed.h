@@ -7,6 +7,12 @@
 
 #include "runtime/runtime.h"
 
+struct evidence_block {
+	uint64_t address;
+	char *bytes; /* with a NUL behind them */
+	size_t length;
+};
+
 /* The memory that the crashed thread has at hand. It is gathered once, when it is first needed. */
 struct evidence {
 	struct evidence_block *blocks; /* the first is the stack */
@@ -15,7 +21,11 @@ struct evidence {
 
 void evidence_free(struct evidence *evidence);
 
-/* Whether the text is there whole, or else is made of strings that are, with only punctuation and numbers between. */
+const struct evidence *scene_evidence(const struct scene *scene);
+/*
+ * Whether the text is there whole, or else is made of strings that are, with only punctuation and numbers between, or
+ * by a format of printf() that is.
+ */
 bool scene_has_printed(const struct scene *scene, const char *text);
 bool scene_has_number(const struct scene *scene, uint64_t number);
 /* Looks one pointer further from now on, as for a text in a box. */

@@ -120,6 +120,16 @@ static int64_t find_line_in_locations(struct line_table table, uint64_t offset)
 	return 0;
 }
 
+/* Without the global lock, each thread has its own copy. They lie in an array, behind its size. */
+static uint64_t find_bytecode(const struct python *python, uint64_t frame, uint64_t code)
+{
+	const struct python_layout *layout = &python->layout;
+	if (layout->copies == 0)
+		return code + layout->bytecode;
+	uint64_t index = (uint32_t)field(python, frame, layout->copy_index);
+	return field(python, field(python, code, layout->copies), (1 + index) * WORD_BYTES);
+}
+
 static int64_t find_line(const struct python *python, uint64_t frame, uint64_t code)
 {
 	const struct python_layout *layout = &python->layout;
@@ -136,7 +146,7 @@ static int64_t find_line(const struct python *python, uint64_t frame, uint64_t c
 		                    .line = (int32_t)field(python, code, layout->first_line) };
 	if (layout->minor_version == 10)
 		return find_line_in_pairs(table, UINT64_C(2) * (uint32_t)instruction);
-	return find_line_in_locations(table, instruction - (code + layout->bytecode));
+	return find_line_in_locations(table, instruction - find_bytecode(python, frame, code));
 }
 
 static struct frames read_frames(struct python *python, uint64_t thread)
@@ -159,11 +169,16 @@ static struct frames read_frames(struct python *python, uint64_t thread)
 			frames.items[frames.count - 1].omitted++;
 			continue;
 		}
-		*APPEND(frames.items, frames.count) = (struct stack_frame){
+		struct stack_frame found = {
 			.function = read_text(python, field(python, code, layout->name)),
 			.file = read_text(python, field(python, code, layout->file)),
 			.line = MAX(find_line(python, frame, code), 0),
 		};
+		/* Since 3.13 the interpreter checks a constructor's result in a frame of its own, which has no file. */
+		if (streq(found.function, "__init__") && streq(found.file, "__init__"))
+			frame_free(&found);
+		else
+			*APPEND(frames.items, frames.count) = found;
 	}
 	return frames;
 }
@@ -190,12 +205,17 @@ static void find_script_threads(const struct scene *scene, struct script_threads
 	uint64_t runtime = symbols->find(symbols->context, "libpython", "_PyRuntime");
 	if (runtime == 0 || !scene->is_64_bit)
 		return;
-	threads->need_heap = !scene->has_heap;
+	if (!scene->has_heap) {
+		threads->remark = "Its Python frames need the full core, which was not kept.";
+		return;
+	}
 
 	struct python python = { .memory = scene->memory,
 		                 .code_type = symbols->find(symbols->context, "libpython", "PyCode_Type") };
-	if (!scene->has_heap || !python.code_type || !python_find_layout(scene, runtime, &python.layout))
+	if (!python.code_type || !python_find_layout(scene, runtime, &python.layout)) {
+		threads->remark = "Its Python frames are missing: the layout of this version of Python is not known.";
 		return;
+	}
 
 	size_t walked = 0;
 	uint64_t interpreter = field(&python, runtime, python.layout.first_interpreter);

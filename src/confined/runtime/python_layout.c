@@ -34,51 +34,43 @@ static const struct python_layout fixed_layouts[] = {
 
 #define AT(field) offsetof(struct python_layout, field)
 
-/* Where each offset stands in the table of 3.13, and in that of 3.14. */
+/* Where each offset stands in the tables of 3.13, 3.14 and 3.15. 0 where it is missing. */
 static const struct {
 	size_t field;
-	uint64_t place[2];
+	uint64_t place[3];
 } table_entries[] = {
-	{ AT(first_interpreter), { 40, 40 } },
-	{ AT(next_interpreter), { 64, 64 } },
-	{ AT(first_thread), { 72, 72 } },
-	{ AT(next_thread), { 168, 192 } },
-	{ AT(thread_frame), { 184, 208 } },
-	{ AT(thread_id), { 192, 216 } },
-	{ AT(native_id), { 200, 224 } },
-	{ AT(previous), { 232, 256 } },
-	{ AT(code), { 240, 264 } },
-	{ AT(instruction), { 248, 272 } },
-	{ AT(owner), { 264, 288 } },
-	{ AT(file), { 280, 320 } },
-	{ AT(name), { 288, 328 } },
-	{ AT(line_table), { 304, 344 } },
-	{ AT(first_line), { 312, 352 } },
-	{ AT(bytecode), { 344, 384 } },
-	{ AT(type), { 360, 408 } },
-	{ AT(bytes_length), { 520, 600 } },
-	{ AT(bytes_data), { 528, 608 } },
-	{ AT(text_state), { 544, 624 } },
-	{ AT(text_length), { 552, 632 } },
-	{ AT(ascii_data), { 560, 640 } },
+	{ AT(first_interpreter), { 40, 40, 40 } }, { AT(next_interpreter), { 64, 64, 64 } },
+	{ AT(first_thread), { 72, 72, 72 } },      { AT(next_thread), { 168, 192, 192 } },
+	{ AT(thread_frame), { 184, 208, 208 } },   { AT(thread_id), { 192, 216, 240 } },
+	{ AT(native_id), { 200, 224, 248 } },      { AT(previous), { 232, 256, 320 } },
+	{ AT(code), { 240, 264, 328 } },           { AT(instruction), { 248, 272, 336 } },
+	{ AT(owner), { 264, 288, 352 } },          { AT(copy_index), { 0, 304, 368 } },
+	{ AT(copies), { 0, 392, 456 } },           { AT(file), { 280, 320, 384 } },
+	{ AT(name), { 288, 328, 392 } },           { AT(line_table), { 304, 344, 408 } },
+	{ AT(first_line), { 312, 352, 416 } },     { AT(bytecode), { 344, 384, 448 } },
+	{ AT(type), { 360, 408, 472 } },           { AT(bytes_length), { 520, 600, 696 } },
+	{ AT(bytes_data), { 528, 608, 704 } },     { AT(text_state), { 544, 624, 720 } },
+	{ AT(text_length), { 552, 632, 728 } },    { AT(ascii_data), { 560, 640, 736 } },
 };
 
 static bool read_table(const struct scene *scene, uint64_t runtime, struct python_layout *ret)
 {
 	unsigned version = source_word(scene->memory, runtime + 8) >> 16;
 	bool is_free_threaded = source_word(scene->memory, runtime + 16);
-	if (version != 0x030d && version != 0x030e)
+	if (version < 0x030d || version > 0x030f)
 		return false;
 
 	*ret = (struct python_layout){ .minor_version = version & 0xff, .inner_frame = NO_FIELD, .text_kind_bit = 2 };
 	FOREACH(entry, table_entries) {
-		uint64_t offset = source_word(scene->memory, runtime + entry->place[ret->minor_version - 13]);
+		uint64_t place = entry->place[ret->minor_version - 13], offset = 0;
+		if (place > 0)
+			offset = source_word(scene->memory, runtime + place);
 		if (offset > MAX_OFFSET)
 			return false;
 		memcpy((char *)ret + entry->field, &offset, sizeof(offset));
 	}
 	ret->other_data = ret->ascii_data + 2 * WORD_BYTES;
-	if (is_free_threaded && ret->minor_version == 14)
+	if (is_free_threaded && ret->minor_version >= 14)
 		ret->text_kind_bit = 8;
 	return true;
 }

@@ -1,4 +1,4 @@
-/* Where CPython 3.10 to 3.14 keep what leads to their frames. */
+/* Where CPython 3.10 to 3.15 keep what leads to their frames. */
 #pragma once
 
 #include "runtime/runtime.h"
@@ -14,7 +14,8 @@ struct python_layout {
 	uint64_t inner_frame;                        /* in what thread_frame points to, where that is no frame yet */
 	uint64_t previous, code, instruction, owner; /* in a frame */
 	uint64_t file, name, line_table, first_line, bytecode; /* in a code object */
-	uint64_t type;                                         /* in any object */
+	uint64_t copy_index, copies; /* free-threaded: which of a code object's copies of its bytecode a frame runs */
+	uint64_t type;               /* in any object */
 	uint64_t bytes_length, bytes_data;
 	uint64_t text_length, text_state, ascii_data, other_data;
 	unsigned text_kind_bit; /* in the state: three bits of kind, and then "compact" and "ASCII" */

@@ -1,9 +1,14 @@
 /* The list of runtimes, and what they share. */
 #include "runtime/runtime.h"
 
+#include <signal.h>
+
+#include "base/io.h"
+
 /* Those that are built on others come first, since each of them ends in the C library's abort(). */
 static const struct runtime *const runtimes[] = {
-	&runtime_jvm, &runtime_go, &runtime_node, &runtime_rust, &runtime_cxx, &runtime_glibc, &runtime_python, NULL,
+	&runtime_verdicts, &runtime_jvm, &runtime_go,    &runtime_node,   &runtime_dotnet,    &runtime_redis,
+	&runtime_rust,     &runtime_cxx, &runtime_glibc, &runtime_python, &runtime_last_line, NULL,
 };
 
 struct explanation runtimes_explain(const struct scene *scene)
@@ -36,9 +41,22 @@ void script_threads_free(struct script_threads *threads)
 bool scene_has_frame(const struct scene *scene, const char *part)
 {
 	FOREACH_N(frame, scene->frames->items, scene->frames->count)
-		if (strstr(frame->function ?: "", part))
+		if (strstr(frame->function ?: frame->called_as ?: "", part))
 			return true;
 	return false;
+}
+
+bool scene_has_module(const struct scene *scene, const char *part)
+{
+	FOREACH_N(frame, scene->frames->items, scene->frames->count)
+		if (strstr(path_basename(frame->module ?: ""), part))
+			return true;
+	return false;
+}
+
+bool scene_is_abort(const struct scene *scene)
+{
+	return scene->signal == SIGABRT || scene->signal == SIGTRAP || scene->signal == SIGILL;
 }
 
 char *text_copy_line(const char *text)

@@ -17,19 +17,24 @@ struct symbols {
 	uint64_t (*find)(void *context, const char *library, const char *name);
 	/* The mangled name of what lies at the address, or NULL. */
 	const char *(*name_at)(void *context, uint64_t address);
+	/* Whether the address is in a part of a binary that cannot be written. */
+	bool (*is_constant)(void *context, uint64_t address);
 	void *context;
 };
 
 /* The crash, as a runtime sees it. */
 struct scene {
-	struct source memory; /* the core, and the read-only parts of the binaries */
-	bool has_heap;        /* the full core is there, and not only the stacks */
-	bool is_64_bit;       /* otherwise no runtime reads memory */
+	struct source memory;            /* the core, and the read-only parts of the binaries */
+	bool has_heap;                   /* the full core is there, and not only the stacks */
+	struct ranges heap;              /* the writable memory that the full core has, by address */
+	const struct call_layout *calls; /* or NULL */
+	bool is_64_bit;                  /* otherwise no runtime reads memory */
 	struct symbols symbols;
 
 	/* The thread that crashed. The registers are those that it had when the original signal arrived. */
 	const struct frames *frames;
 	uint64_t pid, tid, signal, stack_pointer, goroutine; /* the IDs are those that the process knows */
+	bool was_caught, is_own_abort; /* a handler had the signal; the process sent it to itself, or set a trap */
 	const uint64_t *registers;
 	size_t register_count;
 	struct range thread_variables;
@@ -43,6 +48,9 @@ struct scene {
 struct explanation {
 	char *message;
 	const char *cause; /* a sentence */
+	/* The crashed thread's frames, where a runtime lists them in its report. */
+	enum language language;
+	struct frames frames;
 };
 
 /* The frames of one thread in a language that is interpreted. */
@@ -55,7 +63,7 @@ struct script_thread {
 struct script_threads {
 	struct script_thread *items;
 	size_t count;
-	bool need_heap; /* there would be some, with the full core */
+	const char *remark; /* a sentence on why there are none */
 };
 
 struct runtime {
@@ -66,7 +74,7 @@ struct runtime {
 };
 
 extern const struct runtime runtime_cxx, runtime_glibc, runtime_go, runtime_jvm, runtime_node, runtime_python,
-	runtime_rust;
+	runtime_redis, runtime_rust, runtime_dotnet, runtime_verdicts, runtime_last_line;
 
 /* The message and the cause of the first runtimes that have one. */
 struct explanation runtimes_explain(const struct scene *scene);
@@ -76,5 +84,9 @@ void script_threads_free(struct script_threads *threads);
 /* For the runtimes. */
 /* Whether the name of some frame's function contains the text. */
 bool scene_has_frame(const struct scene *scene, const char *part);
+/* The same, for the name of its binary. */
+bool scene_has_module(const struct scene *scene, const char *part);
+/* Whether the process ended itself, by abort() or by a trap. */
+bool scene_is_abort(const struct scene *scene);
 /* A copy up to the end of the line. NULL stays NULL. */
 char *text_copy_line(const char *text);

@@ -84,36 +84,45 @@ static bool cut_to_own_text(const struct scene *scene, char *text)
 	return true;
 }
 
-/* NULL if no panic in the output is proved to be this thread's. */
+/* How many panics the thread was in at once, not counting a sequel. A destructor may panic while the first unwinds. */
+static unsigned count_panics(const struct scene *scene, const struct panic *last)
+{
+	bool is_second =
+		text_after(last->text, "panic in a destructor") || strstr(scene->output, "panicked while panicking");
+	return 1 + is_second;
+}
+
+/* The first of the thread's panics. NULL if none in the output is proved to be its own. */
 static char *find_own_panic(const struct scene *scene)
 {
-	AUTO_FREE char *sequel = NULL, *without_place = NULL;
-	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
+	AUTO_FREE char *found = NULL;
+	unsigned wanted = 1;
+	for (const char *line = NULL; wanted > 0 && (line = scene_previous_line(scene, line));) {
 		AUTO(panic_free) struct panic panic = parse_panic(line);
 		if (!panic.text || (panic.tid != UNKNOWN && panic.tid != scene->tid))
 			continue;
 
-		/* A container's threads have the same IDs in each run, so only its last such panic counts by them. */
-		bool is_named = panic.tid == scene->tid && (sequel || has_own_place(scene, &panic));
+		/* A container's threads have the same IDs in each run, so only its last such panics count by them. */
+		bool is_named = panic.tid == scene->tid && (found || has_own_place(scene, &panic));
 		if (!cut_to_own_text(scene, panic.text) && !is_named)
 			continue;
-		if (!scene->output_is_own && !is_named && !has_own_place(scene, &panic)) {
-			if (sequel && !without_place)
-				without_place = TAKE(panic.text, NULL);
+		bool has_place = scene->output_is_own || is_named || has_own_place(scene, &panic);
+		if (!has_place && !found)
 			continue;
-		}
 
-		char *message = text_format("%s (at %s)", panic.text, panic.place);
+		if (!found) {
+			wanted = count_panics(scene, &panic);
+			/* An earlier panic's text is in a box by now, to which the exception points. */
+			scene_widen_evidence(scene);
+			scene_widen_evidence(scene);
+		}
 		if (!is_sequel(&panic))
-			return message;
-		/* The first panic's text is in a box by now, to which the exception points. */
-		free(TAKE(sequel, message));
-		scene_widen_evidence(scene);
-		scene_widen_evidence(scene);
+			wanted--;
+		text_replace(&found, panic.text);
+		if (has_place)
+			text_append(&found, " (at %s)", panic.place);
 	}
-	if (without_place)
-		return TAKE(without_place, NULL);
-	return TAKE(sequel, NULL);
+	return TAKE(found, NULL);
 }
 
 static char *find_own_allocation(const struct scene *scene)

@@ -44,15 +44,13 @@ static const int of_tracer[] = {
 #endif
 };
 
-static const int of_downloader[] = {
-	SYS_openat,          SYS_mkdirat,    SYS_unlinkat,     SYS_renameat,        SYS_renameat2,   SYS_fchmod,
-	SYS_utimensat,       SYS_getdents64, SYS_connect,      SYS_sendto,          SYS_sendmmsg,    SYS_recvfrom,
-	SYS_setsockopt,      SYS_getsockopt, SYS_socketpair,   SYS_shutdown,        SYS_getsockname, SYS_getpeername,
-	SYS_ppoll,           SYS_pipe2,      SYS_eventfd2,     SYS_uname,           SYS_getuid,      SYS_geteuid,
-	SYS_getgid,          SYS_getegid,    SYS_rt_sigreturn, SYS_clock_nanosleep, SYS_getrusage,   SYS_writev,
-	SYS_restart_syscall,
-#ifdef SYS_mkdir
-	SYS_mkdir,           SYS_unlink,     SYS_rmdir,        SYS_rename,          SYS_poll,
+static const int of_courier[] = {
+	SYS_getdents64, SYS_connect,      SYS_sendto,          SYS_sendmmsg,    SYS_recvfrom,    SYS_setsockopt,
+	SYS_getsockopt, SYS_socketpair,   SYS_shutdown,        SYS_getsockname, SYS_getpeername, SYS_ppoll,
+	SYS_pipe2,      SYS_eventfd2,     SYS_uname,           SYS_getuid,      SYS_geteuid,     SYS_getgid,
+	SYS_getegid,    SYS_rt_sigreturn, SYS_clock_nanosleep, SYS_getrusage,   SYS_writev,      SYS_restart_syscall,
+#ifdef SYS_poll
+	SYS_poll,
 #endif
 };
 
@@ -72,11 +70,11 @@ static const struct narrow_call narrow_calls[] = {
 	{ CALLS_OF_TRACER, SYS_fcntl, 1, UINT32_MAX, F_GETFD },
 	{ CALLS_OF_TRACER, SYS_fcntl, 1, UINT32_MAX, F_SETFD },
 	{ CALLS_OF_TRACER, SYS_fcntl, 1, UINT32_MAX, F_GETFL },
-	{ CALLS_OF_TRACER, SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY },
-	{ CALLS_OF_DOWNLOADER, SYS_fcntl, 1, UINT32_MAX, F_SETFL },
-	{ CALLS_OF_DOWNLOADER, SYS_ioctl, 1, UINT32_MAX, FIONREAD },
-	{ CALLS_OF_DOWNLOADER, SYS_socket, 0, UINT32_MAX, AF_INET },
-	{ CALLS_OF_DOWNLOADER, SYS_socket, 0, UINT32_MAX, AF_INET6 },
+	{ CALLS_OF_COURIER, SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY },
+	{ CALLS_OF_COURIER, SYS_fcntl, 1, UINT32_MAX, F_SETFL },
+	{ CALLS_OF_COURIER, SYS_ioctl, 1, UINT32_MAX, FIONREAD },
+	{ CALLS_OF_COURIER, SYS_socket, 0, UINT32_MAX, AF_INET },
+	{ CALLS_OF_COURIER, SYS_socket, 0, UINT32_MAX, AF_INET6 },
 };
 
 struct filter {
@@ -125,8 +123,8 @@ int sandbox_limit_calls(enum sandbox_calls calls)
 	allow_all(&filter, of_reader, COUNT(of_reader));
 	if (calls >= CALLS_OF_TRACER)
 		allow_all(&filter, of_tracer, COUNT(of_tracer));
-	if (calls >= CALLS_OF_DOWNLOADER)
-		allow_all(&filter, of_downloader, COUNT(of_downloader));
+	if (calls >= CALLS_OF_COURIER)
+		allow_all(&filter, of_courier, COUNT(of_courier));
 	FOREACH(narrow, narrow_calls)
 		if (calls >= narrow->from)
 			allow_narrowly(&filter, narrow);

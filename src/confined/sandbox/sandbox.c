@@ -50,26 +50,28 @@ int sandbox_leave_root(void)
 }
 
 /* A folder that is missing needs no rule. */
-static void allow_folder(int rules_fd, const char *path, uint64_t access)
+static void allow_folder(int rules_fd, const char *path)
 {
 	AUTO_CLOSE int fd = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
-	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
+	struct landlock_path_beneath_attr rule = { .allowed_access = READ_ACCESS, .parent_fd = fd };
 	if (fd >= 0)
 		syscall(SYS_landlock_add_rule, rules_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-int sandbox_limit_files(const struct text_list *readable, const char *writable)
+int sandbox_limit_files(void)
 {
+	static const char *const folders[] = {
+		"/usr", "/lib", "/lib64", "/etc", "/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager"
+	};
+
 	/* Without Landlock, the files that everybody may read stay open to it. */
 	struct landlock_ruleset_attr handled = { .handled_access_fs = ANY_ACCESS };
 	AUTO_CLOSE int rules_fd = syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
 	if (rules_fd < 0)
 		return 0;
 
-	FOREACH_N(path, readable->items, readable->count)
-		allow_folder(rules_fd, *path, READ_ACCESS);
-	if (writable)
-		allow_folder(rules_fd, writable, ANY_ACCESS);
+	FOREACH(folder, folders)
+		allow_folder(rules_fd, *folder);
 	if (syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0)
 		return last_error();
 	return 0;

@@ -5,22 +5,22 @@
  * - No other process may attach to it or open its /proc files, so one crash's reader cannot reach another's.
  * - A seccomp filter lists the system calls that it may make. A reader can open nothing at all, and works on the
  *   descriptors that it is handed.
- * - The tracer has to find debug information, so it may open files. Landlock limits it to the folders that have such.
+ * - The courier uses the network, and so has to read the files of the resolver and of TLS. Landlock limits it to those.
  */
 #pragma once
 
-#include "base/text.h"
+#include "base/base.h"
 
 enum sandbox_calls {
 	CALLS_OF_READER,
-	CALLS_OF_TRACER,     /* and opening files to read */
-	CALLS_OF_DOWNLOADER, /* and writing them, and the network, for debuginfod */
+	CALLS_OF_TRACER,  /* and files in memory */
+	CALLS_OF_COURIER, /* and opening files to read, and the network */
 };
 
 /* Lowers a resource limit for good. */
 int sandbox_limit(int resource, uint64_t value);
 /* A caller who is not root keeps their own user. Even if that cannot be changed, the capabilities are gone. */
 int sandbox_leave_root(void);
-/* Only files in these folders can be read from now on, and only those in the last, if it is not NULL, be written. */
-int sandbox_limit_files(const struct text_list *readable, const char *writable);
+/* From now on only what a program needs for the network can be read, and nothing be written. */
+int sandbox_limit_files(void);
 int sandbox_limit_calls(enum sandbox_calls calls);

@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "sandbox/sandbox.h"
-
 /* A core's notes may have 1 GiB, and a redacted copy of them as much again. */
 #define MEMORY_BYTES (3 * GIB)
 #define EXIT_USAGE 2
@@ -57,7 +55,7 @@ void reply_with_text(struct reply *reply, char *text)
 	reply->parts[0] = span_of_text(text ?: "");
 }
 
-static int confine(void)
+static int confine(enum sandbox_calls calls)
 {
 	closefrom(STDERR_FILENO + 1);
 	signal(SIGPIPE, SIG_IGN);
@@ -70,13 +68,15 @@ static int confine(void)
 
 	/*
 	 * A user namespace may have no second user. The filter makes up for that: a process that can open nothing and
-	 * name no other process gains nothing from its user.
+	 * name no other process gains nothing from its user. That does not hold for the courier.
 	 */
-	sandbox_leave_root();
-	return sandbox_limit_calls(CALLS_OF_READER);
+	r = sandbox_leave_root();
+	if (calls == CALLS_OF_COURIER && (r < 0 || sandbox_limit_files() < 0))
+		return -EPERM;
+	return sandbox_limit_calls(calls);
 }
 
-int serve(job_function *const jobs[JOB_COUNT], void *state)
+int serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls)
 {
 	struct stat input;
 	if (fstat(STDIN_FILENO, &input) < 0 || !S_ISSOCK(input.st_mode)) {
@@ -84,7 +84,7 @@ int serve(job_function *const jobs[JOB_COUNT], void *state)
 		        program_invocation_short_name);
 		return EXIT_USAGE;
 	}
-	if (confine() < 0)
+	if (confine(calls) < 0)
 		return EXIT_NOT_CONFINED;
 
 	for (;;) {

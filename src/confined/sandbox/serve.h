@@ -3,6 +3,7 @@
 
 #include "base/stream.h"
 #include "boundary/message.h"
+#include "sandbox/sandbox.h"
 
 /* What a job gives beside its result. The parts may point into owned, which is freed once they have been sent. */
 struct reply {
@@ -15,7 +16,7 @@ struct reply {
 typedef int job_function(void *state, struct message *request, struct reply *reply);
 
 /* A program's main(). The jobs are by their kinds, with NULL for those that it does not do. */
-int serve(job_function *const jobs[JOB_COUNT], void *state);
+int serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls);
 
 /* These go to the privileged side during a job. */
 int say(enum message_kind kind, uint64_t first, uint64_t second, struct span bytes);

@@ -3,13 +3,17 @@
 
 #include <signal.h>
 
+#include "answer/names.h"
 #include "elfcore/stacks.h"
+#include "process/maps.h"
 #include "runtime/printed.h"
 #include "texts/logs.h"
 #include "tracer/fold.h"
 #include "tracer/go_module.h"
+#include "tracer/guess.h"
 #include "tracer/signals.h"
 #include "tracer/symbols.h"
+#include "tracer/values.h"
 
 #define MAX_CRASHED_FRAMES 600000 /* a stack of 9 MiB, in the smallest frames */
 #define MAX_OTHER_FRAMES 4096U
@@ -52,7 +56,7 @@ static int walk_threads(struct image *image, struct threads *threads)
 			.tid = starts[i].tid,
 			.control_block = thread_control_block(image->head->architecture, thread_pointer),
 			.variables = thread_variables(image->head->architecture, thread_pointer),
-			.walk = unwind_thread(image, &starts[i].registers, max_frames),
+			.walk = unwind_thread(image, &starts[i].registers, max_frames, NULL),
 		};
 		walked += thread->walk.count;
 	}
@@ -97,6 +101,17 @@ static void find_returned_handler(const struct image *image, struct walk *walk)
 	walk->caught.number = known_or(walk->caught.number, notes->signal);
 }
 
+static enum instruction read_instruction(const struct image *image, uint64_t signal_number, uint64_t address)
+{
+	const struct call_layout *calls = image->head->architecture->calls;
+	uint8_t code[4];
+	if (!calls || source_read(image->memory, code, sizeof(code), address) < 0)
+		return INSTRUCTION_UNKNOWN;
+	if (calls->is_trap(code))
+		return INSTRUCTION_TRAP;
+	return signal_number == SIGILL ? INSTRUCTION_OTHER : INSTRUCTION_UNKNOWN;
+}
+
 static void judge_signal(const struct image *image, const struct walk *walk, struct tracing *tracing)
 {
 	const struct core_notes *notes = image->notes;
@@ -116,6 +131,11 @@ static void judge_signal(const struct image *image, const struct walk *walk, str
 	uint64_t address = caught.fault_address,
 		 pointer = walk->frames[walk->origin].stack_pointer ?: notes->threads->stack_pointer;
 	tracing->is_fault = signal_is_fault(caught.number) && (address != UNKNOWN || caught.code > 0);
+	if ((caught.number == SIGILL || caught.number == SIGTRAP) && caught.code > 0)
+		tracing->instruction = read_instruction(image, caught.number, walk->frames[walk->origin].pc);
+	if (caught.number == SIGBUS && caught.code != BUS_ADRALN && caught.code != BUS_MCEERR_AR && address != UNKNOWN)
+		tracing->mapped_file = path_strip_deleted(
+			text_copy_or_null(core_notes_find_mapping(notes, address, &tracing->mapped_offset)));
 	if (caught.number != SIGSEGV || address == UNKNOWN)
 		return;
 	tracing->is_wild_jump = address == walk->frames[walk->origin].pc;
@@ -186,6 +206,66 @@ static void add_other_threads(const struct image *image, const struct threads *t
 	}
 }
 
+/* The compiler moves the end of a function that aborts far away, where a stripped program has no name for it. */
+static void find_nameless_reporters(struct image *image, struct frames *frames)
+{
+	struct symbols symbols = symbols_of(image);
+	for (size_t i = 0; image->head->architecture->calls && i + 1 < frames->count; i++) {
+		struct stack_frame *frame = &frames->items[i];
+		const char *called = NULL;
+		if (!frame->function)
+			called = symbols.name_at(symbols.context, call_before(image, frame[1].address));
+		if (called && name_only_reports(called)) {
+			frame->called_as = called;
+			frame->only_reports = true;
+		}
+	}
+}
+
+static struct ranges list_heap(const struct image *image)
+{
+	struct ranges heap = { 0 };
+	FOREACH_N(segment, image->full_head.segments, image->full_head.segment_count)
+		if (segment->flags & PF_W)
+			ranges_add(&heap, segment_dumped(segment));
+	return heap;
+}
+
+static struct scene make_scene(struct image *image, struct last_words words, const struct thread *crashed,
+                               const struct tracing *tracing, struct evidence *evidence)
+{
+	const struct core_notes *notes = image->notes;
+	const struct call_layout *calls = image->head->architecture->calls;
+	struct scene scene = {
+		.memory = image->memory,
+		.has_heap = image->has_full_core,
+		.heap = list_heap(image),
+		.calls = calls,
+		.is_64_bit = image->head->word_bytes == WORD_BYTES,
+		.symbols = symbols_of(image),
+		.frames = &tracing->stacks->native,
+		.tid = crashed->tid,
+		.signal = known_or(tracing->caught.number, notes->signal),
+		.was_caught = tracing->was_raised_again,
+		.stack_pointer = crashed->walk.frames[crashed->walk.origin].stack_pointer,
+		.thread_variables = crashed->variables,
+		.pid = notes->pid,
+		.registers = crashed->walk.origin_registers.values,
+		.register_count = MAX_REGISTERS,
+		.output = words.output,
+		.output_is_own = words.output_is_own,
+		.error_report = "",
+		.evidence = evidence,
+	};
+	scene.is_own_abort = tracing->instruction == INSTRUCTION_TRAP ||
+	                     (notes->sender_pid == notes->pid && !is_from_outside(tracing->caught));
+	if (error_report_is_of(words.error_report, scene.pid))
+		scene.error_report = words.error_report;
+	if (calls && calls->goroutine != NO_REGISTER)
+		scene.goroutine = crashed->walk.origin_registers.values[calls->goroutine];
+	return scene;
+}
+
 int examine(struct image *image, struct last_words words, struct tracing *ret)
 {
 	AUTO(threads_free) struct threads threads = { 0 };
@@ -197,40 +277,24 @@ int examine(struct image *image, struct last_words words, struct tracing *ret)
 	find_returned_handler(image, &crashed->walk);
 	judge_signal(image, &crashed->walk, ret);
 	add_stack(image, crashed, ret);
+	find_nameless_reporters(image, &ret->stacks->native);
+	values_find(image, &crashed->walk, crashed->tid, ret);
 
-	const struct call_layout *calls = image->head->architecture->calls;
 	AUTO(evidence_free) struct evidence evidence = { 0 };
-	struct scene scene = {
-		.memory = image->memory,
-		.has_heap = image->has_full_core,
-		.is_64_bit = image->head->word_bytes == WORD_BYTES,
-		.symbols = symbols_of(image),
-		.frames = &ret->stacks->native,
-		.tid = crashed->tid,
-		.signal = known_or(ret->caught.number, image->notes->signal),
-		.stack_pointer = crashed->walk.frames[crashed->walk.origin].stack_pointer,
-		.thread_variables = crashed->variables,
-		.pid = image->notes->pid,
-		.registers = crashed->walk.origin_registers.values,
-		.register_count = MAX_REGISTERS,
-		.output = words.output,
-		.output_is_own = words.output_is_own,
-		.error_report = "",
-		.evidence = &evidence,
-	};
-	if (error_report_is_of(words.error_report, scene.pid))
-		scene.error_report = words.error_report;
-	if (calls && calls->goroutine != NO_REGISTER)
-		scene.goroutine = crashed->walk.origin_registers.values[calls->goroutine];
-
+	struct scene scene = make_scene(image, words, crashed, ret, &evidence);
 	struct explanation explanation = runtimes_explain(&scene);
 	ret->message = explanation.message;
 	ret->cause = text_copy_or_null(explanation.cause);
 	go_find_version(image, &ret->package, &ret->version);
 
 	AUTO(script_threads_free) struct script_threads scripts = runtimes_find_script_threads(&scene);
-	ret->lacks_python_frames = scripts.need_heap;
-	take_script(ret->stacks, find_script(&scripts, crashed));
+	ranges_free(&scene.heap);
+	ret->remark = text_copy_or_null(scripts.remark ?: go_remark(image, &ret->stacks->native));
+	if (explanation.frames.count > 0)
+		take_script(ret->stacks,
+		            &(struct script_thread){ .language = explanation.language, .frames = explanation.frames });
+	else
+		take_script(ret->stacks, find_script(&scripts, crashed));
 	add_other_threads(image, &threads, &scripts, ret);
 	return 0;
 }

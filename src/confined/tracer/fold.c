@@ -57,9 +57,7 @@ static void cut_frames(struct frames *frames, size_t count)
 	for (; frames->count > count; frames->count--) {
 		struct stack_frame *last = &frames->items[frames->count - 1];
 		last[-1].omitted += last->omitted + 1;
-		free(last->module);
-		free(last->function);
-		free(last->file);
+		frame_free(last);
 	}
 }
 

@@ -13,22 +13,12 @@
 struct go_module {
 	Elf *elf;
 	GElf_Addr bias;
-	bool has_table;
+	bool is_go, has_table;
 	struct go_table table;
 	/* A position-independent program may leave its pointers for the loader to fill in. */
 	const Elf64_Rela *relocations;
 	size_t relocation_count;
 };
-
-static Elf_Data *find_section(Elf *elf, const char *wanted)
-{
-	size_t names;
-	GElf_Shdr header;
-	for (Elf_Scn *section = NULL; elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) && streq(elf_strptr(elf, names, header.sh_name), wanted))
-			return elf_getdata(section, NULL);
-	return NULL;
-}
 
 static int read_file(void *context, void *buffer, size_t length, uint64_t address)
 {
@@ -70,24 +60,25 @@ static bool find_table(struct go_module *module)
 	return false;
 }
 
-/* It is made once, and kept with libdw's module. */
+/* It is made once. */
 static const struct go_module *open_module(Dwfl_Module *dwfl_module)
 {
-	void **kept;
-	dwfl_module_info(dwfl_module, &kept, NULL, NULL, NULL, NULL, NULL, NULL);
-	if (*kept)
-		return *kept;
+	struct module_files *files = module_files_of(dwfl_module);
+	if (files->go)
+		return files->go;
 
-	struct go_module *module = *kept = must(calloc(1, sizeof(*module)));
+	struct go_module *module = files->go = must(calloc(1, sizeof(*module)));
 	module->elf = dwfl_module_getelf(dwfl_module, &module->bias);
-	if (gelf_getclass(module->elf) != ELFCLASS64 || !find_section(module->elf, ".go.buildinfo"))
+	if (gelf_getclass(module->elf) != ELFCLASS64 || !elf_section_data(module->elf, ".go.buildinfo"))
 		return module;
 
-	const Elf_Data *relocations = find_section(module->elf, ".rela.dyn") ?: find_section(module->elf, ".rela");
+	const Elf_Data *relocations =
+		elf_section_data(module->elf, ".rela.dyn") ?: elf_section_data(module->elf, ".rela");
 	if (relocations && relocations->d_buf && relocations->d_type == ELF_T_RELA) {
 		module->relocations = relocations->d_buf;
 		module->relocation_count = relocations->d_size / sizeof(Elf64_Rela);
 	}
+	module->is_go = true;
 	module->has_table = find_table(module);
 	return module;
 }
@@ -106,6 +97,16 @@ struct go_place go_place_find(const struct image *image, uint64_t address)
 	return place;
 }
 
+const char *go_remark(const struct image *image, const struct frames *frames)
+{
+	FOREACH_N(frame, frames->items, frames->count) {
+		Dwfl_Module *module = image_module(image, frame->address);
+		if (module && !frame->function && open_module(module)->is_go && !open_module(module)->has_table)
+			return "Its Go frames have no names: the layout of this version of Go is not known.";
+	}
+	return NULL;
+}
+
 void go_find_version(const struct image *image, char **ret_package, char **ret_version)
 {
 	Dwfl_Module *program = image_module(image, core_notes_auxv(image->notes, AT_ENTRY));
@@ -113,7 +114,7 @@ void go_find_version(const struct image *image, char **ret_package, char **ret_v
 		return;
 
 	/* The lines of text follow a binary header and the version of Go. */
-	const Elf_Data *data = find_section(open_module(program)->elf, ".go.buildinfo");
+	const Elf_Data *data = elf_section_data(open_module(program)->elf, ".go.buildinfo");
 	const char *start = NULL;
 	if (data && data->d_buf)
 		start = memmem(data->d_buf, data->d_size, "path\t", strlen("path\t"));

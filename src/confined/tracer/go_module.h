@@ -11,5 +11,7 @@ struct go_place {
 };
 
 struct go_place go_place_find(const struct image *image, uint64_t address);
+/* A sentence, if some of the frames are of a Go whose table could not be read; else NULL. */
+const char *go_remark(const struct image *image, const struct frames *frames);
 /* Leaves them NULL unless the program is one of Go that was built as a module. */
 void go_find_version(const struct image *image, char **ret_package, char **ret_version);

@@ -13,8 +13,7 @@
 #define SMALL_FUNCTION_BYTES KIB
 #define MAX_FRAME_BYTES MIB
 
-/* The target of the call before the address: UNKNOWN for an indirect one, and 0 if there is no call. */
-static uint64_t call_before(const struct image *image, uint64_t address)
+uint64_t call_before(const struct image *image, uint64_t address)
 {
 	uint8_t before[8];
 	if (!image_is_code(image, address - 1) ||

@@ -10,3 +10,5 @@ bool guess_by_frame_pointer(const struct image *image, struct registers *registe
 bool guess_caller(const struct image *image, struct registers *registers, enum found_by *ret_found_by);
 /* After a call through a bad pointer, the return address is still where the call left it. */
 bool guess_after_wild_call(const struct image *image, struct registers *registers);
+/* The target of the call before the address: UNKNOWN for an indirect one, and 0 if there is no call. */
+uint64_t call_before(const struct image *image, uint64_t address);

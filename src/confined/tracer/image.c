@@ -1,4 +1,4 @@
-/* Opens what the daemon has handed over. libdw gets these binaries and no others. */
+/* Opens what the daemon has handed over. libdw gets these files and no others. */
 #include "tracer/image.h"
 
 #include <gelf.h>
@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "tracer/repack.h"
 
 #define NT_PACKAGE 0xcafe1a7e
 /* A compressed core is unpacked 4 MiB at a time, so what has been read of it is kept. */
@@ -68,6 +69,18 @@ static void report_vdso(const struct image *image)
 		fd_close(&fd);
 }
 
+struct module_files *module_files_of(Dwfl_Module *module)
+{
+	void **kept;
+	dwfl_module_info(module, &kept, NULL, NULL, NULL, NULL, NULL, NULL);
+	if (!*kept) {
+		struct module_files *files = must(malloc(sizeof(*files)));
+		*files = (struct module_files){ .debug_fd = -1, .shared_fd = -1, .package_fd = -1 };
+		*kept = files;
+	}
+	return *kept;
+}
+
 static json_t *report_modules(const struct image *image, const json_t *modules)
 {
 	json_t *facts = json_array(), *entry;
@@ -78,20 +91,47 @@ static json_t *report_modules(const struct image *image, const json_t *modules)
 		Dwfl_Module *module = NULL;
 		if (fd >= 0)
 			module = dwfl_report_elf(image->dwfl, path, path, fd, object_number(entry, "start", 0), false);
-		json_array_append_new(facts, describe_module(module));
+		json_t *reply = describe_module(module);
+		json_array_append_new(facts, reply);
+		if (module)
+			*module_files_of(module) = (struct module_files){
+				.debug_fd = object_number(entry, "debug", UNKNOWN),
+				.shared_fd = object_number(entry, "shared", UNKNOWN),
+				.package_fd = object_number(entry, "package", UNKNOWN),
+				.splits = json_object_get(entry, "splits"),
+				.reply = reply,
+			};
 	}
 	report_vdso(image);
 	dwfl_report_end(image->dwfl, NULL, NULL);
 	return facts;
 }
 
-/* Without a debug link, libdw would find the stripped program at its old path, and take that for the answer. */
+/* libdw asks for a binary's debug file, and then, with no checksum, for the file that this one refers to. */
 static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base, const char *path,
                           const char *link, GElf_Word checksum, char **ret_path)
 {
-	if (!link)
-		path = NULL;
-	return dwfl_standard_find_debuginfo(module, data, name, base, path, link, checksum, ret_path);
+	(void)data, (void)name, (void)base, (void)path, (void)ret_path;
+	struct module_files *files = module_files_of(module);
+	if (link && checksum == 0)
+		return repack_if_compressed(TAKE(files->shared_fd, -1));
+	if (files->debug_fd >= 0)
+		return repack_if_compressed(TAKE(files->debug_fd, -1));
+	return repack_without_zstd(dwfl_module_getelf(module, &(GElf_Addr){ 0 }));
+}
+
+Elf_Data *elf_section_data(Elf *elf, const char *name)
+{
+	size_t names;
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header) || !streq(elf_strptr(elf, names, header.sh_name), name))
+			continue;
+		if (header.sh_flags & SHF_COMPRESSED)
+			elf_compress(section, 0, 0);
+		return elf_getdata(section, NULL);
+	}
+	return NULL;
 }
 
 Dwfl_Module *image_module(const struct image *image, uint64_t address)

@@ -24,6 +24,24 @@ struct image {
 	struct cached_block *cache;
 };
 
+/* What is known of one binary, beside libdw's own data. A descriptor is -1 for none. */
+struct module_files {
+	int debug_fd;         /* its separate debug file */
+	int shared_fd;        /* the file that dwz has made of what that shares with others */
+	int package_fd;       /* its .dwp file */
+	const json_t *splits; /* descriptors of its .dwo files, by their paths */
+	json_t *reply;        /* which gets the paths of those that are needed */
+
+	/* These are filled in when they are first needed. */
+	Elf *package;
+	struct go_module *go;
+	struct ranges functions;
+};
+
+struct module_files *module_files_of(Dwfl_Module *module) __attribute__((returns_nonnull));
+/* NULL if there is no such section. */
+Elf_Data *elf_section_data(Elf *elf, const char *name);
+
 /* The request is described in main.c. ret_modules gets the build ID and the package note of each module in it. */
 int image_open(struct image *image, const json_t *request, json_t **ret_modules);
 /* NULL if the address is in none. */

@@ -9,11 +9,11 @@
 #include <gelf.h>
 #include <search.h>
 
+#include "answer/names.h"
 #include "base/io.h"
 #include "tracer/go_module.h"
-
-#define MAX_SCOPE_DEPTH 64
-#define MAX_INLINED_CALLS 32
+#include "tracer/landmarks.h"
+#include "tracer/scopes.h"
 
 /* All that is known of one address. */
 struct place {
@@ -73,90 +73,51 @@ static char *demangle(const char *symbol)
 	return demangled ?: TAKE(plain, NULL);
 }
 
-/* clang writes no table of the units' addresses, and libdw then finds none. */
-static bool find_unit(Dwfl_Module *module, uint64_t address, Dwarf_Die *ret, Dwarf_Addr *ret_bias)
-{
-	Dwarf_Die *unit = dwfl_module_addrdie(module, address, ret_bias);
-	if (unit && dwarf_haspc(unit, address - *ret_bias) > 0) {
-		*ret = *unit;
-		return true;
-	}
-
-	Dwarf *dwarf = dwfl_module_getdwarf(module, ret_bias);
-	for (Dwarf_CU *each = NULL; dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, ret, NULL) == 0;)
-		if (dwarf_haspc(ret, address - *ret_bias) > 0)
-			return true;
-	return false;
-}
-
-/* The inlined calls that hold an address, the outermost first. */
-struct inlined_calls {
-	Dwarf_Die items[MAX_INLINED_CALLS];
-	size_t count;
-};
-
-/* Says whether it has found the address below the parent. */
-static bool find_inlined_calls(Dwarf_Die *parent, uint64_t address, unsigned depth, struct inlined_calls *calls)
-{
-	Dwarf_Die child;
-	for (int r = dwarf_child(parent, &child); r == 0 && depth < MAX_SCOPE_DEPTH;
-	     r = dwarf_siblingof(&child, &child)) {
-		int tag = dwarf_tag(&child);
-		if (tag == DW_TAG_namespace || tag == DW_TAG_structure_type || tag == DW_TAG_class_type) {
-			if (find_inlined_calls(&child, address, depth + 1, calls))
-				return true;
-		} else if (dwarf_haspc(&child, address) > 0) {
-			if (tag == DW_TAG_inlined_subroutine && calls->count < MAX_INLINED_CALLS)
-				calls->items[calls->count++] = child;
-			find_inlined_calls(&child, address, depth + 1, calls);
-			return true;
-		}
-	}
-	return false;
-}
-
-static uint64_t attribute_number(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Word number = 0;
-	dwarf_formudata(dwarf_attr(die, name, &(Dwarf_Attribute){ 0 }), &number);
-	return number;
-}
-
 static char *name_of_call(Dwarf_Die *call)
 {
-	const char *linkage = dwarf_formstring(dwarf_attr_integrate(call, DW_AT_linkage_name, &(Dwarf_Attribute){ 0 }));
-	return demangle(linkage ?: dwarf_diename(call));
+	return demangle(entry_text(call, DW_AT_linkage_name) ?: dwarf_diename(call));
+}
+
+static bool is_like_die(Dwarf_Die *function)
+{
+	if (entry_has(function, DW_AT_noreturn))
+		FOREACH_CHILD(child, function)
+			if (dwarf_tag(child) == DW_TAG_unspecified_parameters)
+				return true;
+	return false;
 }
 
 /* The innermost call is at the address's own line, and each of the others where it calls the one before. */
 static void add_native_frames(Dwfl_Module *module, const struct place *place, struct frames *frames)
 {
-	Dwarf_Die unit;
-	Dwarf_Addr bias = 0;
+	struct scopes scopes;
 	Dwarf_Files *files = NULL;
-	struct inlined_calls calls = { 0 };
 	const char *file = NULL;
 	int line = 0;
-	if (find_unit(module, place->address, &unit, &bias)) {
-		Dwarf_Line *source = dwarf_getsrc_die(&unit, place->address - bias);
+	if (scopes_find(module, place->address, &scopes)) {
+		Dwarf_Line *source = dwarf_getsrc_die(&scopes.unit, place->address - scopes.bias);
 		file = dwarf_linesrc(source, NULL, NULL);
 		dwarf_lineno(source, &line);
-		dwarf_getsrcfiles(&unit, &files, NULL);
-		find_inlined_calls(&unit, place->address - bias, 0, &calls);
+		dwarf_getsrcfiles(&scopes.unit, &files, NULL);
 	}
 
-	while (calls.count > 0) {
-		Dwarf_Die *call = &calls.items[--calls.count];
+	for (size_t i = scopes.count; i-- > 0;) {
+		Dwarf_Die *call = &scopes.items[i];
+		if (dwarf_tag(call) != DW_TAG_inlined_subroutine)
+			continue;
 		*APPEND(frames->items, frames->count) = (struct stack_frame){ .function = name_of_call(call),
 			                                                      .file = text_copy_or_null(file),
 			                                                      .line = MAX(line, 0),
 			                                                      .is_inlined = true };
-		file = dwarf_filesrc(files, attribute_number(call, DW_AT_call_file), NULL, NULL);
-		line = attribute_number(call, DW_AT_call_line);
+		file = dwarf_filesrc(files, entry_number(call, DW_AT_call_file), NULL, NULL);
+		line = entry_number(call, DW_AT_call_line);
 	}
-	*APPEND(frames->items, frames->count) = (struct stack_frame){ .function = demangle(place->symbol),
-		                                                      .file = text_copy_or_null(file),
-		                                                      .line = MAX(line, 0) };
+	*APPEND(frames->items, frames->count) = (struct stack_frame){
+		.function = demangle(place->symbol),
+		.file = text_copy_or_null(file),
+		.line = MAX(line, 0),
+		.only_reports = scopes.count > 0 && is_like_die(scopes.items),
+	};
 }
 
 Dwarf_Frame *symbols_unwind_rule(const struct image *image, uint64_t address, Dwarf_Addr *ret_bias)
@@ -182,7 +143,7 @@ static void describe_place(const struct image *image, struct place *place)
 		add_native_frames(module, place, &place->frames);
 
 	/* A binary that was not kept is still named in the notes. */
-	Dwarf_Addr start = 0, bias = 0, code_start = 0;
+	Dwarf_Addr start = 0;
 	const char *path = dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
 	const struct core_file *file = core_notes_find_file(image->notes, place->address);
 	if (!path && file) {
@@ -190,14 +151,11 @@ static void describe_place(const struct image *image, struct place *place)
 		start = file->memory.start;
 	}
 
-	/* Even a stripped program has unwind rules, and each holds for a part of one function. */
-	AUTO_FREE Dwarf_Frame *rule = symbols_unwind_rule(image, place->address, &bias);
-	if (rule && dwarf_frame_info(rule, &code_start, NULL, NULL) >= 0)
-		code_start += bias;
 	FOREACH_N(frame, place->frames.items, place->frames.count) {
 		frame->module = text_copy_or_null(path);
 		frame->module_offset = place->address - start;
-		frame->code_offset = place->address - (code_start ?: start);
+		if (!frame->function && !module_is_installed_library(path))
+			frame->landmark = landmark_find(module, place->address);
 	}
 }
 
@@ -211,6 +169,7 @@ void symbols_add_frames(const struct image *image, uint64_t address, struct fram
 		struct stack_frame *frame = APPEND(frames->items, frames->count);
 		*frame = *known;
 		frame->module = text_copy_or_null(known->module);
+		frame->landmark = text_copy_or_null(known->landmark);
 		frame->function = text_copy_or_null(known->function);
 		frame->file = text_copy_or_null(known->file);
 	}
@@ -284,7 +243,16 @@ static const char *name_at(void *image, uint64_t address)
 	return find_place(image, address)->symbol;
 }
 
+static bool is_constant(void *image, uint64_t address)
+{
+	GElf_Addr bias = 0;
+	Elf *elf = dwfl_module_getelf(image_module(image, address), &bias);
+	return elf_read(elf, PF_W, &(char){ 0 }, 1, address - bias) >= 0;
+}
+
 struct symbols symbols_of(struct image *image)
 {
-	return (struct symbols){ .find = find_symbol, .name_at = name_at, .context = image };
+	return (struct symbols){
+		.find = find_symbol, .name_at = name_at, .is_constant = is_constant, .context = image
+	};
 }

@@ -86,6 +86,19 @@ static bool find_stack_pointer(const struct call_layout *calls, Dwarf_Frame *rul
 	return true;
 }
 
+/* libdw forgets some registers that a function has never touched, such as rbx. */
+static void inherit_registers(const struct call_layout *calls, Dwarf_Frame *rule, const struct registers *from,
+                              struct registers *to)
+{
+	for (uint64_t lost = calls->kept_registers & from->known & ~to->known; lost != 0; lost &= lost - 1) {
+		int number = __builtin_ctzll(lost);
+		Dwarf_Op *saved, room[3];
+		size_t count;
+		if (dwarf_frame_register(rule, number, room, &saved, &count) == 0 && count == 0)
+			registers_set(to, number, from->values[number]);
+	}
+}
+
 static enum step step_by_tables(const struct image *image, struct registers *registers, bool *ret_is_signal)
 {
 	AUTO_FREE Dwarf_Frame *rule = symbols_unwind_rule(image, registers_code(registers), &(Dwarf_Addr){ 0 });
@@ -103,6 +116,8 @@ static enum step step_by_tables(const struct image *image, struct registers *reg
 		return STEP_AT_END;
 	if (one_step.frames_seen < 2)
 		return STEP_FAILED;
+	if (image->head->architecture->calls)
+		inherit_registers(image->head->architecture->calls, rule, registers, &one_step.to);
 	*registers = one_step.to;
 	registers->pc = core_notes_plain_address(image->notes, registers->pc);
 	registers->is_exact = *ret_is_signal;
@@ -211,7 +226,8 @@ static enum step take_step(const struct image *image, struct walk *walk, struct 
 	return step;
 }
 
-struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames)
+struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames,
+                          struct registers *ret_registers)
 {
 	const struct call_layout *calls = image->head->architecture->calls;
 	struct walk walk = { .caught = NO_CAUGHT_SIGNAL, .origin_registers = *start };
@@ -222,6 +238,8 @@ struct walk unwind_thread(const struct image *image, const struct registers *sta
 		frame.is_exact = registers.is_exact;
 		if (calls)
 			frame.stack_pointer = registers.values[calls->stack_pointer];
+		if (ret_registers)
+			ret_registers[walk.count] = registers;
 		*APPEND(walk.frames, walk.count) = frame;
 
 		struct raw_frame last = TAKE(frame, (struct raw_frame){ 0 });

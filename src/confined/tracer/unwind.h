@@ -29,4 +29,6 @@ struct thread_start {
 
 /* Gets libdw ready, and gives the registers of up to max_count threads, in the order of the notes. */
 int unwind_begin(struct image *image, size_t max_count, struct thread_start **ret, size_t *ret_count);
-struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames);
+/* ret_registers may be NULL. Otherwise it has room for max_frames, and gets those of each frame. */
+struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames,
+                          struct registers *ret_registers);

@@ -1,0 +1,9 @@
+/* Runs corecatch-tracer. It holds the descriptors of one crash and nothing else, and its reply is as untrusted as
+ * those. */
+#pragma once
+
+#include "symbols/symbols.h"
+
+/* stacks_fd is a raw core. NULL on success; else what went wrong. confined/tracer/main.c describes the reply. */
+char *tracer_run(const struct store *store, const struct record *record, int stacks_fd,
+                 const struct crash_symbols *symbols, json_t **ret_reply);

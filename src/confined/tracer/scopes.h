@@ -1,0 +1,27 @@
+/* What the debug information has for an address: its unit, and the function, blocks and inlined calls around it. */
+#pragma once
+
+#include "tracer/image.h"
+
+#define MAX_SCOPES 96
+
+struct scopes {
+	Dwarf_Addr bias;
+	Dwarf_Die unit;              /* which has the lines */
+	Dwarf_Die items[MAX_SCOPES]; /* the outermost first */
+	size_t count;
+};
+
+/* False if there is no debug information for the address. */
+bool scopes_find(Dwfl_Module *module, uint64_t address, struct scopes *ret);
+
+/* These also look where the entry says that its description goes on. They give 0 or NULL for what is missing. */
+uint64_t entry_number(Dwarf_Die *entry, unsigned attribute);
+const char *entry_text(Dwarf_Die *entry, unsigned attribute);
+bool entry_has(Dwarf_Die *entry, unsigned attribute);
+
+#define FOREACH_CHILD(child, parent)                                                                 \
+	for (Dwarf_Die child##_room, *(child) = entry_first_child((parent), &child##_room); (child); \
+	     (child) = entry_next(child))
+Dwarf_Die *entry_first_child(Dwarf_Die *parent, Dwarf_Die *room);
+Dwarf_Die *entry_next(Dwarf_Die *entry);
