@@ -9,8 +9,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from contenders import PEER
-from measure import crash, hold
+from contenders import PEER, borrowed_pattern
+from deaths import SOURCES
+from measure import AS_SERVICE, crash, hold
 from product import CLI, DAEMON, PROGRAMS, disk_bytes, run, wait_for
 
 
@@ -41,7 +42,64 @@ def trace(bench):
     with ours.store.daemon():
         seconds = statistics.median(trace_delay(ours) for _ in range(min(bench.rounds, 3)))
     print("\n### The trace of a 2 GiB crash\n")
-    bench.target("seconds from the capture's end until it is in the record", seconds, at_most=1)
+    bench.target("seconds from the capture's end until it is in the record", seconds, at_most=0.2)
+
+
+def build_with_much_debug_information(folder):
+    """Many copies of one unit of C++ that is full of templates, and behind them the unit that crashes."""
+    unit, checks = folder / "unit.o", SOURCES / "checks.cc"
+    run("g++", "-c", "-g", "-O2", "-o", folder / "first.o", checks)
+    run("ld", "-r", "--force-group-allocation", "-o", unit, folder / "first.o")
+    run("objcopy", "--keep-global-symbol=none", unit)
+
+    def link(count):
+        libraries = ["-lglog", "-labsl_raw_logging_internal"]
+        run(
+            "g++",
+            "-g",
+            "-O2",
+            "-fuse-ld=lld",
+            "-Wl,--build-id",
+            "-o",
+            folder / "large",
+            *[unit] * count,
+            checks,
+            *libraries,
+        )
+        sections = run("size", "-A", folder / "large").stdout
+        return sum(map(int, re.findall(r"\.debug_\w+ +(\d+)", sections)))
+
+    each_bytes = (link(11) - link(1)) / 10
+    return folder / "large", link(int(500e6 / each_bytes) + 1)
+
+
+def debug_information(bench):
+    program, debug_bytes = build_with_much_debug_information(bench.out)
+    ours = bench.corecatch("Compress=no")
+    with borrowed_pattern(ours.pattern(), ours.pipe_limit):
+        run(program, "routes", check=False, **AS_SERVICE)
+    wait_for(lambda: [record["outcome"] for record in ours.store.records()] == ["complete"], 300)
+    ours.store.once()
+    core, peaks = ours.store.only_record()["core"], {}
+
+    def measured(name, *argv):
+        start = time.monotonic()
+        shown = run("/usr/bin/time", "-f", "%M", "-o", bench.work / "peak", *argv).stdout
+        seconds = time.monotonic() - start
+        assert re.search(r"load_routes.* at .*checks.cc:\d+", shown), shown
+        peaks[name] = max(peaks.get(name, 0), int((bench.work / "peak").read_text()) / 1024)
+        return seconds
+
+    trials = {
+        "`corecatch retrace`": lambda: measured("ours", CLI, ours.store.option, "retrace"),
+        "`gdb -batch -ex 'bt full'`": lambda: measured("gdb", "gdb", "-nx", "-batch", "-ex", "bt full", program, core),
+    }
+    our_seconds, gdb_seconds = bench.compare(f"The answer with {debug_bytes / 1e6:.0f} MB of debug information", trials)
+    bench.target("time, to gdb's", our_seconds / gdb_seconds, at_most=1)
+    print(f"- peak MiB: {peaks['ours']:.0f}; gdb {peaks['gdb']:.0f}")
+    bench.target("memory, to gdb's", peaks["ours"] / peaks["gdb"], at_most=1)
+    ours.store.cli("rm", ours.store.only_record()["id"])
+    program.unlink()
 
 
 def stored(bench):
@@ -127,4 +185,4 @@ def records(bench):
     shutil.rmtree(full.store.path)
 
 
-CASES = {case.__name__: case for case in (trace, stored, records)}
+CASES = {case.__name__: case for case in (trace, debug_information, stored, records)}
