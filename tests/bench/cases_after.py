@@ -48,7 +48,7 @@ def trace(bench):
 def build_with_much_debug_information(folder):
     """Many copies of one unit of C++ that is full of templates, and behind them the unit that crashes."""
     unit, checks = folder / "unit.o", SOURCES / "checks.cc"
-    run("g++", "-c", "-g", "-O2", "-o", folder / "first.o", checks)
+    run("g++", "-c", "-g", "-O2", "-fno-gnu-unique", "-o", folder / "first.o", checks)
     run("ld", "-r", "--force-group-allocation", "-o", unit, folder / "first.o")
     run("objcopy", "--keep-global-symbol=none", unit)
 
@@ -74,11 +74,11 @@ def build_with_much_debug_information(folder):
 
 
 def debug_information(bench):
-    program, debug_bytes = build_with_much_debug_information(bench.out)
+    program, debug_bytes = build_with_much_debug_information(bench.work)
     ours = bench.corecatch("Compress=no")
     with borrowed_pattern(ours.pattern(), ours.pipe_limit):
         run(program, "routes", check=False, **AS_SERVICE)
-    wait_for(lambda: [record["outcome"] for record in ours.store.records()] == ["complete"], 300)
+    wait_for(lambda: [record["outcome"] for record in ours.store.records()] == ["complete"])
     ours.store.once()
     core, peaks = ours.store.only_record()["core"], {}
 
