@@ -15,7 +15,7 @@ handler_layers = files(
   'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c', 'base/json.c',
   'base/log.c', 'base/range.c', 'base/rights.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
   'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
-  'config/config.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
+  'config/config.c', 'config/dsn.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
   'boundary/core.c', 'boundary/message.c', 'boundary/reader.c',
   'process/as_user.c', 'process/debug_files.c', 'process/script.c',
@@ -24,7 +24,7 @@ handler_layers = files(
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
   'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
   'plan/outcome.c', 'plan/plan.c', 'plan/rules.c',
-  'store/counters.c', 'store/files.c', 'store/lock.c', 'store/names.c', 'store/records.c', 'store/store.c',
+  'store/bug_files.c', 'store/counters.c', 'store/files.c', 'store/lock.c', 'store/names.c', 'store/records.c', 'store/store.c',
   'register/register.c', 'register/sysctl.c',
   'release/claims.c', 'release/early.c', 'release/exit_pages.c', 'release/filesystems.c', 'release/leases.c',
   'release/limits.c', 'release/lingering.c', 'release/mapped_files.c', 'release/permit.c', 'release/reasons.c',
@@ -51,11 +51,12 @@ other_layers = files(
   'binaries/by_path.c',
   'symbols/downloads.c', 'symbols/shelf.c', 'symbols/symbols.c',
   'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',
+  'answer/bug_book.c', 'answer/bug_memory.c',
   'answer/answer.c', 'answer/logs.c', 'answer/names.c', 'answer/package.c', 'answer/signature.c', 'answer/stored.c',
   'answer/text.c', 'answer/trace.c', 'answer/tracer.c', 'answer/tracing.c',
-  'notify/hook.c', 'notify/metrics.c',
+  'notify/hook.c', 'notify/metrics.c', 'notify/sentry.c', 'notify/sentry_event.c', 'notify/sentry_limits.c',
   'doctor/findings.c', 'doctor/kernel.c', 'doctor/pattern.c', 'doctor/plan.c', 'doctor/process.c', 'doctor/release.c',
-  'doctor/selftest.c', 'doctor/store.c', 'doctor/unit.c',
+  'doctor/selftest.c', 'doctor/sentry.c', 'doctor/store.c', 'doctor/unit.c',
 )
 
 library_names = ['jansson', 'libacl', 'libzstd', 'libseccomp']
@@ -74,7 +75,8 @@ executable('corecatch-handler', handler_program, dependencies: layers, install: 
 
 daemon_work = files(
   'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
-  'daemon/step_deliver.c', 'daemon/step_recover.c', 'daemon/step_trace.c', 'daemon/steps.c',
+  'daemon/step_deliver.c', 'daemon/step_recover.c', 'daemon/step_remember.c',
+  'daemon/step_trace.c', 'daemon/steps.c',
 )
 executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
@@ -82,7 +84,7 @@ executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', da
 executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
-  'cli/manage.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/retrace.c', 'cli/scratch.c',
+  'cli/manage.c', 'cli/mark.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/retrace.c', 'cli/scratch.c',
   'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
   dependencies: layers, export_dynamic: true, install: true)
 install_data('cli/corecatch-gdb.py', install_dir: libexecdir, install_mode: 'rw-r--r--')

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 install_packages "${test_packages[@]}" binutils time zsh dwz llvm clang libclang-rt-dev \
 	qemu-system-x86 qemu-system-arm qemu-user cpio mmdebstrap kmod debhelper lintian rpm rclone bzip2 ca-certificates python3-yaml \
-	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini
+	git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini jq openssl
 command -v go >/dev/null || install_packages golang-go
 command -v rustc >/dev/null || install_packages rustc
 command -v node >/dev/null || install_packages nodejs
@@ -29,6 +29,7 @@ if [[ " $* " == *" --all "* ]]; then
 	from_conda_forge pystack pystack
 	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
+	from_pypi bugsink bugsink==2.6.2
 	install_packages buildah golang-1.19-go delve rustc ruby php-cli
 	unpack_package nginx nginx
 	unpack_package etcd-server etcd

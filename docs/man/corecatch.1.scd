@@ -45,8 +45,8 @@ and appear only when they are whole.
 
 *top* [_NAME_]...
 	Group crashes by signature, so that each line is one bug. It has a count,
-	the age of the first and the last crash, where and why it happens, and the
-	build in which it was first seen. "+2" behind a service says that two
+	the age of the first and the last crash, its state, where and why it happens,
+	and the build in which it was first seen. "+2" behind a service says that two
 	others have the same bug. See also *--fleet*.
 
 *info* [_CRASH_|_BUNDLE_]
@@ -94,6 +94,11 @@ and appear only when they are whole.
 *pin* [_CRASH_]..., *unpin* [_CRASH_]...
 	Protect crashes from being removed for their age or to make room, or end
 	that protection.
+
+*mark* _CRASH_|_SIGNATURE_ *known*|*fixed*|*open* [_NOTE_]
+	Set the state of a bug, with a note such as a ticket's address. The cores of
+	known and fixed bugs are removed first. A fixed bug has regressed when it
+	strikes in a build that was not seen before the mark.
 
 *prune*
 	Apply MaxUse, MaxAge and MaxRecords now.

@@ -61,8 +61,9 @@ A rule may override these.
 
 *Burst*=5, *Interval*=10min
 	So many full cores are kept in an interval, for each program of each service
-	and user. Past that, stacks are kept. A rule that sets one of these keys
-	has counters of its own.
+	and user. Past that, stacks are kept, but a bug that has no core yet gets one,
+	up to three times so many in all. A rule that sets one of these keys has
+	counters of its own.
 
 *Release*=auto
 	*early* lets the process exit before its memory is written, if there is room
@@ -141,6 +142,10 @@ A rule may override these.
 	These are the bytes a second that all uploads may send together, the time for
 	one attempt, and the delay after a first failure. The delay doubles, as for hooks.
 
+*SentryDSN*=
+	An event for each new crash is sent there, and is retried like an upload. Put
+	this key in a drop-in of mode 0600, which ordinary users' commands pass over.
+
 # MATCHES
 
 Rules and hooks take these globs. All keys must hold, and a repeated key gives
@@ -159,6 +164,10 @@ with a faulty match matches nothing.
 
 *MatchNamespace*, *MatchPod*, *MatchContainer*
 	Kubernetes names, a pod's UID, or a container's ID.
+
+*MatchNovelty*
+	Only in a hook: *new* for a bug's first crash, *regressed* for its first in a
+	build that came after it was marked fixed, or *repeat*.
 
 # KEYS OF A HOOK
 

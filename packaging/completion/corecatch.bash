@@ -2,7 +2,7 @@
 # bash completion for corecatch(1). Options come from the verb's own help.
 
 _corecatch() {
-	local verbs="list top info report debug dump export import retrace rm pin unpin prune doctor selftest config metrics register unregister"
+	local verbs="list top info report debug dump export import retrace rm pin unpin mark prune doctor selftest config metrics register unregister"
 	local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} verb="" config=() words="" i
 
 	# bash splits --option=value into three words.
@@ -25,7 +25,9 @@ _corecatch() {
 			words=$("$1" ${verb:+"$verb"} --help | sed -n 's/^  [-a-zA-Z, ]\{4\}\(--[a-z-]*\).*/\1/p')
 		elif [[ -z $verb ]]; then
 			words=$verbs
-		elif [[ " info report debug dump export retrace rm pin unpin " == *" $verb "* ]]; then
+		elif [[ $verb == mark && $previous != mark ]]; then
+			words="known fixed open"
+		elif [[ " info report debug dump export retrace rm pin unpin mark " == *" $verb "* ]]; then
 			# compgen expands its words, so only what an ID can hold gets through.
 			words=$("$1" "${config[@]}" list --all 2>/dev/null | grep -oE '^[0-9][-A-Za-z0-9_+.]+')
 		fi

@@ -3,6 +3,16 @@ groups:
     rules:
       # A series is born at 1, which increase() does not see. The second half of each expression does,
       # on a node that was already being scraped.
+      - alert: CorecatchNewBug
+        expr: |
+          sum by (instance, service, program, novelty) (
+            increase(corecatch_novelty_total{novelty=~"new|regressed"}[15m]) > 0
+            or (corecatch_novelty_total{novelty=~"new|regressed"} unless corecatch_novelty_total offset 15m)
+              and on (instance) corecatch_registered offset 15m
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has a {{ $labels.novelty }} bug on {{ $labels.instance }}; see corecatch info."
       - alert: CorecatchCrash
         expr: |
           sum by (instance, service, program) (
@@ -41,11 +51,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has less than 1 GiB of room for cores."
       - alert: CorecatchDeliveryStuck
-        expr: corecatch_uploads_pending + corecatch_hooks_pending > 0
+        expr: corecatch_uploads_pending + corecatch_hooks_pending > 0 or corecatch_events_pending > 0
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "Uploads or hooks on {{ $labels.instance }} keep failing; see journalctl -t corecatch."
+          summary: "Uploads, hooks or events on {{ $labels.instance }} keep failing; see journalctl -t corecatch."
       - alert: CorecatchHooksSkipped
         expr: |
           increase(corecatch_hooks_skipped_total[15m]) > 0

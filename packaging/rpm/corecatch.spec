@@ -11,7 +11,7 @@ BuildRequires:  pkgconfig(libcurl) pkgconfig(libseccomp) pkgconfig(libsystemd) p
 Requires(post): shadow-utils
 Requires(post): (policycoreutils if selinux-policy)
 Recommends:     gdb
-Suggests:       rclone
+Suggests:       jq rclone
 
 %description
 corecatch stores the core of a crashed process, lets the process go as soon

@@ -82,6 +82,8 @@ static void take_trace(struct record *record, struct tracing *tracing)
 		text_replace(&tracing->remark, NULL);
 	else
 		free(TAKE(record->location, location_find(tracing)));
+	if (!scripts || record->stack.count == 0)
+		signature_store_stack(tracing, record);
 
 	AUTO_FREE char *text = tracing_format(tracing, record);
 	text_set(&record->trace, "%s%s", scripts ?: "", text);
@@ -133,6 +135,7 @@ void answer_move(struct record *to, struct record *from)
 	SWAP(to->message, from->message);
 	SWAP(to->location, from->location);
 	SWAP(to->trace, from->trace);
+	SWAP(to->stack, from->stack);
 	SWAP(to->values, from->values);
 	SWAP(to->missing_symbols, from->missing_symbols);
 	SWAP(to->symbols_error, from->symbols_error);

@@ -1,4 +1,4 @@
-/* The history of a bug, as far back as the store's records go. */
+/* The history of a bug, in words. */
 #include "answer/history.h"
 
 #include "base/clock.h"
@@ -27,47 +27,33 @@ struct label build_label(const struct record *record)
 	return label;
 }
 
-struct sighting sighting_of(const struct record *record)
+char *history_describe(const struct history *history, const struct record *record)
 {
-	struct sighting sighting = { .build = record_build(record),
-		                     .build_name = build_label(record),
-		                     .arrived_usec = record_arrival(record, clock_realtime()) };
-	if (record->signature)
-		sighting.signature = hash_text(record->signature);
-	return sighting;
-}
-
-struct history history_start(const struct record *record)
-{
-	return (struct history){ .own = sighting_of(record), .first = sighting_of(record) };
-}
-
-bool history_add(struct history *history, struct sighting sighting)
-{
-	if (sighting.signature != history->own.signature)
-		return false;
-	history->count++;
-	if (sighting.arrived_usec == 0 || sighting.arrived_usec >= history->first.arrived_usec)
-		return false;
-	history->first = sighting;
-	return true;
-}
-
-char *history_describe(struct history history)
-{
-	if (history.own.signature == 0)
+	if (!record->signature || history->count == 0)
 		return NULL;
 	char *text = text_copy("1 time");
-	if (history.count > 1)
-		text_set(&text, "%" PRIu64 " times since %s", history.count,
-		         time_label_local(history.first.arrived_usec).text);
+	if (history->count > 1)
+		text_set(&text, "%" PRIu64 " times since %s", history->count,
+		         time_label_local(history->first_usec).text);
 
-	if (history.own.build == 0 || history.first.build == 0)
+	if (record_build(record) == 0 || history->first_build == 0)
 		return text;
-	if (history.own.build == history.first.build)
+	if (record_build(record) == history->first_build)
 		text_append(&text, ", first in this build");
 	else
 		text_append(&text, ", first in another build (%s)",
-		            *history.first.build_name.text ? history.first.build_name.text : "unknown");
+		            *history->first_build_name.text ? history->first_build_name.text : "unknown");
+	return text;
+}
+
+char *history_describe_state(const struct history *history)
+{
+	if (!*history->state.text)
+		return NULL;
+	char *text = text_format("marked %s at %s", history->state.text, time_label_local(history->marked_usec).text);
+	if (history->has_regressed)
+		text_append(&text, ", but it has come back in a later build");
+	if (*history->note)
+		text_append(&text, ": %s", history->note);
 	return text;
 }

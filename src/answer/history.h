@@ -1,26 +1,26 @@
-/* How often a bug has been seen in the store, since when, and whether it is new in this build. */
+/* What is remembered of a crash's bug, and that in words. bug_memory.h finds it. */
 #pragma once
 
 #include "base/units.h"
 #include "record/record.h"
 
-/* One crash. The first two are hashes, or 0 if they are not known. */
-struct sighting {
-	uint64_t signature, build, arrived_usec;
-	struct label build_name;
-};
+#define NOTE_MAX_BYTES 500
 
+/* Zeroed, nothing is known. */
 struct history {
-	struct sighting own, first;
-	uint64_t count;
+	uint64_t count, first_usec;
+	uint64_t first_build; /* a hash, as record_build() gives it */
+	struct label first_build_name;
+
+	struct label state; /* empty unless it was marked */
+	uint64_t marked_usec;
+	bool has_regressed;
+	char note[NOTE_MAX_BYTES + 1];
 };
 
 /* "1.2-3, build ID 3fa4c2d19b07", or without the version. Empty if it is not known. */
 struct label build_label(const struct record *record);
-struct sighting sighting_of(const struct record *record);
-struct history history_start(const struct record *record);
-/* Takes any crash of the store, the record's own too, and counts it if it is of the same bug. Says whether it is the
- * first so far. */
-bool history_add(struct history *history, struct sighting sighting);
 /* "3 times since TIME, first in this build". NULL for a crash without a signature. */
-char *history_describe(struct history history);
+char *history_describe(const struct history *history, const struct record *record);
+/* "marked fixed at TIME: NOTE". NULL unless it was marked. */
+char *history_describe_state(const struct history *history);

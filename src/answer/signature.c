@@ -278,3 +278,33 @@ char *location_find(const struct tracing *tracing)
 		return NULL;
 	return describe_frame(&named.frames[fallback], named.names.items[fallback]);
 }
+
+static void store_frame(struct record *record, const struct stack_frame *frame, uint64_t address, bool is_own)
+{
+	*APPEND(record->stack.items, record->stack.count) = (struct stored_frame){
+		.address = address,
+		.module = text_copy_or_null(frame->module),
+		.function = text_copy_or_null(frame->function),
+		.file = text_copy_or_null(frame->file),
+		.line = frame->line > 0 && frame->line <= INT32_MAX ? frame->line : UNKNOWN,
+		.own = is_own,
+	};
+}
+
+void signature_store_stack(const struct tracing *tracing, struct record *record)
+{
+	AUTO_RECORD struct record *old = record_new(0);
+	SWAP(record->stack, old->stack);
+	if (tracing->stack_count == 0)
+		return;
+
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
+	for (size_t i = 0; i < named.names.count; i++) {
+		const struct stack_frame *frame = &named.frames[i];
+		store_frame(record, frame, frame->address,
+		            i >= named.first && frame->module && !is_library(&named, i) &&
+		                    !module_is_installed_library(frame->module));
+	}
+	FOREACH_N(frame, tracing->stacks->script.items, tracing->stacks->script.count)
+		store_frame(record, frame, UNKNOWN, !is_script_library(frame, tracing->stacks->language));
+}

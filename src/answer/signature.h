@@ -3,6 +3,7 @@
 
 #include "answer/tracing.h"
 #include "base/text.h"
+#include "record/record.h"
 
 /* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
 #define SIGNATURE_VERSION 3
@@ -13,5 +14,7 @@ void signature_frames(const struct tracing *tracing, struct text_list *ret);
 char *signature_make(uint64_t signal_number, char *const *names, size_t count);
 /* The index of the crashed thread's first frame that is the program's own. There must be a stack. */
 size_t signature_first_frame(const struct tracing *tracing);
+/* Gives the record the crashed thread's frames, and says of each whether it is the program's own. */
+void signature_store_stack(const struct tracing *tracing, struct record *record);
 /* "price at shop.c:18", for the first frame that is the program's own. NULL if no frame has a name or a module. */
 char *location_find(const struct tracing *tracing);

@@ -2,7 +2,9 @@
 #include "answer/stored.h"
 
 #include "answer/answer.h"
+#include "answer/bug_memory.h"
 #include "answer/trace.h"
+#include "base/log.h"
 #include "binaries/by_path.h"
 #include "corefile/stacksfile.h"
 #include "corefile/stored.h"
@@ -86,7 +88,11 @@ int trace_save(const struct store *store, struct record *traced, bool has_made_s
 	struct record *stored = edit.record;
 	if (has_made_stacks)
 		text_replace(&stored->stacks, traced->stacks);
+	AUTO_FREE char *old_key = bug_key_of(stored);
 	answer_move(stored, traced);
+	r = bug_follow(store, stored, old_key);
+	if (r < 0)
+		log_failure(r, "The bug of %s is remembered under its old signature", stored->id);
 	if (!crash_has_data(stored))
 		record_forget_values(stored);
 	if (stored->trace && stored->steps.trace.state == TASK_FAILED) {

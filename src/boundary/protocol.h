@@ -15,28 +15,29 @@
 #include "base/range.h"
 
 /* To be raised with any change here, since a running daemon may start the reader of a later release. */
-#define PROTOCOL_MARK 0x63630002U
+#define PROTOCOL_MARK 0x63630003U
 #define PIECE_MAX_BYTES (256 * KIB)
 
 /* Each comment gives what the request brings, and then what the reader gives. */
 enum message_kind {
 	/* The jobs of corecatch-reader. The first two choose the core that the later ones are about. */
-	ASK_OPEN_FILE,        /* file; wants a hash -> core_summary, segments, thread pointers */
-	ASK_OPEN_STREAM,      /* the stream's first bytes -> SAY_WANT..., then the same */
-	ASK_LEAVE_OUT,        /* ranges -> the new headers as pieces, then the same */
-	ASK_MAPPED_FILES,     /* -> named ranges */
-	ASK_LINK_MAP,         /* -> named ranges */
-	ASK_FIRST_PAGE,       /* an address -> the page; where its build ID starts and ends */
-	ASK_BUILD_ID,         /* a file's first page -> where its build ID starts and ends */
-	ASK_RANK,             /* perhaps a file with the stacks; ranges -> their indexes */
-	ASK_MEMORY,           /* an address and a length -> the bytes */
-	ASK_WANTED_PARTS,     /* -> the ranges of a stream that its stacks may need */
-	ASK_TAKE_PART,        /* an offset; the stream's bytes there */
-	ASK_CHOOSE_STACKS,    /* a stacks_kind; perhaps the process's memory, with ranges not to read -> a size */
-	ASK_WRITE_STACKS,     /* -> pieces; the size */
-	ASK_COMPRESS,         /* file -> pieces; the size */
-	ASK_COMPARE,          /* a compressed file and a plain one */
-	ASK_EXTRACT,          /* file, output; whether that is an empty file */
+	ASK_OPEN_FILE,     /* file; wants a hash -> core_summary, segments, thread pointers */
+	ASK_OPEN_STREAM,   /* the stream's first bytes -> SAY_WANT..., then the same */
+	ASK_LEAVE_OUT,     /* ranges -> the new headers as pieces, then the same */
+	ASK_MAPPED_FILES,  /* -> named ranges */
+	ASK_LINK_MAP,      /* -> named ranges */
+	ASK_FIRST_PAGE,    /* an address -> the page; where its build ID starts and ends */
+	ASK_BUILD_ID,      /* a file's first page -> where its build ID starts and ends */
+	ASK_RANK,          /* perhaps a file with the stacks; ranges -> their indexes */
+	ASK_MEMORY,        /* an address and a length -> the bytes */
+	ASK_WANTED_PARTS,  /* -> the ranges of a stream that its stacks may need */
+	ASK_TAKE_PART,     /* an offset; the stream's bytes there */
+	ASK_CHOOSE_STACKS, /* a stacks_kind; perhaps the process's memory, with ranges not to read -> a size and a stack
+	                      key */
+	ASK_WRITE_STACKS,  /* -> pieces; the size */
+	ASK_COMPRESS,      /* file -> pieces; the size */
+	ASK_COMPARE,       /* a compressed file and a plain one */
+	ASK_EXTRACT,       /* file, output; whether that is an empty file */
 	ASK_SCRIPT_ENDS_WITH, /* a script and names, each with its NUL -> yes or no */
 	ASK_REPORT_IS_OF,     /* a PID; a JVM's report -> yes or no */
 	ASK_POD_LOG,          /* a time; a pod's log -> its lines of stderr */
@@ -55,8 +56,9 @@ enum message_kind {
 	ASK_BUNDLE_END,
 	ASK_BINARY_FACTS, /* file; wants its checksum -> binary_facts */
 
-	/* The job of corecatch-courier. */
-	ASK_DOWNLOAD, /* the most bytes; an address -> pieces; the size. -ENOENT if the server has no such file. */
+	/* The jobs of corecatch-courier. */
+	ASK_DOWNLOAD,      /* the most bytes; an address -> pieces; the size. -ENOENT if the server has no such file. */
+	ASK_POST_ENVELOPE, /* an address, a key and an envelope, each with its NUL -> the status; the seconds to wait */
 	JOB_COUNT,
 
 	SAY_DONE,
@@ -118,6 +120,7 @@ struct core_summary {
 	uint64_t has_all_notes;  /* and all segments, so that a stacks core can be made */
 	uint64_t has_other_data; /* such as arm64's memory tags, which only the stream carries */
 	uint64_t notes_hash;
+	uint64_t stack_key; /* as far as the registers alone give one */
 
 	uint64_t pid, uid, gid, crashed_tid, entry_address;
 	uint64_t signal, fault_address, sender_pid, sender_uid, system_call;

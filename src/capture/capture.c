@@ -142,12 +142,16 @@ static struct attempt transfer_with_fallbacks(const struct capture *capture, str
 	return attempt;
 }
 
-static struct plan make_plan(const struct capture *capture, const struct plan *allowed, bool *ret_took_burst)
+static struct plan make_plan(const struct capture *capture, const struct plan *allowed, uint64_t stack_key,
+                             bool *ret_took_burst)
 {
 	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP || allowed->cause == CAUSE_BUSY)
 		return *allowed;
 
-	*ret_took_burst = burst_take(capture->store, capture->files->record, &capture->facts->settings);
+	enum burst_share share =
+		burst_take(capture->store, capture->files->record, &capture->facts->settings, stack_key);
+	capture->files->record->past_burst = share == BURST_SPARE;
+	*ret_took_burst = share != BURST_SPENT;
 	if (*ret_took_burst)
 		return reserve_core(allowed, capture->facts, capture->intake, capture->store, &capture->room);
 
@@ -161,7 +165,8 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 	const struct facts *facts = capture->facts;
 	struct stacks_result stacks = store_stacks_first(capture, allowed);
 	bool took_burst = false;
-	struct plan plan = make_plan(capture, allowed, &took_burst);
+	uint64_t stack_key = stacks.stack_key ?: facts->core.summary.stack_key;
+	struct plan plan = make_plan(capture, allowed, stack_key, &took_burst);
 
 	AUTO(stacks_from_stream_close) struct stacks_from_stream pieces = { 0 };
 	bool collects_stacks = stacks.status == STACKS_UNREADABLE && stream_can_give_stacks(capture, &plan);
@@ -185,7 +190,7 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 
 	struct result result = commit_files(capture->store, capture->files, facts, &attempt.plan, attempt.core, stacks);
 	if (took_burst && !crash_core(capture->files->record))
-		burst_give_back(capture->store, capture->files->record, &facts->settings);
+		burst_give_back(capture->store, capture->files->record, &facts->settings, stack_key);
 	return commit_record(capture->store, capture->files, facts, &attempt.plan, &result, hold_usec);
 }
 

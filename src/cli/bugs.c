@@ -51,7 +51,7 @@ static void note_first(struct bug *bug, struct arrival arrival, uint64_t build, 
 	}
 }
 
-struct bug *bugs_note(struct bugs *bugs, const struct record *record)
+static struct bug *find_bug(struct bugs *bugs, const struct record *record)
 {
 	AUTO_FREE char *key = bug_key(record);
 	size_t index = object_number(bugs->places, key, bugs->count);
@@ -61,8 +61,32 @@ struct bug *bugs_note(struct bugs *bugs, const struct record *record)
 	}
 	if (record->previous_signature)
 		note_successor(bugs, record->previous_signature, index);
-	note_first(&bugs->items[index], crash_arrival(record), record_build(record), build_label(record));
 	return &bugs->items[index];
+}
+
+struct bug *bugs_note(struct bugs *bugs, const struct record *record)
+{
+	struct bug *bug = find_bug(bugs, record);
+	note_first(bug, crash_arrival(record), record_build(record), build_label(record));
+	return bug;
+}
+
+void bug_note_history(struct bug *bug, const struct history *history)
+{
+	if (history->first_usec != 0 && history->first_usec < bug->first.usec)
+		note_first(bug, (struct arrival){ history->first_usec, history->first_usec }, history->first_build,
+		           history->first_build_name);
+}
+
+/* If even the first upload was a repeat, the bug is older than the uploads. */
+void bugs_note_in_fleet(struct bugs *bugs, const struct record *record, bool is_news)
+{
+	struct bug *bug = find_bug(bugs, record);
+	struct arrival arrival = { record_time(record), crash_arrival(record).usec };
+	if (bug->first_anywhere.usec != 0 && arrival_compare(arrival, bug->first_anywhere) >= 0)
+		return;
+	bug->first_anywhere = arrival;
+	bug->is_new_to_fleet = is_news && record->novelty == NOVELTY_NEW;
 }
 
 struct bug *bugs_add(struct bugs *bugs, const struct record *record, const char *key)
@@ -101,12 +125,14 @@ static void note_bundle(struct bug *bug, const char *bundle, struct arrival arri
 	}
 }
 
-void bug_add_spread(struct bug *bug, const struct record *record, const char *bundle)
+void bug_add_spread(struct bug *bug, const struct record *record, const char *bundle, bool is_news)
 {
 	AUTO_FREE char *service = record_service(record);
 	if (!bug->spread)
 		bug->spread = must(json_object());
 	add_name(bug, "nodes", record->hostname);
+	add_name(bug, "new_nodes", is_news && record->novelty == NOVELTY_NEW ? record->hostname : NULL);
+	bug->has_regressed |= is_news && record->novelty == NOVELTY_REGRESSED;
 	add_name(bug, "services", service);
 	add_name(bug, "builds", record_build_id(record));
 	add_name(bug, "versions", record->version);
@@ -126,6 +152,8 @@ static void join_successors(struct bugs *bugs)
 
 		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
 		note_first(bug, old->first, old->first_build, old->first_build_name);
+		if (arrival_compare(old->first_anywhere, bug->first_anywhere) < 0)
+			bug->is_new_to_fleet = old->is_new_to_fleet;
 		if (bug->count == 0) {
 			note_first(old, bug->first, bug->first_build, bug->first_build_name);
 			continue;

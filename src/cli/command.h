@@ -95,6 +95,7 @@ int verb_retrace(struct command *command);
 int verb_rm(struct command *command);
 int verb_pin(struct command *command);
 int verb_unpin(struct command *command);
+int verb_mark(struct command *command);
 int verb_prune(struct command *command);
 int verb_metrics(struct command *command);
 int verb_config(struct command *command);

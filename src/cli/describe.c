@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "answer/answer.h"
+#include "answer/bug_memory.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/await.h"
@@ -22,14 +23,24 @@ struct record *describe_select(const struct command *command, struct history *re
 		return record;
 	}
 
-	struct record *record;
-	if (ret)
-		record = crash_select_with_history(command, selector, ret);
-	else
-		record = crash_select(command, selector);
+	struct record *record = crash_select(command, selector);
 	if (record)
 		complete_answer(command, record);
+	if (record && ret)
+		*ret = bug_history(&command->store, record);
 	return record;
+}
+
+char *describe_bug(const struct record *record, const struct history *history)
+{
+	static const char *const words[] = {
+		[NOVELTY_NEW] = "new", [NOVELTY_REGRESSED] = "regressed", [NOVELTY_REPEAT] = "a repeat"
+	};
+
+	AUTO_FREE char *state = history_describe_state(history);
+	if (words[record->novelty] && state)
+		return text_format("%s; %s", words[record->novelty], state);
+	return text_copy_or_null(words[record->novelty] ?: state);
 }
 
 char *describe_crashed(const struct record *record)

@@ -9,6 +9,8 @@ struct record *describe_select(const struct command *command, struct history *re
 
 /* "orders.py of shop" */
 char *describe_crashed(const struct record *record);
+/* The crash's novelty, and how its bug is marked. */
+char *describe_bug(const struct record *record, const struct history *history);
 /* Whether the daemon has yet to come to it. */
 bool awaits_trace(const struct record *record);
 /* The location, cut for a table. It is never NULL. */

@@ -1,6 +1,7 @@
 /* Makes a crash of an imported core: its record, its binaries and its trace. */
 #include <signal.h>
 
+#include "answer/bug_memory.h"
 #include "answer/cause.h"
 #include "answer/stored.h"
 #include "base/clock.h"
@@ -143,6 +144,8 @@ static int add_crash(struct import *import, const struct corefile *core, const s
 	if (r >= 0) {
 		warn_of_binaries(record);
 		trace(import);
+		if (record->kind == KIND_CRASH && bug_remember(store, record) < 0)
+			log_line(LOG_WARNING, "corecatch: the bug of %s cannot be remembered.", import->name);
 		r = record_save(store, record, SAVE_DURABLY);
 	}
 	for (enum crash_file file = FILE_CORE; r < 0 && file <= FILE_RECORD; file++)

@@ -49,16 +49,18 @@ static void print_place(const struct record *record)
 	text_row("Host", record->hostname);
 }
 
-static void print_answer(const struct record *record, struct history history)
+static void print_answer(const struct record *record, const struct history *history)
 {
 	AUTO_FREE char *what = describe_crashed(record);
-	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history);
+	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history, record);
+	AUTO_FREE char *bug = describe_bug(record, history);
 
 	text_row(record->kind == KIND_SNAPSHOT ? "Snapshot" : "Crashed", what);
 	text_row("Cause", record->cause);
 	text_row("Message", message);
 	text_row("Where", record->location);
 	text_row("Seen", seen);
+	text_row("Bug", bug);
 	putchar('\n');
 }
 
@@ -192,7 +194,7 @@ static void print_binaries(const struct record *record)
 		row("Not kept", "%zu more, which --json lists", not_kept - MAX_NOT_KEPT_ROWS);
 }
 
-/* name is NULL for the upload. */
+/* name is NULL where the label says all. */
 static void print_task(const char *label, const char *name, const struct task *task)
 {
 	AUTO_FREE char *text = text_copy("");
@@ -203,6 +205,8 @@ static void print_task(const char *label, const char *name, const struct task *t
 		text_append(&text, ", at %s", task->address);
 	if (task->record_only)
 		text_append(&text, " (only the record, because of UploadRepeats)");
+	if (task->thinned)
+		text_append(&text, " (counted in another event of its bug)");
 	if (task->error && task->attempts == 1)
 		text_append(&text, " after 1 attempt: %s", task->error);
 	else if (task->error)
@@ -228,6 +232,8 @@ static void print_tasks(const struct record *record)
 		print_task("Hook", hook->name, hook);
 	if (record->upload.state != TASK_NEW)
 		print_task("Upload", NULL, &record->upload);
+	if (record->sentry.state != TASK_NEW)
+		print_task("Sentry", NULL, &record->sentry);
 }
 
 /* The files that a record from elsewhere names are not here. */
@@ -265,7 +271,7 @@ int verb_info(struct command *command)
 		return EXIT_FAILURE;
 
 	AUTO_RECORD struct record *shown = prepare(command, record);
-	print_answer(shown, history);
+	print_answer(shown, &history);
 	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record));
 	describe_state(&shown->state, text_row);
 	print_capture(shown);

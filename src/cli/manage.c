@@ -1,4 +1,5 @@
 /* The verbs that change the store: rm, pin, unpin and prune. */
+#include "answer/bug_memory.h"
 #include "base/log.h"
 #include "cli/select.h"
 #include "retention/orphans.h"
@@ -125,6 +126,8 @@ int verb_prune(struct command *command)
 		pruning = (struct pruning){ .report = print_would_evict, .is_dry_run = true };
 
 	int r = 0;
+	if (command->store.crashes_fd >= 0 && !pruning.is_dry_run)
+		bugs_adopt(&command->store);
 	if (command->store.crashes_fd >= 0)
 		r = prune_store(&command->store, &command->config, pruning);
 	if (r < 0)

@@ -49,7 +49,7 @@ static void print_block(const char *title, const char *text)
 	printf("\n## %s\n\n%stext\n%s%s\n", title, fence, lines, fence);
 }
 
-static void print_answer(const struct record *record, const char *seen)
+static void print_answer(const struct record *record, const char *seen, const char *bug)
 {
 	AUTO_FREE char *crashed = describe_crashed(record), *title = code_span(crashed);
 	AUTO_FREE char *place = code_span(record->location ?: ""), *signal_text = describe_signal(record);
@@ -67,6 +67,7 @@ static void print_answer(const struct record *record, const char *seen)
 	print_plain_item("Signal", signal_text);
 	print_item("Signature", record->signature);
 	print_plain_item("Seen", seen);
+	print_item("Bug", bug);
 }
 
 static void print_version(const struct record *record)
@@ -101,10 +102,10 @@ int verb_report(struct command *command)
 	if (!record)
 		return EXIT_FAILURE;
 
-	AUTO_FREE char *seen = history_describe(history);
+	AUTO_FREE char *seen = history_describe(&history, record), *bug = describe_bug(record, &history);
 	if (is_elsewhere(crash_selector(command)))
 		text_set(&seen, "not known from one crash; `corecatch top --fleet` counts them");
-	print_answer(record, seen);
+	print_answer(record, seen, bug);
 	print_version(record);
 	print_crash(record);
 	print_block("Trace", record->trace);

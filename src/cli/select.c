@@ -166,8 +166,6 @@ struct selection {
 	const char *selector;
 	struct found_crash by_program, by_other_name;
 	struct crashes by_start;
-	struct sighting *sightings; /* of every crash, once the store has been read */
-	size_t sighting_count;
 };
 
 static void selection_free(struct selection *selection)
@@ -175,7 +173,6 @@ static void selection_free(struct selection *selection)
 	free(selection->by_program.id);
 	free(selection->by_other_name.id);
 	crashes_free(&selection->by_start);
-	free(selection->sightings);
 }
 
 static void keep_newer(struct found_crash *newest, const struct record *record)
@@ -187,15 +184,8 @@ static void keep_newer(struct found_crash *newest, const struct record *record)
 	newest->arrival = found.arrival;
 }
 
-static void add_sighting(struct record *record, void *context)
-{
-	struct selection *selection = context;
-	*APPEND(selection->sightings, selection->sighting_count) = sighting_of(record);
-}
-
 static void try_selector(struct record *record, void *context)
 {
-	add_sighting(record, context);
 	struct selection *selection = context;
 	const char *selector = selection->selector;
 	struct match match = { .kind = MATCH_PROGRAM_OR_EXE, .pattern = selector };
@@ -267,21 +257,6 @@ struct record *crash_select(const struct command *command, const char *selector)
 {
 	AUTO(selection_free) struct selection selection = { .selector = selector };
 	return select_record(command, &selection);
-}
-
-struct record *crash_select_with_history(const struct command *command, const char *selector, struct history *ret)
-{
-	AUTO(selection_free) struct selection selection = { .selector = selector };
-	struct record *record = select_record(command, &selection);
-	if (!record)
-		return NULL;
-	if (record->signature && selection.sighting_count == 0)
-		crashes_visit(command, add_sighting, &selection, &selection.by_start.misses);
-
-	*ret = history_start(record);
-	FOREACH_N(sighting, selection.sightings, selection.sighting_count)
-		history_add(ret, *sighting);
-	return record;
 }
 
 const char *crash_selector(const struct command *command)

@@ -46,8 +46,6 @@ void crashes_free(struct crashes *crashes);
 
 /* selector is NULL for the newest. Gives NULL after a message. */
 struct record *crash_select(const struct command *command, const char *selector);
-/* The same, and finds the history of its bug in the same pass over the store. */
-struct record *crash_select_with_history(const struct command *command, const char *selector, struct history *ret);
 /* The first operand, or NULL. */
 const char *crash_selector(const struct command *command);
 /* Opens its core, or its stacks under --stacks or, if they will do, when that is all. Gives an exit status. */

@@ -65,12 +65,14 @@ static void add_row(struct table *table, enum colour row_colour, char *text, con
 
 static void add_setting(struct table *table, const struct setting *setting, const struct assignment *set)
 {
-	if (!set)
-		add_row(table, PLAIN, text_format("%s=%s", setting->key, setting->default_text), "default", 0);
-	else if (!*set->text)
-		add_row(table, PLAIN, text_format("%s=%s", setting->key, setting->default_text), set->file, set->line);
+	const char *text = setting->default_text;
+	if (set && *set->text)
+		text = set->text;
+	AUTO_FREE char *shown = setting_show(setting, text);
+	if (set)
+		add_row(table, PLAIN, text_format("%s=%s", setting->key, shown), set->file, set->line);
 	else
-		add_row(table, PLAIN, text_format("%s=%s", setting->key, set->text), set->file, set->line);
+		add_row(table, PLAIN, text_format("%s=%s", setting->key, shown), "default", 0);
 }
 
 static void add_section(struct table *table, const struct section *section)

@@ -1,4 +1,5 @@
 /* corecatch top: the bugs of this store, or of the fleet. */
+#include "answer/bug_book.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/bugs.h"
@@ -8,6 +9,8 @@
 #include "plan/rules.h"
 
 #define ROWS_AT_ONCE 4096
+/* Without --since or --new-since, a bug of the fleet counts as new for so long. */
+#define NEWS_USEC DAY
 
 static const struct column columns[] = {
 	{ .title = "COUNT", .right = true },
@@ -15,10 +18,12 @@ static const struct column columns[] = {
 	{ .title = "SERVICE", .is_cut_last = true },
 	{ .title = "FIRST", .right = true },
 	{ .title = "LAST", .right = true },
+	{ .title = "STATE" },
 	{ .title = "WHERE" },
 	{ .title = "SIGNAL" },
 	{ .title = "PROGRAM" },
 	{ .title = "FIRST IN" },
+	{ .title = "NOTE" },
 	{ .title = "WHY" },
 };
 
@@ -30,6 +35,7 @@ static const struct column fleet_columns[] = {
 	{ .title = "BUILDS", .right = true },
 	{ .title = "FIRST", .right = true },
 	{ .title = "LAST", .right = true },
+	{ .title = "NEW TO" },
 	{ .title = "WHERE" },
 	{ .title = "VERSION" },
 	{ .title = "WHY" },
@@ -40,7 +46,42 @@ struct top {
 	struct fleet *fleet; /* or NULL */
 	struct bugs bugs;
 	size_t shown_count;
+	json_t *books; /* the store's files of bugs, by their names, as far as they have been read */
 };
+
+static struct history find_history(const struct top *top, const struct record *record)
+{
+	if (top->fleet)
+		return (struct history){ 0 };
+	AUTO_FREE char *name = bug_file_name(record), *key = bug_key_of(record);
+	if (!json_object_get(top->books, name)) {
+		json_t *book = NULL;
+		bug_file_read(&top->command->store, name, &book);
+		json_object_set_new(top->books, name, book ?: json_null());
+	}
+	return book_history(json_object_get(top->books, name), key);
+}
+
+static const char *describe_state_briefly(const struct history *history)
+{
+	if (history->has_regressed)
+		return "regressed";
+	if (*history->state.text)
+		return history->state.text;
+	return "open";
+}
+
+/* NULL if it is no news. */
+static const char *describe_new_to(const struct bug *bug)
+{
+	if (bug->is_new_to_fleet)
+		return "fleet";
+	if (bug->has_regressed)
+		return "build";
+	if (json_object_size(json_object_get(bug->spread, "new_nodes")) > 0)
+		return "node";
+	return NULL;
+}
 
 /* Whether a bug is new does not depend on --since and --until, so then every crash is looked at. */
 static struct bug *take_crash(struct top *top, const struct record *record, const char *key)
@@ -55,19 +96,31 @@ static struct bug *take_crash(struct top *top, const struct record *record, cons
 	return NULL;
 }
 
-static void take_stored_crash(struct record *record, void *top)
+static void take_stored_crash(struct record *record, void *context)
 {
-	take_crash(top, record, record->id);
+	struct top *top = context;
+	struct bug *bug = take_crash(top, record, record->id);
+
+	/* With other filters, the first crash is the first that they select. */
+	const struct command *command = top->command;
+	if (bug && record->signature && (command->values[OPTION_NEW_SINCE] || !filters_are_given(command))) {
+		struct history history = find_history(top, record);
+		bug_note_history(bug, &history);
+	}
 }
 
 static void take_uploaded_crash(const struct record *record, const char *path, void *context)
 {
 	struct top *top = context;
+	uint64_t news_usec = top->command->new_since_usec ?: top->command->since_usec;
+	bool is_news = record_time(record) >= (news_usec ?: sub_or_zero(clock_realtime(), NEWS_USEC));
+	if (record->kind != KIND_SNAPSHOT)
+		bugs_note_in_fleet(&top->bugs, record, is_news);
 	struct bug *bug = take_crash(top, record, path);
 	if (!bug)
 		return;
 	AUTO_FREE char *bundle = fleet_bundle_address(top->fleet, path);
-	bug_add_spread(bug, record, bundle);
+	bug_add_spread(bug, record, bundle, is_news);
 }
 
 static struct record *load_last(const struct top *top, const struct bug *bug)
@@ -96,9 +149,18 @@ static void add_spread_to_json(json_t *object, const struct bug *bug)
 		json_object_set_new(object, kind, list);
 	}
 	object_set_text(object, "address", bug->bundle);
+	object_set_text(object, "new_to", describe_new_to(bug));
 }
 
-static json_t *bug_to_json(const struct bug *bug, const struct record *last)
+static void add_history_to_json(json_t *object, const struct bug *bug, struct history history)
+{
+	object_set_text(object, "state", *history.state.text ? history.state.text : "open");
+	object_set_text(object, "note", *history.note ? history.note : NULL);
+	json_object_set_new(object, "regressed", json_boolean(history.has_regressed));
+	object_set_number(object, "total_count", MAX(history.count, bug->count));
+}
+
+static json_t *bug_to_json(const struct top *top, const struct bug *bug, const struct record *last)
 {
 	AUTO_FREE char *service = record_service(last);
 	json_t *frames = json_null();
@@ -129,6 +191,8 @@ static json_t *bug_to_json(const struct bug *bug, const struct record *last)
 	object_set_text(object, "last_id", last->id);
 	if (bug->spread)
 		add_spread_to_json(object, bug);
+	else
+		add_history_to_json(object, bug, find_history(top, last));
 	return object;
 }
 
@@ -138,7 +202,7 @@ static void add_count(struct table *table, enum colour colour, uint64_t count)
 	table_add(table, colour, text);
 }
 
-static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last)
+static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last, const char *note)
 {
 	struct label signal_name = { "" };
 	if (known_or(last->signal, 0) != 0)
@@ -152,9 +216,10 @@ static void add_local_cells(struct table *table, const struct bug *bug, const st
 	table_add(table, PLAIN, signal_name.text);
 	table_add(table, PLAIN, program_name(record_program(last)));
 	table_add(table, PLAIN, build);
+	table_add(table, PLAIN, note);
 }
 
-static void add_row(struct table *table, const struct bug *bug, const struct record *last)
+static void add_row(struct table *table, const struct bug *bug, const struct record *last, struct history history)
 {
 	AUTO_FREE char *service = record_service(last), *place = describe_place(last);
 	if (bug->service_count > 1)
@@ -171,11 +236,15 @@ static void add_row(struct table *table, const struct bug *bug, const struct rec
 	}
 	table_add(table, PLAIN, age_label(bug->first.time_usec).text);
 	table_add(table, PLAIN, age_label(record_time(last)).text);
+	if (bug->spread)
+		table_add(table, PLAIN, describe_new_to(bug) ?: "");
+	else
+		table_add(table, PLAIN, describe_state_briefly(&history));
 	table_add(table, PLAIN, place);
 	if (bug->spread)
 		table_add(table, PLAIN, last->version ?: "");
 	else
-		add_local_cells(table, bug, last);
+		add_local_cells(table, bug, last, history.note);
 	table_add(table, PLAIN, why);
 }
 
@@ -190,10 +259,10 @@ static void print_spread(const struct bug *bug)
 		json_object_foreach(names, name, value)
 			text_append(&line, "%s ", name);
 		if (line)
-			print_wrapped(printf("%8s: ", kind), text_trim(line));
+			print_wrapped(printf("%9s: ", kind), text_trim(line));
 	}
 	if (bug->bundle)
-		printf("%8s: %s\n", "bundle", bug->bundle);
+		printf("%9s: %s\n", "bundle", bug->bundle);
 }
 
 static void print_table(const struct top *top)
@@ -205,7 +274,7 @@ static void print_table(const struct top *top)
 	FOREACH_N(bug, top->bugs.items, top->shown_count) {
 		AUTO_RECORD struct record *last = load_last(top, bug);
 		if (last)
-			add_row(&table, bug, last);
+			add_row(&table, bug, last, find_history(top, last));
 		if (last && awaits_trace(last))
 			untraced_count += bug->count;
 		if (table.cell_count >= ROWS_AT_ONCE * table.column_count)
@@ -234,7 +303,7 @@ static void print_array(const struct top *top)
 		AUTO_RECORD struct record *last = load_last(top, bug);
 		if (!last)
 			continue;
-		AUTO_JSON json_t *object = bug_to_json(bug, last);
+		AUTO_JSON json_t *object = bug_to_json(top, bug, last);
 		fputs(TAKE(separator, ", "), stdout);
 		json_dumpf(object, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	}
@@ -260,12 +329,13 @@ static int gather(struct top *top, struct catalog_misses *ret_misses)
 static void top_free(struct top *top)
 {
 	bugs_free(&top->bugs);
+	json_decref(top->books);
 }
 
 int verb_top(struct command *command)
 {
 	AUTO(fleet_close) struct fleet fleet = FLEET_NONE;
-	AUTO(top_free) struct top top = { .command = command, .bugs = bugs_new() };
+	AUTO(top_free) struct top top = { .command = command, .bugs = bugs_new(), .books = must(json_object()) };
 	struct catalog_misses misses = { 0 };
 	if (command->values[OPTION_FLEET])
 		top.fleet = &fleet;

@@ -138,6 +138,16 @@ const struct verb verbs[] = {
 		.examples = "corecatch unpin 4711\n",
 	},
 	{
+		.name = "mark",
+		.operands = "CRASH|SIGNATURE known|fixed|open [NOTE]",
+		.summary = "Set the state of a bug, with a note",
+		.run = verb_mark,
+		.store_use = WRITES_STORE,
+		.max_operands = 3,
+		.examples = "corecatch mark redis-server known https://bugs.example.org/4711\n"
+			    "corecatch mark 3fa4c2d19b07 fixed\n",
+	},
+	{
 		.name = "prune",
 		.operands = "",
 		.summary = "Apply MaxUse, MaxAge and MaxRecords now",

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "build.h"
+#include "config/dsn.h"
 #include "config/lexer.h"
 
 struct parser {
@@ -119,6 +120,16 @@ static void assign_match(struct parser *parser, enum match_kind kind, const char
 	if (section->scope == SCOPE_MAIN) {
 		complain(parser, text_format("%s is in the wrong place; put it below [Rule NAME] or [Hook NAME]",
 		                             match_keys[kind]));
+	} else if (kind == MATCH_NOVELTY && section->scope == SCOPE_RULE) {
+		complain(parser,
+		         text_copy("MatchNovelty is not known yet when a rule applies; put it below [Hook NAME]"));
+		section->has_bad_match = true;
+	} else if (kind == MATCH_NOVELTY && !match_novelty_is_valid(pattern)) {
+		complain(parser,
+		         text_format(
+				 "MatchNovelty=%.80s matches nothing; write new, regressed or repeat, one on each line",
+				 pattern));
+		section->has_bad_match = true;
 	} else if (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern)) {
 		complain(parser,
 		         text_format("%s=%.80s matches nothing; write one signal, such as SIGSEGV, on each line",
@@ -158,7 +169,7 @@ static void assign_setting(struct parser *parser, const struct setting *setting,
 		settings = &parser->config->settings;
 	AUTO_FREE char *complaint = setting_apply(setting, text, settings);
 	if (complaint) {
-		if (setting->type == TYPE_REMOTE)
+		if (setting->type == TYPE_REMOTE || setting->type == TYPE_DSN)
 			text = "..."; /* it may hold credentials */
 		complain_and_suspend(parser, setting->limits,
 		                     text_format("%s=%.80s %.300s", setting->key, text, complaint));
@@ -218,8 +229,9 @@ static void parse_line(struct parser *parser, char *text)
 		                             line.key));
 		parser->section = NULL;
 	} else if (line.type == LINE_BAD) {
+		AUTO_FREE char *shown = dsn_without_key(line.key);
 		complain_and_suspend(parser, limits_of_key(line.key),
-		                     text_format("\"%.80s\" has no =; write Key=value", line.key));
+		                     text_format("\"%.80s\" has no =; write Key=value", shown));
 		if (parser->section && strncasecmp(line.key, "Match", strlen("Match")) == 0)
 			parser->section->has_bad_match = true;
 	}
@@ -255,6 +267,8 @@ static void load_file(struct config *config, const char *path, bool may_be_missi
 
 	if (length >= 0)
 		config_parse(config, path, bytes, length);
+	else if (length == -EACCES && geteuid() != 0 && !streq(path, config->path))
+		config->suspended_limits = ALL_LIMITS; /* a drop-in with a secret is root's alone, and no mistake */
 	else if (length != -ENOENT || !may_be_missing)
 		complain_and_suspend(&(struct parser){ .config = config, .file = path }, ALL_LIMITS,
 		                     text_format("the file cannot be read: %s; mend that", strerror(-length)));

@@ -5,7 +5,8 @@
 
 const char *const match_keys[] = {
 	"MatchExe", "MatchComm",      "MatchUnit",    "MatchUser",    "MatchSignal",  "MatchNamespace",
-	"MatchPod", "MatchContainer", "MatchProgram", "MatchService", "MatchCommand", NULL,
+	"MatchPod", "MatchContainer", "MatchProgram", "MatchService", "MatchCommand", "MatchNovelty",
+	NULL,
 };
 
 void matches_add(struct matches *matches, enum match_kind kind, const char *pattern)
@@ -22,4 +23,10 @@ void matches_free(struct matches *matches)
 bool match_signal_is_valid(const char *pattern)
 {
 	return strpbrk(pattern, "*?[") || signal_parse(pattern) > 0;
+}
+
+bool match_novelty_is_valid(const char *pattern)
+{
+	return strcasecmp(pattern, "new") == 0 || strcasecmp(pattern, "regressed") == 0 ||
+	       strcasecmp(pattern, "repeat") == 0;
 }

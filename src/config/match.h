@@ -15,6 +15,7 @@ enum match_kind {
 	MATCH_PROGRAM,
 	MATCH_SERVICE,
 	MATCH_COMMAND,
+	MATCH_NOVELTY, /* only in a hook */
 	/* These have no key in the config file. */
 	MATCH_PROGRAM_OR_EXE, /* or the process's name */
 	MATCH_ANY_NAME,       /* that, or a service, a unit or a signature */
@@ -40,3 +41,4 @@ void matches_add(struct matches *matches, enum match_kind kind, const char *patt
 void matches_free(struct matches *matches);
 /* Whether the pattern is a glob or names a real signal. */
 bool match_signal_is_valid(const char *pattern);
+bool match_novelty_is_valid(const char *pattern);

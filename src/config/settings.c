@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "config/dsn.h"
 
 const char *const method_names[] = { "auto", "splice", "copy", "direct", "compress" };
 const char *const keep_names[] = { "full", "stacks", "record", NULL };
@@ -162,6 +163,7 @@ const struct setting setting_table[] = {
 	  .type = TYPE_DURATION,
 	  AT(upload_timeout_usec),
 	  .minimum = SEC },
+	{ .key = "SentryDSN", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_DSN, AT(sentry_dsn) },
 	{ .key = "Command", .default_text = "", .scopes = SCOPE_HOOK, .type = TYPE_COMMAND, AT(command) },
 	{ .key = "User", .default_text = "root", .scopes = SCOPE_HOOK, .type = TYPE_TEXT, AT(user) },
 	{ .key = "Timeout",
@@ -374,6 +376,9 @@ static char *apply_text(const struct setting *setting, const char *text, const c
 	if (setting->type == TYPE_REMOTE && (*text == '-' || strchr(text, '=') || strchr(text, '@')))
 		return text_copy("may hold credentials, which would show in argument lists and records; define the "
 		                 "remote in the file that UploadConfig names, and write REMOTE:BUCKET here");
+	AUTO(dsn_free) struct dsn dsn = { 0 };
+	if (*text && setting->type == TYPE_DSN && !dsn_parse(text, &dsn))
+		return text_copy("is not understood; write it as Sentry shows it, such as https://KEY@HOST/PROJECT");
 	if (*text && setting->type == TYPE_COMMAND) {
 		AUTO_FREE char **words = command_split(text);
 		if (!words || !words[0])
@@ -407,6 +412,13 @@ char *setting_apply(const struct setting *setting, const char *text, struct sett
 	}
 }
 
+char *setting_show(const struct setting *setting, const char *text)
+{
+	if (setting->type == TYPE_DSN)
+		return dsn_without_key(text);
+	return text_copy(text);
+}
+
 static json_t *limit_to_json(uint64_t value)
 {
 	if (value == UNLIMITED)
@@ -436,6 +448,10 @@ json_t *setting_to_json(const struct setting *setting, const struct settings *se
 		return json_string(setting->choices[*number]);
 	case TYPE_SWITCH:
 		return json_boolean(*number);
+	case TYPE_DSN: {
+		AUTO_FREE char *shown = *text ? setting_show(setting, *text) : NULL;
+		return value_from_text(shown);
+	}
 	default:
 		return value_from_text(*text);
 	}

@@ -63,7 +63,7 @@ struct disk_size {
 /* Choices and switches are stored as numbers too. Texts are NULL when empty, and belong to the config. */
 struct settings {
 	const char *directory, *reader_group, *debuginfod_urls, *symbol_path, *kubelet_logs, *metrics_file;
-	const char *upload_to, *upload_config;
+	const char *upload_to, *upload_config, *sentry_dsn;
 	struct disk_size keep_free, max_size, max_use;
 	uint64_t chunk_bytes, method, keep, core_limit, release, exclude, compress;
 	uint64_t last_output_bytes, max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
@@ -89,6 +89,7 @@ enum setting_type {
 	TYPE_PATH,
 	TYPE_FOLDERS,
 	TYPE_REMOTE,
+	TYPE_DSN,
 	TYPE_COMMAND,
 	TYPE_DISK_SIZE,
 	TYPE_SIZE,
@@ -115,6 +116,8 @@ extern const char *const method_names[], *const keep_names[];
 
 /* Stores the value, and keeps the pointer. On failure it stores nothing, and gives the cause and the fix. */
 char *setting_apply(const struct setting *setting, const char *text, struct settings *settings);
+/* A valid value as it may be printed, which is without any key. */
+char *setting_show(const struct setting *setting, const char *text);
 /* filesystem_bytes turns a percentage into bytes. */
 json_t *setting_to_json(const struct setting *setting, const struct settings *settings, uint64_t filesystem_bytes);
 uint64_t disk_size_bytes(struct disk_size size, uint64_t filesystem_bytes);

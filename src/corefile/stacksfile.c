@@ -8,7 +8,7 @@
 #define MAX_STACKS_BYTES (2 * GIB)
 
 /* Gives the most that the reader will write. */
-static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes)
+static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes, uint64_t *ret_key)
 {
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
 	struct request request = {
@@ -24,6 +24,7 @@ static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes
 	if (reply.header.numbers[0] > MIN(origin->core->summary.core_bytes + MAX_OVERHEAD_BYTES, MAX_STACKS_BYTES))
 		return reader_reject(origin->reader);
 	*ret_bytes = reply.header.numbers[0];
+	*ret_key = reply.header.numbers[1];
 	return 0;
 }
 
@@ -47,7 +48,7 @@ int stacks_to_memory(const struct stacks_origin *origin, struct corefile *ret)
 	if (fd < 0)
 		return fd;
 	uint64_t max_bytes = 0, size_bytes = 0;
-	int r = choose_stacks(origin, &max_bytes);
+	int r = choose_stacks(origin, &max_bytes, &(uint64_t){ 0 });
 	if (r >= 0)
 		r = write_stacks(origin->reader, sink_from_fd(&fd), max_bytes, &size_bytes);
 	if (r < 0)
@@ -68,10 +69,11 @@ int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct co
 }
 
 static int write_file(struct writer *writer, struct store *store, const struct record *record,
-                      const struct stacks_origin *origin, uint64_t max_bytes, uint64_t *ret_size_bytes)
+                      const struct stacks_origin *origin, uint64_t max_bytes, uint64_t *ret_size_bytes,
+                      uint64_t *ret_key)
 {
 	uint64_t chosen_bytes = 0;
-	int r = choose_stacks(origin, &chosen_bytes);
+	int r = choose_stacks(origin, &chosen_bytes, ret_key);
 	if (r < 0)
 		return r;
 
@@ -95,20 +97,20 @@ static int write_file(struct writer *writer, struct store *store, const struct r
 struct stacks_result stacks_store(struct writer *writer, struct store *store, const struct record *record,
                                   const struct stacks_origin *origin, uint64_t max_bytes, enum durability durability)
 {
-	uint64_t size_bytes = 0;
-	int r = write_file(writer, store, record, origin, max_bytes, &size_bytes);
+	uint64_t size_bytes = 0, key = 0;
+	int r = write_file(writer, store, record, origin, max_bytes, &size_bytes, &key);
 	if (r == 0 && size_bytes > 0 && durability == SAVE_DURABLY)
 		r = writer_sync(writer);
 	if (r == 0 && size_bytes > 0)
 		r = writer_publish(writer);
 	if (r == 0 && size_bytes > 0)
-		return (struct stacks_result){ .status = STACKS_KEPT };
+		return (struct stacks_result){ .status = STACKS_KEPT, .stack_key = key };
 
 	writer_close(writer);
 	if (r == 0 || r == READER_FAILED)
 		return (struct stacks_result){ .status = STACKS_UNREADABLE };
 	if (r == WRITE_AT_FLOOR)
-		return (struct stacks_result){ .status = STACKS_AT_FLOOR };
+		return (struct stacks_result){ .status = STACKS_AT_FLOOR, .stack_key = key };
 	if (r == WRITE_AT_MAX_SIZE)
 		return (struct stacks_result){ .status = STACKS_AT_MAX_SIZE };
 	return (struct stacks_result){ .status = STACKS_WRITE_FAILED, .error = r };

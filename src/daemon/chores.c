@@ -1,6 +1,7 @@
 /* The limits and the metrics go by the inventory, and so can follow every crash. The others read the store. */
 #include "daemon/chores.h"
 
+#include "answer/bug_memory.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/catalog.h"
@@ -29,8 +30,17 @@ static int check_pruning(const struct scheduler *scheduler, int result)
 	return 0;
 }
 
+/* A store that is full must still be pruned, so a failure here does not stop that. */
+static void adopt_bugs(const struct scheduler *scheduler)
+{
+	int r = bugs_adopt(scheduler->store);
+	if (r < 0)
+		log_failure(r, "%s/" BUGS_FOLDER " cannot be made", scheduler->store->path);
+}
+
 static int apply_limits(struct scheduler *scheduler)
 {
+	adopt_bugs(scheduler);
 	FOREACH_N(worker, scheduler->workers, scheduler->worker_count) {
 		struct stored_crash *crash = inventory_find(&scheduler->inventory, worker->id);
 		if (crash && worker->step == &step_hook)
@@ -59,6 +69,7 @@ static int write_index(struct scheduler *scheduler)
 
 static int prune_all(struct scheduler *scheduler)
 {
+	adopt_bugs(scheduler);
 	struct pruning pruning = { .report = log_eviction };
 	return check_pruning(scheduler, prune_store(scheduler->store, scheduler->config, pruning));
 }

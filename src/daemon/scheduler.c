@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "answer/signature.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -77,11 +78,13 @@ static void enqueue_record(struct record *record, void *scheduler)
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_recover,  &step_count,  &step_trace,   &step_preview, &step_compress,
-		&step_announce, &step_upload, &step_retrace, &step_symbols, NULL,
+		&step_recover,  &step_count,    &step_trace,  &step_retrace, &step_remember, &step_preview,
+		&step_compress, &step_announce, &step_upload, &step_sentry,  &step_symbols,  NULL,
 	};
 
 	const struct config *config = scheduler->config;
+	if (scheduler->started_usec == 0)
+		scheduler->started_usec = clock_monotonic();
 	free_lanes(scheduler);
 	inventory_init(&scheduler->inventory, scheduler->store, config);
 	if (scheduler->store->crashes_fd < 0)
@@ -210,10 +213,47 @@ static bool has_crash_ahead(const struct inventory *inventory, const char *id)
 	return false;
 }
 
+/*
+ * A crash's novelty waits for the earlier crashes of its program, so that the first is the one that is new. Just after
+ * an upgrade it also waits for their retrace, without which an old bug would seem new. It waits only for work that is
+ * going on.
+ */
+static bool novelty_must_wait(const struct scheduler *scheduler, const struct queue *queue, const char *id)
+{
+	const struct inventory *inventory = &scheduler->inventory;
+	const struct stored_crash *own = inventory_find(inventory, id);
+	if (!own)
+		return false;
+	bool has_just_started = clock_monotonic() < scheduler->started_usec + MAX_ORDER_WAIT_USEC;
+	bool is_fresh = has_just_started || clock_realtime() < own->arrived_usec + MAX_ORDER_WAIT_USEC;
+	bool is_tracing = is_fresh && scheduler_running(scheduler, &step_trace, NULL) > 0;
+	bool is_retracing = has_just_started && scheduler_running(scheduler, &step_retrace, NULL) > 0;
+
+	for (size_t i = inventory->crash_count; i-- > 0;) {
+		const struct stored_crash *other = &inventory->crashes[i];
+		if (other->arrived_usec >= own->arrived_usec || !owners_are_kin(other->owner, own->owner, SAME_PROGRAM))
+			continue;
+		if (is_retracing && other->signature_version < SIGNATURE_VERSION && stored_crash_has_data(other))
+			return true;
+		if (!other->awaits_novelty)
+			continue;
+		if (json_object_get(queue->waiting, other->id)) {
+			if (!json_object_get(queue->tried, other->id))
+				return true;
+		} else if (is_tracing && other->is_announced_soon) {
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool may_start(struct queue_entry entry, const void *context)
 {
 	const struct dispatch *dispatch = context;
 	if (dispatch->lane->step->keeps_order && has_crash_ahead(&dispatch->scheduler->inventory, entry.id))
+		return false;
+	if (dispatch->lane->step == &step_remember &&
+	    novelty_must_wait(dispatch->scheduler, &dispatch->lane->queue, entry.id))
 		return false;
 	FOREACH_N(worker, dispatch->scheduler->workers, dispatch->scheduler->worker_count) {
 		if (!works_in_lane(worker, dispatch->lane))

@@ -22,7 +22,8 @@ struct worker {
 struct scheduler {
 	const struct config *config;
 	struct store *store;
-	bool once; /* nothing is tried twice */
+	bool once;             /* nothing is tried twice */
+	uint64_t started_usec; /* monotonic */
 	struct inventory inventory;
 	struct lane *lanes;
 	size_t lane_count;

@@ -2,6 +2,7 @@
  * Telling of a crash. The announce step sends the journal entry that coredumpctl reads, and chooses the hooks. It needs
  * the core's final name, so it waits for the compression. The preview step does what need not wait for that.
  */
+#include "answer/bug_memory.h"
 #include "daemon/steps.h"
 #include "notify/entries.h"
 #include "plan/rules.h"
@@ -14,7 +15,7 @@ static bool waits_for_compression(const struct job *job)
 
 static bool is_traced_and_unannounced(const struct job *job)
 {
-	return task_is_open(job->record, &job->record->steps.announce) && step_trace.due(job) == NEVER;
+	return task_is_open(job->record, &job->record->steps.announce) && job_has_answer(job);
 }
 
 static bool hook_is_chosen(const struct job *job, const struct section *hook, const struct record *record,
@@ -43,24 +44,6 @@ static int choose_hooks(struct job *job, enum when when)
 	record_free(&job->record);
 	job->record = TAKE(edit.record, NULL);
 	return r;
-}
-
-static struct history find_history(const struct job *job)
-{
-	struct history history = history_start(job->record);
-	const char *first_id = NULL;
-	FOREACH_N(crash, job->inventory->crashes, job->inventory->crash_count)
-		if (history_add(&history, (struct sighting){ .signature = crash->signature,
-		                                             .build = crash->build,
-		                                             .arrived_usec = crash->arrived_usec }))
-			first_id = crash->id;
-
-	/* The inventory has only a hash of each build. */
-	AUTO_RECORD struct record *first = NULL;
-	if (first_id && history.first.build != history.own.build &&
-	    record_load(job->store, first_id, RECORD_BRIEF, &first) >= 0)
-		history.first = sighting_of(first);
-	return history;
 }
 
 /* result is that of sending the entry. */
@@ -99,8 +82,9 @@ static int preview_run(struct job *job)
 		r = step_begin(&step_preview, job);
 	if (r < 0)
 		return r;
+	struct history history = bug_history(job->store, job->record);
 	if (needs_early_entry(job))
-		r = entry_trace(job->store, job->record, find_history(job));
+		r = entry_trace(job->store, job->record, &history);
 	return end_telling(&step_preview, job, r);
 }
 
@@ -135,7 +119,8 @@ static int announce_run(struct job *job)
 	/* The core may be small by now, so its plain size tells whether the preview has had an entry. */
 	bool was_shown = job->record->steps.preview.state == TASK_DONE &&
 	                 known_or(job->record->core_bytes, 0) > SMALL_CORE_BYTES;
-	return end_telling(&step_announce, job, entry_coredump(job->store, job->record, find_history(job), !was_shown));
+	struct history history = bug_history(job->store, job->record);
+	return end_telling(&step_announce, job, entry_coredump(job->store, job->record, &history, !was_shown));
 }
 
 static struct task *announce_task(const struct job *job, struct record *record)
@@ -156,7 +141,9 @@ const struct step step_announce = {
 void step_announce_new_name(const struct job *job)
 {
 	AUTO_RECORD struct record *record = NULL;
-	if (record_load(job->store, job->record->id, RECORD_WHOLE, &record) >= 0 &&
-	    record->steps.announce.state != TASK_NEW && !record_is_imported(record))
-		entry_coredump(job->store, record, find_history(job), false);
+	if (record_load(job->store, job->record->id, RECORD_WHOLE, &record) < 0 ||
+	    record->steps.announce.state == TASK_NEW || record_is_imported(record))
+		return;
+	struct history history = bug_history(job->store, record);
+	entry_coredump(job->store, record, &history, false);
 }

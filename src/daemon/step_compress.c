@@ -22,7 +22,7 @@ static uint64_t room_bytes(const struct store *store)
 
 static uint64_t compress_due(const struct job *job)
 {
-	if (step_trace.due(job) != NEVER || !step_wants_compression(job))
+	if (!job_has_answer(job) || !step_wants_compression(job))
 		return NEVER;
 	uint64_t awaited_bytes = job->record->steps.compress.awaits_room_bytes;
 	if (awaited_bytes != UNKNOWN && room_bytes(job->store) < awaited_bytes)

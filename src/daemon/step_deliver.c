@@ -1,10 +1,12 @@
-/* Hooks and uploads. Unlike the other steps they are never given up, but tried again after growing delays. */
+/* Hooks, uploads and events for Sentry. Unlike the other steps they are never given up, but tried again after growing
+ * delays. */
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "daemon/steps.h"
 #include "notify/hook.h"
+#include "notify/sentry.h"
 #include "plan/rules.h"
 #include "upload/upload.h"
 #include "upload/uploads.h"
@@ -161,4 +163,75 @@ const struct step step_upload = {
 	.due = upload_due,
 	.run = upload_step_run,
 	.task = upload_task,
+};
+
+static uint64_t sentry_due(const struct job *job)
+{
+	if (!job->config->settings.sentry_dsn || job->record->sentry.state == TASK_NEW)
+		return NEVER;
+	return delivery_due(job->record, &job->record->sentry, WHEN_TRACED);
+}
+
+static struct task *sentry_task(const struct job *job, struct record *record)
+{
+	(void)job;
+	return &record->sentry;
+}
+
+static int send_event(const struct job *job, struct sentry_limits *limits, struct task task)
+{
+	const struct record *record = job->record;
+	const struct settings *settings = &job->config->settings;
+	int r = step_save(&step_sentry, job, pending(&task, settings->upload_retry_usec));
+	if (r < 0)
+		return r;
+
+	AUTO_FREE char *envelope = sentry_envelope(record, sentry_thinned_count(limits, record));
+	struct sentry_answer answer = sentry_post(settings->sentry_dsn, envelope);
+	AUTO_FREE char *failure = answer.failure, *id = sentry_event_id(record);
+	sentry_note_answer(limits, record, answer);
+	sentry_limits_save(limits);
+
+	task = ended(&task, settings->upload_retry_usec, failure);
+	if (!failure) {
+		task.address = id;
+		return step_save(&step_sentry, job, task);
+	}
+	if (answer.wait_usec > 0)
+		task.next_usec = sentry_blocked_until(limits);
+	log_line(LOG_WARNING, "The event of %s was not sent to Sentry, and will be tried again. %s", record->id,
+	         failure);
+	return step_save(&step_sentry, job, task);
+}
+
+static int sentry_step_run(struct job *job)
+{
+	AUTO(sentry_limits_close) struct sentry_limits limits;
+	int r = sentry_limits_open(&limits, job->store);
+	if (r < 0)
+		return r;
+
+	/* Each crash is admitted once, and has a number of attempts from then on. */
+	struct task task = job->record->sentry;
+	uint64_t send_usec = DUE_NOW;
+	if (task.attempts == UNKNOWN) {
+		task.attempts = 0;
+		send_usec = sentry_admit(&limits, job->record, rule_settings(job->config, job->record).interval_usec);
+		r = sentry_limits_save(&limits);
+	}
+	if (r < 0)
+		return r;
+
+	task.next_usec = MAX(send_usec, sentry_blocked_until(&limits));
+	if (task.next_usec <= clock_realtime())
+		return send_event(job, &limits, task);
+	if (send_usec == NEVER) {
+		task.state = TASK_DONE;
+		task.thinned = true;
+	}
+	return step_save(&step_sentry, job, task);
+}
+
+const struct step step_sentry = {
+	.name = "sentry", .width = 1, .due = sentry_due, .run = sentry_step_run, .task = sentry_task
 };

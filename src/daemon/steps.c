@@ -28,6 +28,7 @@ int step_save(const struct step *step, const struct job *job, struct task task)
 	stored->next_usec = task.next_usec;
 	stored->done_usec = task.done_usec;
 	stored->record_only = task.record_only;
+	stored->thinned = task.thinned;
 	stored->awaits_room_bytes = task.awaits_room_bytes;
 	text_replace(&stored->error, task.error);
 	text_replace(&stored->address, task.address);

@@ -41,10 +41,12 @@ struct step {
 	struct task *(*task)(const struct job *job, struct record *record);
 };
 
-extern const struct step step_recover, step_count, step_trace, step_retrace, step_symbols, step_preview, step_compress,
-	step_announce, step_hook, step_upload;
+extern const struct step step_recover, step_count, step_trace, step_remember, step_retrace, step_symbols, step_preview,
+	step_compress, step_announce, step_hook, step_upload, step_sentry;
 
 enum size_class job_size_class(const struct job *job);
+/* Whether it is traced, as far as it can be, and has its novelty. */
+bool job_has_answer(const struct job *job);
 bool step_wants_compression(const struct job *job);
 
 /* Stores the state of a step in the job's record. The texts of task are only borrowed, and its "unknown" is ignored. */

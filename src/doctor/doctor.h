@@ -14,6 +14,8 @@ void doctor_pattern(struct findings *findings, const struct config *config);
 void doctor_kernel(struct findings *findings, const struct config *config);
 /* doctor_store.c: the config, the store and the daemon. */
 void doctor_store(struct findings *findings, const struct config *config);
+/* The setting for Sentry, if there is one. It sends the server an envelope without an event. */
+void doctor_sentry(struct findings *findings, const struct config *config);
 /* doctor_process.c: what would be kept of a living process. Gives that as an object, or NULL. */
 json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid);
 /* doctor_unit.c: the same for a unit, whether it runs or not. */

@@ -145,4 +145,5 @@ void doctor_store(struct findings *findings, const struct config *config)
 	check_config(findings, config);
 	check_store(findings, config);
 	check_daemon(findings, config);
+	doctor_sentry(findings, config);
 }

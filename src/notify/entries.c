@@ -168,17 +168,18 @@ static void add_answer_line(char **message, const char *label, const char *text)
 }
 
 /* A trace may go to the journal several times, and is printed only the first time. */
-static int send_with_trace(uid_t sender, bool is_first, const struct record *record, struct history history,
+static int send_with_trace(uid_t sender, bool is_first, const struct record *record, const struct history *history,
                            const struct text_list *fields)
 {
 	/* The handler has given the reason already. */
 	AUTO_FREE char *message = headline(record);
 	text_append(&message, ". See: corecatch info %s", record->id);
-	AUTO_FREE char *seen = history_describe(history);
+	AUTO_FREE char *seen = history_describe(history, record), *state = history_describe_state(history);
 	add_answer_line(&message, "Cause", record->cause);
 	add_answer_line(&message, "Message", record->message);
 	add_answer_line(&message, "Where", record->location);
 	add_answer_line(&message, "Seen", seen);
+	add_answer_line(&message, "Bug", state);
 	if (!is_empty(record->trace))
 		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
 	if (is_first)
@@ -187,7 +188,8 @@ static int send_with_trace(uid_t sender, bool is_first, const struct record *rec
 	return log_to_journal(sender, LOG_CRIT, printable, fields);
 }
 
-static int send_trace(const struct store *store, const struct record *record, struct history history, bool is_first)
+static int send_trace(const struct store *store, const struct record *record, const struct history *history,
+                      bool is_first)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
@@ -195,12 +197,12 @@ static int send_trace(const struct store *store, const struct record *record, st
 	return send_with_trace(getuid(), is_first, record, history, &fields);
 }
 
-int entry_trace(const struct store *store, const struct record *record, struct history history)
+int entry_trace(const struct store *store, const struct record *record, const struct history *history)
 {
 	return send_trace(store, record, history, true);
 }
 
-int entry_coredump(const struct store *store, const struct record *record, struct history history, bool is_first)
+int entry_coredump(const struct store *store, const struct record *record, const struct history *history, bool is_first)
 {
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };

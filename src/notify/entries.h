@@ -22,7 +22,8 @@ void entry_outcome(const struct store *store, const struct record *record);
 /* Not even a record could be saved. */
 void entry_lost(const struct record *record, const char *cause);
 /* The trace of a crash whose entry for coredumpctl must wait for a long compression. Fails as that one does. */
-int entry_trace(const struct store *store, const struct record *record, struct history history);
+int entry_trace(const struct store *store, const struct record *record, const struct history *history);
 /* The entry that coredumpctl reads, with the trace. -EAGAIN if journald is not reading. */
-int entry_coredump(const struct store *store, const struct record *record, struct history history, bool is_first);
+int entry_coredump(const struct store *store, const struct record *record, const struct history *history,
+                   bool is_first);
 void entry_pattern_taken(const char *pattern);

@@ -7,7 +7,7 @@
 #include "writer/space.h"
 
 struct census {
-	uint64_t records, bytes, hooks, uploads;
+	uint64_t records, bytes, hooks, uploads, events;
 };
 
 static struct census take_census(const struct inventory *inventory)
@@ -17,6 +17,7 @@ static struct census take_census(const struct inventory *inventory)
 		census.bytes += crash->bytes[PART_CORE] + crash->bytes[PART_STACKS] + crash->bytes[PART_RECORD];
 		census.hooks += crash->awaited_hooks;
 		census.uploads += crash->awaits_upload;
+		census.events += crash->awaits_sentry;
 	}
 	return census;
 }
@@ -103,6 +104,22 @@ static void put_crashes(FILE *out, const json_t *counters)
 				             json_integer_value(count));
 }
 
+static void put_novelties(FILE *out, json_t *programs)
+{
+	const char *program, *service, *novelty;
+	json_t *services, *novelties, *count;
+	put_header(out, "novelty_total", "counter",
+	           "Crashes, by whether their bug was new, had come back, or was a repeat.");
+	json_object_foreach(programs, program, services)
+		json_object_foreach(services, service, novelties)
+			json_object_foreach(novelties, novelty, count) {
+				put_label(out, "corecatch_novelty_total{service", service);
+				put_label(out, ",program", program);
+				put_label(out, ",novelty", novelty);
+				fprintf(out, "} %lld\n", json_integer_value(count));
+			}
+}
+
 static void put_skipped_hooks(FILE *out, json_t *hooks)
 {
 	const char *name;
@@ -159,6 +176,7 @@ static int render(const struct inventory *inventory, struct census census, bool 
 	size_t length;
 	FILE *out = must(open_memstream(ret, &length));
 	put_crashes(out, counters);
+	put_novelties(out, json_object_get(counters, "novelties"));
 	put_skipped_hooks(out, json_object_get(counters, "skipped_hooks"));
 	put_hold(out, json_object_get(counters, "hold"));
 	put_gauge(out, "store_bytes", "What the crashes and their binaries take on disk.",
@@ -170,6 +188,7 @@ static int render(const struct inventory *inventory, struct census census, bool 
 	put_gauge(out, "registered", "Whether core_pattern leads to corecatch.", registered);
 	put_gauge(out, "hooks_pending", "Hook runs that have not succeeded yet.", census.hooks);
 	put_gauge(out, "uploads_pending", "Crashes that wait for upload.", census.uploads);
+	put_gauge(out, "events_pending", "Crashes whose event has not reached Sentry yet.", census.events);
 	fclose(out);
 	return 0;
 }

@@ -49,6 +49,7 @@ enum stacks_status {
 struct stacks_result {
 	enum stacks_status status;
 	int error;
+	uint64_t stack_key; /* for Burst; 0 if it is not known */
 };
 
 struct result {

@@ -119,6 +119,9 @@ bool match_fits(const struct match *match, const struct record *record)
 		return service_fits(pattern, record);
 	case MATCH_COMMAND:
 		return text_fits(pattern, process->cmdline);
+	case MATCH_NOVELTY:
+		/* Until it is known, the crash counts as one that the hook awaits. */
+		return record->novelty == NOVELTY_UNKNOWN || strcasecmp(pattern, novelty_names[record->novelty]) == 0;
 	case MATCH_PROGRAM_OR_EXE:
 		return program_or_exe_fits(pattern, record);
 	case MATCH_ANY_NAME:

@@ -39,6 +39,16 @@ static const struct field value_fields[] = {
 	{ 0 },
 };
 
+static const struct field frame_fields[] = {
+	{ FIELD(stored_frame, "address", ADDRESS, address) },
+	{ FIELD(stored_frame, "module", BYTES, module) },
+	{ FIELD(stored_frame, "function", BYTES, function) },
+	{ FIELD(stored_frame, "file", BYTES, file) },
+	{ FIELD(stored_frame, "line", NUMBER, line) },
+	{ FIELD(stored_frame, "own", FLAG, own) },
+	{ 0 },
+};
+
 static const struct field thread_name_fields[] = {
 	{ FIELD(thread_name, "tid", NUMBER, tid) },
 	{ FIELD(thread_name, "name", BYTES, name) },
@@ -61,6 +71,7 @@ const struct field delivery_fields[] = {
 	{ FIELD(task, "error", BYTES, error), .flags = FIELD_ALWAYS_ONCE_DONE },
 	{ FIELD(task, "address", BYTES, address) },
 	{ FIELD(task, "record_only", FLAG, record_only) },
+	{ FIELD(task, "thinned", FLAG, thinned) },
 	{ 0 },
 };
 
@@ -126,6 +137,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "sender_uid", NUMBER, sender.uid), .flags = JOURNAL },
 	{ FIELD(record, "sender_comm", BYTES, sender.comm), .flags = JOURNAL },
 	{ FIELD(record, "hs_err", BYTES, hs_err) },
+	{ FIELD(record, "novelty", CHOICE, novelty), .flags = JOURNAL, .choices = novelty_names },
 	{ FIELD(record, "signature_version", NUMBER, signature_version) },
 	{ FIELD(record, "answer_version", NUMBER, answer_version) },
 	{ FIELD(record, "last_output_shared", FLAG, last_output_shared) },
@@ -163,6 +175,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "oom_unshielded", FLAG, oom_unshielded) },
 	{ FIELD(record, "uncounted", FLAG, uncounted) },
 	{ FIELD(record, "pinned", FLAG, pinned), .flags = FIELD_STAYS },
+	{ FIELD(record, "past_burst", FLAG, past_burst) },
 	{ FIELD(record, "evicted", FLAG, evicted) },
 	{ FIELD(record, "redacted", FLAG, redacted) },
 	{ FIELD(record, "imported", TIME, imported_usec) },
@@ -176,11 +189,14 @@ const struct field record_fields[] = {
 	{ FIELD(record, "steps", OBJECT, steps), .fields = steps_fields },
 	{ FIELD(record, "hooks", HOOKS, hooks), .fields = delivery_fields, .item_bytes = sizeof(struct task) },
 	{ FIELD(record, "upload", OBJECT, upload), .fields = delivery_fields },
+	{ FIELD(record, "sentry", OBJECT, sentry), .fields = delivery_fields },
 	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "debug_files", LIST, debug_files), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY },
+	{ FIELD(record, "stack", LIST, stack), .flags = FIELD_BULKY, .fields = frame_fields,
+	  .item_bytes = sizeof(struct stored_frame) },
 	{ FIELD(record, "values", LIST, values), .flags = FIELD_BULKY, .fields = value_fields,
 	  .item_bytes = sizeof(struct value) },
 	{ FIELD(record, "thread_names", LIST, thread_names), .flags = FIELD_BULKY, .fields = thread_name_fields,

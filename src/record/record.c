@@ -11,6 +11,7 @@ const char *const outcome_names[] = {
 	"unknown", "capturing", "complete", "truncated", "stacks", "skipped", "failed", NULL,
 };
 const char *const kind_names[] = { "crash", "snapshot", NULL };
+const char *const novelty_names[] = { "unknown", "new", "regressed", "repeat", NULL };
 const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
 
 struct record *record_new(uint64_t time_usec)
@@ -43,9 +44,11 @@ void record_forget_store(struct record *record)
 	SWAP(record->steps, blank->steps);
 	SWAP(record->hooks, blank->hooks);
 	SWAP(record->upload, blank->upload);
+	SWAP(record->sentry, blank->sentry);
+	record->novelty = NOVELTY_UNKNOWN;
 	record->captured_as = blank->captured_as;
 	record->disk_bytes = UNKNOWN;
-	record->pinned = record->evicted = record->uncounted = record->binaries_by_path = false;
+	record->pinned = record->evicted = record->uncounted = record->past_burst = record->binaries_by_path = false;
 }
 
 void record_forget_values(struct record *record)

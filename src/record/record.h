@@ -37,6 +37,14 @@ enum record_kind {
 	KIND_SNAPSHOT
 };
 
+/* Whether its bug was news when the crash came. See answer/bug_memory.h. */
+enum novelty {
+	NOVELTY_UNKNOWN,
+	NOVELTY_NEW,
+	NOVELTY_REGRESSED,
+	NOVELTY_REPEAT
+};
+
 enum task_state {
 	TASK_NEW,
 	TASK_PENDING,
@@ -45,7 +53,7 @@ enum task_state {
 };
 
 /* Each is indexed by its enum, and ends with NULL. */
-extern const char *const outcome_names[], *const kind_names[], *const task_state_names[];
+extern const char *const outcome_names[], *const kind_names[], *const novelty_names[], *const task_state_names[];
 
 #define LIST_OF(type)                                      \
 	struct {                                           \
@@ -64,6 +72,7 @@ struct task {
 	char *error;
 	char *address;    /* of the upload */
 	bool record_only; /* it was uploaded without a bundle, past UploadRepeats */
+	bool thinned;     /* it got no event for Sentry, and is counted in another */
 };
 
 struct steps {
@@ -94,6 +103,14 @@ struct value {
 	struct json_t *unknown;
 	uint64_t frame; /* its number in the trace */
 	char *function, *name, *value;
+};
+
+/* A frame of the crashed thread, as data. That of a script has no address and no module. */
+struct stored_frame {
+	struct json_t *unknown;
+	uint64_t address, line;
+	char *module, *function, *file;
+	bool own; /* it is of the program, and not of a library or a reporter */
 };
 
 struct thread_name {
@@ -143,7 +160,8 @@ struct record {
 	LIST_OF(char *) excluded; /* kinds of memory */
 	bool released_early, oom_unshielded;
 	bool uncounted, pinned, evicted;
-	bool redacted; /* by "export --redact" */
+	bool past_burst; /* it got a core only because its stack looked new */
+	bool redacted;   /* by "export --redact" */
 
 	/* Of a crash that "corecatch import" brought. The hash is of its core's notes. */
 	uint64_t imported_usec;
@@ -152,9 +170,11 @@ struct record {
 	/* The answer: why, where, and which bug in which build. */
 	char *cause, *message, *last_output, *location, *trace;
 	char *signature, *previous_signature;
+	enum novelty novelty;
 	uint64_t signature_version, answer_version;
 	bool last_output_shared; /* others may have written some of it */
 	char *build_id, *script_id, *package, *version;
+	LIST_OF(struct stored_frame) stack; /* the innermost first, and then those of a script */
 	LIST_OF(struct value) values;
 	LIST_OF(char *) missing_symbols; /* build IDs */
 	char *symbols_error;             /* why a server could not be asked for them */
@@ -166,7 +186,7 @@ struct record {
 	bool binaries_by_path;
 	struct steps steps;
 	LIST_OF(struct task) hooks;
-	struct task upload;
+	struct task upload, sentry;
 };
 
 /* Empties such a list of texts. */

@@ -9,6 +9,7 @@
 #include "catalog/catalog.h"
 #include "plan/rules.h"
 #include "retention/ages.h"
+#include "store/bug_files.h"
 
 struct owner record_owner(const struct record *record)
 {
@@ -117,9 +118,14 @@ void inventory_note(struct inventory *inventory, struct record *record)
 	crash->awaits_upload = crash_awaits_upload(record, &settings);
 	crash->is_uncounted = record->uncounted;
 	crash->awaits_compression = crash_awaits_compression(record, &settings) && !record->steps.compress.error;
-	crash->build = record_build(record);
-	if (record->signature)
+	crash->awaits_novelty = record->novelty == NOVELTY_UNKNOWN && task_is_open(record, &record->steps.announce);
+	crash->awaits_sentry = settings.sentry_dsn && record->sentry.state == TASK_PENDING;
+	crash->bug = bug_hash_of(record);
+	crash->signature_version = UNKNOWN;
+	if (record->signature) {
 		crash->signature = hash_text(record->signature);
+		crash->signature_version = known_or(record->signature_version, 1);
+	}
 	FOREACH_N(section, inventory->config->sections, inventory->config->section_count)
 		crash->awaited_hooks += hook_is_awaited(section, record);
 }
@@ -173,8 +179,17 @@ int inventory_scan(struct inventory *inventory)
 	return r;
 }
 
+static void note_settled(uint64_t hash, void *settled)
+{
+	json_object_setn_new_nocheck(settled, (const char *)&hash, sizeof(hash), json_true());
+}
+
 struct eviction_plan inventory_start_plan(const struct inventory *inventory)
 {
+	AUTO_JSON json_t *settled = must(json_object());
+	bugs_each_settled(inventory->store, note_settled, settled);
+	FOREACH_N(crash, inventory->crashes, inventory->crash_count)
+		crash->is_settled = json_object_getn(settled, (const char *)&crash->bug, sizeof(crash->bug));
 	return (struct eviction_plan){ .crashes = inventory->crashes, .crash_count = inventory->crash_count };
 }
 

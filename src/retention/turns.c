@@ -9,13 +9,22 @@
  */
 #include "retention/turns.h"
 
+/* Within one user's crashes, cores and stacks go in this order. The first rank goes first among all users. */
+enum rank {
+	SETTLED_REPEAT,
+	REPEAT,
+	SETTLED_ONLY,
+	ONLY
+};
+
 struct candidate {
 	struct stored_crash *crash;
 	uint64_t size;   /* bytes, or 1 when records are counted */
 	uint64_t weight; /* what its group still holds when its turn comes */
 	int worth;       /* within a group, the lowest goes first */
 	enum standing standing;
-	bool is_repeat; /* a newer crash of its program has the same signature */
+	enum rank rank;
+	bool is_repeat; /* a newer crash of its program has the same signature, and this part too */
 	bool stays;     /* in this round */
 };
 
@@ -46,15 +55,33 @@ static int by_program_and_signature(const void *left, const void *right)
 	return stored_crash_compare_age(a, b);
 }
 
-/* Bare records go first, then those without a core. Of each kind, repeats go first. */
-static void set_worths(struct candidate *candidates, size_t count)
+static bool are_of_one_bug(const struct stored_crash *a, const struct stored_crash *b)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct stored_crash *crash = candidates[i].crash;
-		if (i + 1 < count && owners_are_kin(crash->owner, candidates[i + 1].crash->owner, SAME_PROGRAM))
-			candidates[i].is_repeat = crash->signature == candidates[i + 1].crash->signature;
-		candidates[i].worth =
-			4 * stored_crash_has_data(crash) + 2 * (crash->bytes[PART_CORE] > 0) + !candidates[i].is_repeat;
+	return a->signature == b->signature && owners_are_kin(a->owner, b->owner, SAME_PROGRAM);
+}
+
+static enum rank find_rank(const struct candidate *candidate)
+{
+	if (candidate->is_repeat)
+		return candidate->crash->is_settled ? SETTLED_REPEAT : REPEAT;
+	return candidate->crash->is_settled ? SETTLED_ONLY : ONLY;
+}
+
+/* Bare records go first, then those without a core. Each kind goes by its rank. */
+static void set_worths(struct candidate *candidates, size_t count, enum part part)
+{
+	bool newer_has_part = false;
+	for (size_t i = count; i-- > 0;) {
+		struct candidate *candidate = &candidates[i];
+		const struct stored_crash *crash = candidate->crash;
+		bool has_newer = i + 1 < count && are_of_one_bug(crash, candidates[i + 1].crash);
+		newer_has_part = has_newer && (newer_has_part || candidates[i + 1].crash->bytes[part] > 0);
+		candidate->is_repeat = newer_has_part || crash->bytes[part] == 0;
+
+		enum rank rank = find_rank(candidate);
+		candidate->worth = 8 * stored_crash_has_data(crash) + 4 * (crash->bytes[PART_CORE] > 0) + (int)rank;
+		if (part != PART_RECORD)
+			candidate->rank = rank;
 	}
 }
 
@@ -64,11 +91,11 @@ static void set_worths(struct candidate *candidates, size_t count)
  */
 static void raise_worth_for_hooks(struct candidate *candidate)
 {
-	if (candidate->crash->awaited_hooks == 0)
+	if (candidate->crash->awaited_hooks == 0 && !candidate->crash->awaits_sentry)
 		return;
-	candidate->worth += 8;
+	candidate->worth += 16;
 	if (!candidate->is_repeat || candidate->crash->signature == 0 || candidate->crash->hook_is_running)
-		candidate->worth += 8;
+		candidate->worth += 16;
 }
 
 static int compare_worth(const struct candidate *a, const struct candidate *b)
@@ -78,7 +105,8 @@ static int compare_worth(const struct candidate *a, const struct candidate *b)
 	return stored_crash_compare_age(a->crash, b->crash);
 }
 
-/* In each group, marks the crash that would be kept longest. The candidates are sorted by their owners. */
+/* In each group, marks the crash that would be kept longest, unless its bug is settled. The candidates are sorted by
+ * their owners. */
 static void mark_last(struct candidate *candidates, size_t count, enum kinship kinship, enum standing standing)
 {
 	struct candidate *best = candidates;
@@ -86,7 +114,8 @@ static void mark_last(struct candidate *candidates, size_t count, enum kinship k
 		if (compare_worth(&candidates[i], best) > 0)
 			best = &candidates[i];
 		if (i + 1 == count || !owners_are_kin(best->crash->owner, candidates[i + 1].crash->owner, kinship)) {
-			best->standing = standing;
+			if (!best->crash->is_settled)
+				best->standing = standing;
 			best = &candidates[i + 1];
 		}
 	}
@@ -112,6 +141,9 @@ static int by_turn(const void *left, const void *right, void *kinship)
 		return a->stays - b->stays;
 	if (a->crash->awaits_upload != b->crash->awaits_upload)
 		return a->crash->awaits_upload - b->crash->awaits_upload;
+	bool goes_by_rank = *(const enum kinship *)kinship != ANYONE || MIN(a->rank, b->rank) == SETTLED_REPEAT;
+	if (a->rank != b->rank && goes_by_rank)
+		return (int)a->rank - (int)b->rank;
 	if (a->weight != b->weight)
 		return compare_u64(b->weight, a->weight);
 	return compare_worth(a, b);
@@ -134,7 +166,7 @@ struct stored_crash **turns_find(struct stored_crash *crashes, size_t crash_coun
 	AUTO_FREE struct candidate *candidates = must(calloc(crash_count + 1, sizeof(*candidates)));
 	size_t count = gather(crashes, crash_count, round, candidates);
 	qsort(candidates, count, sizeof(*candidates), by_program_and_signature);
-	set_worths(candidates, count);
+	set_worths(candidates, count, round.part);
 	mark_last(candidates, count, SAME_PROGRAM, LAST_OF_PROGRAM);
 	mark_last(candidates, count, SAME_SERVICE, LAST_OF_SERVICE);
 	mark_last(candidates, count, SAME_USER, LAST_OF_USER);

@@ -28,14 +28,14 @@ static void increase(json_t *object, const char *key, uint64_t amount)
 }
 
 /* False if it is there already. */
-static bool remember(json_t *counters, const struct record *record)
+static bool remember(json_t *counters, const char *list, const struct record *record)
 {
-	if (!json_is_array(json_object_get(counters, "recent")))
-		json_object_set_new(counters, "recent", json_array());
+	if (!json_is_array(json_object_get(counters, list)))
+		json_object_set_new(counters, list, json_array());
 
 	/* An ID alone may come again, once its crash has been removed. */
 	AUTO_FREE char *mark = text_format("%s@%" PRIu64, record->id, known_or(record->received_usec, 0));
-	json_t *recent = json_object_get(counters, "recent"), *entry;
+	json_t *recent = json_object_get(counters, list), *entry;
 	size_t i;
 	json_array_foreach(recent, i, entry)
 		if (streq(json_string_value(entry) ?: "", mark))
@@ -60,8 +60,8 @@ static bool take_from_share(json_t *counters, const struct record *record, const
 	return true;
 }
 
-/* Gives the counts of the record's service, below those of its program. */
-static json_t *find_service(json_t *counters, const char *program, const struct record *record)
+/* Gives the label of the record's service, below that of its program. */
+static char *find_service(json_t *counters, const char *program, const struct record *record)
 {
 	size_t known = 0;
 	const char *name;
@@ -70,13 +70,33 @@ static json_t *find_service(json_t *counters, const char *program, const struct 
 		known += json_object_size(services);
 
 	services = object_child(programs, program);
-	AUTO_FREE char *plain = record_service(record), *service = text_escape(plain);
+	AUTO_FREE char *plain = record_service(record);
+	char *service = text_escape(plain);
 	if (!*service)
 		text_replace(&service, "unknown");
 	if (!json_object_get(services, service) &&
 	    !take_from_share(counters, record, "services", COUNTERS_MAX_SERVICES, known))
 		text_replace(&service, "other");
-	return object_child(services, service);
+	object_child(services, service);
+	return service;
+}
+
+static char *find_program(json_t *counters, const struct record *record)
+{
+	json_t *programs = object_child(counters, "crashes");
+	char *program = text_escape(path_basename(record_executable(record)));
+	if (!*record_executable(record))
+		text_replace(&program, "unknown");
+	if (!json_object_get(programs, program) &&
+	    !take_from_share(counters, record, "programs", COUNTERS_MAX_PROGRAMS, json_object_size(programs)))
+		text_replace(&program, "other");
+	object_child(programs, program);
+	return program;
+}
+
+static json_t *counts_of_service(json_t *counters, const char *part, const char *program, const char *service)
+{
+	return object_child(object_child(object_child(counters, part), program), service);
 }
 
 static void count_outcome(json_t *signals, const struct record *record)
@@ -87,16 +107,11 @@ static void count_outcome(json_t *signals, const struct record *record)
 
 static void count(json_t *counters, const struct record *record)
 {
-	json_t *programs = object_child(counters, "crashes"), *hold = object_child(counters, "hold");
-	AUTO_FREE char *program = text_escape(path_basename(record_executable(record)));
-	if (!*record_executable(record))
-		text_replace(&program, "unknown");
-	if (!json_object_get(programs, program) &&
-	    !take_from_share(counters, record, "programs", COUNTERS_MAX_PROGRAMS, json_object_size(programs)))
-		text_replace(&program, "other");
-	count_outcome(object_child(programs, program), record);
-	count_outcome(find_service(counters, program, record), record);
+	AUTO_FREE char *program = find_program(counters, record), *service = find_service(counters, program, record);
+	count_outcome(object_child(object_child(counters, "crashes"), program), record);
+	count_outcome(counts_of_service(counters, "services", program, service), record);
 
+	json_t *hold = object_child(counters, "hold");
 	uint64_t hold_usec = record->hold_usec;
 	if (hold_usec == UNKNOWN)
 		return;
@@ -124,7 +139,7 @@ static int save(const struct store *store, const json_t *counters)
 
 bool counters_count(json_t *counters, const struct record *record)
 {
-	if (record_is_selftest(record) || record_is_imported(record) || !remember(counters, record))
+	if (record_is_selftest(record) || record_is_imported(record) || !remember(counters, "recent", record))
 		return false;
 	count(counters, record);
 	return true;
@@ -137,6 +152,19 @@ static int add(const struct store *store, const struct record *record)
 	int r = lock_and_load(store, &lock, &counters);
 	if (r < 0 || !counters_count(counters, record))
 		return r;
+	return save(store, counters);
+}
+
+int counters_add_novelty(const struct store *store, const struct record *record)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	AUTO_JSON json_t *counters = NULL;
+	int r = lock_and_load(store, &lock, &counters);
+	if (r < 0 || !remember(counters, "recent_novelties", record))
+		return r;
+
+	AUTO_FREE char *program = find_program(counters, record), *service = find_service(counters, program, record);
+	increase(counts_of_service(counters, "novelties", program, service), novelty_names[record->novelty], 1);
 	return save(store, counters);
 }
 

@@ -126,3 +126,13 @@ char *burst_file_name(uint64_t uid, uint64_t program_hash)
 {
 	return text_format("%" PRIu64 "-%016" PRIx64, uid, program_hash);
 }
+
+/* Whoever may read the crash may read the file, so a user's set-id programs have one of their own. */
+char *bug_file_name(const struct record *record)
+{
+	if (record_is_imported(record))
+		return text_copy("imported.json");
+	if (record_reader(record) == NO_READER)
+		return text_format("%" PRIu64 "-hidden.json", known_or(record->uid, NO_READER));
+	return text_format("%" PRIu64 ".json", record->uid);
+}

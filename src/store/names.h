@@ -7,11 +7,13 @@
 #define BINARIES_FOLDER "binaries"
 #define SYMBOLS_FOLDER "symbols" /* downloads, each under its build ID */
 #define BURST_FOLDER "burst"
+#define BUGS_FOLDER "bugs"
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
 #define AGES_FILE "ages.json"
 #define INDEX_FILE "index"
 #define UPLOADS_FILE "uploads.json"
+#define SENTRY_FILE "sentry.json"
 #define METRICS_FILE "corecatch.prom"
 #define TRIAL_FILE "trial" /* in the crashes folder, for an instant */
 
@@ -52,3 +54,5 @@ char *whole_name(const char *name);
 
 char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number);
 char *burst_file_name(uint64_t uid, uint64_t program_hash);
+/* The file in the bugs folder that has this crash's bug. */
+char *bug_file_name(const struct record *record);

@@ -111,23 +111,8 @@ int record_save(const struct store *store, const struct record *record, enum dur
 	if (strlen(text) > RECORD_MAX_BYTES)
 		return -EFBIG;
 
-	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD), *partial = partial_name(name);
-	AUTO_CLOSE int fd = store_create_file(store, store->crashes_fd, partial, record_reader(record));
-	if (fd < 0)
-		return fd;
-
-	int r = write_all(fd, text, strlen(text));
-	if (r >= 0 && durability == SAVE_DURABLY)
-		r = file_sync(fd);
-	if (r >= 0 && renameat(store->crashes_fd, partial, store->crashes_fd, name) < 0)
-		r = last_error();
-	if (r < 0) {
-		unlinkat(store->crashes_fd, partial, 0);
-		return r;
-	}
-	if (durability == SAVE_DURABLY)
-		return file_sync(store->crashes_fd);
-	return 0;
+	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD);
+	return store_replace_file(store, store->crashes_fd, name, text, record_reader(record), durability);
 }
 
 int record_sync(const struct store *store, const char *id)

@@ -7,11 +7,6 @@
 /* A file's times advance in ticks, which are no longer than this. */
 #define FILE_TICK_USEC (20 * MSEC)
 
-enum durability {
-	SAVE_QUICKLY,
-	SAVE_DURABLY
-};
-
 /* Gives it an ID that no other crash has, and marks that busy. */
 int record_take_id(const struct store *store, struct record *record, struct lock *ret_busy);
 /* Fails as record_parse() does, or with the error of a call. */

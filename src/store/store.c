@@ -213,3 +213,25 @@ int store_create_file(const struct store *store, int dir_fd, const char *name, u
 		store_grant(store, fd, reader);
 	return fd;
 }
+
+int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t reader,
+                       enum durability durability)
+{
+	AUTO_FREE char *partial = partial_name(name);
+	AUTO_CLOSE int fd = store_create_file(store, dir_fd, partial, reader);
+	if (fd < 0)
+		return fd;
+
+	int r = write_all(fd, text, strlen(text));
+	if (r >= 0 && durability == SAVE_DURABLY)
+		r = file_sync(fd);
+	if (r >= 0 && renameat(dir_fd, partial, dir_fd, name) < 0)
+		r = last_error();
+	if (r < 0) {
+		unlinkat(dir_fd, partial, 0);
+		return r;
+	}
+	if (durability == SAVE_DURABLY)
+		return file_sync(dir_fd);
+	return 0;
+}

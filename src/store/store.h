@@ -30,6 +30,11 @@ struct store {
 
 #define STORE_NONE ((struct store){ .root_fd = -1, .crashes_fd = -1, .lock_fd = -1 })
 
+enum durability {
+	SAVE_QUICKLY,
+	SAVE_DURABLY
+};
+
 enum store_mode {
 	STORE_READ,
 	STORE_WRITE, /* makes what is missing, but not the parents, which may be a mount that is absent */
@@ -49,5 +54,8 @@ char *store_explain(const struct settings *settings, int error);
 int store_open_folder(const struct store *store, const char *name);
 /* A new file of mode 0640, in place of any that has this name, which reader and ReaderGroup may read. */
 int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t reader);
+/* Writes such a file under another name, and renames it. The caller keeps other writers away. */
+int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t reader,
+                       enum durability durability);
 /* Adds to those who may read a file. -EOPNOTSUPP on a filesystem without ACLs. */
 int store_grant(const struct store *store, int fd, uid_t reader);

@@ -1,18 +1,16 @@
 """The daemon: its loop, compression, retention, hooks and metrics."""
 
-import http.server
 import json
 import os
 import re
 import signal
 import socket
 import subprocess
-import threading
 import time
 
 import pytest
 from deaths import edit
-from helpers import calls_counted, fault_environment, same_bytes
+from helpers import calls_counted, fault_environment, receiver, same_bytes
 from product import CLI, GIB, MIB, ROOT, disk_bytes, run, running, wait_for
 
 
@@ -277,23 +275,14 @@ def test_a_slow_hook_delays_no_other_work_and_is_ended(store, tiny_core, scratch
 
 
 def test_the_webhook_example(store, tiny_core, scratch):
-    bodies = []
-
-    class Receiver(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204 if len(bodies) > 1 else 503)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with receiver(lambda body: (204 if len(server.posts) > 1 else 503, {})) as server:
         (scratch / "curl").write_text(f'url = "http://127.0.0.1:{server.server_port}/"\n')
         store.configure("[Hook web]", f"Command={ROOT}/usr/share/corecatch/webhook.sh {scratch}/curl", "RetryAfter=0")
         record = store.add(tiny_core)
         edit(store, record, cmdline='app --key="hunter2" \\', last_output='"hunter2",\n\\"' * 9000)
         for _ in range(3):
             store.once()
-        server.shutdown()
+    bodies = [json.loads(body) for _, _, body in server.posts]
     assert [body["id"] for body in bodies] == [record["id"]] * 2
     assert "hunter2" not in json.dumps(bodies) and "tiny_fault" in bodies[0]["trace"]
 

@@ -55,3 +55,18 @@ tests:
           - {labels: '{alertname="CorecatchCrash",service="mail"}', value: 1}
           - {labels: '{alertname="CorecatchCrashLoop",service="bill"}', value: 1}
           - {labels: '{alertname="CorecatchHooksSkipped"}', value: 1}
+
+  # A bug that is new or has come back is news, and a repeat is not.
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_registered{instance="a"}', values: 1x60}
+      - {series: 'corecatch_novelty_total{instance="a",service="bill",novelty="new"}', values: 1x60}
+      - {series: 'corecatch_novelty_total{instance="a",service="bill",novelty="repeat"}', values: 0+1x60}
+      - {series: 'corecatch_novelty_total{instance="a",service="mail",novelty="new"}', values: 1x20 2x40}
+      - {series: 'corecatch_novelty_total{instance="a",service="shop",novelty="regressed"}', values: _x20 1x40}
+    promql_expr_test:
+      - expr: 'count by (alertname, service) (ALERTS{alertstate="firing"})'
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="CorecatchNewBug",service="mail"}', value: 1}
+          - {labels: '{alertname="CorecatchNewBug",service="shop"}', value: 1}

@@ -234,3 +234,12 @@ def test_the_crypt_remote_of_the_docs(scratch, s3, core):
     assert fleet.bugs()[0]["address"] == address and "write_through_bad_pointer" in backtrace(fleet.desk, address)
     stored = fleet.rclone("lsf", "-R", "s3:sealed") + fleet.rclone("cat", "s3:sealed")
     assert "crasher" not in stored and stored.count("RCLONE") == 2
+
+
+def test_a_bug_that_is_new_to_the_fleet_is_told_from_one_that_is_new_to_a_node(busy):
+    def news(*words):
+        return {bug["service"]: (bug["new_to"], sorted(bug["new_nodes"])) for bug in busy.bugs(*words)}
+
+    assert news("--since=-2h") == {"stock": ("node", ["node3"]), "shop": ("fleet", ["node3"])}
+    assert news("--since=-30d")["stock"] == ("fleet", ["node1", "node2", "node3"])
+    assert re.search(r"shop .* fleet ", busy.top().stdout) and re.search(r"stock .* node ", busy.top().stdout)

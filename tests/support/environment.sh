@@ -45,3 +45,13 @@ from_conda_forge() {
 	micromamba create -q -y -p "$folder" -c conda-forge --override-channels "$@" >/dev/null
 	touch "$folder/.done"
 }
+
+# from_pypi FOLDER PACKAGE
+from_pypi() {
+	local folder=$CORECATCH_CACHE/$1
+	[ ! -e "$folder/.done" ] || return 0
+	install_packages python3-venv
+	/usr/bin/python3 -m venv --clear "$folder"
+	"$folder/bin/pip" install -q "$2"
+	touch "$folder/.done"
+}

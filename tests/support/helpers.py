@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import http.server
 import json
 import os
 import pty
@@ -10,6 +11,7 @@ import shutil
 import socket
 import struct
 import termios
+import threading
 
 from product import BUILD, CLI, PROGRAMS, ROOT, run, running
 
@@ -133,3 +135,28 @@ def renamed(core, name):
 
 def ids(store, *words):
     return [record["id"] for record in json.loads(store.cli("list", "--all", "--json", *words).stdout)]
+
+
+@contextlib.contextmanager
+def receiver(answer=lambda body: (200, {}), tls=None):
+    """An HTTP server on loopback. Its .posts has the path, the headers and the body of each request."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            server.posts.append((self.path, self.headers, body))
+            status, headers = answer(body)
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": "0"}).items():
+                self.send_header(name, value)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts = []
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

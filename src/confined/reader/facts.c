@@ -1,5 +1,6 @@
 /* Reads the headers and notes of a core, from its file or as its stream arrives, and sums them up. */
 #include "elfcore/linkmap.h"
+#include "elfcore/stack_key.h"
 #include "reader/jobs.h"
 
 /* Of notes past the limit, the start still tells who crashed. */
@@ -103,8 +104,10 @@ static int reply_with_facts(struct reading *reading, struct reply *reply)
 	summary->segment_count = head->segment_count;
 	summary->has_other_data = head->has_other_data;
 	summary->tail_bytes = core_head_encode_tail(head, summary->tail);
-	if (reading->notes.raw)
+	if (reading->notes.raw) {
 		sum_up_notes(summary, &reading->notes);
+		summary->stack_key = stack_key_of_registers(head, &reading->notes);
+	}
 
 	uint64_t *thread_pointers = must(calloc(summary->thread_count + 1, sizeof(uint64_t)));
 	for (size_t i = 0; i < summary->thread_count; i++)

@@ -2,6 +2,7 @@
 #include "base/io.h"
 #include "elfcore/environment.h"
 #include "elfcore/selection.h"
+#include "elfcore/stack_key.h"
 #include "reader/jobs.h"
 
 /* The link map lies in the program's data, in the linker's small arenas, or at the start of the heap. */
@@ -128,6 +129,7 @@ int job_choose_stacks(void *state, struct message *request, struct reply *reply)
 	else
 		stacks_select(&reading->stacks);
 	reply->numbers[0] = stacks_bytes(&reading->stacks);
+	reply->numbers[1] = stack_key(&reading->stacks);
 	return r;
 }
 

@@ -1,0 +1,207 @@
+/* Counting, renaming and marking bugs. */
+#include "answer/bug_book.h"
+
+#include "base/clock.h"
+
+#define MAX_RECENT 64
+#define MAX_BUILD_LENGTH 40
+
+static json_t *find_or_make(json_t *book, const char *key)
+{
+	return object_child(object_child(book, "bugs"), bug_file_resolve(book, key));
+}
+
+/* Objects keep their order, so the key that was set longest ago comes first. */
+static void set_as_newest(json_t *object, const char *key, json_t *value, size_t max_count)
+{
+	json_object_del(object, key);
+	json_object_set_new(object, key, value);
+	if (json_object_size(object) > max_count)
+		json_object_del(object, json_object_iter_key(json_object_iter(object)));
+}
+
+/* Says whether the build is new to the bug. One that is not known is not. */
+static bool add_build(json_t *bug, const char *build_id)
+{
+	if (is_empty(build_id))
+		return false;
+	AUTO_FREE char *cut = must(strndup(build_id, MAX_BUILD_LENGTH)), *key = text_escape(cut);
+	json_t *builds = object_child(bug, "builds");
+	bool is_new = !json_object_get(builds, key);
+	set_as_newest(builds, key, json_true(), BOOK_MAX_BUILDS);
+	return is_new;
+}
+
+/* A time of 0 is from a clock that was far ahead, and says nothing of when the bug began. */
+static bool is_before_first(const json_t *bug, uint64_t usec)
+{
+	uint64_t first_usec = object_number(bug, "first_usec", 0);
+	return first_usec == 0 || (usec != 0 && usec < first_usec);
+}
+
+static void add_crashes(json_t *bug, uint64_t count, uint64_t last_usec)
+{
+	object_set_number(bug, "count", object_number(bug, "count", 0) + count);
+	object_set_number(bug, "last_usec", MAX(object_number(bug, "last_usec", 0), last_usec));
+}
+
+/* Says whether its build is new to the bug. */
+static bool add_crash(json_t *bug, const struct record *record)
+{
+	uint64_t usec = record_arrival(record, clock_realtime());
+	if (is_before_first(bug, usec)) {
+		object_set_number(bug, "first_usec", usec);
+		json_object_set_new(bug, "first_build", json_sprintf("%" PRIx64, record_build(record)));
+		object_set_text(bug, "first_build_name", build_label(record).text);
+	}
+	add_crashes(bug, 1, usec);
+	return add_build(bug, record_build_id(record));
+}
+
+enum novelty book_add(json_t *book, const struct record *record)
+{
+	AUTO_FREE char *key = bug_key_of(record);
+	json_t *bug = find_or_make(book, key);
+	bool is_first = !json_object_get(bug, "count");
+	bool is_new_build = add_crash(bug, record);
+	if (is_first)
+		return NOVELTY_NEW;
+
+	/* The daemon may come to a crash only after the mark, although it happened before. */
+	uint64_t usec = record_arrival(record, UNLIMITED);
+	if (!is_new_build || !streq(object_text(bug, "state"), "fixed") || usec < object_number(bug, "marked_usec", 0))
+		return NOVELTY_REPEAT;
+	object_set_number(bug, "regressed_usec", usec);
+	return NOVELTY_REGRESSED;
+}
+
+enum novelty book_add_once(json_t *book, const struct record *record)
+{
+	AUTO_FREE char *id = text_escape(record->id);
+	text_append(&id, "@%" PRIu64, known_or(record->received_usec, 0));
+	json_t *recent = object_child(book, "recent");
+	for (enum novelty known = NOVELTY_NEW; novelty_names[known]; known++)
+		if (streq(object_text(recent, id), novelty_names[known]))
+			return known;
+
+	enum novelty novelty = book_add(book, record);
+	set_as_newest(recent, id, json_string(novelty_names[novelty]), MAX_RECENT);
+	return novelty;
+}
+
+static void copy_fields(json_t *to, const json_t *from, const char *const *names)
+{
+	for (const char *const *name = names; *name; name++) {
+		json_object_del(to, *name);
+		if (json_object_get(from, *name))
+			json_object_set(to, *name, json_object_get(from, *name));
+	}
+}
+
+static void take_later_mark(json_t *to, const json_t *from)
+{
+	if (object_number(from, "marked_usec", 0) > object_number(to, "marked_usec", 0))
+		copy_fields(to, from, (const char *const[]){ "state", "note", "marked_usec", "regressed_usec", NULL });
+}
+
+static void take_builds(json_t *to, json_t *from)
+{
+	const char *build_id;
+	json_t *value;
+	json_object_foreach(json_object_get(from, "builds"), build_id, value)
+		add_build(to, build_id);
+}
+
+/* The old key goes on leading to the bug, for the crashes that still have it, or come with it. */
+static void join(json_t *book, const char *old_key, const char *key)
+{
+	json_t *from = find_or_make(book, old_key), *to = find_or_make(book, key);
+	if (is_before_first(to, object_number(from, "first_usec", 0)))
+		copy_fields(to, from, (const char *const[]){ "first_usec", "first_build", "first_build_name", NULL });
+	add_crashes(to, object_number(from, "count", 0), object_number(from, "last_usec", 0));
+	take_builds(to, from);
+	take_later_mark(to, from);
+	json_object_del(object_child(book, "bugs"), old_key);
+
+	const char *earlier;
+	json_t *renamed = object_child(book, "renamed"), *target;
+	json_object_foreach(renamed, earlier, target)
+		if (streq(json_string_value(target), old_key))
+			json_string_set(target, key);
+	set_as_newest(renamed, old_key, json_string(key), BOOK_MAX_BUGS);
+}
+
+void book_follow(json_t *book, const struct record *record, const char *old_key)
+{
+	AUTO_FREE char *own_key = bug_key_of(record), *key = text_copy(bug_file_resolve(book, own_key));
+	const char *from_key = bug_file_resolve(book, old_key);
+	if (streq(from_key, key))
+		return;
+	json_t *from = bug_file_find(book, old_key);
+	bool had_signature = *old_key != '-';
+	if (from && had_signature && streq(from_key, old_key)) {
+		join(book, old_key, key);
+		return;
+	}
+
+	/* The old key stood for several bugs, so only this crash moves. */
+	json_t *to = find_or_make(book, key);
+	add_crash(to, record);
+	if (from)
+		object_set_number(from, "count", sub_or_zero(object_number(from, "count", 0), 1));
+	if (from && had_signature)
+		take_later_mark(to, from);
+}
+
+void book_mark(json_t *book, const char *key, const char *state, const char *note, uint64_t now_usec)
+{
+	json_t *bug = find_or_make(book, key);
+	object_set_text(bug, "state", state);
+	object_set_number(bug, "marked_usec", now_usec);
+	json_object_del(bug, "regressed_usec");
+	if (note)
+		object_set_text(bug, "note", note);
+}
+
+static int by_worth(const void *left, const void *right, void *bugs)
+{
+	const json_t *a = json_object_get(bugs, *(char *const *)left),
+		     *b = json_object_get(bugs, *(char *const *)right);
+	bool a_is_marked = *object_text(a, "state"), b_is_marked = *object_text(b, "state");
+	if (a_is_marked != b_is_marked)
+		return a_is_marked - b_is_marked;
+	return compare_u64(object_number(a, "last_usec", 0), object_number(b, "last_usec", 0));
+}
+
+void book_keep_bounds(json_t *book)
+{
+	json_t *bugs = object_child(book, "bugs"), *bug;
+	if (json_object_size(bugs) <= BOOK_MAX_BUGS)
+		return;
+
+	AUTO(text_list_free) struct text_list keys = { 0 };
+	const char *key;
+	json_object_foreach(bugs, key, bug)
+		text_list_add(&keys, "%s", key);
+	qsort_r(keys.items, keys.count, sizeof(char *), by_worth, bugs);
+	FOREACH_N(quiet, keys.items, keys.count - BOOK_MAX_BUGS)
+		json_object_del(bugs, *quiet);
+}
+
+struct history book_history(const json_t *book, const char *key)
+{
+	const json_t *bug = bug_file_find(book, key);
+	struct history history = {
+		.count = object_number(bug, "count", 0),
+		.first_usec = object_number(bug, "first_usec", 0),
+		.first_build = strtoull(object_text(bug, "first_build"), NULL, 16),
+		.marked_usec = object_number(bug, "marked_usec", 0),
+		.has_regressed = json_object_get(bug, "regressed_usec"),
+	};
+	AUTO_FREE char *note = text_unescape(object_text(bug, "note"));
+	snprintf(history.first_build_name.text, sizeof(history.first_build_name.text), "%s",
+	         object_text(bug, "first_build_name"));
+	snprintf(history.state.text, sizeof(history.state.text), "%s", object_text(bug, "state"));
+	snprintf(history.note, sizeof(history.note), "%s", note);
+	return history;
+}

@@ -1,0 +1,12 @@
+/*
+ * A stack key tells one bug of a program from another while the process is held, when there is no time to unwind. It
+ * is a hash of the signal, and of the first words on the crashed thread's stack that point into the program's code.
+ * A stale word can give one bug several keys, so it only decides who gets a spare core (retention/burst.h).
+ */
+#pragma once
+
+#include "elfcore/stacks.h"
+
+uint64_t stack_key(const struct stacks *stacks);
+/* For a stream whose stack is yet to come. It tells faults apart, but not aborts. */
+uint64_t stack_key_of_registers(const struct core_head *head, const struct core_notes *notes);

@@ -1,0 +1,192 @@
+"""Events for Sentry: a real Bugsink files them, and a server of our own fails in chosen ways."""
+
+import json
+import os
+import sqlite3
+import ssl
+import subprocess
+import time
+import uuid
+
+import pytest
+from cores import make_core
+from deaths import build_c, edit
+from helpers import as_user, installed_copy, receiver
+from product import CACHE, free_port, run, running, wait_for
+
+KEY = "c0ffee00c0ffee00c0ffee00c0ffee00"
+BUGSINK = CACHE / "bugsink/bin"
+
+
+def use(store, server, *lines, scheme="http"):
+    store.configure(
+        f"SentryDSN={scheme}://{KEY}@127.0.0.1:{server.server_port}/sub/7", "UploadRetryAfter=0", "Compress=no", *lines
+    )
+
+
+def events(server):
+    return [json.loads(body.split(b"\n")[2]) for _, _, body in server.posts]
+
+
+def findings(store):
+    diagnosis = json.loads(store.cli("doctor", "--json", check=False).stdout)
+    return [finding for finding in diagnosis["checks"] if "sentry" in finding.values()]
+
+
+@pytest.fixture(scope="module")
+def failed_check(shared):
+    (shared / "sentry").mkdir()
+    program = build_c(shared / "sentry/shop", "-O1", "-g", source="bugs.c")
+    return make_core(
+        shared / "sentry/core", "check", "3hunter2", program=program, env=os.environ | {"TOKEN": "hunter2"}
+    )
+
+
+def test_an_event_has_the_answer_and_no_secret(store, failed_check):
+    store.handle(failed_check)
+    store.once()
+    with receiver() as server:
+        use(store, server)
+        record = store.add(failed_check, "P=900001")
+        edit(store, record, last_output="hunter2")
+        store.once()
+        store.once()
+    record = store.record(record)
+    ((path, headers, body),) = server.posts
+    (event,) = events(server)
+    assert path == "/sub/api/7/envelope/" and f"sentry_key={KEY}" in headers["X-Sentry-Auth"]
+    assert "hunter2" in record["cmdline"] and record["values"] and b"hunter2" not in body and b'"vars"' not in body
+    assert event["fingerprint"] == [record["signature"]] and event["event_id"] == record["sentry"]["address"]
+    assert (event["server_name"], event["tags"]["service"]) == (record["hostname"], "shop")
+
+    (exception,) = event["exception"]["values"]
+    assert (
+        exception["type"] == "SIGABRT"
+        and record["cause"] in exception["value"]
+        and "unset[0] < 0" in exception["value"]
+    )
+    own = [frame for frame in exception["stacktrace"]["frames"] if frame["in_app"]]
+    assert [frame["function"] for frame in own[-2:]] == ["main", "check3"] and own[-1]["filename"].endswith("bugs.c")
+    (image,) = (image for image in event["debug_meta"]["images"] if image["code_id"] == record["build_id"])
+    assert image["debug_id"] == str(uuid.UUID(bytes_le=bytes.fromhex(record["build_id"])[:16]))
+    assert 0 < int(own[-1]["instruction_addr"], 16) - int(image["image_addr"], 16) < image["image_size"]
+
+
+def test_a_failure_is_tried_again_as_the_same_event(store, tiny_core):
+    with receiver(lambda body: (503 if len(server.posts) < 3 else 200, {})) as server:
+        use(store, server)
+        store.handle(tiny_core)
+        assert KEY not in store.once().stdout
+        assert "status 503" in store.cli("info").stdout and "events_pending 1" in store.cli("metrics").stdout
+        for _ in range(3):
+            store.once()
+    assert len(server.posts) == 3 and len({event["event_id"] for event in events(server)}) == 1
+    assert store.only_record()["sentry"]["state"] == "done"
+
+
+@pytest.mark.parametrize(
+    "status, headers, seconds",
+    [
+        (429, {}, 60),
+        (429, {"Retry-After": "900"}, 900),
+        (429, {"Retry-After": "1", "X-Sentry-Rate-Limits": "9000:transaction:key, 700:default;error:key"}, 700),
+        (200, {"X-Sentry-Rate-Limits": "500::organization"}, 500),
+    ],
+)
+def test_no_event_is_sent_while_the_server_wants_none(store, tiny_core, status, headers, seconds):
+    with receiver(lambda body: (status, headers)) as server:
+        use(store, server)
+        start = time.time()
+        for pid in (900001, 900002):
+            record = store.add(tiny_core, f"P={pid}")
+            store.once()
+    assert len(server.posts) == 1
+    assert start + seconds <= store.record(record)["sentry"]["next_usec"] / 1e6 <= time.time() + seconds
+
+
+def test_a_loop_is_thinned_and_every_crash_is_counted(store, tiny_core, failed_check):
+    with receiver() as server:
+        use(store, server)
+        for pid in range(900000, 900015):
+            store.handle(tiny_core, f"P={pid}")
+        store.handle(failed_check)
+        store.once()
+        assert len(server.posts) == 11 and "SIGABRT" in str(events(server))
+        (last,) = (record for record in store.records() if record["sentry"]["state"] == "pending")
+        edit(store, last, sentry=last["sentry"] | {"next_usec": 1})
+        store.once()
+    assert [event["extra"]["crashes"] for event in events(server)] == [1] * 11 + [5]
+
+
+def test_a_certificate_that_nobody_vouches_for_is_refused(store, tiny_core, scratch):
+    files = ["-keyout", scratch / "key", "-out", scratch / "certificate"]
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1", *files)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(scratch / "certificate", scratch / "key")
+    with receiver(tls=tls) as server:
+        use(store, server, scheme="https")
+        store.handle(tiny_core)
+        store.once()
+    assert not server.posts and "certificate" in store.only_record()["sentry"]["error"]
+
+
+def test_the_key_is_not_shown(store, tiny_core, scratch):
+    with receiver(lambda body: (403, {})) as server:
+        use(store, server)
+        assert "Every user can read" in str(findings(store)) and "status 403" in str(findings(store))
+        assert KEY not in store.cli("config").stdout + store.cli("config", "--json").stdout + str(findings(store))
+
+        (scratch / "conf.d").mkdir()
+        secret = scratch / "conf.d/sentry.conf"
+        secret.write_text(f"SentryDSN=http://{KEY}@127.0.0.1:{server.server_port}/7")
+        secret.chmod(0o600)
+        store.configure()
+        store.handle(tiny_core, "u=1001", "g=1001", "d=1")
+        store.once()
+        assert "Every user can read" not in str(findings(store))
+    shown = run(installed_copy(scratch) / "bin/corecatch", store.option, "info", **as_user(1001))
+    assert "status 403" in shown.stdout and not shown.stderr
+    assert run("grep", "-r", KEY, store.path, check=False).returncode == 1
+
+    for line in (f"SentryDSN=https://{KEY}@example.org", f"SentryDSN https://{KEY}@example.org/7"):
+        store.configure(line)
+        done = store.cli("config", check=False)
+        assert done.returncode == 1 and "SentryDSN" in done.stderr and KEY not in done.stderr
+
+
+@pytest.mark.long
+def test_bugsink_files_the_events_by_our_signatures(store, scratch, tiny_core, failed_check):
+    port = free_port()
+    options = {"cwd": scratch, "env": os.environ | {"DATABASE_PATH": str(scratch / "db.sqlite3")}}
+    run(BUGSINK / "bugsink-create-conf", "--template=local", f"--port={port}", **options)
+    with open(scratch / "bugsink_conf.py", "a") as config:
+        config.write(
+            f'\nBUGSINK |= dict(PHONEHOME=False, VALIDATE_ON_DIGEST="strict", INGEST_STORE_BASE_DIR="{scratch}/in")\n'
+        )
+    run(BUGSINK / "bugsink-manage", "migrate", timeout=900, **options)
+    project = f"from projects.models import Project; Project.objects.create(id=7, name='shop', sentry_key='{KEY}')"
+    run(BUGSINK / "bugsink-manage", "shell", "-c", project, **options)
+
+    def filed(query):
+        with sqlite3.connect(scratch / "db.sqlite3") as database:
+            return sorted(database.execute(query).fetchall())
+
+    serve = [BUGSINK / "bugsink-manage", "runserver", "--noreload", f"127.0.0.1:{port}"]
+    with running(*serve, stdout=subprocess.DEVNULL, **options):
+        wait_for(lambda: run("curl", f"http://127.0.0.1:{port}/health/ready", check=False).returncode == 0, 180, 0.5)
+        store.configure(f"SentryDSN=http://{'0' * 32}@127.0.0.1:{port}/7")
+        assert "answered with status" in str(findings(store))
+        store.configure(f"SentryDSN=http://{KEY}@127.0.0.1:{port}/7")
+        assert "takes events" in str(findings(store))
+
+        for pid, core in enumerate([tiny_core, failed_check, failed_check], 900000):
+            record = store.add(core, f"P={pid}")
+        store.once()
+        # As if the server's answer had been lost.
+        edit(store, record, sentry={"state": "pending", "attempts": 1})
+        store.once()
+    assert [record["sentry"]["state"] for record in store.records()] == ["done"] * 3
+    assert filed("select calculated_type, digested_event_count from issues_issue") == [("SIGABRT", 2), ("SIGSEGV", 1)]
+    assert filed("select event_id from events_event") == sorted(
+        (record["sentry"]["address"],) for record in store.records()
+    )
