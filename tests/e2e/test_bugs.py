@@ -230,7 +230,7 @@ def test_a_bug_whose_stack_varies_still_leaves_only_burst_cores(store, crash):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("build, looping, new", [(build_go, "nil", "number"), (build_rust, "index", "unwrap")])
+@pytest.mark.parametrize("build, looping, new", [(build_go, "nil", "number"), (build_rust, "index", "port")])
 def test_the_panics_of_a_runtime_are_told_apart(store, scratch, build, looping, new):
     program = build(scratch / "shop")
     store.configure("Burst=1", "Compress=no")
@@ -244,7 +244,7 @@ def test_eviction_takes_known_bugs_first_and_an_only_core_last(store, crash):
     store.configure("Compress=no")
     names = ["only", "open 1", "open 2", "known 1", "known 2", "newest"]
     records = {
-        name: add(store, crash("fault", number)) for name, number in zip(names, (0, 1, 1, 2, 2, 3), strict=False)
+        name: add(store, crash("fault", number)) for name, number in zip(names, (0, 1, 1, 2, 2, 3), strict=True)
     }
     store.once()
     store.cli("mark", records["known 1"]["id"], "known")
