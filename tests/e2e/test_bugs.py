@@ -243,9 +243,7 @@ def test_the_panics_of_a_runtime_are_told_apart(store, scratch, build, looping, 
 def test_eviction_takes_known_bugs_first_and_an_only_core_last(store, crash):
     store.configure("Compress=no")
     names = ["only", "open 1", "open 2", "known 1", "known 2", "newest"]
-    records = {
-        name: add(store, crash("fault", number)) for name, number in zip(names, (0, 1, 1, 2, 2, 3), strict=True)
-    }
+    records = {name: add(store, crash("fault", number)) for name, number in zip(names, (0, 1, 1, 2, 2, 3), strict=True)}
     store.once()
     store.cli("mark", records["known 1"]["id"], "known")
     used = int(store.cli("metrics").stdout.split("\ncorecatch_store_bytes ")[1].split()[0])

@@ -18,9 +18,15 @@
 static int *volatile nowhere;
 
 BUG(0)
-BUG(1) BUG(2) BUG(3) BUG(4) BUG(5) BUG(6) BUG(7)
+BUG(1)
+BUG(2)
+BUG(3)
+BUG(4)
+BUG(5)
+BUG(6)
+BUG(7)
 
-	static void (*const faults[])(void) = { fault0, fault1, fault2, fault3, fault4, fault5, fault6, fault7 };
+static void (*const faults[])(void) = { fault0, fault1, fault2, fault3, fault4, fault5, fault6, fault7 };
 static void (*const checks[])(void) = { check0, check1, check2, check3, check4, check5, check6, check7 };
 
 __attribute__((noinline)) static void leave_noise(long number)
