@@ -49,6 +49,9 @@ other_layers = files(
   'upload/rclone.c', 'upload/upload.c', 'upload/uploads.c',
   'corefile/compress.c', 'corefile/remains.c', 'corefile/stored.c',
   'binaries/by_path.c',
+  'living/core.c', 'living/notes.c', 'living/stop.c',
+  'watch/front.c', 'watch/handover.c', 'watch/tree.c', 'watch/watcher.c',
+  'oom/describe.c', 'oom/kills.c', 'oom/oom.c',
   'symbols/downloads.c', 'symbols/shelf.c', 'symbols/symbols.c',
   'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',
   'answer/bug_book.c', 'answer/bug_memory.c',
@@ -84,8 +87,9 @@ executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', da
 executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
-  'cli/manage.c', 'cli/mark.c', 'cli/options.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c', 'cli/retrace.c', 'cli/scratch.c',
-  'cli/select.c', 'cli/showconfig.c', 'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
+  'cli/manage.c', 'cli/mark.c', 'cli/options.c', 'cli/ordered.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c',
+  'cli/retrace.c', 'cli/run.c', 'cli/scratch.c', 'cli/select.c', 'cli/showconfig.c', 'cli/snapshot.c',
+  'cli/table.c', 'cli/terminal.c', 'cli/top.c', 'cli/verbs.c',
   dependencies: layers, export_dynamic: true, install: true)
 install_data('cli/corecatch-gdb.py', install_dir: libexecdir, install_mode: 'rw-r--r--')
 

@@ -21,7 +21,8 @@ def field($name; $value): $value | values | "\($name): \(line)";
 def harmless: gsub("`"; "\u02cb") | gsub("<"; "\u2039") | gsub(">"; "\u203a") | gsub("@"; "\uff20")
 	| gsub("://"; "\ua789//") | gsub("&"; "\uff06");
 [
-	({new: "A new bug", regressed: "A fixed bug is back"}[.novelty // ""] // "A crash")
+	({new: "A new bug", regressed: "A fixed bug is back"}[.novelty // ""]
+		// {oom: "An OOM kill", snapshot: "A snapshot"}[.kind // ""] // "A crash")
 		+ ": \(.service // .comm | line) on \(.hostname | line)",
 	field("Cause"; .cause), field("Message"; .message), field("Where"; .location),
 	"See: corecatch info \(.id | line)"

@@ -176,13 +176,13 @@ static int by_worth(const void *left, const void *right, void *bugs)
 void book_keep_bounds(json_t *book)
 {
 	json_t *bugs = object_child(book, "bugs"), *bug;
-	if (json_object_size(bugs) <= BOOK_MAX_BUGS)
-		return;
-
 	AUTO(text_list_free) struct text_list keys = { 0 };
 	const char *key;
 	json_object_foreach(bugs, key, bug)
 		text_list_add(&keys, "%s", key);
+	if (keys.count <= BOOK_MAX_BUGS)
+		return;
+
 	qsort_r(keys.items, keys.count, sizeof(char *), by_worth, bugs);
 	FOREACH_N(quiet, keys.items, keys.count - BOOK_MAX_BUGS)
 		json_object_del(bugs, *quiet);

@@ -256,7 +256,7 @@ int bug_mark(const struct store *store, const char *key, const struct record *re
 		AUTO_JSON json_t *book = NULL;
 		if (r >= 0)
 			r = load_to_change(store, *name, &book);
-		if (r < 0 || (!bug_file_find(book, key) && !streq(*name, own_name)))
+		if (r < 0 || (!bug_file_find(book, key) && strcmp(*name, own_name ?: "") != 0))
 			continue;
 		book_mark(book, key, state, note, now_usec);
 		r = save(store, *name, book);

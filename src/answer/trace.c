@@ -149,8 +149,8 @@ static void take_script_id(struct record *record)
 char *trace_crash(const struct store *store, struct store *writable, struct record *record,
                   const struct corefile *stacks, const struct core_view *view, const struct settings *settings)
 {
-	/* This machine's logs say nothing of a crash from elsewhere. */
-	if (!record->last_output && !record_is_imported(record))
+	/* The logs are searched by the handler's own entry, so they say nothing of what no handler here has caught. */
+	if (!record->last_output && !record_is_imported(record) && record->kind == KIND_CRASH && !store->is_scratch)
 		record->last_output = logs_find_last_output(record, settings);
 	record->last_output_shared = answer_output_is_shared(record);
 	take_script_id(record);

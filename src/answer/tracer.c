@@ -103,6 +103,8 @@ char *tracer_run(const struct store *store, const struct record *record, int sta
 	add_fd(&request, request.json, "output", output_fd);
 	add_fd(&request, request.json, "error_report", report_fd);
 	json_object_set_new(request.json, "output_is_own", json_boolean(!record->last_output_shared));
+	json_object_set_new(request.json, "is_snapshot", json_boolean(record->kind == KIND_SNAPSHOT));
+	json_object_set_new(request.json, "may_keep_user", json_boolean(store->is_scratch));
 
 	FOREACH_N(files, symbols->items, symbols->count)
 		add_module(&request, files);

@@ -28,7 +28,9 @@ static const struct architecture architectures[] = {
 		.signal_frame_stack_pointer = 144,
 		.signals = &x86_64_signals,
 		.calls = &x86_64_calls,
+		.system_calls = &x86_64_system_calls,
 		.frame_pointer = 4,
+		.register_count = 27,
 		.can_release_early = true,
 	},
 	{
@@ -41,6 +43,7 @@ static const struct architecture architectures[] = {
 		.signal_frame_stack_pointer = 40,
 		.calls = &i386_calls,
 		.frame_pointer = 5,
+		.register_count = 17,
 	},
 	{
 		.name = "aarch64",
@@ -52,7 +55,9 @@ static const struct architecture architectures[] = {
 		.signal_frame_stack_pointer = 416,
 		.signals = &arm64_signals,
 		.calls = &arm64_calls,
+		.system_calls = &arm64_system_calls,
 		.frame_pointer = 29,
+		.register_count = 34,
 		.has_variables_above = true,
 		.can_release_early = true,
 	},
@@ -83,6 +88,13 @@ const struct architecture *architecture_of_machine(void)
 	extern const ElfW(Ehdr)
 		__ehdr_start; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
 	return architecture_find(__ehdr_start.e_machine, sizeof(uint64_t));
+}
+
+const struct architecture *architecture_of_32_bit_processes(void)
+{
+	if (architecture_of_machine()->machine == EM_X86_64)
+		return architecture_find(EM_386, sizeof(uint32_t));
+	return architecture_find(EM_NONE, sizeof(uint32_t));
 }
 
 static struct range beside(uint64_t thread_pointer, uint64_t bytes, bool is_above)

@@ -66,6 +66,14 @@ struct call_layout {
 	size_t float_count, float_offset;
 };
 
+/* Where a thread's note has the system call that the thread is in. Each place is an index into its registers. */
+struct system_call_layout {
+	int number, arguments[4];
+	uint64_t futex; /* the number of that call */
+	/* The instruction that makes a call, where only that tells whether a thread is in one. Otherwise 0. */
+	uint32_t instruction;
+};
+
 struct architecture {
 	const char *name;
 	unsigned machine; /* e_machine */
@@ -78,7 +86,9 @@ struct architecture {
 	/* Each is NULL where it is not known. */
 	const struct signal_layout *signals;
 	const struct call_layout *calls;
-	int frame_pointer; /* an index as above; only where calls is set */
+	const struct system_call_layout *system_calls;
+	int frame_pointer;     /* an index as above; only where calls is set */
+	size_t register_count; /* in a thread's note; only where a living process can be read */
 	/* A thread's own variables lie above its thread pointer and its control block below, or the other way round. */
 	bool has_variables_above;
 	/* The pages that a thread's exit writes are known. */
@@ -91,6 +101,8 @@ struct architecture {
 const struct architecture *architecture_find(unsigned machine, size_t word_bytes) __attribute__((returns_nonnull));
 /* That of this machine's 64-bit processes. */
 const struct architecture *architecture_of_machine(void) __attribute__((returns_nonnull));
+/* That of its 32-bit ones. */
+const struct architecture *architecture_of_32_bit_processes(void) __attribute__((returns_nonnull));
 /* Where libc may keep its data about a thread, and the thread's own variables. Both are empty for a pointer of 0. */
 struct range thread_control_block(const struct architecture *architecture, uint64_t thread_pointer);
 struct range thread_variables(const struct architecture *architecture, uint64_t thread_pointer);

@@ -109,3 +109,7 @@ const struct call_layout arm64_calls = {
 	.first_float = 64,
 	.float_count = 32,
 };
+
+const struct system_call_layout arm64_system_calls = {
+	.number = 8, .arguments = { 0, 1, 2, 3 }, .futex = 98, .instruction = 0xd4000001, /* svc #0 */
+};

@@ -39,3 +39,13 @@ struct arguments arguments_parse(char **words)
 		arguments.time = UNKNOWN;
 	return arguments;
 }
+
+struct settings arguments_apply(const struct arguments *arguments, struct settings settings)
+{
+	if (arguments->order) {
+		settings.keep = arguments->order->keep;
+		settings.core_limit = CORE_LIMIT_IGNORE;
+		settings.release = RELEASE_HOLD;
+	}
+	return settings;
+}

@@ -27,6 +27,7 @@
 struct capture {
 	const struct config *config;
 	const struct facts *facts;
+	bool is_ordered;             /* by a command, which then tells how it went */
 	struct candidate *candidate; /* whose files they close */
 	struct intake *intake;
 	struct store *store;
@@ -82,10 +83,10 @@ static void leave_process_files(const void *context)
 {
 	const struct capture *capture = context;
 	struct crash_files *files = capture->files;
-	if (capture->facts->modules)
-		keeper_keep_during_hold(&files->binaries, capture->intake, crash_files_dump(files));
-	else
+	if (!capture->facts->modules)
 		modules_close(&capture->candidate->modules);
+	else if (files->record->kind == KIND_CRASH)
+		keeper_keep_during_hold(&files->binaries, capture->intake, crash_files_dump(files));
 	permit_close(&capture->candidate->permit);
 	maps_close_files(&capture->candidate->process.maps);
 }
@@ -147,6 +148,8 @@ static struct plan make_plan(const struct capture *capture, const struct plan *a
 {
 	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP || allowed->cause == CAUSE_BUSY)
 		return *allowed;
+	if (capture->is_ordered)
+		return reserve_core(allowed, capture->facts, capture->intake, capture->store, &capture->room);
 
 	enum burst_share share =
 		burst_take(capture->store, capture->files->record, &capture->facts->settings, stack_key);
@@ -207,7 +210,7 @@ static int begin_and_keep_crash(const struct capture *capture)
 	files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
 	if (allowed.keep == KEEP_RECORD)
 		modules_close(&capture->candidate->modules);
-	else
+	else if (!capture->is_ordered)
 		entry_started(files->record);
 	return keep_crash(capture, &allowed);
 }
@@ -225,11 +228,9 @@ static void log_end(const struct capture *capture, int result)
 	}
 }
 
-bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
-                 struct reader *reader)
+int capture_crash(const struct config *config, const struct arguments *arguments, struct intake *intake,
+                  struct reader *reader, char **ret_id)
 {
-	if (crash_is_trial(arguments, intake))
-		return trial_answer(&config->settings, intake);
 	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
 	                                              .max_stall_usec = config->settings.max_stall_usec });
 	reader->patience_usec = patience_in_hold(&config->settings);
@@ -255,6 +256,7 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 	struct capture capture = {
 		.config = config,
 		.facts = &facts,
+		.is_ordered = arguments->order,
 		.candidate = &candidate,
 		.intake = intake,
 		.store = &store,
@@ -265,11 +267,24 @@ bool capture_run(const struct config *config, const struct arguments *arguments,
 		r = begin_and_keep_crash(&capture);
 
 	intake_finish(intake);
-	config_log_problems(config);
-	log_end(&capture, r);
+	if (!capture.is_ordered) {
+		config_log_problems(config);
+		log_end(&capture, r);
+	}
 	/* This may take long, so the daemon is not kept from the crash meanwhile. */
 	lock_release(&files.busy);
 	keeper_close(&files.binaries);
 	evictions_write_notes(&store, &evicted);
-	return r >= 0;
+	if (r >= 0)
+		*ret_id = text_copy(files.record->id);
+	return r;
+}
+
+bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
+                 struct reader *reader)
+{
+	if (crash_is_trial(arguments, intake))
+		return trial_answer(&config->settings, intake);
+	AUTO_FREE char *id = NULL;
+	return capture_crash(config, arguments, intake, reader, &id) >= 0;
 }

@@ -10,3 +10,6 @@
  * could be saved. */
 bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
                  struct reader *reader);
+/* The same steps, for a command's order too. The calling thread loses its capabilities. */
+int capture_crash(const struct config *config, const struct arguments *arguments, struct intake *intake,
+                  struct reader *reader, char **ret_id);

@@ -70,7 +70,8 @@ void describe_core(struct record *record, const struct core_facts *core)
 	record->pid = known_or(record->pid, notes->pid);
 	record->uid = known_or(record->uid, notes->uid);
 	record->gid = known_or(record->gid, notes->gid);
-	record->signal = known_or(record->signal, notes->signal);
+	if (record->kind == KIND_CRASH)
+		record->signal = known_or(record->signal, notes->signal);
 	/* Only a process that was found under /proc has an uptime. */
 	describe_signal(record, notes, record->state.uptime_usec != UNKNOWN && record->process.inner_pid == UNKNOWN);
 	record->state.threads = known_or(record->state.threads, notes->thread_count ?: UNKNOWN);
@@ -137,7 +138,7 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		measure_mapped_file(facts.description, facts.process);
 
 	const struct section *rule = rule_find(config, facts.description);
-	facts.settings = config_settings(config, rule);
+	facts.settings = arguments_apply(arguments, config_settings(config, rule));
 	if (rule) {
 		facts.rule = rule->name;
 		facts.description->rule = text_copy(rule->name);

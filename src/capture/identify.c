@@ -22,6 +22,8 @@ struct record *describe_arguments(const struct arguments *arguments)
 		time_usec = arguments->time * SEC;
 
 	struct record *record = record_new(time_usec);
+	if (arguments->order && arguments->order->is_snapshot)
+		record->kind = KIND_SNAPSHOT;
 	record->pid = arguments->pid;
 	record->tid = arguments->tid;
 	record->uid = arguments->uid;
@@ -61,7 +63,13 @@ static bool open_process(struct process *ret, const struct arguments *arguments)
 	if (arguments->pidfd <= INT_MAX)
 		pidfd = arguments->pidfd;
 	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
-	return process_open(ret, proc_fd, arguments->pid, tid) >= 0 && process_is_dumping(ret, pidfd);
+	if (process_open(ret, proc_fd, arguments->pid, tid) < 0)
+		return false;
+	if (arguments->order) {
+		ret->is_living = true;
+		ret->mem_fd = fcntl(arguments->order->memory_fd, F_DUPFD_CLOEXEC, 0);
+	}
+	return process_is_dumping(ret, pidfd);
 }
 
 static void add_thread_name(uint64_t tid, const char *name, void *context)
@@ -126,6 +134,9 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 	read_own_files(candidate, settings, reader);
 	if (candidate->description->state.threads > 1)
 		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
+	candidate->role = HOLD_COMMAND;
+	if (candidate->process.is_living)
+		return;
 	candidate->role = role_check(&candidate->process, reader);
 	if (!candidate->has_memory || settings->keep != KEEP_FULL)
 		return;
@@ -155,7 +166,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 	description->state = process_read_state(&ret->process);
 	process_read_core_limits(&ret->process, &ret->limits);
 
-	struct settings settings = rule_settings(config, description);
+	struct settings settings = arguments_apply(arguments, rule_settings(config, description));
 	intake_set_limits(intake, &settings);
 	reader->patience_usec = patience_in_hold(&settings);
 	open_memory(ret, &settings, reader);

@@ -26,6 +26,7 @@ struct plan plan_by_settings(const struct facts *facts, const struct store *stor
 		.room_bytes = UNLIMITED,
 		.filesystem_bytes = space.total_bytes,
 		.lacks_inodes = space.room_inodes == 0,
+		.is_snapshot = facts->description->kind == KIND_SNAPSHOT,
 		.listener_is_busy = facts->listener_is_busy,
 	};
 	return plan_make(situation);
@@ -111,9 +112,13 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 		plan = reserve_without_evicting(situation, store);
 	}
 
+	/* A snapshot can be taken again, and a crash's core cannot. */
+	if (facts->description->kind == KIND_SNAPSHOT)
+		return plan;
+
 	/*
-	 * Deleted files may free no space, as when a debugger has them open or a snapshot keeps them. Evicting more
-	 * would then delete more in vain. So it is repeated only if another capture was there to take the room.
+	 * Deleted files may free no space, as when a debugger has them open or the filesystem's own snapshot keeps
+	 * them. Evicting more would then delete more in vain. So it is repeated only if another capture took the room.
 	 */
 	bool was_contested = true;
 	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {

@@ -43,6 +43,8 @@ enum option_id {
 	OPTION_SYSROOT,
 	OPTION_OUTPUT,
 	OPTION_STACKS,
+	OPTION_FULL,
+	OPTION_TIMEOUT,
 	OPTION_DRY_RUN,
 	OPTION_HANDLER,
 	OPTION_VERIFY,
@@ -56,7 +58,7 @@ struct command {
 	const struct verb *verb;
 	const char *values[OPTION_COUNT]; /* NULL if not given; "" for a flag */
 	struct matches filters;
-	uint64_t since_usec, until_usec, new_since_usec, lines;
+	uint64_t since_usec, until_usec, new_since_usec, timeout_usec, lines;
 	char **operands;
 	size_t operand_count;
 	char **passed_on; /* after "--"; ends with NULL */
@@ -76,6 +78,7 @@ struct verb {
 	int (*run)(struct command *command);
 	enum store_use store_use; /* a store that is yet to be made has no descriptors, and no crashes */
 	uint64_t options;         /* a bit for each */
+	bool writes_to_folder;    /* its --output names one, and not a file */
 	size_t min_operands, max_operands;
 	const char *examples;
 };
@@ -91,6 +94,8 @@ int verb_import(struct command *command);
 int verb_dump(struct command *command);
 int verb_export(struct command *command);
 int verb_debug(struct command *command);
+int verb_snapshot(struct command *command);
+int verb_run(struct command *command);
 int verb_retrace(struct command *command);
 int verb_rm(struct command *command);
 int verb_pin(struct command *command);

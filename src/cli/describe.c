@@ -47,15 +47,17 @@ char *describe_crashed(const struct record *record)
 {
 	AUTO_FREE char *service = record_service(record);
 	char *what = text_copy(program_name(record_program(record)));
-	if (!streq(service, what))
+	if (!*what)
+		text_replace(&what, service);
+	else if (!streq(service, what))
 		text_append(&what, " of %s", service);
 	return what;
 }
 
 bool awaits_trace(const struct record *record)
 {
-	return !record->signature && crash_has_data(record) && task_is_open(record, &record->steps.trace) &&
-	       record->steps.announce.state == TASK_NEW;
+	return !record->signature && !record->location && crash_has_data(record) &&
+	       task_is_open(record, &record->steps.trace) && record->steps.announce.state == TASK_NEW;
 }
 
 char *describe_place(const struct record *record)
@@ -104,6 +106,17 @@ static const char *signal_cause(uint64_t number, int64_t code)
 		if (cause->code == code && (cause->number == 0 || cause->number == number))
 			return cause->text;
 	return NULL;
+}
+
+struct label describe_end(const struct record *record)
+{
+	if (record->kind == KIND_SNAPSHOT)
+		return (struct label){ "snapshot" };
+	if (record->kind == KIND_OOM)
+		return (struct label){ "oom" };
+	if (known_or(record->signal, 0) == 0)
+		return (struct label){ "" };
+	return signal_label(record->signal);
 }
 
 char *describe_signal(const struct record *record)
@@ -155,8 +168,9 @@ char *describe_build_id(const struct record *record)
 	return text_copy_or_null(record->build_id);
 }
 
-void describe_state(const struct process_state *state, void (*show)(const char *label, const char *text))
+void describe_state(const struct record *record, void (*show)(const char *label, const char *text))
 {
+	const struct process_state *state = &record->state;
 	AUTO_FREE char *text = NULL;
 	if (state->uptime_usec != UNKNOWN)
 		show("Uptime", duration_label(state->uptime_usec).text);
@@ -167,8 +181,8 @@ void describe_state(const struct process_state *state, void (*show)(const char *
 	if (state->rss_bytes != UNKNOWN) {
 		text_set(&text, "%s resident", size_label(state->rss_bytes).text);
 		if (state->memory_limit_bytes != UNKNOWN)
-			text_append(&text, ", with a limit of %s for its cgroup",
-			            size_label(state->memory_limit_bytes).text);
+			text_append(&text, ", with a limit of %s%s", size_label(state->memory_limit_bytes).text,
+			            record->kind == KIND_OOM ? "" : " for its cgroup");
 		show("Memory", text);
 	}
 	if (state->open_files != UNKNOWN) {

@@ -15,9 +15,13 @@ char *describe_bug(const struct record *record, const struct history *history);
 bool awaits_trace(const struct record *record);
 /* The location, cut for a table. It is never NULL. */
 char *describe_place(const struct record *record);
+/* For a table: the signal, or else the kind. */
+struct label describe_end(const struct record *record);
 char *describe_signal(const struct record *record);
 /* The package and its version. */
 char *describe_package(const struct record *record);
 char *describe_build_id(const struct record *record);
 /* Calls the function for each fact of the state at death that is known. */
-void describe_state(const struct process_state *state, void (*show)(const char *label, const char *text));
+void describe_state(const struct record *record, void (*show)(const char *label, const char *text));
+/* info.c: what "snapshot" and "run" print. It may go into a public log, so it has no values and no last output. */
+void info_print_answer(const struct store *store, const struct record *record, bool is_as_ordered);

@@ -83,14 +83,13 @@ static void tell_what_it_holds(const struct contents *contents)
 		                     "last output.");
 }
 
-int verb_export(struct command *command)
+int export_crash(struct command *command, struct record *record, const char *path)
 {
-	AUTO(contents_free)
-	struct contents contents = { .record = crash_select(command, crash_selector(command)), .core = COREFILE_NONE };
+	AUTO(contents_free) struct contents contents = { .record = record, .core = COREFILE_NONE };
 	AUTO(output_close) struct output output = OUTPUT_NONE;
 	if (!contents.record || open_core(&contents, command) != 0)
 		return EXIT_FAILURE;
-	int status = output_open(&output, command->values[OPTION_OUTPUT]);
+	int status = output_open(&output, path);
 	if (status != 0)
 		return status;
 	complete_answer(command, contents.record);
@@ -117,4 +116,9 @@ int verb_export(struct command *command)
 	if (status == 0 && isatty(STDERR_FILENO))
 		tell_what_it_holds(&contents);
 	return status;
+}
+
+int verb_export(struct command *command)
+{
+	return export_crash(command, crash_select(command, crash_selector(command)), command->values[OPTION_OUTPUT]);
 }

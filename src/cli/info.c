@@ -51,11 +51,15 @@ static void print_place(const struct record *record)
 
 static void print_answer(const struct record *record, const struct history *history)
 {
+	static const char *const titles[] = {
+		[KIND_CRASH] = "Crashed", [KIND_SNAPSHOT] = "Snapshot", [KIND_OOM] = "OOM kill"
+	};
+
 	AUTO_FREE char *what = describe_crashed(record);
 	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history, record);
 	AUTO_FREE char *bug = describe_bug(record, history);
 
-	text_row(record->kind == KIND_SNAPSHOT ? "Snapshot" : "Crashed", what);
+	text_row(titles[record->kind], what);
 	text_row("Cause", record->cause);
 	text_row("Message", message);
 	text_row("Where", record->location);
@@ -96,15 +100,24 @@ static void print_values(const struct record *record)
 	}
 }
 
-static void print_process(const struct record *record, bool is_from_this_machine)
+/* NULL if a whole cgroup was killed. */
+static char *describe_process(const struct record *record)
 {
 	const struct process_names *process = &record->process;
-	AUTO_FREE char *who = text_format("%s[%" PRIu64 "]", process->comm ?: "", known_or(record->pid, 0));
+	if (record->kind == KIND_OOM && record->pid == UNKNOWN)
+		return NULL;
+	char *who = text_format("%s[%" PRIu64 "]", process->comm ?: "", known_or(record->pid, 0));
 	if (process->inner_pid != UNKNOWN)
 		text_append(&who, ", PID %" PRIu64 " in its namespace", process->inner_pid);
 	if (!is_empty(process->thread))
 		text_append(&who, ", in thread %s", process->thread);
+	return who;
+}
 
+static void print_process(const struct record *record, bool is_from_this_machine)
+{
+	const struct process_names *process = &record->process;
+	AUTO_FREE char *who = describe_process(record);
 	text_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
 	AUTO_FREE char *service = record_service(record), *signal_text = describe_signal(record);
@@ -261,6 +274,28 @@ static int print_json(const struct command *command)
 	return 0;
 }
 
+void info_print_answer(const struct store *store, const struct record *record, bool is_as_ordered)
+{
+	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
+	AUTO_FREE char *who = describe_process(record), *signal_text = describe_signal(record);
+	AUTO_FREE char *trace = text_printable_lines(record->trace ?: "");
+	print_answer(record, &(struct history){ 0 });
+	text_row("Process", who);
+	text_row("Signal", signal_text);
+	text_row("Executable", record->process.exe);
+	if (!store->is_scratch) {
+		text_row("ID", record->id);
+		text_row("Core", shown->core);
+	}
+	if (record->kind == KIND_SNAPSHOT)
+		text_row("Paused", duration_label(known_or(record->hold_usec, 0)).text);
+	if (!is_as_ordered)
+		text_row("Reason", record->reason);
+	print_binaries(record);
+	if (*trace)
+		printf("\n%s", trace);
+}
+
 int verb_info(struct command *command)
 {
 	if (command->values[OPTION_JSON])
@@ -273,7 +308,7 @@ int verb_info(struct command *command)
 	AUTO_RECORD struct record *shown = prepare(command, record);
 	print_answer(shown, &history);
 	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record));
-	describe_state(&shown->state, text_row);
+	describe_state(shown, text_row);
 	print_capture(shown);
 	print_binaries(shown);
 	print_tasks(shown);

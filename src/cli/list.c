@@ -75,13 +75,9 @@ static char *make_row(struct record *record, void *context)
 	AUTO_FREE char *service = record_service(record);
 	if (record->pinned)
 		text_append(&outcome, "*");
-	struct label age = { "" }, signal_name = { "" }, size = { "" };
+	struct label age = { "" }, signal_name = describe_end(record), size = { "" };
 	if (record->time_usec != UNKNOWN)
 		age = age_label(record->time_usec);
-	if (known_or(record->signal, 0) != 0)
-		signal_name = signal_label(record->signal);
-	if (record->kind == KIND_SNAPSHOT)
-		signal_name = (struct label){ "snapshot" };
 	if (crash_core(record))
 		size = size_label(known_or(record->disk_bytes, 0));
 

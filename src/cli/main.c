@@ -32,7 +32,7 @@ static int run(struct command *command)
 		return fail(EXIT_FAILURE, "%s cannot be read: %m", path);
 
 	config_load(&command->config, path);
-	if (command->verb->run != verb_doctor)
+	if (command->verb->run != verb_doctor && command->verb->run != verb_run)
 		config_log_problems(&command->config);
 	if (command->verb->store_use != USES_NO_STORE && open_store(command) != 0)
 		return EXIT_FAILURE;
@@ -42,13 +42,15 @@ static int run(struct command *command)
 int main(int argc, char **argv)
 {
 	setlocale(LC_CTYPE, "");
-	signal(SIGPIPE, SIG_DFL);
 
 	AUTO(command_free) struct command command;
 	int status = command_parse(&command, argc, argv);
 	if (status)
 		return status;
 
+	/* The command that "run" starts gets its signals as they were. */
+	if (!command.verb || command.verb->run != verb_run)
+		signal(SIGPIPE, SIG_DFL);
 	if (command.values[OPTION_VERSION])
 		puts("corecatch " VERSION);
 	else if (command.values[OPTION_HELP])

@@ -107,6 +107,8 @@ static const struct option_info {
 	                    .value = "FILE",
 	                    .help = "Write to FILE, in place of stdout" },
 	[OPTION_STACKS] = { .name = "stacks", .help = "Use the stacks core, which leaves out the heap" },
+	[OPTION_FULL] = { .name = "full", .help = "Keep a whole core, and not only the stacks" },
+	[OPTION_TIMEOUT] = { .name = "timeout", .value = "TIME", .help = "After so long, show and end every process" },
 	[OPTION_DRY_RUN] = { .name = "dry-run", .help = "Only show what would go" },
 	[OPTION_HANDLER] = { .name = "handler", .value = "PATH", .help = "Register this copy of corecatch-handler" },
 	[OPTION_VERIFY] = { .name = "verify", .help = "Prove that a crash arrives, or else unregister" },
@@ -132,6 +134,18 @@ static bool is_outcome(const char *text)
 	return false;
 }
 
+/* As for timeout(1), a bare number is seconds, and 0 is no limit. */
+static bool parse_timeout(const char *text, uint64_t *ret_usec)
+{
+	AUTO_FREE char *in_seconds = text_format("%ss", text);
+	enum quantity_status status = duration_parse(text, ret_usec);
+	if (status == QUANTITY_NO_UNIT)
+		status = duration_parse(in_seconds, ret_usec);
+	if (*ret_usec == 0)
+		*ret_usec = UNLIMITED;
+	return status == QUANTITY_VALID;
+}
+
 /* NULL if the value is good; else what it should be. */
 static const char *take_value(struct command *command, enum option_id id, const char *value)
 {
@@ -155,6 +169,8 @@ static const char *take_value(struct command *command, enum option_id id, const 
 		return a_time;
 	if (id == OPTION_NEW_SINCE && time_parse(value, clock_realtime(), &command->new_since_usec) < 0)
 		return a_time;
+	if (id == OPTION_TIMEOUT && !parse_timeout(value, &command->timeout_usec))
+		return "a duration, such as 90s or 20min";
 	if (id == OPTION_DEBUGGER && !debugger_is_known(value))
 		return "gdb, lldb or dlv";
 	if (option_table[id].value && !*value)
@@ -198,6 +214,11 @@ static int parse_options(struct command *command, int argc, char **argv)
 	for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) >= 0;) {
 		if (code == '?' || code == ':')
 			return reject_option(code, argv[optind - 1]);
+		/* The options that follow a command are its own, even without "--". */
+		if (code == 1 && command->operand_count == 1 && streq(command->operands[0], "run")) {
+			optind--;
+			break;
+		}
 		if (code == 1)
 			*APPEND(command->operands, command->operand_count) = optarg;
 		for (int id = 0; id < OPTION_COUNT; id++) {
@@ -242,7 +263,7 @@ static int parse_verb(struct command *command)
 
 int command_parse(struct command *command, int argc, char **argv)
 {
-	*command = (struct command){ .until_usec = UNLIMITED, .store = STORE_NONE };
+	*command = (struct command){ .until_usec = UNLIMITED, .timeout_usec = UNLIMITED, .store = STORE_NONE };
 	int status = parse_options(command, argc, argv);
 	if (status == 0 && command->operand_count > 0)
 		status = parse_verb(command);
@@ -257,7 +278,7 @@ int command_parse(struct command *command, int argc, char **argv)
 			return fail(EXIT_USAGE, "%s has no option --%s; see corecatch %s --help", verb->name,
 			            option_table[id].name, verb->name);
 
-	while (verb->run != verb_debug && *command->passed_on)
+	while (verb->run != verb_debug && verb->run != verb_run && *command->passed_on)
 		*APPEND(command->operands, command->operand_count) = *command->passed_on++;
 	if (command->operand_count > verb->max_operands)
 		return fail(EXIT_USAGE, "unexpected argument \"%s\"; see corecatch %s --help",
@@ -269,13 +290,19 @@ int command_parse(struct command *command, int argc, char **argv)
 	return 0;
 }
 
-static void print_options(uint64_t mask)
+static void print_options(uint64_t mask, bool writes_to_folder)
 {
+	static const struct option_info output_folder = {
+		.name = "output", .letter = 'o', .value = "DIR", .help = "Leave a bundle for each answer in this folder"
+	};
+
 	puts("\nOptions:");
 	for (int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_info *info = &option_table[id];
 		if (!(mask & OPTION_BIT(id)))
 			continue;
+		if (id == OPTION_OUTPUT && writes_to_folder)
+			info = &output_folder;
 		AUTO_FREE char *letter = text_copy(""), *form = text_format("--%s", info->name);
 		if (info->letter)
 			text_append(&letter, "-%c,", info->letter);
@@ -305,7 +332,7 @@ static void print_general_help(void)
 	for (const struct verb *verb = verbs; verb->name; verb++)
 		printf("  %-11s %s\n", verb->name, verb->summary);
 	print_what_a_crash_is();
-	print_options(COMMON_OPTIONS);
+	print_options(COMMON_OPTIONS, false);
 	print_examples("corecatch list\ncorecatch debug redis-server\ncorecatch list --help\n");
 }
 
@@ -324,7 +351,7 @@ void command_print_help(const struct verb *verb)
 		print_what_a_crash_is();
 	if (strstr(verb->operands, "BUNDLE"))
 		puts("A BUNDLE is a file from \"export\", or the remote address of an upload.");
-	print_options(verb->options | OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP));
+	print_options(verb->options | OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP), verb->writes_to_folder);
 	print_examples(verb->examples);
 }
 

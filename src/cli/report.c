@@ -55,6 +55,8 @@ static void print_answer(const struct record *record, const char *seen, const ch
 	AUTO_FREE char *place = code_span(record->location ?: ""), *signal_text = describe_signal(record);
 	if (record->kind == KIND_SNAPSHOT)
 		printf("# A snapshot of %s", title);
+	else if (record->kind == KIND_OOM)
+		printf("# %s was killed for want of memory", title);
 	else
 		printf("# %s crashed with %s", title, signal_label(record->signal).text);
 	if (!is_empty(record->location))
@@ -92,7 +94,7 @@ static void print_crash(const struct record *record)
 	print_item("Thread", record->process.thread);
 	print_plain_item("Outcome", outcome_names[record->outcome]);
 	print_item("Reason", record->reason);
-	describe_state(&record->state, print_plain_item);
+	describe_state(record, print_plain_item);
 }
 
 int verb_report(struct command *command)

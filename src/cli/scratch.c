@@ -7,10 +7,10 @@
 
 int scratch_make(struct scratch *scratch)
 {
-	/* Not /tmp, which is often in memory. */
+	/* /tmp is often in memory, but in a container it may be all that can be written. */
 	const char *parent = getenv("TMPDIR");
 	if (!parent || *parent != '/')
-		parent = "/var/tmp";
+		parent = access("/var/tmp", W_OK) >= 0 ? "/var/tmp" : "/tmp";
 	const char *unfit = strpbrk(parent, "\n\"\\:`");
 	if (unfit)
 		return fail(EXIT_FAILURE, "TMPDIR holds a '%c', which a debugger cannot take in a path", *unfit);

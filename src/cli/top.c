@@ -171,6 +171,8 @@ static json_t *bug_to_json(const struct top *top, const struct bug *bug, const s
 
 	json_t *object = must(json_object());
 	object_set_text(object, "signature", last->signature);
+	if (last->kind != KIND_CRASH)
+		object_set_text(object, "kind", kind_names[last->kind]);
 	object_set_text(object, "service", service);
 	object_set_number(object, "service_count", bug->service_count);
 	object_set_text(object, "program", record_program(last));
@@ -204,9 +206,7 @@ static void add_count(struct table *table, enum colour colour, uint64_t count)
 
 static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last, const char *note)
 {
-	struct label signal_name = { "" };
-	if (known_or(last->signal, 0) != 0)
-		signal_name = signal_label(last->signal);
+	struct label signal_name = describe_end(last);
 	const char *build = "";
 	if (json_is_true(is_first_in_this_build(bug, last)))
 		build = "this build";

@@ -97,6 +97,29 @@ const struct verb verbs[] = {
 			    "corecatch import core.4711.gz --exe ./server --sysroot /mnt/image\n",
 	},
 	{
+		.name = "snapshot",
+		.operands = "PID|UNIT",
+		.summary = "Show what every thread of a living process is doing",
+		.run = verb_snapshot,
+		.store_use = USES_NO_STORE, /* it chooses one itself */
+		.options = WITH(FULL) | WITH(OUTPUT) | WITH(REDACT),
+		.writes_to_folder = true,
+		.max_operands = 1,
+		.examples = "corecatch snapshot postgresql.service\n"
+			    "corecatch snapshot --full --output=. 4711\n",
+	},
+	{
+		.name = "run",
+		.operands = "-- COMMAND...",
+		.summary = "Run a command, and answer its crashes and its hang",
+		.run = verb_run,
+		.store_use = USES_NO_STORE,
+		.options = WITH(TIMEOUT) | WITH(OUTPUT) | WITH(STACKS) | WITH(REDACT),
+		.writes_to_folder = true,
+		.examples = "corecatch run -- pytest\n"
+			    "corecatch run --timeout=20min --output=crashes -- ctest -j8\n",
+	},
+	{
 		.name = "retrace",
 		.operands = "[CRASH]...",
 		.summary = "Trace again, with the symbols that are there now",

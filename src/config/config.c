@@ -130,6 +130,14 @@ static void assign_match(struct parser *parser, enum match_kind kind, const char
 				 "MatchNovelty=%.80s matches nothing; write new, regressed or repeat, one on each line",
 				 pattern));
 		section->has_bad_match = true;
+	} else if (kind == MATCH_KIND && section->scope == SCOPE_RULE) {
+		complain(parser, text_copy("MatchKind is only for hooks; put it below [Hook NAME]"));
+		section->has_bad_match = true;
+	} else if (kind == MATCH_KIND && !match_kind_is_valid(pattern)) {
+		complain(parser,
+		         text_format("MatchKind=%.80s matches nothing; write crash, oom or snapshot, one on each line",
+		                     pattern));
+		section->has_bad_match = true;
 	} else if (kind == MATCH_SIGNAL && !match_signal_is_valid(pattern)) {
 		complain(parser,
 		         text_format("%s=%.80s matches nothing; write one signal, such as SIGSEGV, on each line",

@@ -4,9 +4,8 @@
 #include "base/units.h"
 
 const char *const match_keys[] = {
-	"MatchExe", "MatchComm",      "MatchUnit",    "MatchUser",    "MatchSignal",  "MatchNamespace",
-	"MatchPod", "MatchContainer", "MatchProgram", "MatchService", "MatchCommand", "MatchNovelty",
-	NULL,
+	"MatchExe",       "MatchComm",    "MatchUnit",    "MatchUser",    "MatchSignal",  "MatchNamespace", "MatchPod",
+	"MatchContainer", "MatchProgram", "MatchService", "MatchCommand", "MatchNovelty", "MatchKind",      NULL,
 };
 
 void matches_add(struct matches *matches, enum match_kind kind, const char *pattern)
@@ -29,4 +28,10 @@ bool match_novelty_is_valid(const char *pattern)
 {
 	return strcasecmp(pattern, "new") == 0 || strcasecmp(pattern, "regressed") == 0 ||
 	       strcasecmp(pattern, "repeat") == 0;
+}
+
+bool match_kind_is_valid(const char *pattern)
+{
+	return strcasecmp(pattern, "crash") == 0 || strcasecmp(pattern, "oom") == 0 ||
+	       strcasecmp(pattern, "snapshot") == 0;
 }

@@ -15,7 +15,8 @@ enum match_kind {
 	MATCH_PROGRAM,
 	MATCH_SERVICE,
 	MATCH_COMMAND,
-	MATCH_NOVELTY, /* only in a hook */
+	MATCH_NOVELTY, /* only in a hook, as is the next */
+	MATCH_KIND,
 	/* These have no key in the config file. */
 	MATCH_PROGRAM_OR_EXE, /* or the process's name */
 	MATCH_ANY_NAME,       /* that, or a service, a unit or a signature */
@@ -42,3 +43,4 @@ void matches_free(struct matches *matches);
 /* Whether the pattern is a glob or names a real signal. */
 bool match_signal_is_valid(const char *pattern);
 bool match_novelty_is_valid(const char *pattern);
+bool match_kind_is_valid(const char *pattern);

@@ -5,6 +5,7 @@ parser_sources = files(
   'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c',
   'texts/logs.c', 'texts/script.c',
   'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
+  'runtime/python_frames.c', 'runtime/python_layout.c',
 )
 parsers = declare_dependency(
   link_with: static_library('parsers', parser_sources, dependencies: layers),
@@ -13,12 +14,13 @@ parsers = declare_dependency(
 )
 
 reader_program = files(
-  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/main.c', 'reader/stacks.c', 'reader/texts.c',
+  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/main.c', 'reader/python.c', 'reader/stacks.c',
+  'reader/texts.c',
 )
 reader = executable('corecatch-reader', reader_program, dependencies: parsers, install: true, install_dir: libexecdir)
 
 if get_option('static_handler')
-  executable('corecatch-reader-static', reader_program, parser_sources, pie: false,
+  executable('corecatch-reader-static', reader_program, parser_sources, '../answer/tracing.c', pie: false,
     dependencies: static_layers, install: true, install_dir: libexecdir)
 endif
 
@@ -38,7 +40,7 @@ libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtimes = declare_dependency(
   link_with: static_library('runtimes',
     'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
-    'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/python_layout.c', 'runtime/redis.c',
+    'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c',
     'runtime/reports.c', 'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c',
     dependencies: parsers),
   dependencies: [parsers, libiberty],
@@ -47,5 +49,5 @@ tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
 tracer = executable('corecatch-tracer',
   'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
   'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/main.c', 'tracer/repack.c', 'tracer/scopes.c',
-  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c',
+  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)

@@ -6,10 +6,13 @@
 #include <systemd/sd-event.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
+#include "base/rights.h"
 #include "base/text.h"
 #include "daemon/chores.h"
 #include "notify/entries.h"
+#include "oom/oom.h"
 #include "register/register.h"
 #include "retention/orphans.h"
 
@@ -21,9 +24,11 @@ struct daemon {
 	struct store store;
 	struct scheduler scheduler;
 	struct chores chores;
+	struct oom_watch oom;
+	int kernel_log_fd;
 	json_t *changed; /* by ID: the crashes that are to be read anew */
 	sd_event *event;
-	sd_event_source *watch, *timer, *after_events;
+	sd_event_source *watch, *timer, *after_events, *kernel_log;
 	uint64_t next_pass_usec; /* monotonic */
 	char *pattern;           /* as last seen */
 	int store_error;
@@ -58,6 +63,30 @@ static void read_changes(struct daemon *daemon)
 	json_object_clear(daemon->changed);
 }
 
+static void check_oom_kills(struct daemon *daemon)
+{
+	if (daemon->store_error >= 0 && oom_watch_check(&daemon->oom, &daemon->store, &daemon->config.settings))
+		daemon->chores.is_wanted[CHORE_METRICS] = true;
+}
+
+static int on_kernel_log(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+	struct daemon *daemon = context;
+	(void)source, (void)fd, (void)events;
+	oom_watch_read_kernel(&daemon->oom, &daemon->store, &daemon->config.settings);
+	return 0;
+}
+
+/* Only opening it takes the capability, which no hook should have. */
+static void open_kernel_log(struct daemon *daemon)
+{
+	daemon->kernel_log_fd = open_at(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK, 0);
+	rights_keep_capabilities(~CAPABILITY(CAP_SYSLOG));
+	if (daemon->kernel_log_fd >= 0 && !daemon->scheduler.once)
+		sd_event_add_io(daemon->event, &daemon->kernel_log, daemon->kernel_log_fd, EPOLLIN, on_kernel_log,
+		                daemon);
+}
+
 static void open_store(struct daemon *daemon)
 {
 	const struct settings *settings = &daemon->config.settings;
@@ -81,6 +110,9 @@ static void open_store(struct daemon *daemon)
 			log_failure(r, "%s cannot be watched, and is read every %s instead", crashes,
 			            duration_label(PASS_USEC).text);
 	}
+	oom_watch_end(&daemon->oom);
+	oom_watch_start(&daemon->oom, daemon->kernel_log_fd);
+	check_oom_kills(daemon);
 	scheduler_reset(&daemon->scheduler);
 	chores_want_all(&daemon->chores);
 }
@@ -118,6 +150,7 @@ static void start_pass(struct daemon *daemon)
 {
 	daemon->next_pass_usec = clock_monotonic() + PASS_USEC;
 	check_pattern(daemon);
+	check_oom_kills(daemon);
 	if (!store_is_current(daemon)) {
 		open_store(daemon);
 	} else if (!daemon->watch) {
@@ -216,11 +249,13 @@ int daemon_run(const char *config_path, bool once)
 	struct daemon daemon = {
 		.config_path = config_path,
 		.store = STORE_NONE,
+		.kernel_log_fd = -1,
 		.scheduler = { .config = &daemon.config, .store = &daemon.store, .once = once },
 		.changed = must(json_object()),
 	};
 	int r = add_sources(&daemon);
 	if (r >= 0) {
+		open_kernel_log(&daemon);
 		load(&daemon);
 		check_pattern(&daemon);
 		sd_notify(false, "READY=1");
@@ -236,6 +271,9 @@ int daemon_run(const char *config_path, bool once)
 	sd_event_source_unref(daemon.watch);
 	sd_event_source_unref(daemon.timer);
 	sd_event_source_unref(daemon.after_events);
+	sd_event_source_unref(daemon.kernel_log);
+	oom_watch_end(&daemon.oom);
+	fd_close(&daemon.kernel_log_fd);
 	json_decref(daemon.changed);
 	sd_event_unref(daemon.event);
 	store_close(&daemon.store);

@@ -34,7 +34,7 @@ struct last_crash {
 static void keep_if_last(struct record *record, void *context)
 {
 	struct last_crash *last = context;
-	if (!streq(record->cgroup.unit, last->unit) || record_is_imported(record))
+	if (!streq(record->cgroup.unit, last->unit) || record_is_imported(record) || record->kind == KIND_SNAPSHOT)
 		return;
 	if (last->record && record_arrival(record, clock_realtime()) < record_arrival(last->record, clock_realtime()))
 		return;
@@ -102,12 +102,26 @@ static json_t *examine_stopped(struct findings *findings, const struct config *c
 	return doctor_plan(findings, condition, record, &plan);
 }
 
+static pid_t find_process(const char *properties)
+{
+	uint64_t pid = known_or(text_field_number(properties, "MainPID="), 0);
+	if (pid == 0)
+		return 0;
+	return role_find_program(pid);
+}
+
+pid_t unit_find_process(const char *unit)
+{
+	AUTO_FREE char *properties = read_properties(unit);
+	return find_process(properties);
+}
+
 json_t *doctor_unit(struct findings *findings, const struct config *config, const char *unit)
 {
 	AUTO_FREE char *properties = read_properties(unit), *load_state = property(properties, "LoadState=");
-	uint64_t pid = known_or(text_field_number(properties, "MainPID="), 0);
+	pid_t pid = find_process(properties);
 	if (pid != 0)
-		return doctor_process(findings, config, role_find_program(pid));
+		return doctor_process(findings, config, pid);
 	if (streq(load_state, "loaded"))
 		return examine_stopped(findings, config, properties);
 

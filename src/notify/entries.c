@@ -41,7 +41,12 @@ static char *headline(const struct record *record)
 		text_append(&text, " of %s", service);
 	if (!is_empty(record->pod.name))
 		text_append(&text, " in pod %s/%s", record->pod.namespace ?: "", record->pod.name);
-	text_append(&text, " crashed (%s)", signal_label(record->signal).text);
+	if (record->kind == KIND_SNAPSHOT)
+		text_append(&text, " has had a snapshot taken");
+	else if (record->kind == KIND_OOM)
+		text_append(&text, " was killed for want of memory");
+	else
+		text_append(&text, " crashed (%s)", signal_label(record->signal).text);
 	return text_printable(text);
 }
 
@@ -182,18 +187,23 @@ static int send_with_trace(uid_t sender, bool is_first, const struct record *rec
 	add_answer_line(&message, "Bug", state);
 	if (!is_empty(record->trace))
 		text_append(&message, "\n\n%.*s", (int)MAX_TRACE_BYTES, record->trace);
+	int priority = record->kind == KIND_SNAPSHOT ? LOG_NOTICE : LOG_CRIT;
 	if (is_first)
-		return log_entry_as(sender, LOG_CRIT, message, fields);
+		return log_entry_as(sender, priority, message, fields);
 	AUTO_FREE char *printable = text_printable_lines(message);
-	return log_to_journal(sender, LOG_CRIT, printable, fields);
+	return log_to_journal(sender, priority, printable, fields);
 }
 
 static int send_trace(const struct store *store, const struct record *record, const struct history *history,
                       bool is_first)
 {
+	static const char *const message_ids[] = {
+		[KIND_CRASH] = MESSAGE_TRACE, [KIND_SNAPSHOT] = MESSAGE_SNAPSHOT, [KIND_OOM] = MESSAGE_OOM
+	};
+
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, MESSAGE_TRACE, shown);
+	add_own_fields(&fields, message_ids[record->kind], shown);
 	return send_with_trace(getuid(), is_first, record, history, &fields);
 }
 
@@ -204,6 +214,10 @@ int entry_trace(const struct store *store, const struct record *record, const st
 
 int entry_coredump(const struct store *store, const struct record *record, const struct history *history, bool is_first)
 {
+	/* coredumpctl lists only crashes. */
+	if (record->kind != KIND_CRASH)
+		return is_first ? send_trace(store, record, history, true) : 0;
+
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
 	add_own_fields(&fields, MESSAGE_COREDUMP, shown);

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "oom/oom.h"
 #include "store/counters.h"
 #include "writer/space.h"
 
@@ -120,6 +121,22 @@ static void put_novelties(FILE *out, json_t *programs)
 			}
 }
 
+static void put_oom_kills(FILE *out, json_t *programs, uint64_t unnamed_count)
+{
+	const char *program, *service;
+	json_t *services, *count;
+	put_header(out, "oom_kills_total", "counter", "Kills for want of memory, by the kernel or by systemd-oomd.");
+	json_object_foreach(programs, program, services)
+		json_object_foreach(services, service, count) {
+			put_label(out, "corecatch_oom_kills_total{service", service);
+			put_label(out, ",program", program);
+			fprintf(out, "} %lld\n", json_integer_value(count));
+		}
+	put_header(out, "oom_kills_unnamed_total", "counter",
+	           "Further kills that the kernel counted, but whose line of its log was lost.");
+	fprintf(out, "corecatch_oom_kills_unnamed_total %" PRIu64 "\n", unnamed_count);
+}
+
 static void put_skipped_hooks(FILE *out, json_t *hooks)
 {
 	const char *name;
@@ -177,6 +194,7 @@ static int render(const struct inventory *inventory, struct census census, bool 
 	FILE *out = must(open_memstream(ret, &length));
 	put_crashes(out, counters);
 	put_novelties(out, json_object_get(counters, "novelties"));
+	put_oom_kills(out, json_object_get(counters, "oom_kills"), oom_count_unnamed(store));
 	put_skipped_hooks(out, json_object_get(counters, "skipped_hooks"));
 	put_hold(out, json_object_get(counters, "hold"));
 	put_gauge(out, "store_bytes", "What the crashes and their binaries take on disk.",

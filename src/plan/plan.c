@@ -145,6 +145,8 @@ char *plan_explain(const struct plan *plan)
 		                   "or set CoreLimit=ignore.",
 		                   situation->limits.hard_bytes == 0 ? "hard" : "soft", by_rule);
 	case CAUSE_KEEP:
+		if (situation->is_snapshot)
+			return text_copy("A snapshot keeps only the stacks; give --full for a core.");
 		return text_format("Keep=%s is set%s; set Keep=full for a core.", keep_names[settings->keep], by_rule);
 	case CAUSE_BURST:
 		return text_format("The program has used its Burst=%" PRIu64

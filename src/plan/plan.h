@@ -34,7 +34,7 @@ struct situation {
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	uint64_t room_bytes, filesystem_bytes;
-	bool burst_is_spent, lacks_inodes;
+	bool burst_is_spent, lacks_inodes, is_snapshot;
 	bool listener_is_busy;  /* the crash has waited in vain for its turn */
 	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
 };

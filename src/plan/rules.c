@@ -121,7 +121,11 @@ bool match_fits(const struct match *match, const struct record *record)
 		return text_fits(pattern, process->cmdline);
 	case MATCH_NOVELTY:
 		/* Until it is known, the crash counts as one that the hook awaits. */
-		return record->novelty == NOVELTY_UNKNOWN || strcasecmp(pattern, novelty_names[record->novelty]) == 0;
+		if (record->novelty == NOVELTY_UNKNOWN)
+			return record->kind == KIND_CRASH;
+		return strcasecmp(pattern, novelty_names[record->novelty]) == 0;
+	case MATCH_KIND:
+		return strcasecmp(pattern, kind_names[record->kind]) == 0;
 	case MATCH_PROGRAM_OR_EXE:
 		return program_or_exe_fits(pattern, record);
 	case MATCH_ANY_NAME:
@@ -156,8 +160,18 @@ bool section_matches(const struct section *section, const struct record *record)
 	return !section->has_bad_match && matches_hold(&section->matches, record);
 }
 
+static bool names_a_kind(const struct section *section)
+{
+	FOREACH_N(match, section->matches.items, section->matches.count)
+		if (match->kind == MATCH_KIND)
+			return true;
+	return false;
+}
+
 bool hook_matches(const struct section *section, const struct record *record)
 {
+	if (record->kind == KIND_SNAPSHOT && !names_a_kind(section))
+		return false;
 	return section->scope == SCOPE_HOOK && section_matches(section, record) && !record_is_selftest(record);
 }
 

@@ -22,7 +22,9 @@ const char *program_name(const char *program)
 
 static char *read_executed_path(const struct process *process)
 {
-	AUTO_CLOSE int fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
+	AUTO_CLOSE int fd = fcntl(process->mem_fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
 	char path[PATH_MAX] = { 0 };
 	/* One read: the path lies at the very end of the stack, so it comes up short. */
 	if (pread(fd, path, sizeof(path) - 1, process_auxv(process, AT_EXECFN)) <= 0)

@@ -86,6 +86,9 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 /* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves nothing. */
 static void parse_detail(const char *line, struct mapping *mapping)
 {
+	const char *own_size = text_after(line, "Anonymous:") ?: text_after(line, "Swap:");
+	if (own_size && strtoull(own_size, NULL, 10) > 0)
+		mapping->has_own_pages = true;
 	if (!text_after(line, "VmFlags:"))
 		return;
 	mapping->dont_dump = strstr(line, " dd") || strstr(line, " io");
@@ -172,10 +175,42 @@ bool mapping_is_shared(const struct mapping *mapping, int process_fd)
 	return fstatat(process_fd, link, &st, AT_SYMLINK_NOFOLLOW) >= 0 && (st.st_mode & S_IWUSR);
 }
 
-int mapping_open(const struct mapping *mapping, int process_fd)
+static int open_if_mapped(const struct mapping *mapping, int dir_fd, const char *path)
+{
+	struct statx file;
+	AUTO_CLOSE int fd = open_at(dir_fd, path, O_PATH, 0);
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &file) < 0 || file.stx_ino != mapping->inode)
+		return -EPERM;
+	return TAKE(fd, -1);
+}
+
+int mapping_open_path(const struct mapping *mapping, int process_fd)
 {
 	AUTO_FREE char *link = mapping_link(mapping);
-	return open_plain_file(process_fd, link);
+	int fd = open_at(process_fd, link, O_PATH, 0);
+	if (fd != -EPERM)
+		return fd;
+
+	/* The link can still be read. The devices are not compared, since overlayfs and btrfs show two for one file. */
+	AUTO_FREE char *path = read_link_at(process_fd, link), *exe = read_link_at(process_fd, "exe");
+	if (!path)
+		return fd;
+	if (streq(path, exe))
+		return open_at(process_fd, "exe", O_PATH, 0);
+	AUTO_FREE char *in_its_root = text_format("root/%s", path);
+	fd = open_if_mapped(mapping, process_fd, in_its_root);
+	if (fd >= 0)
+		return fd;
+	return open_if_mapped(mapping, AT_FDCWD, path);
+}
+
+int mapping_open(const struct mapping *mapping, int process_fd)
+{
+	AUTO_CLOSE int fd = mapping_open_path(mapping, process_fd);
+	if (fd < 0)
+		return fd;
+	AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
+	return open_plain_file(AT_FDCWD, path);
 }
 
 /* The kernel's default if it cannot be read. */

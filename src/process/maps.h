@@ -36,7 +36,8 @@ struct mapping {
 	enum backing backing;
 	int file_fd; /* of large shared memory, and of a file that is mapped without read permission; else -1 */
 	bool readable, writable, executable, shared, is_vsyscall;
-	bool dont_dump, is_committed; /* known only from smaps */
+	/* These are known only from smaps. A page is its own once the process has written to it. */
+	bool dont_dump, is_committed, has_own_pages;
 };
 
 struct maps {
@@ -45,7 +46,7 @@ struct maps {
 	unsigned coredump_filter;
 };
 
-/* Reads the maps, and opens the files behind them, which takes CAP_SYS_ADMIN. -E2BIG past the limit. */
+/* Reads the maps, and opens the files behind them. -E2BIG past the limit. */
 int maps_load(struct maps *maps, int process_fd);
 /* Takes the text of maps or of smaps. */
 int maps_parse(struct maps *maps, FILE *file, struct mounts *mounts);
@@ -58,6 +59,8 @@ bool mapping_has_same_file(const struct mapping *a, const struct mapping *b);
 bool mapping_is_shared_memory(const struct mapping *mapping);
 /* As the kernel counts it for a core: a shared mapping of a file that was opened only for reading is not. */
 bool mapping_is_shared(const struct mapping *mapping, int process_fd);
+/* Opens its file with O_PATH. Without CAP_SYS_ADMIN that works only for the executable, and for a file with a name. */
+int mapping_open_path(const struct mapping *mapping, int process_fd);
 /* Opens its file for reading, which may block for BACKING_REMOTE. -EBADF for a device. */
 int mapping_open(const struct mapping *mapping, int process_fd);
 /* Reading the mappings without read permission may then fail, and the holes of shared memory are no longer known. */

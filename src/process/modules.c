@@ -60,8 +60,7 @@ static size_t add_module(struct modules *modules, const struct process *process,
 
 static void open_module(struct module *module, const struct process *process)
 {
-	AUTO_FREE char *link = mapping_link(module->code);
-	module->fd = open_at(process->dir_fd, link, O_PATH, 0);
+	module->fd = mapping_open_path(module->code, process->dir_fd);
 }
 
 void modules_open(struct modules *ret, const struct process *process)

@@ -29,7 +29,6 @@ struct module_proof {
 	struct file_stamp stamp;
 };
 
-/* Takes CAP_SYS_ADMIN. */
 void modules_open(struct modules *ret, const struct process *process);
 void modules_close(struct modules *modules);
 /* Gives a proof for each, and needs the process to be held. entry is the address of the program's first instruction. */

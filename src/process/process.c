@@ -1,6 +1,7 @@
 /* A process, through /proc: opening it, making sure that it is the right one, and its facts. */
 #include "process/process.h"
 
+#include <signal.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -50,11 +51,14 @@ int process_open_parent(struct process *ret, const struct process *process)
 
 int process_open_memory(struct process *process)
 {
-	process->mem_fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
+	if (process->mem_fd < 0)
+		process->mem_fd = open_at(process->dir_fd, "mem", O_RDONLY, 0);
 	process->pagemap_fd = open_at(process->dir_fd, "pagemap", O_RDONLY, 0);
 	if (process->mem_fd < 0 || process->pagemap_fd < 0)
 		return MIN(process->mem_fd, process->pagemap_fd);
-	process->keys = key_scan_start(process->dir_fd);
+	/* Protection keys matter only where the core has to equal the kernel's. */
+	if (!process->is_living)
+		process->keys = key_scan_start(process->dir_fd);
 	return process_load_maps(process);
 }
 
@@ -83,12 +87,24 @@ void process_close(struct process *process)
 	*process = PROCESS_NONE;
 }
 
+bool status_has_signal(const char *status, const char *key, int number)
+{
+	return strtoull(text_field(status, key) ?: "", NULL, 16) >> (number - 1) & 1;
+}
+
+static bool status_shows_hold(const struct process *process, const char *status)
+{
+	if (process->is_living)
+		return text_field(status, "VmSize:") && !status_has_signal(status, "ShdPnd:", SIGKILL);
+	return text_field_number(status, "CoreDumping:") == 1;
+}
+
 bool process_is_dumping(const struct process *process, int pidfd)
 {
 	/* The folder was opened first. If the pidfd's process still lives, its PID was not reused before. */
 	if (pidfd >= 0 && syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) < 0 && errno == ESRCH)
 		return false;
-	return text_field_number(process->status, "CoreDumping:") == 1;
+	return status_shows_hold(process, process->status);
 }
 
 int process_check_dumping(const struct process *process)
@@ -97,7 +113,7 @@ int process_check_dumping(const struct process *process)
 	ssize_t n = read_text_at(process->dir_fd, "status", MAX_STATUS_BYTES, &status);
 	if (n < 0 && n != -ENOENT)
 		return n;
-	if (text_field_number(status, "CoreDumping:") != 1)
+	if (!status_shows_hold(process, status ?: ""))
 		return -ESRCH;
 	return 0;
 }
@@ -129,16 +145,20 @@ bool process_exists(const struct process *process)
 	return faccessat(process->dir_fd, "stat", F_OK, 0) == 0;
 }
 
-uint64_t process_auxv(const struct process *process, uint64_t type)
+size_t process_word_bytes(const struct process *process)
 {
 	/* Every type is a small number, so a first word with more than 32 bits is a 32-bit process's first pair. */
 	uint64_t first = 0;
 	if (process->auxv_bytes >= (ssize_t)sizeof(first))
 		memcpy(&first, process->auxv, sizeof(first));
-	ssize_t word_bytes = sizeof(uint64_t);
 	if (first > UINT32_MAX)
-		word_bytes = sizeof(uint32_t);
+		return sizeof(uint32_t);
+	return sizeof(uint64_t);
+}
 
+uint64_t process_auxv(const struct process *process, uint64_t type)
+{
+	ssize_t word_bytes = process_word_bytes(process);
 	for (ssize_t at = 0; at + 2 * word_bytes <= process->auxv_bytes; at += 2 * word_bytes) {
 		uint64_t found = 0, value = 0; /* little-endian */
 		memcpy(&found, process->auxv + at, word_bytes);
@@ -183,6 +203,14 @@ pid_t process_find_dumping_thread(int proc_fd, pid_t pid)
 			return tid;
 	}
 	return -ESRCH;
+}
+
+char process_thread_state(const struct process *process, pid_t tid)
+{
+	AUTO_FREE char *path = text_format("task/%d/stat", tid), *text = NULL;
+	read_text_at(process->dir_fd, path, 4 * KIB, &text);
+	const char *state = text_after(strrchr(text ?: "", ')') ?: "", ") ");
+	return *(state ?: "X");
 }
 
 bool process_has_terminal(const struct process *process)

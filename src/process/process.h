@@ -20,7 +20,8 @@ struct memory_copy {
 
 struct process {
 	pid_t pid;
-	pid_t tid; /* the thread that crashed; the main one may have exited, and then has no memory */
+	pid_t tid;      /* the thread that crashed; the main one may have exited, and then has no memory */
+	bool is_living; /* a tracer of ours holds it, and not the kernel's dump: see living/living.h */
 	int dir_fd, mem_fd, pagemap_fd;
 	char *status;
 	char *auxv; /* read at once, while the caller may still have CAP_SYS_PTRACE */
@@ -46,6 +47,7 @@ struct core_limits {
 
 int process_open(struct process *ret, int proc_fd, pid_t pid, pid_t tid);
 int process_open_parent(struct process *ret, const struct process *process);
+/* It keeps a mem_fd that is open already. */
 int process_open_memory(struct process *process);
 /* Only the first call reads them. */
 int process_load_maps(struct process *process);
@@ -53,9 +55,11 @@ void process_close(struct process *process);
 
 /* The thread that is writing the process's core, or -errno. */
 pid_t process_find_dumping_thread(int proc_fd, pid_t pid);
+/* The letter that ps shows for a thread, or 'X' if it has gone. */
+char process_thread_state(const struct process *process, pid_t tid);
 /* Whether it was dumping core when it was opened, and is the process of pidfd, if that is not -1. */
 bool process_is_dumping(const struct process *process, int pidfd);
-/* -ESRCH once its dump has been aborted: its threads then start to exit, and its memory is no longer as it crashed. */
+/* -ESRCH once its dump has been aborted, or it was killed: its threads then exit, and its memory is freed. */
 int process_check_dumping(const struct process *process);
 /* Whether it is the process whose core has this auxiliary vector and this crashed thread. */
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid);
@@ -64,6 +68,10 @@ bool process_exists(const struct process *process);
 
 /* Some lines of a status file give an ID for each nested namespace. This is the one in the process's own. */
 uint64_t status_innermost_id(const char *status, const char *key);
+/* Whether a set of signals in a status file, such as "SigCgt:", has this one. */
+bool status_has_signal(const char *status, const char *key, int number);
+/* 4 or 8. */
+size_t process_word_bytes(const struct process *process);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */

@@ -111,7 +111,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "released_early", FLAG, released_early), .flags = ALWAYS },
 	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL },
 
-	{ FIELD(record, "kind", CHOICE, kind), .choices = kind_names },
+	{ FIELD(record, "kind", CHOICE, kind), .choices = kind_names, .flags = JOURNAL },
 	{ FIELD(record, "program", BYTES, identity.program), .flags = JOURNAL },
 	{ FIELD(record, "service", BYTES, identity.service), .flags = JOURNAL },
 	{ FIELD(record, "received_usec", NUMBER, received_usec) },

@@ -10,7 +10,7 @@
 const char *const outcome_names[] = {
 	"unknown", "capturing", "complete", "truncated", "stacks", "skipped", "failed", NULL,
 };
-const char *const kind_names[] = { "crash", "snapshot", NULL };
+const char *const kind_names[] = { "crash", "snapshot", "oom", NULL };
 const char *const novelty_names[] = { "unknown", "new", "regressed", "repeat", NULL };
 const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
 
@@ -117,7 +117,9 @@ uint64_t record_arrival(const struct record *record, uint64_t now_usec)
 
 uid_t record_reader(const struct record *record)
 {
-	if (record->dumpable != 1 || record->uid >= NO_READER || record_is_imported(record))
+	/* The record of an OOM kill has none of the process's memory. */
+	bool is_its_own = record->dumpable == 1 || record->kind == KIND_OOM;
+	if (!is_its_own || record->uid >= NO_READER || record_is_imported(record))
 		return NO_READER;
 	return record->uid;
 }

@@ -34,7 +34,8 @@ enum outcome {
 
 enum record_kind {
 	KIND_CRASH,
-	KIND_SNAPSHOT
+	KIND_SNAPSHOT,
+	KIND_OOM
 };
 
 /* Whether its bug was news when the crash came. See answer/bug_memory.h. */

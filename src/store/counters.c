@@ -108,6 +108,10 @@ static void count_outcome(json_t *signals, const struct record *record)
 static void count(json_t *counters, const struct record *record)
 {
 	AUTO_FREE char *program = find_program(counters, record), *service = find_service(counters, program, record);
+	if (record->kind == KIND_OOM) {
+		increase(object_child(object_child(counters, "oom_kills"), program), service, 1);
+		return;
+	}
 	count_outcome(object_child(object_child(counters, "crashes"), program), record);
 	count_outcome(counts_of_service(counters, "services", program, service), record);
 
@@ -139,7 +143,8 @@ static int save(const struct store *store, const json_t *counters)
 
 bool counters_count(json_t *counters, const struct record *record)
 {
-	if (record_is_selftest(record) || record_is_imported(record) || !remember(counters, "recent", record))
+	if (record_is_selftest(record) || record_is_imported(record) || record->kind == KIND_SNAPSHOT ||
+	    !remember(counters, "recent", record))
 		return false;
 	count(counters, record);
 	return true;

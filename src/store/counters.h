@@ -19,6 +19,7 @@ extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
  *   "services": { PROGRAM: { SERVICE: { SIGNAL: { OUTCOME: n } } } }, which has those of them that had a service,
  *   "shares": { UID: { "programs": n, "services": n } }, the names that each user has brought,
  *   "novelties": { PROGRAM: { SERVICE: { NOVELTY: n } } }, "recent_novelties": [ ID ],
+ *   "oom_kills": { PROGRAM: { SERVICE: n } },
  *   "skipped_hooks": { NAME: n },
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
  */

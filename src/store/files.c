@@ -55,7 +55,7 @@ bool crash_awaits_compression(const struct record *record, const struct settings
 
 bool crash_awaits_upload(const struct record *record, const struct settings *settings)
 {
-	if (!settings->upload_to || settings->upload == UPLOAD_NO)
+	if (!settings->upload_to || settings->upload == UPLOAD_NO || record->kind != KIND_CRASH)
 		return false;
 	if (record->upload.state == TASK_DONE || record_is_selftest(record) || record_is_imported(record))
 		return false;

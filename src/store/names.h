@@ -14,6 +14,7 @@
 #define INDEX_FILE "index"
 #define UPLOADS_FILE "uploads.json"
 #define SENTRY_FILE "sentry.json"
+#define OOM_FILE "oom.json"
 #define METRICS_FILE "corecatch.prom"
 #define TRIAL_FILE "trial" /* in the crashes folder, for an instant */
 

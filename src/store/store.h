@@ -17,6 +17,7 @@ struct store {
 	int root_fd, crashes_fd, lock_fd;
 	gid_t reader_gid;
 	struct disk_size keep_free;
+	bool is_scratch; /* it lasts for one command, and has only a process of that command's caller */
 
 	/* The filesystem's habits. */
 	bool reports_space_late;        /* btrfs: its figures lag behind what was written and removed */

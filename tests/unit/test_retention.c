@@ -93,7 +93,7 @@ TEST(the_heaviest_service_gives_its_repeats_first)
 	add(&model, service(2), 8, 1500);
 	add(&model, service(2), 8, 1500);
 	limit_use(&model, 2600);
-	assert_evicted(&model, "c3 c2 c0");
+	assert_evicted(&model, "c3 c0 c2");
 }
 
 TEST(what_awaits_upload_goes_last_but_goes)

@@ -9,6 +9,7 @@
 #define MAX_PROGRAM_HEADERS 256
 #define MAX_DYNAMIC_BYTES (16 * KIB)
 #define MAX_NAMESPACES 16
+#define MAX_CHAIN_LENGTH 1024
 
 static int read_words(struct source memory, size_t word_bytes, uint64_t address, uint64_t *words, size_t count)
 {
@@ -96,6 +97,49 @@ void link_map_read(struct link_map *map, const struct core_notes *notes, struct 
 			break;
 		read_words(memory, word, debug + WORDS * word, &debug, 1);
 	}
+}
+
+/* glibc adds the bias to these addresses where they stand, and musl does not. */
+static uint64_t find_table(const struct link_entry *entry, struct source memory, uint64_t wanted_tag)
+{
+	Elf64_Dyn item;
+	for (uint64_t at = 0; at < MAX_DYNAMIC_BYTES; at += sizeof(item)) {
+		if (source_read(memory, &item, sizeof(item), entry->dynamic_address + at) < 0 || item.d_tag == DT_NULL)
+			break;
+		if ((uint64_t)item.d_tag == wanted_tag)
+			return item.d_un.d_ptr < entry->bias ? entry->bias + item.d_un.d_ptr : item.d_un.d_ptr;
+	}
+	return 0;
+}
+
+/* The table has a head, a filter and buckets. Each bucket leads to a chain of hashes, whose last one is odd. */
+uint64_t link_entry_find_symbol(const struct link_entry *entry, struct source memory, const char *name)
+{
+	struct {
+		uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+	} head;
+	uint64_t table = find_table(entry, memory, DT_GNU_HASH);
+	if (table == 0 || source_read(memory, &head, sizeof(head), table) < 0 || head.bucket_count == 0)
+		return 0;
+
+	uint32_t hash = 5381, index = 0, link = 0;
+	for (const char *letter = name; *letter; letter++)
+		hash = hash * 33 + (uint8_t)*letter;
+	uint64_t buckets = table + sizeof(head) + head.filter_words * sizeof(uint64_t);
+	uint64_t chains = buckets + head.bucket_count * sizeof(index);
+	uint64_t symbols = find_table(entry, memory, DT_SYMTAB), names = find_table(entry, memory, DT_STRTAB);
+	source_read(memory, &index, sizeof(index), buckets + hash % head.bucket_count * sizeof(index));
+
+	for (unsigned i = 0; i < MAX_CHAIN_LENGTH && index != 0 && link % 2 == 0; i++, index++) {
+		Elf64_Sym symbol;
+		if (source_read(memory, &link, sizeof(link), chains + (index - head.first_symbol) * sizeof(link)) < 0 ||
+		    source_read(memory, &symbol, sizeof(symbol), symbols + index * sizeof(symbol)) < 0)
+			break;
+		AUTO_FREE char *found = source_text(memory, names + symbol.st_name, NAME_MAX);
+		if (streq(found, name) && symbol.st_shndx != SHN_UNDEF)
+			return entry->bias + symbol.st_value;
+	}
+	return 0;
 }
 
 void link_map_free(struct link_map *map)

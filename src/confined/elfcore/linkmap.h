@@ -18,6 +18,8 @@ struct link_map {
 
 /* Follows the list as far as it can be read. A static program has none. */
 void link_map_read(struct link_map *map, const struct core_notes *notes, struct source memory);
+/* The address of a symbol that a 64-bit object exports, or 0. Its tables are in no core, so memory is a process's. */
+uint64_t link_entry_find_symbol(const struct link_entry *entry, struct source memory, const char *name);
 void link_map_free(struct link_map *map);
 /* For notes that list no files, as before Linux 3.7: adds the program by the auxiliary vector, and then the libraries.
  */

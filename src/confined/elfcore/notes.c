@@ -43,6 +43,13 @@ static void parse_thread(struct core_notes *notes, const struct architecture *ar
 		thread->thread_pointer = note_word(note, first_register + architecture->thread_pointer * word, word);
 	if (architecture->calls)
 		thread->frame_pointer = note_word(note, first_register + architecture->frame_pointer * word, word);
+
+	const struct system_call_layout *calls = architecture->system_calls;
+	thread->system_call = UNKNOWN;
+	if (calls)
+		thread->system_call = note_word(note, first_register + calls->number * word, word);
+	for (size_t i = 0; calls && i < COUNT(thread->arguments); i++)
+		thread->arguments[i] = note_word(note, first_register + calls->arguments[i] * word, word);
 }
 
 static void parse_process(struct core_notes *notes, struct note note)

@@ -9,6 +9,8 @@ struct core_thread {
 	struct range registers;                 /* in the notes */
 	uint64_t stack_pointer;                 /* 0 on an architecture whose registers are not known */
 	uint64_t thread_pointer, frame_pointer; /* 0 where the notes lack them */
+	/* As its registers have them, whether or not it is in a call. UNKNOWN on an architecture that is not known. */
+	uint64_t system_call, arguments[4];
 };
 
 /* A file, from its mapping at offset 0 through those that follow it. */

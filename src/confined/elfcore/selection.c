@@ -8,6 +8,7 @@
 #include "elfcore/linkmap.h"
 
 #define SMALL_SEGMENT_BYTES (64 * KIB)
+#define MUTEX_BYTES 48
 
 /* Some runtimes abort through an illegal instruction or a breakpoint. */
 static bool signal_is_abort(uint64_t number)
@@ -38,6 +39,11 @@ static void select_thread(struct stacks *stacks, const struct core_thread *threa
 	stacks_add(stacks, found.interrupted);
 	if (can_read && thread == stacks->notes->threads)
 		select_reasons(stacks, &found);
+	/* A snapshot says who holds the mutex for which a thread waits. */
+	const struct system_call_layout *calls = stacks->head->architecture->system_calls;
+	if (stacks->notes->signal == 0 && calls && thread->system_call == calls->futex)
+		stacks_add(stacks,
+		           (struct range){ thread->arguments[0], add_or_max(thread->arguments[0], MUTEX_BYTES) });
 	/* libthread_db reads the control block. */
 	const struct segment *segment = core_head_find_segment(stacks->head, thread->thread_pointer);
 	struct range block = thread_control_block(stacks->head->architecture, thread->thread_pointer);

@@ -51,6 +51,8 @@ job_function job_open_file, job_open_stream, job_leave_out;
 job_function job_mapped_files, job_link_map, job_first_page, job_build_id, job_rank, job_memory;
 /* stacks.c */
 job_function job_wanted_parts, job_take_part, job_choose_stacks, job_write_stacks;
+/* python.c. The process's memory includes what no core has, such as the tables of its symbols. */
+void stacks_add_python_frames(struct stacks *stacks, struct source process);
 /* compression.c */
 job_function job_compress, job_compare, job_extract;
 /* texts.c */

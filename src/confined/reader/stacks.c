@@ -123,6 +123,10 @@ int job_choose_stacks(void *state, struct message *request, struct reply *reply)
 		                           .notes = &reading->notes,
 		                           .memory = core_memory_source(&reading->stacks_memory) };
 
+	bool is_snapshot = kind == STACKS_OF_PROCESS && reading->notes.signal == 0;
+	if (is_snapshot)
+		stacks_add_python_frames(&reading->stacks, reading->stacks_memory.backing);
+
 	int r = 0;
 	if (kind == STACKS_TO_EXPORT || kind == STACKS_REDACTED)
 		r = choose_for_export(reading, kind == STACKS_REDACTED);

@@ -24,8 +24,9 @@ struct symbols {
 
 /* The crash, as a runtime sees it. */
 struct scene {
-	struct source memory;            /* the core, and the read-only parts of the binaries */
-	bool has_heap;                   /* the full core is there, and not only the stacks */
+	struct source memory; /* the core, and the read-only parts of the binaries */
+	bool has_heap;        /* the full core is there, and not only the stacks */
+	bool is_snapshot;
 	struct ranges heap;              /* the writable memory that the full core has, by address */
 	const struct call_layout *calls; /* or NULL */
 	bool is_64_bit;                  /* otherwise no runtime reads memory */

@@ -14,6 +14,7 @@
 #include "tracer/signals.h"
 #include "tracer/symbols.h"
 #include "tracer/values.h"
+#include "tracer/waits.h"
 
 #define MAX_CRASHED_FRAMES 600000 /* a stack of 9 MiB, in the smallest frames */
 #define MAX_OTHER_FRAMES 4096U
@@ -266,25 +267,45 @@ static struct scene make_scene(struct image *image, struct last_words words, con
 	return scene;
 }
 
-int examine(struct image *image, struct last_words words, struct tracing *ret)
+/* A thread that is in a deadlock takes the place that the crashed thread has in a crash. */
+static char *find_waits(struct image *image, struct threads *threads)
+{
+	AUTO_FREE struct walk *walks = must(calloc(threads->count, sizeof(*walks)));
+	for (size_t i = 0; i < threads->count; i++)
+		walks[i] = threads->items[i].walk;
+	size_t first;
+	char *cause = waits_describe(image, walks, threads->count, &first);
+	SWAP(threads->items[0], threads->items[first]);
+	return cause;
+}
+
+int examine(struct image *image, struct last_words words, bool is_snapshot, struct tracing *ret)
 {
 	AUTO(threads_free) struct threads threads = { 0 };
 	int r = walk_threads(image, &threads);
 	if (r < 0 || threads.count == 0)
 		return r ?: -EBADMSG;
-	put_culprit_first(image->notes, &threads);
+	if (is_snapshot)
+		ret->cause = find_waits(image, &threads);
+	else
+		put_culprit_first(image->notes, &threads);
 	struct thread *crashed = threads.items;
 	find_returned_handler(image, &crashed->walk);
 	judge_signal(image, &crashed->walk, ret);
 	add_stack(image, crashed, ret);
 	find_nameless_reporters(image, &ret->stacks->native);
-	values_find(image, &crashed->walk, crashed->tid, ret);
+	if (!is_snapshot)
+		values_find(image, &crashed->walk, crashed->tid, ret);
 
 	AUTO(evidence_free) struct evidence evidence = { 0 };
 	struct scene scene = make_scene(image, words, crashed, ret, &evidence);
-	struct explanation explanation = runtimes_explain(&scene);
-	ret->message = explanation.message;
-	ret->cause = text_copy_or_null(explanation.cause);
+	scene.is_snapshot = is_snapshot;
+	struct explanation explanation = { 0 };
+	if (!is_snapshot) {
+		explanation = runtimes_explain(&scene);
+		ret->message = explanation.message;
+		ret->cause = text_copy_or_null(explanation.cause);
+	}
 	go_find_version(image, &ret->package, &ret->version);
 
 	AUTO(script_threads_free) struct script_threads scripts = runtimes_find_script_threads(&scene);

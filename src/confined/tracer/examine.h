@@ -14,4 +14,4 @@ struct last_words {
 	bool output_is_own;
 };
 
-int examine(struct image *image, struct last_words words, struct tracing *ret);
+int examine(struct image *image, struct last_words words, bool is_snapshot, struct tracing *ret);

@@ -3,8 +3,8 @@
  *
  * The request on stdin names descriptors: "core" for the stacks, and "modules", each with "fd", "path" and "start", and
  * with the debug files that image.h lists. It may have "full_core" with "is_compressed", "output" with "output_is_own",
- * and "error_report". "mapped_bytes" is the size of all that libelf will map. The reply on stdout is a struct tracing,
- * with "modules" added, or else an "error".
+ * "error_report", "is_snapshot" and "may_keep_user". "mapped_bytes" is the size of all that libelf will map. The reply
+ * on stdout is a struct tracing, with "modules" added, or else an "error".
  */
 #include <locale.h>
 #include <signal.h>
@@ -43,8 +43,9 @@ static int confine(const json_t *request)
 		r = sandbox_limit(RLIMIT_FSIZE, bytes);
 	if (r >= 0)
 		r = sandbox_limit(RLIMIT_CPU, CPU_SECONDS);
-	if (r >= 0)
-		r = sandbox_leave_root();
+	/* Root in a container may be unable to become another user. It then loses nothing to a process of its own. */
+	if (r >= 0 && sandbox_leave_root() < 0 && !json_is_true(json_object_get(request, "may_keep_user")))
+		r = -EPERM;
 	if (r >= 0)
 		r = sandbox_limit(RLIMIT_NPROC, 0);
 	if (r < 0)
@@ -70,7 +71,7 @@ static int answer(const json_t *request, json_t *reply)
 		                    .output_is_own = json_is_true(json_object_get(request, "output_is_own")) };
 	int r = image_open(&image, request, &modules);
 	if (r >= 0)
-		r = examine(&image, words, &tracing);
+		r = examine(&image, words, json_is_true(json_object_get(request, "is_snapshot")), &tracing);
 	if (r < 0)
 		return r;
 

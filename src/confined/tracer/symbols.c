@@ -200,6 +200,13 @@ const char *symbols_import_at(const struct image *image, uint64_t place)
 	return name;
 }
 
+char *symbols_variable_at(const struct image *image, uint64_t address)
+{
+	if (!image_module(image, address) || find_place(image, address)->start != address)
+		return NULL;
+	return demangle(find_place(image, address)->symbol);
+}
+
 struct search {
 	const struct image *image;
 	const char *library, *name;

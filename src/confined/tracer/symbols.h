@@ -14,3 +14,5 @@ const char *symbols_import_at(const struct image *image, uint64_t place);
 struct symbols symbols_of(struct image *image);
 /* What unwind tables say of the address, or NULL. The caller frees it. */
 Dwarf_Frame *symbols_unwind_rule(const struct image *image, uint64_t address, Dwarf_Addr *ret_bias);
+/* The name of the global variable that starts at the address, or NULL. */
+char *symbols_variable_at(const struct image *image, uint64_t address);

@@ -1,0 +1,147 @@
+/* The handler's steps and then the daemon's, within one command. */
+#include "cli/ordered.h"
+
+#include <signal.h>
+
+#include "answer/stored.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "capture/capture.h"
+#include "cli/await.h"
+#include "cli/describe.h"
+#include "cli/output.h"
+#include "cli/scratch.h"
+#include "plan/rules.h"
+
+struct capturing {
+	const struct config *config;
+	const struct held_process *held;
+	struct reader *reader;
+	int result;
+	char *id;
+};
+
+int ordered_check_output(const struct command *command)
+{
+	const char *folder = command->values[OPTION_OUTPUT];
+	if (!folder)
+		return 0;
+	AUTO_FREE char *inside = text_format("%s/.", folder);
+	make_parents(AT_FDCWD, inside);
+	if (access(inside, W_OK) < 0)
+		return fail(EXIT_FAILURE, "no bundle can be written into the folder %s: %m", folder);
+	return 0;
+}
+
+/* What the kernel would pass to the handler. */
+static struct arguments make_arguments(const struct held_process *held)
+{
+	struct arguments arguments = arguments_parse((char *[]){ NULL });
+	arguments.order = &held->order;
+	arguments.pid = held->pid;
+	arguments.tid = held->tid;
+	if (held->signal_number != 0)
+		arguments.signal = held->signal_number;
+
+	/* The files of a process that is not dumpable belong to root. */
+	AUTO_FREE char *path = text_format("/proc/%d/status", held->tid), *status = NULL;
+	struct stat file;
+	read_text_at(AT_FDCWD, path, MIB, &status);
+	arguments.uid = text_field_number(status, "Uid:");
+	arguments.gid = text_field_number(status, "Gid:");
+	arguments.dumpable = stat(path, &file) >= 0 && file.st_uid == arguments.uid;
+	return arguments;
+}
+
+/* On a thread of its own, since it gives up capabilities that starting the tracer needs. */
+static void *capture(void *context)
+{
+	struct capturing *capturing = context;
+	sigset_t from_watchdog;
+	sigemptyset(&from_watchdog);
+	sigaddset(&from_watchdog, SIGUSR1);
+	pthread_sigmask(SIG_UNBLOCK, &from_watchdog, NULL);
+
+	struct arguments arguments = make_arguments(capturing->held);
+	AUTO(intake_close) struct intake intake;
+	intake_open_socket(&intake, capturing->held->socket_fd, capturing->held->start_usec);
+	capturing->result = capture_crash(capturing->config, &arguments, &intake, capturing->reader, &capturing->id);
+	return NULL;
+}
+
+/* If the daemon is at it already, that saves the answer, and ours is only shown. */
+static void trace(struct command *command, struct record *record)
+{
+	AUTO(lock_release) struct lock busy = { 0 };
+	if (!crash_can_be_traced(record) || lock_take(&busy, &command->store, LOCK_BUSY, record->id, 0) < 0) {
+		complete_answer(command, record);
+		return;
+	}
+
+	bool had_stacks = crash_stacks(record);
+	struct settings settings = rule_settings(&command->config, record);
+	AUTO_FREE char *failure = trace_stored_crash(&command->store, record, &settings, &(bool){ false });
+	AUTO_RECORD struct record *saved = record_copy(record);
+	trace_save(&command->store, saved, !had_stacks);
+	if (failure)
+		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", record->id, failure);
+}
+
+static int write_bundle(struct command *command, const struct record *record)
+{
+	/* Two commands may share the folder, and each container may have a process with this very PID. */
+	const char *folder = command->values[OPTION_OUTPUT];
+	AUTO_FREE char *path = text_format("%s/%s.tar.zst", folder, record->id);
+	for (unsigned number = 2; access(path, F_OK) >= 0; number++)
+		text_set(&path, "%s/%s-%u.tar.zst", folder, record->id, number);
+	if (!crash_core(record))
+		command->values[OPTION_STACKS] = "";
+
+	int status = export_crash(command, record_copy(record), path);
+	if (status == 0)
+		log_line(LOG_NOTICE, "corecatch: its bundle is %s", path);
+	return status;
+}
+
+int ordered_answer(struct command *command, const struct held_process *held, struct reader *reader, bool is_stored)
+{
+	struct settings *settings = &command->config.settings;
+	AUTO(scratch_remove) struct scratch scratch = SCRATCH_NONE;
+	if (!is_stored) {
+		if (scratch_make(&scratch) != 0)
+			return EXIT_FAILURE;
+		settings->directory = scratch.path;
+		settings->reader_group = NULL;
+	}
+
+	signal(SIGXFSZ, SIG_IGN);
+	struct capturing capturing = { .config = &command->config, .held = held, .reader = reader };
+	pthread_t thread;
+	int r = thread_start(&thread, capture, &capturing);
+	if (r >= 0) {
+		pthread_join(thread, NULL);
+		r = capturing.result;
+	}
+
+	AUTO_FREE char *id = capturing.id;
+	AUTO_RECORD struct record *record = NULL;
+	if (r >= 0)
+		r = store_open(&command->store, settings, STORE_WRITE);
+	if (r >= 0)
+		r = record_load(&command->store, id, RECORD_WHOLE, &record);
+	if (r < 0)
+		return fail(EXIT_FAILURE, "nothing of PID %d could be kept in %s: %s", held->pid, settings->directory,
+		            strerror(-r));
+
+	command->store.is_scratch = !is_stored;
+	trace(command, record);
+	bool is_as_ordered = record->outcome == (held->order.keep == KEEP_FULL ? OUTCOME_COMPLETE : OUTCOME_STACKS);
+	info_print_answer(&command->store, record, is_as_ordered);
+	fflush(stdout);
+	if (command->values[OPTION_OUTPUT] && crash_has_data(record) && write_bundle(command, record) != 0)
+		return EXIT_FAILURE;
+	if (!is_as_ordered || !record->trace)
+		return EXIT_FAILURE;
+	return 0;
+}
