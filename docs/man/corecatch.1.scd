@@ -75,6 +75,17 @@ and appear only when they are whole.
 	corecatch, run *gdb -x gdbinit* in that folder. On a terminal, say which
 	secrets the bundle may hold.
 
+*snapshot* _PID_|_UNIT_
+	Stop a living process for a moment, and show the stack of each thread. The
+	cause names a deadlock among pthread mutexes, or else what the threads are
+	waiting in. Root's snapshot is stored. Other users need the right to debug
+	the process, and get only the answer, or a bundle with *--output*.
+
+*run* *--* _COMMAND_...
+	Run a command, and print the answer on stderr for each crash among its
+	processes. This needs no root, daemon or config, and stores nothing. The
+	command's status, input, output, signals and job control pass through.
+
 *import* _FILE_|_FOLDER_...
 	Copy cores and bundles into the store, and trace them. A core may be
 	compressed with zstd, xz, lz4, gzip or bzip2. A _FOLDER_ may be
@@ -200,6 +211,19 @@ and appear only when they are whole.
 	Tell *import* where the executable is, or below which folder all the
 	binaries are. A file that does not match the core is refused by name.
 
+## For snapshot and run
+
+*--full*
+	Have *snapshot* keep the whole core. The process is stopped for longer.
+
+*--timeout*=_TIME_
+	After so long, have *run* show each process of the command and kill it. A
+	bare number is seconds, and 0 is no limit.
+
+*-o*, *--output*=_DIR_
+	Leave a bundle for each answer in this folder. *--redact*, and for *run*
+	*--stacks*, work as for *export*.
+
 ## For register and unregister
 
 *--verify*
@@ -219,10 +243,14 @@ The status is 0 on success, and also for an empty list. It is 1 for a failure, a
 crash that was not found, or a problem that *config*, *doctor* or *selftest* found.
 It is 2 for wrong usage. *debug* gives the debugger's status.
 
+*run* gives the command's status. As with *timeout*(1), that is 124 after a
+timeout, 125 if *run* itself failed, 126 if the command cannot be executed, and
+127 if it was not found.
+
 # ENVIRONMENT
 
-*NO_COLOR* turns colour off. *TMPDIR* is where cores and bundles are unpacked, in
-place of /var/tmp. *top --fleet* keeps its copies of the records under
+*NO_COLOR* turns colour off. *TMPDIR* is where cores and bundles are unpacked, and
+where *run* keeps a core for a moment, in place of /var/tmp. *top --fleet* keeps its copies of the records under
 *XDG_CACHE_HOME*, or else under ~/.cache.
 
 # SEE ALSO

@@ -167,7 +167,12 @@ with a faulty match matches nothing.
 
 *MatchNovelty*
 	Only in a hook: *new* for a bug's first crash, *regressed* for its first in a
-	build that came after it was marked fixed, or *repeat*.
+	build that came after it was marked fixed, or *repeat*. Only crashes have a
+	novelty.
+
+*MatchKind*
+	Only in a hook: *crash*, *oom* for an OOM kill, or *snapshot*. Without this
+	key, a hook runs for the first two.
 
 # KEYS OF A HOOK
 

@@ -23,6 +23,9 @@ The daemon also recovers captures whose handler died, counts crashes that a hand
 keeps the store within its limits, keeps the metrics file, and logs when
 something else has taken kernel.core_pattern.
 
+It records each OOM kill, which it learns of from /dev/kmsg and from the journal
+of systemd-oomd.
+
 After an upgrade that changes how signatures are made, it traces the stored
 crashes again. They are not announced a second time.
 

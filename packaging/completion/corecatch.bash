@@ -2,7 +2,7 @@
 # bash completion for corecatch(1). Options come from the verb's own help.
 
 _corecatch() {
-	local verbs="list top info report debug dump export import retrace rm pin unpin mark prune doctor selftest config metrics register unregister"
+	local verbs="list top info report debug dump export snapshot run import retrace rm pin unpin mark prune doctor selftest config metrics register unregister"
 	local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} verb="" config=() words="" i
 
 	# bash splits --option=value into three words.
@@ -14,7 +14,7 @@ _corecatch() {
 	done
 
 	case $previous in
-	--config | --output | -o | --handler | --exe | --sysroot) return ;;
+	--config | --output | -o | --handler | --exe | --sysroot | --timeout) return ;;
 	--debugger) words="gdb lldb dlv" ;;
 	--outcome) words="complete truncated stacks skipped failed capturing" ;;
 	--signal) words="SEGV ABRT BUS FPE ILL TRAP QUIT SYS XCPU XFSZ" ;;
@@ -25,6 +25,9 @@ _corecatch() {
 			words=$("$1" ${verb:+"$verb"} --help | sed -n 's/^  [-a-zA-Z, ]\{4\}\(--[a-z-]*\).*/\1/p')
 		elif [[ -z $verb ]]; then
 			words=$verbs
+		elif [[ $verb == run && $previous == @(run|--) ]]; then
+			mapfile -t COMPREPLY < <(compgen -c -- "$current")
+			return
 		elif [[ $verb == mark && $previous != mark ]]; then
 			words="known fixed open"
 		elif [[ " info report debug dump export retrace rm pin unpin mark " == *" $verb "* ]]; then

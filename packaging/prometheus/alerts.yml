@@ -38,6 +38,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A core of {{ or $labels.service $labels.program }} on {{ $labels.instance }} was lost or cut; corecatch info says why."
+      - alert: CorecatchOOMKill
+        expr: |
+          sum by (instance, service, program) (
+            increase(corecatch_oom_kills_total[15m]) > 0
+            or (corecatch_oom_kills_total unless corecatch_oom_kills_total offset 15m)
+              and on (instance) corecatch_registered offset 15m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.service $labels.program }} was killed for want of memory on {{ $labels.instance }}; see corecatch info."
       - alert: CorecatchNotRegistered
         expr: corecatch_registered == 0
         for: 10m

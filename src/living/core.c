@@ -61,7 +61,9 @@ static uint64_t dumped_bytes(const struct process *process, const struct mapping
 static bool is_left_out(const struct mapping *mapping)
 {
 	bool hides_holes = mapping_is_shared_memory(mapping) && mapping->shared && mapping->file_fd < 0;
-	return mapping->is_vsyscall || (hides_holes && range_bytes(mapping->memory) > MAX_BLIND_SHARED_BYTES);
+	bool is_hidden = mapping->dont_dump && (mapping->inode == 0 || mapping_is_shared_memory(mapping));
+	return mapping->is_vsyscall || is_hidden ||
+	       (hides_holes && range_bytes(mapping->memory) > MAX_BLIND_SHARED_BYTES);
 }
 
 static size_t file_header_bytes(size_t word)

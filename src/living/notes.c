@@ -87,7 +87,7 @@ static void put_thread(FILE *out, const struct living *living, const struct livi
 
 static void put_further_registers(FILE *out, const struct living_thread *thread)
 {
-	static const unsigned types[] = { NT_FPREGSET, NT_X86_XSTATE, NT_386_TLS, NT_ARM_TLS, NT_ARM_PAC_MASK };
+	static const unsigned types[] = { NT_FPREGSET, NT_386_TLS, NT_ARM_TLS, NT_ARM_PAC_MASK };
 
 	uint8_t registers[MAX_REGISTER_SET_BYTES];
 	FOREACH(type, types) {

@@ -237,7 +237,7 @@ def test_every_verb_option_and_key_is_in_the_manual_and_the_completions(store):
 
     bash = (ROOT / "usr/share/bash-completion/completions/corecatch").read_text()
     zsh = (ROOT / "usr/share/zsh/site-functions/_corecatch").read_text()
-    assert len(VERBS) == 20
+    assert len(VERBS) == 22
     for verb in VERBS:
         usage = run(CLI, verb, "--help").stdout
         assert f"Examples:\n  corecatch {verb}" in usage and f"\\fB{verb}\\fR" in manual("corecatch.1")

@@ -15,6 +15,18 @@ tests:
           - {labels: '{alertname="CorecatchCoreLost"}', value: 1}
       - {expr: 'ALERTS', eval_time: 50m, exp_samples: []}
 
+  # An OOM kill is no crash.
+  - interval: 1m
+    input_series:
+      - {series: 'corecatch_registered{instance="a"}', values: 1x60}
+      - {series: 'corecatch_oom_kills_total{instance="a",service="db"}', values: _x20 1x40}
+    promql_expr_test:
+      - expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="CorecatchOOMKill"}', value: 1}
+      - {expr: 'ALERTS', eval_time: 50m, exp_samples: []}
+
   # Old crashes on a node that is newly scraped are no news.
   - interval: 1m
     input_series:

@@ -170,10 +170,10 @@ static uint64_t find_symbol(void *context, const char *library, const char *name
 	static const char *const names[] = { "__abort_msg", "Py_Version", "PyCode_Type", "PyAIter_Check",
 		                             "_PyRuntime" };
 	(void)context, (void)library;
-	size_t index = 0;
-	while (!streq(names[index], name))
-		index++;
-	return 8 * (index + 1);
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (streq(names[i], name))
+			return 8 * (i + 1);
+	return 0;
 }
 
 static bool is_constant(void *context, uint64_t address)

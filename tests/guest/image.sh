@@ -23,7 +23,7 @@ debian13)
 	;;
 testing)
 	suite=testing architecture=amd64
-	packages+=(podman crun postgresql nginx nodejs systemd-container)
+	packages+=(podman crun postgresql nginx nodejs systemd-container systemd-oomd)
 	;;
 arm64)
 	# This root is also what the cross compiler builds against.
@@ -153,7 +153,7 @@ add_agent() {
 		WantedBy=multi-user.target
 	UNIT
 	systemctl -q --root=root enable test-agent
-	rm -f root/etc/systemd/system/multi-user.target.wants/{redis-server,postgresql,nginx}.service
+	rm -f root/etc/systemd/system/multi-user.target.wants/{redis-server,postgresql,nginx,systemd-oomd}.service
 	# Each of these would add seconds to an emulated boot.
 	systemctl -q --root=root mask serial-getty@ getty-static getty@tty1 e2scrub_reap timers.target \
 		podman podman.socket podman-restart podman-auto-update systemd-logind systemd-binfmt systemd-random-seed \

@@ -1,5 +1,5 @@
 foreach name : ['base', 'config', 'elfcore', 'process', 'naming', 'record', 'store', 'catalog', 'writer', 'corefile', 'retention', 'plan',
-                'outcome', 'texts', 'transfer', 'answer', 'daemon', 'notify']
+                'outcome', 'texts', 'transfer', 'answer', 'oom', 'daemon', 'notify']
   sources = ['test_' + name + '.c']
   if name == 'daemon'
     sources += daemon_work

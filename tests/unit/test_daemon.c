@@ -35,7 +35,7 @@ TEST(the_steps_of_a_crash_come_in_order)
 	record_add_hook(record, "page");
 	struct job job = { .store = &scratch.store, .config = &scratch.config, .hook = "page", .record = record };
 	const struct step *const steps[] = {
-		&step_recover, &step_trace, &step_compress, &step_announce, &step_hook, NULL,
+		&step_recover, &step_trace, &step_remember, &step_compress, &step_announce, &step_hook, NULL,
 	};
 
 	for (size_t due = 0; steps[due]; due++) {
@@ -44,6 +44,8 @@ TEST(the_steps_of_a_crash_come_in_order)
 		assert_int_equal(step_upload.due(&job), steps[due] == &step_hook ? DUE_NOW : NEVER);
 		if (steps[due]->task)
 			steps[due]->task(&job, record)->state = TASK_DONE;
+		if (steps[due] == &step_remember)
+			record->novelty = NOVELTY_NEW;
 		record->outcome = OUTCOME_COMPLETE;
 	}
 }

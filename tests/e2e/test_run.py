@@ -1,0 +1,247 @@
+"""corecatch run, as an ordinary user. The same command without it is the reference."""
+
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from deaths import SOURCES, build_c, build_go
+from helpers import as_user, backtrace, installed_copy
+from product import CRASHER, PROGRAMS, run, running, wait_for
+
+USER = 1001
+
+
+class Runner:
+    """Runs commands as USER, in a folder of theirs."""
+
+    def __init__(self, tools, scratch):
+        self.program, self.home = tools / "usr/bin/corecatch", scratch / "home"
+        (self.home / "tmp").mkdir(parents=True)
+        run("chown", "-R", f"{USER}:{USER}", self.home)
+        variables = {"PATH": f"{tools}:{os.environ['PATH']}", "TMPDIR": f"{self.home}/tmp", "HOME": str(self.home)}
+        self.options = as_user(USER) | {"cwd": self.home, "env": variables}
+
+    def bare(self, *argv, **options):
+        return run(*argv, check=False, **self.options | options)
+
+    def __call__(self, *words, **options):
+        done = self.bare(self.program, "run", *words, **options)
+        assert not list(self.home.glob("tmp/corecatch*"))
+        return done
+
+    def start(self, *words, **options):
+        return running(self.program, "run", *words, stdout=subprocess.PIPE, **self.options | options)
+
+
+@pytest.fixture(scope="module")
+def tools(shared):
+    folder = shared / "run"
+    installed_copy(folder)
+    for program in (CRASHER, PROGRAMS / "tiny32"):
+        shutil.copy(program, folder)
+    build_c(folder / "hangs", "-g", source="hangs.c")
+    return folder
+
+
+@pytest.fixture
+def watched(tools, scratch):
+    return Runner(tools, scratch)
+
+
+def answers(done):
+    return re.findall(r"^ *(?:Crashed|Snapshot): (\S+)", done.stderr, re.M)
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def build_from_text(target, text, *options):
+    run("gcc", "-g", "-x", "c", "-o", target, *options, "-", input=text)
+    return target
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat; echo trouble >&2; exit 7",
+        "kill -TERM $$",
+        "kill -KILL $$",
+        "trap 'echo caught' SEGV; kill -SEGV $$; trap '' ABRT; kill -ABRT $$; echo alive",
+        "ls /proc/self/fd; env | sort; grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -a; umask",
+        "for i in 1 2 3 4 5 6 7 8; do (sleep 0.1; exit $i) & done; wait $!",
+        "sleep 5 & kill -STOP $!; sleep 0.1; cut -d' ' -f3 /proc/$!/stat | tr t T; kill -KILL $!",
+        "(sleep 0.3; echo late) &",
+    ],
+)
+def test_a_command_ends_as_it_does_without(watched, script):
+    theirs, ours = watched.bare("sh", "-c", script, input="in\n"), watched("--", "sh", "-c", script, input="in\n")
+    assert (ours.returncode, ours.stdout, ours.stderr) == (theirs.returncode, theirs.stdout, theirs.stderr)
+
+
+def test_a_command_that_cannot_be_run(watched):
+    assert [watched("--", name).returncode for name in ("./no-such-thing", "/etc/passwd")] == [127, 126]
+    assert watched().returncode == 2 and watched("--timeout=soon", "--", "true").returncode == 2
+    done = watched("--output=/proc/none", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "") and "/proc/none" in done.stderr
+
+
+def test_each_crash_in_the_tree_gets_an_answer_and_a_bundle(watched, store):
+    script = "crasher threads=3 heap=4M & setsid -w crasher how=assert; wait; tiny32; echo $?; exit 3"
+    done = watched("--output=out", "--", "sh", "-c", script)
+    assert done.returncode == 3 and done.stdout.endswith("139\n") and "Crashed" not in done.stdout
+    assert sorted(answers(done)) == ["crasher", "crasher", "tiny32"]
+    assert all(words in done.stderr for words in ("write_through_bad_pointer", "assertion", "tiny_fault"))
+    traces = "".join(backtrace(store, bundle) for bundle in (watched.home / "out").iterdir())
+    assert all(name in traces for name in ("write_through_bad_pointer", "__assert_fail", "tiny_fault"))
+
+
+@pytest.mark.parametrize(
+    ("words", "number", "cause"),
+    [("how=overflow", 11, "stack overflow"), ("mainexit", 11, "0x1234"), ("how=abort threads=50", 6, "abort")],
+)
+def test_the_commands_own_crash_is_its_status(watched, words, number, cause):
+    done = watched("--", "crasher", *words.split())
+    assert done.returncode == -number and answers(done) == ["crasher"] and cause in done.stderr
+
+
+def test_a_kill_by_a_seccomp_filter(watched, scratch):
+    text = """#include <seccomp.h>
+        #include <unistd.h>
+        int main(void) {
+            scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+            seccomp_rule_add(filter, SCMP_ACT_KILL_PROCESS, SCMP_SYS(chdir), 0);
+            return seccomp_load(filter) || chdir("/");
+        }"""
+    done = watched("--", build_from_text(scratch / "jailed", text, "-Wl,--no-as-needed", "-lseccomp"))
+    assert done.returncode == -signal.SIGSYS and answers(done) == ["jailed"]
+    assert re.search("Cause: .*chdir", done.stderr)
+
+
+def test_a_redacted_bundle_has_no_environment(watched):
+    watched.options["env"]["TOKEN"] = "the-jobs-own-token"
+    for folder, options in (("whole", []), ("redacted", ["--redact"])):
+        watched(f"--output={folder}", *options, "--", "crasher")
+        (bundle,) = (watched.home / folder).iterdir()
+        assert (b"the-jobs-own-token" in run("zstdcat", bundle, text=False).stdout) == (folder == "whole")
+
+
+def test_a_timeout_shows_and_ends_every_process(watched):
+    done = watched("--timeout=1", "--output=out", "--", "sh", "-c", "setsid -f hangs deadlock; hangs blocked; true")
+    assert done.returncode == 124 and sorted(answers(done)) == ["hangs", "hangs", "sh"]
+    assert done.stderr.count("A deadlock") == 1 and len(os.listdir(watched.home / "out")) == 3
+    pids = [line.split()[0] for line in done.stdout.splitlines()]
+    assert len(pids) == 2 and not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids)
+
+
+COUNT_SIGNALS = """import os, signal, sys, time
+signal.signal(signal.SIGRTMIN, lambda *_: os.write(1, b"+"))
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
+os.write(1, b"%d\\n" % os.getpid())
+time.sleep(600)"""
+
+
+def test_signals_and_stops_pass_through_once(watched):
+    with watched.start("--", sys.executable, "-c", COUNT_SIGNALS, process_group=0) as front:
+        pid = int(front.stdout.readline())
+        for send in (os.kill, os.killpg):
+            send(front.pid, signal.SIGRTMIN)
+            assert front.stdout.read(1) == b"+"
+            send(front.pid, signal.SIGTSTP)
+            assert os.waitid(os.P_PID, front.pid, os.WSTOPPED).si_status == signal.SIGTSTP and state_of(pid) in "tT"
+            send(front.pid, signal.SIGCONT)
+            wait_for(lambda: state_of(pid) == "S")
+        front.terminate()
+        assert front.wait() == 9 and front.stdout.read() == b""
+
+
+def test_a_kill_reaches_the_command(watched):
+    with watched.start("--", sys.executable, "-c", COUNT_SIGNALS) as front:
+        pid = int(front.stdout.readline())
+        front.kill()
+        wait_for(lambda: not os.path.exists(f"/proc/{pid}/exe"))
+
+
+def test_job_control_on_a_terminal(watched):
+    def type_and_await(keys, expected):
+        os.write(ours, keys.encode())
+        seen = b""
+        while expected.encode() not in seen:
+            seen += os.read(ours, 4096)
+
+    ours, theirs = pty.openpty()
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    with running("timeout", "-sKILL", 60, "setsid", "-wc", "bash", "--norc", "-i", **terminal, **watched.options):
+        os.close(theirs)
+        type_and_await(f"{watched.program} run -- sed -u s/ping/pong/\nping1\n", "pong1")
+        type_and_await("\x1a", "Stopped")
+        type_and_await("fg\nping2\n", "pong2")
+        type_and_await("\x03", "$ ")
+        type_and_await("echo status $?; exit\n", "status 130")
+    os.close(ours)
+
+
+def test_leak_sanitizer_still_works_and_a_later_crash_is_answered(watched, scratch):
+    text = """#include <sanitizer/lsan_interface.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            for (int i = 0; i < 9; i++) words[0] = malloc(77);
+            if (count > 1 && __lsan_do_recoverable_leak_check()) usleep(100000), abort();
+        }"""
+    program = build_from_text(scratch / "leaky", text, "-fsanitize=address")
+    done = watched("--", program)
+    assert done.returncode == watched.bare(program).returncode and "detected memory leaks" in done.stderr
+    assert answers(done) == [] and answers(watched("--", program, "abort")) == ["leaky"]
+
+
+def test_debuggers_inside_the_command_work(watched):
+    done = watched("--", "sh", "-c", "gdb -nx -batch -ex run -ex bt crasher; strace -f sh -c 'sleep 0; true'; crasher")
+    assert "in write_through_bad_pointer" in done.stdout and "exit_group(0)" in done.stderr
+    assert answers(done) == ["crasher"]
+
+
+def test_what_cannot_be_watched_runs_with_a_message(watched, scratch):
+    program = Path(shutil.copy("/usr/bin/id", scratch))
+    program.chmod(0o4755)
+    done = watched("--", program, "-u")
+    assert done.stdout == f"{USER}\n" and "set-id" in done.stderr
+    assert run(watched.program, "run", "--", "setpriv", f"--reuid={USER}", program, "-u").stdout == "0\n"
+
+    done = watched.bare("strace", "-fo", "/dev/null", watched.program, "run", "--", "sh", "-c", "exit 5")
+    assert done.returncode == 5 and "get no answer" in done.stderr
+
+
+def test_the_recipe_for_pytest(watched):
+    (watched.home / "test_it.py").write_text("import ctypes\ndef test_lookup():\n    ctypes.string_at(0)\n")
+    done = watched("--timeout=20min", "--output=crashes", "--", sys.executable, "-m", "pytest")
+    assert done.returncode == -signal.SIGSEGV and len(answers(done)) == 1
+    assert re.search(r"#\d+ +test_lookup.*test_it.py:3", done.stderr) and os.listdir(watched.home / "crashes")
+
+
+def test_a_jvms_own_faults_are_no_crashes(watched, scratch):
+    (scratch / "Nulls.java").write_text(
+        """public class Nulls { public static void main(String[] words) {
+            int count = 0;
+            for (int i = 0; i < 999; i++) try { words = null; count += words.length; } catch (Exception e) { count++; }
+            System.out.println(count);
+        } }"""
+    )
+    run("javac", "-d", scratch, scratch / "Nulls.java", SOURCES / "Pokes.java")
+    done = watched("--", "java", "-cp", scratch, "Nulls")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "999\n", "")
+    assert answers(watched("--", "java", "-cp", scratch, "Pokes", "first")) == ["Pokes"]
+
+
+def test_go_crashes_only_if_it_wants_to(watched, scratch):
+    program = build_go(scratch / "panics")
+    done = watched("--", program, "nil")
+    assert done.returncode == 2 and answers(done) == []
+    done = watched("--", "env", "GOTRACEBACK=crash", program, "nil")
+    assert answers(done) == ["panics"] and re.search(r"Where: main\.", done.stderr)

@@ -1,0 +1,176 @@
+"""Real OOM kills, and what else needs a system of its own: a unit's snapshot, Yama, and run in a container."""
+
+import json
+import re
+
+import pytest
+from deaths import build_c
+from guest import arm64_options, booted
+from product import MIB
+
+# It has a second name, since the kernel's log knows a process only by that.
+HOG = "/usr/local/bin/hog heap={} how=pause"
+SYSTEMS = ["testing", *(pytest.param(name, marks=pytest.mark.long) for name in ("5.10+v1", "6.1", "arm64"))]
+
+
+@pytest.fixture(scope="module", params=SYSTEMS)
+def machine(request):
+    system, _, version = request.param.partition("+")
+    options = "selinux=0 audit=0" + " systemd.unified_cgroup_hierarchy=0" * (version == "v1")
+    with booted(system, memory="640M", options=options) as guest:
+        guest.has_version_1 = version == "v1"
+        guest.install()
+        guest.run("cp /usr/local/bin/crasher /usr/local/bin/hog; sysctl -q kernel.printk=1")
+        guest.configure("[Hook copy]", "Command=dd of=/home/user1/record", "User=user1")
+        guest.start_units()
+        yield guest
+
+
+@pytest.fixture
+def guest(machine):
+    machine.run("corecatch rm --since=@1 >/dev/null 2>&1 || true")
+    return machine
+
+
+def kills(guest, count):
+    guest.wait(f"test $(corecatch list --json | grep -c '\"kind\": \"oom\"') -ge {count}")
+    records = json.loads(guest.run("corecatch list --json"))
+    assert len(records) == count, records
+    return records
+
+
+def counted(guest, series):
+    return sum(map(int, re.findall(rf"^corecatch_{series}\S* (\d+)", guest.run("corecatch metrics"), re.M)))
+
+
+def run_out(guest, unit, *properties, command=None):
+    words = " ".join(f"-p {each}" for each in properties)
+    guest.run(f"systemd-run -q --wait --collect --uid=user1 -u {unit} {words} {command or HOG.format('1G')} || true")
+
+
+def test_a_kill_in_a_cgroup_reaches_everything_but_coredumpctl(guest):
+    run_out(guest, "billing", "MemoryMax=32M")
+    (record,) = kills(guest, 1)
+    assert (record["service"], record["program"], record["uid"]) == ("billing.service", "hog", 1001)
+    assert record["memory_limit_bytes"] == 32 * MIB and 28 * MIB < record["rss_bytes"] < 40 * MIB
+    assert "its cgroup had reached its memory limit of 32M" in record["cause"] and record["core"] is None
+
+    guest.finished(record["pid"], "copy")
+    assert json.loads(guest.run("cat /home/user1/record"))["id"] == record["id"]
+    for verb in ("list", "top", "info", "report"):
+        assert re.search("OOM|oom", guest.run(f"corecatch {verb}"))
+    assert record["id"] in guest.run("setpriv --reuid=1001 corecatch list")
+    assert counted(guest, 'oom_kills_total{service="billing') == 1 and counted(guest, "crashes_total") == 0
+    assert len(guest.journal("CORECATCH_KIND=oom", f"CORECATCH_ID={record['id']}")) == 1
+    assert "hog" not in guest.run("coredumpctl list 2>&1 || true")
+
+
+def test_each_is_recorded_once_across_restarts_and_none_is_forged(guest):
+    before = counted(guest, "oom_kills_total")
+    guest.run("systemctl stop corecatchd")
+    run_out(guest, "missed", "MemoryMax=16M")
+    guest.run(
+        """dmesg -t | sed -n '/invoked oom-killer/,$p' | grep -E 'oom-kill|Killed process' | sed s/hog/forged/g >/tmp/lines
+        while read -r line; do echo "<3>$line" >/dev/kmsg; done </tmp/lines
+        echo 'Killed /forged.service due to memory pressure for / being 9%' >>/tmp/lines
+        setpriv --reuid=1001 systemd-cat -t systemd-oomd </tmp/lines
+        systemctl start corecatchd"""
+    )
+    kills(guest, 1)
+    guest.run("systemctl restart corecatchd; /usr/libexec/corecatchd --once")
+    assert kills(guest, 1)[0]["service"] == "missed.service"
+    assert counted(guest, "oom_kills_total") == before + 1 and counted(guest, "oom_kills_unnamed_total") == 0
+
+
+@pytest.mark.long
+def test_a_parents_limit_and_the_machines(guest):
+    guest.run("systemctl set-property --runtime shop.slice MemoryMax=48M")
+    run_out(guest, "inner", "Slice=shop.slice")
+    run_out(guest, "greedy", "OOMScoreAdjust=1000")
+    inner, greedy = kills(guest, 2)
+    assert "its parent cgroup /shop.slice" in inner["cause"] and inner["memory_limit_bytes"] == 48 * MIB
+    total = int(guest.run("awk '/MemTotal/ { print $2 }' /proc/meminfo")) << 10
+    assert "the machine had run out" in greedy["cause"] and greedy["memory_limit_bytes"] == total
+    assert (inner["service"], greedy["service"]) == ("inner.service", "greedy.service")
+
+
+@pytest.mark.long
+def test_a_group_and_a_pod(guest):
+    uid, container = "11111111-7d1a-4a55-9d55-3a1c2b3d4e5f", "a" * 64
+    cgroup = f"/sys/fs/cgroup{'/memory' * guest.has_version_1}/kubepods/pod{uid}/{container}"
+    limits = f"echo 32M >{cgroup}/memory.limit_in_bytes"
+    if not guest.has_version_1:
+        limits = f"""echo +memory | tee {cgroup}/../{{../,}}cgroup.subtree_control
+            echo 32M >{cgroup}/memory.max; echo 1 >{cgroup}/memory.oom.group"""
+    guest.run(
+        f"""mkdir -p {cgroup} /var/log/pods/shop_api-1_{uid}/main /var/log/containers; {limits}
+        ln -s ../pods /var/log/containers/api-1_shop_main-{container}.log
+        sh -c 'echo $$ >{cgroup}/cgroup.procs; sleep 4 & sleep 4 & exec {HOG.format("1G")}' >/dev/null 2>&1 || true"""
+    )
+    first, *others = kills(guest, 1 if guest.has_version_1 else 3)
+    assert first["program"] == "hog" and "oom.group" not in first["cause"]
+    assert all(other["program"] == "sleep" and "memory.oom.group" in other["cause"] for other in others)
+    for record in (first, *others):
+        assert (record["service"], record["pod"], record["memory_limit_bytes"]) == ("shop/main", "api-1", 32 * MIB)
+
+
+@pytest.mark.long
+def test_kills_that_the_log_has_lost_are_counted(guest):
+    guest.run("systemctl stop corecatchd")
+    run_out(guest, "lost", "MemoryMax=16M")
+    guest.run(
+        """sysctl -q kernel.printk_devkmsg=on
+        python3 -c "import os; log = os.open('/dev/kmsg', 1); [os.write(log, b'<7>' + b'x' * 900 + b'\\n') for _ in range(1500)]"
+        systemctl start corecatchd"""
+    )
+    guest.wait("corecatch metrics | grep -x 'corecatch_oom_kills_unnamed_total 1'")
+    run_out(guest, "named", "MemoryMax=16M")
+    assert kills(guest, 1)[0]["service"] == "named.service" and counted(guest, "oom_kills_unnamed_total") == 1
+
+
+def test_a_units_snapshot(guest, scratch):
+    options, compiler = (arm64_options(), "clang") if guest.is_arm64 else ([], "gcc")
+    build_c(scratch / "hangs", "-g", *options, source="hangs.c", compiler=compiler)
+    guest.copy_in(scratch, "/usr/local/bin", "hangs")
+    guest.run("systemd-run -q --collect --uid=user1 -u ledger hangs deadlock")
+    guest.wait("journalctl -u ledger -o cat | grep -E '^[0-9]+ [0-9]+'")
+    assert "A deadlock" in guest.run("corecatch snapshot --full ledger.service")
+    record = guest.record()
+    assert (record["kind"], record["service"], record["outcome"]) == ("snapshot", "ledger.service", "complete")
+    assert "go_left" in guest.run("corecatch debug -- -batch -ex 'thread apply all bt'")
+
+    as_user1 = "setpriv --reuid=1001 --regid=1001 --clear-groups corecatch"
+    guest.run("sysctl -q kernel.yama.ptrace_scope=1")
+    assert "ptrace_scope=1" in guest.run(f"! {as_user1} snapshot ledger 2>&1")
+    assert "write_through_bad_pointer" in guest.run(f"! {as_user1} run -- sh -c 'ulimit -c 0; crasher; false' 2>&1")
+    guest.run("sysctl -q kernel.yama.ptrace_scope=0; systemctl is-active ledger; systemctl stop ledger")
+
+
+@pytest.mark.long
+def test_systemd_oomd():
+    with booted(memory="640M") as guest:
+        guest.install()
+        guest.write("/etc/systemd/oomd.conf.d/test.conf", "[OOM]\nDefaultMemoryPressureDurationSec=1s\n")
+        guest.run("cp /usr/local/bin/crasher /usr/local/bin/hog; systemctl start systemd-oomd corecatchd")
+        guest.run("systemctl set-property --runtime shop.slice ManagedOOMMemoryPressure{=kill,Limit=5%}")
+        run_out(guest, "slow", "Slice=shop.slice", "MemoryHigh=32M", "RuntimeMaxSec=200")
+        kills(guest, 1)
+        guest.run("systemctl restart corecatchd; /usr/libexec/corecatchd --once")
+        (record,) = kills(guest, 1)
+        assert record["service"] == "slow.service" and record["rss_bytes"] > 16 * MIB
+        assert "systemd-oomd" in record["cause"] and "/shop.slice" in record["cause"]
+
+
+@pytest.mark.long
+def test_run_in_a_container_without_privileges():
+    """Podman's default seccomp profile is derived from Docker's."""
+    with booted() as guest:
+        guest.install()
+        guest.run("mkdir -p /srv/root/{usr,var/tmp}; chmod 1777 /srv/root/var/tmp; cp -P /bin /lib /lib64 /srv/root")
+        podman = "podman run --rm --network=none --user=1001 --cap-drop=all --security-opt=no-new-privileges"
+        podman += " -v /usr:/usr:ro --rootfs /srv/root corecatch run"
+        script = "grep Seccomp: /proc/$PPID/status; crasher; sleep 600"
+        output = guest.run(f"{podman} --timeout=10 --output=/var/tmp/out -- sh -c '{script}' 2>&1 || echo status $?")
+        assert "Seccomp:\t2" in output and "write_through_bad_pointer" in output and "status 124" in output
+        assert len(guest.run("ls /srv/root/var/tmp/out").split()) == 3
+        assert "status 139" in guest.run(f"{podman} -- crasher 2>&1 || echo status $?")
