@@ -53,7 +53,7 @@ int main(int argc, char **argv)
 		signal(SIGPIPE, SIG_DFL);
 	if (command.values[OPTION_VERSION])
 		puts("corecatch " VERSION);
-	else if (command.values[OPTION_HELP])
+	else if (command.values[OPTION_HELP] || !command.verb)
 		command_print_help(command.verb);
 	else
 		status = run(&command);

@@ -12,6 +12,7 @@ import cases_baseline
 import cases_downtime
 import cases_fleet
 import cases_hold
+import cases_living
 import cases_load
 import cases_neighbours
 import cases_patterns
@@ -19,7 +20,7 @@ from contenders import Systemd
 from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
-CASES |= cases_fleet.CASES | cases_patterns.CASES | cases_baseline.CASES
+CASES |= cases_fleet.CASES | cases_living.CASES | cases_patterns.CASES | cases_baseline.CASES
 ON_REQUEST = ["threshold", "gain", "patterns", "baseline", "baseline_defaults"]
 
 

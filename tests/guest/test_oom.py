@@ -33,7 +33,7 @@ def guest(machine):
 
 
 def kills(guest, count):
-    guest.wait(f"test $(corecatch list --json | grep -c '\"kind\": \"oom\"') -ge {count}")
+    guest.wait(f'test $(corecatch list --json | grep -c \'"kind": "oom"\') -ge {count}')
     records = json.loads(guest.run("corecatch list --json"))
     assert len(records) == count, records
     return records
@@ -70,7 +70,7 @@ def test_each_is_recorded_once_across_restarts_and_none_is_forged(guest):
     guest.run("systemctl stop corecatchd")
     run_out(guest, "missed", "MemoryMax=16M")
     guest.run(
-        """dmesg -t | sed -n '/invoked oom-killer/,$p' | grep -E 'oom-kill|Killed process' | sed s/hog/forged/g >/tmp/lines
+        """dmesg -t | sed -n '/invoked oom-killer/,$p' | grep -E 'oom-kill|Killed' | sed s/hog/forged/g >/tmp/lines
         while read -r line; do echo "<3>$line" >/dev/kmsg; done </tmp/lines
         echo 'Killed /forged.service due to memory pressure for / being 9%' >>/tmp/lines
         setpriv --reuid=1001 systemd-cat -t systemd-oomd </tmp/lines
@@ -120,7 +120,7 @@ def test_kills_that_the_log_has_lost_are_counted(guest):
     run_out(guest, "lost", "MemoryMax=16M")
     guest.run(
         """sysctl -q kernel.printk_devkmsg=on
-        python3 -c "import os; log = os.open('/dev/kmsg', 1); [os.write(log, b'<7>' + b'x' * 900 + b'\\n') for _ in range(1500)]"
+        for i in {1..1500}; do printf '<7>%0900d\\n' $i; done >/dev/kmsg
         systemctl start corecatchd"""
     )
     guest.wait("corecatch metrics | grep -x 'corecatch_oom_kills_unnamed_total 1'")

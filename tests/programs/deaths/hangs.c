@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -109,7 +109,7 @@ static void *start_threads(void *unused)
 
 static void take_signal(int number)
 {
-	signals_taken += number == SIGRTMIN;
+	signals_taken += number != 0;
 }
 
 /* Each is taken before the call returns, unless a tracer has dropped it. */
