@@ -1,16 +1,15 @@
-"""Real OOM kills, and what else needs a system of its own: a unit's snapshot, Yama, and run in a container."""
+"""Real OOM kills, by the kernel and by systemd-oomd."""
 
 import json
 import re
 
 import pytest
-from deaths import build_c
-from guest import arm64_options, booted
+from guest import booted
 from product import MIB
 
-# It has a second name, since the kernel's log knows a process only by that.
+# A copy of the crasher.
 HOG = "/usr/local/bin/hog heap={} how=pause"
-SYSTEMS = ["testing", *(pytest.param(name, marks=pytest.mark.long) for name in ("5.10+v1", "6.1", "arm64"))]
+SYSTEMS = ["testing", *(pytest.param(name, marks=pytest.mark.long) for name in ("5.10+v1", "6.1"))]
 
 
 @pytest.fixture(scope="module", params=SYSTEMS)
@@ -128,24 +127,6 @@ def test_kills_that_the_log_has_lost_are_counted(guest):
     assert kills(guest, 1)[0]["service"] == "named.service" and counted(guest, "oom_kills_unnamed_total") == 1
 
 
-def test_a_units_snapshot(guest, scratch):
-    options, compiler = (arm64_options(), "clang") if guest.is_arm64 else ([], "gcc")
-    build_c(scratch / "hangs", "-g", *options, source="hangs.c", compiler=compiler)
-    guest.copy_in(scratch, "/usr/local/bin", "hangs")
-    guest.run("systemd-run -q --collect --uid=user1 -u ledger hangs deadlock")
-    guest.wait("journalctl -u ledger -o cat | grep -E '^[0-9]+ [0-9]+'")
-    assert "A deadlock" in guest.run("corecatch snapshot --full ledger.service")
-    record = guest.record()
-    assert (record["kind"], record["service"], record["outcome"]) == ("snapshot", "ledger.service", "complete")
-    assert "go_left" in guest.run("corecatch debug -- -batch -ex 'thread apply all bt'")
-
-    as_user1 = "setpriv --reuid=1001 --regid=1001 --clear-groups corecatch"
-    guest.run("sysctl -q kernel.yama.ptrace_scope=1")
-    assert "ptrace_scope=1" in guest.run(f"! {as_user1} snapshot ledger 2>&1")
-    assert "write_through_bad_pointer" in guest.run(f"! {as_user1} run -- sh -c 'ulimit -c 0; crasher; false' 2>&1")
-    guest.run("sysctl -q kernel.yama.ptrace_scope=0; systemctl is-active ledger; systemctl stop ledger")
-
-
 @pytest.mark.long
 def test_systemd_oomd():
     with booted(memory="640M") as guest:
@@ -159,18 +140,3 @@ def test_systemd_oomd():
         (record,) = kills(guest, 1)
         assert record["service"] == "slow.service" and record["rss_bytes"] > 16 * MIB
         assert "systemd-oomd" in record["cause"] and "/shop.slice" in record["cause"]
-
-
-@pytest.mark.long
-def test_run_in_a_container_without_privileges():
-    """Podman's default seccomp profile is derived from Docker's."""
-    with booted() as guest:
-        guest.install()
-        guest.run("mkdir -p /srv/root/{usr,var/tmp}; chmod 1777 /srv/root/var/tmp; cp -P /bin /lib /lib64 /srv/root")
-        podman = "podman run --rm --network=none --user=1001 --cap-drop=all --security-opt=no-new-privileges"
-        podman += " -v /usr:/usr:ro --rootfs /srv/root corecatch run"
-        script = "grep Seccomp: /proc/$PPID/status; crasher; sleep 600"
-        output = guest.run(f"{podman} --timeout=10 --output=/var/tmp/out -- sh -c '{script}' 2>&1 || echo status $?")
-        assert "Seccomp:\t2" in output and "write_through_bad_pointer" in output and "status 124" in output
-        assert len(guest.run("ls /srv/root/var/tmp/out").split()) == 3
-        assert "status 139" in guest.run(f"{podman} -- crasher 2>&1 || echo status $?")

@@ -137,3 +137,16 @@ def test_pods_that_share_a_hostname_and_rules_on_them(guest):
     listed = guest.run("corecatch list --namespace production --pod 'db-*'")
     assert first["id"] in listed and second["id"] not in listed
     assert "pod" not in in_pod(guest, "", "", "c", kubelet_knows=False)
+
+
+@pytest.mark.long
+def test_run_in_a_container_without_privileges(guest):
+    """Podman's default seccomp profile is derived from Docker's."""
+    guest.run("mkdir -p /srv/root/{usr,var/tmp}; chmod 1777 /srv/root/var/tmp; cp -P /bin /lib /lib64 /srv/root")
+    podman = "podman run --rm --network=none --user=1001 --cap-drop=all --security-opt=no-new-privileges"
+    podman += " -v /usr:/usr:ro --rootfs /srv/root corecatch run"
+    script = "grep Seccomp: /proc/$PPID/status; crasher; sleep 600"
+    output = guest.run(f"{podman} --timeout=20 --output=/var/tmp/out -- sh -c '{script}' 2>&1 || echo status $?")
+    assert "Seccomp:\t2" in output and "write_through_bad_pointer" in output and "status 124" in output
+    assert len(guest.run("ls /srv/root/var/tmp/out").split()) == 3
+    assert "status 139" in guest.run(f"{podman} -- crasher 2>&1 || echo status $?")

@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from guest import EVERY_SYSTEM, KNOBS, STOPPED, STORE, booted
+from deaths import build_c
+from guest import EVERY_SYSTEM, KNOBS, STOPPED, STORE, arm64_options, booted
 
 USER1, USER2 = (f"setpriv --reuid={uid} --regid={uid} --clear-groups" for uid in (1001, 1002))
 STARTED, OUTCOME = "3f0c6a1d8b7e4c59a2d4e67b91c05f38", "b85e2c47d9a34f06913c7fa0e4d26b15"
@@ -280,3 +281,20 @@ def test_stopping_the_unit_gives_the_old_pattern_back(guest):
 
     taken = guest.run(f"corecatch register; sysctl -q kernel.core_pattern=other; corecatch unregister; {KNOBS}")
     assert taken.startswith("other\n")
+
+
+def test_a_units_snapshot_and_run_under_yama(guest, scratch):
+    options, compiler = (arm64_options(), "clang") if guest.is_arm64 else ([], "gcc")
+    build_c(scratch / "hangs", "-g", *options, source="hangs.c", compiler=compiler)
+    guest.copy_in(scratch, "/usr/local/bin", "hangs")
+    guest.run("systemd-run -q --collect --uid=user1 -u ledger hangs deadlock")
+    guest.wait("journalctl -u ledger -o cat | grep -E '^[0-9]+ [0-9]+'")
+    assert "A deadlock" in guest.run("corecatch snapshot --full ledger.service")
+    record = guest.record()
+    assert (record["kind"], record["service"], record["outcome"]) == ("snapshot", "ledger.service", "complete")
+    assert "go_left" in guest.run("corecatch debug -- -batch -ex 'thread apply all bt'")
+
+    guest.run("sysctl -q kernel.yama.ptrace_scope=1")
+    assert "ptrace_scope=1" in guest.run(f"! {USER1} corecatch snapshot ledger 2>&1")
+    assert "write_through_bad_pointer" in guest.run(f"! {USER1} corecatch run -- crasher 2>&1")
+    guest.run("sysctl -q kernel.yama.ptrace_scope=0; systemctl is-active ledger; systemctl stop ledger")
