@@ -16,9 +16,7 @@ int sentry_limits_open(struct sentry_limits *limits, const struct store *store)
 {
 	*limits = (struct sentry_limits){ 0 };
 	int r = lock_take(&limits->lock, store, LOCK_EDIT, SENTRY_FILE, LOCK_TIMEOUT_USEC);
-	AUTO_CLOSE int fd = open_regular(store->root_fd, SENTRY_FILE, O_RDONLY);
-	if (fd < 0 || object_read(fd, MIB, &limits->state) < 0)
-		limits->state = must(json_object());
+	limits->state = store_read_state(store, SENTRY_FILE);
 	return r;
 }
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "process/state.h"
 #include "store/records.h"
 
 #define MAX_ENTRY_BYTES (8 * KIB)
@@ -30,26 +31,10 @@ static void account_close(struct account *account)
 	lock_release(&account->lock);
 }
 
-static json_t *read_file(const struct store *store)
-{
-	json_t *json = NULL;
-	AUTO_CLOSE int fd = open_regular(store->root_fd, OOM_FILE, O_RDONLY);
-	if (fd < 0 || object_read(fd, MIB, &json) < 0)
-		return must(json_object());
-	return json;
-}
-
 uint64_t oom_count_unnamed(const struct store *store)
 {
-	AUTO_JSON json_t *json = read_file(store);
+	AUTO_JSON json_t *json = store_read_state(store, OOM_FILE);
 	return object_number(json, "unnamed", 0);
-}
-
-static uint64_t count_kernel_kills(void)
-{
-	AUTO_FREE char *text = NULL;
-	read_text_at(AT_FDCWD, "/proc/vmstat", 64 * KIB, &text);
-	return known_or(text_field_number(text, "oom_kill "), 0);
 }
 
 /* A store without the file starts from now, so that an upgrade pages nobody. A new boot starts from its beginning. */
@@ -59,14 +44,14 @@ static int account_open(struct account *account, const struct oom_watch *watch, 
 	int r = lock_take(&account->lock, store, LOCK_COUNTERS, OOM_FILE, LOCK_TIMEOUT_USEC);
 	if (r < 0)
 		return r;
-	json_t *json = account->json = read_file(store);
+	json_t *json = account->json = store_read_state(store, OOM_FILE);
 	AUTO_FREE char *boot_id = current_boot_id();
 	bool is_new = !json_object_get(json, "boot_id");
 	if (is_new || !streq(object_text(json, "boot_id"), boot_id)) {
 		object_set_text(json, "boot_id", boot_id);
 		object_set_number(json, "sequence", is_new ? UNKNOWN : 0);
 		object_set_number(json, "oomd_usec", is_new ? clock_monotonic() : 0);
-		object_set_number(json, "accounted", is_new ? count_kernel_kills() : 0);
+		object_set_number(json, "accounted", is_new ? machine_count_oom_kills() : 0);
 		json_object_del(json, "writing");
 	}
 
@@ -251,7 +236,7 @@ void oom_watch_read_kernel(struct oom_watch *watch, const struct store *store, c
 
 bool oom_watch_check(struct oom_watch *watch, const struct store *store, const struct settings *settings)
 {
-	uint64_t counted_kills = count_kernel_kills();
+	uint64_t counted_kills = machine_count_oom_kills();
 	read_kernel(watch);
 	read_oomd(watch);
 	if (watch->waiting_count > 0 || watch->accounted_count == UNKNOWN)

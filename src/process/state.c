@@ -69,3 +69,10 @@ void process_each_thread_name(const struct process *process,
 			visit(tid, name, context);
 	}
 }
+
+uint64_t machine_count_oom_kills(void)
+{
+	AUTO_FREE char *text = NULL;
+	read_text_at(AT_FDCWD, "/proc/vmstat", 64 * KIB, &text);
+	return known_or(text_field_number(text, "oom_kill "), 0);
+}

@@ -15,3 +15,5 @@ struct process_state process_read_state(const struct process *process);
 /* The IDs are those of the process's own namespace, as in its core. */
 void process_each_thread_name(const struct process *process,
                               void (*visit)(uint64_t tid, const char *name, void *context), void *context);
+/* How many processes the kernel has killed for want of memory since the boot. */
+uint64_t machine_count_oom_kills(void);

@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
+#include "process/state.h"
 #include "release/claims.h"
 
 #define MAX_SMALL_BYTES (16 * MIB)
@@ -147,13 +148,6 @@ static void unpark(void *context)
 	fd_close(&early->fault_fd);
 }
 
-static uint64_t count_oom_kills(void)
-{
-	AUTO_FREE char *text = NULL;
-	read_text_at(AT_FDCWD, "/proc/vmstat", 64 * KIB, &text);
-	return known_or(text_field_number(text, "oom_kill "), 0);
-}
-
 static enum hold_reason get_ready(struct early *early, const struct intake *intake)
 {
 	enum hold_reason reason = room_claim(&early->permit->limits, early->store, early->core_bytes);
@@ -198,7 +192,7 @@ void early_release(struct early *early, struct intake *intake)
 	 */
 	early->own_oom_score = read_line_at(AT_FDCWD, OWN_OOM_SCORE);
 	write_text_at(AT_FDCWD, OWN_OOM_SCORE, "1000");
-	early->earlier_oom_kills = count_oom_kills();
+	early->earlier_oom_kills = machine_count_oom_kills();
 	early->released = true;
 	intake_release(intake);
 	leases_fetch(&early->permit->leases, early->process);
@@ -227,7 +221,7 @@ void early_finish(struct early *early)
 {
 	free_address_space(early);
 	if (early->released)
-		early->oom_kills = sub_or_zero(count_oom_kills(), early->earlier_oom_kills);
+		early->oom_kills = sub_or_zero(machine_count_oom_kills(), early->earlier_oom_kills);
 
 	AUTO_FREE char *score = TAKE(early->own_oom_score, NULL);
 	if (score)

@@ -48,15 +48,6 @@ struct lifetime lifetime_of(const struct record *record, uint64_t max_age_usec)
 	return (struct lifetime){ hash_text("dates"), date_usec, max_age_usec };
 }
 
-static json_t *load(const struct store *store)
-{
-	json_t *saved = NULL;
-	AUTO_CLOSE int fd = open_regular(store->root_fd, AGES_FILE, O_RDONLY);
-	if (fd < 0 || object_read(fd, RECORD_MAX_BYTES, &saved) < 0)
-		return must(json_object());
-	return saved;
-}
-
 static uint64_t surely_passed_usec(const json_t *saved, const char *boot_id, uint64_t boottime_usec)
 {
 	if (streq(object_text(saved, "boot_id"), boot_id))
@@ -114,7 +105,7 @@ void ages_mark_old(const struct store *store, struct stored_crash *crashes, size
 		reading->now_usec = MAX(reading->now_usec, crash->lifetime.start_usec);
 	}
 
-	AUTO_JSON json_t *saved = load(store);
+	AUTO_JSON json_t *saved = store_read_state(store, AGES_FILE);
 	uint64_t boottime_usec = clock_read(CLOCK_BOOTTIME);
 	uint64_t passed_usec = surely_passed_usec(saved, boot_id, boottime_usec);
 	bool needs_saving = passed_usec >= SAVE_EVERY_USEC || !streq(object_text(saved, "boot_id"), boot_id);

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 
+#define MAX_STATE_BYTES (8 * MIB)
 #define NO_GROUP ((gid_t)-1)
 /* XFS sets aside a block for each level that the file's extent tree could ever have. */
 #define XFS_OVERHEAD_BLOCKS 10
@@ -234,4 +235,13 @@ int store_replace_file(const struct store *store, int dir_fd, const char *name, 
 	if (durability == SAVE_DURABLY)
 		return file_sync(dir_fd);
 	return 0;
+}
+
+json_t *store_read_state(const struct store *store, const char *name)
+{
+	json_t *state = NULL;
+	AUTO_CLOSE int fd = open_regular(store->root_fd, name, O_RDONLY);
+	if (fd < 0 || object_read(fd, MAX_STATE_BYTES, &state) < 0)
+		return must(json_object());
+	return state;
 }

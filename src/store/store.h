@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "config/settings.h"
 #include "store/names.h"
 
@@ -58,5 +59,7 @@ int store_create_file(const struct store *store, int dir_fd, const char *name, u
 /* Writes such a file under another name, and renames it. The caller keeps other writers away. */
 int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t reader,
                        enum durability durability);
+/* One of the JSON files at the top of the store that can be done without. Empty if it cannot be read. */
+json_t *store_read_state(const struct store *store, const char *name);
 /* Adds to those who may read a file. -EOPNOTSUPP on a filesystem without ACLs. */
 int store_grant(const struct store *store, int fd, uid_t reader);

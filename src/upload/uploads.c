@@ -6,7 +6,6 @@
 
 /* Past so many, the bug that has been quiet for longest is forgotten. */
 #define MAX_KEYS 10000
-#define MAX_FILE_BYTES MIB
 
 /* Without a signature, the program and the signal stand for the bug. Another remote starts from 0. */
 static char *make_key(const struct record *record, const char *remote)
@@ -17,18 +16,9 @@ static char *make_key(const struct record *record, const char *remote)
 	return text_format("%016" PRIx64, hash_text(text));
 }
 
-static json_t *load(const struct store *store)
-{
-	json_t *counts = NULL;
-	AUTO_CLOSE int fd = open_regular(store->root_fd, UPLOADS_FILE, O_RDONLY);
-	if (fd < 0 || object_read(fd, MAX_FILE_BYTES, &counts) < 0)
-		return must(json_object());
-	return counts;
-}
-
 uint64_t uploads_count(const struct store *store, const struct record *record, const char *remote)
 {
-	AUTO_JSON json_t *counts = load(store);
+	AUTO_JSON json_t *counts = store_read_state(store, UPLOADS_FILE);
 	AUTO_FREE char *key = make_key(record, remote);
 	return object_number(counts, key, 0);
 }
@@ -40,7 +30,7 @@ int uploads_add(const struct store *store, const struct record *record, const ch
 	if (r < 0)
 		return r;
 
-	AUTO_JSON json_t *counts = load(store);
+	AUTO_JSON json_t *counts = store_read_state(store, UPLOADS_FILE);
 	AUTO_FREE char *key = make_key(record, remote);
 	uint64_t count = object_number(counts, key, 0);
 	json_object_del(counts, key);

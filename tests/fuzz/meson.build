@@ -1,5 +1,5 @@
 foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'runtimes', 'python', 'go_table', 'reports', 'tracing',
-                'bundle', 'index', 'containers']
+                'bundle', 'index', 'containers', 'oom']
   executable(name, 'targets.c', dependencies: [runtimes, packing],
     c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer')
 endforeach

@@ -7,7 +7,7 @@ export PYTHONDONTWRITEBYTECODE=1
 
 [ -e build-fuzz/build.ninja ] || CC=clang meson setup build-fuzz -Dfuzzers=true -Dtests=disabled -Dman=disabled \
 	-Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' >/dev/null
-targets=(core linkmap config record seektable proc runtimes python go_table reports tracing bundle index containers replies)
+targets=(core linkmap config record seektable proc runtimes python go_table reports tracing bundle index containers oom replies)
 ninja -C build-fuzz "${targets[@]/#/tests/fuzz/}" | tail -n 20
 PYTHONPATH=tests/support /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
 

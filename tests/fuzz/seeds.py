@@ -74,6 +74,13 @@ def collect(scratch):
             b'{"Name": "/eager_turing2", "Config": {"Image": "r:5000/shop:7@sha256:0", "Labels": {}}}',
             b'[{"id": "c1", "names": ["orders_db"], "metadata": "{\\"image-name\\": \\"shop:7\\"}"}]',
         ],
+        "oom": [
+            b"4,1,9,-;db invoked oom-killer: gfp_mask=0(), order=0,\n6,2,9,-;memory: usage 8kB, limit 8kB\n"
+            b"6,3,9,-;[ 7] 0\n6,4,9,-;oom-kill:constraint=X,oom_memcg=/a,task_memcg=/a/b.service,task=db,pid=7,uid=0\n"
+            + b"3,5,9,-;Memory cgroup out of memory: Killed process 7 (db) total-vm:9kB, anon-rss:8kB UID:0\n"
+            b"6,6,9,-;Tasks in /a are going to be killed due to memory.oom.group set\n" * 3,
+            b"Path: /a/b\nCurrent Memory Usage: 1.5G\nKilled /a/b due to memory pressure for /a being 9%",
+        ],
         "index": index_entries(store),
         "replies": [bytes([asker, form, *bytes(6)]) for asker in range(6) for form in range(8)],
     }

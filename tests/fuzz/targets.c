@@ -19,6 +19,7 @@
 #include "naming/cgroup.h"
 #include "naming/program.h"
 #include "naming/service.h"
+#include "oom/kills.h"
 #include "packer/jobs.h"
 #include "process/last_words.h"
 #include "process/maps.h"
@@ -381,6 +382,20 @@ TARGET fuzz_containers(struct bytes input)
 	free(service_from_runtime(path,
 	                          &(struct cgroup_names){ .runtime = (char *)"podman", .container_id = (char *)"c1" }));
 	remove_tree(path);
+}
+
+/* Each line is an entry of the kernel's log, and also a message of systemd-oomd. */
+TARGET fuzz_oom(struct bytes input)
+{
+	AUTO(oom_report_free) struct oom_report kernels = { 0 }, oomds = { 0 };
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		AUTO(oom_kill_free) struct oom_kill kill = { 0 };
+		if (!oom_take_kernel_entry(&kernels, line, &kill) && !oom_take_oomd_message(&oomds, line, &kill))
+			continue;
+		AUTO_RECORD struct record *record = oom_describe(&kill, 0, "/nonexistent");
+		assert(record->cause && (kill.comm || kill.cgroup));
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
