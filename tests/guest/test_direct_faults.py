@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 
 import pytest
 from guest import STORE, booted
@@ -44,14 +45,20 @@ def assert_sound(guest, faults):
     named |= {f"{STORE}/{record['id']}.json" for record in records}
     assert set(guest.run(f"find {STORE} -type f; find {STORE}/.. -name '*.partial'").split()) == named
 
-    # Only a handler that is killed before it has written its first record leaves none.
-    recorded = {record["pid"] for record in records}
-    first_recorded = min(faults[pid][0] for pid in recorded)
-    for pid, (at, kind) in faults.items():
-        assert pid in recorded or (kind == "kill" and at < first_recorded), (at, kind)
-
     lines = guest.run("cd /tmp; grep -sH . *.struck || true").splitlines()
     errors = {int(line.split(".")[0]): int(line.split()[1]) for line in lines}
+
+    # A handler leaves no record if it is killed before its first. If it cannot reach the store, it logs why.
+    recorded = {record["pid"] for record in records}
+    first_recorded = min(faults[pid][0] for pid in recorded)
+    for pid in faults.keys() - recorded:
+        at, kind = faults[pid]
+        if kind == "kill":
+            assert at < first_recorded
+        else:
+            message = guest.journal(f"CORECATCH_PID={pid}")[-1]["MESSAGE"]
+            assert re.search(f"nothing was saved.*{os.strerror(errors[pid])}", message), (at, kind)
+
     script = []
     for record in records:
         fault = faults[record["pid"]]
