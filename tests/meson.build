@@ -13,6 +13,10 @@ if liburing.found()
   executable('writebench', 'bench/writebench.c', 'bench/patterns.c', dependencies: [layers, liburing])
 endif
 
+if get_option('benchmarks').enabled()
+  executable('least', 'bench/least.c', dependencies: layers)
+endif
+
 if get_option('fuzzers')
   subdir('fuzz')
 endif

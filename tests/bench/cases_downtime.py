@@ -16,7 +16,7 @@ from cases_hold import cgroup, throttled_store
 from contenders import Corecatch, Killed, borrowed_pattern, processes_naming
 from cores import allow_cores
 from measure import SUPERVISOR, hold
-from product import CRASHER, MIB, PROGRAMS, ROOT, TOP, run, running, wait_for
+from product import BUILD, CRASHER, MIB, PROGRAMS, ROOT, TOP, run, running, wait_for
 from servers import Crasher, Go, Java, PostgreSQL, Redis
 
 
@@ -59,18 +59,31 @@ def memory_cgroup(mib):
     return cgroup("memory", {"memory.limit_in_bytes": mib * MIB}, {"memory.max": mib * MIB})
 
 
-def tight(bench):
+def least(target, folder):
+    """The least that this machine must spend on a held process of 1 GiB. See least.c."""
+    os.sync()
+    return float(run(BUILD / "tests/least", 1024, target, folder).stdout)
+
+
+def tight_hold(ours):
     with memory_cgroup(1400) as enter:
+        seconds = hold(ours, "heap=1G", launcher=("sh", "-c", f'{enter} exec "$@"', "-", CRASHER))
+    assert not ours.record["released_early"]
+    return seconds
 
-        def trial(*lines):
-            ours = bench.corecatch(*lines)
-            seconds = hold(ours, "heap=1G", launcher=("sh", "-c", f'{enter} exec "$@"', "-", CRASHER))
-            assert not ours.record["released_early"]
-            return seconds
 
-        trials = {"the defaults": trial, "`Release=hold`": lambda: trial("Release=hold")}
-        default, held = bench.compare("1 GiB, in a cgroup without room for a copy", trials, 2 * bench.rounds + 1)
+def tight(bench):
+    trials = {
+        "the least, into memory": lambda: least("memory", bench.out),
+        "the least, into a file": lambda: least("file", bench.out),
+        "only the reading and the exit": lambda: least("read", bench.out),
+        "the defaults": lambda: tight_hold(bench.corecatch()),
+        "`Release=hold`": lambda: tight_hold(bench.corecatch("Release=hold")),
+    }
+    title = "1 GiB, in a cgroup without room for a copy"
+    into_memory, into_file, _, default, held = bench.compare(title, trials, 2 * bench.rounds + 1)
     bench.target("the defaults to `Release=hold`", default / held, at_most=1.1)
+    bench.target("the defaults to the least", default / min(into_memory, into_file), at_most=1.1)
 
 
 def gain(bench):
