@@ -351,4 +351,4 @@ def test_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest
     if troubles == "none":
         assert counts["right cores"] == crashes, counts
     else:
-        assert counts["right cores"] > crashes / 2 and counts["handlers killed"] > 3, counts
+        assert counts["right cores"] > crashes / 2 and counts.get("lost with their handler"), counts

@@ -89,12 +89,20 @@ class Stress:
 
     def kill_a_handler(self, pids):
         """Once its process is gone: it is then in the midst of copying, or of syncing."""
-        while all(Path(f"/proc/{pid}").exists() for pid in pids):
-            time.sleep(0.002)
-        for handler in handlers_of([pid for pid in pids if not Path(f"/proc/{pid}").exists()])[:1]:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(handler, signal.SIGKILL)
-                self.counts["handlers killed"] += 1
+        # In an emulated guest, a handler has ended by the time that an ordinary thread has found it.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        try:
+            while pids:
+                time.sleep(0.002)
+                gone = [pid for pid in pids if not Path(f"/proc/{pid}").exists()]
+                for handler in handlers_of(gone) if gone else []:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(handler, signal.SIGKILL)
+                        self.counts["handlers killed"] += 1
+                        return
+                pids = [pid for pid in pids if pid not in gone]
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
     def judge(self, replica):
         record = json.loads(self.cli("info", "--no-wait", "--json", replica.pid))
