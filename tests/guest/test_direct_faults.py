@@ -6,7 +6,7 @@ import os
 import re
 
 import pytest
-from guest import STORE, booted
+from guest import DEFAULTS, STORE, booted
 from helpers import FAULT_KINDS
 
 WRAPPER = """#!/bin/sh
@@ -33,6 +33,7 @@ for _, _, at, _, _, size, *_ in struct.iter_unpack("2I6Q", ours[64 : 64 + 56 * s
 
 
 def crash_with(guest, faults):
+    guest.run(f"rm -f {STORE}/* /tmp/[0-9]*")
     lines = "".join(f"{at} {kind}\n" for at, kind in faults)
     return dict(zip(map(int, guest.run(CRASH_EACH, lines.encode(), 800).split()), faults, strict=True))
 
@@ -72,7 +73,6 @@ def assert_sound(guest, faults):
             limit = "" if record["outcome"] == "complete" else f"-n $(stat -c %s {record['core']})"
             script.append(f"cmp {limit} {record['core']} /tmp/{record['pid']} || echo '{fault}'")
     assert guest.run("bash", "\n".join(script).encode()) == ""
-    guest.run(f"rm -f {STORE}/* /tmp/[0-9]*")
     return records
 
 
@@ -96,6 +96,8 @@ def fail_each(guest, calls, kind):
 def guest():
     with booted("6.12", cpus=2) as guest:
         guest.install()
+        # A fault may hide one of the config's files, so both have these.
+        guest.write("/etc/corecatch.conf", "\n".join(DEFAULTS))
         guest.write("/tmp/w", WRAPPER)
         guest.write("/tmp/segments.py", SAME_SEGMENTS)
         guest.run(
