@@ -7,7 +7,8 @@ export PYTHONDONTWRITEBYTECODE=1
 
 [ -e build-fuzz/build.ninja ] || CC=clang meson setup build-fuzz -Dfuzzers=true -Dtests=disabled -Dman=disabled \
 	-Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all' >/dev/null
-targets=(core linkmap config record seektable proc runtimes python go_table reports tracing bundle index containers oom replies)
+# The slowest come first, so that they run side by side.
+targets=(reports runtimes core linkmap config record seektable proc python go_table tracing bundle index containers oom replies)
 ninja -C build-fuzz "${targets[@]/#/tests/fuzz/}" | tail -n 20
 PYTHONPATH=tests/support /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
 

@@ -287,9 +287,8 @@ TARGET fuzz_reports(struct bytes input)
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
 	struct scene scene = make_scene(&(struct bytes){ 0 });
 	scene.output = text;
-	explain_all(scene);
-	scene.output_is_own = true;
-	scene.error_report = text;
+	scene.output_is_own = input.size % 2;
+	scene.error_report = scene.output_is_own ? text : "";
 	explain_all(scene);
 	check_script_threads(scene);
 
