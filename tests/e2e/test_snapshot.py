@@ -132,7 +132,7 @@ def test_a_stopped_process_stays_stopped(store, hangs):
 
 @pytest.mark.parametrize("step", [29, *long(1)])
 def test_the_process_goes_on_wherever_corecatch_is_killed(store, hangs, scratch, step):
-    with hanging(hangs, "epoll", 8) as process:
+    with hanging(hangs, "deadlock", 8) as process:
         words = ["snapshot", "--full", process.pid]
         store.cli(*words, env=fault_environment(scratch, "short", -1))
         count, failures = calls_counted(scratch), 0
