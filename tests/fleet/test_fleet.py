@@ -240,6 +240,6 @@ def test_a_bug_that_is_new_to_the_fleet_is_told_from_one_that_is_new_to_a_node(b
     def news(*words):
         return {bug["service"]: (bug["new_to"], sorted(bug["new_nodes"])) for bug in busy.bugs(*words)}
 
-    assert news("--since=-2h") == {"stock": ("node", ["node3"]), "shop": ("fleet", ["node3"])}
+    assert news(f"--since=@{NOW - 3600}") == {"stock": ("node", ["node3"]), "shop": ("fleet", ["node3"])}
     assert news("--since=-30d")["stock"] == ("fleet", ["node1", "node2", "node3"])
     assert re.search(r"shop .* fleet ", busy.top().stdout) and re.search(r"stock .* node ", busy.top().stdout)
