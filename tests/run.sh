@@ -41,11 +41,11 @@ image=$!
 build_for_tests
 [ -e build-sanitized/build.ninja ] || meson setup build-sanitized --werror -Dman=disabled -Db_sanitize=address,undefined \
 	-Dc_args=-fno-sanitize-recover=all >/dev/null
-wait $image
 
 status=0
 meson test -C build-sanitized --print-errorlogs | grep -v '^\[' || status=1
 tests/fuzz/run.sh | grep -v '^\[' || status=1
+wait $image
 rm -f build/results.xml
 (cd tests && /usr/bin/python3 -m pytest -q --tb=short -n "$(nproc)" --maxprocesses 4 --dist loadfile \
 	--junitxml ../build/results.xml "$@") || status=1

@@ -17,7 +17,7 @@ def test_promtool_accepts_the_metrics_whatever_a_program_is_called(store, tiny_c
 
 
 def test_the_alert_rules():
-    assert "7 rules" in run(BIN / "promtool", "check", "rules", ROOT / "usr/share/corecatch/alerts.yml").stdout
+    assert "9 rules" in run(BIN / "promtool", "check", "rules", ROOT / "usr/share/corecatch/alerts.yml").stdout
     run(BIN / "promtool", "test", "rules", Path(__file__).with_name("alerts-test.yml"))
 
 

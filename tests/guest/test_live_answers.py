@@ -8,6 +8,8 @@ from deaths import SOURCES, build_c, build_id_of, build_rust
 from guest import BOTH_INTAKES, booted
 from product import run
 
+pytestmark = pytest.mark.long
+
 AS_USER = "setpriv --reuid=user1 --regid=user1 --clear-groups"
 JAVA = "java -Xint -Xmx16m -Xshare:auto -XX:+UseSerialGC -XX:-UsePerfData -cp /usr/local/bin"
 
@@ -92,7 +94,6 @@ def test_the_sender_is_named(guest):
     assert record["sender_comm"] == "bash" and "sent by bash" in record["cause"] and "user root" in record["cause"]
 
 
-@pytest.mark.long
 def test_the_watchdog_is_told_from_systemctl_kill(guest):
     record = answer(guest, "systemd-run -q --wait --collect --unit=stuck -p WatchdogSec=2 deaths sleep")
     assert "watchdog" in record["cause"] and record["frames"][0] == "sleep_on"
@@ -102,7 +103,6 @@ def test_the_watchdog_is_told_from_systemctl_kill(guest):
     assert "watchdog" not in record["cause"] and record["sender_pid"] == 1
 
 
-@pytest.mark.long
 def test_the_watchdog_of_one_run_is_not_blamed_in_the_next(guest):
     """Only the first run asks for a short timeout. The second starts right after it."""
     guest.write("/srv/twice.sh", "mkdir /run/ran && systemd-notify WATCHDOG_USEC=2000000\nexec deaths sleep\n")
@@ -132,7 +132,6 @@ def test_the_state_at_death_reaches_info_and_coredumpctl(guest):
     assert (told["COREDUMP_TID"], told["COREDUMP_THREAD_NAME"]) == (str(record["pid"]), "crasher")
 
 
-@pytest.mark.long
 def test_a_jvm_keeps_its_report(guest):
     first = answer(guest, f"cd /home/user1; {AS_USER} {JAVA} Pokes first >/dev/null")
     assert (first["program"], first["original_signal"], first["fault_address"]) == ("Pokes", 11, "0x10")
@@ -150,7 +149,6 @@ def test_a_bus_error_says_that_the_file_was_too_short(guest):
     assert "/srv/routes.db, past its end: it had 0 bytes" in answer(guest, "cd /srv; reasons cut")["cause"]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("start", ["{} 2>>/srv/long", "systemd-run -q --wait --collect {}"], ids=["file", "journal"])
 def test_the_start_of_a_long_report_is_kept(guest, start):
     guest.write(

@@ -7,9 +7,11 @@ import pytest
 from guest import booted
 from product import MIB
 
+pytestmark = pytest.mark.long
+
 # A copy of the crasher.
 HOG = "/usr/local/bin/hog heap={} how=pause"
-SYSTEMS = ["testing", *(pytest.param(name, marks=pytest.mark.long) for name in ("5.10+v1", "6.1"))]
+SYSTEMS = ["testing", "5.10+v1", "6.1"]
 
 
 @pytest.fixture(scope="module", params=SYSTEMS)
@@ -81,7 +83,6 @@ def test_each_is_recorded_once_across_restarts_and_none_is_forged(guest):
     assert counted(guest, "oom_kills_total") == before + 1 and counted(guest, "oom_kills_unnamed_total") == 0
 
 
-@pytest.mark.long
 def test_a_parents_limit_and_the_machines(guest):
     guest.run("systemctl set-property --runtime shop.slice MemoryMax=48M")
     run_out(guest, "inner", "Slice=shop.slice")
@@ -93,7 +94,6 @@ def test_a_parents_limit_and_the_machines(guest):
     assert (inner["service"], greedy["service"]) == ("inner.service", "greedy.service")
 
 
-@pytest.mark.long
 def test_a_group_and_a_pod(guest):
     uid, container = "11111111-7d1a-4a55-9d55-3a1c2b3d4e5f", "a" * 64
     cgroup = f"/sys/fs/cgroup{'/memory' * guest.has_version_1}/kubepods/pod{uid}/{container}"
@@ -113,7 +113,6 @@ def test_a_group_and_a_pod(guest):
         assert (record["service"], record["pod"], record["memory_limit_bytes"]) == ("shop/main", "api-1", 32 * MIB)
 
 
-@pytest.mark.long
 def test_kills_that_the_log_has_lost_are_counted(guest):
     guest.run("systemctl stop corecatchd")
     run_out(guest, "lost", "MemoryMax=16M")
@@ -127,7 +126,6 @@ def test_kills_that_the_log_has_lost_are_counted(guest):
     assert kills(guest, 1)[0]["service"] == "named.service" and counted(guest, "oom_kills_unnamed_total") == 1
 
 
-@pytest.mark.long
 def test_systemd_oomd():
     with booted(memory="640M") as guest:
         guest.install()

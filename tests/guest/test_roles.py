@@ -5,6 +5,8 @@ import json
 import pytest
 from guest import STORE, as_service, booted
 
+pytestmark = pytest.mark.long
+
 APP = "crasher heap=16M"
 UNIT = "systemd-run -q --pipe --wait"
 

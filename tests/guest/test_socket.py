@@ -6,6 +6,8 @@ import json
 import pytest
 from guest import HANDLER, KNOBS, STOPPED, STORE, as_service, booted
 
+pytestmark = pytest.mark.long
+
 SOCKET, PIPE = "@@/run/corecatch/socket\n", f"|{HANDLER} "
 LISTENER = "$(systemctl show -P MainPID corecatch-listener)"
 
@@ -63,7 +65,6 @@ def test_a_crash_that_waits_while_the_listener_dies_is_not_lost(guest, signal):
     assert len(json.loads(guest.run("corecatch list --json"))) == 1
 
 
-@pytest.mark.long
 def test_restarts_under_a_stream_of_crashes_lose_none(guest):
     guest.run(
         """(for i in $(seq 20); do crasher heap=1M || true; done >/tmp/lines) &
@@ -82,7 +83,6 @@ def test_without_the_listener_the_pattern_is_the_pipe(guest, unit):
     guest.wait("grep -q @@ /proc/sys/kernel/core_pattern")
 
 
-@pytest.mark.long
 def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.configure("SocketCaptures=1", "SocketWait=2s")
     guest.write("/tmp/counter", bytes(8))
@@ -98,7 +98,6 @@ def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     assert (first["outcome"], second["outcome"]) == ("complete", "stacks") and "SocketWait=2s" in second["reason"]
 
 
-@pytest.mark.long
 def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
     guest.configure("SocketCaptures=1", "SocketWait=1s")
     guest.route_with_fault("stop", 0, "pwrite")
@@ -110,7 +109,6 @@ def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
     assert len(json.loads(guest.run("corecatch list --json"))) == 3
 
 
-@pytest.mark.long
 def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
     drop_in = "/etc/systemd/system/corecatch-listener.service.d/fail.conf"
     fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={errno.ENOMEM} FAULT_AT=0 FAULT_CALL=accept4"
@@ -129,7 +127,6 @@ def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
     guest.await_intake()
 
 
-@pytest.mark.long
 def test_a_listener_that_cannot_start_leaves_a_verified_pipe(guest):
     guest.write("/etc/systemd/system/corecatch-listener.service.d/break.conf", "[Service]\nExecStartPre=false\n")
     guest.run("systemctl stop corecatch; systemctl daemon-reload; systemctl start corecatch")
