@@ -98,9 +98,11 @@ if get_option('static_handler')
   foreach name : library_names
     static_libraries += dependency(name, static: true)
   endforeach
+  static_arguments = ['-ffunction-sections', '-DREADER_PROGRAM="corecatch-reader-static"']
   static_layers = declare_dependency(
     link_with: static_library('corecatch-static', handler_layers, dependencies: static_libraries,
-      c_args: ['-ffunction-sections', '-DREADER_PROGRAM="corecatch-reader-static"']),
+      c_args: static_arguments),
+    compile_args: static_arguments,
     include_directories: '.',
     link_args: ['-static', '-Wl,--gc-sections'],
     dependencies: static_libraries,

@@ -1,6 +1,7 @@
 """The manifests before a real API server, and the DaemonSet's own command in a real privileged container."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,14 @@ APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debi
 def test_the_nodes_handler_needs_no_libraries():
     for program in (STATIC_HANDLER, STATIC_HANDLER.with_name("corecatch-reader-static")):
         assert "There is no dynamic section" in run("readelf", "-d", program).stdout
+
+
+def test_the_nodes_handler_needs_only_the_static_reader(store, core, scratch):
+    shutil.copy(STATIC_HANDLER.with_name("corecatch-reader-static"), scratch)
+    handler = shutil.copy(STATIC_HANDLER, scratch / "corecatch-handler")
+    run(handler, store.option, input=core.path.read_bytes(), text=False)
+    record = store.only_record()
+    assert (record["outcome"], record["pid"], record.get("reader_error")) == ("complete", core.pid, None)
 
 
 @pytest.mark.long
@@ -96,7 +105,7 @@ def test_nodes_that_resist():
             guest.run("crasher heap=8M || true")
             guest.wait("podman logs node | grep -q write_through_bad_pointer")
             record = json.loads(guest.run("podman exec node corecatch info --json"))
-            assert (record["outcome"], record["method"], record["hostname"]) == ("complete", "direct", "guest")
+            assert (record["outcome"], record["method"], record["hostname"]) == ("complete", "direct", "guest"), record
             assert guest.run(f"podman stop -t 120 node >/dev/null; {KNOBS}") == before
             guest.run("rm /var/lib/corecatch/crashes/*")
 
@@ -159,7 +168,7 @@ def test_the_daemonsets_command_in_the_containerfiles_image(scratch):
         guest.run("crasher heap=8M || true")
         guest.wait("podman logs node | grep -q write_through_bad_pointer")
         (record,) = json.loads(guest.run("podman exec node corecatch list --json"))
-        assert (record["outcome"], record["method"]) == ("complete", "direct")
+        assert (record["outcome"], record["method"]) == ("complete", "direct"), record
         assert guest.journal(f"CORECATCH_ID={record['id']}")
         assert "rclone v" in guest.run("podman exec node rclone version")
         assert "of no use alone" in guest.run("podman exec node /usr/libexec/corecatch-courier 2>&1 || true")
