@@ -113,13 +113,14 @@ static void measure_mapped_file(struct record *record, const struct process *pro
 }
 
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  const struct candidate *candidate, struct intake *intake, struct reader *reader)
+                  struct candidate *candidate, struct intake *intake, struct reader *reader)
 {
 	struct facts facts = { .reader = reader,
 		               .core = CORE_FACTS_NONE,
 		               .limits = candidate->limits,
 		               .listener_is_busy = arguments->listener_is_busy };
 	opening_read(reader, intake, &facts.core);
+	candidate_await_description(candidate);
 
 	/* A process that may be the right one lends no facts, but its limit of 0 is still obeyed. */
 	enum proof proof = check_identity(candidate, &facts.core.summary, arguments);

@@ -26,7 +26,7 @@ struct facts {
 
 /* Has the reader read the core's headers and notes. The facts point into the candidate. */
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  const struct candidate *candidate, struct intake *intake, struct reader *reader);
+                  struct candidate *candidate, struct intake *intake, struct reader *reader);
 void facts_free(struct facts *facts);
 
 /* Adds what a core tells, where the record does not know better. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "naming/program.h"
 #include "plan/plan.h"
 #include "plan/rules.h"
@@ -14,6 +15,7 @@
 #include "release/role.h"
 
 #define MAX_PATIENCE_USEC (5 * SEC)
+#define MANY_THREADS 32
 
 struct record *describe_arguments(const struct arguments *arguments)
 {
@@ -80,6 +82,29 @@ static void add_thread_name(uint64_t tid, const char *name, void *context)
 		(struct thread_name){ .tid = tid, .name = text_copy(name) };
 }
 
+static void *read_thread_names(void *argument)
+{
+	struct candidate *candidate = argument;
+	process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
+	return NULL;
+}
+
+/* Each name is a file of its own. Many are read by a thread, while the kernel sends as many notes. */
+static void start_reading_thread_names(struct candidate *candidate)
+{
+	uint64_t count = candidate->description->state.threads;
+	if (count > MANY_THREADS)
+		candidate->is_reading_names = thread_start(&candidate->names_thread, read_thread_names, candidate) >= 0;
+	if (count > 1 && !candidate->is_reading_names)
+		read_thread_names(candidate);
+}
+
+void candidate_await_description(struct candidate *candidate)
+{
+	if (TAKE(candidate->is_reading_names, false))
+		pthread_join(candidate->names_thread, NULL);
+}
+
 static bool is_jvm(const struct modules *modules)
 {
 	FOREACH_N(module, modules->items, modules->count)
@@ -132,8 +157,7 @@ static void open_memory(struct candidate *candidate, const struct settings *sett
 		return;
 	modules_open(&candidate->modules, &candidate->process);
 	read_own_files(candidate, settings, reader);
-	if (candidate->description->state.threads > 1)
-		process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
+	start_reading_thread_names(candidate);
 	candidate->role = HOLD_COMMAND;
 	if (candidate->process.is_living)
 		return;
@@ -174,6 +198,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 
 void candidate_close(struct candidate *candidate)
 {
+	candidate_await_description(candidate);
 	permit_close(&candidate->permit);
 	modules_close(&candidate->modules);
 	modules_close(&candidate->debug_files);

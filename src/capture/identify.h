@@ -21,11 +21,15 @@ struct candidate {
 	char *error_report;    /* a JVM's hs_err file */
 	enum hold_reason role; /* see release/role.h */
 	struct permit permit;
+	pthread_t names_thread;
+	bool is_reading_names;
 };
 
 /* It needs all of root's privileges, and reads nothing of the core. */
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
                       struct intake *intake, struct reader *reader);
+/* Until then the names of its threads may still be added to the description. */
+void candidate_await_description(struct candidate *candidate);
 void candidate_close(struct candidate *candidate);
 
 /* A record with nothing but what the arguments and the machine tell. */

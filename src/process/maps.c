@@ -1,6 +1,7 @@
 /* The mappings of a process, from /proc/PID/maps or smaps. */
 #include "process/maps.h"
 
+#include <ctype.h>
 #include <sys/sysmacros.h>
 
 #include "base/io.h"
@@ -56,6 +57,17 @@ static enum backing classify(struct mounts *mounts, const struct mapping *mappin
 	}
 }
 
+/* Moves past the number, and past the character that has to follow it. */
+static bool take_hex(char **text, char follower, uint64_t *ret)
+{
+	char *end;
+	*ret = strtoull(*text, &end, 16);
+	if (end == *text || *end != follower)
+		return false;
+	*text = end + 1;
+	return true;
+}
+
 /* Gives the name, or NULL if the line starts no mapping. */
 static const char *parse_mapping(char *line, struct mapping *ret)
 {
@@ -63,15 +75,18 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 	if (*line >= 'A' && *line <= 'Z')
 		return NULL;
 
+	/* sscanf() takes five times as long, which is longer than the kernel needs for the line. */
 	struct mapping mapping = { .file_fd = -1 };
-	char rights[5];
-	unsigned major_number, minor_number;
-	int name_offset = 0;
-	int matched = sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-	                     &mapping.memory.start, &mapping.memory.end, rights, &mapping.offset, &major_number,
-	                     &minor_number, &mapping.inode, &name_offset);
-	if (matched != 7 || strlen(rights) != 4)
+	uint64_t major_number, minor_number;
+	if (!take_hex(&line, '-', &mapping.memory.start) || !take_hex(&line, ' ', &mapping.memory.end) ||
+	    strcspn(line, " ") != strlen("rwxp") || line[strlen("rwxp")] != ' ')
 		return NULL;
+	const char *rights = line;
+	line += strlen("rwxp ");
+	if (!take_hex(&line, ' ', &mapping.offset) || !take_hex(&line, ':', &major_number) ||
+	    !take_hex(&line, ' ', &minor_number) || !isdigit((unsigned char)*line))
+		return NULL;
+	mapping.inode = strtoull(line, &line, 10);
 
 	mapping.device = makedev(major_number, minor_number);
 	mapping.readable = rights[0] == 'r';
@@ -80,7 +95,7 @@ static const char *parse_mapping(char *line, struct mapping *ret)
 	mapping.shared = rights[3] == 's';
 	*ret = mapping;
 	line[strcspn(line, "\n")] = '\0';
-	return line + MIN((size_t)name_offset, strlen(line));
+	return line + strspn(line, " ");
 }
 
 /* Not Rss: Linux 6.1 gives 0 for huge pages that are PROT_NONE or marked for NUMA balancing, so it proves nothing. */
@@ -287,6 +302,14 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 	if (index == maps->count || !range_has(maps->items[index].memory, address))
 		return NULL;
 	return &maps->items[index];
+}
+
+const struct mapping *maps_find_exactly(const struct maps *maps, struct range memory)
+{
+	const struct mapping *mapping = maps_find(maps, memory.start);
+	if (!mapping || mapping->memory.start != memory.start || mapping->memory.end != memory.end)
+		return NULL;
+	return mapping;
 }
 
 void maps_close_files(struct maps *maps)

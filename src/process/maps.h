@@ -53,6 +53,7 @@ int maps_parse(struct maps *maps, FILE *file, struct mounts *mounts);
 /* Reads smaps, which walks every page table, for the flags that only it has. */
 int maps_add_details(struct maps *maps, int process_fd);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+const struct mapping *maps_find_exactly(const struct maps *maps, struct range memory);
 /* The link to its file, below /proc/PID. */
 char *mapping_link(const struct mapping *mapping);
 bool mapping_has_same_file(const struct mapping *a, const struct mapping *b);

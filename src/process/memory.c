@@ -225,12 +225,17 @@ int page_walk_next(struct page_walk *walk, struct page_run *ret)
 	return 1;
 }
 
-/* Gives how many bytes it could read. */
-static size_t read_by_pid(const struct process *process, struct range memory, void *buffer)
+/* Reads the runs one behind the other, in one call. Gives how many bytes it could read. */
+static size_t read_by_pid(const struct process *process, const struct page_run *runs, size_t count, void *buffer)
 {
-	struct iovec local = { .iov_base = buffer, .iov_len = range_bytes(memory) };
-	struct iovec remote = { .iov_base = (void *)(uintptr_t)memory.start, .iov_len = local.iov_len };
-	ssize_t n = process_vm_readv(process->tid, &local, 1, &remote, 1, 0);
+	struct iovec local = { .iov_base = buffer }, remote[IOV_MAX];
+	assert(count <= IOV_MAX);
+	for (size_t i = 0; i < count; i++) {
+		remote[i] = (struct iovec){ .iov_base = (void *)(uintptr_t)runs[i].memory.start,
+			                    .iov_len = range_bytes(runs[i].memory) };
+		local.iov_len += remote[i].iov_len;
+	}
+	ssize_t n = process_vm_readv(process->tid, &local, 1, remote, count, 0);
 
 	/* SIGKILL frees the PID at any moment. The bytes count only if the process outlived the call. */
 	if (n <= 0 || !process_exists(process))
@@ -310,9 +315,35 @@ int memory_read_run(const struct process *process, struct page_run run, bool by_
 
 	size_t done = 0;
 	if (by_pid && run.kind == PAGES_RESIDENT)
-		done = read_by_pid(process, run.memory, buffer);
+		done = read_by_pid(process, &run, 1, buffer);
 	run.memory.start += done;
 	return read_through_proc(process, run, (char *)buffer + done);
+}
+
+int memory_read_runs(const struct process *process, const struct page_run *runs, size_t count, void *buffer)
+{
+	char *next = buffer;
+	for (size_t i = 0; i < count;) {
+		size_t end = i;
+		while (end < count && end - i < IOV_MAX && runs[end].kind == PAGES_RESIDENT)
+			end++;
+		size_t read_bytes = 0;
+		if (end > i)
+			read_bytes = read_by_pid(process, runs + i, end - i, next);
+
+		/* What that call has not brought is read run by run. */
+		for (end = MAX(end, i + 1); i < end; i++) {
+			uint64_t length = range_bytes(runs[i].memory);
+			int r = 0;
+			if (read_bytes < length)
+				r = memory_read_run(process, runs[i], false, next);
+			if (r < 0)
+				return r;
+			read_bytes = sub_or_zero(read_bytes, length);
+			next += length;
+		}
+	}
+	return 0;
 }
 
 static void add_pages_not_in_ram(struct ranges *ranges, const struct process *process, struct range memory)

@@ -49,6 +49,8 @@ bool kernel_serves_protected_pages(void);
 const struct memory_copy *memory_find_copy(const struct process *process, struct range memory);
 /* Fills the buffer from the start of the run. by_pid halves the copying, and needs the process to exist. */
 int memory_read_run(const struct process *process, struct page_run run, bool by_pid, void *buffer);
+/* Reads many runs one behind the other, in few calls. It needs the process to exist. */
+int memory_read_runs(const struct process *process, const struct page_run *runs, size_t count, void *buffer);
 /* Adds what of one mapping's memory a read of /proc/PID/mem might wait for, or would give although a key guards it. */
 void memory_add_unreadable(struct ranges *ranges, const struct process *process, struct range memory);
 

@@ -36,18 +36,14 @@ static int follow_pointer(const struct process *process, uint64_t address, void 
 	return 1;
 }
 
+struct robust_list {
+	uint64_t first, word_offset, pending;
+};
+
 /* The exit marks each robust mutex that the thread holds as abandoned. */
-static bool mark_robust_mutexes(struct ranges *pages, const struct process *process, pid_t tid)
+static bool mark_robust_mutexes(struct ranges *pages, const struct process *process, uint64_t head)
 {
-	struct {
-		uint64_t first, word_offset, pending;
-	} list = { 0 };
-	uint64_t head = 0;
-	size_t length;
-	if (syscall(SYS_get_robust_list, tid, &head, &length) < 0)
-		return errno == ESRCH;
-	if (head == 0)
-		return true;
+	struct robust_list list = { 0 };
 	int r = follow_pointer(process, head, &list, sizeof(list));
 	if (r <= 0)
 		return r == 0;
@@ -63,6 +59,43 @@ static bool mark_robust_mutexes(struct ranges *pages, const struct process *proc
 	return r >= 0 && pages->count <= MAX_SAVED_BYTES / page_bytes();
 }
 
+/* Each thread that has a robust list gives the place of its head. */
+static bool find_list_heads(const struct process *process, struct page_run **heads, size_t *count)
+{
+	AUTO_DIR DIR *tasks = dir_open(process->dir_fd, "task");
+	if (!tasks)
+		return false;
+	for (const char *name; (name = dir_next(tasks));) {
+		uint64_t head = 0;
+		size_t length;
+		if (syscall(SYS_get_robust_list, strtol(name, NULL, 10), &head, &length) < 0 && errno != ESRCH)
+			return false;
+		if (head != 0 && head <= INT64_MAX - sizeof(struct robust_list))
+			*APPEND(*heads, *count) =
+				(struct page_run){ .memory = { head, head + sizeof(struct robust_list) },
+				                   .kind = PAGES_RESIDENT };
+	}
+	return true;
+}
+
+/* Nearly every list is empty, which one read of all the heads shows. */
+static bool mark_all_robust_mutexes(struct ranges *pages, const struct process *process)
+{
+	AUTO_FREE struct page_run *heads = NULL;
+	size_t count = 0;
+	if (!find_list_heads(process, &heads, &count))
+		return false;
+
+	AUTO_FREE struct robust_list *lists = must(calloc(count + 1, sizeof(*lists)));
+	bool has_all = memory_read_runs(process, heads, count, lists) >= 0;
+	for (size_t i = 0; i < count; i++) {
+		bool is_known_empty = has_all && lists[i].first == heads[i].memory.start && lists[i].pending == 0;
+		if (!is_known_empty && !mark_robust_mutexes(pages, process, heads[i].memory.start))
+			return false;
+	}
+	return true;
+}
+
 bool exit_pages_save(struct exit_pages *ret, const struct process *process, const struct core_facts *core)
 {
 	struct ranges *pages = &ret->pages;
@@ -74,23 +107,20 @@ bool exit_pages_save(struct exit_pages *ret, const struct process *process, cons
 		mark_page(pages, process, sub_or_zero(block.end, 1));
 	}
 
-	AUTO_DIR DIR *tasks = dir_open(process->dir_fd, "task");
-	if (!tasks)
+	if (!mark_all_robust_mutexes(pages, process))
 		return false;
-	for (const char *name; (name = dir_next(tasks));)
-		if (!mark_robust_mutexes(pages, process, strtol(name, NULL, 10)))
-			return false;
 	ranges_normalize(pages);
 	if (ranges_bytes(pages) > MAX_SAVED_BYTES)
 		return false;
 
-	ret->data = must(calloc(pages->count + 1, page_bytes()));
+	AUTO_FREE struct page_run *runs = must(calloc(pages->count + 1, sizeof(*runs)));
 	for (size_t i = 0; i < pages->count; i++) {
-		struct page_run page = { .memory = pages->items[i], .kind = PAGES_ON_DEMAND };
-		if (memory_read_run(process, page, false, ret->data + i * page_bytes()) < 0)
-			return false;
+		runs[i] = (struct page_run){ .memory = pages->items[i], .kind = PAGES_RESIDENT };
+		if (!maps_find(&process->maps, pages->items[i].start)->readable)
+			runs[i].kind = PAGES_ON_DEMAND;
 	}
-	return true;
+	ret->data = must(calloc(pages->count + 1, page_bytes()));
+	return memory_read_runs(process, runs, pages->count, ret->data) >= 0;
 }
 
 void exit_pages_restore(const struct exit_pages *saved, struct range memory, uint8_t *buffer)

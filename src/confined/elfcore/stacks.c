@@ -119,24 +119,44 @@ uint64_t stacks_bytes(const struct stacks *stacks)
 	       8 * stacks->ranges.count;
 }
 
-/* Copies as much of the range's start as can be read. After a failed read it goes on page by page. */
-static int copy_range(const struct stacks *stacks, struct sink sink, struct range range, uint64_t offset,
+/* Gathers the many small ranges into few writes. */
+struct batch {
+	struct sink sink;
+	uint64_t offset;
+	size_t length;
+	uint8_t bytes[256 * KIB];
+};
+
+static int write_batch(struct batch *batch)
+{
+	size_t length = TAKE(batch->length, 0);
+	batch->offset += length;
+	return sink_write(batch->sink, batch->bytes, length, batch->offset - length);
+}
+
+/* Adds as much of the range's start as can be read. After a failed read it goes on page by page. */
+static int copy_range(const struct stacks *stacks, struct batch *batch, struct range range, uint64_t offset,
                       uint64_t *ret_bytes)
 {
-	uint8_t buffer[64 * KIB];
-	size_t piece_bytes = sizeof(buffer);
+	size_t piece_bytes = 64 * KIB;
 	uint64_t done = 0;
 	while (done < range_bytes(range)) {
 		size_t step = MIN(piece_bytes - (range.start + done) % BLOCK_BYTES, range_bytes(range) - done);
-		if (source_read(stacks->memory, buffer, step, range.start + done) < 0) {
+		size_t padding = offset + done - (batch->offset + batch->length);
+		int r = 0;
+		if (batch->length + padding + step > sizeof(batch->bytes))
+			r = write_batch(batch);
+		if (r != 0)
+			return r;
+
+		uint8_t *next = memset(batch->bytes + batch->length, 0, padding);
+		if (source_read(stacks->memory, next + padding, step, range.start + done) < 0) {
 			if (piece_bytes == BLOCK_BYTES)
 				break;
 			piece_bytes = BLOCK_BYTES;
 			continue;
 		}
-		int r = sink_write(sink, buffer, step, offset + done);
-		if (r != 0)
-			return r;
+		batch->length += padding + step;
 		done += step;
 	}
 	*ret_bytes = done;
@@ -160,14 +180,19 @@ int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_si
 	if (r != 0)
 		return r;
 
+	AUTO_FREE struct batch *batch = must(calloc(1, sizeof(*batch)));
+	batch->sink = sink;
+	batch->offset = phdr.p_offset + phdr.p_filesz;
 	FOREACH_N(range, stacks->ranges.items, stacks->ranges.count) {
+		const struct segment *segment = core_head_find_segment(stacks->head, range->start);
+		if (!segment)
+			continue;
 		uint64_t offset = phdr.p_offset + phdr.p_filesz, length = 0;
 		offset += (range->start - offset) % 8;
-		r = copy_range(stacks, sink, *range, offset, &length);
+		r = copy_range(stacks, batch, *range, offset, &length);
 		if (r != 0)
 			return r;
-		const struct segment *segment = core_head_find_segment(stacks->head, range->start);
-		if (length == 0 || !segment)
+		if (length == 0)
 			continue;
 
 		/* A segment is never longer in memory than in the file: gdb would show the rest as zeros. */
@@ -183,6 +208,10 @@ int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_si
 		headers_bytes += phdr_encode(headers + headers_bytes, &phdr, word);
 		ehdr.e_phnum++;
 	}
+
+	r = write_batch(batch);
+	if (r != 0)
+		return r;
 
 	*ret_size_bytes = 0;
 	if (ehdr.e_phnum > 1)
