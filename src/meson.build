@@ -85,7 +85,8 @@ executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', da
   dependencies: layers, install: true, install_dir: libexecdir)
 
 executable('corecatch',
-  'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/debug.c', 'cli/debuggers.c', 'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
+  'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/cache.c', 'cli/debug.c', 'cli/debuggers.c',
+  'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',
   'cli/manage.c', 'cli/mark.c', 'cli/options.c', 'cli/ordered.c', 'cli/output.c', 'cli/remote.c', 'cli/report.c',
   'cli/retrace.c', 'cli/run.c', 'cli/scratch.c', 'cli/select.c', 'cli/showconfig.c', 'cli/snapshot.c',

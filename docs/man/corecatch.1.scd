@@ -251,7 +251,8 @@ timeout, 125 if *run* itself failed, 126 if the command cannot be executed, and
 
 *NO_COLOR* turns colour off. *TMPDIR* is where cores and bundles are unpacked, and
 where *run* keeps a core for a moment, in place of /var/tmp. *top --fleet* keeps its copies of the records under
-*XDG_CACHE_HOME*, or else under ~/.cache.
+*XDG_CACHE_HOME*, or else under ~/.cache. So does an ordinary user's index of a
+large store.
 
 # SEE ALSO
 

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/thread.h"
 #include "catalog/index.h"
+#include "writer/writer.h"
 
 /* The index is written anew once it lacks so many records, and a twentieth of all. */
 #define MIN_UNINDEXED_RECORDS 256
@@ -94,6 +95,11 @@ static void *scan_files(void *argument)
 	return NULL;
 }
 
+static int open_stores_index(const struct store *store)
+{
+	return open_regular(store->root_fd, INDEX_FILE, O_RDONLY);
+}
+
 int catalog_each(const struct store *store, struct catalog_visit *visit)
 {
 	AUTO_DIR DIR *dir = dir_open(store->crashes_fd, ".");
@@ -101,7 +107,10 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 		return last_error();
 
 	AUTO_JSON json_t *indexed = must(json_object());
-	AUTO_CLOSE int index_fd = index_open(store);
+	AUTO_CLOSE int stores_index_fd = -1;
+	if (!visit->index_fd)
+		stores_index_fd = open_stores_index(store);
+	int index_fd = *(visit->index_fd ?: &stores_index_fd);
 	struct scan scan = {
 		.store = store,
 		.visit = visit,
@@ -110,7 +119,7 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 		.indexed = indexed,
 		.dir = dir,
 	};
-	if (index_fd >= 0 && visit->part != RECORD_WHOLE)
+	if (visit->part != RECORD_WHOLE && index_start_reading(index_fd))
 		threads_run(visit->threads, scan_index, &scan);
 	visit->indexed = json_object_size(indexed);
 	threads_run(visit->threads, scan_files, &scan);
@@ -133,13 +142,8 @@ static void add_to_index(struct record *record, void *context)
 	index_draft_add(&indexing->draft, record, indexing->start_usec);
 }
 
-int catalog_write_index(struct store *store)
+int catalog_make_index(const struct store *store, int old_fd, struct sink sink)
 {
-	AUTO(lock_release) struct lock lock = { 0 };
-	int r = lock_take(&lock, store, LOCK_INDEX, "", 0);
-	if (r < 0)
-		return r;
-
 	struct indexing indexing = { .start_usec = clock_realtime() };
 	struct catalog_visit visit = {
 		.part = RECORD_SUMMARY,
@@ -147,9 +151,37 @@ int catalog_write_index(struct store *store)
 		.threads = threads_available(4),
 		.callback = add_to_index,
 		.context = &indexing,
+		.index_fd = &old_fd,
 	};
-	index_draft_open(&indexing.draft, store);
+	index_draft_open(&indexing.draft, store, sink);
 	if (indexing.draft.error == 0)
 		catalog_each(store, &visit);
 	return index_draft_finish(&indexing.draft);
+}
+
+int catalog_write_index(struct store *store)
+{
+	AUTO(lock_release) struct lock lock = { 0 };
+	int r = lock_take(&lock, store, LOCK_INDEX, "", 0);
+	if (r < 0)
+		return r;
+
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	struct writer_options options = {
+		.reader = NO_READER, .chunk_bytes = 256 * KIB, .max_bytes = UNLIMITED, .dense = true
+	};
+	r = writer_open(&writer, store, store->root_fd, INDEX_FILE, options);
+	/* ReaderGroup may not read the crashes from before it was set, so it may not read this. */
+	if (r == 0 && fchmod(writer.fd, 0600) < 0)
+		r = last_error();
+
+	/* It is not synced: after a power loss, the checksums tell what is left of it. */
+	AUTO_CLOSE int old_fd = open_stores_index(store);
+	if (r == 0)
+		r = catalog_make_index(store, old_fd, writer_sink(&writer));
+	if (r == 0)
+		r = writer_end(&writer, writer.written_bytes);
+	if (r == 0)
+		r = writer_publish(&writer);
+	return r;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/stream.h"
 #include "store/records.h"
 
 /* The ID, if the file name is a record's; else NULL. */
@@ -20,6 +21,7 @@ struct catalog_visit {
 	unsigned threads; /* that parse; the callback is called by one at a time */
 	void (*callback)(struct record *record, void *context);
 	void *context;
+	const int *index_fd; /* NULL for the store's own index */
 
 	/* What the visit has found. */
 	size_t indexed, unindexed;
@@ -31,5 +33,7 @@ int catalog_each(const struct store *store, struct catalog_visit *visit);
 
 /* Whether it is worth writing anew. A small store has none. */
 bool catalog_index_is_old(size_t unindexed, size_t all);
-/* Gives 0, WRITE_AT_FLOOR or -errno. A failure costs later readers nothing but time. */
+/* Of the records that the caller can read. old_fd is an earlier index, or negative. Gives what the sink gave. */
+int catalog_make_index(const struct store *store, int old_fd, struct sink sink);
+/* The store's own. Gives 0, WRITE_AT_FLOOR or -errno. A failure costs later readers nothing but time. */
 int catalog_write_index(struct store *store);

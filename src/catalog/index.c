@@ -41,15 +41,10 @@ static bool read_exact(int fd, void *buffer, size_t length)
 	return TEMP_FAILURE_RETRY(read(fd, buffer, length)) == (ssize_t)length;
 }
 
-int index_open(const struct store *store)
+bool index_start_reading(int fd)
 {
-	AUTO_CLOSE int fd = open_regular(store->root_fd, INDEX_FILE, O_RDONLY);
-	if (fd < 0)
-		return fd;
 	uint64_t layout;
-	if (!read_exact(fd, &layout, sizeof(layout)) || layout != packed_layout())
-		return -EBADMSG;
-	return TAKE(fd, -1);
+	return fd >= 0 && read_exact(fd, &layout, sizeof(layout)) && layout == packed_layout();
 }
 
 bool index_read_block(int fd, struct index_block *ret)
@@ -92,21 +87,13 @@ void index_unpack_block(const struct store *store, struct index_block *block, en
 static void append(struct index_draft *draft, const void *data, size_t length)
 {
 	if (draft->error == 0)
-		draft->error = writer_write(&draft->writer, data, length, draft->file_bytes);
+		draft->error = sink_write(draft->sink, data, length, draft->file_bytes);
 	draft->file_bytes += length;
 }
 
-void index_draft_open(struct index_draft *draft, struct store *store)
+void index_draft_open(struct index_draft *draft, const struct store *store, struct sink sink)
 {
-	*draft = (struct index_draft){ 0 };
-	struct writer_options options = {
-		.reader = NO_READER, .chunk_bytes = 256 * KIB, .max_bytes = UNLIMITED, .dense = true
-	};
-	draft->error = writer_open(&draft->writer, store, store->root_fd, INDEX_FILE, options);
-	/* ReaderGroup may not read the crashes from before it was set, so it may not read this. */
-	if (draft->error == 0 && fchmod(draft->writer.fd, 0600) < 0)
-		draft->error = last_error();
-
+	*draft = (struct index_draft){ .store = store, .sink = sink };
 	uint64_t layout = packed_layout();
 	append(draft, &layout, sizeof(layout));
 }
@@ -133,7 +120,7 @@ static void end_block(struct index_draft *draft)
 void index_draft_add(struct index_draft *draft, const struct record *record, uint64_t read_usec)
 {
 	struct entry_header header = { 0 };
-	if (draft->error != 0 || !take_stamp(draft->writer.store, record->id, &header.stamp) ||
+	if (draft->error != 0 || !take_stamp(draft->store, record->id, &header.stamp) ||
 	    header.stamp.changed_nsec / 1000 + FILE_TICK_USEC >= read_usec)
 		return;
 
@@ -154,13 +141,6 @@ void index_draft_add(struct index_draft *draft, const struct record *record, uin
 
 int index_draft_finish(struct index_draft *draft)
 {
-	/* It is not synced: after a power loss, the checksums tell what is left of it. */
 	end_block(draft);
-	int r = draft->error;
-	if (r == 0)
-		r = writer_end(&draft->writer, draft->file_bytes);
-	if (r == 0)
-		r = writer_publish(&draft->writer);
-	writer_close(&draft->writer);
-	return r;
+	return draft->error;
 }

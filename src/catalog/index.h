@@ -4,11 +4,11 @@
  */
 #pragma once
 
+#include "base/stream.h"
 #include "store/records.h"
-#include "writer/writer.h"
 
-/* Gives a descriptor for index_read_block(), or -errno. Only root may read it. */
-int index_open(const struct store *store);
+/* Whether it is an index that this program can read. fd may be negative. */
+bool index_start_reading(int fd);
 
 struct index_block {
 	char *compressed;
@@ -22,7 +22,8 @@ void index_unpack_block(const struct store *store, struct index_block *block, en
                         void (*visit)(struct record *record, void *context), void *context);
 
 struct index_draft {
-	struct writer writer;
+	const struct store *store;
+	struct sink sink;
 	uint64_t file_bytes;
 	FILE *entries; /* of the block that is being filled */
 	char *entry_bytes;
@@ -30,9 +31,8 @@ struct index_draft {
 	int error; /* or an enum write_refusal */
 };
 
-/* The caller holds LOCK_INDEX. */
-void index_draft_open(struct index_draft *draft, struct store *store);
+void index_draft_open(struct index_draft *draft, const struct store *store, struct sink sink);
 /* read_usec is a real time before the record was read. A record that has changed since then is left out. */
 void index_draft_add(struct index_draft *draft, const struct record *record, uint64_t read_usec);
-/* Replaces the index, unless something has failed, and closes the draft. Gives its error. */
+/* Writes the last block, and gives the first error. */
 int index_draft_finish(struct index_draft *draft);

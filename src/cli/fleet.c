@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "bundle/unpack.h"
+#include "cli/cache.h"
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
@@ -72,17 +73,12 @@ static int list_remote(struct fleet *fleet)
 /* Each remote has a folder of its own, which one command uses at a time. */
 static int open_cache(struct fleet *fleet)
 {
-	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-	if (!is_empty(base))
-		fleet->cache = absolute_path(base);
-	else if (!is_empty(home))
-		fleet->cache = text_format("%s/.cache", home);
-	else
-		return fail(EXIT_FAILURE, "the records need a cache; set HOME or XDG_CACHE_HOME");
-
 	AUTO_FREE char *remote =
 		text_format("%s\n%s", fleet->settings->upload_to, fleet->settings->upload_config ?: "");
-	text_append(&fleet->cache, "/corecatch/fleet-%016" PRIx64 "/", hash_text(remote));
+	AUTO_FREE char *name = text_format("fleet-%016" PRIx64 "/", hash_text(remote));
+	fleet->cache = cache_path(name);
+	if (!fleet->cache)
+		return fail(EXIT_FAILURE, "the records need a cache; set HOME or XDG_CACHE_HOME");
 	make_parents(AT_FDCWD, fleet->cache);
 	fleet->cache_fd = open(fleet->cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fleet->cache_fd < 0 || flock(fleet->cache_fd, LOCK_EX) < 0)

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/await.h"
+#include "cli/cache.h"
 #include "corefile/stacksfile.h"
 #include "corefile/stored.h"
 #include "plan/rules.h"
@@ -71,7 +72,9 @@ static void visit_if_wanted(struct record *record, void *context)
 static void renew_index(const struct command *command)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
-	if (geteuid() == 0 && store_open(&store, &command->config.settings, STORE_WRITE) >= 0)
+	if (geteuid() != 0)
+		own_index_renew(&command->store);
+	else if (store_open(&store, &command->config.settings, STORE_WRITE) >= 0)
 		catalog_write_index(&store);
 }
 
@@ -86,6 +89,11 @@ int crashes_visit(const struct command *command, void (*visit)(struct record *re
 		                     .threads = threads_available(4),
 		                     .callback = visit_if_wanted,
 		                     .context = &filtering };
+	AUTO_CLOSE int own_index_fd = -1;
+	if (geteuid() != 0) {
+		own_index_fd = own_index_open(&command->store);
+		all.index_fd = &own_index_fd;
+	}
 	int r = catalog_each(&command->store, &all);
 	if (r < 0)
 		return fail(EXIT_FAILURE, "%s/" CRASHES_FOLDER " cannot be listed: %s", command->store.path,

@@ -171,6 +171,7 @@ void writer_advance(struct writer *writer, uint64_t length)
 {
 	assert(length <= writer->chunk_left_bytes);
 	writer->chunk_left_bytes -= length;
+	writer->written_bytes += length;
 	write_mode_note(&writer->mode, length, clock_monotonic());
 }
 

@@ -31,7 +31,7 @@ struct writer {
 	char *name, *partial_name;
 	struct write_mode mode;
 	struct lock disk_buffers;
-	uint64_t file_bytes, admitted_bytes;
+	uint64_t file_bytes, admitted_bytes, written_bytes;
 	bool has_taken_overhead; /* which the filesystem gives back when the file is synced */
 
 	/* Of the current chunk, when the file is written in order. */

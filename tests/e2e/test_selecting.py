@@ -1,11 +1,12 @@
 """Finding crashes by their names and by filters, with and without the index."""
 
 import json
+import os
 
 import pytest
 from deaths import edit
-from helpers import ids, renamed
-from product import wait_for
+from helpers import as_user, ids, installed_copy, renamed
+from product import run, wait_for
 
 
 def test_a_service_a_unit_or_a_signature_stands_for_a_crash(store, tiny_core, core):
@@ -67,3 +68,29 @@ def test_the_index_never_changes_an_answer(store, tiny_core):
     edit(store, {"id": f"{first['id']}-0"}, service="s3")
     (store.crashes / f"{first['id']}-3.json").unlink()
     assert set(ids(store, "--service=s3")) ^ set(expected[1]) == {f"{first['id']}-0", f"{first['id']}-3"}
+
+
+def test_a_user_keeps_an_index_of_what_they_can_read(store, tiny_core, scratch):
+    first = store.add(tiny_core)
+    template = json.loads((store.crashes / f"{first['id']}.json").read_text()) | {"core": None, "stacks": None}
+    paths = [store.crashes / f"{first['id']}-{number}.json" for number in range(400)]
+    for path in paths:
+        path.write_text(json.dumps(template | {"id": path.stem, "outcome": "skipped"}))
+        path.chmod(0o644)
+    home, log = scratch / "home", scratch / "home/calls"
+    home.mkdir()
+    os.chown(home, 1001, 1001)
+    command = [installed_copy(scratch) / "bin/corecatch", store.option, "list", "--all"]
+
+    def listing():
+        """Gives the IDs that are shown, and how many records were opened for that."""
+        done = run("strace", "-f", "-e", "trace=openat", "-o", log, *command, env={"HOME": str(home)}, **as_user(1001))
+        return {line.split()[0] for line in done.stdout.splitlines()[1:]}, log.read_text().count('.json"')
+
+    everything = {path.stem for path in paths}
+    wait_for(lambda: listing() == (everything, 1))  # the one that is root's
+    (index,) = home.glob(".cache/corecatch/index-*")
+    assert index.stat().st_mode & 0o777 == 0o600
+
+    paths[0].chmod(0o600)
+    assert listing() == (everything - {paths[0].stem}, 2)
