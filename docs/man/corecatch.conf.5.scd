@@ -70,7 +70,9 @@ A rule may override these.
 	for a second copy of it and nothing that it holds would stand in a
 	successor's way. *auto* does the same, but only for a service's process with
 	at least 8M of private memory, and not for a command that a script or a person
-	waits for. With *hold* it always waits for its core.
+	waits for. Any other process of that size waits only until it has been copied
+	into the handler's memory, if the machine has room. With *hold* it always waits
+	for the store.
 
 *Exclude*=none
 	With *shared*, shared memory is left out of the core, as coredump_filter

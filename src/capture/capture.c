@@ -1,7 +1,7 @@
 /*
  * A capture is a line of values. Each is made by one step, and then only read:
  *
- *     intake -> identify -> facts -> plan -> transfer -> result -> outcome -> commit
+ *     intake -> identify -> facts -> plan -> let go -> transfer -> result -> outcome -> commit
  *
  * The handler interprets none of the core. It starts a reader first, which tells it the facts and makes the stacks
  * core. If that fails, the capture goes on without either, and stores the stream whole.
@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "capture/commit.h"
 #include "capture/exclude.h"
+#include "capture/let_go.h"
 #include "capture/privileges.h"
 #include "capture/reserve.h"
 #include "capture/trial.h"
@@ -33,6 +34,7 @@ struct capture {
 	struct store *store;
 	struct crash_files *files;
 	struct room_request room;
+	struct early *early;
 };
 
 /* The plan that was carried out in the end, and what came of it. */
@@ -96,7 +98,7 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 {
 	const struct facts *facts = capture->facts;
 	/* A process whose stream is read may go at any moment. */
-	if (plan->keep != KEEP_FULL || !plan_reads_directly(plan))
+	if (!plan->situation.process_has_gone && (plan->keep != KEEP_FULL || !plan_reads_directly(plan)))
 		leave_process_files(capture);
 	if (plan->keep != KEEP_FULL)
 		return (struct transfer_result){ .stop = STOP_NONE };
@@ -108,11 +110,32 @@ static struct transfer_result run_transfer(const struct capture *capture, const 
 		.before_release = leave_process_files,
 		.context = capture,
 	};
-	if (facts->permit && facts->permit->refusal == HOLD_NONE && plan->method == METHOD_DIRECT)
-		origin.permit = &capture->candidate->permit;
-	else
-		permit_close(&capture->candidate->permit);
+	if (plan->situation.process_has_gone)
+		origin.early = capture->early;
 	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
+}
+
+static struct attempt start_anew(const struct capture *capture, struct situation situation)
+{
+	writer_close(&capture->files->core);
+	struct plan plan = reserve_without_evicting(situation, capture->store);
+	return (struct attempt){ .plan = plan, .core = run_transfer(capture, &plan, NULL) };
+}
+
+/* The process goes first if it can, since an eviction may have to read the whole store. */
+static struct plan let_go_and_make_room(const struct capture *capture, const struct plan *plan, bool has_stacks)
+{
+	struct early *early = capture->early;
+	let_go_early(early, capture->facts, plan, has_stacks);
+	if (early->way == EARLY_COPIED) {
+		leave_process_files(capture);
+		intake_release(capture->intake);
+	}
+
+	struct situation situation = plan->situation;
+	situation.process_has_gone = early->way != EARLY_NOT;
+	situation.memory_is_full = early->had_no_room;
+	return reserve_by_evicting(plan_make(situation), capture->store, &capture->room);
 }
 
 static struct attempt transfer_with_fallbacks(const struct capture *capture, struct plan plan,
@@ -120,13 +143,17 @@ static struct attempt transfer_with_fallbacks(const struct capture *capture, str
 {
 	struct attempt attempt = { .plan = plan, .core = run_transfer(capture, &plan, stacks) };
 
+	if (attempt.core.stop == STOP_DISK_IS_SLOW) {
+		struct situation situation = plan.situation;
+		situation.disk_is_slow = true;
+		attempt = start_anew(capture, situation);
+	}
+
 	/* Reading the process has left the stream untouched, so that can start from its beginning. */
-	if (attempt.core.stop == STOP_MEMORY_UNREADABLE && !attempt.core.released_early) {
-		writer_close(&capture->files->core);
+	if (attempt.core.stop == STOP_MEMORY_UNREADABLE && !plan.situation.process_has_gone) {
 		struct situation situation = plan.situation;
 		situation.not_direct = "some of its memory could not be read through /proc";
-		struct plan from_stream = reserve_without_evicting(situation, capture->store);
-		attempt = (struct attempt){ .plan = from_stream, .core = run_transfer(capture, &from_stream, NULL) };
+		attempt = start_anew(capture, situation);
 	}
 
 	/* What has been spliced stays, and the rest is copied behind it. */
@@ -138,6 +165,7 @@ static struct attempt transfer_with_fallbacks(const struct capture *capture, str
 		};
 	}
 
+	attempt.core = let_go_finish(capture->early, attempt.core);
 	if (!core_is_worth_keeping(&attempt.plan, &attempt.core))
 		writer_close(&capture->files->core);
 	return attempt;
@@ -149,14 +177,14 @@ static struct plan make_plan(const struct capture *capture, const struct plan *a
 	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP || allowed->cause == CAUSE_BUSY)
 		return *allowed;
 	if (capture->is_ordered)
-		return reserve_core(allowed, capture->facts, capture->intake, capture->store, &capture->room);
+		return reserve_core(allowed, capture->facts, capture->intake, capture->store);
 
 	enum burst_share share =
 		burst_take(capture->store, capture->files->record, &capture->facts->settings, stack_key);
 	capture->files->record->past_burst = share == BURST_SPARE;
 	*ret_took_burst = share != BURST_SPENT;
 	if (*ret_took_burst)
-		return reserve_core(allowed, capture->facts, capture->intake, capture->store, &capture->room);
+		return reserve_core(allowed, capture->facts, capture->intake, capture->store);
 
 	struct situation situation = allowed->situation;
 	situation.burst_is_spent = true;
@@ -170,6 +198,7 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 	bool took_burst = false;
 	uint64_t stack_key = stacks.stack_key ?: facts->core.summary.stack_key;
 	struct plan plan = make_plan(capture, allowed, stack_key, &took_burst);
+	plan = let_go_and_make_room(capture, &plan, stacks.status != STACKS_UNREADABLE);
 
 	AUTO(stacks_from_stream_close) struct stacks_from_stream pieces = { 0 };
 	bool collects_stacks = stacks.status == STACKS_UNREADABLE && stream_can_give_stacks(capture, &plan);
@@ -253,6 +282,9 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 		                          .debug_files = &candidate.debug_files,
 		                          .record = files.record };
 	struct eviction_notes evicted = { 0 };
+	struct early early = {
+		.intake = intake, .permit = &candidate.permit, .store = &store, .parking = PARKING_NONE
+	};
 	struct capture capture = {
 		.config = config,
 		.facts = &facts,
@@ -262,6 +294,7 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 		.store = &store,
 		.files = &files,
 		.room = { .store = &store, .config = config, .record = files.record, .notes = &evicted },
+		.early = &early,
 	};
 	if (r >= 0)
 		r = begin_and_keep_crash(&capture);

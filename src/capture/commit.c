@@ -156,6 +156,7 @@ static void describe_capture(struct record *record, const struct facts *facts, c
 
 	const struct transfer_result *core = &result->core;
 	record->released_early = core->released_early;
+	record->through_memory = core->through_memory;
 	record->oom_unshielded = core->oom_unshielded;
 	if (core->oom_kills > 0)
 		record->oom_kills = core->oom_kills;

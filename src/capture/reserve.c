@@ -93,10 +93,11 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 }
 
 struct plan reserve_core(const struct plan *allowed, const struct facts *facts, const struct intake *intake,
-                         struct store *store, const struct room_request *request)
+                         struct store *store)
 {
 	struct situation situation = allowed->situation;
 	situation.not_direct = find_obstacle(facts, intake);
+	situation.cannot_splice = !intake_can_splice(intake);
 	situation.left_out_bytes = intake_left_out_bytes(intake);
 	if (facts->memory) {
 		situation.touched_bytes = touched_bytes_estimate(&facts->core, facts->memory);
@@ -111,9 +112,13 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 		situation.touched_bytes = touched_bytes_count(&facts->core, facts->memory);
 		plan = reserve_without_evicting(situation, store);
 	}
+	return plan;
+}
 
+struct plan reserve_by_evicting(struct plan plan, struct store *store, const struct room_request *request)
+{
 	/* A snapshot can be taken again, and a crash's core cannot. */
-	if (facts->description->kind == KIND_SNAPSHOT)
+	if (plan.situation.is_snapshot)
 		return plan;
 
 	/*
@@ -125,7 +130,7 @@ struct plan reserve_core(const struct plan *allowed, const struct facts *facts, 
 		if (!evict_for(&plan, store, request))
 			break;
 		was_contested = false;
-		plan = wait_for_room(situation, store, &was_contested);
+		plan = wait_for_room(plan.situation, store, &was_contested);
 	}
 	return plan;
 }

@@ -143,6 +143,8 @@ static void print_hold(const struct record *record)
 		text_append(&text, ", method %s", record->method);
 	if (record->released_early)
 		text_append(&text, ", released early");
+	if (record->through_memory)
+		text_append(&text, ", through memory");
 	text_row("Held", text);
 }
 

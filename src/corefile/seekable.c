@@ -4,6 +4,7 @@
 #include <endian.h>
 
 #include "base/io.h"
+#include "base/thread.h"
 
 #define SKIPPABLE_MAGIC 0x184D2A5E
 #define SEEKABLE_MAGIC 0x8F92EAB1
@@ -43,16 +44,47 @@ size_t zero_frame(uint8_t *frame, uint64_t length)
 	return out - frame;
 }
 
-void compressor_open(struct compressor *compressor, struct sink sink, int level)
+void frame_job_open(struct frame_job *job, int level)
 {
-	*compressor = (struct compressor){
-		.sink = sink,
+	*job = (struct frame_job){
 		.context = must(ZSTD_createCCtx()),
 		.plain = must(malloc(FRAME_DATA_BYTES)),
 		.compressed = must(malloc(COMPRESSED_MAX_BYTES)),
 	};
-	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, level);
-	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_checksumFlag, 1);
+	ZSTD_CCtx_setParameter(job->context, ZSTD_c_compressionLevel, level);
+	ZSTD_CCtx_setParameter(job->context, ZSTD_c_checksumFlag, 1);
+}
+
+void *frame_job_run(void *argument)
+{
+	struct frame_job *job = argument;
+	job->result = ZSTD_compress2(job->context, job->compressed, COMPRESSED_MAX_BYTES, job->plain, job->plain_bytes);
+	return NULL;
+}
+
+static void await_job(struct frame_job *job)
+{
+	if (TAKE(job->has_thread, false))
+		pthread_join(job->thread, NULL);
+}
+
+void frame_job_close(struct frame_job *job)
+{
+	await_job(job);
+	ZSTD_freeCCtx(job->context);
+	free(job->plain);
+	free(job->compressed);
+	*job = (struct frame_job){ 0 };
+}
+
+void compressor_open(struct compressor *compressor, struct sink sink, int level, unsigned threads)
+{
+	assert(threads <= COMPRESSOR_MAX_THREADS);
+	*compressor = (struct compressor){ .sink = sink, .job_count = 1 };
+	if (threads > 1)
+		compressor->job_count = threads + 1;
+	FOREACH_N(job, compressor->jobs, compressor->job_count)
+		frame_job_open(job, level);
 }
 
 static int emit(struct compressor *compressor, const void *data, size_t length)
@@ -61,40 +93,59 @@ static int emit(struct compressor *compressor, const void *data, size_t length)
 	return sink_write(compressor->sink, data, length, compressor->compressed_bytes - length);
 }
 
-static int emit_frame(struct compressor *compressor, size_t compressed_bytes, uint64_t plain_bytes)
+static int emit_frame(struct compressor *compressor, const uint8_t *frame, size_t compressed_bytes,
+                      uint64_t plain_bytes)
 {
 	if (compressor->table_words / 2 == SEEK_TABLE_MAX_FRAMES)
 		return -EFBIG;
 	*APPEND(compressor->table, compressor->table_words) = htole32(compressed_bytes);
 	*APPEND(compressor->table, compressor->table_words) = htole32(plain_bytes);
-	return emit(compressor, compressor->compressed, compressed_bytes);
+	return emit(compressor, frame, compressed_bytes);
+}
+
+/* Starts the job that was being filled, if it has data. The next in the ring is the oldest, and its frame goes out. */
+static int turn_ring(struct compressor *compressor)
+{
+	struct frame_job *job = &compressor->jobs[compressor->filling];
+	if (job->plain_bytes > 0 && compressor->job_count > 1)
+		job->has_thread = thread_start(&job->thread, frame_job_run, job) >= 0;
+	if (job->plain_bytes > 0 && !job->has_thread)
+		frame_job_run(job);
+
+	compressor->filling = (compressor->filling + 1) % compressor->job_count;
+	job = &compressor->jobs[compressor->filling];
+	await_job(job);
+	size_t plain_bytes = TAKE(job->plain_bytes, 0);
+	if (plain_bytes == 0)
+		return 0;
+	if (ZSTD_isError(job->result))
+		return -ENOMEM; /* with a buffer of the worst case's size, nothing else can fail */
+	return emit_frame(compressor, job->compressed, job->result, plain_bytes);
 }
 
 static int flush_data(struct compressor *compressor)
 {
-	if (compressor->filled_bytes == 0)
-		return 0;
-	size_t length = ZSTD_compress2(compressor->context, compressor->compressed, COMPRESSED_MAX_BYTES,
-	                               compressor->plain, compressor->filled_bytes);
-	if (ZSTD_isError(length))
-		return -ENOMEM; /* with a buffer of the worst case's size, nothing else can fail */
-	return emit_frame(compressor, length, TAKE(compressor->filled_bytes, 0));
+	int r = 0;
+	for (size_t i = 0; i < compressor->job_count && r == 0; i++)
+		r = turn_ring(compressor);
+	return r;
 }
 
 /* data is NULL for zeros. */
 static int add_data(struct compressor *compressor, const uint8_t *data, size_t length)
 {
 	for (size_t done = 0; done < length;) {
-		size_t step = MIN(length - done, FRAME_DATA_BYTES - compressor->filled_bytes);
+		struct frame_job *job = &compressor->jobs[compressor->filling];
+		size_t step = MIN(length - done, FRAME_DATA_BYTES - job->plain_bytes);
 		if (data)
-			memcpy(compressor->plain + compressor->filled_bytes, data + done, step);
+			memcpy(job->plain + job->plain_bytes, data + done, step);
 		else
-			memset(compressor->plain + compressor->filled_bytes, 0, step);
-		compressor->filled_bytes += step;
+			memset(job->plain + job->plain_bytes, 0, step);
+		job->plain_bytes += step;
 		done += step;
 
-		if (compressor->filled_bytes == FRAME_DATA_BYTES) {
-			int r = flush_data(compressor);
+		if (job->plain_bytes == FRAME_DATA_BYTES) {
+			int r = turn_ring(compressor);
 			if (r != 0)
 				return r;
 		}
@@ -114,9 +165,10 @@ static int add_zeros_until(struct compressor *compressor, uint64_t offset)
 		return add_data(compressor, NULL, length);
 
 	int r = flush_data(compressor);
+	uint8_t *frame = compressor->jobs[compressor->filling].compressed;
 	for (uint64_t step; r == 0 && length > 0; length -= step) {
 		step = MIN(length, FRAME_ZEROS_BYTES);
-		r = emit_frame(compressor, zero_frame(compressor->compressed, step), step);
+		r = emit_frame(compressor, frame, zero_frame(frame, step), step);
 	}
 	compressor->plain_bytes = offset;
 	return r;
@@ -164,9 +216,8 @@ int compressor_finish(struct compressor *compressor, uint64_t plain_bytes)
 
 void compressor_close(struct compressor *compressor)
 {
-	ZSTD_freeCCtx(compressor->context);
-	free(compressor->plain);
-	free(compressor->compressed);
+	FOREACH_N(job, compressor->jobs, compressor->job_count)
+		frame_job_close(job);
 	free(compressor->table);
 	*compressor = (struct compressor){ 0 };
 }

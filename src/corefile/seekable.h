@@ -1,6 +1,7 @@
 /* Seekable zstd, which plain "zstd -d" reads: independent frames, then a table of their sizes. */
 #pragma once
 
+#include <pthread.h>
 #include <zstd.h>
 
 #include "base/range.h"
@@ -14,17 +15,33 @@
 #define FLAGS_OFFSET 4
 #define CHECKSUM_FLAG 0x04
 
-struct compressor {
-	struct sink sink;
+#define COMPRESSOR_MAX_THREADS 4
+
+/* One frame's data, on its way through zstd. */
+struct frame_job {
 	ZSTD_CCtx *context;
 	uint8_t *plain, *compressed;
-	size_t filled_bytes;
+	size_t plain_bytes, result; /* what zstd gave */
+	pthread_t thread;
+	bool has_thread;
+};
+
+void frame_job_open(struct frame_job *job, int level);
+/* Compresses what has been put into plain. It takes a struct frame_job. */
+void *frame_job_run(void *argument);
+void frame_job_close(struct frame_job *job);
+
+struct compressor {
+	struct sink sink;
+	struct frame_job jobs[COMPRESSOR_MAX_THREADS + 1]; /* a ring, in which one is being filled */
+	size_t job_count, filling;
 	uint64_t plain_bytes, compressed_bytes;
 	uint32_t *table;
 	size_t table_words;
 };
 
-void compressor_open(struct compressor *compressor, struct sink sink, int level);
+/* With one thread it starts none. The file is the same with any number. The struct must not move. */
+void compressor_open(struct compressor *compressor, struct sink sink, int level, unsigned threads);
 /* Offsets must rise, and gaps are zeros, which cost next to no time. It passes on what its own sink gives. */
 struct sink compressor_sink(struct compressor *compressor);
 /* Afterwards compressed_bytes is the file's size. */

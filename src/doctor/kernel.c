@@ -64,11 +64,11 @@ static void check_direct_capture(struct findings *findings, const char *release)
 		finding_add(
 			findings, "kernel", STATUS_NOTE, NULL,
 			"Before Linux 5.16, /proc does not show whether an io_uring is idle, so a process that has one "
-			"is held until its core is written.");
+			"is held until its memory has been copied.");
 	if (access("/proc/sys/vm/unprivileged_userfaultfd", F_OK) < 0)
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,
-		            "Without userfaultfd there is no early release, so a process is held until its core is "
-		            "written.");
+		            "Without userfaultfd there is no early release, so a process is held until its memory has "
+		            "been copied.");
 }
 
 void doctor_kernel(struct findings *findings, const struct config *config)

@@ -15,16 +15,21 @@ static bool architecture_allows_it(const struct process *process)
 	return process_auxv(process, AT_PHENT) == sizeof(Elf64_Phdr) && architecture_of_machine()->can_release_early;
 }
 
-static struct shortage find_obstacle(const struct permit *permit, const struct process *process,
-                                     const struct plan *plan, const struct store *store)
+static struct shortage find_obstacle(struct permit *permit, const struct process *process, const struct plan *plan,
+                                     const struct store *store)
 {
 	if (permit->refusal != HOLD_NONE)
 		return (struct shortage){ .reason = permit->refusal };
-	if (plan->method != METHOD_DIRECT)
+	if (!plan_can_wait(plan))
 		return (struct shortage){ .reason = HOLD_NOT_DIRECT };
 	if (!architecture_allows_it(process))
 		return (struct shortage){ .reason = HOLD_ARCHITECTURE };
-	return room_check(&permit->limits, store, plan->needed_bytes);
+
+	/* What is not private would be copied into the handler's memory. */
+	uint64_t private_bytes = process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:");
+	if (limits_add_own(&permit->limits, sub_or_zero(plan->needed_bytes, private_bytes + permit->leases.bytes)) < 0)
+		return (struct shortage){ .reason = HOLD_ROOM_UNKNOWN };
+	return room_check(&permit->limits, store, plan_store_bytes(plan));
 }
 
 const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
@@ -58,15 +63,16 @@ const char *doctor_release(struct findings *findings, const struct process *proc
 		            "It would be released early, and could restart while its core is written.");
 	else if (reason == HOLD_TOO_SMALL)
 		finding_add(findings, "release", STATUS_OK, NULL,
-		            "It would be held until its core is written: with less than %s of private memory, an early "
+		            "It would be held until its memory has been copied: with less than %s of private memory, "
+		            "an early "
 		            "release gains nothing.",
 		            size_label(EARLY_THRESHOLD_BYTES).text);
 	else if (obstacle.needed_bytes > 0)
 		finding_add(findings, "release", STATUS_NOTE, remedy,
-		            "It would be held until its core is written, because %s, which takes %s.", why,
+		            "It would be held until its memory has been copied, because %s, which takes %s.", why,
 		            size_label(obstacle.needed_bytes).text);
 	else
 		finding_add(findings, "release", STATUS_NOTE, remedy,
-		            "It would be held until its core is written, because %s.", why);
+		            "It would be held until its memory has been copied, because %s.", why);
 	return why;
 }

@@ -55,6 +55,11 @@ bool intake_can_seek(const struct intake *intake)
 	return intake->kind->can_seek;
 }
 
+bool intake_can_splice(const struct intake *intake)
+{
+	return intake->kind->splice;
+}
+
 /* Takes the result of one attempt to read, and says whether to make another. */
 static bool should_retry(struct intake *intake, ssize_t *n)
 {

@@ -39,6 +39,7 @@ void intake_close(struct intake *intake);
 
 /* Whether it can be read in any order, and again. */
 bool intake_can_seek(const struct intake *intake);
+bool intake_can_splice(const struct intake *intake);
 /* Reads on until a stream's start is this long, and says whether it is. timeout_usec may be UNLIMITED. */
 bool intake_read_start(struct intake *intake, uint64_t length, uint64_t timeout_usec);
 /* Past a stream's start, offset has to be where the last read ended. */

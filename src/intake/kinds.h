@@ -7,6 +7,7 @@
 struct intake_kind {
 	bool can_seek, can_hold;
 	ssize_t (*read)(struct intake *intake, void *buffer, size_t length, uint64_t offset);
+	/* These two are NULL where splicing gains nothing. */
 	ssize_t (*prepare_splice)(struct intake *intake, uint64_t offset, size_t length);
 	ssize_t (*splice)(struct intake *intake, int file_fd, uint64_t offset, size_t length);
 	struct range (*next_data)(const struct intake *intake, uint64_t offset);

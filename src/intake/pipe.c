@@ -4,7 +4,8 @@
  * A splice to a file holds the pipe's lock for the whole write, so the kernel's writer and the disk would take turns.
  * So the bytes go through a second pipe, the relay: that moves only references, and frees the lock at once.
  *
- * The kernel's socket is read in the same way. It holds the process until it is closed, however little is left to read.
+ * The kernel's socket holds the process until it is closed, however little is left to read. It is not spliced: that
+ * would copy its bytes all the same, into pieces that suit neither the page cache nor O_DIRECT.
  */
 #include <poll.h>
 
@@ -101,8 +102,6 @@ const struct intake_kind intake_pipe = {
 const struct intake_kind intake_socket = {
 	.can_hold = true,
 	.read = stream_read,
-	.prepare_splice = stream_prepare_splice,
-	.splice = stream_splice,
 	.next_data = stream_data,
 	.enlarge_buffer = socket_keep_buffer,
 	.buffer_bytes = socket_buffer_bytes,

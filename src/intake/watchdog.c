@@ -44,11 +44,12 @@ static void *watch(void *argument)
 
 	pthread_mutex_lock(&watchdog->mutex);
 	watchdog->expiry = wait_for_expiry(watchdog);
-	uint64_t give_up_usec = clock_deadline(MAX(watchdog->max_stall_usec, MIN_GRACE_USEC));
+	uint64_t expired_usec = clock_monotonic(), grace_usec = MAX(watchdog->max_stall_usec, MIN_GRACE_USEC);
 	while (watchdog->running) {
 		watchdog_release(watchdog);
 		pthread_kill(watchdog->watched, SIGUSR1);
-		if (clock_monotonic() >= give_up_usec) {
+		uint64_t progress_usec = watchdog->progress_usec;
+		if (clock_monotonic() >= add_or_max(MAX(expired_usec, progress_usec), grace_usec)) {
 			log_line(LOG_ERR, "A capture is stuck on a filesystem that does not answer, and is abandoned.");
 			_exit(EXIT_FAILURE);
 		}

@@ -44,12 +44,14 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 		return text_format(
 			"The capture made no progress for MaxStall=%s; look for a hung filesystem, or raise MaxStall.",
 			duration_label(settings->max_stall_usec).text);
+	case STOP_DISK_IS_SLOW:
+		return text_format("%s was too slow for a plain core; set Method=direct.", settings->directory);
 	case STOP_MEMORY_WIPED:
 		return text_copy(
 			"The kernel wiped the process's memory after its early release; look for an OOM kill in "
 			"the kernel's log.");
 	case STOP_MEMORY_GIVEN_UP:
-		return text_copy("Memory ran short after the process's early release, so what had not been copied was "
+		return text_copy("Memory ran short after the process had been let go, so what had not been written was "
 		                 "given up; allow more memory.");
 	case STOP_FILE_CHANGED:
 		return text_copy("A file that the process had mapped was opened for writing before it could be read; "

@@ -14,7 +14,8 @@ enum stop {
 	STOP_MAX_STALL,
 	STOP_AT_FLOOR,
 	STOP_AT_MAX_SIZE,
-	/* These come only after an early release. The first leaves no core. */
+	STOP_DISK_IS_SLOW, /* so that compression would end sooner; a new plan follows */
+	/* These come only once the process has gone. The first leaves no core. */
 	STOP_MEMORY_WIPED,
 	STOP_MEMORY_GIVEN_UP,
 	STOP_FILE_CHANGED,
@@ -33,7 +34,7 @@ struct transfer_result {
 	uint64_t file_bytes;   /* where its file ends, which differs if it is compressed */
 	const char *not_early; /* why an early release did not come about */
 
-	bool released_early, oom_unshielded;
+	bool released_early, through_memory, oom_unshielded;
 	uint64_t missing_bytes; /* of memory, which the core's headers have been changed to leave out */
 	uint64_t oom_kills;
 };

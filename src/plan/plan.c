@@ -40,6 +40,11 @@ static enum method choose_stream_method(const struct situation *situation)
 static enum method choose_method(const struct situation *situation, uint64_t max_bytes)
 {
 	const struct settings *settings = situation->settings;
+	if (situation->process_has_gone)
+		return METHOD_DIRECT;
+	if (situation->disk_is_slow)
+		return METHOD_COMPRESS;
+
 	enum method method = settings->method;
 	uint64_t stream_bytes = add_or_max(situation->core_bytes, situation->left_out_bytes);
 	if (method == METHOD_AUTO && (stream_bytes >= DIRECT_THRESHOLD_BYTES || settings->release == RELEASE_EARLY))
@@ -47,6 +52,8 @@ static enum method choose_method(const struct situation *situation, uint64_t max
 	if (method == METHOD_AUTO || (method == METHOD_DIRECT && situation->not_direct))
 		method = choose_stream_method(situation);
 
+	if (method == METHOD_SPLICE && situation->cannot_splice)
+		return METHOD_COPY;
 	/* A splice stores every zero. */
 	if (method == METHOD_SPLICE && with_extent_maps(situation->core_bytes) > MIN(max_bytes, situation->room_bytes))
 		return METHOD_COPY;
@@ -128,6 +135,23 @@ struct plan plan_with_copy(const struct plan *plan)
 bool plan_reads_directly(const struct plan *plan)
 {
 	return plan->method == METHOD_DIRECT || (plan->method == METHOD_COMPRESS && !plan->situation.not_direct);
+}
+
+bool plan_can_wait(const struct plan *plan)
+{
+	const struct situation *situation = &plan->situation;
+	if (plan->cause == CAUSE_NONE)
+		return plan->method == METHOD_DIRECT;
+
+	enum method method = situation->settings->method;
+	bool could_fit = plan->keep == KEEP_FULL || plan->needed_bytes < situation->filesystem_bytes;
+	return plan->cause == CAUSE_NO_ROOM && could_fit && !situation->not_direct &&
+	       (method == METHOD_AUTO || method == METHOD_DIRECT);
+}
+
+uint64_t plan_store_bytes(const struct plan *plan)
+{
+	return MIN(plan->needed_bytes, plan->situation.room_bytes);
 }
 
 char *plan_explain(const struct plan *plan)

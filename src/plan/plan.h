@@ -34,8 +34,11 @@ struct situation {
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	uint64_t room_bytes, filesystem_bytes;
-	bool burst_is_spent, lacks_inodes, is_snapshot;
+	bool burst_is_spent, lacks_inodes, is_snapshot, cannot_splice;
 	bool listener_is_busy;  /* the crash has waited in vain for its turn */
+	bool process_has_gone;  /* and the handler keeps its memory: see release/early.h */
+	bool memory_is_full;    /* there was no room to keep it */
+	bool disk_is_slow;      /* slower than compression */
 	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
 };
 
@@ -55,5 +58,9 @@ struct plan plan_make(struct situation situation);
 struct plan plan_with_copy(const struct plan *plan);
 /* Whether the memory comes from the process, and not from the stream. */
 bool plan_reads_directly(const struct plan *plan);
+/* Whether the core could be written after the process has gone. An eviction for it can then wait too. */
+bool plan_can_wait(const struct plan *plan);
+/* How much of the free space that there is now the core will take. An eviction has to bring the rest. */
+uint64_t plan_store_bytes(const struct plan *plan);
 /* A sentence with the cause and the remedy, or NULL if there is no cause. */
 char *plan_explain(const struct plan *plan);

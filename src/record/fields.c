@@ -173,6 +173,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "oom_kills", NUMBER, oom_kills) },
 	{ FIELD(record, "excluded", TEXTS, excluded), .item_bytes = sizeof(char *) },
 	{ FIELD(record, "oom_unshielded", FLAG, oom_unshielded) },
+	{ FIELD(record, "through_memory", FLAG, through_memory) },
 	{ FIELD(record, "uncounted", FLAG, uncounted) },
 	{ FIELD(record, "pinned", FLAG, pinned), .flags = FIELD_STAYS },
 	{ FIELD(record, "past_burst", FLAG, past_burst) },

@@ -156,10 +156,10 @@ struct record {
 	enum outcome outcome, captured_as;
 	char *reason, *core, *stacks, *hs_err;
 	uint64_t core_bytes, disk_bytes, hold_usec;
-	uint64_t missing_bytes, oom_kills; /* after an early release */
+	uint64_t missing_bytes, oom_kills; /* if the process went before its core was written */
 	char *method, *rule, *not_direct, *not_early, *reader_error;
 	LIST_OF(char *) excluded; /* kinds of memory */
-	bool released_early, oom_unshielded;
+	bool released_early, through_memory, oom_unshielded;
 	bool uncounted, pinned, evicted;
 	bool past_burst; /* it got a core only because its stack looked new */
 	bool redacted;   /* by "export --redact" */

@@ -1,128 +1,80 @@
-/*
- * The early release. A read of /proc/PID/mem holds a reference to the address space until it returns. So a thread reads
- * one byte into a page whose fault nobody answers, and stays parked there while the process exits. No kernel document
- * promises this, which is why the parking is confirmed. If it failed all the same, the later reads would fail too.
- */
+/* The two ways to let a process go before its core is written, and reading its memory afterwards. */
 #include "release/early.h"
 
 #include <linux/capability.h>
-#include <linux/userfaultfd.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
-#include "base/clock.h"
 #include "base/io.h"
-#include "base/thread.h"
 #include "process/state.h"
 #include "release/claims.h"
 
 #define MAX_SMALL_BYTES (16 * MIB)
-#define PARKING_TIMEOUT_USEC SEC
+/* The handler's buffers take as much, without a claim. */
+#define MAX_UNCLAIMED_BYTES (4 * MIB)
 #define OWN_OOM_SCORE "/proc/self/oom_score_adj"
 
-static bool can_read(const struct process *process, uint64_t address)
+static const struct lease *find_lease(const struct early *early, uint64_t address)
 {
-	char byte;
-	return pread_exact(process->mem_fd, &byte, 1, address) >= 0;
+	if (early->way == EARLY_COPIED)
+		return NULL;
+	return leases_find(&early->permit->leases, address);
 }
 
-/*
- * A page whose read will later show whether the memory has been wiped. The stack's lowest nearly always is untouched.
- * Any other will do, since wiping makes it so. It is not read now, which would map it: its neighbour shows that it can.
- */
-static uint64_t find_untouched_page(const struct process *process)
+/* Only private anonymous memory and leased files stay as they are once the process has gone. */
+static bool needs_taking(const struct early *early, const struct mapping *mapping, enum early_way way)
 {
-	uint64_t fallback = 0;
-	for (size_t i = process->maps.count; i-- > 0;) {
-		const struct mapping *mapping = &process->maps.items[i];
-		enum page_state states[2];
-		if (mapping->backing != BACKING_ANONYMOUS || !mapping->writable || !mapping->readable ||
-		    range_bytes(mapping->memory) < 2 * page_bytes() ||
-		    page_states_read(process, mapping->memory.start, 2, states) < 0)
+	if (way == EARLY_COPIED)
+		return true;
+	return mapping->backing != BACKING_ANONYMOUS && !find_lease(early, mapping->memory.start);
+}
+
+static int list_memory(struct early *early, enum early_way way)
+{
+	FOREACH_SEGMENT(segment, early->core)
+	{
+		const struct mapping *mapping = maps_find_exactly(&early->process->maps, segment->memory);
+		if (!mapping || !needs_taking(early, mapping, way))
 			continue;
-
-		if (states[0] == PAGE_PRIVATE)
-			fallback = mapping->memory.start;
-		if (states[0] == PAGE_ABSENT && states[1] == PAGE_ABSENT &&
-		    can_read(process, mapping->memory.start + page_bytes()))
-			return mapping->memory.start;
+		int r = taken_add(&early->taken, early->process, mapping, segment_dumped(segment));
+		if (r < 0)
+			return r;
 	}
-	return fallback;
+	return 0;
 }
 
-static enum hold_reason prepare(struct early *early, const struct core_facts *core)
+static void give_up(void *context)
 {
-	enum hold_reason reason = room_check(&early->permit->limits, early->store, early->core_bytes).reason;
-	if (reason != HOLD_NONE)
-		return reason;
-	if (!core->architecture->can_release_early)
-		return HOLD_ARCHITECTURE;
-	if (!exit_pages_save(&early->saved, early->process, core))
-		return HOLD_PAGES_NOT_SAVED;
-
-	early->untouched_address = find_untouched_page(early->process);
-	if (early->untouched_address == 0)
-		return HOLD_NO_PRIVATE_MEMORY;
-	return HOLD_NONE;
+	struct early *early = context;
+	parking_leave(&early->parking);
+	taken_drop(&early->taken);
 }
 
-bool early_prepare(struct early *early, const struct core_facts *core)
+static int start_watch(struct early *early, const struct limits *limits)
 {
-	early->refusal = prepare(early, core);
-	if (early->refusal != HOLD_NONE)
-		leases_end(&early->permit->leases);
-	return early->refusal == HOLD_NONE;
+	/*
+	 * Should the machine run out before the watch can act, this makes the OOM killer choose the handler, whose
+	 * death frees the memory. It would not count an old address space as the handler's.
+	 */
+	early->own_oom_score = read_line_at(AT_FDCWD, OWN_OOM_SCORE);
+	write_text_at(AT_FDCWD, OWN_OOM_SCORE, "1000");
+	early->earlier_oom_kills = machine_count_oom_kills();
+
+	early->watch = (struct room_watch){ .limits = limits, .give_up = give_up, .context = early };
+	return room_watch_start(&early->watch);
 }
 
-enum early_part early_part_of(const struct early *early, const struct mapping *mapping)
+static void free_memory(struct early *early)
 {
-	const struct lease *lease = leases_find(&early->permit->leases, mapping->memory.start);
-	if (lease && early->released && !lease->bytes)
-		return PART_LOST;
-	if (lease)
-		return PART_LARGE;
-	if (mapping->backing != BACKING_ANONYMOUS)
-		return PART_CHANGING;
-	if (range_bytes(mapping->memory) <= MAX_SMALL_BYTES)
-		return PART_SMALL;
-	return PART_LARGE;
-}
+	room_watch_stop(&early->watch);
+	parking_end(&early->parking);
+	taken_free(&early->taken);
+	exit_pages_free(&early->saved);
+	limits_close(&early->own_limits);
+	claims_release(early->store);
 
-static void *stay_parked(void *argument)
-{
-	const struct early *early = argument;
-	uint64_t address = early->untouched_address;
-	if (early->saved.pages.count > 0)
-		address = early->saved.pages.items[0].start; /* reading the untouched page would map it */
-	pread_full(early->process->mem_fd, early->parking_page, 1, address);
-	return NULL;
-}
-
-static bool park(struct early *early)
-{
-	void *page = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (page == MAP_FAILED)
-		return false;
-	early->parking_page = page;
-
-	early->fault_fd = syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
-	struct uffdio_register registration = {
-		.range = { .start = (uintptr_t)page, .len = page_bytes() },
-		.mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
-	if (ioctl(early->fault_fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) < 0 ||
-	    ioctl(early->fault_fd, UFFDIO_REGISTER, &registration) < 0)
-		return false;
-	if (thread_start(&early->parked, stay_parked, early) < 0)
-		return false;
-	early->has_parked = true;
-
-	struct uffd_msg message;
-	return fd_wait(early->fault_fd, POLLIN, clock_deadline(PARKING_TIMEOUT_USEC)) >= 0 &&
-	       read(early->fault_fd, &message, sizeof(message)) == sizeof(message) &&
-	       message.event == UFFD_EVENT_PAGEFAULT;
+	AUTO_FREE char *score = TAKE(early->own_oom_score, NULL);
+	if (score)
+		write_text_at(AT_FDCWD, OWN_OOM_SCORE, score);
 }
 
 /*
@@ -137,72 +89,119 @@ static bool shield_from_oom_reaper(struct early *early)
 	return r >= 0 || early->oom_unshielded;
 }
 
-/* The parked read then ends, and the kernel frees the address space. */
-static void unpark(void *context)
+static enum hold_reason prepare_release(struct early *early, uint64_t store_bytes)
 {
-	struct early *early = context;
-	/* Once the reaper has been at an address space, every new fault in it fails. A passing failure does not repeat.
-	 */
-	if (early->fault_fd >= 0 && !can_read(early->process, early->untouched_address))
-		early->was_wiped = !can_read(early->process, early->untouched_address);
-	fd_close(&early->fault_fd);
-}
-
-static enum hold_reason get_ready(struct early *early, const struct intake *intake)
-{
-	enum hold_reason reason = room_claim(&early->permit->limits, early->store, early->core_bytes);
+	struct limits *limits = &early->permit->limits;
+	if (early->permit->refusal != HOLD_NONE)
+		return early->permit->refusal;
+	enum hold_reason reason = room_check(limits, early->store, store_bytes).reason;
 	if (reason != HOLD_NONE)
 		return reason;
+	if (!early->core->architecture->can_release_early)
+		return HOLD_ARCHITECTURE;
+	if (!exit_pages_save(&early->saved, early->process, early->core))
+		return HOLD_PAGES_NOT_SAVED;
+	if (!parking_prepare(&early->parking, early->process))
+		return HOLD_NO_PRIVATE_MEMORY;
+	if (list_memory(early, EARLY_RELEASED) < 0)
+		return HOLD_NOT_TAKEN;
 
-	early->watch = (struct room_watch){ .limits = &early->permit->limits, .give_up = unpark, .context = early };
-	if (!park(early) || room_watch_start(&early->watch) < 0)
+	if (early->taken.total_bytes > MAX_UNCLAIMED_BYTES && limits_add_own(limits, early->taken.total_bytes) < 0)
+		return HOLD_ROOM_UNKNOWN;
+	return room_claim(limits, early->store, store_bytes);
+}
+
+static enum hold_reason get_ready(struct early *early)
+{
+	uint64_t touched_address = 0;
+	if (early->saved.pages.count > 0)
+		touched_address = early->saved.pages.items[0].start;
+	if (!parking_start(&early->parking, touched_address) || start_watch(early, &early->permit->limits) < 0)
 		return HOLD_NOT_PARKED;
-	if (!shield_from_oom_reaper(early))
+
+	int r = taken_fill(&early->taken, early->process, early->intake);
+	if (early->watch.ran_short)
+		return HOLD_RAN_SHORT;
+	if (r < 0 && r != -ESRCH)
+		return HOLD_NOT_TAKEN;
+	if (r == 0 && !shield_from_oom_reaper(early))
 		return HOLD_NOT_SHIELDED;
-	if (!intake_is_held(intake) || process_check_dumping(early->process) < 0)
+	if (r < 0 || !intake_is_held(early->intake) || process_check_dumping(early->process) < 0)
 		return HOLD_DUMP_ABORTED;
 	return HOLD_NONE;
 }
 
-static void free_address_space(struct early *early)
+bool early_release(struct early *early, uint64_t store_bytes)
 {
-	room_watch_stop(&early->watch);
-	unpark(early);
-	if (TAKE(early->has_parked, false))
-		pthread_join(early->parked, NULL);
-	if (early->parking_page)
-		munmap(TAKE(early->parking_page, NULL), page_bytes());
-	if (early->store)
-		claims_release(early->store);
-}
-
-void early_release(struct early *early, struct intake *intake)
-{
-	assert(early->permit->refusal == HOLD_NONE && early->untouched_address != 0);
-	early->refusal = get_ready(early, intake);
+	early->refusal = prepare_release(early, store_bytes);
+	if (early->refusal == HOLD_NONE)
+		early->refusal = get_ready(early);
 	if (early->refusal != HOLD_NONE) {
-		free_address_space(early);
+		free_memory(early);
 		leases_end(&early->permit->leases);
-		return;
+		return false;
 	}
 
-	/*
-	 * The OOM killer does not count the old memory as the handler's. Should the machine run out before the watch
-	 * can act, this makes it choose the handler all the same, whose death frees that memory.
-	 */
-	early->own_oom_score = read_line_at(AT_FDCWD, OWN_OOM_SCORE);
-	write_text_at(AT_FDCWD, OWN_OOM_SCORE, "1000");
-	early->earlier_oom_kills = machine_count_oom_kills();
-	early->released = true;
-	intake_release(intake);
+	early->way = EARLY_RELEASED;
+	intake_release(early->intake);
 	leases_fetch(&early->permit->leases, early->process);
+	return true;
+}
+
+/* The process's exit makes room for its successor. That may start larger, and so the claim has a quarter more. */
+static bool take_all(struct early *early, uint64_t touched_bytes)
+{
+	uint64_t claimed_bytes = add_or_max(touched_bytes, touched_bytes / 4);
+	if (limits_add_own(&early->own_limits, claimed_bytes) < 0)
+		return false;
+	early->had_no_room = room_claim(&early->own_limits, early->store, 0) != HOLD_NONE;
+	if (early->had_no_room)
+		return false;
+	if (list_memory(early, EARLY_COPIED) < 0 || early->taken.total_bytes > claimed_bytes ||
+	    start_watch(early, &early->own_limits) < 0)
+		return false;
+
+	/* If the process went meanwhile, what has been read is all that there will ever be. */
+	int r = taken_fill(&early->taken, early->process, early->intake);
+	return (r == 0 || r == -ESRCH) && early->taken.good_bytes > 0 && !early->watch.ran_short;
+}
+
+void early_copy(struct early *early, uint64_t touched_bytes)
+{
+	if (take_all(early, touched_bytes))
+		early->way = EARLY_COPIED;
+	else
+		free_memory(early);
+}
+
+enum early_part early_part_of(const struct early *early, const struct mapping *mapping)
+{
+	const struct lease *lease = find_lease(early, mapping->memory.start);
+	if (lease && !lease->bytes)
+		return PART_LOST;
+	/* Of a copy that was cut short, the start is there, and not the small mappings. */
+	if (early->taken.good_bytes < early->taken.total_bytes)
+		return PART_SMALL;
+	if (range_bytes(mapping->memory) <= MAX_SMALL_BYTES)
+		return PART_SMALL;
+	return PART_LARGE;
+}
+
+bool early_has_taken(const struct early *early, const struct mapping *mapping)
+{
+	return needs_taking(early, mapping, early->way);
 }
 
 int early_read(const struct early *early, struct page_run run, uint8_t *buffer)
 {
-	const struct lease *lease = leases_find(&early->permit->leases, run.memory.start);
+	if (early_has_taken(early, maps_find(&early->process->maps, run.memory.start)))
+		return taken_read(&early->taken, run.memory, buffer);
+
+	const struct lease *lease = find_lease(early, run.memory.start);
+	if (lease && !lease->bytes)
+		return -ESTALE;
 	if (lease) {
-		assert(lease->bytes && run.memory.end <= lease->memory.end);
+		assert(run.memory.end <= lease->memory.end);
 		memcpy(buffer, lease->bytes + (run.memory.start - lease->memory.start), range_bytes(run.memory));
 		return 0;
 	}
@@ -214,17 +213,13 @@ int early_read(const struct early *early, struct page_run run, uint8_t *buffer)
 
 bool early_has_given_up(const struct early *early)
 {
-	return early->released && early->watch.ran_short;
+	return early->watch.ran_short;
 }
 
-void early_finish(struct early *early)
+bool early_finish(struct early *early)
 {
-	free_address_space(early);
-	if (early->released)
-		early->oom_kills = sub_or_zero(machine_count_oom_kills(), early->earlier_oom_kills);
-
-	AUTO_FREE char *score = TAKE(early->own_oom_score, NULL);
-	if (score)
-		write_text_at(AT_FDCWD, OWN_OOM_SCORE, score);
-	exit_pages_free(&early->saved);
+	assert(early->way != EARLY_NOT);
+	free_memory(early);
+	early->oom_kills = sub_or_zero(machine_count_oom_kills(), early->earlier_oom_kills);
+	return early->way == EARLY_COPIED || !early->parking.was_wiped;
 }

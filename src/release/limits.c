@@ -46,6 +46,19 @@ static int read_meminfo(const char *key, uint64_t *ret_bytes)
 	return 0;
 }
 
+/* It takes over the limit's descriptor. Under a limit that is there already, the needs add up. */
+static void add_limit(struct limits *limits, struct room_limit limit)
+{
+	FOREACH_N(known, limits->items, limits->count) {
+		if (known->kind == limit.kind && known->id == limit.id && known->files == limit.files) {
+			known->needed_bytes = add_or_max(known->needed_bytes, limit.needed_bytes);
+			fd_close(&limit.fd);
+			return;
+		}
+	}
+	*APPEND(limits->items, limits->count) = limit;
+}
+
 static int add_cgroup(struct limits *limits, int cgroup_root_fd, const char *folder, struct room_limit limit)
 {
 	AUTO_CLOSE int dir_fd = open_at(cgroup_root_fd, folder, O_PATH | O_DIRECTORY, 0);
@@ -63,7 +76,7 @@ static int add_cgroup(struct limits *limits, int cgroup_root_fd, const char *fol
 	if (limit.bytes < CGROUP_NO_LIMIT_BYTES) {
 		limit.id = st.st_ino;
 		limit.fd = TAKE(dir_fd, -1);
-		*APPEND(limits->items, limits->count) = limit;
+		add_limit(limits, limit);
 	}
 	return 0;
 }
@@ -72,7 +85,7 @@ int limits_add_memory(struct limits *limits, const char *cgroups, int cgroup_roo
 {
 	struct room_limit machine = { .kind = LIMIT_MACHINE, .id = MACHINE_ID, .needed_bytes = needed_bytes, .fd = -1 };
 	int r = read_meminfo("MemTotal:", &machine.bytes);
-	*APPEND(limits->items, limits->count) = machine;
+	add_limit(limits, machine);
 
 	bool is_version_1 = false;
 	AUTO_FREE char *folder = cgroup_memory_folder(cgroups, &is_version_1);
@@ -92,6 +105,16 @@ int limits_add_memory(struct limits *limits, const char *cgroups, int cgroup_roo
 	return r;
 }
 
+int limits_add_memory_of(struct limits *limits, int process_fd, uint64_t needed_bytes)
+{
+	AUTO_FREE char *cgroups = NULL;
+	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
+	ssize_t n = read_text_at(process_fd, "cgroup", 64 * KIB, &cgroups);
+	if (n < 0)
+		return n;
+	return limits_add_memory(limits, cgroups, root_fd, needed_bytes);
+}
+
 /* Private memory is charged as smaps marks it. Shared anonymous memory is charged in whole, and has no mark. */
 static uint64_t committed_bytes(const struct maps *maps)
 {
@@ -102,13 +125,26 @@ static uint64_t committed_bytes(const struct maps *maps)
 	return bytes;
 }
 
-int limits_add_commit(struct limits *limits, const struct process *process)
+/* 1 if the kernel counts strictly what it has promised, 0 if it does not, or -errno. */
+static int commit_is_strict(void)
 {
 	AUTO_FREE char *mode = read_line_at(AT_FDCWD, "/proc/sys/vm/overcommit_memory");
 	if (!mode)
 		return -EIO;
-	if (!streq(mode, "2"))
-		return 0;
+	return streq(mode, "2");
+}
+
+static void add_commit(struct limits *limits, uint64_t needed_bytes)
+{
+	add_limit(limits,
+	          (struct room_limit){ .kind = LIMIT_COMMIT, .id = COMMIT_ID, .needed_bytes = needed_bytes, .fd = -1 });
+}
+
+int limits_add_commit(struct limits *limits, const struct process *process)
+{
+	int r = commit_is_strict();
+	if (r <= 0)
+		return r;
 
 	AUTO(maps_free) struct maps maps = { 0 };
 	AUTO(mounts_close) struct mounts mounts;
@@ -116,34 +152,35 @@ int limits_add_commit(struct limits *limits, const struct process *process)
 	mounts_open(&mounts, NULL);
 	if (!smaps)
 		return -EIO;
-	int r = maps_parse(&maps, smaps, &mounts);
+	r = maps_parse(&maps, smaps, &mounts);
 
 	/* The kernel keeps a little back from each process, for root and for an operator's shell. */
 	uint64_t bytes = committed_bytes(&maps), for_root_kib = 0, for_user_kib = 0;
 	read_number(AT_FDCWD, "/proc/sys/vm/admin_reserve_kbytes", &for_root_kib);
 	read_number(AT_FDCWD, "/proc/sys/vm/user_reserve_kbytes", &for_user_kib);
 	uint64_t kept_back_bytes = MIN(process_status_bytes(process, "VmSize:") / 32, for_user_kib * KIB);
-	*APPEND(limits->items, limits->count) = (struct room_limit){
-		.kind = LIMIT_COMMIT,
-		.id = COMMIT_ID,
-		.needed_bytes = bytes + bytes / 4 + kept_back_bytes + for_root_kib * KIB,
-		.fd = -1,
-	};
+	add_commit(limits, bytes + bytes / 4 + kept_back_bytes + for_root_kib * KIB);
 	return r;
+}
+
+int limits_add_own(struct limits *limits, uint64_t needed_bytes)
+{
+	int r = commit_is_strict();
+	if (r < 0)
+		return r;
+	if (r > 0)
+		add_commit(limits, needed_bytes);
+	AUTO_CLOSE int own_fd = open_at(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0);
+	return limits_add_memory_of(limits, own_fd, needed_bytes);
 }
 
 void limits_add_file(struct limits *limits, int fd, dev_t device, uint64_t needed_bytes)
 {
 	uint64_t id = FILESYSTEM_IDS + hash_bytes(HASH_START, &device, sizeof(device)) % (COMMIT_ID - FILESYSTEM_IDS);
-	FOREACH_N(limit, limits->items, limits->count) {
-		if (limit->kind == LIMIT_FILESYSTEM && limit->id == id) {
-			limit->needed_bytes += needed_bytes;
-			return;
-		}
-	}
-	*APPEND(limits->items, limits->count) = (struct room_limit){
-		.kind = LIMIT_FILESYSTEM, .id = id, .needed_bytes = needed_bytes, .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)
-	};
+	add_limit(limits, (struct room_limit){ .kind = LIMIT_FILESYSTEM,
+	                                       .id = id,
+	                                       .needed_bytes = needed_bytes,
+	                                       .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0) });
 }
 
 void limits_close(struct limits *limits)

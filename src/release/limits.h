@@ -26,6 +26,10 @@ struct limits {
 
 /* The machine's memory, and the limits of the cgroups at every level. It takes the text of /proc/PID/cgroup. */
 int limits_add_memory(struct limits *limits, const char *cgroups, int cgroup_root_fd, uint64_t needed_bytes);
+/* The same, for the process of that folder under /proc. */
+int limits_add_memory_of(struct limits *limits, int process_fd, uint64_t needed_bytes);
+/* For memory that the handler itself will take. */
+int limits_add_own(struct limits *limits, uint64_t needed_bytes);
 /* Adds nothing unless the kernel counts strictly what it has promised. */
 int limits_add_commit(struct limits *limits, const struct process *process);
 /* Adds the bytes to what is needed on the file's filesystem. fd may have been opened with O_PATH. */

@@ -62,10 +62,7 @@ static bool has_cgroup_limit(const struct limits *limits)
 
 static enum hold_reason find_limits(struct permit *permit, const struct process *process, uint64_t shared_bytes)
 {
-	AUTO_FREE char *cgroups = NULL;
-	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
-	if (read_text_at(process->dir_fd, "cgroup", 64 * KIB, &cgroups) < 0 ||
-	    limits_add_memory(&permit->limits, cgroups, root_fd, successor_bytes(process, shared_bytes)) < 0 ||
+	if (limits_add_memory_of(&permit->limits, process->dir_fd, successor_bytes(process, shared_bytes)) < 0 ||
 	    limits_add_commit(&permit->limits, process) < 0)
 		return HOLD_ROOM_UNKNOWN;
 

@@ -54,6 +54,8 @@ static const struct {
 
 	[HOLD_PAGES_NOT_SAVED] = { "the pages of its threads and robust mutexes could not be saved", NULL },
 	[HOLD_NO_PRIVATE_MEMORY] = { "it has no private memory", NULL },
+	[HOLD_NOT_TAKEN] = { "its shared memory or its mapped files could not be copied", NULL },
+	[HOLD_RAN_SHORT] = { "memory ran short just then", "allow more memory" },
 	[HOLD_NOT_PARKED] = { "this kernel does not let its memory be kept", NULL },
 	[HOLD_NOT_SHIELDED] = { "its memory could not be shielded from the OOM reaper", NULL },
 	[HOLD_DUMP_ABORTED] = { "the kernel gave up its dump", NULL },

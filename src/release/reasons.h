@@ -1,4 +1,4 @@
-/* Why a process is held until its core is written, and not released early. */
+/* Why a process is held until its memory has been read, and not released early. */
 #pragma once
 
 #include "base/base.h"
@@ -44,6 +44,8 @@ enum hold_reason {
 	/* The release itself. */
 	HOLD_PAGES_NOT_SAVED,
 	HOLD_NO_PRIVATE_MEMORY,
+	HOLD_NOT_TAKEN,
+	HOLD_RAN_SHORT,
 	HOLD_NOT_PARKED,
 	HOLD_NOT_SHIELDED,
 	HOLD_DUMP_ABORTED,

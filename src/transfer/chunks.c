@@ -3,10 +3,7 @@
 
 const struct mapping *segment_mapping(const struct segment *segment, const struct process *process)
 {
-	const struct mapping *mapping = maps_find(&process->maps, segment->memory.start);
-	if (!mapping || mapping->memory.start != segment->memory.start || mapping->memory.end != segment->memory.end)
-		return NULL;
-	return mapping;
+	return maps_find_exactly(&process->maps, segment->memory);
 }
 
 static int by_offset(const void *a, const void *b)
@@ -14,36 +11,39 @@ static int by_offset(const void *a, const void *b)
 	return compare_u64((*(const struct segment *const *)a)->offset, (*(const struct segment *const *)b)->offset);
 }
 
-static bool is_in_part(const struct mapping *mapping, struct memory_part part)
+void chunks_open(struct chunks *chunks, const struct core_origin *origin, const enum early_part *part)
 {
-	return !part.early || early_part_of(part.early, mapping) == part.which;
-}
-
-void chunks_open(struct chunks *chunks, const struct core_facts *core, const struct process *process,
-                 struct memory_part part)
-{
+	const struct core_facts *core = origin->core;
 	const struct segment **order = must(calloc(core->summary.segment_count + 1, sizeof(struct segment *)));
 	for (size_t i = 0; i < core->summary.segment_count; i++)
 		order[i] = &core->segments[i];
 	qsort(order, core->summary.segment_count, sizeof(struct segment *), by_offset);
-	*chunks = (struct chunks){
-		.process = process, .part = part, .order = order, .position = core->summary.notes.end
-	};
+	*chunks =
+		(struct chunks){ .origin = origin, .part = part, .order = order, .position = core->summary.notes.end };
 }
 
 /* False when there is none left. */
 static bool start_next_segment(struct chunks *chunks)
 {
+	const struct early *early = chunks->origin->early;
 	while (chunks->order[chunks->next_segment]) {
 		const struct segment *segment = chunks->order[chunks->next_segment++];
-		const struct mapping *mapping = segment_mapping(segment, chunks->process);
-		if (mapping && is_in_part(mapping, chunks->part)) {
-			chunks->segment = segment;
-			page_walk_start(&chunks->walk, chunks->process, mapping, segment_dumped(segment));
-			return true;
-		}
+		const struct mapping *mapping = segment_mapping(segment, chunks->origin->process);
+		if (!mapping || (chunks->part && early_part_of(early, mapping) != *chunks->part))
+			continue;
+		chunks->segment = segment;
+		chunks->is_taken = early && early_has_taken(early, mapping);
+		page_walk_start(&chunks->walk, chunks->origin->process, mapping, segment_dumped(segment));
+		return true;
 	}
 	return false;
+}
+
+static int next_run_of_segment(struct chunks *chunks)
+{
+	if (chunks->is_taken)
+		return taken_next_run(&chunks->origin->early->taken, &chunks->walk.left, &chunks->rest);
+	return page_walk_next(&chunks->walk, &chunks->rest);
 }
 
 /* 1 once chunks->rest has pages, 0 at the end, or -errno. */
@@ -52,7 +52,7 @@ static int find_next_run(struct chunks *chunks)
 	if (range_bytes(chunks->rest.memory) > 0)
 		return 1;
 	do {
-		int r = page_walk_next(&chunks->walk, &chunks->rest);
+		int r = next_run_of_segment(chunks);
 		if (r != 0)
 			return r;
 	} while (start_next_segment(chunks));

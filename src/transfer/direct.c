@@ -1,16 +1,15 @@
 /*
  * Method=direct. The headers and notes come from the stream, and the touched pages from the process. Each thread takes
  * the next chunk of them and has it admitted, under a mutex, and then copies that chunk on its own.
- *
- * A SIGKILL can abort the dump at any moment, and the process's exit then changes and frees its memory. So bytes count
- * as right only once the process has been found still held after they were read.
  */
 #include "transfer/direct.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "release/early.h"
+#include "corefile/seekable.h"
 #include "transfer/chunks.h"
+#include "transfer/pace.h"
 #include "writer/pieces.h"
 
 /* Writes to one file take turns, so more threads only wait. */
@@ -18,13 +17,14 @@
 #define MIN_BYTES_FOR_THREADS (2 * MIB)
 /* At most so much of what each thread has read is lost when the dump is aborted. */
 #define CHECK_EVERY_BYTES (4 * MIB)
-#define IN_ORDER_CHUNK_BYTES MIB
+/* The pace is measured between chunks. */
+#define PACED_CHUNK_BYTES (4 * MIB)
+#define SAMPLE_BYTES (512 * KIB)
 
 /* What the threads share. */
 struct copy {
 	const struct core_origin *origin;
 	struct writer *file;
-	struct early early;
 	uint64_t chunk_bytes;
 	unsigned thread_count;
 	struct piece_writer writers[MAX_THREADS];
@@ -34,33 +34,14 @@ struct copy {
 	unsigned started_threads, copying_threads;
 	struct chunks chunks;
 	struct transfer_result failure; /* the one that lies first in the file */
+	bool may_yield_to_compression;
+	struct pace pace;
+	struct frame_job sampler;
 
-	/* After an early release: what the core lacks, and why. Each range is the end of a segment in the file. */
+	/* If the process had gone: what the core lacks, and why. Each range is the end of a segment in the file. */
 	struct ranges missing;
 	struct transfer_result shortfall;
 };
-
-/* STOP_NONE if all that has been read so far is as it was at the crash. */
-static enum stop check_hold(const struct core_origin *origin, bool released_early)
-{
-	int r = 0;
-	if (!released_early)
-		r = process_check_dumping(origin->process);
-	if (!released_early && !intake_is_held(origin->intake))
-		r = -ESRCH;
-	enum stop time_limit = stop_by_time_limit(origin->intake);
-	if (time_limit != STOP_NONE || r >= 0)
-		return time_limit;
-	if (r == -ESRCH)
-		return STOP_DUMP_ABORTED;
-	return STOP_MEMORY_UNREADABLE; /* the stream needs no such check */
-}
-
-static void let_go(const struct core_origin *origin)
-{
-	origin->before_release(origin->context);
-	intake_release(origin->intake);
-}
 
 /* Copies the start of a run, and moves the run past it. */
 static struct transfer_result copy_piece(struct copy *copy, struct piece_writer *writer, struct page_run *run,
@@ -68,35 +49,24 @@ static struct transfer_result copy_piece(struct copy *copy, struct piece_writer 
 {
 	struct piece piece =
 		piece_take(writer, (struct range){ .start = offset, .end = offset + range_bytes(run->memory) });
-	/* Reads that overlap would keep the address space alive between them. */
-	if (early_has_given_up(&copy->early))
-		return stopped(STOP_MEMORY_GIVEN_UP, 0, offset);
-
 	struct page_run pages = *run;
 	pages.memory.end = pages.memory.start + piece.length;
 	run->memory.start = pages.memory.end;
+	struct transfer_result read = origin_read(copy->origin, pages, piece.buffer, offset);
+	if (read.stop != STOP_NONE)
+		return read;
 
-	int r;
-	if (copy->early.released)
-		r = early_read(&copy->early, pages, piece.buffer);
-	else
-		r = memory_read_run(copy->origin->process, pages, true, piece.buffer);
-	if (r < 0)
-		return stopped(STOP_MEMORY_UNREADABLE, r, offset);
-
-	r = piece_write(writer, piece);
+	int r = piece_write(writer, piece);
 	if (r < 0)
 		return stopped_by_write(r, offset);
 	intake_note_progress(copy->origin->intake);
-	return stopped(STOP_NONE, 0, offset + piece.length);
+	return read;
 }
 
-/* Gives the result if the process is still held. Otherwise the core ends where that was last known. */
+/* Gives the result if what was read still counts. Otherwise the core ends where that was last known. */
 static struct transfer_result confirm(const struct copy *copy, struct transfer_result result, uint64_t confirmed_bytes)
 {
-	if (early_has_given_up(&copy->early))
-		return stopped(STOP_MEMORY_GIVEN_UP, 0, confirmed_bytes);
-	enum stop stop = check_hold(copy->origin, copy->early.released);
+	enum stop stop = origin_check(copy->origin);
 	if (stop != STOP_NONE)
 		return stopped(stop, 0, confirmed_bytes);
 	return result;
@@ -156,6 +126,36 @@ static struct transfer_result take_chunk(struct copy *copy, struct chunk *chunk,
 	return stopped(STOP_NONE, 0, chunk->start);
 }
 
+/* Compresses the start of a chunk, only to see how that would go. */
+static struct pace_sample take_sample(struct copy *copy, const struct chunk *chunk)
+{
+	struct frame_job *job = &copy->sampler;
+	if (!job->context)
+		frame_job_open(job, LEVEL_IN_CAPTURE);
+	job->plain_bytes = 0;
+	for (size_t i = 0; i < chunk->count && job->plain_bytes < SAMPLE_BYTES; i++) {
+		struct page_run run = chunk->runs[i];
+		run.memory.end = MIN(run.memory.end, run.memory.start + SAMPLE_BYTES - job->plain_bytes);
+		if (origin_read(copy->origin, run, job->plain + job->plain_bytes, 0).stop != STOP_NONE)
+			break;
+		job->plain_bytes += range_bytes(run.memory);
+	}
+
+	uint64_t start_usec = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	frame_job_run(job);
+	return (struct pace_sample){ .plain_bytes = job->plain_bytes,
+		                     .compressed_bytes =
+		                             MIN(job->result, job->plain_bytes), /* an error is a huge number */
+		                     .cpu_usec = clock_read(CLOCK_THREAD_CPUTIME_ID) - start_usec };
+}
+
+static bool compression_would_win(struct copy *copy, const struct chunk *chunk, uint64_t bytes)
+{
+	if (!copy->may_yield_to_compression || !pace_note(&copy->pace, bytes, clock_monotonic()))
+		return false;
+	return pace_judge(&copy->pace, take_sample(copy, chunk), clock_monotonic());
+}
+
 static void *copy_chunks(void *argument)
 {
 	struct copy *copy = argument;
@@ -175,16 +175,20 @@ static void *copy_chunks(void *argument)
 			pthread_cond_broadcast(&copy->chunk_ended);
 		}
 		writer_settle(copy->file, unsettled_bytes);
+		uint64_t bytes = ranges_bytes(&(struct ranges){ .items = chunk->in_file, .count = chunk->count });
+		if (result.stop == STOP_NONE && !copy->chunks.done && compression_would_win(copy, chunk, bytes))
+			result.stop = STOP_DISK_IS_SLOW;
 		note_failure(copy, result);
 	}
 	pthread_mutex_unlock(&copy->mutex);
 	return NULL;
 }
 
-static void copy_part(struct copy *copy, struct memory_part part)
+/* part is NULL for all the memory. */
+static void copy_part(struct copy *copy, const enum early_part *part)
 {
 	copy->started_threads = 0;
-	chunks_open(&copy->chunks, copy->origin->core, copy->origin->process, part);
+	chunks_open(&copy->chunks, copy->origin, part);
 	threads_run(copy->thread_count, copy_chunks, copy);
 	chunks_close(&copy->chunks);
 }
@@ -211,10 +215,10 @@ static void find_missing(struct copy *copy, enum early_part last)
 	FOREACH_SEGMENT(segment, core)
 	{
 		const struct mapping *mapping = segment_mapping(segment, copy->origin->process);
-		if (!mapping || early_part_of(&copy->early, mapping) < last)
+		if (!mapping || early_part_of(copy->origin->early, mapping) < last)
 			continue;
 		struct range rest = { .start = segment->offset, .end = segment->offset + segment->file_bytes };
-		if (early_part_of(&copy->early, mapping) == last)
+		if (early_part_of(copy->origin->early, mapping) == last)
 			rest.start = MAX(rest.start, copy->failure.good_bytes);
 		ranges_add(&copy->missing, rest);
 	}
@@ -231,7 +235,7 @@ static void shorten_segment(uint8_t *headers, const struct core_facts *core, con
 	    segment->file_bytes == 0 || segment->sizes_offset + 2 * word_bytes > core->summary.notes.start)
 		return;
 
-	/* Both architectures that are released early are little-endian. */
+	/* corecatch runs only on little-endian machines. */
 	uint64_t size = sub_or_zero(missing->items[index].start, segment->offset);
 	memcpy(headers + segment->sizes_offset, &size, word_bytes);
 	memcpy(headers + segment->sizes_offset + word_bytes, &size, word_bytes);
@@ -257,36 +261,20 @@ static void keep_what_was_copied(struct copy *copy, enum early_part last)
 		note_failure(copy, stopped_by_write(r, 0));
 }
 
-static void copy_around_release(struct copy *copy)
+static void copy_memory(struct copy *copy)
 {
-	const struct core_origin *origin = copy->origin;
-	enum early_part part = PART_CHANGING;
+	if (!copy->origin->early) {
+		copy_part(copy, NULL);
+		return;
+	}
+
+	enum early_part part = PART_SMALL;
 	for (; part < PART_LOST; part++) {
-		if (part == PART_SMALL)
-			early_release(&copy->early, origin->intake);
-		copy_part(copy, (struct memory_part){ .early = &copy->early, .which = part });
+		copy_part(copy, &part);
 		if (copy->failure.stop != STOP_NONE)
 			break;
 	}
-
-	bool may_try_stream = !copy->early.released && copy->failure.stop == STOP_MEMORY_UNREADABLE;
-	if (part == PART_CHANGING || may_try_stream)
-		copy->failure = stopped(copy->failure.stop, copy->failure.error, origin->core->summary.notes.end);
-	else
-		keep_what_was_copied(copy, part);
-}
-
-static void copy_memory(struct copy *copy)
-{
-	const struct core_origin *origin = copy->origin;
-	if (origin->permit && early_prepare(&copy->early, origin->core))
-		copy_around_release(copy);
-	else
-		copy_part(copy, (struct memory_part){ 0 });
-
-	early_finish(&copy->early);
-	if (copy->early.released && copy->early.was_wiped)
-		copy->failure = stopped(STOP_MEMORY_WIPED, 0, 0);
+	keep_what_was_copied(copy, part);
 }
 
 static struct transfer_result finish(const struct copy *copy)
@@ -301,10 +289,6 @@ static struct transfer_result finish(const struct copy *copy)
 			stopped(copy->failure.stop, copy->failure.error, MIN(copy->failure.good_bytes, core_bytes - 1));
 
 	result.missing_bytes = ranges_bytes(&copy->missing);
-	result.released_early = copy->early.released;
-	result.oom_unshielded = copy->early.oom_unshielded;
-	result.oom_kills = copy->early.oom_kills;
-	result.not_early = hold_reason_text(copy->early.refusal);
 	return result;
 }
 
@@ -313,15 +297,10 @@ static void start_copy(struct copy *copy, const struct core_origin *origin, stru
 	*copy = (struct copy){
 		.origin = origin,
 		.file = file,
-		.early = EARLY_NONE,
 		.thread_count = 1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.chunk_ended = PTHREAD_COND_INITIALIZER,
 	};
-	copy->early.process = origin->process;
-	copy->early.permit = origin->permit;
-	copy->early.store = file->store;
-	copy->early.core_bytes = touched_bytes;
 	if (touched_bytes >= MIN_BYTES_FOR_THREADS)
 		copy->thread_count = threads_available(MAX_THREADS);
 	FOREACH_N(writer, copy->writers, copy->thread_count)
@@ -330,13 +309,20 @@ static void start_copy(struct copy *copy, const struct core_origin *origin, stru
 	/* A core of a few chunks is cut finer, so that every thread has its share. */
 	uint64_t share_bytes = align_up(touched_bytes / copy->thread_count / 4 + 1, MIB);
 	copy->chunk_bytes = align_up(MIN(file->options.chunk_bytes, share_bytes), page_bytes());
+	copy->pace = (struct pace){ .total_bytes = touched_bytes,
+		                    .threads = threads_available(COMPRESSOR_MAX_THREADS),
+		                    .since_usec = clock_monotonic() };
 }
 
-struct transfer_result direct_copy(const struct core_origin *origin, struct writer *file, uint64_t touched_bytes)
+struct transfer_result direct_copy(const struct core_origin *origin, struct writer *file, uint64_t touched_bytes,
+                                   bool may_yield_to_compression)
 {
 	const struct core_facts *core = origin->core;
 	AUTO_FREE struct copy *copy = must(malloc(sizeof(*copy)));
 	start_copy(copy, origin, file, touched_bytes);
+	copy->may_yield_to_compression = may_yield_to_compression;
+	if (may_yield_to_compression)
+		copy->chunk_bytes = MIN(copy->chunk_bytes, PACED_CHUNK_BYTES);
 
 	size_t tail_bytes = core->summary.tail_bytes;
 	write_bytes(copy, origin->intake->start, (struct range){ .start = 0, .end = core->summary.notes.end });
@@ -348,9 +334,8 @@ struct transfer_result direct_copy(const struct core_origin *origin, struct writ
 		                            .end = core->summary.core_bytes });
 
 	/* The process need not wait for the writes that are still under way. */
-	bool may_try_stream = copy->failure.stop == STOP_MEMORY_UNREADABLE;
-	if (!may_try_stream && !copy->early.released)
-		let_go(origin);
+	if (copy->failure.stop != STOP_MEMORY_UNREADABLE && copy->failure.stop != STOP_DISK_IS_SLOW)
+		origin_let_go(origin);
 	FOREACH_N(writer, copy->writers, copy->thread_count) {
 		uint64_t error_offset;
 		int r = piece_writer_close(writer, &error_offset);
@@ -360,55 +345,6 @@ struct transfer_result direct_copy(const struct core_origin *origin, struct writ
 
 	struct transfer_result result = finish(copy);
 	ranges_free(&copy->missing);
+	frame_job_close(&copy->sampler);
 	return result;
-}
-
-/* A sink cannot take bytes back, so the hold is checked before it gets them. */
-static struct transfer_result pass_chunk(const struct core_origin *origin, struct chunks *chunks, uint8_t *buffer,
-                                         struct sink sink)
-{
-	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
-	int r = chunks_next(chunks, IN_ORDER_CHUNK_BYTES, chunk);
-	uint8_t *next = buffer;
-	for (size_t i = 0; i < chunk->count && r == 0; next += range_bytes(chunk->in_file[i++]))
-		r = memory_read_run(origin->process, chunk->runs[i], true, next);
-
-	enum stop stop = check_hold(origin, false);
-	if (stop != STOP_NONE)
-		return stopped(stop, 0, chunk->start);
-	if (r < 0)
-		return stopped(STOP_MEMORY_UNREADABLE, r, chunk->start);
-
-	next = buffer;
-	for (size_t i = 0; i < chunk->count && r == 0; next += range_bytes(chunk->in_file[i++]))
-		r = sink_write(sink, next, range_bytes(chunk->in_file[i]), chunk->in_file[i].start);
-	if (r != 0)
-		return stopped_by_write(r, chunk->start);
-	intake_note_progress(origin->intake);
-	return stopped(STOP_NONE, 0, chunks->position);
-}
-
-struct transfer_result direct_copy_in_order(const struct core_origin *origin, struct sink sink)
-{
-	const struct core_facts *core = origin->core;
-	int r = sink_write(sink, origin->intake->start, core->summary.notes.end, 0);
-	if (r != 0)
-		return stopped_by_write(r, 0);
-
-	AUTO_FREE uint8_t *buffer = must(malloc(IN_ORDER_CHUNK_BYTES));
-	AUTO(chunks_close) struct chunks chunks;
-	chunks_open(&chunks, core, origin->process, (struct memory_part){ 0 });
-	struct transfer_result result = { .stop = STOP_NONE };
-	while (!chunks.done && result.stop == STOP_NONE)
-		result = pass_chunk(origin, &chunks, buffer, sink);
-	if (result.stop != STOP_MEMORY_UNREADABLE)
-		let_go(origin);
-	if (result.stop != STOP_NONE)
-		return result;
-
-	size_t tail_bytes = core->summary.tail_bytes;
-	r = sink_write(sink, core->summary.tail, tail_bytes, core->summary.core_bytes - tail_bytes);
-	if (r != 0)
-		return stopped_by_write(r, 0);
-	return stopped(STOP_AT_END, 0, core->summary.core_bytes);
 }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "transfer/origin.h"
-#include "transfer/result.h"
 #include "writer/writer.h"
 
+/* A capture compresses only when it has to, and then as fast as it can. */
+#define LEVEL_IN_CAPTURE 1
+
 /*
- * Both release the process, unless they stop with STOP_MEMORY_UNREADABLE, after which the stream may do better.
- * The first uses several threads, and releases early if the origin permits that.
+ * Both let a held process go, unless they stop with STOP_MEMORY_UNREADABLE, after which the stream may do better. Nor
+ * does the first if it may yield to compression, and stops with STOP_DISK_IS_SLOW. It uses several threads.
  */
-struct transfer_result direct_copy(const struct core_origin *origin, struct writer *file, uint64_t touched_bytes);
+struct transfer_result direct_copy(const struct core_origin *origin, struct writer *file, uint64_t touched_bytes,
+                                   bool may_yield_to_compression);
 struct transfer_result direct_copy_in_order(const struct core_origin *origin, struct sink sink);

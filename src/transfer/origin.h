@@ -3,15 +3,24 @@
 
 #include "boundary/core.h"
 #include "intake/intake.h"
-#include "release/permit.h"
+#include "release/early.h"
+#include "transfer/result.h"
 
 struct core_origin {
 	struct intake *intake;
 	/* The rest is needed only by a plan that reads directly. */
 	const struct core_facts *core;
 	const struct process *process;
-	struct permit *permit; /* NULL unless the process is to be released early */
-	/* Called once the memory of a process that is not released early has been read, and before it is let go. */
+	const struct early *early; /* NULL unless the process has gone already */
+	/* Called once the memory of a held process has been read, and before it is let go. */
 	void (*before_release)(const void *context);
 	const void *context;
 };
+
+/* Reads memory that lies at this offset of the core. Its bytes count only once origin_check() has passed after it. */
+struct transfer_result origin_read(const struct core_origin *origin, struct page_run run, uint8_t *buffer,
+                                   uint64_t offset);
+/* STOP_NONE if all that has been read so far is as it was at the crash. */
+enum stop origin_check(const struct core_origin *origin);
+/* Does nothing if the process has gone already. */
+void origin_let_go(const struct core_origin *origin);

@@ -1,12 +1,13 @@
 /* Moves a core into its file, by the method of the plan. */
 #include "transfer/transfer.h"
 
+#include "base/thread.h"
 #include "corefile/seekable.h"
 #include "transfer/direct.h"
 #include "transfer/stream.h"
 
-/* The process waits for this compression, unlike for the daemon's. */
-#define FASTEST_LEVEL 1
+/* A smaller core is written before its speed is known. */
+#define MIN_YIELDING_BYTES (64 * MIB)
 
 static int create_file(const struct plan *plan, struct store *store, const struct record *record, struct writer *file)
 {
@@ -32,7 +33,7 @@ static struct transfer_result compress(const struct plan *plan, const struct cor
                                        struct stacks_from_stream *stacks)
 {
 	AUTO(compressor_close) struct compressor compressor;
-	compressor_open(&compressor, writer_sink(file), FASTEST_LEVEL);
+	compressor_open(&compressor, writer_sink(file), LEVEL_IN_CAPTURE, threads_available(COMPRESSOR_MAX_THREADS));
 
 	struct transfer_result result;
 	if (plan_reads_directly(plan))
@@ -50,6 +51,19 @@ static struct transfer_result compress(const struct plan *plan, const struct cor
 	return result;
 }
 
+/* Starting anew must not cost the core. So there has to be room for a second one, whenever the first is freed. */
+static bool may_yield_to_compression(const struct plan *plan, const struct store *store)
+{
+	const struct settings *settings = plan->situation.settings;
+	if (plan->situation.process_has_gone || plan->situation.is_snapshot || !settings->compress ||
+	    settings->method != METHOD_AUTO || plan->needed_bytes < MIN_YIELDING_BYTES)
+		return false;
+	struct space space;
+	uint64_t worst_bytes = ZSTD_compressBound(plan->needed_bytes);
+	return worst_bytes <= plan->max_bytes && space_measure(store, &space) >= 0 &&
+	       space.room_bytes >= 2 * worst_bytes;
+}
+
 struct transfer_result transfer_core(const struct plan *plan, const struct core_origin *origin, struct store *store,
                                      const struct record *record, struct writer *file,
                                      struct stacks_from_stream *stacks)
@@ -64,7 +78,9 @@ struct transfer_result transfer_core(const struct plan *plan, const struct core_
 	case METHOD_COMPRESS:
 		return compress(plan, origin, file, stacks);
 	case METHOD_DIRECT:
-		return direct_copy(origin, file, plan->needed_bytes);
+		if (plan->situation.memory_is_full)
+			write_mode_start_on_disk(&file->mode);
+		return direct_copy(origin, file, plan->needed_bytes, may_yield_to_compression(plan, store));
 	case METHOD_SPLICE:
 		return stream_splice(origin->intake, file);
 	default:

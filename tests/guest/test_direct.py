@@ -173,7 +173,8 @@ def test_exclude_shared_gives_the_core_of_that_filter(guest, words, line):
     use(guest, "Exclude=shared", line)
     record = guest.crash(f"crasher {words} filter=0x7f")
     assert (record["outcome"], record["excluded"]) == ("complete", ["shared"])
-    assert record["method"] == line.removeprefix("Method=") or record["released_early"]
+    method = line.removeprefix("Method=").replace("splice", guest.dense_method)
+    assert record["method"] == method or record["released_early"]
     guest.run(f"python3 - /tmp/kernel* {record['core']}", SAME_BUT_FOR_THE_PROCESS.encode())
     assert "Left out: shared memory" in guest.run("corecatch info")
 
@@ -250,23 +251,30 @@ for _ in range(50):
 """
 
 
-@pytest.mark.parametrize("lines", [[], ["Method=auto", "KeepFree=2M"]], ids=["direct", "compress"])
-def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, lines):
+@pytest.mark.parametrize(
+    ("words", "at", "lines", "method"),
+    [
+        # From 32 MiB up a direct capture may turn to O_DIRECT, and then reads in fewer calls.
+        ("heap=31M", 100, [], "direct"),
+        ("heap=32M", 24, ["Method=auto", "KeepFree=2M"], "compress"),
+        ("heap=40M sysv", 10, ["Release=auto"], "direct"),
+    ],
+    ids=["direct", "compress", "through memory"],
+)
+def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, words, at, lines, method):
     # A killed process frees its memory first, and closes the pipe only afterwards. A second writer draws that out.
-    if lines:
+    if method == "compress":
         guest.run(f"mkdir -p {STORE}; mount -t tmpfs -o size=24M,mode=755 none /var/lib/corecatch")
     try:
-        # From 32 MiB up a direct capture may turn to O_DIRECT, and then reads in fewer calls.
-        words, at = ("heap=32M", 24) if lines else ("heap=31M", 100)
         pid, heap = stopped_midway(guest, words, at, "process_vm_readv", *lines)
         guest.run(f"python3 - {pid} {STOPPED}", KILL_WITH_PIPE_OPEN.encode())
         record = guest.finished(pid)
-        assert (record["outcome"], record["method"]) == ("truncated", "compress" if lines else "direct")
-        assert "killed" in record["reason"]
+        assert (record["outcome"], record["method"]) == ("truncated", method)
+        assert "killed" in record["reason"] and record.get("through_memory", False) == ("Release=auto" in lines)
         guest.run(f"corecatch dump {pid} -o /tmp/dumped; truncate -s {record['core_bytes']} /tmp/dumped")
         guest.run(f"corecheck /tmp/dumped {heap} heap=12M")
     finally:
-        guest.run("umount -l /var/lib/corecatch" if lines else "true")
+        guest.run("umount -l /var/lib/corecatch" if method == "compress" else "true")
 
 
 @pytest.mark.long
@@ -365,6 +373,17 @@ def test_a_core_released_early_is_the_kernels(guest, words):
     assert record["released_early"] and "oom_unshielded" not in record, record.get("not_early")
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "heap=9M spread=30M threads=40 robust shared sysv privatefile=/tmp/p sharedfile=/tmp/s hugetlb",
+        "heap=9M striped=12M swapped sharedread=/usr/bin/gdb filter=0x3f",
+    ],
+)
+def test_a_core_that_went_through_memory_is_the_kernels(guest, words):
+    assert both_ways(guest, f"crasher {words}", "Release=auto").get("through_memory")
+
+
 def test_an_idle_io_uring_is_released_early_where_the_kernel_shows_that_it_is_idle(guest):
     record = both_ways(guest, "crasher heap=1M uring", "Release=early")
     assert record["released_early"] == guest.has_kernel((5, 16)), record.get("not_early")
@@ -417,6 +436,7 @@ def test_without_memory_for_a_second_copy_it_holds(guest):
     finally:
         guest.run("umount /ballast")
     assert (record["outcome"], record["released_early"]) == ("complete", False) and "machine" in record["not_early"]
+    assert "through_memory" not in record
 
 
 # Catches the process between its dump and its exit, and has the kernel reap its memory as the OOM reaper would.

@@ -12,6 +12,7 @@ from product import CACHE, TOP, run
 
 SERVERS = TOP / "tests/programs/servers"
 CGROUPS = "/sys/fs/cgroup"
+PAUSE = "LD_PRELOAD=/usr/local/bin/pause.so"
 POSTGRES = "setpriv --reuid=postgres --regid=postgres --clear-groups /usr/lib/postgresql/*/bin"
 PSQL = "/usr/lib/postgresql/*/bin/psql -h /tmp -U postgres -At -c"
 
@@ -20,7 +21,7 @@ PSQL = "/usr/lib/postgresql/*/bin/psql -h /tmp -U postgres -At -c"
 def machine(request):
     with booted(request.param, cpus=2) as guest:
         guest.install()
-        guest.route("LD_PRELOAD=/usr/local/bin/pause.so")
+        guest.route(PAUSE)
         guest.run(
             f"""echo +memory >{CGROUPS}/cgroup.subtree_control; ip link set lo up
             sysctl -q fs.suid_dumpable=2 kernel.core_pipe_limit=0"""
@@ -41,6 +42,11 @@ def guest(machine):
 def in_pod(command):
     """Started in the background, it becomes a daemon once its script has ended."""
     return f"""setsid sh -c 'echo $$ >{CGROUPS}/pod/app/cgroup.procs; exec "$@"' - {command}"""
+
+
+def in_cgroup(name):
+    """For guest.route(): the wrapper moves itself there while it sets this variable."""
+    return f"MOVED=$(echo $$ >{CGROUPS}/{name}/cgroup.procs)"
 
 
 @contextlib.contextmanager
@@ -136,6 +142,92 @@ def test_the_old_memory_is_given_up_before_anything_is_killed_and_what_was_copie
     guest.check_heap(record | {"heap": heap}, "heap=8M")
     shown = guest.run(f"corecatch debug {pid} -- -batch -ex bt -ex 'x {heap} + {47 << 20}' 2>&1 || true")
     assert "write_through_bad_pointer" in shown and "Cannot access memory" in shown
+
+
+def test_without_room_in_its_cgroup_a_process_does_not_wait_for_the_disk(guest):
+    guest.run(f"echo 70M >{CGROUPS}/pod/memory.max")
+    pid, heap = start(guest, "heap=48M")
+    with slow_store(guest):
+        crash(guest, pid)
+        start(guest, "heap=48M")
+        assert guest.record(pid)["outcome"] == "capturing"
+    record = guest.finished(pid)
+    assert (record["outcome"], record["released_early"], record["through_memory"]) == ("complete", False, True)
+    guest.check_heap(record | {"heap": heap}, "heap=48M")
+    assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+
+
+def test_a_copy_in_memory_is_given_up_before_anything_is_killed(guest):
+    """The handler's cgroup stands for the machine."""
+    guest.run(f"echo 70M >{CGROUPS}/pod/app/memory.max; echo 200M >{CGROUPS}/pod/memory.max; mkdir {CGROUPS}/pod/other")
+    guest.route(PAUSE, in_cgroup("pod/other"))
+    try:
+        pid, _ = start(guest, "heap=48M")
+        with slow_store(guest):
+            crash(guest, pid)
+            guest.run(f"(echo 0 >{CGROUPS}/pod/other/cgroup.procs; exec crasher heap=175M wait) >/tmp/greedy &")
+            guest.wait("test -s /tmp/greedy")
+        record = guest.finished(pid)
+        assert (record["outcome"], record["through_memory"]) == ("truncated", True) and record["stacks"]
+        assert "Memory ran short" in record["reason"] and record["missing_bytes"] >= 48 << 20
+        assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+    finally:
+        guest.route(PAUSE)
+        guest.wait(f"echo 1 >{CGROUPS}/pod/other/cgroup.kill; rmdir {CGROUPS}/pod/other")
+
+
+@contextlib.contextmanager
+def small_store(guest, mount):
+    guest.run(f"mkdir -p {STORE}; {mount} /var/lib/corecatch")
+    try:
+        yield
+    finally:
+        guest.run("umount -l /var/lib/corecatch")
+
+
+@pytest.mark.parametrize(("words", "flag"), [("heap=16M", "released_early"), ("heap=6M", "through_memory")])
+def test_an_eviction_waits_until_the_process_has_gone(guest, words, flag):
+    with small_store(guest, "mount -t tmpfs -o size=100M,mode=755 none"):
+        guest.configure("Compress=no", "KeepFree=0")
+        older = [guest.crash("crasher heap=20M")["core"] for _ in range(2)]
+        guest.configure("Compress=no", f"KeepFree={int(guest.run(f'stat -f -c %a {STORE}')) * 4 - 4096}K")
+        pid, heap = start(guest, words)
+        guest.run("touch /tmp/pause-at-once")
+        crash(guest, pid)
+        guest.run(f"ls {' '.join(older)}; rm /tmp/pause-at-once")
+        record = guest.finished(pid)
+        assert (record["outcome"], record["method"], record[flag]) == ("complete", "direct", True)
+        guest.check_heap(record | {"heap": heap}, words)
+        guest.run(f"! test -e {older[0]} && test -e {older[1]}")
+
+
+@pytest.mark.parametrize(("limit", "flag"), [("max", "released_early"), ("70M", "through_memory")])
+def test_a_core_that_fits_only_compressed_is_written_after_the_process_has_gone(guest, limit, flag):
+    guest.run(f"echo {limit} >{CGROUPS}/pod/memory.max")
+    with small_store(guest, "mount -t tmpfs -o size=24M,mode=755 none"):
+        guest.configure("KeepFree=2M")
+        record = guest.crash(as_service(in_pod("crasher heap=32M")))
+        assert (record["outcome"], record["method"], record[flag]) == ("complete", "compress", True)
+        guest.check_heap(record, "heap=32M")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("words", "method"), [("heap=80M", "compress"), ("heap=80M random", "direct")])
+def test_with_no_room_anywhere_a_core_is_compressed_if_that_beats_the_disk(guest, words, method):
+    guest.run(
+        f"""modprobe loop; rm -f /slow; truncate -s 600M /slow; mkfs.ext4 -q -b 4096 /slow
+        echo +io >{CGROUPS}/cgroup.subtree_control; echo 150M >{CGROUPS}/pod/memory.max"""
+    )
+    guest.configure()
+    guest.route(in_cgroup("pod/app"))
+    try:
+        with small_store(guest, "mount -o loop /slow"):
+            guest.run(f'echo "$(mountpoint -d /var/lib/corecatch) wbps=3000000" >{CGROUPS}/pod/io.max')
+            record = guest.crash(as_service(in_pod(f"crasher {words}")))
+            assert (record["outcome"], record["method"], record.get("through_memory")) == ("complete", method, None)
+            guest.check_heap(record, words)
+    finally:
+        guest.route(PAUSE)
 
 
 def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):

@@ -36,7 +36,7 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     assert "corecatch_store_t" in guest.run(f"ls -dZ {STORE}")
 
     commands = {
-        "crasher heap=1M how=assert 2>>/var/log/crasher.log": ("splice", False),
+        "crasher heap=1M how=assert 2>>/var/log/crasher.log": (guest.dense_method, False),
         as_service("crasher heap=16M threads=2 shared privatefile=/tmp/p"): ("direct", True),
         "setpriv --reuid=1001 --regid=1001 --clear-groups crasher heap=8M sysv": ("direct", False),
     }

@@ -198,6 +198,11 @@ class Guest:
         fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call}"
         self.route(f"LD_PRELOAD={libraries}", fault, both_ways=both_ways)
 
+    @property
+    def dense_method(self):
+        """How a core without holes is taken from the stream."""
+        return "copy" if self.intake == "socket" else "splice"
+
     def has_kernel(self, version):
         release = re.match(r"(\d+)\.(\d+)", self.run("uname -r"))
         return tuple(map(int, release.groups())) >= version

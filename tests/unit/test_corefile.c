@@ -19,14 +19,19 @@ static void open_random_file(struct corefile *ret, uint64_t *seed)
 	assert_int_equal(corefile_open(ret, fd, false), 0);
 }
 
-static void open_packed(struct corefile *ret, const struct corefile *raw)
+static void pack_on_threads(struct corefile *ret, const struct corefile *raw, unsigned threads)
 {
 	AUTO_CLOSE int fd = child_buffer("");
 	AUTO(compressor_close) struct compressor compressor;
-	compressor_open(&compressor, sink_from_fd(&fd), 1);
+	compressor_open(&compressor, sink_from_fd(&fd), 1, threads);
 	assert_int_equal(contents_copy(raw, compressor_sink(&compressor), 1), 0);
 	assert_int_equal(compressor_finish(&compressor, raw->size_bytes), 0);
 	assert_int_equal(corefile_open(ret, fd, true), 0);
+}
+
+static void open_packed(struct corefile *ret, const struct corefile *raw)
+{
+	pack_on_threads(ret, raw, 1);
 }
 
 static void assert_same(int fd, const struct corefile *raw)
@@ -43,7 +48,7 @@ TEST(compress_then_dump_gives_the_same_bytes)
 	for (int round = 0; round < 60; round++) {
 		AUTO(corefile_close) struct corefile raw = COREFILE_NONE, compressed = COREFILE_NONE;
 		open_random_file(&raw, &seed);
-		open_packed(&compressed, &raw);
+		pack_on_threads(&compressed, &raw, 1 + round % COMPRESSOR_MAX_THREADS);
 		assert_int_equal(contents_compare(&compressed, &raw), 0);
 
 		AUTO_CLOSE int file_fd = child_buffer(""), stream_fd = child_buffer(""), zstd_fd = child_buffer("");

@@ -31,6 +31,7 @@ static const struct way {
 	{ STOP_MAX_STALL, 0, "MaxStall=7s", OUTCOME_FAILED },
 	{ STOP_AT_FLOOR, 0, "/store came down to KeepFree=1G", OUTCOME_SKIPPED },
 	{ STOP_AT_MAX_SIZE, 0, "the MaxSize of 5M", OUTCOME_SKIPPED },
+	{ STOP_DISK_IS_SLOW, 0, "/store was too slow", OUTCOME_FAILED },
 	{ STOP_MEMORY_WIPED, 0, "wiped", OUTCOME_FAILED },
 	{ STOP_MEMORY_GIVEN_UP, 0, "Memory ran short", OUTCOME_FAILED },
 	{ STOP_FILE_CHANGED, 0, "opened for writing", OUTCOME_FAILED },

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "scratch.h"
 #include "transfer/chunks.h"
+#include "transfer/pace.h"
 #include "transfer/stream.h"
 
 TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
@@ -31,11 +32,21 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 	assert_int_equal(process_open_memory(&process), 0);
 
 	AUTO_FREE struct chunk *chunk = must(malloc(sizeof(*chunk)));
-	struct early early = { .permit = &PERMIT_NONE };
-	struct memory_part parts[] = { { 0 }, { &early, PART_CHANGING }, { &early, PART_SMALL } };
-	FOREACH(part, parts) {
+	struct early released = { .permit = &PERMIT_NONE, .way = EARLY_RELEASED }, copied = { .way = EARLY_COPIED };
+	FOREACH(segment, segments)
+		assert_int_equal(
+			taken_add(&copied.taken, &process, segment_mapping(segment, &process), segment->memory), 0);
+	struct {
+		const struct early *early;
+		const enum early_part *part;
+	} cases[] = { { NULL, NULL },
+		      { &released, &(enum early_part){ PART_LARGE } },
+		      { &released, &(enum early_part){ PART_SMALL } },
+		      { &copied, NULL } };
+	FOREACH(each, cases) {
 		AUTO(chunks_close) struct chunks chunks;
-		chunks_open(&chunks, &core, &process, *part);
+		struct core_origin origin = { .core = &core, .process = &process, .early = each->early };
+		chunks_open(&chunks, &origin, each->part);
 		uint64_t position = core.summary.notes.end, total = 0;
 		while (!chunks.done) {
 			assert_int_equal(chunks_next(&chunks, 1200 * page, chunk), 0);
@@ -51,8 +62,79 @@ TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 				total += range_bytes(chunk->runs[i].memory);
 			}
 		}
-		assert_int_equal(total, part->early && part->which == PART_CHANGING ? 0 : bytes + bytes / 2);
+		assert_int_equal(total, each->part && *each->part == PART_LARGE ? 0 : bytes + bytes / 2);
 	}
+	taken_free(&copied.taken);
+}
+
+TEST(many_runs_are_read_at_once_and_a_missing_one_is_an_error)
+{
+	enum {
+		RUNS = 2500,
+		MISSING = 1500
+	};
+	uint64_t page = page_bytes();
+	char *memory = mmap(NULL, RUNS * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	static struct page_run runs[RUNS];
+	static uint64_t found[RUNS];
+	for (uint64_t i = 0; i < RUNS; i++) {
+		memcpy(memory + i * page, &i, sizeof(i));
+		uint64_t address = (uintptr_t)memory + i * page;
+		runs[i] = (struct page_run){ .memory = { address, address + sizeof(i) }, .kind = PAGES_RESIDENT };
+	}
+	runs[7].kind = PAGES_ON_DEMAND;
+
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	assert_int_equal(process_open(&process, proc_fd, getpid(), getpid()), 0);
+	assert_int_equal(process_open_memory(&process), 0);
+	assert_int_equal(memory_read_runs(&process, runs, RUNS, found), 0);
+	for (uint64_t i = 0; i < RUNS; i++)
+		assert_int_equal(found[i], i);
+
+	assert_int_equal(munmap(memory + MISSING * page, page), 0);
+	assert_int_equal(memory_read_runs(&process, runs, RUNS, found), -EIO);
+}
+
+/* Writes 1,000 MiB, each of which takes what the function says. Gives how many were written when compression won. */
+static unsigned race(uint64_t (*usec_of)(unsigned mib), struct pace_sample sample)
+{
+	struct pace pace = { .total_bytes = 1000 * MIB, .threads = 2 };
+	uint64_t now_usec = 0;
+	for (unsigned mib = 0; mib < 1000; mib++) {
+		now_usec += usec_of(mib);
+		if (pace_note(&pace, MIB, now_usec) && pace_judge(&pace, sample, now_usec))
+			return mib;
+	}
+	return 1000;
+}
+
+static uint64_t slow_disk(unsigned mib)
+{
+	(void)mib;
+	return 5 * MSEC;
+}
+
+static uint64_t disk_that_slows_late(unsigned mib)
+{
+	return mib < 800 ? 500 : 5 * MSEC;
+}
+
+static uint64_t disk_that_stalls(unsigned mib)
+{
+	return mib % 300 == 50 ? SEC : 500;
+}
+
+TEST(compression_takes_over_only_where_it_ends_sooner)
+{
+	struct pace_sample text = { .plain_bytes = MIB, .compressed_bytes = MIB / 3, .cpu_usec = 3 * MSEC };
+	struct pace_sample noise = { .plain_bytes = MIB, .compressed_bytes = MIB, .cpu_usec = 500 };
+	struct pace_sample slow_cpu = { .plain_bytes = MIB, .compressed_bytes = MIB / 3, .cpu_usec = 12 * MSEC };
+	assert_in_range(race(slow_disk, text), 30, 40);
+	assert_int_equal(race(slow_disk, noise), 1000);
+	assert_int_equal(race(slow_disk, slow_cpu), 1000);
+	assert_int_equal(race(disk_that_slows_late, text), 1000);
+	assert_int_equal(race(disk_that_stalls, text), 1000);
 }
 
 struct fussy_sink {
@@ -155,6 +237,8 @@ TEST(a_copy_goes_on_with_the_bytes_that_a_refused_splice_has_taken)
 }
 
 RUN(cmocka_unit_test(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file),
+    cmocka_unit_test(many_runs_are_read_at_once_and_a_missing_one_is_an_error),
+    cmocka_unit_test(compression_takes_over_only_where_it_ends_sooner),
     cmocka_unit_test(a_copy_stops_at_the_first_write_that_fails_or_is_refused),
     cmocka_unit_test(a_silent_pipe_stops_at_its_time_limit_and_is_released),
     cmocka_unit_test(a_copy_goes_on_with_the_bytes_that_a_refused_splice_has_taken))

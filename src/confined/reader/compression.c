@@ -13,7 +13,7 @@ int job_compress(void *state, struct message *request, struct reply *reply)
 		return r;
 
 	AUTO(compressor_close) struct compressor compressor;
-	compressor_open(&compressor, sink_of_pieces(), LEVEL);
+	compressor_open(&compressor, sink_of_pieces(), LEVEL, 1);
 	r = contents_copy(&raw, compressor_sink(&compressor), 1);
 	if (r == 0)
 		r = compressor_finish(&compressor, raw.size_bytes);
