@@ -16,11 +16,12 @@ import cases_living
 import cases_load
 import cases_neighbours
 import cases_patterns
+import cases_tight
 from contenders import Systemd
 from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
-CASES |= cases_fleet.CASES | cases_living.CASES | cases_patterns.CASES | cases_baseline.CASES
+CASES |= cases_tight.CASES | cases_fleet.CASES | cases_living.CASES | cases_patterns.CASES | cases_baseline.CASES
 ON_REQUEST = ["threshold", "gain", "patterns", "baseline", "baseline_defaults"]
 
 

@@ -1,4 +1,4 @@
-"""Downtime at the defaults: real programs, a cgroup without room, a storm, and the stress of early release."""
+"""Downtime at the defaults: real programs, a storm, and the stress of early release."""
 
 import collections
 import contextlib
@@ -12,11 +12,11 @@ import threading
 import time
 from pathlib import Path
 
-from cases_hold import cgroup, throttled_store
+from cases_hold import memory_cgroup, throttled_store
 from contenders import Corecatch, Killed, borrowed_pattern, processes_naming
 from cores import allow_cores
-from measure import SUPERVISOR, hold
-from product import BUILD, CRASHER, MIB, PROGRAMS, ROOT, TOP, run, running, wait_for
+from measure import SUPERVISOR
+from product import CRASHER, PROGRAMS, ROOT, TOP, run, running, wait_for
 from servers import Crasher, Go, Java, PostgreSQL, Redis
 
 
@@ -29,6 +29,18 @@ def compare_downtimes(bench, title, server, *lines):
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
     ours, *_, nothing = map(statistics.median, times)
     return ours / nothing
+
+
+def sizes(bench):
+    ours, nothing = bench.corecatch(), Killed("no dump", bench.work, bench.out)
+    trials = {
+        "256 MiB": lambda: Crasher("heap=256M").downtime(ours),
+        "2 GiB": lambda: Crasher("heap=2G").downtime(ours),
+        "2 GiB, no dump": lambda: Crasher("heap=2G").downtime(nothing),
+    }
+    little, large, killed = bench.compare("An early release, by size", trials)
+    bench.target("2 GiB to no dump", large / killed, at_most=0.1)
+    bench.target("2 GiB to 256 MiB", large / little, at_most=1.5)
 
 
 def programs(bench):
@@ -53,37 +65,6 @@ def programs(bench):
     for title, ratio in ratios.items():
         bench.target(f"{title}, to no dump", ratio, at_most=0.5)
     bench.target("PostgreSQL, to no dump", recovery, at_most=1.2)
-
-
-def memory_cgroup(mib):
-    return cgroup("memory", {"memory.limit_in_bytes": mib * MIB}, {"memory.max": mib * MIB})
-
-
-def least(target, folder):
-    """The least that this machine must spend on a held process of 1 GiB. See least.c."""
-    os.sync()
-    return float(run(BUILD / "tests/least", 1024, target, folder).stdout)
-
-
-def tight_hold(ours):
-    with memory_cgroup(1400) as enter:
-        seconds = hold(ours, "heap=1G", launcher=("sh", "-c", f'{enter} exec "$@"', "-", CRASHER))
-    assert not ours.record["released_early"]
-    return seconds
-
-
-def tight(bench):
-    trials = {
-        "the least, into memory": lambda: least("memory", bench.out),
-        "the least, into a file": lambda: least("file", bench.out),
-        "only the reading and the exit": lambda: least("read", bench.out),
-        "the defaults": lambda: tight_hold(bench.corecatch()),
-        "`Release=hold`": lambda: tight_hold(bench.corecatch("Release=hold")),
-    }
-    title = "1 GiB, in a cgroup without room for a copy"
-    into_memory, into_file, _, default, held = bench.compare(title, trials, 2 * bench.rounds + 1)
-    bench.target("the defaults to `Release=hold`", default / held, at_most=1.1)
-    bench.target("the defaults to the least", default / min(into_memory, into_file), at_most=1.1)
 
 
 def gain(bench):
@@ -163,4 +144,4 @@ def stress(bench):
         bench.target(name, sum(counts[name] for counts in runs.values()), at_most=0)
 
 
-CASES = {case.__name__: case for case in (programs, tight, storm, stress, gain)}
+CASES = {case.__name__: case for case in (programs, sizes, storm, stress, gain)}

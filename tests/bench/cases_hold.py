@@ -18,7 +18,8 @@ MOUNTS = {"/proc": "proc", "/dev": "tmpfs"}
 
 def small(bench):
     contenders = [bench.corecatch(), bench.systemd, bench.cat, bench.zstd, bench.kernel]
-    ours, systemd, *_ = bench.compare_holds("A 1 MiB process", contenders, "heap=1M", 4 * bench.rounds + 1)
+    ours, systemd, *_, kernel = bench.compare_holds("A 1 MiB process", contenders, "heap=1M", 10 * bench.rounds + 1)
+    bench.target("corecatch to the kernel's file", ours / kernel, at_most=1.5)
     bench.target("corecatch to systemd-coredump", ours / systemd, at_most=0.5)
 
 
@@ -44,7 +45,8 @@ def intakes(bench):
     ):
         with CorecatchOnSocket("the socket", bench.work, bench.out, line).listening() as on_socket:
             contenders = [bench.corecatch(line, name="the pipe"), on_socket]
-            bench.compare_holds(f"`{words}`, with `{line}`", contenders, words, rounds)
+            pipe, socket = bench.compare_holds(f"`{words}`, with `{line}`", contenders, words, rounds)
+        bench.target("the socket to the pipe", socket / pipe, at_most=1.2)
 
 
 def sparse(bench):
@@ -79,6 +81,10 @@ def cgroup(controller, legacy_settings, unified_settings):
         folder.rmdir()
 
 
+def memory_cgroup(mib):
+    return cgroup("memory", {"memory.limit_in_bytes": mib * MIB}, {"memory.max": mib * MIB})
+
+
 def scale(bench):
     ours = bench.corecatch(HOLD)
     trials = {size: lambda size=size: hold(ours, f"heap={size}") for size in ("400M", "4G")}
@@ -87,18 +93,20 @@ def scale(bench):
 
     for words in ("heap=400M", "heap=4G", "heap=1M threads=8000", "heap=1M mappings=65000"):
         bench.target(f"the handler's peak MiB for `{words}`", peak_mib(bench, words), at_most=64)
-    with cgroup("memory", {"memory.limit_in_bytes": 128 * MIB}, {"memory.max": 128 * MIB}) as enter:
+    with memory_cgroup(128) as enter:
         for method in ("direct", "splice"):
             seconds = hold(bench.corecatch(HOLD, f"Method={method}", prologue=f"{enter} exec"), "heap=2G")
             print(f"- 2 GiB by {method}, with the handler in a 128 MiB cgroup: a whole core, in {seconds:.1f} s")
 
 
 def growth(bench):
-    ours = bench.corecatch()
-    for word, few in (("threads", 800), ("mappings", 6000)):
+    ours, nothing = bench.corecatch(), NoCore("", bench.work, bench.out)
+    for word, few, bound in (("threads", 2000, 10), ("mappings", 6000, 12)):
         trials = {f"{n:,}": lambda words=f"heap=1M {word}={n}": hold(ours, words) for n in (few, 10 * few)}
-        little, large = bench.compare(f"Hold time by {word}", trials)
-        bench.target(f"ten times the {word}", large / little, at_most=12)
+        for n in (few, 10 * few):
+            trials[f"{n:,}, no core at all"] = lambda words=f"heap=1M {word}={n}": crash(nothing, words)[2]
+        little, large, *_ = bench.compare(f"Hold time by {word}", trials)
+        bench.target(f"ten times the {word}", large / little, at_most=bound)
 
 
 @contextlib.contextmanager

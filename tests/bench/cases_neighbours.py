@@ -13,6 +13,7 @@ from pathlib import Path
 from cases_after import fill_with_records, read_record, timed
 from contenders import PEER, borrowed_pattern, processes_naming
 from cores import allow_cores
+from helpers import as_user, installed_copy
 from measure import crash, hold
 from product import CLI, CRASHER, DAEMON, MIB, free_bytes, run, running, small_filesystem, wait_for
 
@@ -36,16 +37,18 @@ def fill_with_stacks(ours, count):
 
 
 def room(bench):
-    with small_filesystem(bench.out / "tight", "ext4", 4096) as folder:
+    """Each round evicts some 2,000 of the crashes, which leaves the store about as large for the next."""
+    with small_filesystem(bench.out / "tight", "ext4", 12288, "-N", 400_000) as folder:
+        fill_with_stacks(bench.corecatch(directory=folder / "store"), 100_000)
 
         def trial(room_mib):
-            shutil.rmtree(folder / "store", ignore_errors=True)
-            fill_with_stacks(bench.corecatch(directory=folder / "store"), 10_000)
-            floor = f"KeepFree={free_bytes(folder) // MIB - room_mib}M"
-            return hold(bench.corecatch(floor, directory=folder / "store"), "heap=300M")
+            ours = bench.corecatch(f"KeepFree={free_bytes(folder) // MIB - room_mib}M", directory=folder / "store")
+            seconds = hold(ours, "heap=300M")
+            assert ours.record["method"] == "direct"
+            return seconds
 
-        trials = {"1 GiB of room": lambda: trial(1024), "100 MiB of room": lambda: trial(100)}
-        ample, short = bench.compare("A 300 MiB process, and a store of 10,000 crashes with stacks", trials)
+        trials = {"1 GiB of room": lambda: trial(1024), "200 MiB of room": lambda: trial(200)}
+        ample, short = bench.compare("A 300 MiB process, and a store of 100,000 crashes with stacks", trials)
     bench.target("short of room to ample room", short / ample, at_most=3)
 
 
@@ -155,7 +158,26 @@ def large_store(bench):
         bench.target(f"MiB for `{verb}` of 100,000, in {seconds:.2f} s", peak, at_most=64)
         if verb in ("list", "info"):
             bench.target(f"seconds for `{verb}`", seconds, at_most=0.5)
+    list_as_user(bench, ours)
     shutil.rmtree(ours.store.path)
+
+
+def list_as_user(bench, ours):
+    """A user who may read none of the records, and then all of them."""
+    home, cli = bench.work / "home", installed_copy(bench.work) / "bin/corecatch"
+    home.mkdir()
+    os.chown(home, 65534, 65534)
+    for folder in (bench.work, bench.out):
+        folder.chmod(0o755)
+
+    def seconds():
+        return timed(cli, ours.store.option, "list", env={"HOME": str(home)}, **as_user(65534))
+
+    print(f"- seconds for a user's `list`, who may read none: {statistics.median(seconds() for _ in range(3)):.2f}")
+    run("setfacl", "-R", "-m", "u:65534:rX", ours.store.crashes)
+    time.sleep(0.1)  # a record that has only just changed is not indexed
+    print(f"- who may read all, the first time: {seconds():.1f}")
+    print(f"- from then on: {statistics.median(seconds() for _ in range(3)):.2f}")
 
 
 def list_seconds(ours):

@@ -130,11 +130,15 @@ class Corecatch(Contender):
         self.record = self.store.record({"id": pid})
         assert self.record["outcome"] == "complete", self.record
         assert self.record["released_early"] or "Release=early" not in self.lines, self.record
+        if self.record["method"] == "compress":
+            self.store.cli("dump", self.record["id"], "-o", self.work / "dumped")
+            return self.work / "dumped"
         return Path(self.record["core"])
 
     def clear(self):
         # The store stays, as it would on a machine that has crashed before.
         self.store.cli("rm", self.record["id"])
+        (self.work / "dumped").unlink(missing_ok=True)
 
 
 class CorecatchOnSocket(Corecatch):

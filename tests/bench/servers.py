@@ -63,12 +63,13 @@ class Server:
     def wait_until_filled(self, process, port):
         wait_for(lambda: ask(port, self.request))
 
-    def started(self, port):
-        return running(*SUPERVISOR, *self.argv(port), stdout=subprocess.PIPE, **AS_SERVICE)
+    def started(self, port, prologue):
+        argv = ["sh", "-c", f'{prologue} exec "$@"', "-", *SUPERVISOR, *self.argv(port)]
+        return running(*argv, stdout=subprocess.PIPE, **AS_SERVICE)
 
-    def downtime(self, contender):
+    def downtime(self, contender, prologue=""):
         port = free_port()
-        with self.started(port) as supervisor:
+        with self.started(port, prologue) as supervisor:
             self.wait_until_filled(supervisor, port)
             time.sleep(0.3)
             pid = int(run("pgrep", "-P", supervisor.pid).stdout)
@@ -79,8 +80,8 @@ class Server:
                 os.kill(pid, contender.signal)
                 supervisor.wait()
                 seconds = time.monotonic() - start
-        if isinstance(contender, Corecatch):
-            with self.started(port) as successor:
+        if isinstance(contender, Corecatch) and not prologue:
+            with self.started(port, prologue) as successor:
                 self.wait_until_filled(successor, port)
                 assert successor.poll() is None
         if contender.signal != signal.SIGKILL:
@@ -115,6 +116,24 @@ class Redis(Server):
     def wait_until_filled(self, process, port):
         super().wait_until_filled(process, port)
         time.sleep(2)  # its timer finishes the rehashing of its table
+
+
+class RedisWithText(Redis):
+    """A million values of 1,000 bytes. Their words are drawn from the manual, each as often as it is used there."""
+
+    request = "PING"
+    script = """local text = redis.call('get', 'text')
+        for i = 1, 1000000 do
+            local at = math.random(#text - 1000)
+            redis.call('set', 'key:' .. i, 'value:' .. string.sub(text, at, at + 993))
+        end"""
+
+    def wait_until_filled(self, process, port):
+        Server.wait_until_filled(self, process, port)
+        words = " ".join(path.read_text() for path in sorted(TOP.glob("docs/*.md"))).split()
+        run("redis-cli", "-p", port, "-x", "set", "text", input=" ".join(random.choices(words, k=2_000_000)))
+        run("redis-cli", "-p", port, "-e", "eval", self.script, 0)
+        time.sleep(1)
 
 
 class Java(Server):
