@@ -19,7 +19,7 @@ from product import CLI, CRASHER, DAEMON, MIB, free_bytes, run, running, small_f
 
 
 def fill_with_stacks(ours, count):
-    """Copies of a real, traced crash, each with its stacks and no core."""
+    """Copies of a real, traced crash, without its core. Every fifth still has its stacks."""
     pid, _, _ = crash(ours, "heap=1M")
     ours.core(pid)
     ours.store.once()
@@ -29,16 +29,18 @@ def fill_with_stacks(ours, count):
     ours.clear()
     for number in range(count):
         name = f"{record['id'][:16]}-old-{number}"
-        copy = record | {"id": name, "pid": 5_000_000 + number, "stacks": name + suffix}
-        (ours.store.crashes / copy["stacks"]).write_bytes(stacks)
+        copy = record | {"id": name, "pid": 5_000_000 + number, "stacks": None}
+        if number % 5 == 0:
+            copy["stacks"] = name + suffix
+            (ours.store.crashes / copy["stacks"]).write_bytes(stacks)
         (ours.store.crashes / f"{name}.json").write_text(json.dumps(copy, indent=1) + "\n")
     ours.store.cli("prune")
     os.sync()
 
 
 def room(bench):
-    """Each round evicts some 2,000 of the crashes, which leaves the store about as large for the next."""
-    with small_filesystem(bench.out / "tight", "ext4", 12288, "-N", 400_000) as folder:
+    """Each round evicts the stacks of some 2,000 crashes, which leaves enough for the next."""
+    with small_filesystem(bench.out / "tight", "ext4", 4096, "-N", 400_000) as folder:
         fill_with_stacks(bench.corecatch(directory=folder / "store"), 100_000)
 
         def trial(room_mib):
@@ -48,7 +50,7 @@ def room(bench):
             return seconds
 
         trials = {"1 GiB of room": lambda: trial(1024), "200 MiB of room": lambda: trial(200)}
-        ample, short = bench.compare("A 300 MiB process, and a store of 100,000 crashes with stacks", trials)
+        ample, short = bench.compare("A 300 MiB process, and a store of 100,000 records", trials)
     bench.target("short of room to ample room", short / ample, at_most=3)
 
 
