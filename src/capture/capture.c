@@ -129,7 +129,7 @@ static struct plan let_go_and_make_room(const struct capture *capture, const str
 	let_go_early(early, capture->facts, plan, has_stacks);
 	if (early->way == EARLY_COPIED) {
 		leave_process_files(capture);
-		intake_release(capture->intake);
+		let_go_after_copy(early, capture->facts);
 	}
 
 	struct situation situation = plan->situation;

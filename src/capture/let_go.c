@@ -1,7 +1,11 @@
 /* Chooses between an early release, a copy in the handler's memory, and a hold until the core is written. */
 #include "capture/let_go.h"
 
+#include "base/clock.h"
+#include "capture/identify.h"
 #include "transfer/result.h"
+
+#define MAX_EXIT_USEC (500 * MSEC)
 
 void let_go_early(struct early *early, const struct facts *facts, const struct plan *plan, bool has_stacks)
 {
@@ -20,6 +24,14 @@ void let_go_early(struct early *early, const struct facts *facts, const struct p
 	permit_close(early->permit);
 	if (plan->needed_bytes >= EARLY_THRESHOLD_BYTES || plan->cause == CAUSE_NO_ROOM)
 		early_copy(early, plan->needed_bytes);
+}
+
+/* The process keeps its ports until it has freed its memory. Writing the core now would take CPUs from that. */
+void let_go_after_copy(const struct early *early, const struct facts *facts)
+{
+	intake_release(early->intake);
+	process_wait_for_exit(early->process, clock_deadline(MIN(MAX_EXIT_USEC, patience_in_hold(&facts->settings))));
+	intake_note_progress(early->intake);
 }
 
 struct transfer_result let_go_finish(struct early *early, struct transfer_result core)

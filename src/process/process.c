@@ -145,6 +145,13 @@ bool process_exists(const struct process *process)
 	return faccessat(process->dir_fd, "stat", F_OK, 0) == 0;
 }
 
+void process_wait_for_exit(const struct process *process, uint64_t deadline_usec)
+{
+	AUTO_CLOSE int pidfd = syscall(SYS_pidfd_open, process->pid, 0);
+	if (pidfd >= 0 && process_exists(process))
+		fd_wait(pidfd, POLLIN, deadline_usec);
+}
+
 size_t process_word_bytes(const struct process *process)
 {
 	/* Every type is a small number, so a first word with more than 32 bits is a 32-bit process's first pair. */

@@ -65,6 +65,8 @@ int process_check_dumping(const struct process *process);
 bool process_has_identity(const struct process *process, const void *auxv, size_t auxv_bytes, uint64_t inner_tid);
 /* While this holds, its PID has not been given to another. */
 bool process_exists(const struct process *process);
+/* It returns at once if it cannot wait. */
+void process_wait_for_exit(const struct process *process, uint64_t deadline_usec);
 
 /* Some lines of a status file give an ID for each nested namespace. This is the one in the process's own. */
 uint64_t status_innermost_id(const char *status, const char *key);
