@@ -1,6 +1,7 @@
 """Hold time and the handler's memory."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from contenders import Corecatch, CorecatchOnSocket, Filter, NoCore
-from measure import crash, hold
+from measure import crash, hold, warmed
 from product import CRASHER, MIB, PROGRAMS, run, small_filesystem, wait_for
 
 # These cases measure the copying itself, so the process waits for it.
@@ -37,15 +38,16 @@ def dense(bench):
 
 def intakes(bench):
     """The socket needs Linux 6.19."""
-    for words, line, rounds in (
-        ("heap=1M", "Release=auto", 4 * bench.rounds + 1),
-        ("heap=1G", "Release=auto", bench.rounds),
-        ("heap=1G", HOLD, bench.rounds),
-        ("heap=1G", "Method=splice", bench.rounds),
+    for words, line in (
+        ("heap=1M", "Release=auto"),
+        ("heap=1G", "Release=auto"),
+        ("heap=1G", HOLD),
+        ("heap=1G", "Method=splice"),
     ):
         with CorecatchOnSocket("the socket", bench.work, bench.out, line).listening() as on_socket:
             contenders = [bench.corecatch(line, name="the pipe"), on_socket]
-            pipe, socket = bench.compare_holds(f"`{words}`, with `{line}`", contenders, words, rounds)
+            trials = {each.name: functools.partial(hold, each, words) for each in contenders}
+            pipe, socket = bench.compare(f"`{words}`, with `{line}`", warmed(trials), 2 * bench.rounds + 1)
         bench.target("the socket to the pipe", socket / pipe, at_most=1.2)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cases_hold import HOLD, cgroup, memory_cgroup
 from contenders import Corecatch
-from measure import hold
+from measure import hold, warmed
 from product import BUILD, CRASHER, MIB, run, small_filesystem
 from servers import Redis, RedisWithText
 
@@ -36,7 +36,7 @@ def tight(bench):
         "`Release=hold`": lambda: tight_hold(bench.corecatch(HOLD)),
     }
     title = "1 GiB, in a cgroup without room for a copy"
-    into_memory, into_file, _, default, _ = bench.compare(title, trials, 2 * bench.rounds + 1)
+    into_memory, into_file, _, default, _ = bench.compare(title, warmed(trials), 2 * bench.rounds + 1)
     bench.target("the defaults to the least", default / min(into_memory, into_file), at_most=1.1)
 
 
@@ -88,7 +88,8 @@ def slow(bench):
             "the defaults": lambda: tight_hold(ours()),
             "`Release=hold`, `Method=direct`": lambda: tight_hold(ours(HOLD, "Method=direct")),
         }
-        into_memory, default, _ = bench.compare("1 GiB, in a cgroup without room, to a slow store", trials)
+        title = "1 GiB, in a cgroup without room, to a slow store"
+        into_memory, default, _ = bench.compare(title, warmed(trials), bench.rounds + 2)
         bench.target("the defaults to the least", default / into_memory, at_most=1.2)
 
         # The handler shares the server's cgroup, so that it has no more room than on a machine that is full.

@@ -1,5 +1,7 @@
 """Taking turns, checking each core, and reporting medians."""
 
+import functools
+import mmap
 import os
 import random
 import statistics
@@ -14,6 +16,7 @@ from product import CRASHER, PROGRAMS, run, running
 AS_SERVICE = {"preexec_fn": allow_cores, "start_new_session": True}
 # It passes signals on, and ends when its program has.
 SUPERVISOR = ["tini", "-s", "--", "setpriv", "--pdeathsig", "KILL"]
+MADV_POPULATE_WRITE = 23
 
 
 def crash(contender, words, launcher=(CRASHER,)):
@@ -47,6 +50,24 @@ def hold_of_command(contender, words):
     run(PROGRAMS / "corecheck", contender.core(pid), address, *words.split())
     contender.clear()
     return (end - int(start)) / 1e9
+
+
+def warm_memory():
+    """A virtual machine's host may take back memory that has been free for two seconds, and is slow to return it."""
+    os.sync()
+    with mmap.mmap(-1, 3 << 30, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.madvise(MADV_POPULATE_WRITE)
+
+
+def warmed(trials):
+    """The same trials, which all start with memory that has just been used."""
+
+    def after_warming(trial):
+        warm_memory()
+        return trial()
+
+    return {name: functools.partial(after_warming, trial) for name, trial in trials.items()}
 
 
 class Bench:
