@@ -17,8 +17,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    # Each file goes to one worker. Those with a guest take longest, so they start first.
-    items.sort(key=lambda item: item.path.parent.name != "guest")
+    # Each file goes to one worker. The faults take longest, and then the files with a guest, so they start first.
+    items.sort(key=lambda item: (item.path.name != "test_faults.py", item.path.parent.name != "guest"))
     if not config.getoption("--all"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 
