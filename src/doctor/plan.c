@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "plan/rules.h"
+#include "register/register.h"
 #include "retention/burst.h"
 #include "writer/space.h"
 
@@ -16,6 +17,7 @@ void forecast_start(struct forecast *forecast, const struct config *config, cons
 	if (store_open_or_parent(&forecast->store, &forecast->settings) >= 0)
 		space_measure(&forecast->store, &space);
 
+	AUTO_FREE char *pattern = sysctl_read(PATTERN_SYSCTL);
 	forecast->situation = (struct situation){
 		.settings = &forecast->settings,
 		.limits = limits,
@@ -25,6 +27,7 @@ void forecast_start(struct forecast *forecast, const struct config *config, cons
 		.lacks_inodes = space.room_inodes == 0,
 		.filesystem_bytes = space.total_bytes,
 		.burst_is_spent = !burst_has_room(&forecast->store, record, &forecast->settings),
+		.cannot_splice = pattern_is_our_socket(pattern),
 	};
 	if (rule)
 		forecast->situation.rule = rule->name;
