@@ -131,11 +131,21 @@ def test_a_capture(request, store, scratch, tiny_core, lines, pipe):
 @pytest.mark.parametrize("pipe", [False, True])
 def test_a_write_that_fails_once_with_eagain_leaves_a_true_prefix(store, scratch, core, pipe):
     store.configure("Method=copy")
-    within_the_core = 10 if pipe else 30  # From a file, the stacks are written first.
-    record = store.add(core, pipe=pipe, env=fault_environment(scratch, errno.EAGAIN, within_the_core, "pwrite"))
-    kept = open(record["core"], "rb").read()
-    assert record["outcome"] == "truncated" and os.strerror(errno.EAGAIN) in record["reason"]
-    assert kept and core.path.read_bytes().startswith(kept)
+    data = core.path.read_bytes()
+    store.add(core, pipe=pipe, env=fault_environment(scratch, "short", -1, "pwrite"))
+
+    # Which of the writes go to the core depends on the machine, so each is tried.
+    truncated = 0
+    for at in range(1, calls_counted(scratch) + 1):
+        shutil.rmtree(store.path)
+        record = store.add(core, pipe=pipe, env=fault_environment(scratch, errno.EAGAIN, at, "pwrite"))
+        kept = open(record["core"], "rb").read() if record["core"] else b""
+        if record["outcome"] == "complete":
+            assert kept == data
+        else:
+            assert os.strerror(errno.EAGAIN) in record["reason"] and data.startswith(kept)
+        truncated += record["outcome"] == "truncated" and len(kept) > 0
+    assert truncated > 5
 
 
 def test_a_trace_and_a_compression(request, store, scratch, tiny_core):
