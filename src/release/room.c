@@ -63,6 +63,18 @@ struct shortage room_check(const struct limits *limits, const struct store *stor
 	return (struct shortage){ .reason = HOLD_NONE };
 }
 
+bool room_claim_unchecked(const struct limits *limits, const struct store *store)
+{
+	const struct room_limit *last = NULL;
+	FOREACH_N(limit, limits->items, limits->count) {
+		bool is_claimed = last && last->id == limit->id; /* a cgroup can have two limits */
+		if (!is_claimed && claim_publish(store, limit->id, limit->needed_bytes) < 0)
+			return false;
+		last = limit;
+	}
+	return true;
+}
+
 /*
  * The claim is published before the room is checked, so two handlers never count the same room. The lock only keeps
  * both from giving way, and is therefore not waited for long.
@@ -72,15 +84,8 @@ enum hold_reason room_claim(const struct limits *limits, const struct store *sto
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_take(&lock, store, LOCK_ROOM, "", CLAIM_LOCK_TIMEOUT_USEC);
 
-	enum hold_reason reason = HOLD_NONE;
-	const struct room_limit *last = NULL;
-	FOREACH_N(limit, limits->items, limits->count) {
-		bool is_claimed = last && last->id == limit->id; /* a cgroup can have two limits */
-		if (!is_claimed && claim_publish(store, limit->id, limit->needed_bytes) < 0)
-			reason = HOLD_ROOM_UNKNOWN;
-		last = limit;
-	}
-	if (reason == HOLD_NONE)
+	enum hold_reason reason = HOLD_ROOM_UNKNOWN;
+	if (room_claim_unchecked(limits, store))
 		reason = room_check(limits, store, core_bytes).reason;
 	if (reason != HOLD_NONE)
 		claims_release(store);

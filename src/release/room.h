@@ -19,6 +19,8 @@ struct shortage {
 struct shortage room_check(const struct limits *limits, const struct store *store, uint64_t core_bytes);
 /* Claims that room if it is there. claims_release() gives it back. */
 enum hold_reason room_claim(const struct limits *limits, const struct store *store, uint64_t core_bytes);
+/* Claims it without looking whether it is there. False if a claim could not be made. */
+bool room_claim_unchecked(const struct limits *limits, const struct store *store);
 
 /* A thread that calls give_up, once, if memory runs short all the same. Set the first three members. */
 struct room_watch {

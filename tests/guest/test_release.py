@@ -114,12 +114,15 @@ def test_replicas_do_not_count_the_same_room_and_a_claim_lapses_with_its_holder(
     (first, _), (second, _), (third, heap) = (start(guest, "heap=36M") for _ in range(3))
     with slow_store(guest):
         crash(guest, first)
-        crash(guest, second)
-        start(guest, "heap=36M")
-        guest.run(f"pid={handler_of(first)}; kill -KILL $pid; while test -e /proc/$pid; do sleep 0.1; done")
-        start(guest, "heap=36M")
-        crash(guest, third)
+        holder = guest.run(f"echo {handler_of(first)}").strip()
+        guest.run(f"kill -STOP {holder}")
+    crash(guest, second)
     assert "cgroup" in guest.finished(second)["not_early"]
+
+    start(guest, "heap=36M")
+    guest.run(f"kill -KILL {holder}; while test -e /proc/{holder}; do sleep 0.1; done")
+    start(guest, "heap=36M")
+    crash(guest, third)
     record = guest.finished(third)
     assert record["released_early"]
     guest.check_heap(record | {"heap": heap}, "heap=36M")
@@ -155,6 +158,20 @@ def test_without_room_in_its_cgroup_a_process_does_not_wait_for_the_disk(guest):
     assert (record["outcome"], record["released_early"], record["through_memory"]) == ("complete", False, True)
     guest.check_heap(record | {"heap": heap}, "heap=48M")
     assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+
+
+def test_the_room_that_a_copied_process_leaves_is_kept_for_its_successor(guest):
+    guest.run(f"echo 140M >{CGROUPS}/pod/memory.max")
+    replicas = [start(guest, "heap=48M") for _ in range(2)]
+    with slow_store(guest):
+        for pid, _ in replicas:
+            crash(guest, pid)
+        for _ in replicas:
+            start(guest, "heap=48M")
+    for pid, heap in replicas:
+        record = guest.finished(pid)
+        assert (record["outcome"], record.get("through_memory")) == ("complete", True), record["reason"]
+        guest.check_heap(record | {"heap": heap}, "heap=48M")
 
 
 def test_a_copy_in_memory_is_given_up_before_anything_is_killed(guest):
