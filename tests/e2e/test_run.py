@@ -177,13 +177,15 @@ def test_job_control_on_a_terminal(watched):
 
     ours, theirs = pty.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    with running("timeout", "-sKILL", 60, "setsid", "-wc", "bash", "--norc", "-i", **terminal, **watched.options):
+    argv = ["timeout", "-sKILL", 60, "setsid", "-wc", "bash", "--norc", "-i"]
+    with running(*argv, **terminal, **watched.options) as shell:
         os.close(theirs)
         type_and_await(f"{watched.program} run -- sed -u s/ping/pong/\nping1\n", "pong1")
         type_and_await("\x1a", "Stopped")
         type_and_await("fg\nping2\n", "pong2")
         type_and_await("\x03", "$ ")
         type_and_await("echo status $?; exit\n", "status 130")
+        shell.wait()  # it still writes its history into the scratch folder
     os.close(ours)
 
 
