@@ -237,6 +237,8 @@ static int begin_and_keep_crash(const struct capture *capture)
 	struct plan allowed = plan_by_settings(capture->facts, capture->store);
 	/* By this record a command knows to wait. A failure here may pass, and the last write decides. */
 	files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
+	if (capture->candidate->is_found && !capture->is_ordered)
+		room_keep_for_successor(&capture->candidate->process, capture->store);
 	if (allowed.keep == KEEP_RECORD)
 		modules_close(&capture->candidate->modules);
 	else if (!capture->is_ordered)

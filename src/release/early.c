@@ -148,14 +148,6 @@ bool early_release(struct early *early, uint64_t store_bytes)
 	return true;
 }
 
-/* Until the successor has filled that room, another handler would take it for free, and release its process into it. */
-static void claim_room_that_the_exit_frees(const struct early *early, uint64_t bytes)
-{
-	AUTO(limits_close) struct limits limits = { 0 };
-	limits_add_memory_of(&limits, early->process->dir_fd, bytes);
-	room_claim_unchecked(&limits, early->store);
-}
-
 /* The process's exit makes room for its successor. That may start larger, and so the claim has a quarter more. */
 static bool take_all(struct early *early, uint64_t touched_bytes)
 {
@@ -165,7 +157,6 @@ static bool take_all(struct early *early, uint64_t touched_bytes)
 	early->had_no_room = room_claim(&early->own_limits, early->store, 0) != HOLD_NONE;
 	if (early->had_no_room)
 		return false;
-	claim_room_that_the_exit_frees(early, claimed_bytes);
 	if (list_memory(early, EARLY_COPIED) < 0 || early->taken.total_bytes > claimed_bytes ||
 	    start_watch(early, &early->own_limits) < 0)
 		return false;

@@ -7,6 +7,7 @@
  *   mapped_files.c  each file that it maps is a plain one, on a filesystem that stays, without a lingering lock
  *   limits.c        what stays in use, and the limits under which it has to fit twice
  *   room.c          that room is there, is claimed against other handlers, and is watched
+ *   departures.c    the room that earlier crashes have left is not free
  *   early.c         the release itself; taken.c copies what could still change, and parking.c keeps the rest
  *
  * The permit is the result of the checks that need all of root's privileges. When one cannot tell, it refuses.

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "release/claims.h"
+#include "release/departures.h"
 #include "store/lock.h"
 
 #define CLAIM_LOCK_TIMEOUT_USEC (10 * MSEC)
@@ -47,6 +48,12 @@ static bool may_hold_the_store(const struct room_limit *limit, const struct stor
 	       ours.f_blocks == theirs.f_blocks;
 }
 
+/* Under a limit of memory. Page cache does not count. */
+static uint64_t used_bytes(const struct room_limit *limit, struct room room)
+{
+	return sub_or_zero(limit->bytes, add_or_max(room.bytes, room.dirty_bytes));
+}
+
 struct shortage room_check(const struct limits *limits, const struct store *store, uint64_t core_bytes)
 {
 	FOREACH_N(limit, limits->items, limits->count) {
@@ -55,6 +62,8 @@ struct shortage room_check(const struct limits *limits, const struct store *stor
 		struct room room;
 		if (claims_of_others(store, limit->id, &taken_bytes) < 0 || limit_measure(limit, &room) < 0)
 			return (struct shortage){ .reason = HOLD_ROOM_UNKNOWN };
+		if (is_memory(limit))
+			taken_bytes += departures_awaited_bytes(store, limit->id, used_bytes(limit, room));
 		if (may_hold_the_store(limit, store))
 			taken_bytes += core_bytes;
 		if (room.bytes < taken_bytes + limit->needed_bytes + reserve_bytes(limit))
@@ -63,7 +72,7 @@ struct shortage room_check(const struct limits *limits, const struct store *stor
 	return (struct shortage){ .reason = HOLD_NONE };
 }
 
-bool room_claim_unchecked(const struct limits *limits, const struct store *store)
+static bool publish_claims(const struct limits *limits, const struct store *store)
 {
 	const struct room_limit *last = NULL;
 	FOREACH_N(limit, limits->items, limits->count) {
@@ -85,11 +94,35 @@ enum hold_reason room_claim(const struct limits *limits, const struct store *sto
 	lock_take(&lock, store, LOCK_ROOM, "", CLAIM_LOCK_TIMEOUT_USEC);
 
 	enum hold_reason reason = HOLD_ROOM_UNKNOWN;
-	if (room_claim_unchecked(limits, store))
+	if (publish_claims(limits, store))
 		reason = room_check(limits, store, core_bytes).reason;
 	if (reason != HOLD_NONE)
 		claims_release(store);
 	return reason;
+}
+
+void room_keep_for_successor(const struct process *process, const struct store *store)
+{
+	uint64_t freed_bytes = process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:") +
+	                       process_status_bytes(process, "RssShmem:") + process_status_bytes(process, "VmPTE:");
+	if (freed_bytes < EARLY_THRESHOLD_BYTES)
+		return;
+
+	AUTO(limits_close) struct limits limits = { 0 };
+	limits_add_memory_of(&limits, process->dir_fd, freed_bytes);
+	const struct room_limit *last = NULL;
+	FOREACH_N(limit, limits.items, limits.count) {
+		bool is_noted = last && last->id == limit->id; /* a cgroup can have two limits */
+		last = limit;
+
+		/* What other handlers keep in memory will go with them. Their claims are at least as large. */
+		uint64_t claimed_bytes = 0;
+		struct room room;
+		if (!is_noted && claims_of_others(store, limit->id, &claimed_bytes) >= 0 &&
+		    limit_measure(limit, &room) >= 0)
+			departures_add(store, limit->id, sub_or_zero(used_bytes(limit, room), claimed_bytes),
+			               freed_bytes);
+	}
 }
 
 /* The least memory above a reserve. A cgroup that has been removed limits nobody any more. */

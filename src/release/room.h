@@ -15,12 +15,12 @@ struct shortage {
 	uint64_t needed_bytes;
 };
 
-/* Looks whether the successor would fit, beside what other handlers have claimed and the core that is still to come. */
+/* Looks whether the successor would fit, beside other successors and the core that is still to come. */
 struct shortage room_check(const struct limits *limits, const struct store *store, uint64_t core_bytes);
 /* Claims that room if it is there. claims_release() gives it back. */
 enum hold_reason room_claim(const struct limits *limits, const struct store *store, uint64_t core_bytes);
-/* Claims it without looking whether it is there. False if a claim could not be made. */
-bool room_claim_unchecked(const struct limits *limits, const struct store *store);
+/* Before a crashed process goes, in whatever way: keeps other handlers from counting its memory as free afterwards. */
+void room_keep_for_successor(const struct process *process, const struct store *store);
 
 /* A thread that calls give_up, once, if memory runs short all the same. Set the first three members. */
 struct room_watch {

@@ -11,6 +11,7 @@
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
 #define AGES_FILE "ages.json"
+#define DEPARTURES_FILE "departures"
 #define INDEX_FILE "index"
 #define UPLOADS_FILE "uploads.json"
 #define SENTRY_FILE "sentry.json"

@@ -174,6 +174,46 @@ def test_the_room_that_a_copied_process_leaves_is_kept_for_its_successor(guest):
         guest.check_heap(record | {"heap": heap}, "heap=48M")
 
 
+@pytest.mark.parametrize("setting", ["Release=auto", "Release=hold", "Keep=record"])
+def test_the_room_of_a_replica_that_is_down_is_not_free(guest, setting):
+    guest.run(f"echo 140M >{CGROUPS}/pod/memory.max")
+    (first, _), (second, heap) = (start(guest, "heap=48M") for _ in range(2))
+    guest.configure("Compress=no", setting)
+    crash(guest, first)
+    guest.wait(f"test -z {handler_of(first)}")
+    guest.finished(first)
+
+    guest.configure("Compress=no")
+    with slow_store(guest):
+        crash(guest, second)
+        for _ in range(2):
+            start(guest, "heap=48M")
+    record = guest.finished(second)
+    assert record["outcome"] == "complete", record["reason"]
+    guest.check_heap(record | {"heap": heap}, "heap=48M")
+
+
+def test_room_is_kept_until_the_successor_has_it_or_some_minutes_have_passed(guest):
+    def is_released(pid):
+        crash(guest, pid)
+        return guest.finished(pid)["released_early"]
+
+    guest.configure("Compress=no", "Burst=infinity")
+    guest.run(f"echo 200M >{CGROUPS}/pod/memory.max")
+    large, small = start(guest, "heap=96M")[0], start(guest, "heap=16M")[0]
+    assert not is_released(large)
+    large = start(guest, "heap=96M")[0]
+    assert is_released(small)
+
+    assert not is_released(large)
+    assert not is_released(start(guest, "heap=64M")[0])
+    guest.run("date -s '+11 minutes'")
+    try:
+        assert is_released(start(guest, "heap=64M")[0])
+    finally:
+        guest.run("date -s '-11 minutes'")
+
+
 def test_a_copy_in_memory_is_given_up_before_anything_is_killed(guest):
     """The handler's cgroup stands for the machine."""
     guest.run(f"echo 70M >{CGROUPS}/pod/app/memory.max; echo 200M >{CGROUPS}/pod/memory.max; mkdir {CGROUPS}/pod/other")
