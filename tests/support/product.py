@@ -81,6 +81,7 @@ def small_filesystem(folder, kind, megabytes, *mkfs_options, mount_options="defa
         yield Path(folder)
     finally:
         run("umount", "--lazy", folder)
+        Path(folder).rmdir()
         image.unlink(missing_ok=True)
 
 
