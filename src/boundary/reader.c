@@ -21,6 +21,7 @@
 struct asking {
 	struct reader *reader;
 	const struct request *request;
+	uint64_t start_usec; /* monotonic */
 	uint64_t output_bytes, done_bytes, total_bytes;
 	int stopped_by; /* what one of the request's own functions gave */
 };
@@ -121,6 +122,13 @@ static uint64_t used_usec(const struct reader *reader)
 	return reader->slept_usec + clock_read(cpu_clock);
 }
 
+static bool has_run_out_of_time(const struct asking *asking)
+{
+	const struct reader *reader = asking->reader;
+	return used_usec(reader) > reader->patience_usec ||
+	       clock_monotonic() - asking->start_usec > reader->max_job_usec;
+}
+
 /* Short waits add up, so a reader cannot hold us with a trickle of bytes. */
 static int wait_for_reader(void *context, short events)
 {
@@ -139,7 +147,7 @@ static int wait_for_reader(void *context, short events)
 	reader->unsampled_usec = 0;
 	if (!child_is_runnable(reader->pid))
 		reader->slept_usec += SAMPLE_EVERY_USEC;
-	if (used_usec(reader) > reader->patience_usec)
+	if (has_run_out_of_time(asking))
 		return -ETIMEDOUT;
 	asking->stopped_by = progress_report(asking->request->progress, asking->done_bytes, asking->total_bytes);
 	return asking->stopped_by;
@@ -152,7 +160,7 @@ static struct channel channel_of(struct asking *asking)
 
 int reader_give(struct reader *reader, struct span bytes)
 {
-	struct asking asking = { .reader = reader, .request = &(struct request){ 0 } };
+	struct asking asking = { .reader = reader, .request = &(struct request){ 0 }, .start_usec = clock_monotonic() };
 	int r = message_send(channel_of(&asking), (struct message_header){ .kind = ASK_TAKE_PART }, &bytes, 1, NULL, 0);
 	if (r < 0)
 		return fail(reader, r);
@@ -243,7 +251,7 @@ static int await_reply(struct asking *asking, struct message *reply)
 		if (r != 0)
 			return r;
 		/* One that talks without end never makes us wait. */
-		if (count % 1024 == 0 && used_usec(asking->reader) > asking->reader->patience_usec)
+		if (count % 1024 == 0 && has_run_out_of_time(asking))
 			return -ETIMEDOUT;
 	}
 }
@@ -254,7 +262,7 @@ int reader_ask(struct reader *reader, const struct request *request, struct mess
 	if (reader->fd < 0)
 		return READER_FAILED;
 
-	struct asking asking = { .reader = reader, .request = request };
+	struct asking asking = { .reader = reader, .request = request, .start_usec = clock_monotonic() };
 	AUTO(message_free) struct message done = MESSAGE_NONE;
 	int r = send_request(&asking);
 	if (r == 0)

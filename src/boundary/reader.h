@@ -15,7 +15,8 @@ struct reader {
 	const char *program;
 	/* For all its jobs together. Its own work and its sleep count, but not the time that it waits for a CPU. */
 	uint64_t patience_usec;
-	char *failure; /* such as "corecatch-reader was killed by SIGKILL" */
+	uint64_t max_job_usec; /* for each job, by the clock */
+	char *failure;         /* such as "corecatch-reader was killed by SIGKILL" */
 
 	pid_t pid; /* 0 until it has been started */
 	int fd, pidfd;
@@ -28,7 +29,8 @@ struct reader {
 #endif
 
 #define READER_OF(name, patience) \
-	((struct reader){ .program = (name), .patience_usec = (patience), .fd = -1, .pidfd = -1 })
+	((struct reader){         \
+		.program = (name), .patience_usec = (patience), .max_job_usec = UNLIMITED, .fd = -1, .pidfd = -1 })
 #define READER_NEW READER_OF(READER_PROGRAM, READER_PATIENCE_USEC)
 /* Its input may come from a network, and its output may go there, for as long as its caller cares to wait. */
 #define PACKER_NEW READER_OF("corecatch-packer", UNLIMITED)

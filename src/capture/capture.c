@@ -214,6 +214,7 @@ static int keep_crash(const struct capture *capture, const struct plan *allowed)
 	uint64_t hold_usec = intake_finish(capture->intake);
 	privileges_enter_storing_phase();
 	facts->reader->patience_usec = READER_PATIENCE_USEC;
+	facts->reader->max_job_usec = UNLIMITED;
 	if (needs_stacks) {
 		space_catch_up(capture->store); /* the core that was dropped has left room for them */
 		stacks_from_stream_hand_over(&pieces, facts->reader);
@@ -264,7 +265,7 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 {
 	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
 	                                              .max_stall_usec = config->settings.max_stall_usec });
-	reader->patience_usec = patience_in_hold(&config->settings);
+	limit_reader_in_hold(reader, &config->settings);
 	AUTO(candidate_close) struct candidate candidate;
 	identify_process(&candidate, config, arguments, intake, reader);
 	AUTO(store_close) struct store store = STORE_NONE;

@@ -49,6 +49,13 @@ uint64_t patience_in_hold(const struct settings *settings)
 	return MIN(MAX_PATIENCE_USEC, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2);
 }
 
+void limit_reader_in_hold(struct reader *reader, const struct settings *settings)
+{
+	reader->patience_usec = patience_in_hold(settings);
+	/* On a busy machine, MaxStall could end the capture before a reader that hangs has used that much. */
+	reader->max_job_usec = settings->max_stall_usec / 4 * 3;
+}
+
 struct core_limits limits_from_arguments(const struct arguments *arguments)
 {
 	return (struct core_limits){ .soft_bytes = known_or(arguments->core_limit, UNLIMITED),
@@ -192,7 +199,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 
 	struct settings settings = arguments_apply(arguments, rule_settings(config, description));
 	intake_set_limits(intake, &settings);
-	reader->patience_usec = patience_in_hold(&settings);
+	limit_reader_in_hold(reader, &settings);
 	open_memory(ret, &settings, reader);
 }
 

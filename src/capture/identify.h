@@ -37,3 +37,4 @@ struct record *describe_arguments(const struct arguments *arguments);
 struct core_limits limits_from_arguments(const struct arguments *arguments);
 /* How long a reader may take, so that there is time left to store the stream without it. */
 uint64_t patience_in_hold(const struct settings *settings);
+void limit_reader_in_hold(struct reader *reader, const struct settings *settings);

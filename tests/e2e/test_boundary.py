@@ -28,9 +28,9 @@ class Hostile:
         Path(f"{program}.plan").write_text("\n".join(map(str, plan)))
         return program
 
-    def handle(self, core, pipe):
+    def handle(self, core, pipe, through=()):
         """Gives the new record."""
-        argv = [self.root / "libexec/corecatch-handler", self.store.option]
+        argv = [*through, self.root / "libexec/corecatch-handler", self.store.option]
         with open(core, "rb") as file:
             run(*argv, text=False, **({"input": file.read()} if pipe else {"stdin": file}))
         return max(self.store.records(), key=lambda record: record["received_usec"])
@@ -137,7 +137,7 @@ LIES = dict.fromkeys(["notes", "count", "offset", "tail"], "cannot be right")
     [*(("stream", deed) for deed in FAILURES | LIES), *(("stacks", deed) for deed in FAILURES), ("file", "die")],
 )
 def test_a_reader_that_fails_costs_no_core(hostile, store, core, job, deed):
-    store.configure("MaxStall=2s")
+    store.configure("MaxStall=4s")
     hostile.replace("reader", f"{job} {deed} once")
     record = hostile.handle(core, pipe=job == "stream")
     assert record["outcome"] == "complete" and same_bytes(record["core"], core) and record["comm"] == "crasher"
@@ -145,6 +145,19 @@ def test_a_reader_that_fails_costs_no_core(hostile, store, core, job, deed):
     assert store.files() == [f"{record['id']}.core", f"{record['id']}.json"]
     store.once()
     assert "write_through_bad_pointer" in store.record(record)["trace"]
+
+
+@pytest.mark.parametrize(("job", "deed"), [("stream", "spin"), ("stacks", "spin"), ("stacks", "chatter")])
+def test_a_reader_that_hangs_on_a_busy_cpu_costs_no_core(hostile, store, core, job, deed):
+    """It would use up its own time only after MaxStall had ended the capture."""
+    store.configure("MaxStall=8s")
+    hostile.replace("reader", f"{job} {deed} once")
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    busy = [*pinned, "sh", "-c", "while :; do :; done"]
+    with running(*busy), running(*busy):
+        record = hostile.handle(core, pipe=job == "stream", through=pinned)
+    assert record["outcome"] == "complete" and same_bytes(record["core"], core)
+    assert "timed out" in record["reader_error"]
 
 
 def test_without_any_reader_the_stream_is_kept_and_not_called_complete(hostile, store, core):
