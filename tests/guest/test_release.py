@@ -491,7 +491,7 @@ def test_a_backend_without_its_shared_memory_is_small_and_has_its_query(guest, p
 def test_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest, crashes, troubles):
     guest.copy_in(TOP / "tests/support", "/srv", "stress.py")
     options = f"--cgroup {CGROUPS}/pod/app --mib 12 --spare 0.3 3 5 9 --crashes {crashes} --troubles {troubles}"
-    options += " --traits '' hugeheap 'hugeheap dirty' threads=8 hugetlb"
+    options += " --traits '' hugeheap 'hugeheap dirty' threads=8 hugetlb --departures /var/lib/corecatch/departures"
     guest.run("sysctl -q vm.nr_hugepages=24")
     counts = json.loads(guest.run(f"python3 /srv/stress.py {options}", timeout=880))
     print(counts)
