@@ -51,7 +51,7 @@ other_layers = files(
   'corefile/compress.c', 'corefile/remains.c', 'corefile/stored.c',
   'binaries/by_path.c',
   'living/core.c', 'living/notes.c', 'living/stop.c',
-  'watch/front.c', 'watch/handover.c', 'watch/tree.c', 'watch/watcher.c',
+  'watch/front.c', 'watch/handover.c', 'watch/stop_order.c', 'watch/tree.c', 'watch/watcher.c',
   'oom/describe.c', 'oom/kills.c', 'oom/oom.c',
   'symbols/downloads.c', 'symbols/shelf.c', 'symbols/symbols.c',
   'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',

@@ -29,36 +29,30 @@ static void fill_standard_fds(void)
 			open_at(AT_FDCWD, "/dev/null", O_RDWR, 0);
 }
 
-static void act_on_signal(int number)
-{
-	sigset_t only;
-	sigemptyset(&only);
-	sigaddset(&only, number);
-	signal(number, SIG_DFL);
-	raise(number);
-	sigprocmask(SIG_UNBLOCK, &only, NULL);
-	sigprocmask(SIG_BLOCK, &only, NULL);
-}
-
-static void take_signal(int signal_fd, pid_t watcher, int watcher_fd)
+static void pass_signals_on(int signal_fd, pid_t watcher, int watcher_fd)
 {
 	struct signalfd_siginfo info;
-	if (read(signal_fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGCHLD)
-		return;
-	struct passed_signal passed = { .number = info.ssi_signo, .sender = info.ssi_pid };
-	if (passed.sender != watcher)
-		send(watcher_fd, &passed, sizeof(passed), MSG_NOSIGNAL);
-	else if (passed.number != SIGCONT)
-		act_on_signal(passed.number); /* the command has been stopped by it */
+	while (read(signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		struct passed_signal passed = { .number = info.ssi_signo, .sender = info.ssi_pid };
+		if (passed.number != SIGCHLD && passed.sender != watcher)
+			send(watcher_fd, &passed, sizeof(passed), MSG_NOSIGNAL);
+	}
 }
 
 static int end_as_command(int status)
 {
 	if (WIFEXITED(status))
 		return WEXITSTATUS(status);
+
+	int number = WTERMSIG(status);
+	sigset_t only;
+	sigemptyset(&only);
+	sigaddset(&only, number);
 	prctl(PR_SET_DUMPABLE, 0); /* it is not we who have crashed */
-	act_on_signal(WTERMSIG(status));
-	return 128 + WTERMSIG(status); /* the first process of a container cannot kill itself */
+	signal(number, SIG_DFL);
+	raise(number);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	return 128 + number; /* the first process of a container cannot kill itself */
 }
 
 int watch_command(const struct watch_options *options)
@@ -70,23 +64,25 @@ int watch_command(const struct watch_options *options)
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inheritance.on_child);
 	fill_standard_fds();
 
-	int ends[2], signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
+	int ends[2], signal_fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+	struct stop_order *stop_order = stop_order_new();
 	pid_t watcher = -1;
-	if (signal_fd >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) >= 0)
+	if (signal_fd >= 0 && stop_order && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) >= 0)
 		watcher = fork();
 	if (watcher < 0) {
 		log_failure(last_error(), "corecatch: the command cannot be started");
 		return EXIT_CANNOT_WATCH;
 	}
 	if (watcher == 0) {
-		watcher_run(options, &inheritance, ends[1]);
+		watcher_run(options, &inheritance, ends[1], stop_order);
 		_exit(EXIT_SUCCESS);
 	}
 
 	leave_files_to_command(ends[0], signal_fd);
 	struct pollfd fds[] = { { .fd = ends[0], .events = POLLIN }, { .fd = signal_fd, .events = POLLIN } };
 	while (fds_wait(fds, COUNT(fds), UNLIMITED) >= 0 && !fds[0].revents) {
-		take_signal(signal_fd, watcher, ends[0]);
+		pass_signals_on(signal_fd, watcher, ends[0]);
+		stop_order_obey(stop_order);
 		/* As the first process of a container, it inherits the orphans. */
 		while (waitpid(-1, NULL, WNOHANG) > 0)
 			continue;

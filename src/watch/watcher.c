@@ -25,7 +25,8 @@ struct watcher {
 	pid_t front, command, answerer; /* each is 0 once it has ended */
 	int front_fd, children_fd;
 	int status; /* of the command */
-	bool is_watching, has_stopped_front;
+	bool is_watching;
+	struct stop_order *stop_order;
 	struct handover handover;
 	struct pids answered; /* they are dying, and their other threads may yet fault too */
 };
@@ -192,10 +193,12 @@ static void check_program(pid_t pid)
 /* signal_number is the one that has stopped the command, or 0 if it runs again. */
 static void have_front_follow(struct watcher *watcher, pid_t tid, int signal_number)
 {
-	if (tid != watcher->command || watcher->front == 0 || watcher->has_stopped_front == (signal_number != 0))
+	if (tid != watcher->command || watcher->front == 0)
 		return;
-	watcher->has_stopped_front = signal_number != 0;
-	kill(watcher->front, signal_number ?: SIGCONT);
+	if (signal_number != 0)
+		stop_order_give(watcher->stop_order, watcher->front, signal_number);
+	else
+		stop_order_withdraw(watcher->stop_order, watcher->front);
 }
 
 static void take_stop(struct watcher *watcher, pid_t tid, int status)
@@ -273,7 +276,7 @@ static void pass_signal_on(struct watcher *watcher)
 	sigaddset(&only, passed.number);
 	bool was_for_group = sigtimedwait(&only, &own, &(struct timespec){ 0 }) > 0 && own.si_pid == passed.sender;
 	if (passed.number == SIGCONT)
-		watcher->has_stopped_front = false;
+		have_front_follow(watcher, watcher->command, 0);
 	if (watcher->command != 0 && !(was_for_group && getpgid(watcher->command) == getpgrp()))
 		kill(watcher->command, passed.number);
 }
@@ -333,9 +336,12 @@ static void time_out(struct watcher *watcher)
 	watcher->status = W_EXITCODE(EXIT_TIMED_OUT, 0);
 }
 
-void watcher_run(const struct watch_options *options, const struct inheritance *inheritance, int front_fd)
+void watcher_run(const struct watch_options *options, const struct inheritance *inheritance, int front_fd,
+                 struct stop_order *stop_order)
 {
-	struct watcher watcher = { .options = options, .front = getppid(), .front_fd = front_fd };
+	struct watcher watcher = {
+		.options = options, .front = getppid(), .front_fd = front_fd, .stop_order = stop_order
+	};
 	int r = start_command(&watcher, inheritance);
 	if (r < 0) {
 		log_failure(r, "corecatch: the command cannot be started");

@@ -1,6 +1,7 @@
 /* What the front and the watcher share. */
 #pragma once
 
+#include "watch/stop_order.h"
 #include "watch/watch.h"
 
 /* What the command inherits, although we have changed it for ourselves. */
@@ -16,7 +17,8 @@ struct passed_signal {
 };
 
 /* All signals are blocked. */
-void watcher_run(const struct watch_options *options, const struct inheritance *inheritance, int front_fd);
+void watcher_run(const struct watch_options *options, const struct inheritance *inheritance, int front_fd,
+                 struct stop_order *stop_order);
 
 /* A pipe's other end must see when the command closes it. So this closes all but stderr and two more descriptors. */
 void leave_files_to_command(int kept_fd, int other_kept_fd);

@@ -1,5 +1,7 @@
 """corecatch run, as an ordinary user. The same command without it is the reference."""
 
+import contextlib
+import ctypes
 import os
 import pty
 import re
@@ -7,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -144,7 +147,24 @@ COUNT_SIGNALS = """import os, signal, sys, time
 signal.signal(signal.SIGRTMIN, lambda *_: os.write(1, b"+"))
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
 os.write(1, b"%d\\n" % os.getpid())
-time.sleep(600)"""
+for _ in range(6000):
+    time.sleep(0.1)  # Python handles a signal that comes just before a sleep only after it
+"""
+
+
+def stop_signal_of(process):
+    return wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG), timeout=20).si_status
+
+
+@contextlib.contextmanager
+def kept_off_the_cpu(pid):
+    """As on a busy machine, the process does not run, and its signals wait for it."""
+    seize, interrupt, detach = 0x4206, 0x4207, 17
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(seize, pid, None, None) == 0 and ptrace(interrupt, pid, None, None) == 0
+    os.waitpid(pid, 0)
+    yield
+    assert ptrace(detach, pid, None, None) == 0
 
 
 def test_signals_and_stops_pass_through_once(watched):
@@ -154,11 +174,40 @@ def test_signals_and_stops_pass_through_once(watched):
             send(front.pid, signal.SIGRTMIN)
             assert front.stdout.read(1) == b"+"
             send(front.pid, signal.SIGTSTP)
-            assert os.waitid(os.P_PID, front.pid, os.WSTOPPED).si_status == signal.SIGTSTP and state_of(pid) in "tT"
+            assert stop_signal_of(front) == signal.SIGTSTP and state_of(pid) in "tT"
             send(front.pid, signal.SIGCONT)
             wait_for(lambda: state_of(pid) == "S")
         front.terminate()
         assert front.wait() == 9 and front.stdout.read() == b""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
+def test_the_job_stops_although_its_command_has_stopped_first(watched, number):
+    with watched.start("--", sys.executable, "-c", COUNT_SIGNALS, process_group=0) as front:
+        pid = int(front.stdout.readline())
+        with kept_off_the_cpu(front.pid):
+            os.killpg(front.pid, number)
+            wait_for(lambda: state_of(pid) in "tT")
+            time.sleep(0.3)  # for the watcher to see it
+        assert stop_signal_of(front) == number
+        os.killpg(front.pid, signal.SIGCONT)
+        front.terminate()
+        assert front.wait(20) == 9
+
+
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGSTOP])
+def test_the_job_follows_signals_that_only_its_command_gets(watched, number):
+    with watched.start("--", sys.executable, "-c", COUNT_SIGNALS, process_group=0) as front:
+        pid = int(front.stdout.readline())
+        os.kill(pid, number)
+        assert stop_signal_of(front) == number
+        os.kill(pid, signal.SIGCONT)
+        for pause in range(300):
+            os.kill(pid, number)
+            time.sleep(pause / 1e6)
+            os.kill(pid, signal.SIGCONT)
+        front.terminate()
+        assert front.wait(20) == 9
 
 
 def test_a_kill_reaches_the_command(watched):
