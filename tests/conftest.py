@@ -22,6 +22,11 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 
+    # A test that hangs fails with its traceback, and the others go on.
+    minutes = 60 if config.getoption("--all") else 15
+    for item in items:
+        item.add_marker(pytest.mark.timeout(minutes * 60))
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():

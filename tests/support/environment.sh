@@ -10,7 +10,7 @@ export PYTHONDONTWRITEBYTECODE=1
 # shellcheck disable=SC2034
 test_packages=(
 	"${build_packages[@]}" g++ libcmocka-dev libfuse3-dev liburing-dev python3 python3-pytest python3-pytest-xdist
-	gdb zstd acl strace systemd curl e2fsprogs xfsprogs btrfs-progs mount util-linux redis-server
+	python3-pytest-timeout gdb zstd acl strace systemd curl e2fsprogs xfsprogs btrfs-progs mount util-linux redis-server
 	libabsl-dev libgoogle-glog-dev nlohmann-json3-dev
 )
 
