@@ -15,7 +15,7 @@ handler_layers = files(
   'base/accounts.c', 'base/base.c', 'base/child.c', 'base/clock.c', 'base/io.c', 'base/journal.c', 'base/json.c',
   'base/log.c', 'base/range.c', 'base/rights.c', 'base/stream.c', 'base/text.c', 'base/thread.c', 'base/units.c',
   'arch/arch.c', 'arch/arm64.c', 'arch/x86.c',
-  'config/config.c', 'config/dsn.c', 'config/lexer.c', 'config/match.c', 'config/settings.c',
+  'config/config.c', 'config/dsn.c', 'config/lexer.c', 'config/match.c', 'config/settings.c', 'config/values.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
   'boundary/core.c', 'boundary/message.c', 'boundary/reader.c',
   'process/as_user.c', 'process/debug_files.c', 'process/script.c',
