@@ -79,7 +79,7 @@ struct transfer_result transfer_core(const struct plan *plan, const struct core_
 		return compress(plan, origin, file, stacks);
 	case METHOD_DIRECT:
 		if (plan->situation.memory_is_full)
-			write_mode_start_on_disk(&file->mode);
+			write_mode_avoid_cache(&file->mode);
 		return direct_copy(origin, file, plan->needed_bytes, may_yield_to_compression(plan, store));
 	case METHOD_SPLICE:
 		return stream_splice(origin->intake, file);

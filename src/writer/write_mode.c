@@ -13,10 +13,6 @@
 /* A disk that has not been tried counts as a fast one that stalls once, as a throttled one does when it is tried. */
 #define UNTRIED_DISK_SPEED 4000.0
 #define UNTRIED_DISK_STALL_USEC (100.0 * MSEC)
-#define UNTRIED_CACHE_SPEED 1000.0
-/* A file that starts on the disk stays there for both, so that transfer/pace.c sees the true speed. */
-#define DISK_TRIAL_USEC (500 * MSEC)
-#define DISK_TRIAL_BYTES (32 * MIB)
 
 void write_mode_open(struct write_mode *mode, int file_fd, uint64_t bytes, uint64_t now_usec)
 {
@@ -29,11 +25,10 @@ void write_mode_open(struct write_mode *mode, int file_fd, uint64_t bytes, uint6
 		mode->direct_fd = reopen(file_fd, O_WRONLY | O_DIRECT);
 }
 
-void write_mode_start_on_disk(struct write_mode *mode)
+void write_mode_avoid_cache(struct write_mode *mode)
 {
 	mode->is_direct = mode->direct_fd >= 0;
-	mode->cache_speed = UNTRIED_CACHE_SPEED;
-	mode->is_on_trial = true;
+	mode->avoids_cache = true;
 }
 
 bool write_mode_is_direct(const struct write_mode *mode)
@@ -56,9 +51,7 @@ static void choose(struct write_mode *mode, uint64_t now_usec)
 	if (mode->is_direct) {
 		/* The disk is judged by all its time, so the measurement goes on. */
 		mode->disk_speed = speed;
-		if (now_usec >= mode->since_usec + DISK_TRIAL_USEC && mode->since_bytes >= DISK_TRIAL_BYTES)
-			mode->is_on_trial = false;
-		if (mode->disk_speed >= mode->cache_speed || mode->is_on_trial)
+		if (mode->disk_speed >= mode->cache_speed || mode->avoids_cache)
 			return;
 		mode->is_direct = false;
 		mode->is_leaving_disk = true;

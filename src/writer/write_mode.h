@@ -12,7 +12,7 @@ struct write_mode {
 
 	pthread_mutex_t mutex;
 	uint64_t left_bytes;
-	bool is_leaving_disk, is_on_trial;
+	bool is_leaving_disk, avoids_cache;
 	uint64_t since_usec, since_bytes; /* the start of the current measurement, and what was written in it */
 	double cache_speed, disk_speed;   /* in bytes a microsecond; 0 until measured */
 };
@@ -21,8 +21,8 @@ struct write_mode {
 
 /* bytes is how much will be written. */
 void write_mode_open(struct write_mode *mode, int file_fd, uint64_t bytes, uint64_t now_usec);
-/* For when there is little room for a cache. It would only hide for a while how slow the disk is. */
-void write_mode_start_on_disk(struct write_mode *mode);
+/* For when there is little room for a cache. Pages that wait for a slow disk could have the handler killed. */
+void write_mode_avoid_cache(struct write_mode *mode);
 bool write_mode_is_direct(const struct write_mode *mode);
 /* Counts bytes that have been written, in either mode. */
 void write_mode_note(struct write_mode *mode, uint64_t bytes, uint64_t now_usec);

@@ -42,12 +42,12 @@ TEST(a_slow_cache_is_left_for_the_disk_until_a_direct_write_fails)
 	assert_int_equal(write_mib(&machine, 2000, 2000, 500), 0);
 }
 
-TEST(a_file_that_starts_on_the_disk_stays_there_for_half_a_second_if_that_is_slow)
+TEST(without_room_for_a_cache_even_a_slow_disk_is_written_directly)
 {
 	AUTO(machine_close) struct machine machine;
 	machine_open(&machine, 2000);
-	write_mode_start_on_disk(&machine.mode);
-	assert_int_equal(write_mib(&machine, 2000, 500, 5 * MSEC), 100);
+	write_mode_avoid_cache(&machine.mode);
+	assert_int_equal(write_mib(&machine, 2000, 500, 5 * MSEC), 2000);
 }
 
 TEST(a_disk_that_stalls_is_tried_once)
@@ -92,7 +92,7 @@ TEST(the_disk_is_not_tried_when_too_little_is_left_to_make_up_for_a_stall)
 }
 
 RUN(cmocka_unit_test(a_slow_cache_is_left_for_the_disk_until_a_direct_write_fails),
-    cmocka_unit_test(a_file_that_starts_on_the_disk_stays_there_for_half_a_second_if_that_is_slow),
+    cmocka_unit_test(without_room_for_a_cache_even_a_slow_disk_is_written_directly),
     cmocka_unit_test(a_disk_that_stalls_is_tried_once),
     cmocka_unit_test(the_wait_for_the_last_direct_writes_is_not_held_against_the_cache),
     cmocka_unit_test(a_disk_that_slows_down_is_left_again),
