@@ -62,8 +62,14 @@ static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *l
 
 static void enqueue(struct scheduler *scheduler, const char *id, struct record *record)
 {
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
+	/* A new crash may get the ID of one that has been removed, and nothing has been tried for it yet. */
+	const struct stored_crash *known = inventory_find(&scheduler->inventory, id);
+	bool is_new = !record || !known || known->arrived_usec != record_arrival(record, clock_realtime());
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
+		if (is_new)
+			json_object_del(lane->queue.tried, id);
 		queue_set(&lane->queue, id, record, lane_due(scheduler, lane, record));
+	}
 	if (record)
 		inventory_note(&scheduler->inventory, record);
 	else

@@ -63,13 +63,20 @@ static bool some_hook_is_running(const struct store *store, const struct record 
 	return false;
 }
 
-static int evict_whole(const struct store *store, const struct config *config, const char *id,
+/* Since the plan was made, the crash may have been pinned. Or it has been removed, and a new one has got its ID. */
+static bool plan_still_holds(const struct eviction *eviction, const struct record *record)
+{
+	return !record->pinned && record_arrival(record, clock_realtime()) == eviction->crash->arrived_usec;
+}
+
+static int evict_whole(const struct store *store, const struct config *config, const struct eviction *eviction,
                        struct eviction_notes *notes)
 {
+	const char *id = eviction->crash->id;
 	AUTO_RECORD struct record *record = NULL;
 	int r = record_load(store, id, RECORD_BRIEF, &record);
 	/* A hook may still need the files. When it ends, the daemon prunes again. */
-	if (r < 0 || record->pinned || some_hook_is_running(store, record))
+	if (r < 0 || !plan_still_holds(eviction, record) || some_hook_is_running(store, record))
 		return r;
 	if (record->uncounted)
 		counters_add(store, record);
@@ -89,12 +96,11 @@ static int evict_whole(const struct store *store, const struct config *config, c
 static int evict_part(const struct store *store, const struct eviction *eviction, uint64_t planned_usec,
                       struct eviction_notes *notes)
 {
-	/* It may have been pinned since the plan was made, or evicted by another plan. */
 	const char *id = eviction->crash->id;
 	if (record_may_have_changed(store, id, planned_usec)) {
 		AUTO_RECORD struct record *record = NULL;
 		int r = record_load(store, id, RECORD_BRIEF, &record);
-		if (r < 0 || record->pinned || !has_files(store, id, eviction->part))
+		if (r < 0 || !plan_still_holds(eviction, record) || !has_files(store, id, eviction->part))
 			return r;
 	}
 
@@ -114,7 +120,7 @@ int evictions_remove_files(const struct eviction_plan *plan, const struct store 
 		AUTO(lock_release) struct lock lock = { 0 };
 		int r = lock_take(&lock, store, LOCK_EDIT, eviction->crash->id, LOCK_TIMEOUT_USEC);
 		if (r >= 0 && eviction->part == PART_RECORD)
-			r = evict_whole(store, config, eviction->crash->id, notes);
+			r = evict_whole(store, config, eviction, notes);
 		else if (r >= 0)
 			r = evict_part(store, eviction, planned_usec, notes);
 		if (first_error == 0 && r != -ENOENT)

@@ -87,14 +87,14 @@ static void set_worths(struct candidate *candidates, size_t count, enum part par
 
 /*
  * Removing a record skips its pending hooks, so such a record goes after the others. It goes last of all if it may be a
- * new bug, or if its hook is running.
+ * new bug.
  */
 static void raise_worth_for_hooks(struct candidate *candidate)
 {
 	if (candidate->crash->awaited_hooks == 0 && !candidate->crash->awaits_sentry)
 		return;
 	candidate->worth += 16;
-	if (!candidate->is_repeat || candidate->crash->signature == 0 || candidate->crash->hook_is_running)
+	if (!candidate->is_repeat || candidate->crash->signature == 0)
 		candidate->worth += 16;
 }
 
@@ -127,6 +127,8 @@ static bool may_go(const struct candidate *candidate, struct round round)
 	if (crash->must_stay || candidate->standing != round.standing)
 		return false;
 	if (round.part == PART_STACKS && crash->bytes[PART_CORE] > 0)
+		return false;
+	if (round.part == PART_RECORD && crash->hook_is_running)
 		return false;
 	return owners_are_kin(crash->owner, round.owner, round.kinship);
 }
