@@ -75,17 +75,19 @@ layers = declare_dependency(
   dependencies: libraries,
 )
 
-executable('corecatch-handler', handler_program, dependencies: layers, install: true, install_dir: libexecdir)
+installed_programs = [
+  executable('corecatch-handler', handler_program, dependencies: layers, install: true, install_dir: libexecdir),
+]
 
 daemon_work = files(
   'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
   'daemon/step_deliver.c', 'daemon/step_recover.c', 'daemon/step_remember.c',
   'daemon/step_trace.c', 'daemon/steps.c',
 )
-executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
+installed_programs += executable('corecatchd', 'daemon/chores.c', 'daemon/loop.c', 'daemon/main.c', daemon_work,
   dependencies: layers, install: true, install_dir: libexecdir)
 
-executable('corecatch',
+installed_programs += executable('corecatch',
   'cli/admin.c', 'cli/await.c', 'cli/bugs.c', 'cli/cache.c', 'cli/debug.c', 'cli/debuggers.c',
   'cli/describe.c', 'cli/dump.c', 'cli/elsewhere.c',
   'cli/export.c', 'cli/fleet.c', 'cli/import.c', 'cli/import_core.c', 'cli/info.c', 'cli/list.c', 'cli/main.c',

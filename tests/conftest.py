@@ -12,6 +12,7 @@ from s3 import WEED, s3_server
 
 
 def pytest_addoption(parser):
+    parser.addoption("--guest", action="store_true", help="also run what needs a guest, or builds a package")
     parser.addoption("--all", action="store_true", help="also run the long suites, and every fault")
     parser.addoption("--update-outputs", action="store_true", help="write the files in tests/outputs anew")
 
@@ -21,6 +22,8 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: (item.path.name != "test_faults.py", item.path.parent.name != "guest"))
     if not config.getoption("--all"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+    if not config.getoption("--all") and not config.getoption("--guest"):
+        items[:] = [item for item in items if item.path.parent.name not in ("guest", "packaging")]
 
     # A test that hangs fails with its traceback, and the others go on.
     minutes = 60 if config.getoption("--all") else 15

@@ -1,11 +1,12 @@
-wants_all_programs = get_option('tests').enabled() or get_option('test_programs')
-if wants_all_programs or get_option('benchmarks').enabled()
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found() or get_option('test_programs') or get_option('benchmarks').enabled()
   subdir('programs')
 endif
 
-cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('unit')
+  test('programs', find_program('smoke.py'), timeout: 300, protocol: 'tap',
+    args: [bindir, libexecdir, with_cores, crasher, corecheck, installed_programs])
 endif
 
 liburing = dependency('liburing', required: get_option('benchmarks'))

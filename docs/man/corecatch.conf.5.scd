@@ -130,6 +130,10 @@ A rule may override these.
 	Folders of debug files and unstripped binaries, with colons between them.
 	The files are found by their build IDs, under any names.
 
+*OOMKills*=yes
+	Whether the daemon makes a record of each process that is killed for want
+	of memory. Set it to no for a second store on the same machine.
+
 *KubeletLogs*=/var/log
 	The folder that holds the kubelet's pods and containers.
 

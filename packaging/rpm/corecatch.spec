@@ -5,7 +5,7 @@ Summary:        Fast core dump handler that never fills the disk
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  gcc meson scdoc binutils-devel
+BuildRequires:  gcc meson scdoc binutils-devel python3 pkgconfig(cmocka)
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libarchive) pkgconfig(libdw) pkgconfig(libelf)
 BuildRequires:  pkgconfig(libcurl) pkgconfig(libseccomp) pkgconfig(libsystemd) pkgconfig(libzstd) pkgconfig(zlib)
 Requires(post): shadow-utils
@@ -26,8 +26,11 @@ Start it with: systemctl enable --now corecatch
 # Without one distribution's macros, so that any rpmbuild can make it.
 %build
 CFLAGS="%{optflags}" meson setup rpm-build --buildtype=plain --prefix=%{_prefix} --libexecdir=%{_libexecdir} \
-    -Dtests=disabled -Dman=enabled
+    -Dtests=enabled -Dman=enabled
 meson compile -C rpm-build
+
+%check
+meson test -C rpm-build --print-errorlogs
 
 %install
 meson install -C rpm-build --destdir %{buildroot}

@@ -126,6 +126,7 @@ const struct setting setting_table[] = {
 	{ .key = "ReaderGroup", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(reader_group) },
 	{ .key = "DebuginfodURLs", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_TEXT, AT(debuginfod_urls) },
 	{ .key = "SymbolPath", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_FOLDERS, AT(symbol_path) },
+	{ .key = "OOMKills", .default_text = "yes", .scopes = SCOPE_MAIN, .type = TYPE_SWITCH, AT(oom_kills) },
 	{ .key = "KubeletLogs", .default_text = "/var/log", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(kubelet_logs) },
 	{ .key = "MetricsFile", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_PATH, AT(metrics_file) },
 	{ .key = "UploadTo", .default_text = "", .scopes = SCOPE_MAIN, .type = TYPE_REMOTE, AT(upload_to) },

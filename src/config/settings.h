@@ -65,7 +65,7 @@ struct settings {
 	const char *directory, *reader_group, *debuginfod_urls, *symbol_path, *kubelet_logs, *metrics_file;
 	const char *upload_to, *upload_config, *sentry_dsn;
 	struct disk_size keep_free, max_size, max_use;
-	uint64_t chunk_bytes, method, keep, core_limit, release, exclude, compress;
+	uint64_t chunk_bytes, method, keep, core_limit, release, exclude, compress, oom_kills;
 	uint64_t last_output_bytes, max_hold_usec, max_stall_usec, burst, interval_usec, max_age_usec, max_records;
 	uint64_t upload, upload_repeats, upload_bytes_per_second, upload_retry_usec, upload_timeout_usec;
 

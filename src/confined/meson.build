@@ -51,3 +51,5 @@ tracer = executable('corecatch-tracer',
   'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/main.c', 'tracer/repack.c', 'tracer/scopes.c',
   'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)
+
+installed_programs += [reader, packer, courier, tracer]

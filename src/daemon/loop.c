@@ -65,7 +65,8 @@ static void read_changes(struct daemon *daemon)
 
 static void check_oom_kills(struct daemon *daemon)
 {
-	if (daemon->store_error >= 0 && oom_watch_check(&daemon->oom, &daemon->store, &daemon->config.settings))
+	const struct settings *settings = &daemon->config.settings;
+	if (settings->oom_kills && daemon->store_error >= 0 && oom_watch_check(&daemon->oom, &daemon->store, settings))
 		daemon->chores.is_wanted[CHORE_METRICS] = true;
 }
 

@@ -230,6 +230,8 @@ void oom_watch_start(struct oom_watch *watch, int kernel_fd)
 void oom_watch_read_kernel(struct oom_watch *watch, const struct store *store, const struct settings *settings)
 {
 	read_kernel(watch);
+	if (!settings->oom_kills)
+		forget_waiting(watch);
 	if (watch->waiting_count > 0 && watch->error == 0)
 		record_waiting(watch, store, settings, 0);
 }

@@ -44,7 +44,8 @@ def fleet(bench):
             start = time.monotonic()
             shown = at_terminal(desk, "top", "--fleet", XDG_CACHE_HOME=os.fspath(cache), NO_COLOR="1")
             seconds = time.monotonic() - start
-            assert shown.count(f" {RECORDS // BUGS} ") == BUGS and ("Fetching records" in shown) == is_first, shown
+            assert shown.count(f" {RECORDS // BUGS} ") == BUGS, shown
+            assert ("Fetching records" in shown) == is_first, shown
             return seconds
 
         def copy_all(*options):

@@ -26,7 +26,8 @@ def snapshot(bench):
 
     def check_core(path):
         shown = run("gdb", "-nx", "-batch", "-ex", f"p heap[{GIB - 1}]", "-ex", "thread apply all bt", program, path)
-        assert "'h'" in shown.stdout and "go_left" in shown.stdout
+        assert "'h'" in shown.stdout
+        assert "go_left" in shown.stdout
 
     def gcore():
         seconds = longest_pause(program, lambda pid: run("gcore", "-o", bench.out / "gcore", pid))

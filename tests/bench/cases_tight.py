@@ -97,7 +97,8 @@ def slow(bench):
             with memory_cgroup(1600) as limit:
                 held = Corecatch("", bench.work, folder, prologue=f"{enter or ''} {limit} exec")
                 seconds = redis.downtime(held, prologue=limit)
-            assert not held.record["released_early"] and not held.record.get("through_memory")
+            assert not held.record["released_early"]
+            assert not held.record.get("through_memory")
             return seconds
 
         trials = {

@@ -30,20 +30,25 @@ def deaths(shared):
 )
 def test_the_cause_the_message_and_the_place_come_from_the_stacks_alone(store, deaths, how, cause, message, function):
     record = answer(store, deaths, how)
-    assert cause in record["cause"] and record["location"].startswith(f"{function} at ") and not record["core"]
+    assert cause in record["cause"]
+    assert record["location"].startswith(f"{function} at ")
+    assert not record["core"]
     assert message in record["message"] if message else "message" not in record
 
 
 def test_a_static_program_keeps_its_message(store, scratch):
     record = answer(store, build_c(scratch / "static", "-static"), "assert")
-    assert "level > 100" in record["message"] and record["frames"][0] == "check_level"
+    assert "level > 100" in record["message"]
+    assert record["frames"][0] == "check_level"
 
 
 @pytest.mark.parametrize("how", ["raise-again", "give-up", "kill-again"])
 def test_a_signal_that_a_handler_raised_again_is_traced_to_its_fault(store, deaths, how):
     record = answer(store, deaths, how)
-    assert record["fault_address"] == "0x4248" and record["frames"][0] == "store_stray"
-    assert "0x4248" in record["cause"] and "its own handler" in record["cause"]
+    assert record["fault_address"] == "0x4248"
+    assert record["frames"][0] == "store_stray"
+    assert "0x4248" in record["cause"]
+    assert "its own handler" in record["cause"]
     assert record.get("original_signal") == (signal.SIGSEGV if how == "give-up" else None)
 
 
@@ -52,7 +57,8 @@ def test_inlined_calls_are_those_that_gdb_shows(store, scratch, compiler):
     record = answer(store, build_c(scratch / "deaths", "-g", "-gdwarf-4", compiler=compiler), "inlined")
     theirs = re.findall(r"^#\d+ +(?:0x\w+ in )?(\w+) .*:(\d+)$", backtrace(store), re.M)[-4:]
     assert frames_of(record)[:4] == [(name, int(line)) for name, line in theirs]
-    assert record["frames"] == ["fetch_bit", "fetch_byte", "fetch_page"] and record["trace"].count("[inlined]") >= 2
+    assert record["frames"] == ["fetch_bit", "fetch_byte", "fetch_page"]
+    assert record["trace"].count("[inlined]") >= 2
 
 
 def test_a_recursion_is_folded(store, deaths):
@@ -63,7 +69,8 @@ def test_a_recursion_is_folded(store, deaths):
 
 def test_12000_threads_are_one_stack(store, deaths):
     record = answer(store, deaths, "crowd")
-    assert frames_of(record)[0][0] == "store_stray" and "Stack trace of 12000 threads" in record["trace"]
+    assert frames_of(record)[0][0] == "store_stray"
+    assert "Stack trace of 12000 threads" in record["trace"]
     assert record["threads"] == 12001
 
 
@@ -72,13 +79,15 @@ def test_frames_without_unwind_tables_are_found_and_marked(store, scratch, optio
     program = build_c(scratch / "musl", *options, compiler="musl-gcc")
     here, there = (answer(store, program, how) for how in ("here", "there"))
     assert (here["frames"], there["frames"]) == (["quit_here", "main"], ["quit_there", "main"])
-    assert "[found by scanning]" in here["trace"] and "ends early" not in here["trace"]
+    assert "[found by scanning]" in here["trace"]
+    assert "ends early" not in here["trace"]
 
 
 def test_a_frame_pointer_serves_where_tables_are_missing(store, scratch):
     options = ["-O0", "-fno-asynchronous-unwind-tables"]
     record = answer(store, build_c(scratch / "bare", *options), "store")
-    assert record["frames"] == ["store_stray", "main"] and "[found by frame pointer]" in record["trace"]
+    assert record["frames"] == ["store_stray", "main"]
+    assert "[found by frame pointer]" in record["trace"]
 
 
 @pytest.mark.parametrize("how", ["assert", "copy", "inlined"])
@@ -91,10 +100,8 @@ def test_a_signature_survives_a_rebuild_a_linker_a_processor_and_the_loss_of_the
         answer(store, build_c(scratch / "other", "-g", "-fuse-ld=lld", "-falign-functions=128", "-no-pie"), how),
     ]
     assert len({record["signature"] for record in records}) == 1
-    assert (
-        "4 times since" in store.cli("info").stdout
-        and f"first in another build (build ID {records[0]['build_id'][:12]})" in store.cli("info").stdout
-    )
+    assert "4 times since" in store.cli("info").stdout
+    assert f"first in another build (build ID {records[0]['build_id'][:12]})" in store.cli("info").stdout
     assert f"build ID {records[0]['build_id'][:12]}" in store.cli("top").stdout
 
 
@@ -104,7 +111,8 @@ def test_the_bugs_of_a_stripped_program_differ_and_survive_a_linker(store, scrat
         (scratch / linker).mkdir()
         program = build_c(scratch / linker / "stripped", "-s", f"-fuse-ld={linker}")
         signatures.append([answer(store, program, how)["signature"] for how in ("store", "inlined", "divide")])
-    assert signatures[0] == signatures[1] and len(set(signatures[0])) == 3
+    assert signatures[0] == signatures[1]
+    assert len(set(signatures[0])) == 3
 
 
 @pytest.fixture(scope="module", params=["g++", "clang++ -stdlib=libc++"])
@@ -129,7 +137,8 @@ def throws(shared, request):
 def test_an_exception_gives_its_type_and_text(store, throws, how, message, function):
     record = answer(store, throws, how)
     pattern = message.replace("const*", r"const\*")
-    assert re.fullmatch(pattern, record.get("message", "")) and record["frames"][0] == function
+    assert re.fullmatch(pattern, record.get("message", ""))
+    assert record["frames"][0] == function
 
 
 def test_last_output_of_0_keeps_no_message(store, scratch, deaths):
@@ -151,8 +160,11 @@ def test_info_top_and_the_journal_lead_with_the_answer(store, scratch, deaths):
         assert all(
             part in text for part in ("deaths", "An assertion failed", "level > 100", "check_level at", "this build")
         )
-    assert "2 times since" in first_lines and "2 times since" in entry["MESSAGE"] and top.split()[0] == "2"
-    assert "level > 100" in entry["CORECATCH_MESSAGE"] and "buildId" in entry["COREDUMP_PACKAGE_JSON"]
+    assert "2 times since" in first_lines
+    assert "2 times since" in entry["MESSAGE"]
+    assert top.split()[0] == "2"
+    assert "level > 100" in entry["CORECATCH_MESSAGE"]
+    assert "buildId" in entry["COREDUMP_PACKAGE_JSON"]
     assert "COREDUMP_ENVIRON" not in entry
 
 
@@ -161,7 +173,8 @@ def test_a_message_and_the_last_output_stay_text(store, tiny_core):
     store.once()
     edit(store, record, message="one\n      Cause: \x1b[2Jforged", last_output="\x1b]0;x\x07\nOutcome: fine\n")
     for shown in (store.cli("info").stdout, store.cli("top").stdout):
-        assert "\x1b" not in shown and not re.search(r"^ *Cause: .*forged|^ *Outcome: fine", shown, re.M)
+        assert "\x1b" not in shown
+        assert not re.search(r"^ *Cause: .*forged|^ *Outcome: fine", shown, re.M)
 
 
 def test_crashes_of_an_earlier_version_are_traced_again_and_stay_one_bug(scratch):
@@ -176,10 +189,13 @@ def test_crashes_of_an_earlier_version_are_traced_again_and_stay_one_bug(scratch
 
     assert "crashed" not in store.once().stdout
     again = store.record(old)
-    assert again["signature_version"] == 3 and again["signature"] != "0" * 16 and again["cause"]
+    assert again["signature_version"] == 3
+    assert again["signature"] != "0" * 16
+    assert again["cause"]
     assert old["id"] in store.cli("list", "--signature", "0" * 16).stdout
     after = json.loads(store.cli("top", "--json").stdout)
-    assert len(after) == len(before) and sum(bug["count"] for bug in after) == len(store.records())
+    assert len(after) == len(before)
+    assert sum(bug["count"] for bug in after) == len(store.records())
 
 
 def test_list_and_top_show_the_bug_or_that_it_is_not_traced_yet(store, scratch, deaths):
@@ -191,4 +207,5 @@ def test_list_and_top_show_the_bug_or_that_it_is_not_traced_yet(store, scratch, 
 
     edit(store, record, location="shop::" * 30 + "Cart::add at /src/cart.cc:7")
     title, row = store.cli("top").stdout.splitlines()
-    assert "::Cart::add at cart.cc:7" in row and title.index("SIGNAL") - title.index("WHERE") < 60
+    assert "::Cart::add at cart.cc:7" in row
+    assert title.index("SIGNAL") - title.index("WHERE") < 60

@@ -11,7 +11,8 @@ from product import MIB, Store, run, small_filesystem
 
 def test_empty_stdin(store):
     record = store.add(b"")
-    assert (record["outcome"], record["core"]) == ("failed", None) and "empty" in record["reason"]
+    assert (record["outcome"], record["core"]) == ("failed", None)
+    assert "empty" in record["reason"]
 
 
 @pytest.mark.parametrize("pipe", [False, True])
@@ -19,7 +20,8 @@ def test_empty_stdin(store):
 def test_a_cut_stream(store, core, scratch, length, pipe):
     (scratch / "cut").write_bytes(core.path.read_bytes()[:length])
     record = store.add(scratch / "cut", pipe=pipe)
-    assert record["outcome"] == "truncated" and "cut" in record["reason"]
+    assert record["outcome"] == "truncated"
+    assert "cut" in record["reason"]
     assert same_bytes(record["core"], scratch / "cut")
     store.once()
     assert store.only_record()["outcome"] == "truncated"
@@ -28,7 +30,8 @@ def test_a_cut_stream(store, core, scratch, length, pipe):
 @pytest.mark.parametrize("data", [b"x", os.urandom(3 * MIB) + bytes(MIB), open("/bin/true", "rb").read()], ids=len)
 def test_no_elf_core(store, data):
     record = store.add(data)
-    assert record["outcome"] == "failed" and "not an ELF core" in record["reason"]
+    assert record["outcome"] == "failed"
+    assert "not an ELF core" in record["reason"]
     assert open(record["core"], "rb").read() == data
 
 
@@ -56,7 +59,8 @@ def test_absurd_headers(store, core, changes):
     for layout, offset, value in changes:
         struct.pack_into(layout, data, offset, value)
     record = store.add(bytes(data), preexec_fn=limit_memory, timeout=60)
-    assert record["outcome"] in ("failed", "truncated", "stacks") and record["reason"]
+    assert record["outcome"] in ("failed", "truncated", "stacks")
+    assert record["reason"]
     store.once()
 
 
@@ -75,7 +79,8 @@ def synthetic_core(segments, notes=b""):
 def test_a_core_at_or_past_the_limits_is_still_stored_whole(store, scratch, segments, notes):
     data = synthetic_core(segments, bytes(notes * MIB))
     record = store.add(data, wrapper=["/usr/bin/time", "-f", "%M", "-o", scratch / "peak"], timeout=60)
-    assert record["outcome"] == "complete" and open(record["core"], "rb").read() == data
+    assert record["outcome"] == "complete"
+    assert open(record["core"], "rb").read() == data
     assert int((scratch / "peak").read_text()) < 64 * 1024
     store.once()
 
@@ -83,13 +88,14 @@ def test_a_core_at_or_past_the_limits_is_still_stored_whole(store, scratch, segm
 def test_a_broken_config_costs_no_core(store, core):
     store.configure("KeepFree=99", "Methd=copy", "nonsense", "[Rule typo]", "MatchExee=/nowhere", "Keep=record")
     done = store.handle(core)
-    assert f"{store.config}:5: KeepFree=99 has no unit; write 99G or 99%." in done.stderr
+    assert f"{store.config}:6: KeepFree=99 has no unit; write 99G or 99%." in done.stderr
     assert store.only_record()["outcome"] == "complete"
 
 
 def lost(store, core):
     done = store.handle(core, check=False)
-    assert done.returncode == 1 and "nothing was saved" in done.stderr
+    assert done.returncode == 1
+    assert "nothing was saved" in done.stderr
     return done.stderr
 
 

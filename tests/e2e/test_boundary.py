@@ -69,7 +69,8 @@ def defined_functions(*files):
 def test_a_privileged_program_links_no_parser(program):
     parsers = defined_functions(*(BUILD / "src/confined").glob("*.a"))
     assert {"core_head_read", "link_map_read", "script_ends_with", "job_unpack", "runtimes_explain"} <= parsers
-    assert "main" in defined_functions(program) and not parsers & defined_functions(program)
+    assert "main" in defined_functions(program)
+    assert not parsers & defined_functions(program)
     assert not re.search(r"lib(archive|elf|dw)\b", run("readelf", "--dynamic", program).stdout)
 
 
@@ -115,9 +116,12 @@ def test_a_reader_has_no_privileges_and_only_its_socket_before_it_is_asked(store
         environment = (reader / "environ").read_bytes()
         is_dumpable = (reader / "mem").stat().st_uid != 0
         handler.communicate(core.path.read_bytes())
-    assert set(status["Uid"].split() + status["Gid"].split()) == {str(READER_UID)} and not status["Groups"].strip()
+    assert set(status["Uid"].split() + status["Gid"].split()) == {str(READER_UID)}
+    assert not status["Groups"].strip()
     assert {int(status[name], 16) for name in ("CapPrm", "CapEff", "CapInh", "CapAmb")} == {0}
-    assert [str(path)[:7] for path in held] == ["socket:"] and not environment and not is_dumpable
+    assert [str(path)[:7] for path in held] == ["socket:"]
+    assert not environment
+    assert not is_dumpable
 
 
 FAILURES = {
@@ -140,7 +144,9 @@ def test_a_reader_that_fails_costs_no_core(hostile, store, core, job, deed):
     store.configure("MaxStall=4s")
     hostile.replace("reader", f"{job} {deed} once")
     record = hostile.handle(core, pipe=job == "stream")
-    assert record["outcome"] == "complete" and same_bytes(record["core"], core) and record["comm"] == "crasher"
+    assert record["outcome"] == "complete"
+    assert same_bytes(record["core"], core)
+    assert record["comm"] == "crasher"
     assert (FAILURES | LIES)[deed] in record["reader_error"]
     assert store.files() == [f"{record['id']}.core", f"{record['id']}.json"]
     store.once()
@@ -156,15 +162,18 @@ def test_a_reader_that_hangs_on_a_busy_cpu_costs_no_core(hostile, store, core, j
     busy = [*pinned, "sh", "-c", "while :; do :; done"]
     with running(*busy), running(*busy):
         record = hostile.handle(core, pipe=job == "stream", through=pinned)
-    assert record["outcome"] == "complete" and same_bytes(record["core"], core)
+    assert record["outcome"] == "complete"
+    assert same_bytes(record["core"], core)
     assert "timed out" in record["reader_error"]
 
 
 def test_without_any_reader_the_stream_is_kept_and_not_called_complete(hostile, store, core):
     os.unlink(hostile.root / "libexec/corecatch-reader")
     record = hostile.handle(core, pipe=True)
-    assert record["outcome"] == "truncated" and "could not be checked" in record["reason"]
-    assert same_bytes(record["core"], core) and "No such file" in record["reader_error"]
+    assert record["outcome"] == "truncated"
+    assert "could not be checked" in record["reason"]
+    assert same_bytes(record["core"], core)
+    assert "No such file" in record["reader_error"]
 
 
 @pytest.mark.parametrize("deed", ["die", "far", "flood"])
@@ -172,7 +181,8 @@ def test_a_compression_that_goes_wrong_leaves_the_raw_core(hostile, store, core,
     record = store.add(core)
     hostile.replace("reader", f"compress {deed}")
     assert FAILURES[deed] in hostile.once()
-    assert same_bytes(store.record(record)["core"], core) and not store.files("*.zst*")
+    assert same_bytes(store.record(record)["core"], core)
+    assert not store.files("*.zst*")
 
 
 def test_binaries_are_not_given_up_for_a_reader_that_failed(hostile, store, core):
@@ -190,5 +200,7 @@ def test_a_packer_cannot_have_root_write_outside_the_folder(hostile, store, tiny
     (scratch / "tmp").mkdir()
     hostile.replace("packer", f"unpack {deed}")
     done = hostile.cli("import", scratch / "bundle.tar.zst", env={"TMPDIR": str(scratch / "tmp")})
-    assert done.returncode == 1 and "cannot be right" in done.stderr
-    assert not os.listdir(scratch / "tmp") and len(json.loads(store.cli("list", "--json").stdout)) == 1
+    assert done.returncode == 1
+    assert "cannot be right" in done.stderr
+    assert not os.listdir(scratch / "tmp")
+    assert len(json.loads(store.cli("list", "--json").stdout)) == 1

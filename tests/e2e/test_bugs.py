@@ -58,17 +58,18 @@ def test_a_fixed_bug_regresses_once_in_each_build_that_came_after_the_mark(store
     store.configure("Compress=no", *hook(scratch, "new", "Regressed"))
     records = [settled(store, crash("fault", 0, build)) for build in (1, 2)]
     store.cli("mark", records[0]["signature"][:8], "fixed", "https://bugs.example.org/7")
-    assert top(store)[0]["state"] == "fixed" and not top(store)[0]["regressed"]
+    assert top(store)[0]["state"] == "fixed"
+    assert not top(store)[0]["regressed"]
     records += [settled(store, crash("fault", 0, build)) for build in (1, 2, 3, 3)]
 
     assert [record["novelty"] for record in records] == ["new", *["repeat"] * 3, "regressed", "repeat"]
     assert (scratch / "pages").read_text().split() == [records[0]["id"], records[4]["id"]]
     for verb in ("info", "report"):
         shown = " ".join(store.cli(verb, records[4]["id"]).stdout.split())
-        assert (
-            "regressed; marked fixed at" in shown and "come back in a later build: https://bugs.example.org/7" in shown
-        )
-    assert "regressed" in store.cli("top").stdout and "bugs.example.org/7" in store.cli("top").stdout
+        assert "regressed; marked fixed at" in shown
+        assert "come back in a later build: https://bugs.example.org/7" in shown
+    assert "regressed" in store.cli("top").stdout
+    assert "bugs.example.org/7" in store.cli("top").stdout
     metrics = store.cli("metrics").stdout
     assert all(
         f'novelty="{word}"}} {count}\n' in metrics for word, count in (("new", 1), ("regressed", 1), ("repeat", 4))
@@ -118,7 +119,8 @@ def test_a_crash_that_is_remembered_twice_counts_once(store, tiny_core):
     del stored["novelty"], stored["steps"]["announce"]
     path.write_text(json.dumps(stored))
     store.once()
-    assert store.record(record)["novelty"] == "new" and top(store)[0]["total_count"] == 1
+    assert store.record(record)["novelty"] == "new"
+    assert top(store)[0]["total_count"] == 1
     assert 'novelty="new"} 1' in store.cli("metrics").stdout
 
 
@@ -132,9 +134,11 @@ def test_users_do_not_share_a_novelty_and_only_root_marks(store, tiny_core, scra
     store.cli("mark", "tiny32", "known", "ticket 7")
     command = [installed_copy(scratch) / "bin/corecatch", store.option]
     shown = run(*command, "info", **as_user(1001)).stdout
-    assert "Seen: 1 time" in shown and "ticket 7" in shown
+    assert "Seen: 1 time" in shown
+    assert "ticket 7" in shown
     refused = [run(*command, *words, check=False, **as_user(1001)) for words in (["mark", "tiny32", "open"], ["pin"])]
-    assert refused[0].returncode == 1 and refused[0].stderr == refused[1].stderr
+    assert refused[0].returncode == 1
+    assert refused[0].stderr == refused[1].stderr
     assert run("cat", store.path / "bugs/1002.json", check=False, **as_user(1001)).returncode == 1
 
 
@@ -150,7 +154,8 @@ def test_a_bug_follows_a_retrace(store, scratch):
     store.cli("retrace")
 
     after = settled(store, core)
-    assert after["signature"] != before["signature"] and after["novelty"] == "repeat"
+    assert after["signature"] != before["signature"]
+    assert after["novelty"] == "repeat"
     assert [(bug["total_count"], bug["state"]) for bug in top(store)] == [(2, "known")]
     store.cli("mark", before["signature"], "open")
     assert [(bug["state"], bug["note"]) for bug in top(store)] == [("open", "ticket 7")]
@@ -167,7 +172,8 @@ def test_an_upgrade_pages_nobody(store, tiny_core, scratch, loss):
     else:
         shutil.rmtree(store.path / "bugs")
     store.configure(*hook(scratch, "new"))
-    assert settled(store, tiny_core)["novelty"] == "repeat" and not (scratch / "pages").exists()
+    assert settled(store, tiny_core)["novelty"] == "repeat"
+    assert not (scratch / "pages").exists()
     assert top(store)[0]["total_count"] == 2
 
 
@@ -198,7 +204,8 @@ def test_wrong_uses_are_named(store, tiny_core):
         (["tiny32", "open", "x" * 501], "longer"),
     ]:
         done = store.cli("mark", *words, check=False)
-        assert done.returncode == 2 and text in done.stderr
+        assert done.returncode == 2
+        assert text in done.stderr
     assert "no crash matches" in refusal(store, "mark", "abcdef123456", "known")
     for lines, text in [
         (["[Rule r]", "MatchNovelty=new"], "below [Hook"),
@@ -224,7 +231,8 @@ def test_a_bug_whose_stack_varies_still_leaves_only_burst_cores(store, crash):
         assert add(store, crash("check", 0, NOISE=str(noise)))["core"]
         store.once()
     assert [record["outcome"] for record in store.records()] == ["complete", "stacks", "stacks", "stacks"]
-    assert "Burst=1" in store.records()[-1]["reason"] and len(store.files("*.core")) == 1
+    assert "Burst=1" in store.records()[-1]["reason"]
+    assert len(store.files("*.core")) == 1
     assert not add(store, crash("check", 0, NOISE="2"))["core"]
     assert settled(store, crash("check", 1))["outcome"] == "complete"
 
@@ -267,7 +275,9 @@ def test_a_chat_message_mentions_nobody_and_makes_no_link(store, tiny_core, scra
     ((_, _, body),) = server.posts
     message = json.loads(body)
     first, *lines, last = message["text"].split("\n")
-    assert (first, last) == ("```", "```") and lines[0].startswith("A new bug: ") and record["id"] in lines[-1]
+    assert (first, last) == ("```", "```")
+    assert lines[0].startswith("A new bug: ")
+    assert record["id"] in lines[-1]
     assert not any(mark in line for line in lines for mark in ("`", "<", ">", "@", "&", "://", "hunter2"))
     assert message["blocks"][0]["text"] == {"type": "plain_text", "text": "\n".join(lines), "emoji": False}
     assert len(message["text"]) < 3000

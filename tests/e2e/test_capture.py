@@ -42,7 +42,9 @@ def test_arguments_count_and_odd_ones_are_passed_over(store, core):
 def test_a_living_process_lends_nothing(store, core):
     with running("sleep", "60") as bystander:
         record = store.add(core, f"P={bystander.pid}", f"I={bystander.pid}", "u=1001", "d=2", pipe=True)
-    assert record["comm"] == "crasher" and record["cgroup"] is None and same_bytes(record["core"], core)
+    assert record["comm"] == "crasher"
+    assert record["cgroup"] is None
+    assert same_bytes(record["core"], core)
     assert "1001" not in run("getfacl", "-n", record["core"]).stdout.split("\n", 1)[1]
 
 
@@ -86,7 +88,8 @@ def test_zero_pages_become_holes(store, cores, pipe):
 def test_a_filesystem_may_lack_a_call(store, core, scratch, call, error, method):
     store.configure("Method=splice", "ChunkSize=1M")
     record = store.add(core, pipe=True, env=fault_environment(scratch, error, call=call))
-    assert (record["outcome"], record["method"]) == ("complete", method) and same_bytes(record["core"], core)
+    assert (record["outcome"], record["method"]) == ("complete", method)
+    assert same_bytes(record["core"], core)
 
 
 @pytest.mark.parametrize("pipe", [False, True])
@@ -120,7 +123,8 @@ def test_ownership_mode_and_acl(store, core, dumpable, readable):
     for path in store.crashes.iterdir():
         assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (0, 0o640)
         rights = run("getfacl", "-cn", path).stdout
-        assert ("user:1001:r--" in rights) == readable and "group:4:r--" in rights
+        assert ("user:1001:r--" in rights) == readable
+        assert "group:4:r--" in rights
 
 
 def test_a_slow_capture_is_listed_and_finishes(store, core):
@@ -146,7 +150,8 @@ def test_a_slow_capture_is_listed_and_finishes(store, core):
         finally:
             has_looked.set()
         feeding.result()
-    assert store.only_record()["outcome"] == "complete" and same_bytes(store.only_record()["core"], core)
+    assert store.only_record()["outcome"] == "complete"
+    assert same_bytes(store.only_record()["core"], core)
 
 
 @pytest.mark.parametrize("method", ["splice", "copy"])
@@ -158,7 +163,8 @@ def test_time_limits_end_a_capture(store, core, key, method):
         handler.stdin.flush()
         handler.wait(60)
     record = store.only_record()
-    assert record["outcome"] == "truncated" and f"{key}=1s" in record["reason"]
+    assert record["outcome"] == "truncated"
+    assert f"{key}=1s" in record["reason"]
     assert open(record["core"], "rb").read() == core.path.read_bytes()[: 2 * MIB]
     assert record["disk_bytes"] < 3 * MIB
 
@@ -171,11 +177,13 @@ def test_time_limits_end_a_capture(store, core, key, method):
 def test_stacks_remain_when_the_core_may_not(store, core, lines, arguments, cause, pipe):
     store.configure(*lines)
     record = store.add(core, *arguments, pipe=pipe)
-    assert (record["outcome"], record["core"]) == ("stacks", None) and cause in record["reason"]
+    assert (record["outcome"], record["core"]) == ("stacks", None)
+    assert cause in record["reason"]
     assert store.files() == [f"{record['id']}.json", f"{record['id']}.stacks"]
     assert disk_bytes(record["stacks"]) < MIB // 2
     shown = backtrace(store, command="thread apply all bt")
-    assert " main (" in shown and shown.count(" idle_thread (") == 2
+    assert " main (" in shown
+    assert shown.count(" idle_thread (") == 2
 
 
 @pytest.mark.parametrize(
@@ -204,7 +212,8 @@ def test_the_first_matching_rule_wins_and_is_named(store, core, tiny_core):
         *["[Rule later]", "MatchComm=crasher", "Keep=full"],
     )
     record = store.add(core)
-    assert (record["outcome"], record["rule"]) == ("skipped", "tests") and "[Rule tests]" in record["reason"]
+    assert (record["outcome"], record["rule"]) == ("skipped", "tests")
+    assert "[Rule tests]" in record["reason"]
     assert store.add(core, "s=6")["outcome"] == "stacks"
     assert store.add(tiny_core)["outcome"] == "complete"
 
@@ -217,7 +226,8 @@ def test_the_journal_gets_a_start_and_an_outcome(store, core, scratch, static):
     else:
         store.handle(core, wrapper=journal.wrapper)
     start, end = journal.entries()
-    assert start["MESSAGE_ID"] != end["MESSAGE_ID"] and end["SYSLOG_IDENTIFIER"] == "corecatch"
+    assert start["MESSAGE_ID"] != end["MESSAGE_ID"]
+    assert end["SYSLOG_IDENTIFIER"] == "corecatch"
     assert (end["CORECATCH_ID"], end["CORECATCH_OUTCOME"]) == (store.only_record()["id"], "complete")
     assert f"crasher[{core.pid}] crashed (SIGSEGV)" in end["MESSAGE"]
 
@@ -232,7 +242,9 @@ def test_names_stay_text(store, cores):
     name = os.fsdecode(b'../\x1b[2J\n$(x)\xff"')
     done = store.handle(cores(f"name={name}"))
     record = store.only_record()
-    assert record["comm"] == '../\x1b[2J\n$(x)\\xff"' and re.fullmatch(r"[-\w.]+", record["id"])
+    assert record["comm"] == '../\x1b[2J\n$(x)\\xff"'
+    assert re.fullmatch(r"[-\w.]+", record["id"])
     store.once()
     for output in [done.stderr] + [store.cli(*words).stdout for words in (["list"], ["info"], ["top"], ["metrics"])]:
-        assert "\x1b" not in output and "\n$(x)" not in output
+        assert "\x1b" not in output
+        assert "\n$(x)" not in output

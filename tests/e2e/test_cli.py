@@ -54,13 +54,17 @@ def test_selecting(three):
     for words, pid in [([], 103), (["101"], 101), (["tiny32"], 102), (["crasher"], 103), (["202311"], 101)]:
         assert json.loads(three.cli("info", "--json", *words).stdout)["pid"] == pid
     ambiguous = three.cli("info", "202", check=False)
-    assert ambiguous.returncode == 1 and all(record["id"] in ambiguous.stderr for record in three.records())
+    assert ambiguous.returncode == 1
+    assert all(record["id"] in ambiguous.stderr for record in three.records())
     assert three.cli("info", "nothing", check=False).returncode == 1
 
 
 def test_no_store_is_no_failure_and_none_is_made(store):
-    assert store.records() == [] and store.cli("list").stdout == "" and "corecatch_" in store.cli("metrics").stdout
-    assert store.cli("prune").stdout == "" and store.cli("pin", check=False).returncode == 1
+    assert store.records() == []
+    assert store.cli("list").stdout == ""
+    assert "corecatch_" in store.cli("metrics").stdout
+    assert store.cli("prune").stdout == ""
+    assert store.cli("pin", check=False).returncode == 1
     assert not store.path.exists()
 
 
@@ -68,7 +72,9 @@ def test_a_user_sees_and_debugs_only_their_own(three, scratch):
     program = installed_copy(scratch) / "bin/corecatch"
     three.once()
     listed = run(program, three.option, "list", **as_user(1001))
-    assert "-102" in listed.stdout and "crasher" not in listed.stdout and "2 crashes of other users" in listed.stderr
+    assert "-102" in listed.stdout
+    assert "crasher" not in listed.stdout
+    assert "2 crashes of other users" in listed.stderr
     assert "tiny_fault" in run(program, three.option, "debug", "--", "-batch", "-ex", "bt", **as_user(1001)).stdout
     for words in (["dump", three.records()[0]["id"]], ["rm", "102"]):
         assert run(program, three.option, *words, check=False, **as_user(1001)).returncode == 1
@@ -82,7 +88,8 @@ def test_rm_touches_nothing_outside_the_store(store, tiny_core, scratch):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"core": "../../precious", "stacks": f"{scratch}/conf"}))
     assert store.cli("rm", "../../precious", check=False).returncode == 1
     store.cli("rm", record["id"])
-    assert sorted(os.listdir(scratch)) == ["conf", "precious", "precious.json", "store"] and not store.files()
+    assert sorted(os.listdir(scratch)) == ["conf", "precious", "precious.json", "store"]
+    assert not store.files()
 
 
 def test_follow(store, tiny_core):
@@ -104,12 +111,16 @@ def test_dump(store, cores, scratch, compressed):
     target = scratch / "dumped"
     target.write_bytes(b"x" * 5 * MIB)
     store.cli("dump", "-o", target)
-    assert same_bytes(target, core) and disk_bytes(target) < 6 * MIB and target.stat().st_mode & 0o777 == 0o600
+    assert same_bytes(target, core)
+    assert disk_bytes(target) < 6 * MIB
+    assert target.stat().st_mode & 0o777 == 0o600
 
     dump = f"{CLI} {store.option} dump"
     run("bash", "-ec", f"strace -f -o {scratch}/calls {dump} | cmp - {core}; : >{target}; {dump} >>{target}")
     calls = (scratch / "calls").read_text()
-    assert same_bytes(target, core) and "vmsplice(" in calls and ("sendfile(" in calls) != compressed
+    assert same_bytes(target, core)
+    assert "vmsplice(" in calls
+    assert ("sendfile(" in calls) != compressed
     assert run("bash", "-c", f"{dump} | head -c 1 >/dev/null").stderr == ""
 
 
@@ -125,9 +136,12 @@ def test_a_bundle_outlives_the_store_and_the_program(store, scratch, stacks):
     run("tar", "-xf", "b.tar.zst", cwd=scratch)
     folder = scratch / record["id"]
     shown = run("gdb", "-batch", "-x", "gdbinit", "-ex", "bt", "-ex", "info sharedlibrary", cwd=folder).stdout
-    assert "check_invariant" in shown and "abort" in shown and re.search(r"sysroot/.*libc.so.6", shown)
+    assert "check_invariant" in shown
+    assert "abort" in shown
+    assert re.search(r"sysroot/.*libc.so.6", shown)
     assert json.loads((folder / "record.json").read_text())["id"] == record["id"]
-    assert (b"HEAP-SECRET" in (folder / "core").read_bytes()) != stacks and not (folder / "ran").exists()
+    assert (b"HEAP-SECRET" in (folder / "core").read_bytes()) != stacks
+    assert not (folder / "ran").exists()
     assert "check_invariant" in backtrace(store, scratch / "b.tar.zst")
 
 
@@ -150,10 +164,12 @@ def test_ctrl_c_leaves_nothing(store, cores, scratch, words):
 
 def test_at_a_terminal(three):
     three.once()
-    assert "\x1b[32mcomplete" in at_terminal(three, "list") and "\x1b" not in three.cli("list").stdout
+    assert "\x1b[32mcomplete" in at_terminal(three, "list")
+    assert "\x1b" not in three.cli("list").stdout
     for words in [["list"], ["top"], ["config"], ["doctor"], ["--help"], *([verb, "--help"] for verb in VERBS)]:
         output = at_terminal(three, *words, NO_COLOR="1")
-        assert "\x1b" not in output and max(map(len, output.splitlines())) <= 80, output
+        assert "\x1b" not in output, output
+        assert max(map(len, output.splitlines())) <= 80, output
     assert "-o FILE" in at_terminal(three, "dump", "101")
 
 
@@ -164,13 +180,14 @@ def test_at_80_columns_the_service_is_the_last_thing_to_be_cut(store, tiny_core)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"service": service}))
     for verb in ("list", "top"):
         output = at_terminal(store, verb, NO_COLOR="1")
-        assert service in output and max(map(len, output.splitlines())) <= 80, output
+        assert service in output, output
+        assert max(map(len, output.splitlines())) <= 80, output
 
 
 def test_long_work_shows_a_progress_bar(store, core, scratch):
     def delay(process):
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-        time.sleep(0.3)
+        time.sleep(0.3)  # no event is awaited: a bar is only for work that takes this long
         process.send_signal(signal.SIGCONT)
 
     store.handle(core)
@@ -199,7 +216,8 @@ def test_long_work_shows_a_progress_bar(store, core, scratch):
 )
 def test_wrong_usage_gets_one_line(words, complaint):
     done = run(CLI, *words.split(), check=False)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1) and complaint in done.stderr
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert complaint in done.stderr
 
 
 def problems(store, *words):
@@ -222,7 +240,8 @@ def test_doctor_on_a_process(store):
     with running(CRASHER, *words, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         _, told = problems(store, process.pid)
-        assert told["keep"] == "full" and 32 * MIB < told["disk_bytes"] < 33 * MIB < 1024 * MIB < told["core_bytes"]
+        assert told["keep"] == "full"
+        assert 32 * MIB < told["disk_bytes"] < 33 * MIB < 1024 * MIB < told["core_bytes"]
 
         store.configure("[Rule small]", "MatchComm=crasher", "MaxSize=10M")
         assert "[Rule small]" in problems(store, process.pid)[0]["process"]["message"]
@@ -240,17 +259,22 @@ def test_every_verb_option_and_key_is_in_the_manual_and_the_completions(store):
     assert len(VERBS) == 22
     for verb in VERBS:
         usage = run(CLI, verb, "--help").stdout
-        assert f"Examples:\n  corecatch {verb}" in usage and f"\\fB{verb}\\fR" in manual("corecatch.1")
-        assert re.search(rf'verbs=".*\b{verb}\b', bash) and f"'{verb}:" in zsh
+        assert f"Examples:\n  corecatch {verb}" in usage
+        assert f"\\fB{verb}\\fR" in manual("corecatch.1")
+        assert re.search(rf'verbs=".*\b{verb}\b', bash)
+        assert f"'{verb}:" in zsh
         for option in re.findall(r"^  .{4}(--[a-z-]+)", usage, re.M):
-            assert option in manual("corecatch.1") and option in zsh
+            assert option in manual("corecatch.1")
+            assert option in zsh
 
     sources = (TOP / "src/config/settings.c").read_text() + (TOP / "src/config/match.c").read_text()
     keys = set(re.findall(r'\.key = "(\w+)"', sources) + re.findall(r'"(Match\w+)"', sources))
     assert keys > set(json.loads(store.cli("config", "--json").stdout))
     for key in keys:
-        assert f"\\fB{key}" in manual("corecatch.conf.5") and f"`{key}`" in (TOP / "docs/configuration.md").read_text()
-    assert "--once" in manual("corecatchd.8") and "%P" in manual("corecatch-handler.8")
+        assert f"\\fB{key}" in manual("corecatch.conf.5")
+        assert f"`{key}`" in (TOP / "docs/configuration.md").read_text()
+    assert "--once" in manual("corecatchd.8")
+    assert "%P" in manual("corecatch-handler.8")
 
 
 def test_completion(three):
@@ -259,7 +283,8 @@ def test_completion(three):
             COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _corecatch "$1"; echo "${{COMPREPLY[*]}}" """
         return run("bash", "-c", script, "-", CLI, *words).stdout.split()
 
-    assert complete("un") == ["unpin", "unregister"] and complete("prune", "--d") == ["--dry-run"]
+    assert complete("un") == ["unpin", "unregister"]
+    assert complete("prune", "--d") == ["--dry-run"]
     assert complete("--config", "=", three.config, "info", "2023") == ["20231114T221320Z-crasher-101"]
     run("zsh", "-n", ROOT / "usr/share/zsh/site-functions/_corecatch")
 

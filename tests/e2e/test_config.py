@@ -62,7 +62,9 @@ def test_these_all_read_alike(scratch, content):
 )
 def test_a_mistake_is_named_with_its_place_and_fix(scratch, line, complaint):
     done = show(scratch, f"# first\n{line}\n")
-    assert done.returncode == 1 and f"{scratch}/conf:2: " in done.stderr and complaint in done.stderr
+    assert done.returncode == 1
+    assert f"{scratch}/conf:2: " in done.stderr
+    assert complaint in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
 
 
@@ -76,7 +78,8 @@ def test_a_duration_is_read_as_systemd_reads_it_or_refused(scratch, span):
     theirs = int(re.search(r"s: (\d+)", run("systemd-analyze", "timespan", span).stdout)[1])
     done = show(scratch, f"MaxAge={span}", "--json")
     if "M" in span or span.isdigit():
-        assert done.returncode == 1 and "; write " in done.stderr
+        assert done.returncode == 1
+        assert "; write " in done.stderr
     else:
         assert json.loads(done.stdout)["MaxAge"] * 1e6 == theirs
 
@@ -86,7 +89,8 @@ def test_drop_ins_apply_in_order_and_origins_are_shown(scratch):
     for name, text in {"20.conf": "\nBurst=3", "10.conf": "Burst=2\nKeep=stacks", "30.conf~": "Burst=4"}.items():
         (scratch / "conf.d" / name).write_text(text)
     output = show(scratch, "Burst=1\n[Rule open]\nMatchComm=x").stdout
-    assert re.search(rf"Burst=3 +{scratch}/conf.d/20.conf:2\n", output) and re.search(r"Method=auto +default", output)
+    assert re.search(rf"Burst=3 +{scratch}/conf.d/20.conf:2\n", output)
+    assert re.search(r"Method=auto +default", output)
     assert values(scratch, "[Rule open]\nMatchComm=x")["Keep"] == "stacks"
 
 
@@ -101,7 +105,8 @@ def test_the_shipped_file_shows_every_default(scratch):
     defaults, shipped = values(scratch, ""), SHIPPED.read_text()
     assert set(re.findall(r"^#(\w+)=", shipped, re.M)) == set(defaults)
     uncommented = values(scratch, re.sub(r"^#(\w+=)", r"\1", shipped, flags=re.M))
-    assert uncommented.pop("Rules")["key-agents"]["CoreLimit"] == "obey" and uncommented == defaults
+    assert uncommented.pop("Rules")["key-agents"]["CoreLimit"] == "obey"
+    assert uncommented == defaults
     assert values(scratch, shipped + "Keep=stacks")["Keep"] == "stacks"
 
 
@@ -112,9 +117,11 @@ def test_the_shipped_file_shows_every_default(scratch):
 )
 def test_past_a_limit(scratch, content, complaint):
     done = show(scratch, content)
-    assert done.returncode == 1 and complaint in done.stderr
+    assert done.returncode == 1
+    assert complaint in done.stderr
 
 
 def test_a_named_file_must_exist(scratch):
     done = run(CLI, f"--config={scratch}/absent", "prune", check=False)
-    assert done.returncode == 1 and "absent cannot be read" in done.stderr
+    assert done.returncode == 1
+    assert "absent cannot be read" in done.stderr

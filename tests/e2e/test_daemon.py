@@ -53,7 +53,8 @@ def test_a_step_is_given_up_after_three_deaths(store, tiny_core, scratch):
         store.once(env=fault_environment(scratch, "kill", 1, "fallocate"), check=False, start_new_session=True)
     assert "given up" in store.once().stdout
     record = store.only_record()
-    assert record["steps"]["compress"]["state"] == "failed" and same_bytes(record["core"], tiny_core)
+    assert record["steps"]["compress"]["state"] == "failed"
+    assert same_bytes(record["core"], tiny_core)
     assert not store.files("*.partial")
 
 
@@ -62,7 +63,8 @@ def test_compression_gives_seekable_zstd(store, cores, scratch):
     store.handle(core)
     store.once()
     record = store.only_record()
-    assert record["disk_bytes"] == disk_bytes(record["core"]) < 2 * MIB and not store.files("*.core")
+    assert record["disk_bytes"] == disk_bytes(record["core"]) < 2 * MIB
+    assert not store.files("*.core")
     assert open(record["core"], "rb").read()[-4:] == bytes.fromhex("b1ea928f")
     run("zstd", "-d", record["core"], "-o", scratch / "plain")
     assert same_bytes(scratch / "plain", core)
@@ -82,7 +84,8 @@ def test_a_reader_that_a_compression_overtakes_still_gets_the_core(store, tiny_c
     with running(*argv, **options) as reader:
         os.waitid(os.P_PID, reader.pid, os.WSTOPPED)
         store.once()
-        assert store.files("*.zst") and not store.files("*.core")
+        assert store.files("*.zst")
+        assert not store.files("*.core")
         reader.send_signal(signal.SIGCONT)
         output = reader.communicate()[0]
     assert output == tiny_core.path.read_bytes() if verb == "dump" else b"Outcome: complete" in output
@@ -94,7 +97,8 @@ def test_cores_past_4_gib(store, cores, scratch):
     store.once()
     store.cli("dump", "-o", scratch / "dumped")
     core.check(scratch / "dumped")
-    assert (scratch / "dumped").stat().st_size == core.size > 5 * GIB and disk_bytes(scratch / "dumped") < 10 * MIB
+    assert (scratch / "dumped").stat().st_size == core.size > 5 * GIB
+    assert disk_bytes(scratch / "dumped") < 10 * MIB
 
     store.cli("export", "-o", scratch / "bundle.tar.zst")
     run("tar", "-xf", "bundle.tar.zst", cwd=scratch)
@@ -113,8 +117,12 @@ def test_a_crash_loop_never_costs_another_its_only_core(store, core, tiny_core):
 
     first, *loop = store.records()
     kept = [record for record in loop if record["core"]]
-    assert same_bytes(first["core"], core) and len(loop) == 100 and 1 <= len(kept) <= 3 and kept[-1] is loop[-1]
-    assert "evicted" in loop[0]["reason"] and "MaxUse" in loop[0]["reason"]
+    assert same_bytes(first["core"], core)
+    assert len(loop) == 100
+    assert 1 <= len(kept) <= 3
+    assert kept[-1] is loop[-1]
+    assert "evicted" in loop[0]["reason"]
+    assert "MaxUse" in loop[0]["reason"]
     assert 'program="tiny32",signal="SIGSEGV",outcome="complete"} 100' in store.cli("metrics").stdout
     assert int(run("du", "-sB1", store.path).stdout.split()[0]) < 12.2 * MIB
 
@@ -122,19 +130,22 @@ def test_a_crash_loop_never_costs_another_its_only_core(store, core, tiny_core):
 def test_age_and_count_spare_the_pinned_and_the_newest(store, tiny_core):
     old = [store.add(tiny_core, f"t={int(time.time()) - days * 86400}") for days in (50, 40, 35)]
     store.cli("pin", old[0]["id"])
-    assert old[1]["id"] in store.cli("prune", "--dry-run").stdout and len(store.records()) == 3
+    assert old[1]["id"] in store.cli("prune", "--dry-run").stdout
+    assert len(store.records()) == 3
     store.once()
     assert [record["id"] for record in store.records()] == [old[0]["id"], old[2]["id"]]
 
     store.cli("unpin", old[0]["id"])
     store.configure("MaxAge=infinity", "MaxRecords=1")
     assert "MaxRecords" in store.cli("prune").stdout
-    assert store.only_record()["id"] == old[2]["id"] and len(store.files()) == 3
+    assert store.only_record()["id"] == old[2]["id"]
+    assert len(store.files()) == 3
 
 
 def test_a_core_deleted_by_hand(store, tiny_core):
     os.unlink(store.add(tiny_core)["core"])
-    assert "gone" in store.only_record()["reason"] and store.only_record()["core"] is None
+    assert "gone" in store.only_record()["reason"]
+    assert store.only_record()["core"] is None
     assert "gone" in store.cli("dump", check=False).stderr
     store.once()
     assert "gone" in next(store.crashes.glob("*.json")).read_text()
@@ -152,7 +163,8 @@ def test_an_unreadable_record_is_named_and_left(store, core, tiny_core, text, ca
     assert (store.files(), sorted(os.listdir(store.path / "binaries"))) == before
     assert cause in store.cli("info", bad["id"], check=False).stderr
     store.handle(tiny_core)
-    assert f"{bad['id']}.json" in store.cli("list").stderr and "tiny32" in store.cli("list").stdout
+    assert f"{bad['id']}.json" in store.cli("list").stderr
+    assert "tiny32" in store.cli("list").stdout
 
 
 def test_fields_of_a_later_version_survive(store, tiny_core):
@@ -176,7 +188,9 @@ def test_a_damaged_zst_is_named_and_kept(store, tiny_core, scratch, where):
     open(path, "wb").write(data)
 
     done = store.cli("dump", "-o", scratch / "dumped", check=False)
-    assert done.returncode == 1 and path in done.stderr and sorted(os.listdir(scratch)) == ["conf", "store"]
+    assert done.returncode == 1
+    assert path in done.stderr
+    assert sorted(os.listdir(scratch)) == ["conf", "store"]
     store.once()
     assert os.path.exists(path)
 
@@ -194,8 +208,10 @@ def test_a_pipe_gets_nothing_past_a_damaged_frame_and_may_be_closed(store, cores
         file.seek(os.path.getsize(path) // 2)
         file.write(b"damage")
     done = store.cli("dump", check=False, text=False)
-    assert done.returncode == 1 and path.encode() in done.stderr
-    assert 10 * MIB < len(done.stdout) < 30 * MIB and core.path.read_bytes().startswith(done.stdout)
+    assert done.returncode == 1
+    assert path.encode() in done.stderr
+    assert 10 * MIB < len(done.stdout) < 30 * MIB
+    assert core.path.read_bytes().startswith(done.stdout)
 
 
 def test_a_corrupt_core_is_named_and_the_others_are_served(store, tiny_core):
@@ -204,7 +220,8 @@ def test_a_corrupt_core_is_named_and_the_others_are_served(store, tiny_core):
         file.write(b"junk")
     good = store.add(tiny_core)
     assert bad["core"] in store.once().stdout
-    assert "tiny_fault" in store.record(good)["trace"] and store.record(bad)["core"]
+    assert "tiny_fault" in store.record(good)["trace"]
+    assert store.record(bad)["core"]
 
 
 def script(scratch, name, text):
@@ -225,10 +242,13 @@ def test_a_hook_gets_the_record_as_its_user_and_no_shell(store, tiny_core, scrat
     store.once(env=os.environ | {"AWS_SECRET_ACCESS_KEY": "hunter2"})
     store.once()
     variables = (scratch / "out/env").read_text()
-    assert "hunter2" not in variables and "CORECATCH_ID=" in variables
+    assert "hunter2" not in variables
+    assert "CORECATCH_ID=" in variables
     given = json.loads((scratch / "out/record").read_text())
-    assert given["core"] == store.only_record()["core"] and "tiny_fault" in given["trace"]
-    assert (scratch / "out/words").read_text() == "65534|a b|$HOME|*|;x|" and not (scratch / "never").exists()
+    assert given["core"] == store.only_record()["core"]
+    assert "tiny_fault" in given["trace"]
+    assert (scratch / "out/words").read_text() == "65534|a b|$HOME|*|;x|"
+    assert not (scratch / "never").exists()
     assert "tell: done" in store.cli("info").stdout
 
 
@@ -284,7 +304,8 @@ def test_the_webhook_example(store, tiny_core, scratch):
             store.once()
     bodies = [json.loads(body) for _, _, body in server.posts]
     assert [body["id"] for body in bodies] == [record["id"]] * 2
-    assert "hunter2" not in json.dumps(bodies) and "tiny_fault" in bodies[0]["trace"]
+    assert "hunter2" not in json.dumps(bodies)
+    assert "tiny_fault" in bodies[0]["trace"]
 
 
 def test_counters_never_go_down(store, tiny_core, scratch):
@@ -295,12 +316,15 @@ def test_counters_never_go_down(store, tiny_core, scratch):
     store.cli("rm", "tiny32")
     store.once()
     for text in (store.cli("metrics").stdout, (scratch / "node.prom").read_text()):
-        assert 'outcome="complete"} 1' in text and 'outcome="skipped"} 1' in text
-        assert "corecatch_hold_seconds_count 2" in text and "corecatch_store_records 0" in text
+        assert 'outcome="complete"} 1' in text
+        assert 'outcome="skipped"} 1' in text
+        assert "corecatch_hold_seconds_count 2" in text
+        assert "corecatch_store_records 0" in text
 
 
 def test_the_daemon_counts_and_the_metrics_do_not_wait_for_it(store, tiny_core):
-    assert store.add(tiny_core)["uncounted"] and store.add(tiny_core)["uncounted"]
+    assert store.add(tiny_core)["uncounted"]
+    assert store.add(tiny_core)["uncounted"]
     assert not (store.path / "counters.json").exists()
     assert 'outcome="complete"} 2' in store.cli("metrics").stdout
     for _ in range(2):
@@ -315,7 +339,8 @@ def test_the_number_of_programs_in_the_metrics_is_bounded_for_each_user(store, t
     for number in range(110):
         store.handle(data.replace(b"tiny32", b"p%05d" % number))
     series = re.findall(r'program="(\w+)".* (\d+)', store.cli("metrics").stdout)
-    assert len(dict(series)) == 101 and sum(int(count) for program, count in series if program == "other") == 10
+    assert len(dict(series)) == 101
+    assert sum(int(count) for program, count in series if program == "other") == 10
 
     store.handle(data.replace(b"tiny32", b"anothr"), "u=1234")
     assert 'service="anothr",program="anothr"' in store.cli("metrics").stdout

@@ -32,7 +32,10 @@ def test_it_opens_the_kept_binaries_though_others_are_at_their_paths(store, scra
     words = {"store": [], "stacks": ["--stacks"], "bundle": [scratch / "b.tar.zst"]}[source]
     environment = os.environ | {"TMPDIR": str(scratch / "tmp")}
     shown = store.cli("debug", f"--debugger={debugger}", *words, "--", *BACKTRACE[debugger], env=environment).stdout
-    assert "call_ran" in shown and "enter" in shown and "call_new" not in shown and not os.listdir(scratch / "tmp")
+    assert "call_ran" in shown
+    assert "enter" in shown
+    assert "call_new" not in shown
+    assert not os.listdir(scratch / "tmp")
     assert " ran (" in shown or "`ran" in shown
 
 
@@ -41,7 +44,8 @@ def test_no_part_of_the_temporary_folders_path_is_run_by_a_shell(store, tiny_cor
     (scratch / "a|touch${IFS}ran;").mkdir()
     environment = os.environ | {"TMPDIR": str(scratch / "a|touch${IFS}ran;")}
     shown = store.cli("debug", "--", *BACKTRACE["gdb"], env=environment, cwd=scratch).stdout
-    assert "tiny_fault" in shown and not (scratch / "ran").exists()
+    assert "tiny_fault" in shown
+    assert not (scratch / "ran").exists()
 
 
 @pytest.mark.parametrize("name", ['a"b', "a:b"])
@@ -56,7 +60,8 @@ def test_gdb_does_not_complain_of_mapped_files_that_are_no_binaries(store, scrat
     store.handle(make_core(scratch / "core", "shared", "sysv", f"privatefile={scratch}/data"))
     store.once()
     done = store.cli("debug", "--", *BACKTRACE["gdb"])
-    assert "write_through_bad_pointer" in done.stdout and "Can't open file" not in done.stdout + done.stderr
+    assert "write_through_bad_pointer" in done.stdout
+    assert "Can't open file" not in done.stdout + done.stderr
 
 
 def test_lldb_runs_no_script_that_came_with_a_bundle(store, core, scratch):
@@ -69,13 +74,15 @@ def test_lldb_runs_no_script_that_came_with_a_bundle(store, core, scratch):
     run("tar", "-cf", "changed.tar", record["id"], cwd=scratch)
     for debugger, words in (("lldb", ["--batch", "-o", "bt"]), ("gdb", ["-batch", "-ex", "bt"])):
         shown = store.cli("debug", f"--debugger={debugger}", scratch / "changed.tar", "--", *words).stdout
-        assert "write_through_bad_pointer" in shown and not (scratch / "ran").exists()
+        assert "write_through_bad_pointer" in shown
+        assert not (scratch / "ran").exists()
 
 
 def test_a_debugger_that_is_unknown_or_not_installed(store, scratch):
     store.handle(make_core(scratch / "core", program=shutil.copy(CRASHER, scratch)))
     unknown = store.cli("debug", "--debugger=sh", check=False)
-    assert unknown.returncode == 2 and "gdb, lldb or dlv" in unknown.stderr
+    assert unknown.returncode == 2
+    assert "gdb, lldb or dlv" in unknown.stderr
     assert "dlv cannot be run" in refusal(store, "debug", "--debugger=dlv", env={"PATH": str(scratch)})
 
 

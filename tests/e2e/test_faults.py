@@ -48,14 +48,17 @@ def assert_sound(store, data, keepers):
     listed = store.cli("list", "--all", "--json")
     records = json.loads(listed.stdout)
     named = {record[key].rpartition("/")[2] for record in records for key in ("core", "stacks") if record[key]}
-    assert not listed.stderr and set(store.files()) == named | {f"{record['id']}.json" for record in records}
+    assert not listed.stderr
+    assert set(store.files()) == named | {f"{record['id']}.json" for record in records}
     assert not list(store.path.rglob("*.partial"))
 
     for record in records:
-        assert record["outcome"] != "capturing" and (record["outcome"] == "complete") != bool(record["reason"])
+        assert record["outcome"] != "capturing"
+        assert (record["outcome"] == "complete") != bool(record["reason"])
         if record["core"]:
             dumped = store.cli("dump", record["id"], text=False).stdout
-            assert data.startswith(dumped) and (dumped == data or record["outcome"] != "complete")
+            assert data.startswith(dumped)
+            assert dumped == data or record["outcome"] != "complete"
             assert record["disk_bytes"] < len(dumped) + MIB // 8
     assert set(keepers) <= {record["id"] for record in records if record["outcome"] == "complete"}
     return [record for record in records if record["id"] not in keepers]
@@ -82,7 +85,8 @@ def assert_true_reason(records, kind, error, log, is_short_of_room):
 def hide_the_default_store():
     """A program that could not read its config falls back on it."""
     libc, new_mounts, all_private = ctypes.CDLL(None), 0x20000, 0x44000
-    assert libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, all_private, None) == 0
+    assert libc.unshare(new_mounts) == 0
+    assert libc.mount(None, b"/", None, all_private, None) == 0
     assert libc.mount(b"none", b"/var/lib", b"tmpfs", 0, None) == 0
 
 
@@ -143,7 +147,8 @@ def test_a_write_that_fails_once_with_eagain_leaves_a_true_prefix(store, scratch
         if record["outcome"] == "complete":
             assert kept == data
         else:
-            assert os.strerror(errno.EAGAIN) in record["reason"] and data.startswith(kept)
+            assert os.strerror(errno.EAGAIN) in record["reason"]
+            assert data.startswith(kept)
         truncated += record["outcome"] == "truncated" and len(kept) > 0
     assert truncated > 5
 

@@ -59,7 +59,8 @@ def test_six_crashes_at_once_leave_the_floor(scratch, cores, kind, method):
         assert least[0] >= 200 * MIB
         records = store.records()
         complete = [record for record in records if record["outcome"] == "complete"]
-        assert len(records) == 6 and len(complete) == fitting >= 1
+        assert len(records) == 6
+        assert len(complete) == fitting >= 1
         assert all(same_bytes(record["core"], core) for record in complete)
         assert all("Not enough space" in record["reason"] for record in records if record not in complete)
         assert not store.files("*.partial")
@@ -71,7 +72,8 @@ def test_every_other_page_is_kept_whole_above_the_floor(scratch, cores, kind, pi
     core = cores("striped=200M")
     with tight_store(scratch, 130, "Compress=no", kind=kind) as store:
         record = store.add(core, pipe=pipe)
-        assert record["outcome"] == "complete" and same_bytes(record["core"], core), record["reason"]
+        assert record["outcome"] == "complete", record["reason"]
+        assert same_bytes(record["core"], core), record["reason"]
 
 
 @pytest.mark.long
@@ -81,7 +83,9 @@ def test_every_other_page_of_800_mib_on_1_gib_of_xfs(scratch, cores):
         store = Store(scratch, "KeepFree=300M", directory=folder / "store")
         with watching(folder) as least:
             record = store.add(core)
-        assert record["outcome"] == "complete" and same_bytes(record["core"], core) and least[0] >= 300 * MIB
+        assert record["outcome"] == "complete"
+        assert same_bytes(record["core"], core)
+        assert least[0] >= 300 * MIB
 
 
 def test_on_btrfs_a_claim_outlasts_what_another_capture_counts_twice(scratch, cores):
@@ -111,7 +115,9 @@ def test_random_data_that_does_not_fit_leaves_stacks(scratch, cores, pipe):
     with tight_store(scratch, 50) as store:
         done = store.handle(cores("heap=200M", "random"), pipe=pipe)
         record = store.only_record()
-        assert record["outcome"] == "stacks" and "KeepFree" in record["reason"] and record["reason"] in done.stderr
+        assert record["outcome"] == "stacks"
+        assert "KeepFree" in record["reason"]
+        assert record["reason"] in done.stderr
         assert len(store.files()) == 2
 
 
@@ -138,7 +144,9 @@ def test_what_is_no_core_stops_at_the_floor(scratch):
     with tight_store(scratch, 20) as store:
         record = store.add(data)
         kept = open(record["core"], "rb").read()
-        assert "KeepFree" in record["reason"] and len(kept) > 10 * MIB and data.startswith(kept)
+        assert "KeepFree" in record["reason"]
+        assert len(kept) > 10 * MIB
+        assert data.startswith(kept)
 
 
 def test_below_the_floor_only_a_record_is_written(scratch, core):
@@ -146,7 +154,8 @@ def test_below_the_floor_only_a_record_is_written(scratch, core):
         store = Store(scratch, "KeepFree=100M", directory=folder)
         assert store.add(core)["outcome"] == "skipped"
         store.once()
-        assert len(store.files()) == 1 and not list(folder.glob("binaries/*"))
+        assert len(store.files()) == 1
+        assert not list(folder.glob("binaries/*"))
 
 
 def test_another_program_fills_the_disk_meanwhile(scratch, cores):
@@ -159,9 +168,11 @@ def test_another_program_fills_the_disk_meanwhile(scratch, cores):
         handler.communicate(data[40 * MIB :])
 
         record = store.only_record()
-        assert record["outcome"] == "truncated" and "KeepFree" in record["reason"]
+        assert record["outcome"] == "truncated"
+        assert "KeepFree" in record["reason"]
         assert open(record["core"], "rb").read() == data[: 48 * MIB]
-        assert record["disk_bytes"] < 49 * MIB and free_bytes(folder) >= 50 * MIB
+        assert record["disk_bytes"] < 49 * MIB
+        assert free_bytes(folder) >= 50 * MIB
 
 
 def test_a_dead_handlers_claim_lapses(scratch, cores):
@@ -189,7 +200,8 @@ def test_a_dead_capture_is_settled_on_a_full_disk(scratch, cores, room_mib, suff
         assert store.files(f"*.{suffix}.partial")
         run("fallocate", "-l", free_bytes(folder), folder / "filler")
         store.once()
-        assert store.only_record()["outcome"] == "failed" and not store.files("*.partial")
+        assert store.only_record()["outcome"] == "failed"
+        assert not store.files("*.partial")
 
 
 def test_a_handler_stopped_with_the_lock_blocks_nobody(store, core, scratch):
@@ -202,7 +214,8 @@ def test_a_handler_stopped_with_the_lock_blocks_nobody(store, core, scratch):
 
     assert store.add(core, timeout=60)["outcome"] == "complete"
     stopped.send_signal(signal.SIGCONT)
-    assert stopped.wait() == 0 and all(same_bytes(record["core"], core) for record in store.records())
+    assert stopped.wait() == 0
+    assert all(same_bytes(record["core"], core) for record in store.records())
 
 
 def test_the_handler_evicts_spare_cores_but_not_an_only_one(scratch, cores, tiny_core):
@@ -212,7 +225,8 @@ def test_the_handler_evicts_spare_cores_but_not_an_only_one(scratch, cores, tiny
         for _ in range(5):
             assert store.add(core)["outcome"] == "complete"
         assert [record["outcome"] for record in store.records()] == ["complete"] + ["stacks"] * 3 + ["complete"] * 2
-        assert "evicted" in store.records()[1]["reason"] and same_bytes(only["core"], tiny_core)
+        assert "evicted" in store.records()[1]["reason"]
+        assert same_bytes(only["core"], tiny_core)
 
 
 def test_beside_another_capture_the_handler_evicts_for_both(scratch, cores):
@@ -264,7 +278,8 @@ def test_compression_waits_for_room(scratch, cores):
         store.handle(core)
         for _ in range(4):
             store.once()
-        assert same_bytes(store.only_record()["core"], core) and not store.files("*.zst*")
+        assert same_bytes(store.only_record()["core"], core)
+        assert not store.files("*.zst*")
 
         (scratch / "fs/filler").unlink()
         run("sync", "-f", store.path)

@@ -28,11 +28,14 @@ def test_a_core_becomes_one_traced_crash(store, core, scratch, tool):
     assert store.cli("import", given).stdout.startswith("Imported ")
     record = store.only_record()
     assert (record["outcome"], record["pid"], record["signal"]) == ("complete", core.pid, 11)
-    assert record["frames"][0] == "write_through_bad_pointer" and record["imported_from"] == str(given)
+    assert record["frames"][0] == "write_through_bad_pointer"
+    assert record["imported_from"] == str(given)
 
     store.once()
     assert f"already, as {record['id']}" in store.cli("import", core).stdout
-    assert store.only_record() and holds_the_core(store, core) and not store.files("import*")
+    assert store.only_record()
+    assert holds_the_core(store, core)
+    assert not store.files("import*")
 
 
 def test_an_import_is_not_counted_hooked_uploaded_or_aged_out(store, core, tiny_core, scratch):
@@ -41,7 +44,8 @@ def test_an_import_is_not_counted_hooked_uploaded_or_aged_out(store, core, tiny_
     os.utime(shutil.copy(core, scratch / "old"), (1_500_000_000, 1_500_000_000))
     store.cli("import", scratch / "old")
     store.once()
-    assert not (scratch / "hooked").exists() and not (scratch / "remote").exists()
+    assert not (scratch / "hooked").exists()
+    assert not (scratch / "remote").exists()
     assert "crashes_total{" not in store.cli("metrics").stdout
 
     # The newest core would stay in any case.
@@ -50,7 +54,9 @@ def test_an_import_is_not_counted_hooked_uploaded_or_aged_out(store, core, tiny_
     store.once()
     store.cli("prune")
     old = json.loads(store.cli("info", "--json", "2017").stdout)
-    assert old["core"] and old["time"].startswith("2017-07-14") and old["id"] not in (scratch / "hooked").read_text()
+    assert old["core"]
+    assert old["time"].startswith("2017-07-14")
+    assert old["id"] not in (scratch / "hooked").read_text()
 
 
 @pytest.mark.parametrize("has_attributes", [True, False])
@@ -69,7 +75,8 @@ def test_the_store_of_systemd_coredump(store, core, tiny_core, scratch, has_attr
         store.cli("import", theirs)
     first, second = store.records()
     assert [first[key] for key in ("pid", "uid", "boot_id", "time")] == [4711, 1001, BOOT, "2023-11-14T22:13:20Z"]
-    assert second["pid"] == 4712 and len(os.listdir(theirs)) == 3
+    assert second["pid"] == 4712
+    assert len(os.listdir(theirs)) == 3
     if has_attributes:
         assert [first[key] for key in ("gid", "hostname", "comm")] == [1002, "db7", "my.app"]
 
@@ -87,15 +94,18 @@ def test_a_bundle_brings_its_record_and_its_binaries(store, scratch, words, outc
         store.cli("import", scratch / "b.tar.zst")
     store.once()
     record, original = store.only_record(), there.only_record()
-    assert record["outcome"] == outcome and all(record[key] == original[key] for key in ("id", "signature", "trace"))
+    assert record["outcome"] == outcome
+    assert all(record[key] == original[key] for key in ("id", "signature", "trace"))
     assert "write_through_bad_pointer" in backtrace(store)
-    assert "already" in there.cli("import", scratch / "b.tar.zst").stdout and there.only_record()
+    assert "already" in there.cli("import", scratch / "b.tar.zst").stdout
+    assert there.only_record()
 
 
 def test_a_bundle_of_the_first_release(store):
     store.cli("import", TOP / "tests/fixtures/bundle-1.tar.zst")
     record = store.only_record()
-    assert (record["hostname"], record["frames"][0]) == ("example", "tiny_fault") and "tiny_fault" in backtrace(store)
+    assert (record["hostname"], record["frames"][0]) == ("example", "tiny_fault")
+    assert "tiny_fault" in backtrace(store)
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
@@ -103,12 +113,14 @@ def test_exe_names_the_program_and_another_is_refused(store, scratch, build_id):
     ran = build_twins(scratch, f"-Wl,--build-id={build_id}")[0]
     core = make_core(scratch / "core", program=ran)
     moved = ran.rename(scratch / "moved")
-    assert f"{CRASHER} does not match" in refusal(store, "import", core, "--exe", CRASHER) and not store.files()
+    assert f"{CRASHER} does not match" in refusal(store, "import", core, "--exe", CRASHER)
+    assert not store.files()
     if build_id != "none":
         assert f"{scratch}/new does not match" in refusal(store, "import", core, "--exe", scratch / "new")
     store.cli("import", core, "--exe", moved)
     moved.unlink()
-    assert store.only_record()["frames"][0] == "ran" and " ran (" in backtrace(store)
+    assert store.only_record()["frames"][0] == "ran"
+    assert " ran (" in backtrace(store)
 
 
 def test_a_sysroot_gives_the_files_that_match_and_the_others_are_named(store, scratch):
@@ -125,7 +137,8 @@ def test_a_sysroot_gives_the_files_that_match_and_the_others_are_named(store, sc
     assert f"{libc} was not kept" in store.cli("import", core, "--sysroot", root).stderr
     record = store.only_record()
     kept = {binary["path"] for binary in record["binaries"] if binary.get("file")}
-    assert record["frames"][0] == "ran" and kept == {str(ran)}
+    assert record["frames"][0] == "ran"
+    assert kept == {str(ran)}
 
 
 def test_what_is_no_core_gets_one_line_and_leaves_nothing(store, core, scratch):
@@ -140,7 +153,8 @@ def test_what_is_no_core_gets_one_line_and_leaves_nothing(store, core, scratch):
     (scratch / "headers").write_bytes(core.path.read_bytes()[:200])
     for name in ("cut.zst", "headers"):
         assert f"{name} is damaged" in refusal(store, "import", scratch / name)
-    assert not store.files() and not list(store.path.glob("binaries/*"))
+    assert not store.files()
+    assert not list(store.path.glob("binaries/*"))
 
 
 def test_a_bundle_with_a_changed_byte_is_refused(store, cores, scratch):
@@ -150,7 +164,8 @@ def test_a_bundle_with_a_changed_byte_is_refused(store, cores, scratch):
     content = bytearray(there.cli("export", text=False).stdout)
     content[-MIB] ^= 1
     (scratch / "b.tar.zst").write_bytes(content)
-    assert "damaged" in refusal(store, "import", scratch / "b.tar.zst") and not store.path.exists()
+    assert "damaged" in refusal(store, "import", scratch / "b.tar.zst")
+    assert not store.path.exists()
 
 
 def test_a_core_that_ends_early_says_so_and_a_bad_file_stops_no_other(store, core, scratch):
@@ -164,7 +179,9 @@ def test_an_import_stays_above_the_floor_and_evicts_nothing(scratch, cores, core
         store = Store(scratch, "KeepFree=32M", directory=disk / "store")
         store.handle(core)
         assert "does not fit" in refusal(store, "import", cores("heap=40M"))
-        assert free_bytes(disk) >= 32 * MIB and holds_the_core(store, core) and not store.files("import*")
+        assert free_bytes(disk) >= 32 * MIB
+        assert holds_the_core(store, core)
+        assert not store.files("import*")
 
 
 def test_an_ordinary_user_can_neither_import_nor_read_an_import_that_names_them(store, tiny_core, scratch):
@@ -212,7 +229,8 @@ def test_a_core_that_is_not_supported_is_named_for_what_it_is(store, core, scrat
 def test_an_architecture_that_cannot_be_traced_says_so(store, core, scratch, machine):
     other = changed(core, scratch / "other", (b"\4\0\x3e\0", bytes([4, 0, machine, 0])))
     assert "this architecture is not supported" in store.cli("import", other).stderr
-    assert "trace" not in store.only_record() and "this architecture is not supported" in store.cli("info").stdout
+    assert "trace" not in store.only_record()
+    assert "this architecture is not supported" in store.cli("info").stdout
 
 
 def test_a_file_from_gcore_is_a_snapshot(store, scratch):
@@ -221,5 +239,7 @@ def test_a_file_from_gcore_is_a_snapshot(store, scratch):
     store.cli("import", scratch / f"taken.{sleeper.pid}")
     record, shown = store.only_record(), store.cli("info").stdout
     assert (record["kind"], record["signal"], record["signature"]) == ("snapshot", None, None)
-    assert "Snapshot: sleep" in shown and "Crashed" not in shown and "nanosleep" in record["trace"]
+    assert "Snapshot: sleep" in shown
+    assert "Crashed" not in shown
+    assert "nanosleep" in record["trace"]
     assert store.cli("top").stdout == ""

@@ -55,7 +55,8 @@ def test_a_binary_goes_with_its_last_crash_while_the_tracer_is_busy(store, tiny_
         wait_for((scratch / "tracing").exists)
         store.configure("MaxRecords=1")
         store.cli("prune")
-        assert "tiny32" in store.only_record()["id"] and not binary.exists()
+        assert "tiny32" in store.only_record()["id"]
+        assert not binary.exists()
 
 
 def test_a_loop_keeps_within_the_limits_and_another_service_goes_first(store, tiny_core, scratch):
@@ -102,12 +103,15 @@ def test_a_trace_and_a_small_crash_do_not_wait_for_a_large_compression(store, co
         wait_for(lambda: done_hooks(large) == {"early"})
         small = store.add(tiny_core)
         wait_for(lambda: done_hooks(small) == {"early", "late"})
-        assert store.record(large)["core"].endswith(".core") and done_hooks(large) == {"early"}
+        assert store.record(large)["core"].endswith(".core")
+        assert done_hooks(large) == {"early"}
 
     told = {entry.get("CORECATCH_ID"): entry["MESSAGE"] for entry in journal.entries()}
-    assert "write_through_bad_pointer" in told[large["id"]] and "tiny_fault" in told[small["id"]]
+    assert "write_through_bad_pointer" in told[large["id"]]
+    assert "tiny_fault" in told[small["id"]]
     store.once()
-    assert done_hooks(large) == {"early", "late"} and store.record(large)["hooks"]["early"]["attempts"] == 1
+    assert done_hooks(large) == {"early", "late"}
+    assert store.record(large)["hooks"]["early"]["attempts"] == 1
 
 
 @pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
@@ -120,7 +124,9 @@ def test_the_floor_covers_inodes(scratch, tiny_core, kind):
             store.handle(tiny_core)
             assert os.statvfs(folder).f_favail >= 20
         first, *_, last = store.records()
-        assert first["core"] and "quiet" in first["id"] and last["core"]
+        assert first["core"]
+        assert "quiet" in first["id"]
+        assert last["core"]
         assert 'outcome="complete"} 150' in store.cli("metrics").stdout
 
         # Once other programs have taken the rest, a crash still leaves its record.

@@ -28,17 +28,20 @@ Assertion failed: password=hunter2 (other.c: main: 1)
 
 def in_shared_log(store, program, *words, **options):
     record = answer(store, program, *words, with_output=True, others=(OTHERS, OTHERS), **options)
-    assert record["last_output_shared"] and "hunter2" not in f"{record.get('message')} {record['cause']}"
+    assert record["last_output_shared"]
+    assert "hunter2" not in f"{record.get('message')} {record['cause']}"
     return record
 
 
 def test_a_process_that_said_nothing_gets_no_message(store, scratch):
     record = in_shared_log(store, CRASHER, "how=abort")
-    assert "message" not in record and record["cause"] == answer(store, CRASHER, "how=abort")["cause"]
+    assert "message" not in record
+    assert record["cause"] == answer(store, CRASHER, "how=abort")["cause"]
 
     assert "others may have written" in store.cli("info", record["id"]).stdout
     ticket = store.cli("report", "--last-output", record["id"])
-    assert "hunter2" not in ticket.stdout and "left out" in ticket.stderr
+    assert "hunter2" not in ticket.stdout
+    assert "left out" in ticket.stderr
     store.cli("export", "--redact", record["id"], "-o", scratch / "bundle")
     assert b"hunter2" not in run("zstdcat", scratch / "bundle", text=False).stdout
 
@@ -46,7 +49,8 @@ def test_a_process_that_said_nothing_gets_no_message(store, scratch):
 @pytest.mark.parametrize(("compiler", "options"), [("musl-gcc", ["-static"]), ("gcc", ["-static", "-s"])])
 def test_an_assertion_that_is_only_printed(store, scratch, compiler, options):
     record = in_shared_log(store, build_c(scratch / "deaths", *options, compiler=compiler), "assert")
-    assert "level > 100" in record["message"] and record["cause"] == "An assertion failed."
+    assert "level > 100" in record["message"]
+    assert record["cause"] == "An assertion failed."
 
 
 @pytest.mark.parametrize("options", [[], ["-static", "-s"]])
@@ -63,7 +67,8 @@ def test_rust(store, scratch, compiler, options):
     program = build_rust(scratch / "panics", *options, compiler=compiler)
     for how, words in {"port": "the port is no number", "shard": "the index is 5", "plain": "plain words"}.items():
         message = in_shared_log(store, program, how)["message"]
-        assert words in message and "panics.rs:" in message
+        assert words in message
+        assert "panics.rs:" in message
     assert "message" not in in_shared_log(store, program, "abort")
     if not options:
         assert in_shared_log(store, program, "memory")["message"] == f"memory allocation of {6 << 50} bytes failed"
@@ -124,5 +129,6 @@ def test_a_stored_message_of_another_process_is_taken_back(store, has_stacks):
     assert "hunter2" not in store.cli("report").stdout
     store.once()
     stored = json.loads((store.crashes / f"{record['id']}.json").read_text())
-    assert (stored.get("message"), stored["last_output_shared"]) == (None, True) and "C++" not in stored["cause"]
+    assert (stored.get("message"), stored["last_output_shared"]) == (None, True)
+    assert "C++" not in stored["cause"]
     assert stored["signature"] == record["signature"]

@@ -29,17 +29,18 @@ def test_a_sanitizer_gives_its_verdict_and_the_faulty_function(store, scratch, c
     }
     for how, (verdict, function) in bugs.items():
         record = answer(store, program, how, environment=ABORTING)
-        assert (
-            record["message"].startswith(f"AddressSanitizer: {verdict} on address") and "sanitizer" in record["cause"]
-        )
-        assert record["frames"][0] == function and record["location"].startswith(f"{function} at ")
+        assert record["message"].startswith(f"AddressSanitizer: {verdict} on address")
+        assert "sanitizer" in record["cause"]
+        assert record["frames"][0] == function
+        assert record["location"].startswith(f"{function} at ")
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_undefined_behaviour(store, scratch, compiler):
     program = build(scratch / "sanitized", "-fsanitize=undefined", "-fno-sanitize-recover", compiler=compiler)
     record = answer(store, program, "weights", keep="full", with_output=True, environment=ABORTING)
-    assert record["message"].startswith("signed integer overflow") and record["frames"][0] == "add_weights"
+    assert record["message"].startswith("signed integer overflow")
+    assert record["frames"][0] == "add_weights"
 
 
 @pytest.mark.parametrize("with_output", [False, True])
@@ -49,7 +50,8 @@ def test_undefined_behaviour(store, scratch, compiler):
 )
 def test_glib(store, reasons, how, message, function, with_output):
     record = answer(store, reasons, how, keep="stacks" if with_output else "full", with_output=with_output)
-    assert record["message"].endswith(message) and record["frames"][0] == function
+    assert record["message"].endswith(message)
+    assert record["frames"][0] == function
 
 
 @pytest.fixture(scope="module", params=["-g", *long("-g0")])
@@ -72,7 +74,8 @@ def test_a_librarys_check_gives_its_text_and_the_caller(store, checks, how, mess
     for keep, with_output in (("full", False), ("stacks", True)):
         record = answer(store, checks, how, keep=keep, with_output=with_output)
         assert message in record.get("message", ""), keep
-        assert record["frames"][0] == function and record["location"].startswith(function)
+        assert record["frames"][0] == function
+        assert record["location"].startswith(function)
 
 
 @pytest.mark.parametrize(
@@ -86,12 +89,14 @@ def test_a_librarys_check_gives_its_text_and_the_caller(store, checks, how, mess
 )
 def test_the_verdict_of_another_process_is_not_taken(store, reasons, how, line):
     record = answer(store, reasons, how, keep="full", with_output=True, others=(f"{line}\n", f"{line}\n"))
-    assert line[-10:] not in record.get("message", "") and (how == "trap") == ("message" not in record)
+    assert line[-10:] not in record.get("message", "")
+    assert (how == "trap") == ("message" not in record)
 
 
 def test_a_bus_error_names_the_file(store, reasons):
     cause = answer(store, reasons, "cut")["cause"]
-    assert "byte 300000 of the mapped file" in cause and "/routes.db, probably past its end" in cause
+    assert "byte 300000 of the mapped file" in cause
+    assert "/routes.db, probably past its end" in cause
 
 
 @pytest.mark.parametrize(

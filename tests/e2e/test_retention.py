@@ -45,12 +45,14 @@ def test_a_record_whose_time_cannot_be_read_is_left_alone(store, tiny_core):
     first, second = store.add(tiny_core), store.add(tiny_core)
     edit(store, first, time="last Tuesday")
     store.once()
-    assert ids(store) == [first["id"], second["id"]] and store.record(first)["time"] == "last Tuesday"
+    assert ids(store) == [first["id"], second["id"]]
+    assert store.record(first)["time"] == "last Tuesday"
 
 
 def test_a_crash_that_is_dated_ahead_is_ordered_by_its_arrival(store, tiny_core):
     ahead, later = store.add(tiny_core, "t=2130000000"), store.add(tiny_core)
-    assert ahead["id"].startswith("2037") and ids(store) == [ahead["id"], later["id"]]
+    assert ahead["id"].startswith("2037")
+    assert ids(store) == [ahead["id"], later["id"]]
     assert later["id"] in store.cli("info").stdout
     store.configure("MaxRecords=1")
     store.once()

@@ -90,15 +90,19 @@ def test_a_command_ends_as_it_does_without(watched, script):
 
 def test_a_command_that_cannot_be_run(watched):
     assert [watched("--", name).returncode for name in ("./no-such-thing", "/etc/passwd")] == [127, 126]
-    assert watched().returncode == 2 and watched("--timeout=soon", "--", "true").returncode == 2
+    assert watched().returncode == 2
+    assert watched("--timeout=soon", "--", "true").returncode == 2
     done = watched("--output=/proc/none", "--", "echo", "ran")
-    assert (done.returncode, done.stdout) == (125, "") and "/proc/none" in done.stderr
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "/proc/none" in done.stderr
 
 
 def test_each_crash_in_the_tree_gets_an_answer_and_a_bundle(watched, store):
     script = "crasher threads=3 heap=4M & setsid -w crasher how=assert; wait; tiny32; echo $?; exit 3"
     done = watched("--output=out", "--", "sh", "-c", script)
-    assert done.returncode == 3 and done.stdout.endswith("139\n") and "Crashed" not in done.stdout
+    assert done.returncode == 3
+    assert done.stdout.endswith("139\n")
+    assert "Crashed" not in done.stdout
     assert sorted(answers(done)) == ["crasher", "crasher", "tiny32"]
     assert all(words in done.stderr for words in ("write_through_bad_pointer", "assertion", "tiny_fault"))
     traces = "".join(backtrace(store, bundle) for bundle in (watched.home / "out").iterdir())
@@ -111,7 +115,9 @@ def test_each_crash_in_the_tree_gets_an_answer_and_a_bundle(watched, store):
 )
 def test_the_commands_own_crash_is_its_status(watched, words, number, cause):
     done = watched("--", "crasher", *words.split())
-    assert done.returncode == -number and answers(done) == ["crasher"] and cause in done.stderr
+    assert done.returncode == -number
+    assert answers(done) == ["crasher"]
+    assert cause in done.stderr
 
 
 def test_a_kill_by_a_seccomp_filter(watched, scratch):
@@ -123,7 +129,8 @@ def test_a_kill_by_a_seccomp_filter(watched, scratch):
             return seccomp_load(filter) || chdir("/");
         }"""
     done = watched("--", build_from_text(scratch / "jailed", text, "-Wl,--no-as-needed", "-lseccomp"))
-    assert done.returncode == -signal.SIGSYS and answers(done) == ["jailed"]
+    assert done.returncode == -signal.SIGSYS
+    assert answers(done) == ["jailed"]
     assert re.search("Cause: .*chdir", done.stderr)
 
 
@@ -137,10 +144,13 @@ def test_a_redacted_bundle_has_no_environment(watched):
 
 def test_a_timeout_shows_and_ends_every_process(watched):
     done = watched("--timeout=1", "--output=out", "--", "sh", "-c", "setsid -f hangs deadlock; hangs blocked; true")
-    assert done.returncode == 124 and sorted(answers(done)) == ["hangs", "hangs", "sh"]
-    assert done.stderr.count("A deadlock") == 1 and len(os.listdir(watched.home / "out")) == 3
+    assert done.returncode == 124
+    assert sorted(answers(done)) == ["hangs", "hangs", "sh"]
+    assert done.stderr.count("A deadlock") == 1
+    assert len(os.listdir(watched.home / "out")) == 3
     pids = [line.split()[0] for line in done.stdout.splitlines()]
-    assert len(pids) == 2 and not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids)
+    assert len(pids) == 2
+    assert not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids)
 
 
 COUNT_SIGNALS = """import os, signal, sys, time
@@ -161,7 +171,8 @@ def kept_off_the_cpu(pid):
     """As on a busy machine, the process does not run, and its signals wait for it."""
     seize, interrupt, detach = 0x4206, 0x4207, 17
     ptrace = ctypes.CDLL(None).ptrace
-    assert ptrace(seize, pid, None, None) == 0 and ptrace(interrupt, pid, None, None) == 0
+    assert ptrace(seize, pid, None, None) == 0
+    assert ptrace(interrupt, pid, None, None) == 0
     os.waitpid(pid, 0)
     yield
     assert ptrace(detach, pid, None, None) == 0
@@ -174,11 +185,13 @@ def test_signals_and_stops_pass_through_once(watched):
             send(front.pid, signal.SIGRTMIN)
             assert front.stdout.read(1) == b"+"
             send(front.pid, signal.SIGTSTP)
-            assert stop_signal_of(front) == signal.SIGTSTP and state_of(pid) in "tT"
+            assert stop_signal_of(front) == signal.SIGTSTP
+            assert state_of(pid) in "tT"
             send(front.pid, signal.SIGCONT)
             wait_for(lambda: state_of(pid) == "S")
         front.terminate()
-        assert front.wait() == 9 and front.stdout.read() == b""
+        assert front.wait() == 9
+        assert front.stdout.read() == b""
 
 
 @pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
@@ -188,7 +201,8 @@ def test_the_job_stops_although_its_command_has_stopped_first(watched, number):
         with kept_off_the_cpu(front.pid):
             os.killpg(front.pid, number)
             wait_for(lambda: state_of(pid) in "tT")
-            time.sleep(0.3)  # for the watcher to see it
+            watcher = int(run("pgrep", "-P", front.pid).stdout)
+            wait_for(lambda: "poll" in open(f"/proc/{watcher}/wchan").read())  # it has seen that
         assert stop_signal_of(front) == number
         os.killpg(front.pid, signal.SIGCONT)
         front.terminate()
@@ -248,13 +262,16 @@ def test_leak_sanitizer_still_works_and_a_later_crash_is_answered(watched, scrat
         }"""
     program = build_from_text(scratch / "leaky", text, "-fsanitize=address")
     done = watched("--", program)
-    assert done.returncode == watched.bare(program).returncode and "detected memory leaks" in done.stderr
-    assert answers(done) == [] and answers(watched("--", program, "abort")) == ["leaky"]
+    assert done.returncode == watched.bare(program).returncode
+    assert "detected memory leaks" in done.stderr
+    assert answers(done) == []
+    assert answers(watched("--", program, "abort")) == ["leaky"]
 
 
 def test_debuggers_inside_the_command_work(watched):
     done = watched("--", "sh", "-c", "gdb -nx -batch -ex run -ex bt crasher; strace -f sh -c 'sleep 0; true'; crasher")
-    assert "in write_through_bad_pointer" in done.stdout and "exit_group(0)" in done.stderr
+    assert "in write_through_bad_pointer" in done.stdout
+    assert "exit_group(0)" in done.stderr
     assert answers(done) == ["crasher"]
 
 
@@ -262,18 +279,22 @@ def test_what_cannot_be_watched_runs_with_a_message(watched, scratch):
     program = Path(shutil.copy("/usr/bin/id", scratch))
     program.chmod(0o4755)
     done = watched("--", program, "-u")
-    assert done.stdout == f"{USER}\n" and "set-id" in done.stderr
+    assert done.stdout == f"{USER}\n"
+    assert "set-id" in done.stderr
     assert run(watched.program, "run", "--", "setpriv", f"--reuid={USER}", program, "-u").stdout == "0\n"
 
     done = watched.bare("strace", "-fo", "/dev/null", watched.program, "run", "--", "sh", "-c", "exit 5")
-    assert done.returncode == 5 and "get no answer" in done.stderr
+    assert done.returncode == 5
+    assert "get no answer" in done.stderr
 
 
 def test_the_recipe_for_pytest(watched):
     (watched.home / "test_it.py").write_text("import ctypes\ndef test_lookup():\n    ctypes.string_at(0)\n")
     done = watched("--timeout=20min", "--output=crashes", "--", sys.executable, "-m", "pytest")
-    assert done.returncode == -signal.SIGSEGV and len(answers(done)) == 1
-    assert re.search(r"#\d+ +test_lookup.*test_it.py:3", done.stderr) and os.listdir(watched.home / "crashes")
+    assert done.returncode == -signal.SIGSEGV
+    assert len(answers(done)) == 1
+    assert re.search(r"#\d+ +test_lookup.*test_it.py:3", done.stderr)
+    assert os.listdir(watched.home / "crashes")
 
 
 def test_a_jvms_own_faults_are_no_crashes(watched, scratch):
@@ -293,6 +314,8 @@ def test_a_jvms_own_faults_are_no_crashes(watched, scratch):
 def test_go_crashes_only_if_it_wants_to(watched, scratch):
     program = build_go(scratch / "panics")
     done = watched("--", program, "nil")
-    assert done.returncode == 2 and answers(done) == []
+    assert done.returncode == 2
+    assert answers(done) == []
     done = watched("--", "env", "GOTRACEBACK=crash", program, "nil")
-    assert answers(done) == ["panics"] and re.search(r"Where: main\.", done.stderr)
+    assert answers(done) == ["panics"]
+    assert re.search(r"Where: main\.", done.stderr)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from cores import allow_cores, make_core
+from cores import leaving_cores, make_core
 from deaths import SOURCES, answer, build_go, build_rust, edit, frames_of, long, trace_with_all_binaries
 from helpers import as_user
 from product import CACHE, run, running, wait_for
@@ -27,11 +27,13 @@ def test_go_with_and_without_symbols(store, scratch, compiler):
         program = build_go(scratch / f"panics{len(signatures)}", *options, compiler=compiler)
         records = {how: answer(store, program, how, keep="stacks" if options else "full") for how in GO_BUGS}
         for how, (function, message) in GO_BUGS.items():
-            assert function in records[how]["frames"][:2] and message in records[how].get("message", ""), (options, how)
+            assert function in records[how]["frames"][:2], (options, how)
+            assert message in records[how].get("message", ""), (options, how)
             assert re.search(r"^main\..* at .*panics.go:\d+$", records[how]["location"])
         assert re.search(r" sync.\(\*Mutex\).Unlock .*\[inlined\]", records["fatal"]["trace"])
         signatures.append([record["signature"] for record in records.values()])
-    assert signatures[0] == signatures[1] == signatures[2] and len(set(signatures[0])) == 3
+    assert signatures[0] == signatures[1] == signatures[2]
+    assert len(set(signatures[0])) == 3
 
 
 @pytest.mark.long
@@ -40,9 +42,8 @@ def test_go_frames_are_those_that_delve_shows(store, scratch):
     record = answer(store, program, "fatal", keep="full")
     shown = run("dlv", "core", "--allow-non-terminal-interactive", program, record["core"], input="bt\nquit\n").stdout
     theirs = [(name, int(line)) for name, line in re.findall(r" in ((?:main|sync)\.\S+)\n +at \S+:(\d+)", shown)]
-    assert [frame for frame in frames_of(record) if frame[0].startswith(("main.", "sync."))] == theirs and len(
-        theirs
-    ) > 3
+    assert [frame for frame in frames_of(record) if frame[0].startswith(("main.", "sync."))] == theirs
+    assert len(theirs) > 3
 
 
 @pytest.mark.parametrize("toolchain", ["local", *long("go1.27.3")])
@@ -62,7 +63,9 @@ def test_a_go_table_that_is_not_known_gives_no_names_and_says_so(store, scratch)
     edit(store, record, trace=None, steps={})
     store.once()
     trace = store.record(record)["trace"]
-    assert "this version of Go is not known" in trace and "main." not in trace and "runtime." not in trace
+    assert "this version of Go is not known" in trace
+    assert "main." not in trace
+    assert "runtime." not in trace
 
 
 def test_a_fault_in_a_call_of_c_from_go_is_the_same_bug_after_a_rebuild(store, scratch):
@@ -71,7 +74,8 @@ def test_a_fault_in_a_call_of_c_from_go_is_the_same_bug_after_a_rebuild(store, s
         (scratch / "native.go").write_text((SOURCES / "native.go").read_text() + f"// {comment}\n")
         records.append(answer(store, build_go(scratch / comment, source=scratch / "native.go", CGO_ENABLED="1")))
     hashes = {re.search(r"_cgo_(\w+)_Cfunc", record["trace"])[1] for record in records}
-    assert len(hashes) == 2 and records[0]["signature"] == records[1]["signature"]
+    assert len(hashes) == 2
+    assert records[0]["signature"] == records[1]["signature"]
     assert records[0]["frames"][0] == "read_grams"
 
 
@@ -95,7 +99,8 @@ def test_rust(store, scratch, compiler):
         program = build_rust(scratch / f"panics{len(signatures)}", *options, compiler=compiler)
         records = {how: answer(store, program, how, with_output=True) for how in bugs}
         for how, (function, message) in bugs.items():
-            assert message in records[how]["message"] and records[how]["cause"] == "A Rust panic."
+            assert message in records[how]["message"]
+            assert records[how]["cause"] == "A Rust panic."
             assert "strip=symbols" in options or records[how]["frames"][0] == function
         signatures.append([record["signature"] for record in records.values()])
         assert len(set(signatures[-1])) == 2
@@ -111,7 +116,8 @@ def test_a_rust_crate_may_be_named_like_the_runtime(store, scratch):
 def test_a_panic_during_a_panic_gives_the_first_message(store, scratch, compiler):
     run(compiler, "-O", "-o", scratch / "twice", SOURCES / "twice.rs")
     record = answer(store, scratch / "twice", keep="full", with_output=True)
-    assert record["message"].startswith("truck 1 is overloaded") and "twice::load_truck" in record["frames"]
+    assert record["message"].startswith("truck 1 is overloaded")
+    assert "twice::load_truck" in record["frames"]
 
 
 def line_of(text):
@@ -124,8 +130,10 @@ def test_python(store, version):
     python = "/usr/bin/python3" if version == "3.11" else CACHE / f"python-{version}/bin/python"
     record = answer(store, python, SOURCES / "lookup.py", keep="full")
     ours = frames_of(record)
-    assert ours[1] == ("größe", line_of("return ctypes.string_at(")) and ("serve", line_of("[größe()")) in ours
-    assert record["location"].startswith("größe at ") and f"lookup.py:{line_of('sleep(600)')}" in record["trace"]
+    assert ours[1] == ("größe", line_of("return ctypes.string_at("))
+    assert ("serve", line_of("[größe()")) in ours
+    assert record["location"].startswith("größe at ")
+    assert f"lookup.py:{line_of('sleep(600)')}" in record["trace"]
 
     if version != "3.11":
         shown = run(CACHE / "pystack/bin/pystack", "core", "--no-color", record["core"], python).stdout
@@ -136,7 +144,8 @@ def test_python(store, version):
         assert all(name == theirs[index][1] for index, (name, _) in enumerate(ours) if name.isascii())
 
     without_heap = answer(store, python, SOURCES / "lookup.py")
-    assert "need the full core" in without_heap["trace"] and without_heap["signature"] == record["signature"]
+    assert "need the full core" in without_heap["trace"]
+    assert without_heap["signature"] == record["signature"]
 
 
 @pytest.mark.parametrize("version", ["3.11", *long("3.12", "3.13", "3.14", "3.14t", "3.15")])
@@ -144,7 +153,8 @@ def test_python_frames_are_those_of_its_own_traceback(store, version):
     python = "/usr/bin/python3" if version == "3.11" else CACHE / f"python-{version}/bin/python"
     record = answer(store, python, SOURCES / "workers.py", keep="full", with_output=True)
     theirs = [(name, int(line)) for line, name in re.findall(r'File ".*", line (\d+), in (\S+)', record["last_output"])]
-    assert frames_of(record)[1:] == theirs[::-1] and [name for name, _ in theirs[-2:]] == ["sort", "__init__"]
+    assert frames_of(record)[1:] == theirs[::-1]
+    assert [name for name, _ in theirs[-2:]] == ["sort", "__init__"]
 
 
 @pytest.mark.long
@@ -152,7 +162,8 @@ def test_a_python_that_is_not_known_gives_no_frames_and_says_so(store, scratch):
     core = make_core(scratch / "core", SOURCES / "workers.py", program=CACHE / "python-3.15/bin/python")
     core.path.write_bytes(re.sub(rb"(?s)(xdebugpy..)\x0f\x03", b"\\1\x63\x03", core.path.read_bytes()))
     trace = trace_with_all_binaries(store, store.add(core))["trace"]
-    assert "this version of Python is not known" in trace and "Python frames of" not in trace
+    assert "this version of Python is not known" in trace
+    assert "Python frames of" not in trace
 
 
 def test_python_frames_outlast_the_core_in_a_retrace(store):
@@ -160,7 +171,8 @@ def test_python_frames_outlast_the_core_in_a_retrace(store):
     os.unlink(before["core"])
     store.cli("retrace")
     after = store.record(before)
-    assert frames_of(after) == frames_of(before) and after["location"] == before["location"]
+    assert frames_of(after) == frames_of(before)
+    assert after["location"] == before["location"]
 
 
 def test_a_script_is_its_own_build(store, scratch):
@@ -170,7 +182,8 @@ def test_a_script_is_its_own_build(store, scratch):
         last = answer(store, "/usr/bin/python3", scratch / "a.py")
         seen.append(store.cli("info").stdout)
     oldest = store.records()[0]["script_id"]
-    assert "first in this build" in seen[1] and f"another build (script {oldest[:12]})" in seen[2]
+    assert "first in this build" in seen[1]
+    assert f"another build (script {oldest[:12]})" in seen[2]
     assert last["build_id"] == store.records()[0]["build_id"]
 
 
@@ -182,16 +195,19 @@ def test_the_package_manager_gives_the_version(store):
 def test_node_out_of_memory(store):
     script = "const kept = []; for (;;) kept.push(new Array(9999).fill(0))"
     record = answer(store, shutil.which("node"), "--max-old-space-size=16", "-e", script, with_output=True)
-    assert record["cause"] == "Node ran out of memory." and "JavaScript heap out of memory" in record["message"]
+    assert record["cause"] == "Node ran out of memory."
+    assert "JavaScript heap out of memory" in record["message"]
 
 
 @pytest.mark.parametrize("node", [shutil.which("node"), *long(CACHE / "nodejs/bin/node")], ids=["system", "newest"])
 def test_an_exception_of_node_gives_its_text_and_its_frames(store, node):
     words = [node, "--abort-on-uncaught-exception", SOURCES / "uncaught.js"]
     weigh, book, again = (answer(store, *words, how, with_output=True) for how in ("weigh", "book", "book"))
-    assert weigh["message"].startswith("TypeError: Cannot read") and book["message"] == "RangeError: no truck is free"
+    assert weigh["message"].startswith("TypeError: Cannot read")
+    assert book["message"] == "RangeError: no truck is free"
     assert (frames_of(weigh)[0], frames_of(book)[0]) == (("weighParcel", 3), ("bookTruck", 7))
-    assert weigh["signature"] != book["signature"] == again["signature"] and "JavaScript" in book["cause"]
+    assert weigh["signature"] != book["signature"] == again["signature"]
+    assert "JavaScript" in book["cause"]
 
     without_log = answer(store, *words, "book", keep="full")
     assert (without_log["message"], without_log["signature"]) == (book["message"], book["signature"])
@@ -204,7 +220,9 @@ def test_ruby_gives_its_verdict_and_the_frame_that_called_its_reporter(store, sc
     script = f"""require 'fiddle'
         Fiddle::Function.new(Fiddle.dlopen('{scratch}/scale.so')['weigh'], [], 0, need_gvl: true).call"""
     record = answer(store, "/usr/bin/ruby", "-e", script, keep="full", with_output=True)
-    assert record["message"] == "parcel 7 has no weight" and "Ruby" in record["cause"] and record["location"] == "weigh"
+    assert record["message"] == "parcel 7 has no weight"
+    assert "Ruby" in record["cause"]
+    assert record["location"] == "weigh"
 
 
 @pytest.mark.long
@@ -237,8 +255,10 @@ def test_dotnet_gives_its_verdicts_and_its_assembly(store, scratch):
     thrown, failed = (
         answer(store, scratch / "dotnet", scratch / "o/depot.dll", *words, **options) for words in ([], ["x"])
     )
-    assert thrown["message"] == "System.InvalidOperationException: no truck is free" and frames_of(thrown)[0][1] == 4
-    assert failed["message"] == "the ledger does not balance" and thrown["program"].endswith("/depot.dll")
+    assert thrown["message"] == "System.InvalidOperationException: no truck is free"
+    assert frames_of(thrown)[0][1] == 4
+    assert failed["message"] == "the ledger does not balance"
+    assert thrown["program"].endswith("/depot.dll")
 
 
 def answer_of_server(store, folder):
@@ -248,7 +268,7 @@ def answer_of_server(store, folder):
 
 def answer_of_redis(store, scratch, command):
     argv = ["redis-server", "--port", 0, "--unixsocket", scratch / "socket", "--enable-debug-command", "yes"]
-    with running(*argv, cwd=scratch, stdout=subprocess.DEVNULL, preexec_fn=allow_cores) as server:
+    with running(*leaving_cores(), *argv, cwd=scratch, stdout=subprocess.DEVNULL) as server:
         wait_for((scratch / "socket").exists)
         run("redis-cli", "-s", scratch / "socket", "debug", command, check=False)
         server.wait()
@@ -257,14 +277,20 @@ def answer_of_redis(store, scratch, command):
 
 def test_redis_debug_segfault(store, scratch):
     record = answer_of_redis(store, scratch, "segfault")
-    assert record["frames"][0] == "debugCommand" and record["fault_address"] and "its own handler" in record["cause"]
+    assert record["frames"][0] == "debugCommand"
+    assert record["fault_address"]
+    assert "its own handler" in record["cause"]
 
 
 @pytest.mark.parametrize(("command", "message"), [("assert", "1 == 2"), ("panic", "DEBUG PANIC called at")])
 def test_redis_gives_its_verdict_without_its_log(store, scratch, command, message):
     store.configure("Keep=stacks")
     record = answer_of_redis(store, scratch, command)
-    assert message in record["message"] and "debugCommand" in record["frames"][:2]
+    assert message in record["message"]
+    assert "debugCommand" in record["frames"][:2]
+
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def has_ended(pid):
@@ -279,9 +305,7 @@ def test_a_postgresql_backend(store, scratch):
     run(programs / "initdb", "-U", "test", data, **nobody)
     options = ["-D", data, "-k", data, "-c", "listen_addresses=", "-c", "shared_buffers=1MB"]
     psql = [programs / "psql", "-h", data, "-U", "test", "-At", "postgres", "-c"]
-    with running(
-        programs / "postgres", *options, stderr=subprocess.DEVNULL, preexec_fn=allow_cores, **nobody
-    ) as server:
+    with running(*leaving_cores(), *AS_NOBODY, programs / "postgres", *options, stderr=subprocess.DEVNULL) as server:
         wait_for(lambda: run(*psql, "select", check=False).returncode == 0)
         with running(*psql, "select pg_sleep(600)", stderr=subprocess.DEVNULL):
             query = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
@@ -291,7 +315,8 @@ def test_a_postgresql_backend(store, scratch):
         server.send_signal(signal.SIGQUIT)
         server.wait()
     record = answer_of_server(store, data)
-    assert record["sender_pid"] == os.getpid() and f"PID {os.getpid()}" in record["cause"]
+    assert record["sender_pid"] == os.getpid()
+    assert f"PID {os.getpid()}" in record["cause"]
     assert all(f" {name} (postgres" in record["trace"] for name in ("pg_sleep", "PostgresMain", "PostmasterMain"))
 
 
@@ -303,9 +328,10 @@ def test_a_panic_of_postgresql_is_found_without_its_log(store, scratch):
     run(programs / "initdb", "-U", "test", data, **nobody)
     script = f"copy (select) to program 'chmod 0 {data}/global/pg_control'\ncheckpoint\n"
     argv = [programs / "postgres", "--single", "-D", data, "-c", "shared_buffers=1MB", "postgres"]
-    run(*argv, input=script, check=False, preexec_fn=allow_cores, **nobody)
+    run(*leaving_cores(), *AS_NOBODY, *argv, input=script, check=False, cwd="/")
     record = answer_of_server(store, data)
-    assert "pg_control" in record["message"] and record["frames"][0] == "update_controlfile"
+    assert "pg_control" in record["message"]
+    assert record["frames"][0] == "update_controlfile"
 
 
 @pytest.mark.long
@@ -314,12 +340,14 @@ def test_an_nginx_worker(store, scratch):
         f"daemon off; user root; pid {scratch}/pid; working_directory {scratch}; events {{}}"
     )
     argv = [CACHE / "nginx/usr/sbin/nginx", "-e", "stderr", "-p", scratch, "-c", scratch / "nginx.conf"]
-    with running(*argv, stderr=subprocess.DEVNULL, preexec_fn=allow_cores) as master:
-        worker = int(wait_for(lambda: run("pgrep", "-P", master.pid, "-f", "worker", check=False).stdout))
+    with running(*leaving_cores(), *argv, stderr=subprocess.DEVNULL) as master:
+        master_pid = wait_for(lambda: (scratch / "pid").exists() and (scratch / "pid").read_text().strip())
+        worker = int(wait_for(lambda: run("pgrep", "-P", master_pid, "-f", "worker", check=False).stdout))
         wait_for(lambda: "poll" in open(f"/proc/{worker}/wchan").read())
         os.kill(worker, signal.SIGSEGV)
         wait_for(lambda: has_ended(worker))
         master.terminate()
         master.wait()
     record = answer_of_server(store, scratch)
-    assert "ngx_process_events_and_timers" in record["frames"] and "SIGSEGV was sent by" in record["cause"]
+    assert "ngx_process_events_and_timers" in record["frames"]
+    assert "SIGSEGV was sent by" in record["cause"]

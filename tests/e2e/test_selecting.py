@@ -14,12 +14,13 @@ def test_a_service_a_unit_or_a_signature_stands_for_a_crash(store, tiny_core, co
     store.once()
     edit(store, billing, service="billing@.service", unit="billing@eu.service", program="/srv/bill.py")
     for name in ("billing", "billing@eu", "billing@eu.service", "bill.py", store.record(billing)["signature"][:6]):
-        assert store.record({"id": name})["id"] == billing["id"] and ids(store, name) == [billing["id"]]
-    assert ids(store, "--service=bill*") == [billing["id"]] and ids(store, "--command=*heap=4M*") == [other["id"]]
+        assert store.record({"id": name})["id"] == billing["id"]
+        assert ids(store, name) == [billing["id"]]
+    assert ids(store, "--service=bill*") == [billing["id"]]
+    assert ids(store, "--command=*heap=4M*") == [other["id"]]
     for verb in ("list", "top", "info"):
-        assert (
-            "billing@.service" in store.cli(verb, "billing").stdout and "bill.py" in store.cli(verb, "billing").stdout
-        )
+        assert "billing@.service" in store.cli(verb, "billing").stdout
+        assert "bill.py" in store.cli(verb, "billing").stdout
 
 
 @pytest.mark.parametrize("match", ["MatchProgram=tiny*", "MatchService=tiny32", "MatchCommand=*/tiny32*"])
@@ -35,9 +36,8 @@ def test_rm_takes_filters(store, tiny_core):
     pinned, removed, other = store.add(tiny_core), store.add(tiny_core), store.add(renamed(tiny_core, "other"))
     store.cli("pin", pinned["id"])
     assert store.cli("rm", check=False).returncode == 2
-    assert (
-        removed["id"] in store.cli("rm", "--service=tiny32", "--dry-run", check=False).stdout and len(ids(store)) == 3
-    )
+    assert removed["id"] in store.cli("rm", "--service=tiny32", "--dry-run", check=False).stdout
+    assert len(ids(store)) == 3
     assert "pinned" in store.cli("rm", "--service=tiny32", check=False).stderr
     assert ids(store) == [pinned["id"], other["id"]]
     assert "no crash matches" in store.cli("rm", "--service=nothing", check=False).stderr
@@ -63,7 +63,8 @@ def test_the_index_never_changes_an_answer(store, tiny_core):
         index.write_bytes(damaged)
         assert answers() == expected
     index.unlink()
-    assert answers() == expected and index.exists()
+    assert answers() == expected
+    assert index.exists()
 
     edit(store, {"id": f"{first['id']}-0"}, service="s3")
     (store.crashes / f"{first['id']}-3.json").unlink()

@@ -43,7 +43,8 @@ def test_a_ticket_has_the_answer_and_leaves_out_what_was_not_asked_for(store, se
     wanted = [record[key] for key in ("cause", "message", "signature", "build_id", "id")]
     wanted += [record["trace"].strip(), "2 times", "shop 1.2.3", "**Threads:** 3"]
     assert [part for part in wanted if part not in ticket] == []
-    assert ARGUMENT not in ticket and "last words" not in ticket
+    assert ARGUMENT not in ticket
+    assert "last words" not in ticket
     assert ARGUMENT in store.cli("report", "--arguments").stdout
     assert "the last words" in store.cli("report", "--last-output").stdout
 
@@ -80,14 +81,18 @@ def test_the_environment_is_missing_from_the_stacks_and_is_not_zeros(store, secr
     store.handle(secretive, pipe=pipe)
     store.once()
     stacks = (store.crashes / store.only_record()["stacks"]).read_bytes()
-    assert b"SECRET-ONE" not in stacks and b"SECRET-TWO" not in stacks and b"x" * 99 not in stacks
+    assert b"SECRET-ONE" not in stacks
+    assert b"SECRET-TWO" not in stacks
+    assert b"x" * 99 not in stacks
 
     # The main thread's stack starts with argc, the five arguments, a null pointer, and the environment.
     first_argument, first_variable = (f"x/s (*(char ***)&__libc_stack_end)[{index}]" for index in (2, 7))
     look = ["-batch", "-ex", "bt", "-ex", first_argument, "-ex", first_variable]
     assert "FIRST=SECRET-ONE" in store.cli("debug", "--", *look).stdout
     shown = store.cli("debug", "--stacks", "--", *look).stdout
-    assert "check_invariant" in shown and '"heap=1M"' in shown and "Cannot access memory" in shown.splitlines()[-1]
+    assert "check_invariant" in shown
+    assert '"heap=1M"' in shown
+    assert "Cannot access memory" in shown.splitlines()[-1]
 
 
 def test_the_environment_of_a_32_bit_program_is_left_out_too(store, scratch):
@@ -100,7 +105,9 @@ def test_a_bundle_of_old_stacks_loses_their_environment(store, secretive):
     """The whole core stands in for the stacks of the first release, which had the environment too."""
     shutil.copy(secretive, store.crashes / store.add(secretive)["stacks"])
     bundle, content = exported(store, "--stacks")
-    assert b"SECRET-ONE" not in content and b"SECRET-TWO" not in content and ARGUMENT.encode() in content
+    assert b"SECRET-ONE" not in content
+    assert b"SECRET-TWO" not in content
+    assert ARGUMENT.encode() in content
     assert "check_invariant" in backtrace(store, bundle)
 
 
@@ -118,9 +125,11 @@ def test_a_redacted_bundle_has_the_trace_and_none_of_the_secrets(store, secretiv
 
     bundle, content = exported(store, "--redact")
     assert [secret for secret in secrets if secret in content] == []
-    assert "check_invariant" in backtrace(store, bundle) and "check_invariant" in store.cli("report", bundle).stdout
+    assert "check_invariant" in backtrace(store, bundle)
+    assert "check_invariant" in store.cli("report", bundle).stdout
     assert json.loads(store.cli("info", "--json", bundle).stdout)["redacted"]
-    assert store.record(record)["last_output"] and ARGUMENT in store.record(record)["cmdline"]
+    assert store.record(record)["last_output"]
+    assert ARGUMENT in store.record(record)["cmdline"]
 
 
 def test_export_says_on_a_terminal_what_the_bundle_holds(store, secretive, scratch):
@@ -128,9 +137,13 @@ def test_export_says_on_a_terminal_what_the_bundle_holds(store, secretive, scrat
     whole, stacks, redacted = (
         at_terminal(store, "export", "-o", scratch / "out", *words) for words in ([], ["--stacks"], ["--redact"])
     )
-    assert "its environment" in whole and "its arguments" in whole and "--redact" in whole
-    assert "its environment" not in stacks and "its arguments" in stacks
-    assert "may include secrets" in redacted and "its arguments" not in redacted
+    assert "its environment" in whole
+    assert "its arguments" in whole
+    assert "--redact" in whole
+    assert "its environment" not in stacks
+    assert "its arguments" in stacks
+    assert "may include secrets" in redacted
+    assert "its arguments" not in redacted
     assert store.cli("export", "-o", scratch / "out").stderr == ""
 
 
@@ -147,14 +160,17 @@ def test_the_commands_for_age_in_the_docs(store, scratch):
 
 def test_a_bundle_of_the_first_release_is_read_in_place(scratch):
     store = Store(scratch)
-    assert "tiny_fault" in store.cli("info", OLD_BUNDLE).stdout and "tiny_fault" in backtrace(store, OLD_BUNDLE)
-    assert "**Host:** `example`" in store.cli("report", OLD_BUNDLE).stdout and not store.path.exists()
+    assert "tiny_fault" in store.cli("info", OLD_BUNDLE).stdout
+    assert "tiny_fault" in backtrace(store, OLD_BUNDLE)
+    assert "**Host:** `example`" in store.cli("report", OLD_BUNDLE).stdout
+    assert not store.path.exists()
 
 
 def test_a_bundle_may_have_any_name_and_a_programs_path_still_selects_its_crash(store, core, scratch):
     record = store.add(core)
     attachment = shutil.copy(OLD_BUNDLE, scratch / "attachment")
-    assert "tiny_fault" in store.cli("report", attachment).stdout and "tiny_fault" in backtrace(store, attachment)
+    assert "tiny_fault" in store.cli("report", attachment).stdout
+    assert "tiny_fault" in backtrace(store, attachment)
     assert record["id"] in store.cli("info", CRASHER).stdout
 
 
@@ -167,4 +183,5 @@ def test_what_is_no_bundle_gets_one_line_and_leaves_nothing(store, scratch, verb
     for name in ("missing", "empty", "cut", "other"):
         environment = os.environ | {"TMPDIR": str(scratch / "tmp")}
         assert f"{name}.tar.zst" in refusal(store, verb, scratch / f"{name}.tar.zst", env=environment)
-    assert not os.listdir(scratch / "tmp") and not store.path.exists()
+    assert not os.listdir(scratch / "tmp")
+    assert not store.path.exists()

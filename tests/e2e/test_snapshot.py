@@ -33,7 +33,9 @@ def hanging(*argv, **options):
 def snapshot(store, process, *options):
     printed = store.cli("snapshot", *options, process.pid).stdout
     record = json.loads(store.cli("info", "--json").stdout)
-    assert record["kind"] == "snapshot" and record["pid"] == process.pid and "Stack trace of thread" in printed
+    assert record["kind"] == "snapshot"
+    assert record["pid"] == process.pid
+    assert "Stack trace of thread" in printed
     assert goes_on(process)
     return record
 
@@ -52,7 +54,9 @@ def test_a_deadlock_is_named_with_who_holds_and_who_waits(store, hangs, how):
     with hanging(hangs, how) as process:
         record = snapshot(store, process)
     right, left = process.tids
-    assert record["cause"].startswith("A deadlock") and record["outcome"] == "stacks" and record["signal"] is None
+    assert record["cause"].startswith("A deadlock")
+    assert record["outcome"] == "stacks"
+    assert record["signal"] is None
     assert f"thread {right} in go_right waits for right_lock, which thread {left} holds" in record["cause"]
     assert f"thread {left} in go_left waits for left_lock, which thread {right} holds" in record["cause"]
     assert "go_left" in backtrace(store, command="thread apply all bt")
@@ -72,7 +76,8 @@ def test_otherwise_it_says_what_the_threads_wait_in(store, hangs, how, is_deadlo
     with hanging(hangs, how) as process:
         for _ in range(2):  # a wait that the first has disturbed would have ended the process
             record = snapshot(store, process)
-    assert words in record["cause"] and ("deadlock" in record["cause"]) == is_deadlock
+    assert words in record["cause"]
+    assert ("deadlock" in record["cause"]) == is_deadlock
     assert how != "stuck" or "wait_for_vfork" in record["trace"]
 
 
@@ -80,7 +85,8 @@ def test_otherwise_it_says_what_the_threads_wait_in(store, hangs, how, is_deadlo
 def test_a_static_or_a_stripped_program(store, scratch, option):
     with hanging(build_c(scratch / "hangs", option, source="hangs.c"), "deadlock") as process:
         cause = snapshot(store, process)["cause"]
-    assert cause.startswith("A deadlock") and all(f"which thread {tid} holds" in cause for tid in process.tids)
+    assert cause.startswith("A deadlock")
+    assert all(f"which thread {tid} holds" in cause for tid in process.tids)
 
 
 def test_a_full_one_is_what_gcore_sees_without_the_hidden_memory(store, hangs, scratch):
@@ -94,8 +100,10 @@ def test_a_full_one_is_what_gcore_sees_without_the_hidden_memory(store, hangs, s
         run("gcore", "-o", scratch / "theirs", process.pid)
     store.cli("dump", "-o", scratch / "ours")
     ours, content = look(scratch / "ours"), (scratch / "ours").read_bytes()
-    assert ours == look(scratch / f"theirs.{process.pid}") and any("go_left" in line for line in ours)
-    assert b"h" * 16 * MIB in content and SECRET not in content
+    assert ours == look(scratch / f"theirs.{process.pid}")
+    assert any("go_left" in line for line in ours)
+    assert b"h" * 16 * MIB in content
+    assert SECRET not in content
 
 
 def test_pythons_frames_come_without_the_heap(store, scratch):
@@ -110,8 +118,10 @@ def test_pythons_frames_come_without_the_heap(store, scratch):
     with hanging(sys.executable, script) as process:
         wait_for(lambda: Path(f"/proc/{process.pid}/syscall").read_text().split()[0] != "running")
         record = snapshot(store, process)
-    assert re.search(r"wait_for_orders.*orders.py:3", record["trace"]) and "größe" in record["trace"]
-    assert record["program"] == str(script) and Path(record["stacks"]).stat().st_size < 8 * MIB
+    assert re.search(r"wait_for_orders.*orders.py:3", record["trace"])
+    assert "größe" in record["trace"]
+    assert record["program"] == str(script)
+    assert Path(record["stacks"]).stat().st_size < 8 * MIB
 
 
 def test_threads_that_come_and_go_and_signals_are_not_disturbed(store, hangs):
@@ -162,11 +172,15 @@ def test_the_floor_holds_and_nothing_is_evicted_for_it(scratch, hangs, core):
         crash = store.add(core)
         store.configure(f"KeepFree={free_bytes(disk) - 62 * MIB}B", "Compress=no")
         done = store.cli("snapshot", "--full", process.pid, check=False)
-        assert done.returncode == 1 and "A deadlock" in done.stdout and "KeepFree" in done.stdout
-        assert store.record(crash)["outcome"] == "complete" and goes_on(process)
+        assert done.returncode == 1
+        assert "A deadlock" in done.stdout
+        assert "KeepFree" in done.stdout
+        assert store.record(crash)["outcome"] == "complete"
+        assert goes_on(process)
 
         run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=64K", check=False)
-        assert store.cli("snapshot", process.pid, check=False).returncode == 1 and goes_on(process)
+        assert store.cli("snapshot", process.pid, check=False).returncode == 1
+        assert goes_on(process)
 
 
 def test_a_user_gets_the_answer_and_a_bundle_of_their_own_process(store, hangs, scratch):
@@ -176,11 +190,13 @@ def test_a_user_gets_the_answer_and_a_bundle_of_their_own_process(store, hangs, 
     user = as_user(1001) | {"env": {"PATH": os.environ["PATH"], "TMPDIR": str(folder)}}
     with hanging(hangs, "deadlock", **user) as process, hanging(hangs, "deadlock") as roots:
         assert "A deadlock" in run(program, store.option, "snapshot", process.pid, **user).stdout
-        assert not os.listdir(folder) and not store.path.exists()
+        assert not os.listdir(folder)
+        assert not store.path.exists()
         assert "--output" in run(program, "snapshot", "--full", process.pid, check=False, **user).stderr
         run(program, "snapshot", "--full", f"--output={folder}", process.pid, **user)
         assert "another user's process" in run(program, "snapshot", roots.pid, check=False, **user).stderr
-        assert goes_on(process) and goes_on(roots)
+        assert goes_on(process)
+        assert goes_on(roots)
     (bundle,) = folder.iterdir()
     assert "A deadlock" in store.cli("info", bundle).stdout
     assert "'h' <repeats" in backtrace(store, bundle, command="p heap")
@@ -194,7 +210,8 @@ def test_what_cannot_have_one_is_refused_with_the_reason(store, hangs):
         with running("strace", "-qq", "-o", "/dev/null", "-p", process.pid) as tracer:
             wait_for(lambda: not goes_on(process))
             assert f"PID {tracer.pid} is tracing it" in refusal(store, "snapshot", process.pid)
-        assert goes_on(process) and store.records() == []
+        assert goes_on(process)
+        assert store.records() == []
 
 
 def test_it_is_no_crash_to_hooks_metrics_or_coredumpctl(store, hangs, scratch):
@@ -204,8 +221,10 @@ def test_it_is_no_crash_to_hooks_metrics_or_coredumpctl(store, hangs, scratch):
     with hanging(hangs, "deadlock") as process:
         run(*journal.wrapper, CLI, store.option, "snapshot", process.pid)
     run(*journal.wrapper, DAEMON, store.option, "--once")
-    assert (scratch / "filed").exists() and not (scratch / "paged").exists()
-    assert "crashes_total{" not in store.cli("metrics").stdout and "snapshot" in store.cli("list").stdout
+    assert (scratch / "filed").exists()
+    assert not (scratch / "paged").exists()
+    assert "crashes_total{" not in store.cli("metrics").stdout
+    assert "snapshot" in store.cli("list").stdout
     entries = journal.entries()
     assert any("go_left" in entry["MESSAGE"] and entry.get("CORECATCH_KIND") == "snapshot" for entry in entries)
     assert not any("COREDUMP_PID" in entry or "crashed" in entry["MESSAGE"] for entry in entries)

@@ -31,7 +31,8 @@ def stripped(scratch):
 
 def assert_is_seen_everywhere(store, scratch, record):
     """In the trace, by gdb, and from a bundle once the files are gone."""
-    assert [name for name, line in frames_of(record)[:3] if line] == INLINED and "missing_symbols" not in record
+    assert [name for name, line in frames_of(record)[:3] if line] == INLINED
+    assert "missing_symbols" not in record
     assert "fetch_byte" in backtrace(store)
     store.cli("export", "-o", store.path.parent / "b.tar.zst")
     for path in scratch.iterdir():
@@ -43,7 +44,8 @@ def assert_is_seen_everywhere(store, scratch, record):
     assert "fetch_byte" in backtrace(there, scratch / "b.tar.zst")
     there.cli("import", scratch / "b.tar.zst")
     there.cli("prune")
-    assert "fetch_byte" in backtrace(there) and there.only_record()["signature"] == record["signature"]
+    assert "fetch_byte" in backtrace(there)
+    assert there.only_record()["signature"] == record["signature"]
     run("tar", "-xf", "b.tar.zst", cwd=scratch)
     assert "fetch_byte" in run("gdb", "-nx", "-batch", "-x", "gdbinit", "-ex", "bt", cwd=scratch / record["id"]).stdout
 
@@ -106,11 +108,13 @@ def test_a_crash_without_names_says_what_it_lacks_and_retrace_joins_the_halves(s
     late = store.add(make_core(scratch / "core", "inlined", program=stripped))
     store.once()
     late = store.record(late)
-    assert late["frames"] == INLINED and len(json.loads(store.cli("top", "--json").stdout)) == 2
+    assert late["frames"] == INLINED
+    assert len(json.loads(store.cli("top", "--json").stdout)) == 2
 
     assert f"{early['id']}: {late['signature']}, and no longer {early['signature']}" in store.cli("retrace").stdout
     (bug,) = json.loads(store.cli("top", "--json").stdout)
-    assert bug["count"] == 2 and store.record(early)["previous_signature"] == early["signature"]
+    assert bug["count"] == 2
+    assert store.record(early)["previous_signature"] == early["signature"]
     assert_is_seen_everywhere(store, scratch, store.record(late))
 
     store.cli("retrace", early["id"])
@@ -120,7 +124,8 @@ def test_a_crash_without_names_says_what_it_lacks_and_retrace_joins_the_halves(s
 def test_retrace_says_what_it_cannot_trace(store, tiny_core):
     store.configure("Keep=record")
     record = store.add(tiny_core)
-    assert store.cli("retrace").stdout == "" and "neither a core nor stacks" in refusal(store, "retrace", record["id"])
+    assert store.cli("retrace").stdout == ""
+    assert "neither a core nor stacks" in refusal(store, "retrace", record["id"])
 
 
 def test_an_unstripped_binary_stands_in_for_one_that_was_not_kept(store, scratch):
@@ -139,7 +144,8 @@ def test_an_unstripped_binary_stands_in_for_one_that_was_not_kept(store, scratch
 def test_a_relative_folder_is_refused(store):
     store.configure("SymbolPath=/srv/symbols:symbols")
     done = store.cli("config", check=False)
-    assert done.returncode != 0 and "not an absolute path" in done.stdout + done.stderr
+    assert done.returncode != 0
+    assert "not an absolute path" in done.stdout + done.stderr
 
 
 @contextlib.contextmanager
@@ -170,7 +176,8 @@ def test_a_server_is_asked_only_if_configured_and_only_once(store, scratch, stri
     with symbol_server({wanted: scratch / "hidden/symbols"}) as (address, asked):
         store.handle(core)
         store.once(env=os.environ | {"DEBUGINFOD_URLS": address})
-        assert not asked and store.only_record()["missing_symbols"]
+        assert not asked
+        assert store.only_record()["missing_symbols"]
 
         store.configure(f"DebuginfodURLs={address}")
         for _ in range(2):
@@ -195,7 +202,9 @@ def test_a_server_that_is_down_is_named_and_asked_again(store, scratch, stripped
     record = store.add(make_core(scratch / "core", "inlined", program=stripped))
     with store.daemon():
         error = wait_for(lambda: store.record(record).get("symbols_error"))
-        assert f"127.0.0.1:{port}" in error and "hunter2" not in error and error in store.cli("info").stdout
+        assert f"127.0.0.1:{port}" in error
+        assert "hunter2" not in error
+        assert error in store.cli("info").stdout
         with symbol_server({build_id_of(stripped): scratch / "hidden/symbols"}, port):
             wait_for(lambda: store.record(record)["frames"] == INLINED)
     assert "symbols_error" not in store.record(record)
@@ -209,7 +218,8 @@ def test_only_the_right_file_is_kept(store, scratch, stripped, sent, error):
         store.once()
     record = store.only_record()
     assert error in record["symbols_error"] if error else "symbols_error" not in record
-    assert record["missing_symbols"] and not os.listdir(store.path / "symbols")
+    assert record["missing_symbols"]
+    assert not os.listdir(store.path / "symbols")
 
 
 def test_downloads_keep_to_their_bound(store, scratch):
@@ -237,7 +247,9 @@ def test_debug_has_the_systems_pretty_printers_and_thread_locals(store, scratch)
     )
     answer(store, build_c(scratch / "v", "-g", "-O0", compiler="g++", source=scratch / "v.cc"), keep="full")
     done = store.cli("debug", "--", "-nx", "-batch", "-ex", "p weights", "-ex", "p gate")
-    assert "= {3, 14, 15}" in done.stdout and "= 72" in done.stdout and "corecatch:" not in done.stderr
+    assert "= {3, 14, 15}" in done.stdout
+    assert "= 72" in done.stdout
+    assert "corecatch:" not in done.stderr
 
 
 def test_debug_says_why_thread_locals_may_be_missing(store, scratch, core):

@@ -21,14 +21,18 @@ def traced(store, core, *arguments, **options):
 def test_a_trace_has_functions_lines_threads_and_packages(store, core, pipe):
     record = traced(store, core, pipe=pipe)
     first = record["trace"].splitlines()[1]
-    assert " write_through_bad_pointer (crasher + 0x" in first and "crasher.c:" in first
-    assert (
-        record["trace"].count("idle_thread") == 1 and "Stack trace of 2 threads" in record["trace"] and record["stacks"]
-    )
+    assert " write_through_bad_pointer (crasher + 0x" in first
+    assert "crasher.c:" in first
+    assert record["trace"].count("idle_thread") == 1
+    assert "Stack trace of 2 threads" in record["trace"]
+    assert record["stacks"]
     exe = record["binaries"][0]
-    assert exe["build_id"] in run("readelf", "-n", CRASHER).stdout and exe["package"]["name"] == "crasher-package"
+    assert exe["build_id"] in run("readelf", "-n", CRASHER).stdout
+    assert exe["package"]["name"] == "crasher-package"
     shown = store.cli("info").stdout
-    assert first in shown and "address not mapped) at 0x1234" in shown and "crasher-package 1.2-3" in shown
+    assert first in shown
+    assert "address not mapped) at 0x1234" in shown
+    assert "crasher-package 1.2-3" in shown
 
 
 BUGS = {
@@ -52,7 +56,8 @@ def test_one_signature_for_each_bug(store, scratch):
     records = store.records()
     assert [record["frames"][0] for record in records] == [name for name in BUGS.values() for _ in range(2)]
     signatures = [record["signature"] for record in records]
-    assert signatures[::2] == signatures[1::2] and len(set(signatures)) == len(BUGS)
+    assert signatures[::2] == signatures[1::2]
+    assert len(set(signatures)) == len(BUGS)
     assert [line.split()[0] for line in store.cli("top").stdout.splitlines()] == ["COUNT"] + ["2"] * len(BUGS)
     for record in records[::2]:
         assert " main (" in backtrace(store, record["id"], command="bt -3"), record["cmdline"]
@@ -68,7 +73,8 @@ def test_python(store, scratch):
     core = make_core(scratch / "core", "-c", "import ctypes; ctypes.string_at(0)", program="/usr/bin/python3")
     store.configure("Keep=stacks")
     assert "ffi_call" in traced(store, core)["trace"]
-    assert "ffi_call" in backtrace(store) and "Py_BytesMain" in backtrace(store)
+    assert "ffi_call" in backtrace(store)
+    assert "Py_BytesMain" in backtrace(store)
 
 
 def test_binaries_are_kept_once_and_go_with_the_last_crash(store, scratch):
@@ -98,7 +104,8 @@ def test_another_file_at_the_path_is_never_taken_for_the_program(store, scratch,
     assert " new (" not in store.cli("debug", "--", "-nx", "-batch", "-ex", "bt", check=False).stdout
     store.once()
     record = store.only_record()
-    assert record["binaries"][0]["file"] is None and " new (" not in record["trace"]
+    assert record["binaries"][0]["file"] is None
+    assert " new (" not in record["trace"]
     assert re.search(rf"Not kept: {program}: The file has (changed|no build ID)", store.cli("info").stdout)
 
 
@@ -109,7 +116,8 @@ def test_of_1100_libraries_those_on_the_stack_are_kept(store, scratch):
     assert all(f" {name} (" in record["trace"] for name in ("abort", "plugin_call", "main"))
     assert sum(binary["file"] is not None for binary in record["binaries"]) == 1024
     shown = store.cli("debug", "--", "-nx", "-batch", "-ex", "bt", preexec_fn=limit_descriptors).stdout
-    assert " plugin_call (" in shown and " main (" in shown
+    assert " plugin_call (" in shown
+    assert " main (" in shown
 
 
 def limit_descriptors():
@@ -191,7 +199,8 @@ def test_the_entry_that_coredumpctl_reads_is_sent_once(store, core, scratch):
         run(*journal.wrapper, DAEMON, store.option, "--once")
     (entry,) = journal.entries()
     assert (entry["MESSAGE_ID"], entry["PRIORITY"]) == ("fc2e22bc6ee647b6b90729ab34a250b1", "2")
-    assert entry["COREDUMP_FILENAME"] == store.only_record()["core"] and "write_through_bad_pointer" in entry["MESSAGE"]
+    assert entry["COREDUMP_FILENAME"] == store.only_record()["core"]
+    assert "write_through_bad_pointer" in entry["MESSAGE"]
 
 
 def test_debug_cleans_up_and_runs_nothing_that_the_program_brought(store, scratch):
@@ -205,6 +214,7 @@ def test_debug_cleans_up_and_runs_nothing_that_the_program_brought(store, scratc
     traced(store, make_core(scratch / "core", program=scratch / "sly"))
 
     assert " main (" in store.cli("debug", "--", "-batch", "-ex", "bt", env=environment).stdout
-    assert not (scratch / "ran").exists() and os.listdir(scratch / "home") == [".gdbinit"]
+    assert not (scratch / "ran").exists()
+    assert os.listdir(scratch / "home") == [".gdbinit"]
     run("gdb", "-batch", scratch / "sly", env=environment)
     assert (scratch / "ran").exists(), "plain gdb runs it, or this test shows nothing"

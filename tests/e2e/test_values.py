@@ -33,7 +33,8 @@ def test_they_are_those_that_gdb_shows(store, scratch, compiler, options):
     known = {key: value for key, value in theirs.items() if value != "<optimized out>"}
     if compiler == "clang":  # it names a register that a call may change, and gdb assumes that this one has not
         known.pop((3, "parcel"))
-    assert {key: ours.get(key) for key in known} == known and len(known) >= 9
+    assert {key: ours.get(key) for key in known} == known
+    assert len(known) >= 9
     assert ours.keys() <= theirs.keys()
 
 
@@ -45,7 +46,9 @@ def test_only_info_shows_them(store, scratch):
     journal = Journal(scratch)
     printed = run(*journal.wrapper, DAEMON, store.option, "--once").stderr
     shown = store.cli("info").stdout
-    assert f"tracking={SECRET}" in shown and "parcel=0x0" in shown and "cents=1995" in shown
+    assert f"tracking={SECRET}" in shown
+    assert "parcel=0x0" in shown
+    assert "cents=1995" in shown
 
     (uploaded,) = (scratch / "remote").rglob("*.json")
     store.cli("export", "--redact", "-o", scratch / "b.tar.zst")
@@ -59,7 +62,8 @@ def test_only_info_shows_them(store, scratch):
         redacted,
         report,
     ):
-        assert "read_grams" in text and SECRET not in text
+        assert "read_grams" in text
+        assert SECRET not in text
 
 
 def test_they_go_with_the_stacks(store, scratch, tiny_core):
@@ -67,4 +71,5 @@ def test_they_go_with_the_stacks(store, scratch, tiny_core):
     store.handle(tiny_core)
     store.configure("MaxUse=1K")
     store.cli("prune")
-    assert record["values"] and SECRET not in "".join(path.read_text() for path in store.crashes.glob("*.json"))
+    assert record["values"]
+    assert SECRET not in "".join(path.read_text() for path in store.crashes.glob("*.json"))

@@ -4,10 +4,9 @@ import contextlib
 import json
 import shutil
 import subprocess
-import time
 
 import pytest
-from helpers import as_user, at_terminal, same_bytes
+from helpers import as_user, at_terminal, same_bytes, wait_until_asleep
 from product import CLI, HANDLER, MIB, ROOT, run, running, wait_for
 
 
@@ -38,10 +37,10 @@ def halfway(store, core, *arguments):
 def test_a_command_waits_and_answers_without_the_daemon(store, core, scratch, words, expected):
     with halfway(store, core) as (go_on, _):
         with running(CLI, store.option, *words, stdout=subprocess.PIPE, text=True, cwd=scratch) as command:
-            time.sleep(0.4)
-            assert command.poll() is None
+            wait_until_asleep(command)
             go_on()
-            assert expected in command.communicate()[0] and command.returncode == 0
+            assert expected in command.communicate()[0]
+            assert command.returncode == 0
     if words[0] == "dump":
         assert same_bytes(scratch / "out", core.path)
     if words[0] == "export":
@@ -51,8 +50,9 @@ def test_a_command_waits_and_answers_without_the_daemon(store, core, scratch, wo
 
 def test_the_wait_shows_on_a_terminal(store, core):
     with halfway(store, core) as (go_on, _):
-        shown = at_terminal(store, "info", meanwhile=lambda process: (time.sleep(1), go_on()))
-    assert "Waiting for the capture [" in shown and "complete" in shown
+        shown = at_terminal(store, "info", meanwhile=lambda process: (wait_until_asleep(process, 40), go_on()))
+    assert "Waiting for the capture [" in shown
+    assert "complete" in shown
 
 
 def test_an_ordinary_user_waits_too(store, core, scratch):
@@ -60,10 +60,11 @@ def test_an_ordinary_user_waits_too(store, core, scratch):
     argv = [scratch / "usr/bin/corecatch", store.option, "info", "--json"]
     with halfway(store, core, "u=1234", "g=1234", "d=1") as (go_on, _):
         with running(*argv, stdout=subprocess.PIPE, **as_user(1234)) as command:
-            time.sleep(0.6)
+            wait_until_asleep(command, 60)  # it has looked for the handler by then
             go_on()
             record = json.loads(command.communicate()[0])
-    assert record["outcome"] == "complete" and record["signature"]
+    assert record["outcome"] == "complete"
+    assert record["signature"]
 
 
 def test_a_dead_handler_is_not_waited_for(store, core):

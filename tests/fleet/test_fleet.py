@@ -72,7 +72,8 @@ def test_each_bug_has_its_count_nodes_services_builds_and_first_sighting(busy):
     assert (old["count"], old["nodes"], sorted(old["services"])) == (3, ["node1", "node2", "node3"], ["stock", "till"])
     assert old["first"] == time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(NOW - 9 * DAY))
     assert (new["count"], new["builds"]) == (1, [busy.newest["build_id"]])
-    assert new["address"] == busy.newest["upload"]["address"] and not busy.desk.path.exists()
+    assert new["address"] == busy.newest["upload"]["address"]
+    assert not busy.desk.path.exists()
 
     assert re.search(rf"^ +3 +{old['signature']} +stock \+1 +3 +\d", busy.top().stdout, re.M)
     assert "node1 node2 node3" in busy.top(old["signature"]).stdout
@@ -152,7 +153,8 @@ def test_the_second_time_only_new_records_are_read_and_removed_ones_are_forgotte
     (cached,) = (scratch / "cache").rglob("*.json")
     before = cached.stat().st_ctime_ns
     fleet.crash("node2", tiny_core)
-    assert fleet.bugs()[0]["count"] == 2 and cached.stat().st_ctime_ns == before
+    assert fleet.bugs()[0]["count"] == 2
+    assert cached.stat().st_ctime_ns == before
 
     run(
         "strace",
@@ -167,16 +169,19 @@ def test_the_second_time_only_new_records_are_read_and_removed_ones_are_forgotte
         "--fleet",
         env=fleet.environment,
     )
-    assert '"lsf"' in (scratch / "calls").read_text() and '"copy"' not in (scratch / "calls").read_text()
+    assert '"lsf"' in (scratch / "calls").read_text()
+    assert '"copy"' not in (scratch / "calls").read_text()
     fleet.rclone("delete", f"{fleet.remote}/node1")
-    assert fleet.bugs()[0]["nodes"] == ["node2"] and not cached.exists()
+    assert fleet.bugs()[0]["nodes"] == ["node2"]
+    assert not cached.exists()
 
 
 def test_a_bundle_of_the_first_release_is_reported(fleet, tiny_core):
     fleet.crash("node", tiny_core)
     address = f"{fleet.remote}/example/2026-12-25/20261225T101858Z-tiny32-1.tar.zst"
     fleet.rclone("copyto", OLD_BUNDLE, address)
-    assert address in fleet.top().stderr and "no record beside it" in fleet.top().stdout
+    assert address in fleet.top().stderr
+    assert "no record beside it" in fleet.top().stdout
     (old,) = (bug for bug in fleet.bugs() if not bug["signature"])
     assert (old["nodes"], old["address"], old["first"]) == (["example"], address, "2026-12-25T10:18:58Z")
     assert "tiny_fault" in fleet.desk.cli("report", address).stdout
@@ -202,7 +207,8 @@ def test_records_are_not_trusted(fleet, tiny_core, scratch):
 
     for words in ([], ["*FORGED*"], ["--json"]):
         done = fleet.top(*words)
-        assert "\x1b" not in done.stdout + done.stderr and not re.search("^FORGED|elsewhere:", done.stdout, re.M)
+        assert "\x1b" not in done.stdout + done.stderr
+        assert not re.search("^FORGED|elsewhere:", done.stdout, re.M)
         assert all(f"/{name}.json" in done.stderr for name in ("cut", "deep", "newer", "large"))
     assert [bug["count"] for bug in fleet.bugs() if bug["signature"] == record["signature"]] == [1]
     assert not list((scratch / "cache").rglob("large.json"))
@@ -219,7 +225,8 @@ def test_a_remote_that_is_missing_gets_one_line_and_leaves_nothing(fleet, scratc
     rclone_config(fleet.config, free_port())
     assert "refused" in complaint()
     rclone_config(fleet.config, s3, secret="WRONG-MARKER-VALUE")
-    assert "403" in complaint() and "MARKER" not in complaint()
+    assert "403" in complaint()
+    assert "MARKER" not in complaint()
     assert not (scratch / "cache").exists()
 
 
@@ -231,9 +238,11 @@ def test_the_crypt_remote_of_the_docs(scratch, s3, core):
     fleet.config.write_text(fleet.config.read_text() + section)
 
     address = fleet.crash("node", core)["upload"]["address"]
-    assert fleet.bugs()[0]["address"] == address and "write_through_bad_pointer" in backtrace(fleet.desk, address)
+    assert fleet.bugs()[0]["address"] == address
+    assert "write_through_bad_pointer" in backtrace(fleet.desk, address)
     stored = fleet.rclone("lsf", "-R", "s3:sealed") + fleet.rclone("cat", "s3:sealed")
-    assert "crasher" not in stored and stored.count("RCLONE") == 2
+    assert "crasher" not in stored
+    assert stored.count("RCLONE") == 2
 
 
 def test_a_bug_that_is_new_to_the_fleet_is_told_from_one_that_is_new_to_a_node(busy):
@@ -242,4 +251,5 @@ def test_a_bug_that_is_new_to_the_fleet_is_told_from_one_that_is_new_to_a_node(b
 
     assert news(f"--since=@{NOW - 3600}") == {"stock": ("node", ["node3"]), "shop": ("fleet", ["node3"])}
     assert news("--since=-30d")["stock"] == ("fleet", ["node1", "node2", "node3"])
-    assert re.search(r"shop .* fleet ", busy.top().stdout) and re.search(r"stock .* node ", busy.top().stdout)
+    assert re.search(r"shop .* fleet ", busy.top().stdout)
+    assert re.search(r"stock .* node ", busy.top().stdout)

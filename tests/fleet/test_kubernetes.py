@@ -131,7 +131,8 @@ def test_a_node_whose_files_the_kernel_cannot_see_gets_its_pattern_back():
         guest.wait("grep -qs 'The kernel could not start' /run/corecatch/failure", 300)
         guest.wait("grep -q '^corecatch_registered 0' /var/lib/corecatch/metrics.prom")
         log = guest.run("podman logs node 2>&1")
-        assert "core_pattern was given back" in log and "Registered" not in log
+        assert "core_pattern was given back" in log
+        assert "Registered" not in log
         assert guest.run(KNOBS) == before
 
 

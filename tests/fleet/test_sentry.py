@@ -54,19 +54,23 @@ def test_an_event_has_the_answer_and_no_secret(store, failed_check):
     record = store.record(record)
     ((path, headers, body),) = server.posts
     (event,) = events(server)
-    assert path == "/sub/api/7/envelope/" and f"sentry_key={KEY}" in headers["X-Sentry-Auth"]
-    assert "hunter2" in record["cmdline"] and record["values"] and b"hunter2" not in body and b'"vars"' not in body
-    assert event["fingerprint"] == [record["signature"]] and event["event_id"] == record["sentry"]["address"]
+    assert path == "/sub/api/7/envelope/"
+    assert f"sentry_key={KEY}" in headers["X-Sentry-Auth"]
+    assert "hunter2" in record["cmdline"]
+    assert record["values"]
+    assert b"hunter2" not in body
+    assert b'"vars"' not in body
+    assert event["fingerprint"] == [record["signature"]]
+    assert event["event_id"] == record["sentry"]["address"]
     assert (event["server_name"], event["tags"]["service"]) == (record["hostname"], "shop")
 
     (exception,) = event["exception"]["values"]
-    assert (
-        exception["type"] == "SIGABRT"
-        and record["cause"] in exception["value"]
-        and "unset[0] < 0" in exception["value"]
-    )
+    assert exception["type"] == "SIGABRT"
+    assert record["cause"] in exception["value"]
+    assert "unset[0] < 0" in exception["value"]
     own = [frame for frame in exception["stacktrace"]["frames"] if frame["in_app"]]
-    assert [frame["function"] for frame in own[-2:]] == ["main", "check3"] and own[-1]["filename"].endswith("bugs.c")
+    assert [frame["function"] for frame in own[-2:]] == ["main", "check3"]
+    assert own[-1]["filename"].endswith("bugs.c")
     (image,) = (image for image in event["debug_meta"]["images"] if image["code_id"] == record["build_id"])
     assert image["debug_id"] == str(uuid.UUID(bytes_le=bytes.fromhex(record["build_id"])[:16]))
     assert 0 < int(own[-1]["instruction_addr"], 16) - int(image["image_addr"], 16) < image["image_size"]
@@ -77,10 +81,12 @@ def test_a_failure_is_tried_again_as_the_same_event(store, tiny_core):
         use(store, server)
         store.handle(tiny_core)
         assert KEY not in store.once().stdout
-        assert "status 503" in store.cli("info").stdout and "events_pending 1" in store.cli("metrics").stdout
+        assert "status 503" in store.cli("info").stdout
+        assert "events_pending 1" in store.cli("metrics").stdout
         for _ in range(3):
             store.once()
-    assert len(server.posts) == 3 and len({event["event_id"] for event in events(server)}) == 1
+    assert len(server.posts) == 3
+    assert len({event["event_id"] for event in events(server)}) == 1
     assert store.only_record()["sentry"]["state"] == "done"
 
 
@@ -111,7 +117,8 @@ def test_a_loop_is_thinned_and_every_crash_is_counted(store, tiny_core, failed_c
             store.handle(tiny_core, f"P={pid}")
         store.handle(failed_check)
         store.once()
-        assert len(server.posts) == 11 and "SIGABRT" in str(events(server))
+        assert len(server.posts) == 11
+        assert "SIGABRT" in str(events(server))
         (last,) = (record for record in store.records() if record["sentry"]["state"] == "pending")
         edit(store, last, sentry=last["sentry"] | {"next_usec": 1})
         store.once()
@@ -127,13 +134,15 @@ def test_a_certificate_that_nobody_vouches_for_is_refused(store, tiny_core, scra
         use(store, server, scheme="https")
         store.handle(tiny_core)
         store.once()
-    assert not server.posts and "certificate" in store.only_record()["sentry"]["error"]
+    assert not server.posts
+    assert "certificate" in store.only_record()["sentry"]["error"]
 
 
 def test_the_key_is_not_shown(store, tiny_core, scratch):
     with receiver(lambda body: (403, {})) as server:
         use(store, server)
-        assert "Every user can read" in str(findings(store)) and "status 403" in str(findings(store))
+        assert "Every user can read" in str(findings(store))
+        assert "status 403" in str(findings(store))
         assert KEY not in store.cli("config").stdout + store.cli("config", "--json").stdout + str(findings(store))
 
         (scratch / "conf.d").mkdir()
@@ -145,13 +154,16 @@ def test_the_key_is_not_shown(store, tiny_core, scratch):
         store.once()
         assert "Every user can read" not in str(findings(store))
     shown = run(installed_copy(scratch) / "bin/corecatch", store.option, "info", **as_user(1001))
-    assert "status 403" in shown.stdout and not shown.stderr
+    assert "status 403" in shown.stdout
+    assert not shown.stderr
     assert run("grep", "-r", KEY, store.path, check=False).returncode == 1
 
     for line in (f"SentryDSN=https://{KEY}@example.org", f"SentryDSN https://{KEY}@example.org/7"):
         store.configure(line)
         done = store.cli("config", check=False)
-        assert done.returncode == 1 and "SentryDSN" in done.stderr and KEY not in done.stderr
+        assert done.returncode == 1
+        assert "SentryDSN" in done.stderr
+        assert KEY not in done.stderr
 
 
 @pytest.mark.long

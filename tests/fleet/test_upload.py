@@ -22,10 +22,13 @@ def test_a_bundle_goes_up_and_opens_elsewhere(scratch, s3, core, what):
     record = store.add(core)
     run("strace", "-f", "-s", "999", "-e", "trace=execve", "-o", scratch / "calls", DAEMON, store.option, "--once")
     upload = store.only_record()["upload"]
-    assert upload["state"] == "done" and upload["address"] in store.cli("info").stdout
+    assert upload["state"] == "done"
+    assert upload["address"] in store.cli("info").stdout
     assert upload["address"] == f"s3:cores/{socket.gethostname()}/{record['time'][:10]}/{record['id']}.tar.zst"
     calls = (scratch / "calls").read_text()
-    assert "--bwlimit=51200K" in calls and KEY not in calls and SECRET not in calls
+    assert "--bwlimit=51200K" in calls
+    assert KEY not in calls
+    assert SECRET not in calls
 
     run("rclone", "--config", scratch / "rclone.conf", "copyto", upload["address"], scratch / "got.tar.zst")
     (scratch / "elsewhere").mkdir()
@@ -66,7 +69,9 @@ def test_an_upload_that_is_dropped_midway_is_tried_again(scratch, s3, core):
         store.handle(core)
         assert "will be tried again" in store.once().stdout
     record = store.only_record()
-    assert record["upload"]["state"] == "pending" and "address" not in record["upload"] and record["core"]
+    assert record["upload"]["state"] == "pending"
+    assert "address" not in record["upload"]
+    assert record["core"]
     assert "corecatch_uploads_pending 1" in store.cli("metrics").stdout
 
     uploading(scratch, s3).once()
@@ -90,7 +95,8 @@ def test_a_daemon_that_stops_during_an_upload_leaves_no_half_object(scratch, s3,
         wait_for(leftovers, pause=0.2)
         daemon.terminate()
         assert daemon.wait() == 0
-    assert not leftovers() and store.only_record()["upload"]["state"] == "pending"
+    assert not leftovers()
+    assert store.only_record()["upload"]["state"] == "pending"
 
 
 def test_a_store_that_accepts_it_and_keeps_less(scratch, s3, core):
@@ -104,14 +110,17 @@ def test_a_store_that_accepts_it_and_keeps_less(scratch, s3, core):
     for _ in range(2):
         store.once(env={"PATH": f"{scratch}/bin:/usr/bin"})
     upload = store.only_record()["upload"]
-    assert (upload["state"], upload["attempts"]) == ("pending", 1) and "differs" in upload["error"]
+    assert (upload["state"], upload["attempts"]) == ("pending", 1)
+    assert "differs" in upload["error"]
 
 
 def test_credentials_are_in_no_record_or_log(scratch, s3, core):
     store = uploading(scratch, s3, secret="WRONG-MARKER-VALUE")
     store.handle(core)
     told = store.once().stdout + store.cli("list", "--json").stdout
-    assert "403" in told and KEY not in told and "MARKER" not in told
+    assert "403" in told
+    assert KEY not in told
+    assert "MARKER" not in told
 
 
 def test_a_crash_that_awaits_upload_is_evicted_last(scratch, s3, core):

@@ -50,10 +50,10 @@ def answer(guest, command, keep="stacks"):
 )
 def test_c(guest, command, cause, frames):
     record = answer(guest, command)
-    assert cause in record["cause"] and record["frames"][: len(frames)] == frames, record["trace"]
-    assert "ends early" not in record["trace"] and not re.search(r" 0x(?!0000)\w{16} ", record["trace"]), record[
-        "trace"
-    ]
+    assert cause in record["cause"], record["trace"]
+    assert record["frames"][: len(frames)] == frames, record["trace"]
+    assert "ends early" not in record["trace"], record["trace"]
+    assert not re.search(r" 0x(?!0000)\w{16} ", record["trace"]), record["trace"]
     assert record.get("original_signal") == (signal.SIGSEGV if re.search("give-up|altstack", command) else None)
 
 
@@ -96,7 +96,8 @@ def test_go(guest, scratch):
         ("fatal", "main.unlockTwice", "sync: unlock of unlocked mutex"),
     ):
         record = answer(guest, f"GOTRACEBACK=crash sh -c 'exec panics {how} 2>&-'")
-        assert function in record["frames"][:2] and message in record.get("message", ""), record["trace"]
+        assert function in record["frames"][:2], record["trace"]
+        assert message in record.get("message", ""), record["trace"]
         assert how == "error" or "main.main" in record["frames"], record["trace"]
 
 
@@ -106,13 +107,15 @@ def test_rust(guest, scratch):
     build_rust(scratch / "panics", "--target=aarch64-unknown-linux-gnu", *linking, compiler=os.fspath(rustc))
     guest.copy_in(scratch, "/usr/local/bin", "panics")
     record = answer(guest, "panics port")
-    assert record["frames"][0] == "panics::read_port" and "the port is no number" in record["message"], record["trace"]
+    assert record["frames"][0] == "panics::read_port", record["trace"]
+    assert "the port is no number" in record["message"], record["trace"]
 
 
 def test_python(guest):
     guest.copy_in(SOURCES, "/srv", "lookup.py")
     record = answer(guest, "python3 /srv/lookup.py", keep="full")
-    assert record["location"].startswith("größe at ") and "serve" in dict(frames_of(record)), record["trace"]
+    assert record["location"].startswith("größe at "), record["trace"]
+    assert "serve" in dict(frames_of(record)), record["trace"]
 
 
 def test_the_jvm(guest, scratch):
@@ -125,4 +128,5 @@ def test_the_jvm(guest, scratch):
 def test_node(guest):
     script = "const kept = []; for (;;) kept.push(new Array(9999).fill(0))"
     record = answer(guest, f"node --max-old-space-size=16 -e '{script}'")
-    assert record["cause"] == "Node ran out of memory." and "JavaScript heap out of memory" in record["message"]
+    assert record["cause"] == "Node ran out of memory."
+    assert "JavaScript heap out of memory" in record["message"]

@@ -6,8 +6,6 @@ import pytest
 from guest import BOTH_INTAKES, STOPPED, STORE, as_service, booted
 from helpers import build_twins
 
-pytestmark = pytest.mark.long
-
 PLUGIN = "/usr/local/bin/plugin.so"
 
 
@@ -69,7 +67,8 @@ def test_a_program_that_is_replaced_right_after_its_crash(guest, scratch, build_
     if is_kept:
         assert_kept_as(guest, binary, "/srv/ran")
     else:
-        assert binary["file"] is None and "changed since the crash" in binary["error"]
+        assert binary["file"] is None
+        assert "changed since the crash" in binary["error"]
 
 
 def crash_after(guest, words, change):
@@ -96,7 +95,8 @@ def test_a_library_that_is_changed_while_the_process_runs(guest, change, is_kept
     if is_kept:
         assert_kept_as(guest, binary, PLUGIN)
     else:
-        assert binary["file"] is None and "changed while the process ran" in binary["error"]
+        assert binary["file"] is None
+        assert "changed while the process ran" in binary["error"]
 
 
 def test_a_library_that_the_process_itself_unpacked_is_kept(guest):
@@ -114,7 +114,8 @@ def test_a_library_that_overlayfs_has_copied_up_under_the_process(guest, scratch
         binary = entry(crash_after(guest, "load=/srv/top/ran", "cp /srv/top/new /srv/top/ran"), "/srv/top/ran")
     finally:
         guest.run("umount -l /srv/top")
-    assert binary["file"] is None and "changed while the process ran" in binary["error"]
+    assert binary["file"] is None
+    assert "changed while the process ran" in binary["error"]
 
 
 def test_a_filesystem_that_hangs_in_the_midst_of_a_binary_costs_only_that_binary(guest):
@@ -128,7 +129,8 @@ def test_a_filesystem_that_hangs_in_the_midst_of_a_binary_costs_only_that_binary
     finally:
         guest.run(f"kill {server}; umount -l /mnt")
         guest.configure("Keep=stacks")
-    assert record["outcome"] == "complete" and "did not answer" in entry(record, "/mnt/file")["error"]
+    assert record["outcome"] == "complete"
+    assert "did not answer" in entry(record, "/mnt/file")["error"]
     assert_kept_as(guest, entry(record, "/usr/local/bin/crasher"), "/usr/local/bin/crasher")
 
 
@@ -147,7 +149,8 @@ def test_under_yamas_strictest_setting_binaries_are_kept_and_doctor_is_right(gue
     guest.run("sysctl -q kernel.yama.ptrace_scope=3; cp /usr/local/bin/crasher /srv/app")
     pid = guest.run("/srv/app heap=16M wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done; echo $!").strip()
     diagnosis = guest.run(f"corecatch doctor --json {pid} || true")
-    assert "no direct capture" in diagnosis and "read a process directly" not in diagnosis
+    assert "no direct capture" in diagnosis
+    assert "read a process directly" not in diagnosis
 
     record = guest.crash(f"rm /srv/app; kill -USR1 {pid}; cat /tmp/line")
     guest.check_heap(record, "heap=16M")

@@ -143,7 +143,8 @@ def play(guest, part, act, setting):
     try:
         status, pid = guest.run(script).split()
         record = guest.record(pid)
-        assert record["outcome"] == "complete" and "oom_kills" not in record, record["reason"]
+        assert record["outcome"] == "complete", record["reason"]
+        assert "oom_kills" not in record, record["reason"]
         guest.run(f"cmp /tmp/kernel {record['core']}")
         assert all(binary["file"] for binary in record["binaries"]), record["binaries"]
         return status == "0", record

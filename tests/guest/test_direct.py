@@ -142,7 +142,8 @@ def test_it_falls_back_when_it_cannot_be_sure(guest, words, why):
         assert both_ways(guest, "crasher heap=1M execonly=TERCES-YEK")["outcome"] == "complete"
         return
     record = both_ways(guest, f"crasher heap=1M {words}")
-    assert record["method"] in ("splice", "copy") and why in record["not_direct"]
+    assert record["method"] in ("splice", "copy")
+    assert why in record["not_direct"]
     guest.assert_nowhere("KEY-SECRET", record["stacks"])
 
 
@@ -200,7 +201,8 @@ def test_a_few_pages_in_a_huge_address_space(guest):
     record = guest.crash(f"crasher {words} shared=8G")
     # Each of the heap's four islands may have become a huge page.
     huge_page = int(guest.run("cat /sys/kernel/mm/transparent_hugepage/hpage_pmd_size"))
-    assert record["method"] == "direct" and record["disk_bytes"] < (8 << 20) + 4 * huge_page
+    assert record["method"] == "direct"
+    assert record["disk_bytes"] < (8 << 20) + 4 * huge_page
     guest.run(f"corecheck {record['core']} {record['heap']} {words}")
 
 
@@ -209,7 +211,8 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
     use(guest, "Keep=stacks")
     record = guest.crash(f"crasher threads=3 heap=8M secret=PAEH-TERCES dontdump=PMUD-TERCES how={how}")
     shown = guest.run("corecatch debug -- -batch -ex 'set backtrace limit 40' -ex 'thread apply all bt'")
-    assert shown.count(" idle_thread (") == 3 and (" main (" in shown or shown.count(" recurse_odd (") > 10)
+    assert shown.count(" idle_thread (") == 3
+    assert " main (" in shown or shown.count(" recurse_odd (") > 10
     guest.assert_nowhere("SECRET-(HEAP|DUMP)", record["stacks"])
 
 
@@ -232,7 +235,8 @@ def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     pid, _ = stopped_midway(guest, "heap=4M", at, "process_vm_readv")
     guest.run(f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT {STOPPED}")
     record = guest.finished(pid)
-    assert record["outcome"] == "truncated" and "killed" in record["reason"]
+    assert record["outcome"] == "truncated"
+    assert "killed" in record["reason"]
     assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
 
 
@@ -270,7 +274,8 @@ def test_sigkill_keeps_what_was_read_while_the_process_was_held(guest, words, at
         guest.run(f"python3 - {pid} {STOPPED}", KILL_WITH_PIPE_OPEN.encode())
         record = guest.finished(pid)
         assert (record["outcome"], record["method"]) == ("truncated", method)
-        assert "killed" in record["reason"] and record.get("through_memory", False) == ("Release=auto" in lines)
+        assert "killed" in record["reason"]
+        assert record.get("through_memory", False) == ("Release=auto" in lines)
         guest.run(f"corecatch dump {pid} -o /tmp/dumped; truncate -s {record['core_bytes']} /tmp/dumped")
         guest.run(f"corecheck /tmp/dumped {heap} heap=12M")
     finally:
@@ -286,7 +291,8 @@ def test_every_other_page_stays_above_the_floor_of_xfs(guest):
     try:
         floor = int(guest.run("stat -f -c %a /var/lib/corecatch")) * 4 - 60 * 1024
         record = both_ways(guest, "crasher striped=80M", f"KeepFree={floor}K")
-        assert record["method"] == "direct" and min(map(int, guest.run("cat /tmp/free").split())) * 4 >= floor
+        assert record["method"] == "direct"
+        assert min(map(int, guest.run("cat /tmp/free").split())) * 4 >= floor
     finally:
         guest.run("kill $(cat /tmp/watcher); umount -l /var/lib/corecatch; rm /xfs")
 
@@ -317,7 +323,8 @@ def test_a_reused_pid_lends_nothing(guest):
 def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
     use(guest, "MaxHold=1ms")
     record = guest.crash("crasher heap=64M")
-    assert record["outcome"] != "complete" and "MaxHold" in record["reason"]
+    assert record["outcome"] != "complete"
+    assert "MaxHold" in record["reason"]
 
 
 @pytest.mark.parametrize(
@@ -370,7 +377,8 @@ def test_private_data_without_read_permission_is_never_lost_to_an_early_release(
 )
 def test_a_core_released_early_is_the_kernels(guest, words):
     record = both_ways(guest, f"crasher {words}", "Release=early")
-    assert record["released_early"] and "oom_unshielded" not in record, record.get("not_early")
+    assert record["released_early"], record.get("not_early")
+    assert "oom_unshielded" not in record, record.get("not_early")
 
 
 @pytest.mark.parametrize(
@@ -399,7 +407,8 @@ def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest
 
     guest.run(f"kill -CONT {STOPPED}")
     record = guest.finished(pid)
-    assert record["released_early"] and record["outcome"] == "complete"
+    assert record["released_early"]
+    assert record["outcome"] == "complete"
     guest.run(f"corecheck {record['core']} {heap} heap=16M")
 
 
@@ -420,7 +429,8 @@ def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest
 def test_a_failed_guard_holds_instead(guest, command, why):
     use(guest, "Release=early")
     record = guest.crash(command)
-    assert (record["outcome"], record["released_early"]) == ("complete", False) and why in record["not_early"]
+    assert (record["outcome"], record["released_early"]) == ("complete", False)
+    assert why in record["not_early"]
 
 
 @pytest.mark.long
@@ -435,7 +445,8 @@ def test_without_memory_for_a_second_copy_it_holds(guest):
         record = guest.crash("crasher heap=100M")
     finally:
         guest.run("umount /ballast")
-    assert (record["outcome"], record["released_early"]) == ("complete", False) and "machine" in record["not_early"]
+    assert (record["outcome"], record["released_early"]) == ("complete", False)
+    assert "machine" in record["not_early"]
     assert "through_memory" not in record
 
 
@@ -462,4 +473,5 @@ def test_memory_that_is_wiped_after_the_release_gives_no_core(guest):
     guest.run(f"python3 - {pid}", REAP.encode())
     guest.run(f"kill -CONT {STOPPED}")
     record = guest.finished(pid)
-    assert (record["outcome"], record["core"]) == ("stacks", None) and "wiped" in record["reason"]
+    assert (record["outcome"], record["core"]) == ("stacks", None)
+    assert "wiped" in record["reason"]

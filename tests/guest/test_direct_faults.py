@@ -66,7 +66,8 @@ def assert_sound(guest, faults):
         if record["reason"]:
             cause = "The handler died" if fault[1] == "kill" else os.strerror(errors[record["pid"]])
             assert cause in record["reason"], fault
-        assert record["outcome"] != "capturing" and (record["outcome"] == "complete") != bool(record["reason"]), fault
+        assert record["outcome"] != "capturing", fault
+        assert (record["outcome"] == "complete") != bool(record["reason"]), fault
         if record["core"] and "missing_bytes" in record:
             script.append(f"python3 /tmp/segments.py {record['core']} /tmp/{record['pid']} || echo '{fault}'")
         elif record["core"]:

@@ -52,15 +52,18 @@ def answer(guest, script):
 
 def test_the_last_output_comes_from_the_journal(guest):
     record = answer(guest, "systemd-run -q --wait --collect --uid=user1 --unit=ports panics port")
-    assert "the port is no number" in record["message"] and "panicked at" in record["last_output"]
+    assert "the port is no number" in record["message"]
+    assert "panicked at" in record["last_output"]
     assert "the port is no number" in guest.run("journalctl --sync; journalctl -t corecatch -u ports")
 
 
 def test_the_last_output_comes_from_the_end_of_a_file(guest):
     guest.run("seq 9000 >/srv/log; chown user1 /srv/log")
     record = answer(guest, f"{AS_USER} panics port 2>>/srv/log")
-    assert "the port is no number" in record["message"] and "\n9000\n" in record["last_output"]
-    assert 8000 < len(record["last_output"]) <= 8192 and len(record["last_output"].split("\n")[0]) == 4
+    assert "the port is no number" in record["message"]
+    assert "\n9000\n" in record["last_output"]
+    assert 8000 < len(record["last_output"]) <= 8192
+    assert len(record["last_output"].split("\n")[0]) == 4
 
     guest.configure("Keep=stacks", "LastOutput=0")
     assert "last_output" not in answer(guest, "panics port 2>>/srv/log")
@@ -69,7 +72,8 @@ def test_the_last_output_comes_from_the_end_of_a_file(guest):
 def test_a_file_that_its_user_may_not_read_is_not_read_and_nor_is_a_pipe(guest):
     guest.run("echo ROOTS-OWN-LINE >/tmp/closed; chmod 640 /tmp/closed")
     record = answer(guest, f"{AS_USER} deaths assert 2>>/tmp/closed")
-    assert "last_output" not in record and "level > 100" in record["message"]
+    assert "last_output" not in record
+    assert "level > 100" in record["message"]
     guest.assert_nowhere("ROOTS-OWN-LINE", "/var/lib/corecatch", "/var/log/journal")
 
     assert "last_output" not in answer(guest, "deaths assert 2>&1 | (sleep 3; cat >/tmp/piped)")
@@ -91,16 +95,20 @@ def test_the_last_output_comes_from_a_pods_log(guest):
 def test_the_sender_is_named(guest):
     record = answer(guest, "deaths sleep >/tmp/line & sleep 1; echo $$ >/tmp/sender; kill -ABRT $!; sleep 3")
     assert (record["sender_pid"], record["sender_uid"]) == (int(guest.run("cat /tmp/sender")), 0)
-    assert record["sender_comm"] == "bash" and "sent by bash" in record["cause"] and "user root" in record["cause"]
+    assert record["sender_comm"] == "bash"
+    assert "sent by bash" in record["cause"]
+    assert "user root" in record["cause"]
 
 
 def test_the_watchdog_is_told_from_systemctl_kill(guest):
     record = answer(guest, "systemd-run -q --wait --collect --unit=stuck -p WatchdogSec=2 deaths sleep")
-    assert "watchdog" in record["cause"] and record["frames"][0] == "sleep_on"
+    assert "watchdog" in record["cause"]
+    assert record["frames"][0] == "sleep_on"
     record = answer(
         guest, "systemd-run -q --collect -p Type=exec --unit=stuck deaths sleep; sleep 1; systemctl kill -s ABRT stuck"
     )
-    assert "watchdog" not in record["cause"] and record["sender_pid"] == 1
+    assert "watchdog" not in record["cause"]
+    assert record["sender_pid"] == 1
 
 
 def test_the_watchdog_of_one_run_is_not_blamed_in_the_next(guest):
@@ -111,22 +119,26 @@ def test_the_watchdog_of_one_run_is_not_blamed_in_the_next(guest):
     guest.wait("pgrep -x deaths")
     second = answer(guest, "systemctl kill -s ABRT twice")
     guest.run("systemctl stop twice")
-    assert "watchdog" in first["cause"] and "watchdog" not in second["cause"]
+    assert "watchdog" in first["cause"]
+    assert "watchdog" not in second["cause"]
 
 
 @pytest.mark.parametrize("wrapper", ["", "unshare --pid --fork"])
 def test_every_thread_has_its_name(guest, wrapper):
     record = answer(guest, f"{wrapper} sh -c 'deaths named; true'")
     assert re.search(r"Stack trace of 2 threads \(\d+ \S+, \d+ \S+\):", record["trace"])
-    assert "mail-sender" in record["trace"] and "disk-checker" in record["trace"]
+    assert "mail-sender" in record["trace"]
+    assert "disk-checker" in record["trace"]
 
 
 def test_the_state_at_death_reaches_info_and_coredumpctl(guest):
     limits = "-p LimitNOFILE=77 -p MemoryMax=300M"
     record = answer(guest, f"systemd-run -q --wait --collect --unit=limited {limits} crasher heap=20M threads=2")
     assert (record["threads"], record["open_files"], record["open_files_limit"]) == (3, 3, 77)
-    assert record["memory_limit_bytes"] == 300 << 20 and 20 << 20 < record["rss_bytes"] < 30 << 20
-    assert 0 < record["uptime_usec"] < 300_000_000 and "Open files: 3 of 77" in guest.run("corecatch info")
+    assert record["memory_limit_bytes"] == 300 << 20
+    assert 20 << 20 < record["rss_bytes"] < 30 << 20
+    assert 0 < record["uptime_usec"] < 300_000_000
+    assert "Open files: 3 of 77" in guest.run("corecatch info")
     assert "crasher-package" in guest.run(f"journalctl --sync; coredumpctl info {record['pid']}")
     told = guest.journal(f"COREDUMP_PID={record['pid']}")[-1]
     assert (told["COREDUMP_TID"], told["COREDUMP_THREAD_NAME"]) == (str(record["pid"]), "crasher")
@@ -135,12 +147,15 @@ def test_the_state_at_death_reaches_info_and_coredumpctl(guest):
 def test_a_jvm_keeps_its_report(guest):
     first = answer(guest, f"cd /home/user1; {AS_USER} {JAVA} Pokes first >/dev/null")
     assert (first["program"], first["original_signal"], first["fault_address"]) == ("Pokes", 11, "0x10")
-    assert first["location"] == "Pokes.first" and "null pointer" in first["cause"] and "SIGSEGV" in first["message"]
+    assert first["location"] == "Pokes.first"
+    assert "null pointer" in first["cause"]
+    assert "SIGSEGV" in first["message"]
     guest.run(f"cmp {first['hs_err']} /home/user1/hs_err_pid{first['pid']}.log")
     guest.run(f"corecatch export --stacks | tar --zstd -xO {first['id']}/hs_err.log | cmp - {first['hs_err']}")
 
     second = answer(guest, f"{JAVA} -XX:ErrorFile=/tmp/report.%p Pokes second >/dev/null")
-    assert second["location"] == "Pokes.second" and second["signature"] != first["signature"]
+    assert second["location"] == "Pokes.second"
+    assert second["signature"] != first["signature"]
     guest.run(f"corecatch rm {first['id']}; test ! -e {first['hs_err']}")
     assert json.loads(guest.run("corecatch list --json Pokes"))[0]["hs_err"] == second["hs_err"]
 
@@ -155,7 +170,8 @@ def test_the_start_of_a_long_report_is_kept(guest, start):
         "/srv/bug.py", 'import os; os.write(2, b"a.rb:3: [BUG] no weight\\n" + b"a frame of it\\n" * 2000); os.abort()'
     )
     output = answer(guest, start.format("python3 /srv/bug.py"))["last_output"]
-    assert output.startswith("a.rb:3: [BUG] no weight\n") and len(output) <= 8192
+    assert output.startswith("a.rb:3: [BUG] no weight\n")
+    assert len(output) <= 8192
     assert "\n[...]\n" in output or "systemd" in start, "only journald may not have read all of it yet"
 
 
@@ -168,7 +184,8 @@ if __name__ == "__main__":
 """
     guest.write("/srv/sorter.py", script)
     record = answer(guest, "python3 /srv/sorter.py")
-    assert record["program"] == "/srv/sorter.py" and len(record["script_id"]) == 16
+    assert record["program"] == "/srv/sorter.py"
+    assert len(record["script_id"]) == 16
 
 
 def test_a_containers_own_debug_files_are_used_as_far_as_its_user_may_read_them(guest, programs):

@@ -7,8 +7,6 @@ import pytest
 from guest import booted
 from product import MIB
 
-pytestmark = pytest.mark.long
-
 # A copy of the crasher.
 HOG = "/usr/local/bin/hog heap={} how=pause"
 SYSTEMS = ["testing", "5.10+v1", "6.1"]
@@ -53,15 +51,18 @@ def test_a_kill_in_a_cgroup_reaches_everything_but_coredumpctl(guest):
     run_out(guest, "billing", "MemoryMax=32M")
     (record,) = kills(guest, 1)
     assert (record["service"], record["program"], record["uid"]) == ("billing.service", "hog", 1001)
-    assert record["memory_limit_bytes"] == 32 * MIB and 28 * MIB < record["rss_bytes"] < 40 * MIB
-    assert "its cgroup had reached its memory limit of 32M" in record["cause"] and record["core"] is None
+    assert record["memory_limit_bytes"] == 32 * MIB
+    assert 28 * MIB < record["rss_bytes"] < 40 * MIB
+    assert "its cgroup had reached its memory limit of 32M" in record["cause"]
+    assert record["core"] is None
 
     guest.finished(record["pid"], "copy")
     assert json.loads(guest.run("cat /home/user1/record"))["id"] == record["id"]
     for verb in ("list", "top", "info", "report"):
         assert re.search("OOM|oom", guest.run(f"corecatch {verb}"))
     assert record["id"] in guest.run("setpriv --reuid=1001 corecatch list")
-    assert counted(guest, 'oom_kills_total{service="billing') == 1 and counted(guest, "crashes_total") == 0
+    assert counted(guest, 'oom_kills_total{service="billing') == 1
+    assert counted(guest, "crashes_total") == 0
     assert len(guest.journal("CORECATCH_KIND=oom", f"CORECATCH_ID={record['id']}")) == 1
     assert "hog" not in guest.run("coredumpctl list 2>&1 || true")
 
@@ -80,7 +81,8 @@ def test_each_is_recorded_once_across_restarts_and_none_is_forged(guest):
     kills(guest, 1)
     guest.run("systemctl restart corecatchd; /usr/libexec/corecatchd --once")
     assert kills(guest, 1)[0]["service"] == "missed.service"
-    assert counted(guest, "oom_kills_total") == before + 1 and counted(guest, "oom_kills_unnamed_total") == 0
+    assert counted(guest, "oom_kills_total") == before + 1
+    assert counted(guest, "oom_kills_unnamed_total") == 0
 
 
 def test_a_parents_limit_and_the_machines(guest):
@@ -88,9 +90,11 @@ def test_a_parents_limit_and_the_machines(guest):
     run_out(guest, "inner", "Slice=shop.slice")
     run_out(guest, "greedy", "OOMScoreAdjust=1000")
     inner, greedy = kills(guest, 2)
-    assert "its parent cgroup /shop.slice" in inner["cause"] and inner["memory_limit_bytes"] == 48 * MIB
+    assert "its parent cgroup /shop.slice" in inner["cause"]
+    assert inner["memory_limit_bytes"] == 48 * MIB
     total = int(guest.run("awk '/MemTotal/ { print $2 }' /proc/meminfo")) << 10
-    assert "the machine had run out" in greedy["cause"] and greedy["memory_limit_bytes"] == total
+    assert "the machine had run out" in greedy["cause"]
+    assert greedy["memory_limit_bytes"] == total
     assert (inner["service"], greedy["service"]) == ("inner.service", "greedy.service")
 
 
@@ -108,7 +112,8 @@ def test_a_group_and_a_pod(guest):
         xargs -r kill <{cgroup}/cgroup.procs || true"""
     )
     first, *others = kills(guest, 1 if guest.has_version_1 else 3)
-    assert first["program"] == "hog" and "oom.group" not in first["cause"]
+    assert first["program"] == "hog"
+    assert "oom.group" not in first["cause"]
     assert all(other["program"] == "sleep" and "memory.oom.group" in other["cause"] for other in others)
     for record in (first, *others):
         assert (record["service"], record["pod"], record["memory_limit_bytes"]) == ("shop/main", "api-1", 32 * MIB)
@@ -124,7 +129,8 @@ def test_kills_that_the_log_has_lost_are_counted(guest):
     )
     guest.wait("corecatch metrics | grep -x 'corecatch_oom_kills_unnamed_total 1'")
     run_out(guest, "named", "MemoryMax=16M")
-    assert kills(guest, 1)[0]["service"] == "named.service" and counted(guest, "oom_kills_unnamed_total") == 1
+    assert kills(guest, 1)[0]["service"] == "named.service"
+    assert counted(guest, "oom_kills_unnamed_total") == 1
 
 
 def test_systemd_oomd():
@@ -137,5 +143,7 @@ def test_systemd_oomd():
         kills(guest, 1)
         guest.run("systemctl restart corecatchd; /usr/libexec/corecatchd --once")
         (record,) = kills(guest, 1)
-        assert record["service"] == "slow.service" and record["rss_bytes"] > 16 * MIB
-        assert "systemd-oomd" in record["cause"] and "/shop.slice" in record["cause"]
+        assert record["service"] == "slow.service"
+        assert record["rss_bytes"] > 16 * MIB
+        assert "systemd-oomd" in record["cause"]
+        assert "/shop.slice" in record["cause"]

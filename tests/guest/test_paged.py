@@ -37,11 +37,16 @@ def test_the_commands_of_the_page_you_were_paged(guest):
     guest.wait("corecatch info --json shop.service | grep -q announce")
 
     blocks = re.findall(r"```sh\n(.*?)```", (TOP / "docs/paged.md").read_text(), re.S)
+    blocks[0] = f"! {blocks[0]}"  # systemctl tells by its status that the service is down
     status, info, top, _, debug, doctor, _ = (guest.run(f"cd /root; {block}") for block in blocks)
-    assert "core-dump" in status and "Cause: An assertion failed" in info and "Outcome: complete" in info
-    assert re.search(r"shop\.service .*check_invariant.* this build", top) and guest.record("shop.service")["pinned"]
+    assert "core-dump" in status
+    assert "Cause: An assertion failed" in info
+    assert "Outcome: complete" in info
+    assert re.search(r"shop\.service .*check_invariant.* this build", top)
+    assert guest.record("shop.service")["pinned"]
     assert "check_invariant" in debug
-    assert "has no running process" in doctor and guest.record("shop.service")["id"] in doctor
+    assert "has no running process" in doctor
+    assert guest.record("shop.service")["id"] in doctor
 
     assert "check_invariant" in guest.run("cat /root/ticket.md")
     assert "check_invariant" in guest.run(
@@ -53,5 +58,6 @@ def test_the_commands_of_the_page_you_were_paged(guest):
 def test_doctor_judges_a_stopped_unit_by_its_settings(guest):
     guest.write("/etc/systemd/system/quiet.service", "[Service]\nLimitCORE=0\nExecStart=/usr/local/bin/crasher\n")
     diagnosis = json.loads(guest.run("corecatch doctor --json quiet.service || true"))
-    assert diagnosis["process"]["keep"] == "record" and "RLIMIT_CORE" in json.dumps(diagnosis)
+    assert diagnosis["process"]["keep"] == "record"
+    assert "RLIMIT_CORE" in json.dumps(diagnosis)
     assert "no such process or unit" in " ".join(guest.run("! corecatch doctor missing.service").split())

@@ -43,13 +43,16 @@ def diagnosis(guest):
 )
 def test_a_handler_that_gets_no_crash_gives_the_pattern_back_and_says_why(guest, damage, why):
     guest.run(f"{damage}\nsystemctl start corecatch")
-    assert guest.await_verification() == "exit-code" and guest.run(KNOBS) == guest.before
-    assert why in guest.run("journalctl --sync; journalctl -n 8 -u corecatch-verify") and why in diagnosis(guest)
+    assert guest.await_verification() == "exit-code"
+    assert guest.run(KNOBS) == guest.before
+    assert why in guest.run("journalctl --sync; journalctl -n 8 -u corecatch-verify")
+    assert why in diagnosis(guest)
     guest.wait("grep -qx 'corecatch_registered 0' /var/lib/corecatch/corecatch.prom")
     assert guest.run(f"sysctl -q --system; {KNOBS}") == guest.before
 
     guest.run(f"install /root/handler {HANDLER}; systemctl reload corecatch")
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(OURS)
     assert "No problems" in diagnosis(guest)
 
 
@@ -59,7 +62,8 @@ def test_a_full_disk_and_the_tightest_time_limits_are_no_failure(guest):
         """mkdir -p /var/lib/corecatch; mount -t tmpfs -o size=1M,mode=755 none /var/lib/corecatch
         /usr/libexec/corecatchd --once; ! cat /dev/zero >/var/lib/corecatch/ballast; systemctl start corecatch"""
     )
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(OURS)
 
 
 def test_a_store_that_comes_late_delays_only_the_trial(guest):
@@ -70,7 +74,8 @@ def test_a_store_that_comes_late_delays_only_the_trial(guest):
     guest.wait("systemctl -q is-active multi-user.target")
     assert guest.run(KNOBS).startswith(OURS)
     guest.run("mkdir /late")
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(OURS)
     guest.run("systemctl disable corecatch")
 
 
@@ -80,18 +85,21 @@ def test_beside_the_socket_of_systemd_262(guest):
     wants = "/usr/lib/systemd/system/sysinit.target.wants"
     guest.run(f"ln -s ../systemd-coredumpd.service {wants}; systemctl enable corecatch")
     guest.reboot()
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(OURS)
 
     guest.run("systemctl restart systemd-coredumpd")
     guest.wait("systemctl -q is-active systemd-coredump-register")
-    assert guest.run(KNOBS).startswith(OURS) and guest.crash("crasher")["outcome"] == "complete"
+    assert guest.run(KNOBS).startswith(OURS)
+    assert guest.crash("crasher")["outcome"] == "complete"
 
     guest.run("systemctl disable --now corecatch")
     assert guest.run(KNOBS).startswith(theirs)
     advice = diagnosis(guest).split("Fix: ")[1].split(" ok ")[0].split(" problem ")[0]
     guest.run(advice)
     guest.reboot()
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(OURS)
     assert guest.run("systemctl is-active systemd-coredumpd || true") == "inactive\n"
 
 
@@ -106,7 +114,8 @@ def test_the_socket_on_an_older_kernel_gives_a_message_and_the_pipe():
     with booted("6.1+socket") as guest:
         guest.install()
         guest.start_units()
-        assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(OURS)
+        assert guest.await_verification() == "success"
+        assert guest.run(KNOBS).startswith(OURS)
         assert "needs Linux 6.19" in guest.run("journalctl --sync; journalctl -u corecatch")
         assert all(part in diagnosis(guest) for part in ("needs Linux 6.19", "Without PAGEMAP_SCAN", "No problems"))
         assert "Linux 6.19" in guest.run(f"! {HANDLER} --listen=/run/test.socket 2>&1")

@@ -75,7 +75,8 @@ def crash(guest, pid, signal="USR1"):
 
 def test_auto_releases_early_only_where_that_gains(guest):
     record = guest.crash(as_service("crasher heap=32M"))
-    assert record["released_early"] and "not_early" not in record
+    assert record["released_early"]
+    assert "not_early" not in record
     guest.check_heap(record, "heap=32M")
 
     small = guest.crash(as_service("crasher heap=5M"))
@@ -85,7 +86,8 @@ def test_auto_releases_early_only_where_that_gains(guest):
 def test_a_32_bit_process_is_held_and_its_record_says_why(guest):
     guest.configure("Release=early")
     record = guest.crash("tiny32 & echo $! 0; wait $!")
-    assert (record["outcome"], record["released_early"]) == ("complete", False) and "64-bit" in record["not_early"]
+    assert (record["outcome"], record["released_early"]) == ("complete", False)
+    assert "64-bit" in record["not_early"]
 
 
 @pytest.mark.long
@@ -99,7 +101,8 @@ def test_a_process_with_3000_threads_is_released_early(guest):
 def test_every_limit_above_the_process_counts(guest, limit):
     guest.run(f"echo 900M >{CGROUPS}/pod/app/memory.max; echo 70M >{CGROUPS}/pod/{limit}")
     record = guest.crash(as_service(in_pod("crasher heap=32M")))
-    assert (record["outcome"], record["released_early"]) == ("complete", False) and "cgroup" in record["not_early"]
+    assert (record["outcome"], record["released_early"]) == ("complete", False)
+    assert "cgroup" in record["not_early"]
 
 
 def test_clean_page_cache_counts_as_room(guest):
@@ -138,13 +141,16 @@ def test_the_old_memory_is_given_up_before_anything_is_killed_and_what_was_copie
         guest.wait("test -e /tmp/paused")
         start(guest, "heap=140M")
     record = guest.finished(pid)
-    assert (record["outcome"], record["released_early"]) == ("truncated", True) and "oom_kills" not in record
-    assert "Memory ran short" in record["reason"] and "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
+    assert (record["outcome"], record["released_early"]) == ("truncated", True)
+    assert "oom_kills" not in record
+    assert "Memory ran short" in record["reason"]
+    assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
     assert 4 << 20 < record["missing_bytes"] < 40 << 20
 
     guest.check_heap(record | {"heap": heap}, "heap=8M")
     shown = guest.run(f"corecatch debug {pid} -- -batch -ex bt -ex 'x {heap} + {47 << 20}' 2>&1 || true")
-    assert "write_through_bad_pointer" in shown and "Cannot access memory" in shown
+    assert "write_through_bad_pointer" in shown
+    assert "Cannot access memory" in shown
 
 
 def test_without_room_in_its_cgroup_a_process_does_not_wait_for_the_disk(guest):
@@ -225,8 +231,10 @@ def test_a_copy_in_memory_is_given_up_before_anything_is_killed(guest):
             guest.run(f"(echo 0 >{CGROUPS}/pod/other/cgroup.procs; exec crasher heap=175M wait) >/tmp/greedy &")
             guest.wait("test -s /tmp/greedy")
         record = guest.finished(pid)
-        assert (record["outcome"], record["through_memory"]) == ("truncated", True) and record["stacks"]
-        assert "Memory ran short" in record["reason"] and record["missing_bytes"] >= 48 << 20
+        assert (record["outcome"], record["through_memory"]) == ("truncated", True)
+        assert record["stacks"]
+        assert "Memory ran short" in record["reason"]
+        assert record["missing_bytes"] >= 48 << 20
         assert "oom_kill 0" in guest.run(f"cat {CGROUPS}/pod/memory.events")
     finally:
         guest.route(PAUSE)
@@ -292,7 +300,8 @@ def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
     with slow_store(guest):
         crash(guest, pid)
         guest.run("systemd-run -q --scope -p MemoryMax=8M -p MemorySwapMax=0 crasher heap=64M || true")
-    assert guest.finished(pid)["oom_kills"] == 1 and "OOM" in guest.run(f"corecatch info {pid}")
+    assert guest.finished(pid)["oom_kills"] == 1
+    assert "OOM" in guest.run(f"corecatch info {pid}")
 
 
 def test_a_tmpfs_with_huge_pages_means_a_hold_only_under_a_limit(guest):
@@ -319,7 +328,9 @@ def test_a_machine_that_runs_out_loses_a_stopped_handler_and_not_the_successor(g
             guest.run("umount /ballast")
     guest.run("/usr/libexec/corecatchd --once")
     record = guest.record(pid)
-    assert record["outcome"] != "complete" and record["stacks"] and "handler died" in record["reason"]
+    assert record["outcome"] != "complete"
+    assert record["stacks"]
+    assert "handler died" in record["reason"]
 
 
 def test_a_file_whose_lease_the_kernel_takes_away_is_missing_and_not_wrong(guest):
@@ -329,7 +340,8 @@ def test_a_file_whose_lease_the_kernel_takes_away_is_missing_and_not_wrong(guest
     crash(guest, pid)
     guest.run("echo changed | dd of=/tmp/table conv=notrunc; rm /tmp/pause-at-once; sysctl -q fs.lease-break-time=45")
     record = guest.finished(pid)
-    assert (record["outcome"], record["missing_bytes"]) == ("truncated", 4 << 20) and "writing" in record["reason"]
+    assert (record["outcome"], record["missing_bytes"]) == ("truncated", 4 << 20)
+    assert "writing" in record["reason"]
     guest.check_heap(record | {"heap": heap}, "heap=16M")
 
 
@@ -342,13 +354,18 @@ def diagnose(guest, pid):
 def test_doctor_says_whether_a_process_would_be_released_and_what_would_change_that(guest):
     pid, _ = start(guest, "heap=32M")
     prediction, text = diagnose(guest, pid)
-    assert prediction["released_early"] and "would be released early" in text and "Exclude" not in text
+    assert prediction["released_early"]
+    assert "would be released early" in text
+    assert "Exclude" not in text
 
     guest.run(f"echo 60M >{CGROUPS}/pod/memory.max")
     prediction, text = diagnose(guest, pid)
-    assert not prediction["released_early"] and "cgroup" in prediction["not_early"] and "MemoryMax=" in text
+    assert not prediction["released_early"]
+    assert "cgroup" in prediction["not_early"]
+    assert "MemoryMax=" in text
     prediction, text = diagnose(guest, start(guest, "heap=12M mappedflock=/tmp/f")[0])
-    assert "lock" in prediction["not_early"] and "POSIX locks" in text
+    assert "lock" in prediction["not_early"]
+    assert "POSIX locks" in text
 
 
 def serve(guest, command):
@@ -482,7 +499,8 @@ def test_a_backend_without_its_shared_memory_is_small_and_has_its_query(guest, p
     assert diagnose(guest, backend)[0]["disk_bytes"] < 8 << 20
     crash(guest, backend, "SEGV")
     record = guest.finished(backend)
-    assert (record["outcome"], record["excluded"]) == ("complete", ["shared"]) and record["disk_bytes"] < 8 << 20
+    assert (record["outcome"], record["excluded"]) == ("complete", ["shared"])
+    assert record["disk_bytes"] < 8 << 20
     assert "the last query" in guest.run("corecatch debug -- -batch -ex 'print (char *)debug_query_string'")
 
 
@@ -500,4 +518,5 @@ def test_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest
     if troubles == "none":
         assert counts["right cores"] == crashes, counts
     else:
-        assert counts["right cores"] > crashes / 2 and counts.get("lost with their handler"), counts
+        assert counts["right cores"] > crashes / 2, counts
+        assert counts.get("lost with their handler"), counts

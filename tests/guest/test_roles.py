@@ -5,8 +5,6 @@ import json
 import pytest
 from guest import STORE, as_service, booted
 
-pytestmark = pytest.mark.long
-
 APP = "crasher heap=16M"
 UNIT = "systemd-run -q --pipe --wait"
 
@@ -60,7 +58,8 @@ def test_doctor_looks_behind_a_units_wrapper_and_says_what_to_change(guest, scri
     guest.run(f"systemd-run -q --collect --unit=app -p StandardOutput=file:/tmp/line /srv/{script} wait")
     guest.wait("test -s /tmp/line")
     text = " ".join(guest.run("corecatch doctor app || true; systemctl stop app").split())
-    assert "crasher[" in text and verdict in text
+    assert "crasher[" in text
+    assert verdict in text
 
 
 @pytest.mark.parametrize("setting", ["Method=auto", "Method=splice", "Keep=stacks", "Keep=record"])
@@ -92,7 +91,8 @@ def test_a_library_that_is_in_the_store_is_not_read_again(guest):
         guest.wait("! pgrep -x corecatch-handl")
         read_bytes.append(int(count))
     guest.run("umount /mnt")
-    assert read_bytes[0] > 8 << 20 and read_bytes[1] < 2 << 20
+    assert read_bytes[0] > 8 << 20
+    assert read_bytes[1] < 2 << 20
 
 
 def test_a_shutdown_does_not_end_a_handler_that_has_released_its_process(guest):

@@ -37,7 +37,8 @@ def test_neither_user_can_read_the_others_crash(guest):
     for user, other in ((USER1, USER2), (USER2, USER1)):
         record = records[user]
         paths = [*files_of(record), f"/var/lib/corecatch/binaries/{record['binaries'][0]['file']}"]
-        assert readable(guest, user, paths) == paths and readable(guest, other, paths) == []
+        assert readable(guest, user, paths) == paths
+        assert readable(guest, other, paths) == []
         assert [each["id"] for each in json.loads(guest.run(f"{user} corecatch list --json"))] == [record["id"]]
     assert "write_through_bad_pointer" in guest.run(f"HOME=/tmp {USER1} corecatch debug -- -batch -ex bt")
     assert readable(guest, USER1, ["/var/lib/corecatch/lock"]) == []
@@ -52,7 +53,8 @@ def test_a_set_id_core_is_roots_alone(guest):
 
 def test_root_in_a_user_namespace_is_still_its_user(guest):
     record = guest.crash(f"{USER2} unshare --map-user=1001 --map-group=1001 crasher heap=1M", "announce")
-    assert record["uid"] == 1002 and readable(guest, USER1, files_of(record)) == []
+    assert record["uid"] == 1002
+    assert readable(guest, USER1, files_of(record)) == []
 
 
 def test_a_mount_namespace_cannot_choose_what_root_reads(guest):
@@ -69,7 +71,8 @@ def test_the_environment_and_dontdump_memory_reach_no_record_or_log(guest):
     guest.run(f"corecatch dump {record['id']} -o /tmp/core; grep -q ENVIRONMENT-MARK /tmp/core")
     guest.assert_nowhere("DONTDUMP-MARK", "/tmp/core", record["stacks"])
     told = guest.run(f"cat {STORE}/*.json; journalctl --all -o export -t corecatch; dmesg; corecatch metrics")
-    assert "ENVIRONMENT-MARK" not in told and "DONTDUMP-MARK" not in told
+    assert "ENVIRONMENT-MARK" not in told
+    assert "DONTDUMP-MARK" not in told
 
 
 def test_debug_loads_no_libthread_db_of_the_programs(guest):
@@ -79,7 +82,8 @@ def test_debug_loads_no_libthread_db_of_the_programs(guest):
     )
     maps = guest.run(f"corecatch debug {record['id']} -- -batch -ex 'info threads' -ex 'shell cat /proc/$PPID/maps'")
     assert "/usr/lib/x86_64-linux-gnu/libthread_db" in maps
-    assert "/tmp/lib" not in maps.split("/usr/bin/gdb", 1)[1] and "corecatch/binaries" not in maps.split("r-xp", 1)[0]
+    assert "/tmp/lib" not in maps.split("/usr/bin/gdb", 1)[1]
+    assert "corecatch/binaries" not in maps.split("r-xp", 1)[0]
     assert not [line for line in maps.splitlines() if " r-xp " in line and "corecatch" in line]
 
 
@@ -89,7 +93,8 @@ def test_a_pid_namespace_whose_inner_pid_is_in_use_on_the_host(guest):
     _, heap, _ = guest.run(f"unshare -pf --mount-proc sh -c '{script}'").split()
     record = guest.finished(guest.record(inner)["pid"])
     assert (record["comm"], record["inner_pid"], record["method"]) == ("inner", inner, "direct")
-    assert record["pid"] != inner and guest.record(record["pid"])["id"] == record["id"]
+    assert record["pid"] != inner
+    assert guest.record(record["pid"])["id"] == record["id"]
     guest.check_heap(record | {"heap": heap}, "heap=8M")
 
 
@@ -106,7 +111,8 @@ def test_a_container_that_is_gone_right_after_its_crash(guest, manager):
     )
     record = guest.finished(guest.record(manager)["pid"], "trace")
     assert (record["runtime"], record["container_id"], record["inner_pid"]) == ("podman", container_id, 1)
-    assert record["exe"] == "/srv/app" and "write_through_bad_pointer" in record["trace"]
+    assert record["exe"] == "/srv/app"
+    assert "write_through_bad_pointer" in record["trace"]
     assert record["id"] in guest.run(f"corecatch list --container {container_id[:12]}")
     assert "write_through_bad_pointer" in guest.run(f"corecatch debug {record['id']} -- -batch -ex bt")
 
@@ -135,7 +141,8 @@ def test_pods_that_share_a_hostname_and_rules_on_them(guest):
     ]
     assert (second["pod"], second["outcome"]) == ("db-1", "stacks")
     listed = guest.run("corecatch list --namespace production --pod 'db-*'")
-    assert first["id"] in listed and second["id"] not in listed
+    assert first["id"] in listed
+    assert second["id"] not in listed
     assert "pod" not in in_pod(guest, "", "", "c", kubelet_knows=False)
 
 
@@ -147,6 +154,8 @@ def test_run_in_a_container_without_privileges(guest):
     podman += " -v /usr:/usr:ro --rootfs /srv/root corecatch run"
     script = "grep Seccomp: /proc/$PPID/status; crasher; sleep 600"
     output = guest.run(f"{podman} --timeout=20 --output=/var/tmp/out -- sh -c '{script}' 2>&1 || echo status $?")
-    assert "Seccomp:\t2" in output and "write_through_bad_pointer" in output and "status 124" in output
+    assert "Seccomp:\t2" in output
+    assert "write_through_bad_pointer" in output
+    assert "status 124" in output
     assert len(guest.run("ls /srv/root/var/tmp/out").split()) == 3
     assert "status 139" in guest.run(f"{podman} -- crasher 2>&1 || echo status $?")

@@ -42,14 +42,18 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     }
     for command, expected in commands.items():
         record = guest.crash(command, "note")
-        assert record["outcome"] == "complete" and (record["method"], record["released_early"]) == expected, record
-        assert "crasher.c" in record["trace"] and all(binary["file"] for binary in record["binaries"])
+        assert record["outcome"] == "complete", record
+        assert (record["method"], record["released_early"]) == expected, record
+        assert "crasher.c" in record["trace"]
+        assert all(binary["file"] for binary in record["binaries"])
 
     # A service that has a confined domain of its own, and a package.
     guest.run("systemctl start redis-server; systemctl kill -s ABRT redis-server")
     guest.wait("corecatch info --json redis-server | grep -q announce")
     record = guest.finished(guest.record("redis-server")["pid"], "note")
-    assert record["outcome"] == "complete" and record["package"].startswith("redis") and "aeMain" in record["trace"]
+    assert record["outcome"] == "complete"
+    assert record["package"].startswith("redis")
+    assert "aeMain" in record["trace"]
 
     assert "aeMain" in guest.run("journalctl --sync; journalctl -t corecatch")
 
@@ -64,7 +68,8 @@ def test_the_docs_command_lets_the_store_be_elsewhere(guest):
     guest.configure("Directory=/srv/cores")
     guest.run("crasher heap=1M || true")
     guest.wait("""corecatch info --json | grep -q '"outcome": "complete"'""")
-    assert guest.record()["core"].startswith("/srv/cores/") and guest.run(DENIALS) == ""
+    assert guest.record()["core"].startswith("/srv/cores/")
+    assert guest.run(DENIALS) == ""
 
 
 def test_the_daemon_is_confined(guest):
@@ -72,7 +77,8 @@ def test_the_daemon_is_confined(guest):
     guest.run("systemctl reload corecatchd")
     pid = guest.crash("crasher", "announce")["pid"]
     guest.wait(f"corecatch info {pid} | grep -q 'exited with status 1'")
-    assert "corecatch_daemon_t" in guest.run(DENIALS) and guest.run("ls /var/lib/stolen 2>/dev/null || true") == ""
+    assert "corecatch_daemon_t" in guest.run(DENIALS)
+    assert guest.run("ls /var/lib/stolen 2>/dev/null || true") == ""
 
 
 def test_the_handler_is_confined(guest):

@@ -50,11 +50,13 @@ def test_two_units_run_two_python_scripts_as_one_user(guest):
     guest.configure("Compress=no", "MaxUse=40M")
     for number in range(3):
         crash_unit(guest, f"loop@{number}.service", "python3 -SE /srv/loop.py")
-    assert f"Evicting the core of {loop[0]['id']}" in guest.run("corecatch prune") and guest.record("quiet")["core"]
+    assert f"Evicting the core of {loop[0]['id']}" in guest.run("corecatch prune")
+    assert guest.record("quiet")["core"]
 
     assert 'service="quiet.service"' in guest.run("corecatch metrics")
     told = guest.journal(f"CORECATCH_ID={quiet['id']}")[-1]
-    assert told["CORECATCH_SERVICE"] == "quiet.service" and told["MESSAGE"].startswith("quiet.py[")
+    assert told["CORECATCH_SERVICE"] == "quiet.service"
+    assert told["MESSAGE"].startswith("quiet.py[")
 
 
 def test_a_rule_has_its_own_burst_counter(guest):
@@ -78,7 +80,8 @@ def test_two_containers_hold_different_programs_at_one_path(guest):
 
     found = [(record["service"], record["outcome"]) for record in records(guest)]
     assert found[:3] == [("localhost/shop", "complete"), ("localhost/shop", "stacks"), ("till", "complete")]
-    assert found[3][0] != found[4][0] and found[3][1] == found[4][1] == "complete"
+    assert found[3][0] != found[4][0]
+    assert found[3][1] == found[4][1] == "complete"
 
 
 def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
@@ -99,7 +102,8 @@ def test_a_unit_inside_systemd_nspawn_is_filed_under_its_container(guest):
     assert [inner[key] for key in ("service", "runtime", "container_id", "container_unit", "unit")] == [
         *("shop/web.service", "systemd-nspawn", "shop", "web.service", "systemd-nspawn@shop.service")
     ]
-    assert outer["service"] == "web.service" and inner["id"] not in guest.run("corecatch list --unit web")
+    assert outer["service"] == "web.service"
+    assert inner["id"] not in guest.run("corecatch list --unit web")
 
 
 def test_a_unit_in_the_cgroups_of_lxc_is_filed_under_its_container(guest):
@@ -108,7 +112,8 @@ def test_a_unit_in_the_cgroups_of_lxc_is_filed_under_its_container(guest):
     record = guest.crash(f"mkdir -p {cgroup}; echo $$ >{cgroup}/cgroup.procs; crasher")
     assert (record["service"], record["unit"], record["runtime"]) == ("mail-relay-north/web.service", None, "lxc")
     listed = guest.run("corecatch list --container mail-relay-north")
-    assert record["id"] in listed and "lxc:mail-relay-north" in listed
+    assert record["id"] in listed
+    assert "lxc:mail-relay-north" in listed
     assert record["id"] not in guest.run("journalctl --sync; journalctl -u web")
 
 

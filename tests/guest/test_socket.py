@@ -29,7 +29,8 @@ def guest(machine):
 
 
 def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
-    assert guest.run(KNOBS).startswith(SOCKET) and "listener" in guest.run("corecatch doctor || true")
+    assert guest.run(KNOBS).startswith(SOCKET)
+    assert "listener" in guest.run("corecatch doctor || true")
     record = guest.crash(
         "ulimit -Sc 90000; " + as_service("setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=16M mainexit")
     )
@@ -41,7 +42,8 @@ def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
         1,
         90000 << 10,
     ]
-    assert record["tid"] != record["pid"] and record["unit"] == "test-agent.service"
+    assert record["tid"] != record["pid"]
+    assert record["unit"] == "test-agent.service"
     guest.check_heap(record, "heap=16M")
 
 
@@ -95,7 +97,8 @@ def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.wait("journalctl -t corecatch | grep -q 'third.*nothing was saved.*SocketCaptures'")
     guest.wait(f"kill -CONT {STOPPED}; ! pgrep -x corecatch-handl")
     first, second = json.loads(guest.run("corecatch list --json"))
-    assert (first["outcome"], second["outcome"]) == ("complete", "stacks") and "SocketWait=2s" in second["reason"]
+    assert (first["outcome"], second["outcome"]) == ("complete", "stacks")
+    assert "SocketWait=2s" in second["reason"]
 
 
 def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
@@ -130,5 +133,6 @@ def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
 def test_a_listener_that_cannot_start_leaves_a_verified_pipe(guest):
     guest.write("/etc/systemd/system/corecatch-listener.service.d/break.conf", "[Service]\nExecStartPre=false\n")
     guest.run("systemctl stop corecatch; systemctl daemon-reload; systemctl start corecatch")
-    assert guest.await_verification() == "success" and guest.run(KNOBS).startswith(PIPE)
+    assert guest.await_verification() == "success"
+    assert guest.run(KNOBS).startswith(PIPE)
     assert "listener is not in use" in " ".join(guest.run("corecatch doctor || true").split())

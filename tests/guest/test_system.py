@@ -40,7 +40,8 @@ def test_the_start_is_verified_by_a_crash_that_leaves_no_trace(guest):
     assert guest.await_verification() == "success"
     assert guest.run(KNOBS).startswith({"pipe": "|/usr/libexec/", "socket": "@@/run/corecatch/"}[guest.intake])
     assert "Verified: a crash has passed" in guest.run("journalctl --sync; journalctl -u corecatch-verify")
-    assert guest.run(f"ls {STORE}") == "" and "crashes_total{" not in guest.run("corecatch metrics")
+    assert guest.run(f"ls {STORE}") == ""
+    assert "crashes_total{" not in guest.run("corecatch metrics")
     assert not [entry for entry in guest.journal("-t corecatch") if "crashed" in entry["MESSAGE"]]
 
 
@@ -53,7 +54,8 @@ def test_a_crash_goes_from_the_kernel_to_the_journal_and_gdb(guest):
     start, end, _ = guest.journal("-t corecatch", f"CORECATCH_ID={record['id']}")
     assert (start["MESSAGE_ID"], end["MESSAGE_ID"], end["CORECATCH_OUTCOME"]) == (STARTED, OUTCOME, "complete")
     explained = guest.run("journalctl -x -t corecatch")
-    assert "is being captured" in explained and "ended: complete" in explained
+    assert "is being captured" in explained
+    assert "ended: complete" in explained
 
 
 def test_coredumpctl_works_on_a_service_and_the_journal_shows_its_trace(guest):
@@ -106,13 +108,15 @@ def test_the_trace_and_debug_use_the_file_that_really_ran(guest):
         rm /tmp/app; cp /bin/true /tmp/app; kill -USR1 $!; cat /tmp/line""",
         "trace",
     )
-    assert record["exe"] == "/tmp/app" and "write_through_bad_pointer" in record["trace"]
+    assert record["exe"] == "/tmp/app"
+    assert "write_through_bad_pointer" in record["trace"]
     assert "write_through_bad_pointer" in guest.run("corecatch debug -- -batch -ex bt")
 
 
 def test_a_process_that_opted_out_leaves_no_memory(guest):
     record = guest.crash("ulimit -c 0; crasher heap=8M secret=TUO-DETPO", "announce")
-    assert record["outcome"] == "skipped" and guest.run(f"ls {STORE}/{record['id']}*").count("\n") == 1
+    assert record["outcome"] == "skipped"
+    assert guest.run(f"ls {STORE}/{record['id']}*").count("\n") == 1
     guest.assert_nowhere("OPTED-OUT", "/var/lib/corecatch", "/var/log/journal")
     guest.wait(f"journalctl -q CORECATCH_ID={record['id']} | grep -q RLIMIT_CORE")
     assert (
@@ -169,7 +173,8 @@ def test_a_fuse_server_that_maps_its_own_file(guest, options):
         record = guest.finished(pid)
     finally:
         guest.run(f"umount -f /mnt/fuse || umount -l /mnt/fuse; kill -KILL {pid} || true")
-    assert record["stacks"] and (record["outcome"] == "complete" or "MaxStall" in record["reason"])
+    assert record["stacks"]
+    assert record["outcome"] == "complete" or "MaxStall" in record["reason"]
     assert "FUSE" in record["not_direct"]
 
 
@@ -197,7 +202,8 @@ def test_a_reader_that_fails_during_a_hold_costs_no_core(guest, plan, method):
         record = guest.crash("crasher heap=8M", "trace")
     finally:
         guest.run(f"umount --lazy {reader}; rm -r {reader}.*")
-    assert (record["outcome"], record["method"]) == ("complete", method) and "reader" in record["reader_error"]
+    assert (record["outcome"], record["method"]) == ("complete", method)
+    assert "reader" in record["reader_error"]
     assert "write_through_bad_pointer" in record["trace"]
     guest.check_heap(record, "heap=8M")
 
@@ -233,7 +239,8 @@ def test_the_pattern_survives_sysctl_and_its_loss_is_noticed(guest):
     guest.run("sysctl -q kernel.core_pattern='|/usr/share/apport/apport %p' fs.suid_dumpable=0")
     guest.wait("journalctl -q -t corecatch | grep -q 'something else has taken.*apport'")
     diagnosis = guest.run("! corecatch doctor")
-    assert "disable --now apport.service" in diagnosis and "never reaches a handler" in diagnosis
+    assert "disable --now apport.service" in diagnosis
+    assert "never reaches a handler" in diagnosis
     assert guest.run(f"corecatch register; {KNOBS}") == ours
 
 
@@ -277,7 +284,8 @@ def test_stopping_the_unit_gives_the_old_pattern_back(guest):
 
     long_path = "/tmp/" + "x" * 60
     refusal = guest.run(f"touch {long_path}; ! corecatch --config={long_path} register 2>&1")
-    assert "127 characters" in refusal and guest.run(KNOBS) == guest.before
+    assert "127 characters" in refusal
+    assert guest.run(KNOBS) == guest.before
 
     taken = guest.run(f"corecatch register; sysctl -q kernel.core_pattern=other; corecatch unregister; {KNOBS}")
     assert taken.startswith("other\n")

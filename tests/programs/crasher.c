@@ -31,6 +31,8 @@ static bool waits, wants_huge_heap;
 static char *heap_start;
 static volatile uintptr_t bad_address = 0x1234;
 static pthread_barrier_t started;
+static pid_t first_tids[64];
+static _Atomic unsigned thread_count;
 
 static FRAME void write_through_bad_pointer(void)
 {
@@ -120,10 +122,28 @@ static FRAME void *announce_and_fail(void *main_thread)
 
 static FRAME void *idle_thread(void *unused)
 {
+	unsigned index = thread_count++;
+	if (index < sizeof(first_tids) / sizeof(*first_tids))
+		first_tids[index] = gettid();
 	pthread_barrier_wait(&started);
 	while (bad_address)
 		pause();
 	return unused;
+}
+
+/* On a busy machine a thread may still be in the barrier, and tests expect all to look alike. */
+static void wait_until_idle(pid_t tid)
+{
+	char path[64], place[64] = "futex";
+	snprintf(path, sizeof(path), "/proc/self/task/%d/wchan", tid);
+	for (int i = 0; i < 10000 && (strstr(place, "futex") || !strcmp(place, "0")); i++) {
+		usleep(100);
+		FILE *file = fopen(path, "r");
+		if (!file)
+			return;
+		place[fread(place, 1, sizeof(place) - 1, file)] = '\0';
+		fclose(file);
+	}
 }
 
 static void start_threads(unsigned count)
@@ -136,6 +156,8 @@ static void start_threads(unsigned count)
 		if (pthread_create(&(pthread_t){ 0 }, &attributes, idle_thread, NULL) != 0)
 			errx(3, "no thread");
 	pthread_barrier_wait(&started);
+	for (size_t i = 0; i < sizeof(first_tids) / sizeof(*first_tids) && first_tids[i]; i++)
+		wait_until_idle(first_tids[i]);
 }
 
 static void fill_heap(const struct heap *heap)

@@ -1,14 +1,21 @@
 # Programs that the tests crash, or that stand around the product. Tests look for their frames, so none is optimised.
 plain = ['optimization=0', 'debug=true', 'b_sanitize=none']
 package_note = ['-Xlinker', '--package-metadata={"type":"deb","name":"crasher-package","version":"1.2-3"}']
-if cc.get_linker_id() == 'ld.lld'
+if not cc.has_multi_link_arguments(package_note)
   package_note = []
 endif
 
-executable('crasher', 'crasher.c', 'traits.c', dependencies: dependency('threads'),
+crasher = executable('crasher', 'crasher.c', 'traits.c', dependencies: dependency('threads'),
   override_options: ['optimization=1', 'debug=true', 'b_sanitize=none'], c_args: ['-fno-optimize-sibling-calls'],
   link_args: package_note)
-executable('corecheck', 'corecheck.c', override_options: ['b_sanitize=none'])
+corecheck = executable('corecheck', 'corecheck.c', override_options: ['b_sanitize=none'])
+with_cores = executable('with-cores', 'with_cores.c', dependencies: layers)
+
+# "meson test" needs no more.
+if not get_option('test_programs') and not get_option('benchmarks').enabled()
+  subdir_done()
+endif
+
 executable('bothways', 'bothways.c', override_options: ['b_sanitize=none'])
 foreach name : ['bothways_socket', 'faults', 'pause', 'slowstart']
   shared_module(name, name + '.c', name_prefix: '', override_options: ['b_sanitize=none'])
@@ -16,7 +23,7 @@ endforeach
 
 shared_module('plugin', 'plugin.c', name_prefix: '', override_options: plain)
 
-if wants_all_programs
+if get_option('test_programs')
   add_languages('cpp', native: false)
   executable('terminate', 'terminate.cc', override_options: plain)
   # The guests have other versions of libfuse.

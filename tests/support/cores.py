@@ -1,10 +1,11 @@
 """Real cores, made without touching core_pattern."""
 
 import resource
-import struct
 from pathlib import Path
 
 from product import CRASHER, PROGRAMS, run
+
+WITH_CORES = PROGRAMS / "with-cores"
 
 
 class Core:
@@ -29,42 +30,28 @@ def allow_cores():
 
 
 def gdb_core(path, *argv):
-    script = ["-ex", "handle SIGUSR1 nostop", "-ex", "run"] + ["-ex", "continue"] * ("how=altstack" in argv)
-    return run("gdb", "-q", "-batch", "-nx", *script, "-ex", f"gcore {path}", "--args", *argv).stdout
+    run("gdb", "-q", "-batch", "-nx", "-ex", "run", "-ex", f"gcore {path}", "--args", *argv)
 
 
-def move_notes_first(path):
-    """gdb writes the notes last, and the kernel first."""
-    data = path.read_bytes()
-    wide = data[4] == 2
-    header, entry = (struct.Struct(each) for each in (("24x3Q4x6H", "2I6Q") if wide else ("24x3I4x6H", "8I")))
-    _, first, _, _, _, count, *_ = header.unpack_from(data)
-    offset_field, size_field = (2, 5) if wide else (1, 4)
-    out = bytearray(data[: first + count * entry.size])
-    struct.pack_into("Q" if wide else "I", out, 40 if wide else 32, 0)
-    struct.pack_into("3H", out, header.size - 6, 0, 0, 0)
-    for index in range(count):
-        fields = list(entry.unpack_from(data, first + index * entry.size))
-        content = data[fields[offset_field] :][: fields[size_field]]
-        out += bytes(-len(out) % 4096 if index else 0)
-        fields[offset_field] = len(out)
-        entry.pack_into(out, first + index * entry.size, *fields)
-        out += content
-    path.write_bytes(out)
+def kernel_writes_cores():
+    """Whether a process that crashes leaves a core in its own folder."""
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+    may_dump = resource.getrlimit(resource.RLIMIT_CORE)[1] == resource.RLIM_INFINITY
+    return may_dump and pattern.startswith("core") and "/" not in pattern
+
+
+def leaving_cores():
+    """A wrapper under which each process that crashes leaves core* in its folder."""
+    return ["/usr/bin/prlimit", "--core=unlimited"] if kernel_writes_cores() else [WITH_CORES]
 
 
 def make_core(folder, *words, program=CRASHER, **options):
-    """By the kernel where its pattern is a plain name, and by gdb elsewhere."""
+    """By the kernel where its pattern is a plain name, and by a tracer elsewhere."""
     folder = Path(folder)
     folder.mkdir(parents=True)
-    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
-    if pattern[0] in "|@" or "/" in pattern:
-        output = gdb_core(folder / "core", program, *words)
-        move_notes_first(folder / "core")
-    else:
-        # A core's notes have only 79 bytes of the command line, which the path of the checkout must not use up.
-        name = str(program).replace(str(PROGRAMS), ".")
-        options |= {"executable": program, "cwd": folder, "preexec_fn": allow_cores, "check": False}
-        output = run(name, *words, **options).stdout
+    # A core's notes have only 79 bytes of the command line, which the path of the checkout must not use up.
+    name = str(program).replace(str(PROGRAMS), ".")
+    argv = [*leaving_cores(), WITH_CORES, "--exec", program, name, *words]
+    output = run(*argv, cwd=folder, check=False, **options).stdout
     (path,) = folder.iterdir()
     return Core(path, output, words)

@@ -17,7 +17,8 @@ test_packages=(
 # Builds everything in build/, and installs it under build/root.
 build_for_tests() {
 	[ -e build/build.ninja ] ||
-		meson setup build --prefix=/usr --werror -Dtests=enabled -Dbenchmarks=enabled -Dstatic_handler=true >/dev/null
+		meson setup build --prefix=/usr --werror -Dtests=enabled -Dtest_programs=true -Dbenchmarks=enabled \
+			-Dstatic_handler=true >/dev/null
 	ninja -C build | tail -n 40
 	rm -rf build/root
 	meson install -C build --quiet --destdir root

@@ -13,7 +13,7 @@ import struct
 import termios
 import threading
 
-from product import BUILD, CLI, PROGRAMS, ROOT, run, running
+from product import BUILD, CLI, PROGRAMS, ROOT, run, running, wait_for
 
 FAULT_KINDS = [errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EINTR, errno.ENOMEM, "short", "kill"]
 
@@ -160,3 +160,16 @@ def receiver(answer=lambda body: (200, {}), tls=None):
             yield server
         finally:
             server.shutdown()
+
+
+def wait_until_asleep(process, times=1):
+    """Until the process has been seen in a timed sleep after so many naps, as a command is that polls."""
+
+    def naps():
+        assert process.poll() is None
+        status = open(f"/proc/{process.pid}/status").read()
+        is_asleep = "nanosleep" in open(f"/proc/{process.pid}/wchan").read()
+        return is_asleep and int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+
+    first = wait_for(naps)
+    wait_for(lambda: naps() >= first + times)

@@ -97,6 +97,7 @@ class Store:
 
     def configure(self, *lines):
         base = [f"Directory={self.path}", "KeepFree=0", "Burst=infinity", "MaxUse=infinity"]
+        base += ["OOMKills=no"]  # the machine's own are no part of a test
         # By rename: a program that is starting would take an empty file for the defaults.
         draft = self.config.with_name(f".{self.config.name}")
         draft.write_text("\n".join([*base, *lines, ""]))

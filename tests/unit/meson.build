@@ -4,6 +4,6 @@ foreach name : ['base', 'config', 'elfcore', 'process', 'naming', 'record', 'sto
   if name == 'daemon'
     sources += daemon_work
   endif
-  test(name, executable('test-' + name, sources, dependencies: [parsers, cmocka]), timeout: 300,
+  test(name, executable('test-' + name, sources, dependencies: [parsers, cmocka]), timeout: 300, suite: 'unit',
     workdir: meson.project_source_root())
 endforeach

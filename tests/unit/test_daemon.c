@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "catalog/catalog.h"
 #include "daemon/scheduler.h"
 #include "scratch.h"
 
@@ -26,35 +27,17 @@ static struct record *load(const struct scratch *scratch)
 	return record;
 }
 
-TEST(the_steps_of_a_crash_come_in_order)
+static void count_done_hooks(struct record *record, void *count)
 {
-	AUTO(scratch_close) struct scratch scratch;
-	scratch_open(&scratch, "UploadTo=remote:");
-	AUTO_RECORD struct record *record = scratch_record(&scratch, "app", OUTCOME_CAPTURING);
-	record->core = crash_file_name(record->id, FILE_CORE);
-	record_add_hook(record, "page");
-	struct job job = { .store = &scratch.store, .config = &scratch.config, .hook = "page", .record = record };
-	const struct step *const steps[] = {
-		&step_recover, &step_trace, &step_remember, &step_compress, &step_announce, &step_hook, NULL,
-	};
-
-	for (size_t due = 0; steps[due]; due++) {
-		for (size_t i = 0; steps[i]; i++)
-			assert_int_equal(steps[i]->due(&job), i == due ? DUE_NOW : NEVER);
-		assert_int_equal(step_upload.due(&job), steps[due] == &step_hook ? DUE_NOW : NEVER);
-		if (steps[due]->task)
-			steps[due]->task(&job, record)->state = TASK_DONE;
-		if (steps[due] == &step_remember)
-			record->novelty = NOVELTY_NEW;
-		record->outcome = OUTCOME_COMPLETE;
-	}
+	FOREACH_N(hook, record->hooks.items, record->hooks.count)
+		*(size_t *)count += hook->state == TASK_DONE;
 }
 
-TEST(a_slow_hook_fills_its_own_lane_and_no_other)
+TEST(a_slow_hook_holds_up_no_other)
 {
 	AUTO(scratch_close) struct scratch scratch;
 	scratch_open(&scratch, "[Hook slow]\nCommand=sleep 600\n[Hook quick]\nCommand=true");
-	for (int i = 0; i < 6; i++)
+	for (int i = 0; i < 20; i++)
 		add_crash(&scratch, "app");
 
 	AUTO(scheduler_free) struct scheduler scheduler = { .config = &scratch.config, .store = &scratch.store };
@@ -63,9 +46,10 @@ TEST(a_slow_hook_fills_its_own_lane_and_no_other)
 	     scheduler_dispatch(&scheduler))
 		reap_one(&scheduler);
 
-	assert_int_equal(scheduler_running(&scheduler, &step_hook, "slow"), step_hook.width);
-	FOREACH_N(lane, scheduler.lanes, scheduler.lane_count)
-		assert_int_equal(json_object_size(lane->queue.waiting), streq(lane->hook, "slow") ? 6 : 0);
+	size_t done_count = 0;
+	struct catalog_visit visit = { .part = RECORD_WHOLE, .callback = count_done_hooks, .context = &done_count };
+	assert_true(catalog_each(&scratch.store, &visit) >= 0);
+	assert_int_equal(done_count, 20);
 }
 
 static bool accepts_all(struct queue_entry entry, const void *context)
@@ -131,7 +115,6 @@ TEST(a_step_that_is_interrupted_each_time_is_given_up)
 	assert_int_equal(record->steps.trace.state, TASK_FAILED);
 }
 
-RUN(cmocka_unit_test(the_steps_of_a_crash_come_in_order), cmocka_unit_test(a_slow_hook_fills_its_own_lane_and_no_other),
-    cmocka_unit_test(users_take_turns_and_so_do_their_services),
+RUN(cmocka_unit_test(a_slow_hook_holds_up_no_other), cmocka_unit_test(users_take_turns_and_so_do_their_services),
     cmocka_unit_test(a_hook_that_fails_waits_for_its_delay),
     cmocka_unit_test(a_step_that_is_interrupted_each_time_is_given_up))

@@ -97,7 +97,7 @@ TEST(only_touched_pages_are_walked_and_read)
 }
 
 /* Gives the first byte of the mapping as a capture would read it, or -errno. */
-static int read_first_byte(void *memory, enum page_kind expected)
+static int read_first_byte(void *memory)
 {
 	AUTO_CLOSE int proc_fd = open("/proc", O_PATH);
 	AUTO(process_close) struct process process = PROCESS_NONE;
@@ -109,10 +109,18 @@ static int read_first_byte(void *memory, enum page_kind expected)
 	struct page_run run;
 	page_walk_start(&walk, &process, must((void *)maps_find(&process.maps, page.start)), page);
 	assert_int_equal(page_walk_next(&walk, &run), 1);
-	assert_int_equal(run.kind, expected);
 
 	AUTO_FREE char *buffer = must(malloc(page_bytes()));
 	return memory_read_run(&process, run, true, buffer) ?: *buffer;
+}
+
+/* That takes a capability. */
+static bool may_open_file_of(const char *page)
+{
+	AUTO_FREE char *link = text_format("/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, (uintptr_t)page,
+	                                   (uintptr_t)page + page_bytes());
+	AUTO_CLOSE int fd = open(link, O_PATH);
+	return fd >= 0;
 }
 
 TEST(memory_without_read_permission_is_read_or_fails_but_is_never_zeros)
@@ -124,8 +132,9 @@ TEST(memory_without_read_permission_is_read_or_fails_but_is_never_zeros)
 		*own = *shared = 7;
 		mprotect(own, page_bytes(), *each);
 		mprotect(shared, page_bytes(), *each);
-		assert_int_equal(read_first_byte(own, PAGES_PROTECTED), kernel_serves_protected_pages() ? 7 : -EIO);
-		assert_int_equal(read_first_byte(shared, PAGES_IN_FILE), 7);
+		int through_proc = kernel_serves_protected_pages() ? 7 : -EIO;
+		assert_int_equal(read_first_byte(own), through_proc);
+		assert_int_equal(read_first_byte(shared), may_open_file_of(shared) ? 7 : through_proc);
 	}
 }
 

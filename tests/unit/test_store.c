@@ -12,24 +12,31 @@ static char folder[] = "/tmp/corecatch-unit.XXXXXX";
 static const struct settings settings = { .directory = folder, .keep_free = { FLOOR_BYTES, UNLIMITED } };
 
 /* A small tmpfs that nothing else sees, in a user namespace where this is not run as root. */
-static int mount_filesystem(void **state)
+static bool mount_filesystem(void)
 {
-	(void)state;
 	AUTO_FREE char *uid_map = text_format("0 %d 1", geteuid()), *gid_map = text_format("0 %d 1", getegid());
-	if (!mkdtemp(folder))
-		return -1;
 	if (unshare(CLONE_NEWNS) < 0 &&
 	    (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 || write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
 	     write_text_at(AT_FDCWD, "/proc/self/uid_map", uid_map) < 0 ||
 	     write_text_at(AT_FDCWD, "/proc/self/gid_map", gid_map) < 0))
-		return -1;
-	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ?: mount("none", folder, "tmpfs", 0, "size=64M");
+		return false;
+	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) >= 0 &&
+	       mount("none", folder, "tmpfs", 0, "size=64M") >= 0;
 }
 
-static int unmount_filesystem(void **state)
+static int make_folder(void **state)
 {
 	(void)state;
-	return umount2(folder, MNT_DETACH) ?: rmdir(folder);
+	if (!mkdtemp(folder))
+		return -1;
+	return 0;
+}
+
+static int remove_folder(void **state)
+{
+	(void)state;
+	umount2(folder, MNT_DETACH);
+	return remove_tree(folder);
 }
 
 struct actor {
@@ -77,6 +84,8 @@ static int advance(struct actor *actor, uint64_t *seed)
 
 TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
 {
+	if (!mount_filesystem())
+		skip(); /* as in a container without namespaces of its own */
 	AUTO(store_close) struct store observer = STORE_NONE;
 	struct space space;
 	assert_int_equal(store_open(&observer, &settings, STORE_WRITE), 0);
@@ -153,5 +162,5 @@ int main(void)
 		cmocka_unit_test(a_brief_record_lacks_only_the_bulk),
 		cmocka_unit_test(a_first_record_that_a_power_loss_emptied_is_a_capture_that_died),
 	};
-	return cmocka_run_group_tests(tests, mount_filesystem, unmount_filesystem);
+	return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
