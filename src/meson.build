@@ -18,13 +18,13 @@ handler_layers = files(
   'config/config.c', 'config/dsn.c', 'config/lexer.c', 'config/match.c', 'config/settings.c', 'config/values.c',
   'naming/cgroup.c', 'naming/container_names.c', 'naming/pod.c', 'naming/program.c', 'naming/service.c',
   'boundary/core.c', 'boundary/message.c', 'boundary/reader.c',
-  'process/as_user.c', 'process/debug_files.c', 'process/script.c',
+  'process/access.c', 'process/as_user.c', 'process/debug_files.c', 'process/script.c',
   'process/identity.c', 'process/keys.c', 'process/last_words.c', 'process/maps.c', 'process/memory.c',
   'process/modules.c', 'process/mounts.c', 'process/process.c', 'process/protected.c', 'process/state.c',
   'intake/file.c', 'intake/intake.c', 'intake/pipe.c', 'intake/socket.c', 'intake/watchdog.c',
   'record/fields.c', 'record/json.c', 'record/packed.c', 'record/record.c',
   'plan/outcome.c', 'plan/plan.c', 'plan/rules.c',
-  'store/bug_files.c', 'store/counters.c', 'store/files.c', 'store/lock.c', 'store/names.c', 'store/records.c', 'store/store.c',
+  'store/bug_files.c', 'store/counters.c', 'store/files.c', 'store/lock.c', 'store/names.c', 'store/records.c', 'store/sharing.c', 'store/store.c',
   'register/register.c', 'register/sysctl.c',
   'release/claims.c', 'release/departures.c', 'release/early.c', 'release/exit_pages.c', 'release/filesystems.c',
   'release/leases.c', 'release/limits.c', 'release/lingering.c', 'release/mapped_files.c', 'release/parking.c',
@@ -54,7 +54,7 @@ other_layers = files(
   'watch/front.c', 'watch/handover.c', 'watch/stop_order.c', 'watch/tree.c', 'watch/watcher.c',
   'oom/describe.c', 'oom/kills.c', 'oom/oom.c',
   'symbols/downloads.c', 'symbols/shelf.c', 'symbols/symbols.c',
-  'bundle/bundle.c', 'bundle/layout.c', 'bundle/unpack.c',
+  'bundle/bundle.c', 'bundle/layout.c', 'bundle/redact.c', 'bundle/unpack.c',
   'answer/bug_book.c', 'answer/bug_memory.c',
   'answer/answer.c', 'answer/logs.c', 'answer/names.c', 'answer/package.c', 'answer/signature.c', 'answer/stored.c',
   'answer/text.c', 'answer/trace.c', 'answer/tracer.c', 'answer/tracing.c',
@@ -80,7 +80,7 @@ installed_programs = [
 ]
 
 daemon_work = files(
-  'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
+  'daemon/queue.c', 'daemon/scheduler.c', 'daemon/step_access.c', 'daemon/step_announce.c', 'daemon/step_compress.c',
   'daemon/step_deliver.c', 'daemon/step_recover.c', 'daemon/step_remember.c',
   'daemon/step_trace.c', 'daemon/steps.c',
 )

@@ -24,7 +24,7 @@ old core without setting off hooks, use *corecatch import*.
 
 # THE SOCKET
 
-With *--listen*, the program serves the coredump socket of Linux 6.19 and later,
+With *--listen*, the program serves the coredump socket of Linux 6.17 and later,
 and forks for each crash. It listens at _PATH_, unless systemd has passed it a
 socket on stdin. It has to run as root, in the host's PID namespace.
 SocketCaptures and SocketWait limit how many captures run at once.

@@ -168,7 +168,7 @@ and appear only when they are whole.
 	"yesterday", "-2h", "3 days ago", "@1798177415", or RFC 3339.
 
 *-a*, *--all*; *-n*, *--lines*=_N_
-	Show every crash, or so many rows.
+	Show every crash, or so many rows. *info --all* also lists the open files.
 
 *-f*, *--follow*
 	Have *list* go on to show each new crash when its capture ends.
@@ -204,8 +204,8 @@ and appear only when they are whole.
 	Use the stacks core, which leaves out the heap and the environment.
 
 *--redact*
-	Have *export* use the stacks core, and also leave out the arguments, the end
-	of stderr and a JVM's report. A stack or a message may still hold a secret.
+	Write a bundle that has the backtraces, and none of the process's data. That
+	is the default for *run*, unless it is given *--full* or *--stacks*.
 
 *--exe*=_FILE_; *--sysroot*=_FOLDER_
 	Tell *import* where the executable is, or below which folder all the
@@ -214,7 +214,8 @@ and appear only when they are whole.
 ## For snapshot and run
 
 *--full*
-	Have *snapshot* keep the whole core. The process is stopped for longer.
+	Have *snapshot* keep the whole core, for which the process is stopped for
+	longer. Have *run* put the whole core into each bundle.
 
 *--timeout*=_TIME_
 	After so long, have *run* show each process of the command and kill it. A

@@ -97,7 +97,7 @@ A rule may override these.
 
 *Intake*=pipe
 	With *pipe*, the kernel starts the handler for each crash. With *socket*, it
-	connects to a listener; see *corecatch-handler*(8). That needs Linux 6.19, and
+	connects to a listener; see *corecatch-handler*(8). That needs Linux 6.17, and
 	the pipe is used where it cannot be had. After a change, run *systemctl reload
 	corecatch*.
 

@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: corecatch
-resources: [namespace.yaml, daemonset.yaml]
+resources: [namespace.yaml, quota.yaml, daemonset.yaml]
 # Its name carries a hash, so a changed config rolls the pods.
 configMapGenerator:
   - name: corecatch

@@ -42,6 +42,31 @@ int account_find_group(const char *name, gid_t *ret)
 	return -ESRCH;
 }
 
+static bool is_member(const char *user, gid_t gid)
+{
+	AUTO_FILE FILE *file = fopen("/etc/group", "re");
+	for (const struct group *group; file && (group = fgetgrent(file));)
+		for (char **member = group->gr_mem; group->gr_gid == gid && *member; member++)
+			if (streq(*member, user))
+				return true;
+	return false;
+}
+
+bool account_has_group(uid_t uid, gid_t gid)
+{
+	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	for (const struct passwd *user; file && (user = fgetpwent(file));)
+		if (user->pw_uid == uid)
+			return user->pw_gid == gid || is_member(user->pw_name, gid);
+
+	/* A user from LDAP is in no file, but has this folder from logging in, which logind gives their group. */
+	AUTO_FREE char *path = text_format("/run/user/%u", uid);
+	struct stat folder;
+	if (lstat(path, &folder) >= 0 && folder.st_uid == uid)
+		return folder.st_gid == gid;
+	return gid == uid;
+}
+
 struct label account_user_label(uint64_t uid)
 {
 	struct label label = { "-" };

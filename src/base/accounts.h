@@ -6,5 +6,7 @@
 /* Both take a name or a number, and give -ESRCH for a name that is not there. */
 int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid);
 int account_find_group(const char *name, gid_t *ret);
+/* Whether the user's own programs can have this group as theirs. */
+bool account_has_group(uid_t uid, gid_t gid);
 /* The name, or else the number. */
 struct label account_user_label(uint64_t uid);

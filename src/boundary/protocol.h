@@ -151,5 +151,5 @@ enum stacks_kind {
 	STACKS_OF_PROCESS,
 	STACKS_OF_PARTS,  /* from ASK_TAKE_PART */
 	STACKS_TO_EXPORT, /* the core is a stacks core, which an older version may have written with the environment */
-	STACKS_REDACTED,  /* the same, and without the arguments too */
+	STACKS_REDACTED,  /* the same, with nothing but addresses: see confined/elfcore/redact.h */
 };

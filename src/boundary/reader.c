@@ -64,8 +64,15 @@ int reader_reject(struct reader *reader)
 	return fail(reader, -EPROTO);
 }
 
-/* It has the socket as all three standard descriptors, no environment, and a process group of its own. */
-static int spawn(const char *program, int socket_fd, pid_t *ret_pid)
+/* Such as "https_proxy=..." and "NO_PROXY=...". The rest of our environment may hold keys. */
+static bool is_proxy_setting(const char *variable)
+{
+	size_t length = strcspn(variable, "="), suffix_length = strlen("_proxy");
+	return length > suffix_length && strncasecmp(variable + length - suffix_length, "_proxy", suffix_length) == 0;
+}
+
+/* It has the socket as all three standard descriptors, and a process group of its own. */
+static int spawn(struct reader *reader, int socket_fd)
 {
 	AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
@@ -75,8 +82,15 @@ static int spawn(const char *program, int socket_fd, pid_t *ret_pid)
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
-	AUTO_FREE char *path = path_of_own_program(program);
-	return -posix_spawn(ret_pid, path, &actions, &attributes, (char *[]){ path, NULL }, (char *[]){ NULL });
+	AUTO_FREE char **environment = NULL;
+	size_t count = 0;
+	for (char **variable = environ; reader->uses_network && *variable; variable++)
+		if (is_proxy_setting(*variable))
+			*APPEND(environment, count) = *variable;
+	*APPEND(environment, count) = NULL;
+
+	AUTO_FREE char *path = path_of_own_program(reader->program);
+	return -posix_spawn(&reader->pid, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
 }
 
 static int start(struct reader *reader)
@@ -90,7 +104,7 @@ static int start(struct reader *reader)
 	FOREACH(end, ends)
 		setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ 4 * PIECE_MAX_BYTES }, sizeof(int));
 
-	int r = spawn(reader->program, its_fd, &reader->pid);
+	int r = spawn(reader, its_fd);
 	if (r < 0)
 		return r;
 	reader->pidfd = syscall(SYS_pidfd_open, reader->pid, 0);

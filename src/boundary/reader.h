@@ -13,6 +13,7 @@
 
 struct reader {
 	const char *program;
+	bool uses_network; /* it then gets our settings for proxies */
 	/* For all its jobs together. Its own work and its sleep count, but not the time that it waits for a CPU. */
 	uint64_t patience_usec;
 	uint64_t max_job_usec; /* for each job, by the clock */
@@ -34,6 +35,14 @@ struct reader {
 #define READER_NEW READER_OF(READER_PROGRAM, READER_PATIENCE_USEC)
 /* Its input may come from a network, and its output may go there, for as long as its caller cares to wait. */
 #define PACKER_NEW READER_OF("corecatch-packer", UNLIMITED)
+
+#define COURIER_NEW(patience)                             \
+	((struct reader){ .program = "corecatch-courier", \
+	                  .uses_network = true,           \
+	                  .patience_usec = (patience),    \
+	                  .max_job_usec = UNLIMITED,      \
+	                  .fd = -1,                       \
+	                  .pidfd = -1 })
 
 struct request {
 	enum message_kind job;

@@ -311,6 +311,7 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 	lock_release(&files.busy);
 	keeper_close(&files.binaries);
 	evictions_write_notes(&store, &evicted);
+	space_hand_over(&store);
 	if (r >= 0)
 		*ret_id = text_copy(files.record->id);
 	return r;

@@ -139,7 +139,7 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 		measure_mapped_file(facts.description, facts.process);
 
 	const struct section *rule = rule_find(config, facts.description);
-	facts.settings = arguments_apply(arguments, config_settings(config, rule));
+	facts.settings = arguments_apply(arguments, rule_settings(config, facts.description));
 	if (rule) {
 		facts.rule = rule->name;
 		facts.description->rule = text_copy(rule->name);

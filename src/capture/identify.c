@@ -9,6 +9,7 @@
 #include "naming/program.h"
 #include "plan/plan.h"
 #include "plan/rules.h"
+#include "process/access.h"
 #include "process/debug_files.h"
 #include "process/last_words.h"
 #include "process/protected.h"
@@ -26,6 +27,7 @@ struct record *describe_arguments(const struct arguments *arguments)
 	struct record *record = record_new(time_usec);
 	if (arguments->order && arguments->order->is_snapshot)
 		record->kind = KIND_SNAPSHOT;
+	record->access = ACCESS_ROOT;
 	record->pid = arguments->pid;
 	record->tid = arguments->tid;
 	record->uid = arguments->uid;
@@ -189,12 +191,15 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 		return;
 
 	struct record *description = ret->description;
+	if (description->uid != 0 && process_admits_user(&ret->process, description->uid, description->dumpable))
+		description->access = ACCESS_USER;
 	process_read_names(&ret->process, &description->process);
 	process_read_cgroup(&ret->process, &description->cgroup);
 	pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
 	description->identity =
 		identity_of_process(&ret->process, &description->process, &description->cgroup, &description->pod);
 	description->state = process_read_state(&ret->process);
+	description->proc = process_read_texts(&ret->process);
 	process_read_core_limits(&ret->process, &ret->limits);
 
 	struct settings settings = arguments_apply(arguments, rule_settings(config, description));

@@ -9,6 +9,8 @@
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_TIMEOUT_USEC (500 * MSEC)
+/* ZFS takes some transaction groups for it. */
+#define SLOW_FREEING_TIMEOUT_USEC (20 * SEC)
 /* Captures at the same time choose the same files to evict, and then share what that frees. So each evicts more. */
 #define HEADROOM_FOR_OTHERS_BYTES (64 * MIB)
 #define MAX_EVICTIONS 4
@@ -65,6 +67,7 @@ struct plan reserve_without_evicting(struct situation situation, struct store *s
 			return plan;
 		if (situation.room_bytes == 0)
 			return plan;
+		situation.is_under_quota = space.is_under_quota;
 		situation.room_bytes = MIN(space.room_bytes, situation.room_bytes - 1);
 	}
 }
@@ -82,6 +85,8 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 {
 	space_catch_up(store);
 	uint64_t deadline_usec = clock_deadline(FREEING_TIMEOUT_USEC);
+	if (store->lag_usec > 0)
+		deadline_usec = clock_deadline(SLOW_FREEING_TIMEOUT_USEC);
 	for (;;) {
 		struct plan plan = reserve_without_evicting(situation, store);
 		if (plan.cause == CAUSE_NONE || clock_monotonic() >= deadline_usec)

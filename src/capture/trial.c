@@ -8,7 +8,8 @@
 
 bool crash_is_trial(const struct arguments *arguments, const struct intake *intake)
 {
-	if (arguments->uid != 0 || arguments->signal != TRIAL_SIGNAL || !intake_can_hold(intake))
+	if (arguments->uid != 0 || known_or(arguments->signal, TRIAL_SIGNAL) != TRIAL_SIGNAL ||
+	    !intake_can_hold(intake))
 		return false;
 	AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", arguments->pid);
 	AUTO_FREE char *name = read_line_at(AT_FDCWD, path);

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bundle/bundle.h"
+#include "bundle/redact.h"
 #include "cli/await.h"
 #include "cli/output.h"
 #include "cli/select.h"
@@ -43,15 +44,6 @@ static int open_core(struct contents *contents, struct command *command)
 	return 0;
 }
 
-static void redact(struct record *record)
-{
-	record->redacted = true;
-	text_replace(&record->process.cmdline, NULL);
-	text_replace(&record->last_output, NULL);
-	record->last_output_shared = false;
-	record_forget_values(record);
-}
-
 /* The bundle's record names those that the bundle has, for an import. */
 static void list_debug_files(struct record *record, const struct layout *layout)
 {
@@ -65,6 +57,8 @@ static void tell_what_it_holds(const struct contents *contents)
 {
 	const struct record *record = contents->record;
 	AUTO_FREE char *text = text_copy("the threads' stacks and what they point to, which may include secrets");
+	if (record->redacted)
+		text_set(&text, "the threads' backtraces, and none of the process's data");
 	if (contents->has_heap)
 		text_set(&text, "all of the process's memory, with its environment and any secrets");
 	if (record->process.cmdline)
@@ -79,8 +73,7 @@ static void tell_what_it_holds(const struct contents *contents)
 	         "The bundle holds %s; the names of its host and files; and its binaries, with their debug files.",
 	         text);
 	if (!record->redacted)
-		log_line(LOG_NOTICE, "--redact leaves out the heap, the environment, the arguments, the values and the "
-		                     "last output.");
+		log_line(LOG_NOTICE, "--redact leaves out all of the process's data, and keeps the backtraces.");
 }
 
 int export_crash(struct command *command, struct record *record, const char *path)
@@ -104,7 +97,7 @@ int export_crash(struct command *command, struct record *record, const char *pat
 		log_line(LOG_WARNING, "corecatch: %zu of its binaries were not kept, so the bundle lacks them.",
 		         layout.missing);
 	if (command->values[OPTION_REDACT])
-		redact(contents.record);
+		record_redact(contents.record);
 	else
 		contents.error_report = crash_read_error_report(&command->store, contents.record);
 

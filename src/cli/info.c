@@ -86,6 +86,23 @@ static void print_last_output(const struct record *record)
 		printf("| %s\n", lines.items[i]);
 }
 
+/* In the record, each file's line is followed by some of its fdinfo, and then by an empty line. */
+static void print_open_files(const struct record *record)
+{
+	AUTO_FREE char *text = text_printable_lines(record->proc.open_fds);
+	size_t count = 0;
+	bool starts_file = true;
+	puts("\nOpen files:");
+	for (char *rest = text, *line; (line = strsep(&rest, "\n")); starts_file = !*line) {
+		if (!starts_file || !strchr(line, ':'))
+			continue;
+		printf("%5.*s  %s\n", (int)strcspn(line, ":"), line, strchr(line, ':') + 1);
+		count++;
+	}
+	if (known_or(record->state.open_files, 0) > count)
+		printf("       and %" PRIu64 " more\n", record->state.open_files - count);
+}
+
 static void print_values(const struct record *record)
 {
 	FOREACH_N(value, record->values.items, record->values.count) {
@@ -169,7 +186,7 @@ static void print_capture(const struct record *record)
 	text_row("Rule", record->rule);
 	text_row("Imported", record->imported_from);
 	if (record->redacted)
-		text_row("Redacted", "without arguments and last output");
+		text_row("Redacted", "without any of the process's data");
 	text_row("Core", record->core);
 	if (record->core)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
@@ -322,6 +339,8 @@ int verb_info(struct command *command)
 	         record->steps.announce.state == TASK_NEW)
 		text_row("Trace", "none yet; corecatchd makes it");
 	print_values(record);
+	if (record->proc.open_fds && command->values[OPTION_ALL])
+		print_open_files(record);
 	if (record->last_output)
 		print_last_output(record);
 	return 0;

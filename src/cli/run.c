@@ -31,6 +31,12 @@ int verb_run(struct command *command)
 {
 	if (!*command->passed_on)
 		return fail(EXIT_USAGE, "run needs a command; see corecatch run --help");
+	const char **values = command->values;
+	if (values[OPTION_FULL] && (values[OPTION_STACKS] || values[OPTION_REDACT]))
+		return fail(EXIT_USAGE, "--full cannot go with --stacks or --redact");
+	/* These bundles are made to be uploaded, and a CI job's memory holds its tokens. */
+	if (!values[OPTION_FULL] && !values[OPTION_STACKS])
+		values[OPTION_REDACT] = "";
 	if (ordered_check_output(command) != 0)
 		return EXIT_CANNOT_WATCH;
 	return watch_command(&(struct watch_options){ .argv = command->passed_on,

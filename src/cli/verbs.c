@@ -35,7 +35,7 @@ const struct verb verbs[] = {
 		.summary = "Show a crash's facts, outcome and trace",
 		.run = verb_info,
 		.store_use = READS_STORE,
-		.options = WITH(JSON) | WITH(NO_WAIT),
+		.options = WITH(ALL) | WITH(JSON) | WITH(NO_WAIT),
 		.max_operands = 1,
 		.examples = "corecatch info\n"
 			    "corecatch info redis-server\n",
@@ -114,7 +114,7 @@ const struct verb verbs[] = {
 		.summary = "Run a command, and answer its crashes and its hang",
 		.run = verb_run,
 		.store_use = USES_NO_STORE,
-		.options = WITH(TIMEOUT) | WITH(OUTPUT) | WITH(STACKS) | WITH(REDACT),
+		.options = WITH(TIMEOUT) | WITH(OUTPUT) | WITH(FULL) | WITH(STACKS) | WITH(REDACT),
 		.writes_to_folder = true,
 		.examples = "corecatch run -- pytest\n"
 			    "corecatch run --timeout=20min --output=crashes -- ctest -j8\n",

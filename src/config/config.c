@@ -114,6 +114,14 @@ static struct section *open_section(const struct parser *parser, const char *kin
 	return section;
 }
 
+static bool has_match(const struct section *section, enum match_kind kind, const char *pattern)
+{
+	FOREACH_N(match, section->matches.items, section->matches.count)
+		if (match->kind == kind && streq(match->pattern, pattern))
+			return true;
+	return false;
+}
+
 static void assign_match(struct parser *parser, enum match_kind kind, const char *pattern)
 {
 	struct section *section = parser->section;
@@ -146,7 +154,7 @@ static void assign_match(struct parser *parser, enum match_kind kind, const char
 	} else if (!*pattern) {
 		complain(parser, text_format("%s= matches nothing; write one pattern on each line", match_keys[kind]));
 		section->has_bad_match = true;
-	} else {
+	} else if (!has_match(section, kind, pattern)) {
 		matches_add(&section->matches, kind, pattern);
 	}
 }
@@ -309,9 +317,17 @@ static void load_drop_ins(struct config *config)
 
 void config_init(struct config *config)
 {
+	/* These ask for no core with a soft limit of 0 alone, which CoreLimit=auto would pass over. */
+	static const char built_in[] = "[Rule " BUILT_IN_RULE "]\n"
+				       "MatchComm=gpg\nMatchComm=gpg2\nMatchComm=gpgsm\nMatchComm=gpg-agent\n"
+				       "MatchComm=scdaemon\nMatchComm=tpm2daemon\nMatchComm=pinentry*\n"
+				       "MatchComm=ssh-agent\nMatchComm=gnome-keyring-d*\nMatchComm=keepassxc*\n"
+				       "CoreLimit=obey\n";
+
 	*config = (struct config){ .path = CONFIG_PATH, .main.scope = SCOPE_MAIN };
 	for (const struct setting *setting = setting_table; setting->key; setting++)
 		free(setting_apply(setting, "", &config->settings));
+	config_parse(config, "built in", built_in, strlen(built_in));
 }
 
 static void check_section(struct config *config, struct section *section)
@@ -363,16 +379,23 @@ void config_log_problems(const struct config *config)
 		log_line(LOG_WARNING, "%s", *problem);
 }
 
-struct settings config_settings(const struct config *config, const struct section *section)
+struct settings section_apply(const struct section *section, struct settings settings)
 {
-	struct settings settings = config->settings;
 	if (!section)
 		return settings;
 
 	FOREACH_N(assignment, section->assignments, section->assignment_count) {
+		const char *key = assignment->setting->key;
 		free(setting_apply(assignment->setting, assignment->text, &settings));
-		if (streq(assignment->setting->key, "Burst") || streq(assignment->setting->key, "Interval"))
+		if (streq(key, "Burst") || streq(key, "Interval"))
 			settings.burst_rule = section->name;
+		if (streq(key, "CoreLimit"))
+			settings.core_limit_rule = section->name;
 	}
 	return settings;
+}
+
+struct settings config_settings(const struct config *config, const struct section *section)
+{
+	return section_apply(section, config->settings);
 }

@@ -22,6 +22,9 @@ struct assignment {
 	unsigned line;
 };
 
+/* Every config has this rule. A section of the same name adds to it. */
+#define BUILT_IN_RULE "key-agents"
+
 struct section {
 	enum scope scope;
 	const char *name;
@@ -56,5 +59,6 @@ void config_log_problems(const struct config *config);
 
 const struct assignment *section_find(const struct section *section, const struct setting *setting);
 const struct section *config_find_section(const struct config *config, enum scope scope, const char *name);
-/* The main settings with the section's laid over them. section may be NULL. */
+/* These lay the section's settings over the given ones, or over the main ones. section may be NULL. */
+struct settings section_apply(const struct section *section, struct settings settings);
 struct settings config_settings(const struct config *config, const struct section *section);

@@ -71,7 +71,8 @@ struct settings {
 
 	uint64_t intake, socket_captures, socket_wait_usec;
 
-	const char *burst_rule; /* the rule that sets Burst or Interval, and so has counters of its own */
+	const char *core_limit_rule; /* the rule that sets CoreLimit */
+	const char *burst_rule;      /* the rule that sets Burst or Interval, and so has counters of its own */
 
 	/* Of a hook. */
 	const char *command, *user;

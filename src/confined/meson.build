@@ -2,7 +2,7 @@
 parser_sources = files(
   'sandbox/calls.c', 'sandbox/sandbox.c', 'sandbox/serve.c',
   'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c',
-  'elfcore/notes.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c',
+  'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c',
   'texts/logs.c', 'texts/script.c',
   'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
   'runtime/python_frames.c', 'runtime/python_layout.c',

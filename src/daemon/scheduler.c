@@ -13,6 +13,8 @@
 #include "base/text.h"
 #include "catalog/catalog.h"
 #include "retention/stored_crash.h"
+#include "store/sharing.h"
+#include "writer/space.h"
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
 #define STOP_TIMEOUT_USEC (20 * SEC)
@@ -57,7 +59,10 @@ static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *l
 	struct job job = make_job(scheduler, lane, record);
 	if (lane->step->size_class && lane->step->size_class(&job) != lane->size_class)
 		return NEVER;
-	return lane->step->due(&job);
+	uint64_t due_usec = lane->step->due(&job);
+	if (due_usec <= clock_realtime() && crash_is_anothers(scheduler->store, record))
+		return clock_realtime() + STILL_USEC / 6;
+	return due_usec;
 }
 
 static void enqueue(struct scheduler *scheduler, const char *id, struct record *record)
@@ -84,8 +89,9 @@ static void enqueue_record(struct record *record, void *scheduler)
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_recover,  &step_count,    &step_trace,  &step_retrace, &step_remember, &step_preview,
-		&step_compress, &step_announce, &step_upload, &step_sentry,  &step_symbols,  NULL,
+		&step_recover,  &step_count,   &step_access,   &step_trace,    &step_retrace,
+		&step_remember, &step_preview, &step_compress, &step_announce, &step_upload,
+		&step_sentry,   &step_symbols, NULL,
 	};
 
 	const struct config *config = scheduler->config;
@@ -166,9 +172,11 @@ static int run_job(const struct scheduler *scheduler, const struct lane *lane, c
 	int r = lock_take_job(&lock, scheduler->store, lane->step->name, lane->hook, id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
 		r = record_load(scheduler->store, id, RECORD_WHOLE, &job.record);
-	if (r >= 0 && lane->step->due(&job) <= clock_realtime())
+	if (r >= 0 && lane->step->due(&job) <= clock_realtime() && !crash_is_anothers(job.store, job.record))
 		r = lane->step->run(&job);
 	record_free(&job.record);
+	lock_release(&lock);
+	space_hand_over(scheduler->store);
 
 	/* The crash was removed, someone else is at it, or the step was given up. */
 	if (r >= 0 || r == -ENOENT || r == -EAGAIN || r == -ECANCELED)
@@ -327,8 +335,14 @@ void scheduler_start_chore(struct scheduler *scheduler, const char *name, int (*
 		_exit(chore(scheduler) < 0);
 }
 
-static void forget_worker(struct scheduler *scheduler, struct worker *worker)
+/* status is its wait status. */
+static void forget_worker(struct scheduler *scheduler, struct worker *worker, int status)
 {
+	bool was_stopped =
+		status >= 0 && WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT);
+	if (was_stopped && worker->step)
+		step_take_back_attempt(worker->step, &(struct job){ .store = scheduler->store, .hook = worker->hook },
+		                       worker->id);
 	free(worker->service);
 	free(worker->hook);
 	free(worker->id);
@@ -353,7 +367,7 @@ void scheduler_reap(struct scheduler *scheduler)
 			scheduler->has_leftovers |= WIFSIGNALED(status);
 			if (worker->step)
 				scheduler_consider(scheduler, worker->id);
-			forget_worker(scheduler, worker);
+			forget_worker(scheduler, worker, status);
 			break;
 		}
 }
@@ -363,10 +377,8 @@ void scheduler_free(struct scheduler *scheduler)
 	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
 		kill(worker->pid, SIGTERM);
 	uint64_t deadline_usec = clock_deadline(STOP_TIMEOUT_USEC);
-	while (scheduler->worker_count > 0) {
-		child_wait(scheduler->workers->pid, deadline_usec);
-		forget_worker(scheduler, scheduler->workers);
-	}
+	while (scheduler->worker_count > 0)
+		forget_worker(scheduler, scheduler->workers, child_wait(scheduler->workers->pid, deadline_usec));
 	free(TAKE(scheduler->workers, NULL));
 	free_lanes(scheduler);
 }

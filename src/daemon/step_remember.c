@@ -8,7 +8,7 @@
 
 bool job_has_answer(const struct job *job)
 {
-	return step_trace.due(job) == NEVER && !bug_awaits_memory(job->record);
+	return step_access.due(job) == NEVER && step_trace.due(job) == NEVER && !bug_awaits_memory(job->record);
 }
 
 static uint64_t remember_due(const struct job *job)

@@ -10,6 +10,8 @@ static uint64_t trace_due(const struct job *job)
 {
 	if (!crash_can_be_traced(job->record) || !task_is_open(job->record, &job->record->steps.trace))
 		return NEVER;
+	if (step_access.due(job) != NEVER)
+		return NEVER;
 	return DUE_NOW;
 }
 

@@ -47,6 +47,18 @@ int step_begin(const struct step *step, const struct job *job)
 	return -ECANCELED;
 }
 
+void step_take_back_attempt(const struct step *step, const struct job *job, const char *id)
+{
+	AUTO(edit_end) struct edit edit = { 0 };
+	if (!step->task || edit_begin(&edit, job->store, id) < 0)
+		return;
+	struct task *task = step->task(job, edit.record);
+	if (task->state != TASK_PENDING || known_or(task->attempts, 0) == 0)
+		return;
+	task->attempts--;
+	edit_save(&edit);
+}
+
 int step_end(const struct step *step, const struct job *job, const char *file, const char *failure, bool is_final)
 {
 	struct task task = *step->task(job, job->record);

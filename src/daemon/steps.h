@@ -41,8 +41,8 @@ struct step {
 	struct task *(*task)(const struct job *job, struct record *record);
 };
 
-extern const struct step step_recover, step_count, step_trace, step_remember, step_retrace, step_symbols, step_preview,
-	step_compress, step_announce, step_hook, step_upload, step_sentry;
+extern const struct step step_recover, step_count, step_access, step_trace, step_remember, step_retrace, step_symbols,
+	step_preview, step_compress, step_announce, step_hook, step_upload, step_sentry;
 
 enum size_class job_size_class(const struct job *job);
 /* Whether it is traced, as far as it can be, and has its novelty. */
@@ -53,6 +53,8 @@ bool step_wants_compression(const struct job *job);
 int step_save(const struct step *step, const struct job *job, struct task task);
 /* Counts an attempt. -ECANCELED if there have been too many. */
 int step_begin(const struct step *step, const struct job *job);
+/* For a step that was told to stop, which says nothing of whether it can succeed. The job needs no record. */
+void step_take_back_attempt(const struct step *step, const struct job *job, const char *id);
 /* failure is NULL if it went well. file is the one that it concerns. */
 int step_end(const struct step *step, const struct job *job, const char *file, const char *failure, bool is_final);
 /* For a core that was compressed late: if the entry for coredumpctl has gone out with its old name, it sends another.

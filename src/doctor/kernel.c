@@ -52,7 +52,7 @@ static void check_direct_capture(struct findings *findings, const char *release)
 	}
 
 	finding_add(findings, "kernel", STATUS_OK, NULL, "Linux %s lets the handler read a process directly.", release);
-	if (!pagemap_can_scan(pagemap_fd))
+	if (pagemap_scan_filter(pagemap_fd) == 0)
 		finding_add(findings, "kernel", STATUS_NOTE, NULL,
 		            "Without PAGEMAP_SCAN (Linux 6.7), a huge mapping that is hardly used takes longer to "
 		            "capture.");
@@ -84,5 +84,5 @@ void doctor_kernel(struct findings *findings, const struct config *config)
 	check_direct_capture(findings, machine.release);
 	if (config->settings.intake == INTAKE_SOCKET && !kernel_has_coredump_socket())
 		finding_add(findings, "intake", STATUS_NOTE, NULL,
-		            "Intake=socket needs Linux 6.19 or later, so crashes go through the pipe.");
+		            "Intake=socket needs Linux 6.17 or later, so crashes go through the pipe.");
 }

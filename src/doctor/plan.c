@@ -11,7 +11,7 @@ void forecast_start(struct forecast *forecast, const struct config *config, cons
                     struct core_limits limits)
 {
 	const struct section *rule = rule_find(config, record);
-	forecast->settings = config_settings(config, rule);
+	forecast->settings = rule_settings(config, record);
 	forecast->store = STORE_NONE;
 	struct space space = { .room_inodes = UNLIMITED };
 	if (store_open_or_parent(&forecast->store, &forecast->settings) >= 0)

@@ -1,4 +1,4 @@
-/* doctor: who can read the key for Sentry, and whether the server takes it. */
+/* doctor: who can read the key for Sentry, and whether the server answers. */
 #include "notify/sentry.h"
 #include "base/units.h"
 #include "config/dsn.h"
@@ -26,7 +26,8 @@ void doctor_sentry(struct findings *findings, const struct config *config)
 		finding_add(findings, "sentry", STATUS_NOTE, NULL, "Events and the key go to %s without TLS.",
 		            dsn.host);
 
-	/* An envelope without items makes no event. */
+	/* An envelope without items makes no event. Sentry's Relay takes it under any key, so only a refusal tells of
+	 * that. */
 	struct sentry_answer answer = sentry_post(config->settings.sentry_dsn, "{}\n");
 	AUTO_FREE char *failure = answer.failure;
 	if (answer.wait_usec > 0)
@@ -36,5 +37,6 @@ void doctor_sentry(struct findings *findings, const struct config *config)
 		finding_add(findings, "sentry", STATUS_PROBLEM, "check the key, the host and the project in SentryDSN",
 		            "%s", failure);
 	else
-		finding_add(findings, "sentry", STATUS_OK, NULL, "%s takes events.", dsn.host);
+		finding_add(findings, "sentry", STATUS_OK, NULL,
+		            "%s answers. Only an event that shows up there proves that the key is right.", dsn.host);
 }

@@ -55,7 +55,12 @@ static void check_room(struct findings *findings, const struct store *store)
 	AUTO_FREE char *message =
 		text_format("%s is free, which leaves %s for cores above KeepFree=%s.",
 	                    size_label(space.free_bytes).text, room.text, size_label(space.floor_bytes).text);
-	if (space.room_bytes < MIB)
+	if (space.is_under_quota)
+		text_set(&message, "Root's quota on that filesystem leaves %s for cores.", room.text);
+	if (space.room_bytes < MIB && space.is_under_quota)
+		finding_add(findings, "room", STATUS_PROBLEM, "raise the quota, or remove some of root's files", "%s",
+		            message);
+	else if (space.room_bytes < MIB)
 		finding_add(findings, "room", STATUS_PROBLEM, "free some space, or lower KeepFree", "%s", message);
 	else
 		finding_add(findings, "room", STATUS_OK, NULL, "%s", message);
@@ -90,10 +95,31 @@ static void check_filesystem(struct findings *findings, const struct store *stor
 		            "The filesystem has no ACLs, so only root can read crashes.");
 }
 
+/* Only a file that is really made shows what a server takes root for. */
+static int try_writing(const struct store *store)
+{
+	AUTO_FREE char *name = text_format(".doctor-%d", getpid());
+	AUTO_CLOSE int fd = open_at(store->crashes_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	if (fd < 0)
+		return fd;
+	struct stat file;
+	int r = 0;
+	if (fstat(fd, &file) >= 0 && file.st_uid != 0)
+		r = -EPERM;
+	fd_close(&fd);
+	unlinkat(store->crashes_fd, name, 0);
+	return r;
+}
+
 static void check_store(struct findings *findings, const struct config *config)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open_or_parent(&store, &config->settings);
+	if (r >= 0 && geteuid() == 0 && !store.is_local) {
+		int written = try_writing(&store);
+		if (written == -EACCES || written == -EPERM)
+			r = written;
+	}
 	if (r < 0) {
 		AUTO_FREE char *explanation = store_explain_failure(&config->settings, r);
 		finding_add(findings, "store", STATUS_PROBLEM, store_remedy(&config->settings, r),

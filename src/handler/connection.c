@@ -24,6 +24,7 @@ static void add_crashed_thread(struct arguments *arguments)
 	arguments->tid = tid;
 	arguments->uid = text_field_number(process.status, "Uid:");
 	arguments->gid = text_field_number(process.status, "Gid:");
+	arguments->signal = known_or(arguments->signal, process_fatal_signal(&process));
 	struct core_limits limits;
 	/* The kernel's "unlimited" is our UNKNOWN, as it is in a pipe's arguments. */
 	if (process_read_core_limits(&process, &limits) >= 0)

@@ -232,7 +232,7 @@ static void serve_until_stopped(struct listener *listener)
 int listener_run(const struct arguments *arguments)
 {
 	if (!kernel_has_coredump_socket())
-		return log_failure(-EOPNOTSUPP, "--listen needs the coredump socket of Linux 6.19 or later");
+		return log_failure(-EOPNOTSUPP, "--listen needs the coredump socket of Linux 6.17 or later");
 
 	/* A dump of the listener would wait for the listener. The limit marks its children, as in connection.c. */
 	prctl(PR_SET_DUMPABLE, 0);

@@ -12,12 +12,12 @@
 #define SO_PEERPIDFD 77
 #endif
 
+/* What follows these members has moved between Linux 7.0 and 7.1, so it is not asked for. */
 struct process_info {
 	uint64_t mask, cgroup_id;
 	uint32_t tid, pid, parent, real_uid, real_gid, other_ids[6];
 	int32_t exit_code;
-	uint32_t dump_mask, dump_signal, dump_code, padding;
-	uint64_t supported_mask;
+	uint32_t dump_mask, dump_signal;
 };
 #define GET_PROCESS_INFO _IOWR(0xff, 11, struct process_info)
 
@@ -25,7 +25,6 @@ enum {
 	INFO_CREDENTIALS = 1 << 1,
 	INFO_EXIT = 1 << 3,
 	INFO_DUMP = 1 << 4,
-	INFO_SUPPORTED = 1 << 5,
 	INFO_DUMP_SIGNAL = 1 << 6
 };
 enum {
@@ -44,17 +43,11 @@ enum {
 	ANSWER_WAIT = 8
 };
 
-/* Linux 6.17 has the socket, but only 6.19 tells the signal. Older kernels take any pattern, and lose the cores. */
+/* Older kernels take any pattern, and lose the cores. */
 bool kernel_has_coredump_socket(void)
 {
 	AUTO_FREE char *modes = NULL;
-	if (read_text_at(AT_FDCWD, "/proc/sys/kernel/core_modes", KIB, &modes) < 0 || !strstr(modes, "socket"))
-		return false;
-
-	AUTO_CLOSE int pidfd = syscall(SYS_pidfd_open, getpid(), 0);
-	struct process_info info = { .mask = INFO_SUPPORTED };
-	return ioctl(pidfd, GET_PROCESS_INFO, &info) >= 0 && (info.mask & INFO_SUPPORTED) &&
-	       (info.supported_mask & INFO_DUMP_SIGNAL);
+	return read_text_at(AT_FDCWD, "/proc/sys/kernel/core_modes", KIB, &modes) >= 0 && strstr(modes, "socket");
 }
 
 int socket_identify_peer(int fd, struct crashed_peer *ret)
@@ -77,13 +70,16 @@ int socket_identify_peer(int fd, struct crashed_peer *ret)
 		.pid = credentials.pid,
 		.uid = UNKNOWN,
 		.gid = UNKNOWN,
-		.signal = info.dump_signal,
+		.signal = UNKNOWN,
 		.dumpable = 2,
 	};
 	if (info.mask & INFO_CREDENTIALS) {
 		ret->uid = info.real_uid;
 		ret->gid = info.real_gid;
 	}
+	/* Before Linux 6.19 it has to come from /proc, or from the core's notes. */
+	if (info.mask & INFO_DUMP_SIGNAL)
+		ret->signal = info.dump_signal;
 	if (info.dump_mask & DUMP_IS_USERS)
 		ret->dumpable = 1;
 	return 0;

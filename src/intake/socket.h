@@ -1,4 +1,4 @@
-/* The kernel's coredump socket, for Linux 6.19 and later: who has connected, and asking for the core. */
+/* The kernel's coredump socket, for Linux 6.17 and later: who has connected, and asking for the core. */
 #pragma once
 
 #include "base/base.h"

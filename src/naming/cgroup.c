@@ -150,7 +150,28 @@ static char *find_telling_path(const char *text)
 	return path;
 }
 
-void cgroup_parse(const char *text, struct cgroup_names *ret)
+/*
+ * Whoever owns a cgroup names those below it. One that has been removed, as after an OOM kill, is taken to be a user's
+ * if it lay in a unit, since only a unit is ever handed to a user.
+ */
+static bool user_owns(const char *root, const char *path, bool is_in_unit)
+{
+	static const char *const hierarchies[] = { "", "/unified", "/systemd", "/pids", "/memory" };
+
+	bool is_found = false;
+	FOREACH(hierarchy, hierarchies) {
+		AUTO_FREE char *folder = text_format("%s%s%s", root, *hierarchy, path);
+		struct stat st;
+		if (stat(folder, &st) < 0)
+			continue;
+		if (st.st_uid != 0)
+			return true;
+		is_found = true;
+	}
+	return !is_found && is_in_unit;
+}
+
+void cgroup_parse(const char *text, const char *root, struct cgroup_names *ret)
 {
 	struct cgroup_names names = { .path = find_telling_path(text) };
 	AUTO_FREE char *path = text_copy_or_null(names.path);
@@ -164,12 +185,20 @@ void cgroup_parse(const char *text, struct cgroup_names *ret)
 			in_kubelet = true;
 		if (in_kubelet)
 			find_pod(name, &names);
+
+		bool is_in_unit = names.unit && !in_kubelet;
 		find_machine(name, parent, &names);
-		if (names.container_id)
-			break;
-		find_unit(name, &names);
-		find_container(name, parent, &names);
+		if (!names.container_id) {
+			find_unit(name, &names);
+			find_container(name, parent, &names);
+		}
+		if (names.container_id) {
+			AUTO_FREE char *parent_path = must(strndup(names.path, name - path));
+			names.is_rootless = user_owns(root, parent_path, is_in_unit);
+		}
 	}
+	if (names.is_rootless)
+		text_replace(&names.pod_uid, NULL);
 	if (cgroup_is_in_machine(&names))
 		names.container_unit = find_inner_unit(rest);
 	*ret = names;

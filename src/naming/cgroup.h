@@ -10,10 +10,13 @@
 struct cgroup_names {
 	char *path, *slice, *unit, *user_unit, *runtime, *container_id, *pod_uid;
 	char *container_unit; /* in a container of LXC or systemd-nspawn, whose name is its ID */
+	bool is_rootless;     /* a user has named the container's cgroup, so it is none of root's whatever its ID */
 };
 
-/* Takes the text of /proc/PID/cgroup. */
-void cgroup_parse(const char *text, struct cgroup_names *ret);
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/* Takes the text of /proc/PID/cgroup, and the folder in which the cgroups are mounted. */
+void cgroup_parse(const char *text, const char *root, struct cgroup_names *ret);
 /* Whether its container is one of those, which hold a whole system. */
 bool cgroup_is_in_machine(const struct cgroup_names *names);
 void cgroup_names_free(struct cgroup_names *names);

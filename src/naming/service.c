@@ -104,6 +104,8 @@ char *service_from_runtime(const char *var_lib, const struct cgroup_names *cgrou
 		"containers/storage/vfs-containers/containers.json",
 	};
 
+	if (cgroup->is_rootless)
+		return NULL;
 	if (streq(cgroup->runtime, "docker"))
 		return ask_docker_files(var_lib, cgroup->container_id);
 	if (!streq(cgroup->runtime, "podman"))

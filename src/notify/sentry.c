@@ -20,7 +20,7 @@ struct sentry_answer sentry_post(const char *dsn_text, const char *envelope)
 	fprintf(out, "%s%c%s%c%s%c", dsn.address, 0, dsn.key, 0, envelope, 0);
 	fclose(out);
 
-	AUTO(reader_close) struct reader courier = READER_OF("corecatch-courier", READER_PATIENCE_USEC);
+	AUTO(reader_close) struct reader courier = COURIER_NEW(READER_PATIENCE_USEC);
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
 	struct request request = { .job = ASK_POST_ENVELOPE,
 		                   .bytes = { .bytes = bytes, .length = length },

@@ -43,6 +43,14 @@ static void put_address(json_t *object, const char *key, uint64_t address)
 	json_object_set_new(object, key, json_sprintf("0x%" PRIx64, address));
 }
 
+/* A function and the calls that were inlined into it have one address. */
+static bool shares_its_address(const struct record *record, const struct stored_frame *frame)
+{
+	const struct stored_frame *first = record->stack.items, *last = first + record->stack.count - 1;
+	return frame->function && ((frame > first && frame[-1].address == frame->address) ||
+	                           (frame < last && frame[1].address == frame->address));
+}
+
 /* Sentry wants the outermost first. */
 static json_t *make_frames(const struct record *record)
 {
@@ -54,10 +62,12 @@ static json_t *make_frames(const struct record *record)
 		put_name(object, "filename", frame->file);
 		if (frame->line != UNKNOWN)
 			object_set_number(object, "lineno", frame->line);
-		if (frame->address != UNKNOWN)
-			put_address(object, "instruction_addr", frame->address);
-		else
+		/* With the debug file, Sentry would put all the calls at an address in place of each frame that has it.
+		 */
+		if (frame->address == UNKNOWN)
 			object_set_text(object, "platform", "other");
+		else if (!shares_its_address(record, frame))
+			put_address(object, "instruction_addr", frame->address);
 		json_array_insert_new(frames, 0, object);
 	}
 	return frames;
@@ -122,8 +132,14 @@ static json_t *make_exception(const struct record *record)
 
 	AUTO_FREE char *value = text_format("%s %s", record->cause ?: "", record->message ?: "");
 	put_cut(exception, "value", text_trim(value), MAX_MESSAGE_BYTES);
-	if (record->stack.count > 0)
-		json_object_set_new(object_child(exception, "stacktrace"), "frames", make_frames(record));
+	if (record->stack.count == 0)
+		return exception;
+
+	json_t *trace = object_child(exception, "stacktrace");
+	json_object_set_new(trace, "frames", make_frames(record));
+	/* Sentry would take the first address that it gets for that of the fault, and not for a return address. */
+	if (shares_its_address(record, record->stack.items))
+		object_set_text(trace, "instruction_addr_adjustment", "all");
 	return exception;
 }
 

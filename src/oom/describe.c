@@ -47,7 +47,7 @@ static void name_owner(struct record *record, const struct oom_kill *kill, const
 {
 	if (kill->cgroup) {
 		AUTO_FREE char *line = text_format("0::%s", kill->cgroup);
-		cgroup_parse(line, &record->cgroup);
+		cgroup_parse(line, CGROUP_ROOT, &record->cgroup);
 		pod_find_names(kubelet_logs, &record->cgroup, &record->pod);
 	}
 	record->process.comm = text_copy_or_null(kill->comm);

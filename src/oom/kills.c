@@ -66,6 +66,7 @@ static bool parse_kill(const char *message, struct oom_kill *kill)
 	kill->pid = strtoull(victim, NULL, 10);
 	kill->comm = must(strndup(name + 1, figures - name - 1));
 	kill->uid = strstr(figures, " UID:") ? number_after(figures, " UID:") : UNKNOWN;
+	kill->virtual_kib = number_after(figures, "total-vm:");
 	kill->rss_bytes = KIB * (number_after(figures, "anon-rss:") + number_after(figures, "file-rss:") +
 	                         number_after(figures, "shmem-rss:"));
 	return true;
@@ -103,39 +104,57 @@ static bool take_summary(const struct oom_report *report, struct oom_kill *kill)
 	return true;
 }
 
-static bool is_of_group(const struct oom_report *report, const struct oom_kill *kill)
+static bool is_listed(const struct oom_report *report, uint64_t pid)
 {
-	if (!report->group || kill->usec > report->victim.usec + MAX_GAP_USEC)
-		return false;
 	FOREACH_N(pids, report->pids.items, report->pids.count)
-		if (range_has(*pids, kill->pid))
+		if (range_has(*pids, pid))
 			return true;
 	return false;
+}
+
+/*
+ * oom_kill_process() goes through the whole group, the victim included, and names each process by a thread that still
+ * has its memory. If the victim's main thread has exited by then, that is an ID and a name which the report lacks.
+ */
+static bool names_victim_again(const struct oom_report *report, const struct oom_kill *kill)
+{
+	const struct oom_kill *victim = &report->victim;
+	if (!report->awaits_repeat)
+		return false;
+	return kill->pid == victim->pid || (kill->virtual_kib == victim->virtual_kib && !is_listed(report, kill->pid));
 }
 
 static void complete_kill(struct oom_report *report, struct oom_kill *kill)
 {
 	struct oom_kill *victim = &report->victim;
+	bool is_in_group = report->group && kill->usec <= victim->usec + MAX_GAP_USEC;
 	report->is_open = false;
-	if (kill->pid == report->chosen_pid) {
+	victim->usec = kill->usec;
+
+	if (is_in_group && names_victim_again(report, kill)) {
 		kill->is_repeat = true;
-		report->chosen_pid = 0;
-	} else if (take_summary(report, kill)) {
-		text_replace(&report->summary, NULL);
-		text_replace(&victim->short_cgroup, kill->short_cgroup);
-		victim->reason = kill->reason;
-		victim->limit_bytes = kill->limit_bytes;
-	} else if (is_of_group(report, kill)) {
+		report->awaits_repeat = false;
+	} else if (is_in_group && is_listed(report, kill->pid)) {
 		kill->is_with_group = true;
 		kill->reason = victim->reason;
 		kill->limit_bytes = victim->limit_bytes;
 		kill->cgroup = text_copy(report->group);
 		kill->short_cgroup = text_copy_or_null(victim->short_cgroup);
-	} else {
+	} else if (take_summary(report, kill)) {
+		text_replace(&report->summary, NULL);
+		text_replace(&victim->short_cgroup, kill->short_cgroup);
+		victim->reason = kill->reason;
+		victim->limit_bytes = kill->limit_bytes;
+	} else if (!is_in_group) {
 		ranges_free(&report->pids); /* this kill has no report, so the last one is over */
+		text_replace(&report->group, NULL);
 	}
-	victim->pid = kill->pid;
-	victim->usec = kill->usec;
+
+	/* If the group is killed next, this was the one that the kernel chose. */
+	if (!kill->is_repeat && !kill->is_with_group) {
+		report->chosen_pid = kill->pid;
+		report->chosen_kib = kill->virtual_kib;
+	}
 }
 
 /* Version 1 of cgroups has a second limit, for memory and swap together. */
@@ -153,7 +172,9 @@ static void take_report_line(struct oom_report *report, const char *message)
 	const char *group = text_after(message, "Tasks in "), *summary = text_after(message, "oom-kill:constraint=");
 	if (group && text_ends_with(group, GROUP_ENDING)) {
 		text_set(&report->group, "%.*s", (int)(strlen(group) - strlen(GROUP_ENDING)), group);
-		report->chosen_pid = report->victim.pid;
+		report->victim.pid = report->chosen_pid;
+		report->victim.virtual_kib = report->chosen_kib;
+		report->awaits_repeat = true;
 	} else if (summary) {
 		text_replace(&report->summary, summary);
 	} else if (report->is_open && figures && strstr(figures, "kB, limit ")) {

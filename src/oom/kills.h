@@ -19,6 +19,7 @@ struct oom_kill {
 	uint64_t sequence; /* of its line in the kernel's log; UNKNOWN for systemd-oomd's */
 	uint64_t usec;     /* since the boot */
 	uint64_t pid, uid, rss_bytes, limit_bytes;
+	uint64_t virtual_kib; /* the size of its address space */
 	char *comm, *cgroup;
 	char *short_cgroup; /* the one that was short of memory, which may lie above its own */
 	bool is_with_group; /* it was not chosen itself */
@@ -31,7 +32,8 @@ struct oom_report {
 	struct ranges pids; /* of those that the kernel chose from */
 	bool is_open;
 	struct oom_kill victim; /* the last that was chosen */
-	uint64_t chosen_pid;    /* of the group; 0 once it has been named again */
+	uint64_t chosen_pid, chosen_kib;
+	bool awaits_repeat; /* its group is being killed, and it may be named again */
 	uint64_t limit_bytes;
 	bool is_at_limit, is_by_hand;
 };

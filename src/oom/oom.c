@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "process/state.h"
 #include "store/records.h"
+#include "store/sharing.h"
 
 #define MAX_ENTRY_BYTES (8 * KIB)
 /* While the store cannot be written. Further kills are only counted. */
@@ -15,26 +16,39 @@
 #define OOMD_UNIT "systemd-oomd.service"
 
 /*
- * The store's file, under its lock:
- * { "boot_id", "sequence": of the next entry of the kernel's log, "oomd_usec": when systemd-oomd's last kill was
- * logged, "accounted": of the kernel's kills in this boot, "unnamed": of all boots, "writing": { "kill", "id" } }
+ * A host's part of the store's file, under its lock. That of the host which wrote first is the file itself, and those
+ * of any others that share the store lie in it under "hosts": { "hostname", "boot_id", "sequence": of the next entry of
+ * the kernel's log, "oomd_usec": when systemd-oomd's last kill was logged, "accounted": of the kernel's kills in this
+ * boot, "unnamed": of all boots, "writing": { "kill", "id" } }
  */
 struct account {
 	const struct store *store;
 	struct lock lock;
-	json_t *json;
+	json_t *file, *json;
 };
 
 static void account_close(struct account *account)
 {
-	json_decref(account->json);
+	json_decref(account->file);
 	lock_release(&account->lock);
+}
+
+static json_t *find_own_part(json_t *file)
+{
+	struct machine machine = machine_now();
+	AUTO_FREE char *hostname = text_escape(machine.hostname);
+	/* A machine may be given its name only after it has booted. */
+	if (!json_object_get(file, "hostname") || streq(object_text(file, "boot_id"), machine.boot_id))
+		object_set_text(file, "hostname", machine.hostname);
+	if (streq(object_text(file, "hostname"), hostname))
+		return file;
+	return object_child(object_child(file, "hosts"), hostname);
 }
 
 uint64_t oom_count_unnamed(const struct store *store)
 {
-	AUTO_JSON json_t *json = store_read_state(store, OOM_FILE);
-	return object_number(json, "unnamed", 0);
+	AUTO_JSON json_t *file = store_read_state(store, OOM_FILE);
+	return object_number(find_own_part(file), "unnamed", 0);
 }
 
 /* A store without the file starts from now, so that an upgrade pages nobody. A new boot starts from its beginning. */
@@ -44,7 +58,8 @@ static int account_open(struct account *account, const struct oom_watch *watch, 
 	int r = lock_take(&account->lock, store, LOCK_COUNTERS, OOM_FILE, LOCK_TIMEOUT_USEC);
 	if (r < 0)
 		return r;
-	json_t *json = account->json = store_read_state(store, OOM_FILE);
+	account->file = store_read_state(store, OOM_FILE);
+	json_t *json = account->json = find_own_part(account->file);
 	AUTO_FREE char *boot_id = current_boot_id();
 	bool is_new = !json_object_get(json, "boot_id");
 	if (is_new || !streq(object_text(json, "boot_id"), boot_id)) {
@@ -66,7 +81,7 @@ static int account_open(struct account *account, const struct oom_watch *watch, 
 
 static int account_save(const struct account *account)
 {
-	AUTO_FREE char *text = must(json_dumps(account->json, JSON_COMPACT));
+	AUTO_FREE char *text = must(json_dumps(account->file, JSON_COMPACT));
 	return replace_file(account->store->root_fd, OOM_FILE, text, 0644);
 }
 

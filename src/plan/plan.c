@@ -160,8 +160,11 @@ char *plan_explain(const struct plan *plan)
 	const struct settings *settings = situation->settings;
 	struct label needed = size_label(plan->needed_bytes), limit = size_label(plan->max_bytes);
 	AUTO_FREE char *by_rule = text_copy("");
-	if (situation->rule)
-		text_set(&by_rule, " under [Rule %s]", situation->rule);
+	const char *rule = situation->rule;
+	if (plan->cause == CAUSE_OPTED_OUT && settings->core_limit_rule)
+		rule = settings->core_limit_rule;
+	if (rule)
+		text_set(&by_rule, " under [Rule %s]", rule);
 
 	switch (plan->cause) {
 	case CAUSE_OPTED_OUT:
@@ -188,6 +191,10 @@ char *plan_explain(const struct plan *plan)
 		                   "-c)%s; raise that limit, or set CoreLimit=ignore.",
 		                   needed.text, limit.text, by_rule);
 	case CAUSE_NO_ROOM:
+		if (situation->is_under_quota)
+			return text_format(
+				"Not enough space: the core needs %s, and the quota in %s leaves %s; raise the quota.",
+				needed.text, settings->directory, size_label(situation->room_bytes).text);
 		return text_format("Not enough space: the core needs %s, and %s has %s of room above KeepFree=%s; free "
 		                   "some space, or lower KeepFree.",
 		                   needed.text, settings->directory, size_label(situation->room_bytes).text,

@@ -34,7 +34,7 @@ struct situation {
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	uint64_t room_bytes, filesystem_bytes;
-	bool burst_is_spent, lacks_inodes, is_snapshot, cannot_splice;
+	bool burst_is_spent, lacks_inodes, is_snapshot, cannot_splice, is_under_quota;
 	bool listener_is_busy;  /* the crash has waited in vain for its turn */
 	bool process_has_gone;  /* and the handler keeps its memory: see release/early.h */
 	bool memory_is_full;    /* there was no room to keep it */

@@ -155,22 +155,25 @@ bool matches_hold(const struct matches *matches, const struct record *record)
 	return asked == held;
 }
 
-bool section_matches(const struct section *section, const struct record *record)
-{
-	return !section->has_bad_match && matches_hold(&section->matches, record);
-}
-
-static bool names_a_kind(const struct section *section)
+static bool asks_for(const struct section *section, enum match_kind kind)
 {
 	FOREACH_N(match, section->matches.items, section->matches.count)
-		if (match->kind == MATCH_KIND)
+		if (match->kind == kind)
 			return true;
 	return false;
 }
 
+bool section_matches(const struct section *section, const struct record *record)
+{
+	/* A user can give a cgroup the ID of any container. */
+	if (record->cgroup.is_rootless && asks_for(section, MATCH_CONTAINER))
+		return false;
+	return !section->has_bad_match && matches_hold(&section->matches, record);
+}
+
 bool hook_matches(const struct section *section, const struct record *record)
 {
-	if (record->kind == KIND_SNAPSHOT && !names_a_kind(section))
+	if (record->kind == KIND_SNAPSHOT && !asks_for(section, MATCH_KIND))
 		return false;
 	return section->scope == SCOPE_HOOK && section_matches(section, record) && !record_is_selftest(record);
 }
@@ -185,15 +188,26 @@ bool hook_is_awaited(const struct section *section, const struct record *record)
 	return record->steps.announce.state == TASK_NEW && hook_matches(section, record);
 }
 
+/* A bad line that an operator has added to it does not turn it off. */
+static const struct section *find_built_in_rule(const struct config *config, const struct record *record)
+{
+	const struct section *rule = config_find_section(config, SCOPE_RULE, BUILT_IN_RULE);
+	if (!rule || !matches_hold(&rule->matches, record))
+		return NULL;
+	return rule;
+}
+
 const struct section *rule_find(const struct config *config, const struct record *record)
 {
 	FOREACH_N(section, config->sections, config->section_count)
-		if (section->scope == SCOPE_RULE && section_matches(section, record))
+		if (section->scope == SCOPE_RULE && !streq(section->name, BUILT_IN_RULE) &&
+		    section_matches(section, record))
 			return section;
-	return NULL;
+	return find_built_in_rule(config, record);
 }
 
 struct settings rule_settings(const struct config *config, const struct record *record)
 {
-	return config_settings(config, rule_find(config, record));
+	struct settings settings = config_settings(config, find_built_in_rule(config, record));
+	return section_apply(rule_find(config, record), settings);
 }

@@ -8,6 +8,8 @@
 #include "base/text.h"
 
 #define MAX_OPEN_MAPPINGS 512
+/* The holes of a smaller mapping are just read. */
+#define MIN_SPARSE_BYTES MIB
 #define ZERO_DEVICE makedev(1, 5)
 
 /* A process chooses the names of its files, so a name counts only on the kernel's own filesystems. */
@@ -242,7 +244,7 @@ static bool needs_file(const struct mapping *mapping, unsigned filter)
 	if (!is_shared_memory && mapping->backing != BACKING_FILE)
 		return false;
 	if (mapping->readable)
-		return is_shared_memory && mapping->shared && range_bytes(mapping->memory) >= MIB;
+		return range_bytes(mapping->memory) >= MIN_SPARSE_BYTES && (is_shared_memory || mapping->is_sparse);
 
 	/* The gaps in a library are such mappings. A JVM has them dumped, and most programs do not. */
 	return mapping->shared || (filter & DUMP_FILE_PRIVATE);
@@ -257,13 +259,15 @@ static void find_devices(struct maps *maps, int process_fd)
 			continue;
 		if (last && mapping_has_same_file(last, mapping)) {
 			mapping->backing = last->backing;
+			mapping->is_sparse = last->is_sparse;
 			continue;
 		}
 
 		AUTO_FREE char *link = mapping_link(mapping);
 		struct statx file;
-		if (statx(process_fd, link, AT_STATX_DONT_SYNC, STATX_TYPE, &file) < 0)
+		if (statx(process_fd, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE | STATX_BLOCKS, &file) < 0)
 			continue;
+		mapping->is_sparse = file.stx_blocks * 512 + MIN_SPARSE_BYTES <= file.stx_size;
 		if (S_ISCHR(file.stx_mode) && makedev(file.stx_rdev_major, file.stx_rdev_minor) == ZERO_DEVICE)
 			mapping->backing = BACKING_FILE;
 		else if (!S_ISREG(file.stx_mode))

@@ -34,8 +34,9 @@ struct mapping {
 	uint64_t offset, inode;
 	dev_t device;
 	enum backing backing;
-	int file_fd; /* of large shared memory, and of a file that is mapped without read permission; else -1 */
-	bool readable, writable, executable, shared, is_vsyscall;
+	int file_fd; /* of a large mapping that may have holes, and of a file that is mapped without read permission;
+	                else -1 */
+	bool readable, writable, executable, shared, is_vsyscall, is_sparse;
 	/* These are known only from smaps. A page is its own once the process has written to it. */
 	bool dont_dump, is_committed, has_own_pages;
 };

@@ -19,13 +19,15 @@ struct scan_request {
 enum {
 	SCAN_PRESENT = 1 << 3,
 	SCAN_SWAPPED = 1 << 4,
-	SCAN_ZERO_PAGE = 1 << 5
+	SCAN_ZERO_PAGE = 1 << 5,
+	SCAN_GUARD = 1 << 8 /* Linux 6.15 */
 };
 
 /* The bits of an entry in /proc/PID/pagemap. */
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_SWAPPED (UINT64_C(1) << 62)
 #define ENTRY_OF_FILE (UINT64_C(1) << 61)
+#define ENTRY_GUARD (UINT64_C(1) << 58)
 
 /* A walk looks at so many pages at a time, so that the copy can start before the walk has ended. */
 #define PAGES_AT_ONCE 16384
@@ -35,9 +37,15 @@ uint64_t page_bytes(void)
 	return sysconf(_SC_PAGESIZE);
 }
 
-bool pagemap_can_scan(int pagemap_fd)
+uint64_t pagemap_scan_filter(int pagemap_fd)
 {
-	return ioctl(pagemap_fd, SCAN_IOCTL, &(struct scan_request){ .size = sizeof(struct scan_request) }) >= 0;
+	static const uint64_t filters[] = { SCAN_ZERO_PAGE | SCAN_GUARD, SCAN_ZERO_PAGE };
+
+	FOREACH(filter, filters)
+		if (ioctl(pagemap_fd, SCAN_IOCTL,
+		          &(struct scan_request){ .size = sizeof(struct scan_request), .all_of = *filter }) >= 0)
+			return *filter;
+	return 0;
 }
 
 bool kernel_serves_protected_pages(void)
@@ -55,6 +63,9 @@ bool kernel_serves_protected_pages(void)
 
 static enum page_state entry_state(uint64_t entry)
 {
+	/* A guard region looks swapped, and is zeros in the kernel's core. */
+	if (entry & ENTRY_GUARD)
+		return PAGE_ABSENT;
 	if (entry & ENTRY_SWAPPED)
 		return PAGE_SWAPPED;
 	if (!(entry & ENTRY_PRESENT))
@@ -120,8 +131,8 @@ static bool find_runs_by_scan(struct page_walk *walk)
 		.regions = (uintptr_t)regions,
 		.region_count = region_count,
 		.max_pages = PAGES_AT_ONCE,
-		.inverted = SCAN_ZERO_PAGE,
-		.all_of = SCAN_ZERO_PAGE,
+		.inverted = walk->process->scan_filter,
+		.all_of = walk->process->scan_filter,
 		.any_of = SCAN_PRESENT | SCAN_SWAPPED,
 		.reported = SCAN_PRESENT,
 	};
@@ -139,6 +150,19 @@ static bool find_runs_by_scan(struct page_walk *walk)
 	return true;
 }
 
+/* Whether the mapped file has no hole at this address. data is the last range that was found, by address. */
+static bool file_has_data(const struct mapping *mapping, uint64_t address, struct range *data)
+{
+	if (address >= data->end) {
+		uint64_t shift = mapping->memory.start - mapping->offset;
+		struct range found = { .start = address - shift };
+		*data = (struct range){ .start = UNLIMITED, .end = UNLIMITED };
+		if (file_next_data(mapping->file_fd, mapping->memory.end - shift, &found.start, &found.end))
+			*data = (struct range){ .start = found.start + shift, .end = found.end + shift };
+	}
+	return address + page_bytes() > data->start;
+}
+
 /* Page by page: anonymous memory, or a private mapping of a file in which the process may have changed some pages. */
 static int find_runs_by_pagemap(struct page_walk *walk)
 {
@@ -149,33 +173,38 @@ static int find_runs_by_pagemap(struct page_walk *walk)
 	if (r < 0)
 		return r;
 
+	const struct mapping *mapping = walk->mapping;
+	struct range data = { 0 };
 	for (size_t i = 0; i < count && walk->count < PAGE_RUNS_MAX; i++) {
 		struct range memory = { .start = walk->left.start, .end = walk->left.start + page };
 		walk->left.start = memory.end;
 
-		if (is_anonymous(walk->mapping)) {
+		bool is_own = states[i] == PAGE_PRIVATE || states[i] == PAGE_SWAPPED;
+		if (is_anonymous(mapping)) {
 			if (states[i] != PAGE_ABSENT)
-				add_pages(walk, memory, anonymous_kind(walk->mapping, states[i] != PAGE_SWAPPED));
-		} else if (states[i] == PAGE_PRIVATE || states[i] == PAGE_SWAPPED) {
-			add_pages(walk, memory, PAGES_PROTECTED);
-		} else {
-			add_pages(walk, memory, PAGES_IN_FILE);
+				add_pages(walk, memory, anonymous_kind(mapping, states[i] != PAGE_SWAPPED));
+		} else if (is_own || file_has_data(mapping, memory.start, &data)) {
+			enum page_kind kind = PAGES_IN_FILE;
+			if (mapping->readable)
+				kind = PAGES_ON_DEMAND;
+			else if (is_own)
+				kind = PAGES_PROTECTED;
+			add_pages(walk, memory, kind);
 		}
 	}
 	return 0;
 }
 
-/* Any other mapping is read whole, but for the holes of shared memory: reading a hole would allocate it. */
+/* Any other mapping is read whole, but for the holes of its file: reading one would take memory, and on tmpfs for good.
+ */
 static void find_runs_by_file(struct page_walk *walk)
 {
 	const struct mapping *mapping = walk->mapping;
 	bool has_file = mapping->file_fd >= 0;
-	bool has_holes = mapping_is_shared_memory(mapping);
 	uint64_t shift = mapping->memory.start - mapping->offset;
 	struct range data = { .start = walk->left.start - shift, .end = walk->left.end - shift };
 
-	if (has_file && has_holes && mapping->shared &&
-	    !file_next_data(mapping->file_fd, data.end, &data.start, &data.end)) {
+	if (has_file && !file_next_data(mapping->file_fd, data.end, &data.start, &data.end)) {
 		walk->left.start = walk->left.end;
 		return;
 	}
@@ -186,15 +215,18 @@ static void find_runs_by_file(struct page_walk *walk)
 	else if (has_file)
 		kind = PAGES_IN_FILE;
 	walk->left.start = MIN(walk->left.end, align_up(data.end + shift, page_bytes()));
-	add_pages(walk, (struct range){ .start = data.start + shift, .end = walk->left.start }, kind);
+	add_pages(
+		walk,
+		(struct range){ .start = (data.start + shift) / page_bytes() * page_bytes(), .end = walk->left.start },
+		kind);
 }
 
 static int find_runs(struct page_walk *walk)
 {
 	const struct mapping *mapping = walk->mapping;
-	if (mapping->backing == BACKING_ANONYMOUS && find_runs_by_scan(walk))
+	if (mapping->backing == BACKING_ANONYMOUS && walk->process->scan_filter && find_runs_by_scan(walk))
 		return 0;
-	if (is_anonymous(mapping) || (!mapping->readable && !mapping->shared && mapping->file_fd >= 0))
+	if (is_anonymous(mapping) || (!mapping->shared && mapping->file_fd >= 0))
 		return find_runs_by_pagemap(walk);
 	find_runs_by_file(walk);
 	return 0;

@@ -36,8 +36,9 @@ void page_walk_start(struct page_walk *walk, const struct process *process, cons
                      struct range memory);
 /* 1 with a run, 0 at the end, or -errno. */
 int page_walk_next(struct page_walk *walk, struct page_run *ret);
-/* Whether the kernel has PAGEMAP_SCAN (6.7). Without it a walk costs 8 bytes a page, touched or not. */
-bool pagemap_can_scan(int pagemap_fd);
+/* The kinds of page that PAGEMAP_SCAN can pass over. 0 before Linux 6.7: a walk then costs 8 bytes a page, touched or
+ * not. */
+uint64_t pagemap_scan_filter(int pagemap_fd);
 
 /*
  * Whether /proc/PID/mem serves mappings that lack read permission. It does not under proc_mem.force_override=ptrace,

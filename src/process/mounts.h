@@ -3,6 +3,8 @@
 
 #include "base/base.h"
 
+#define ZFS_MAGIC 0x2fc12fc1
+
 enum filesystem {
 	FILESYSTEM_UNLISTED, /* in no mount table, like those inside the kernel */
 	FILESYSTEM_LOCAL,

@@ -3,10 +3,12 @@
 
 #include <signal.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "process/memory.h"
 
 #define MAX_STATUS_BYTES MIB /* it lists every group */
 #define MAX_CMDLINE_BYTES (4 * KIB)
@@ -15,6 +17,7 @@
 #define STAT_TERMINAL 7
 #define STAT_FLAGS 9
 #define STAT_START_TICKS 22
+#define STAT_EXIT_CODE 52
 #define FLAG_FORKED 0x40      /* the kernel's PF_FORKNOEXEC */
 #define FLAG_DUMPS_CORE 0x200 /* the kernel's PF_DUMPCORE */
 
@@ -56,6 +59,7 @@ int process_open_memory(struct process *process)
 	process->pagemap_fd = open_at(process->dir_fd, "pagemap", O_RDONLY, 0);
 	if (process->mem_fd < 0 || process->pagemap_fd < 0)
 		return MIN(process->mem_fd, process->pagemap_fd);
+	process->scan_filter = pagemap_scan_filter(process->pagemap_fd);
 	/* Protection keys matter only where the core has to equal the kernel's. */
 	if (!process->is_living)
 		process->keys = key_scan_start(process->dir_fd);
@@ -163,17 +167,21 @@ size_t process_word_bytes(const struct process *process)
 	return sizeof(uint64_t);
 }
 
-uint64_t process_auxv(const struct process *process, uint64_t type)
+uint64_t auxv_find(const void *auxv, size_t auxv_bytes, size_t word_bytes, uint64_t type)
 {
-	ssize_t word_bytes = process_word_bytes(process);
-	for (ssize_t at = 0; at + 2 * word_bytes <= process->auxv_bytes; at += 2 * word_bytes) {
+	for (size_t at = 0; at + 2 * word_bytes <= auxv_bytes; at += 2 * word_bytes) {
 		uint64_t found = 0, value = 0; /* little-endian */
-		memcpy(&found, process->auxv + at, word_bytes);
-		memcpy(&value, process->auxv + at + word_bytes, word_bytes);
+		memcpy(&found, (const char *)auxv + at, word_bytes);
+		memcpy(&value, (const char *)auxv + at + word_bytes, word_bytes);
 		if (found == type)
 			return value;
 	}
 	return 0;
+}
+
+uint64_t process_auxv(const struct process *process, uint64_t type)
+{
+	return auxv_find(process->auxv, MAX(process->auxv_bytes, 0), process_word_bytes(process), type);
 }
 
 uint64_t process_status_bytes(const struct process *process, const char *key)
@@ -182,9 +190,8 @@ uint64_t process_status_bytes(const struct process *process, const char *key)
 }
 
 /* The fields of the stat file are numbered as in proc(5). 0 if it cannot be read. */
-static uint64_t read_thread_field(int process_fd, pid_t tid, int number)
+static uint64_t read_stat_file(int process_fd, const char *path, int number)
 {
-	AUTO_FREE char *path = text_format("task/%d/stat", tid);
 	AUTO_FREE char *line = read_line_at(process_fd, path);
 
 	/* The second is the name, which may hold anything. */
@@ -192,6 +199,12 @@ static uint64_t read_thread_field(int process_fd, pid_t tid, int number)
 	for (int i = 2; field && i < number; i++)
 		field = strchr(field + 1, ' ');
 	return strtoull(field ?: "0", NULL, 10);
+}
+
+static uint64_t read_thread_field(int process_fd, pid_t tid, int number)
+{
+	AUTO_FREE char *path = text_format("task/%d/stat", tid);
+	return read_stat_file(process_fd, path, number);
 }
 
 static uint64_t read_stat_field(const struct process *process, int number)
@@ -218,6 +231,12 @@ char process_thread_state(const struct process *process, pid_t tid)
 	read_text_at(process->dir_fd, path, 4 * KIB, &text);
 	const char *state = text_after(strrchr(text ?: "", ')') ?: "", ") ");
 	return *(state ?: "X");
+}
+
+uint64_t process_fatal_signal(const struct process *process)
+{
+	/* Only the file of the whole process has the code that its threads will exit with. */
+	return WTERMSIG(read_stat_file(process->dir_fd, "stat", STAT_EXIT_CODE)) ?: UNKNOWN;
 }
 
 bool process_has_terminal(const struct process *process)
@@ -295,7 +314,7 @@ void process_read_cgroup(const struct process *process, struct cgroup_names *ret
 {
 	AUTO_FREE char *text = NULL;
 	read_text_at(process->dir_fd, "cgroup", 64 * KIB, &text);
-	cgroup_parse(text ?: "", ret);
+	cgroup_parse(text ?: "", CGROUP_ROOT, ret);
 }
 
 char *current_boot_id(void)

@@ -23,6 +23,7 @@ struct process {
 	pid_t tid;      /* the thread that crashed; the main one may have exited, and then has no memory */
 	bool is_living; /* a tracer of ours holds it, and not the kernel's dump: see living/living.h */
 	int dir_fd, mem_fd, pagemap_fd;
+	uint64_t scan_filter; /* see memory.h */
 	char *status;
 	char *auxv; /* read at once, while the caller may still have CAP_SYS_PTRACE */
 	ssize_t auxv_bytes;
@@ -74,10 +75,13 @@ uint64_t status_innermost_id(const char *status, const char *key);
 bool status_has_signal(const char *status, const char *key, int number);
 /* 4 or 8. */
 size_t process_word_bytes(const struct process *process);
-/* An entry of its auxiliary vector, or 0. */
+/* These two give an entry of an auxiliary vector, or 0. */
+uint64_t auxv_find(const void *auxv, size_t auxv_bytes, size_t word_bytes, uint64_t type);
 uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
+/* That of a process which is dumping core, or UNKNOWN. */
+uint64_t process_fatal_signal(const struct process *process);
 bool process_has_terminal(const struct process *process);
 /* Whether it was forked, and has executed no program since. */
 bool process_is_fork(const struct process *process);

@@ -6,6 +6,10 @@
 #include "base/text.h"
 
 #define MAX_COUNTED_FILES 65536
+/* Each listed file takes about 10 us of the hold, and each line of the maps 1 us. */
+#define MAX_LISTED_FILES 64
+#define MAX_FDINFO_BYTES 256
+#define MAX_TEXT_BYTES (16 * KIB)
 
 static uint64_t count_open_files(const struct process *process)
 {
@@ -28,7 +32,7 @@ struct process_state process_read_state(const struct process *process)
 	AUTO_FREE char *limits = NULL, *cgroups = NULL;
 	read_text_at(process->dir_fd, "limits", 16 * KIB, &limits);
 	read_text_at(process->dir_fd, "cgroup", 64 * KIB, &cgroups);
-	AUTO_CLOSE int cgroup_root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
+	AUTO_CLOSE int cgroup_root_fd = open_at(AT_FDCWD, CGROUP_ROOT, O_PATH | O_DIRECTORY, 0);
 
 	struct process_state state = {
 		.threads = text_field_number(process->status, "Threads:"),
@@ -42,6 +46,47 @@ struct process_state process_read_state(const struct process *process)
 	if (start_usec > 0)
 		state.uptime_usec = sub_or_zero(clock_realtime(), start_usec);
 	return state;
+}
+
+/* Its first whole lines. */
+static char *read_first_lines(int dir_fd, const char *path, size_t max_bytes)
+{
+	char *text = NULL;
+	if (read_text_at(dir_fd, path, max_bytes, &text) <= 0)
+		return text;
+	char *last_break = strrchr(text, '\n');
+	if (last_break)
+		last_break[1] = '\0';
+	return text;
+}
+
+/* For each, "NUMBER:PATH" and then its fdinfo, with an empty line between two. */
+static char *list_open_files(const struct process *process)
+{
+	char *text = NULL;
+	AUTO_DIR DIR *dir = dir_open(process->dir_fd, "fd");
+	const char *number;
+	for (size_t count = 0; count < MAX_LISTED_FILES && (number = dir_next(dir)); count++) {
+		AUTO_FREE char *link = read_link_at(dirfd(dir), number), *path = text_one_line(link ?: "");
+		AUTO_FREE char *name = text_format("fdinfo/%s", number), *info = NULL;
+		/* That of an epoll or the like lists all that it watches, which may take long. */
+		if (!text_after(path, "anon_inode:"))
+			info = read_first_lines(process->dir_fd, name, MAX_FDINFO_BYTES);
+		if (text)
+			text_append(&text, "\n");
+		text_append(&text, "%s:%.256s\n%s", number, path, info ?: "");
+	}
+	return text;
+}
+
+struct proc_texts process_read_texts(const struct process *process)
+{
+	return (struct proc_texts){
+		.open_fds = list_open_files(process),
+		.status = must(strndup(process->status, MAX_TEXT_BYTES)),
+		.limits = read_first_lines(process->dir_fd, "limits", MAX_TEXT_BYTES),
+		.maps = read_first_lines(process->dir_fd, "maps", MAX_TEXT_BYTES),
+	};
 }
 
 /* Its status has the same thread's ID in each namespace, but takes longer to read. */

@@ -11,6 +11,13 @@ struct process_state {
 	uint64_t threads, uptime_usec, rss_bytes, memory_limit_bytes, open_files, open_files_limit;
 };
 
+/* Files of /proc/PID, as systemd-coredump passes them on. Each is cut after some lines, and NULL if it cannot be read.
+ */
+struct proc_texts {
+	char *open_fds, *status, *limits, *maps;
+};
+
+struct proc_texts process_read_texts(const struct process *process);
 struct process_state process_read_state(const struct process *process);
 /* The IDs are those of the process's own namespace, as in its core. */
 void process_each_thread_name(const struct process *process,

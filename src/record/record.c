@@ -12,6 +12,7 @@ const char *const outcome_names[] = {
 };
 const char *const kind_names[] = { "crash", "snapshot", "oom", NULL };
 const char *const novelty_names[] = { "unknown", "new", "regressed", "repeat", NULL };
+const char *const access_names[] = { "unchecked", "root", "user", NULL };
 const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
 
 struct record *record_new(uint64_t time_usec)
@@ -117,8 +118,10 @@ uint64_t record_arrival(const struct record *record, uint64_t now_usec)
 
 uid_t record_reader(const struct record *record)
 {
+	bool is_its_own = record->access == ACCESS_USER;
 	/* The record of an OOM kill has none of the process's memory. */
-	bool is_its_own = record->dumpable == 1 || record->kind == KIND_OOM;
+	if (record->access == ACCESS_UNCHECKED)
+		is_its_own = record->dumpable == 1 || record->kind == KIND_OOM;
 	if (!is_its_own || record->uid >= NO_READER || record_is_imported(record))
 		return NO_READER;
 	return record->uid;

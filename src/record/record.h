@@ -46,6 +46,13 @@ enum novelty {
 	NOVELTY_REPEAT
 };
 
+/* Who may read a crash, beside root and ReaderGroup. See process/access.h. */
+enum access {
+	ACCESS_UNCHECKED, /* in an older record, which has only "dumpable" to go by */
+	ACCESS_ROOT,
+	ACCESS_USER
+};
+
 enum task_state {
 	TASK_NEW,
 	TASK_PENDING,
@@ -54,7 +61,8 @@ enum task_state {
 };
 
 /* Each is indexed by its enum, and ends with NULL. */
-extern const char *const outcome_names[], *const kind_names[], *const novelty_names[], *const task_state_names[];
+extern const char *const outcome_names[], *const kind_names[], *const novelty_names[], *const task_state_names[],
+											       *const access_names[];
 
 #define LIST_OF(type)                                      \
 	struct {                                           \
@@ -138,11 +146,13 @@ struct record {
 
 	/* Who crashed, and how. */
 	uint64_t pid, uid, gid, dumpable, core_limit_bytes;
+	enum access access;
 	uint64_t tid, signal, fault_address;
 	uint64_t original_signal;   /* that a handler of the process caught, before it raised another */
 	uint64_t mapped_file_bytes; /* of the file in which a SIGBUS struck */
 	struct sender sender;
 	struct process_state state;
+	struct proc_texts proc;
 	LIST_OF(struct thread_name) thread_names;
 	bool stderr_is_socket;
 	int64_t signal_code;

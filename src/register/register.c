@@ -118,7 +118,7 @@ static int make_pipe_pattern(struct registration registration, char **ret)
 static bool socket_can_be_had(void)
 {
 	if (!kernel_has_coredump_socket()) {
-		log_line(LOG_WARNING, "Intake=socket needs Linux 6.19 or later, so crashes go through the pipe.");
+		log_line(LOG_WARNING, "Intake=socket needs Linux 6.17 or later, so crashes go through the pipe.");
 		return false;
 	}
 	if (socket_probe(SOCKET_PATH) < 0) {
@@ -217,15 +217,19 @@ int pattern_unregister(void)
 
 	AUTO_FREE char *saved = NULL;
 	read_text_at(AT_FDCWD, SAVED_FILE, 4 * KIB, &saved);
-	if (!pattern_is_registered()) {
+	bool has_pattern = pattern_is_registered();
+	if (!has_pattern)
 		log_line(LOG_INFO, "core_pattern does not lead to corecatch, and is left as it is.");
-	} else {
-		for (size_t i = COUNT(knobs); i-- > 0;) {
-			AUTO_FREE char *value = earlier_value(saved, knobs[i].name, knobs[i].kernel_default);
-			int r = sysctl_write(knobs[i].name, value);
-			if (r < 0)
-				return r;
-		}
+
+	/* Each value that is still ours is put back. One that somebody else has set since is theirs. */
+	for (size_t i = COUNT(knobs); (saved || has_pattern) && i-- > 0;) {
+		AUTO_FREE char *now = sysctl_read(knobs[i].name);
+		if (!pattern_is_ours(now) && !(knobs[i].value && streq(now, knobs[i].value)))
+			continue;
+		AUTO_FREE char *value = earlier_value(saved, knobs[i].name, knobs[i].kernel_default);
+		int r = sysctl_write(knobs[i].name, value);
+		if (r < 0)
+			return r;
 	}
 	/* The folder stays. In the DaemonSet's pod it is a mount point, which removing it would detach. */
 	unlink(SAVED_FILE);
@@ -236,7 +240,7 @@ int pattern_unregister(void)
 
 void pattern_give_back(const char *why)
 {
-	if (pattern_is_registered())
+	if (pattern_is_registered() || pattern_was_registered())
 		pattern_unregister();
 	write_state(STATE_FOLDER, FAILURE_FILE, why);
 	AUTO_FREE char *pattern = sysctl_read(PATTERN_SYSCTL);

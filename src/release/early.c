@@ -116,10 +116,13 @@ static enum hold_reason get_ready(struct early *early)
 	uint64_t touched_address = 0;
 	if (early->saved.pages.count > 0)
 		touched_address = early->saved.pages.items[0].start;
-	if (!parking_start(&early->parking, touched_address) || start_watch(early, &early->permit->limits) < 0)
+	int r = parking_start(&early->parking, touched_address);
+	if (r == -EACCES || r == -EPERM)
+		return HOLD_USERFAULTFD_DENIED;
+	if (r < 0 || start_watch(early, &early->permit->limits) < 0)
 		return HOLD_NOT_PARKED;
 
-	int r = taken_fill(&early->taken, early->process, early->intake);
+	r = taken_fill(&early->taken, early->process, early->intake);
 	if (early->watch.ran_short)
 		return HOLD_RAN_SHORT;
 	if (r < 0 && r != -ESRCH)

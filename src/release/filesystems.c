@@ -8,7 +8,6 @@
 
 #include "base/io.h"
 
-#define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
 
 /* A line of mountinfo. The texts point into it. */

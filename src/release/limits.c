@@ -108,7 +108,7 @@ int limits_add_memory(struct limits *limits, const char *cgroups, int cgroup_roo
 int limits_add_memory_of(struct limits *limits, int process_fd, uint64_t needed_bytes)
 {
 	AUTO_FREE char *cgroups = NULL;
-	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
+	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, CGROUP_ROOT, O_PATH | O_DIRECTORY, 0);
 	ssize_t n = read_text_at(process_fd, "cgroup", 64 * KIB, &cgroups);
 	if (n < 0)
 		return n;

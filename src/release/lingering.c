@@ -112,14 +112,22 @@ bool ring_may_linger(const struct process *process, const struct mapping *mappin
 	return true;
 }
 
-bool process_has_userfaultfd(const struct process *process)
+enum hold_reason descriptors_check(const struct process *process)
 {
 	AUTO_DIR DIR *fds = dir_open(process->dir_fd, "fd");
+	if (!fds)
+		return HOLD_SHARERS_UNKNOWN;
 	const char *name;
-	for (size_t count = 0; fds && count < MAX_FDS_VISITED && (name = dir_next(fds)); count++) {
+	for (size_t count = 0; count < MAX_FDS_VISITED && (name = dir_next(fds)); count++) {
 		AUTO_FREE char *target = read_link_at(dirfd(fds), name);
 		if (streq(target, "anon_inode:[userfaultfd]"))
-			return true;
+			return HOLD_USERFAULTFD;
+		if (!streq(target, "anon_inode:[io_uring]"))
+			continue;
+
+		AUTO_FREE char *path = text_format("fdinfo/%s", name), *fdinfo = NULL;
+		if (read_text_at(process->dir_fd, path, MIB, &fdinfo) <= 0 || !ring_is_idle(fdinfo))
+			return HOLD_RING;
 	}
-	return !fds;
+	return HOLD_NONE;
 }

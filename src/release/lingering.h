@@ -5,6 +5,7 @@
 #pragma once
 
 #include "process/process.h"
+#include "release/reasons.h"
 
 /* A flock or an OFD lock on the mapped file. */
 bool lock_may_linger(const struct process *process, const struct mapping *mapping);
@@ -12,8 +13,11 @@ bool lock_may_linger(const struct process *process, const struct mapping *mappin
 bool attachment_may_linger(const struct process *process, const struct mapping *mapping);
 /* The requests and the registered files of an io_uring, such as a listening socket. */
 bool ring_may_linger(const struct process *process, const struct mapping *mapping);
-/* Whoever else has a userfaultfd of the process can fill its pages for as long as they exist. */
-bool process_has_userfaultfd(const struct process *process);
+/*
+ * Two kinds of descriptor can change memory that no mapping marks. Whoever else has a userfaultfd of the process can
+ * fill its pages. An io_uring may have its rings in ordinary memory, and the exit completes its requests there.
+ */
+enum hold_reason descriptors_check(const struct process *process);
 
 /* Takes the text of an io_uring's fdinfo. */
 bool ring_is_idle(const char *fdinfo);

@@ -1,5 +1,8 @@
 /*
- * A read of /proc/PID/mem holds a reference to the address space until it returns. So a thread reads one byte into a
+ * A read of /proc/PID/mem holds a reference to the address space until it returns: mem_rw() in fs/proc/base.c takes
+ * one with mmget_not_zero(), and copies to the caller's buffer before its mmput().
+ *
+ * So a thread reads one byte into a
  * page whose fault nobody answers, and stays parked there while the process exits. No kernel document promises this,
  * which is why the parking is confirmed. If it failed all the same, the later reads would fail too.
  */
@@ -61,13 +64,13 @@ static void *stay_parked(void *argument)
 	return NULL;
 }
 
-bool parking_start(struct parking *parking, uint64_t touched_address)
+int parking_start(struct parking *parking, uint64_t touched_address)
 {
 	/* Reading the untouched page would map it. */
 	parking->read_address = touched_address ?: parking->untouched_address;
 	void *page = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (page == MAP_FAILED)
-		return false;
+		return last_error();
 	parking->page = page;
 
 	parking->fault_fd = syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
@@ -75,17 +78,24 @@ bool parking_start(struct parking *parking, uint64_t touched_address)
 		.range = { .start = (uintptr_t)page, .len = page_bytes() },
 		.mode = UFFDIO_REGISTER_MODE_MISSING,
 	};
-	if (ioctl(parking->fault_fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) < 0 ||
+	if (parking->fault_fd < 0 ||
+	    ioctl(parking->fault_fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) < 0 ||
 	    ioctl(parking->fault_fd, UFFDIO_REGISTER, &registration) < 0)
-		return false;
-	if (thread_start(&parking->thread, stay_parked, parking) < 0)
-		return false;
+		return last_error();
+	int r = thread_start(&parking->thread, stay_parked, parking);
+	if (r < 0)
+		return r;
 	parking->has_thread = true;
 
 	struct uffd_msg message;
-	return fd_wait(parking->fault_fd, POLLIN, clock_deadline(PARKING_TIMEOUT_USEC)) >= 0 &&
-	       read(parking->fault_fd, &message, sizeof(message)) == sizeof(message) &&
-	       message.event == UFFD_EVENT_PAGEFAULT;
+	r = fd_wait(parking->fault_fd, POLLIN, clock_deadline(PARKING_TIMEOUT_USEC));
+	if (r < 0)
+		return r;
+	if (read(parking->fault_fd, &message, sizeof(message)) < 0)
+		return last_error();
+	if (message.event != UFFD_EVENT_PAGEFAULT)
+		return -EPROTO;
+	return 0;
 }
 
 void parking_leave(struct parking *parking)

@@ -36,9 +36,7 @@ static enum hold_reason check_sharers(const struct process *process)
 		if (text_to_number(name, &pid) && (pid_t)pid != process->pid &&
 		    syscall(SYS_kcmp, process->tid, (pid_t)pid, KCMP_VM, 0, 0) == 0)
 			return HOLD_SHARER;
-	if (process_has_userfaultfd(process))
-		return HOLD_USERFAULTFD;
-	return HOLD_NONE;
+	return descriptors_check(process);
 }
 
 /* A successor is likely to pass through the same peak as the process did, such as while it loads its data. */

@@ -36,7 +36,7 @@ static const struct {
 	                      "use transparent huge pages in place of reserved ones" },
 	[HOLD_REMOTE_FILE] = { "it maps a file of a FUSE or network filesystem",
 	                       "move that file to a local filesystem" },
-	[HOLD_RING] = { "it maps an AIO ring, or an io_uring that is in use", "have it do without AIO and io_uring" },
+	[HOLD_RING] = { "it has an AIO ring, or an io_uring that is in use", "have it do without AIO and io_uring" },
 	[HOLD_DEVICE] = { "it maps a device", NULL },
 	[HOLD_UNKNOWN_FILESYSTEM] = { "it maps a file of a filesystem that is not known to be harmless",
 	                              "move that file to a common local filesystem" },
@@ -57,6 +57,8 @@ static const struct {
 	[HOLD_NOT_TAKEN] = { "its shared memory or its mapped files could not be copied", NULL },
 	[HOLD_RAN_SHORT] = { "memory ran short just then", "allow more memory" },
 	[HOLD_NOT_PARKED] = { "this kernel does not let its memory be kept", NULL },
+	[HOLD_USERFAULTFD_DENIED] = { "the handler was denied the userfaultfd with which it keeps the memory",
+	                              "look for a denial of SELinux in the audit log" },
 	[HOLD_NOT_SHIELDED] = { "its memory could not be shielded from the OOM reaper", NULL },
 	[HOLD_DUMP_ABORTED] = { "the kernel gave up its dump", NULL },
 };

@@ -1,9 +1,11 @@
 /* Removes what nothing refers to any more. */
 #include "retention/orphans.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "catalog/catalog.h"
+#include "store/sharing.h"
 
 void orphans_remove_partial(const struct store *store, const char *id)
 {
@@ -13,15 +15,28 @@ void orphans_remove_partial(const struct store *store, const char *id)
 	}
 }
 
+/* Another machine's handler may be about to rename it, and until then nothing tells whose it is. */
+static bool may_be_first_record(const struct store *store, const char *name)
+{
+	struct stat file;
+	return !store->is_local && fstatat(store->crashes_fd, name, &file, AT_SYMLINK_NOFOLLOW) >= 0 &&
+	       file.st_mtime * SEC + STILL_USEC > clock_realtime();
+}
+
 static bool is_orphan(const struct store *store, const struct crash_name *parsed, const char *name)
 {
 	if (parsed->file == FILE_NONE)
 		return false;
-	if (parsed->is_partial)
-		return true;
 
 	AUTO_RECORD struct record *record = NULL;
-	if (parsed->file == FILE_RECORD || record_load(store, parsed->id, RECORD_BRIEF, &record) < 0)
+	bool is_record = parsed->file == FILE_RECORD;
+	if (!is_record || parsed->is_partial)
+		record_load(store, parsed->id, RECORD_BRIEF, &record);
+	if (record && crash_is_anothers(store, record))
+		return false;
+	if (parsed->is_partial)
+		return record || !is_record || !may_be_first_record(store, name);
+	if (!record)
 		return false;
 	if (record->outcome == OUTCOME_CAPTURING || streq(record->core, name) || streq(record->stacks, name) ||
 	    streq(record->hs_err, name))
@@ -53,11 +68,16 @@ int orphans_remove_from_crashes(const struct store *store)
 struct search {
 	const struct store *store;
 	json_t *unneeded; /* by name */
+	bool is_in_doubt;
 };
 
 static void strike_needed(struct record *record, void *context)
 {
-	const struct search *search = context;
+	struct search *search = context;
+	/* It names the binaries that it is keeping only once its capture, or its first trace, has ended. */
+	if (record->outcome == OUTCOME_CAPTURING || (record->binaries.count == 0 && crash_has_data(record)))
+		search->is_in_doubt |= crash_is_anothers(search->store, record);
+
 	bool names_any = false;
 	FOREACH_N(binary, record->binaries.items, record->binaries.count)
 		names_any |= json_object_get(search->unneeded, binary->file ?: "") != NULL;
@@ -80,7 +100,10 @@ static void keep_unneeded(const struct store *store, json_t *names)
 	struct catalog_visit visit = {
 		.part = RECORD_SUMMARY, .quiet = true, .callback = strike_needed, .context = &search
 	};
-	if (catalog_each(store, &visit) >= 0 && visit.misses.unreadable + visit.misses.hidden == 0)
+	int r = catalog_each(store, &visit);
+	if (search.is_in_doubt)
+		json_object_clear(names);
+	if (r >= 0 && visit.misses.unreadable + visit.misses.hidden == 0)
 		return;
 
 	const char *name;

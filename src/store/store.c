@@ -9,11 +9,14 @@
 #include "base/accounts.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "process/mounts.h"
 
 #define MAX_STATE_BYTES (8 * MIB)
 #define NO_GROUP ((gid_t)-1)
 /* XFS sets aside a block for each level that the file's extent tree could ever have. */
 #define XFS_OVERHEAD_BLOCKS 10
+/* ZFS shows a change once its transaction group is on disk. It starts one every five seconds (zfs_txg_timeout). */
+#define ZFS_LAG_USEC (6 * SEC)
 
 static int open_folder(int dir_fd, const char *name, int flags, bool create)
 {
@@ -54,7 +57,15 @@ static int learn_filesystem(struct store *store)
 	struct statfs fs;
 	if (TEMP_FAILURE_RETRY(fstatfs(store->crashes_fd, &fs)) < 0)
 		return last_error();
-	store->reports_space_late = (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC;
+	uint32_t type = fs.f_type;
+	store->is_in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC;
+	store->is_local = store->is_in_memory || type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC ||
+	                  type == BTRFS_SUPER_MAGIC || type == ZFS_MAGIC || type == F2FS_SUPER_MAGIC ||
+	                  type == OVERLAYFS_SUPER_MAGIC;
+	/* A server may have ZFS behind it. */
+	if (type == ZFS_MAGIC || !store->is_local)
+		store->lag_usec = ZFS_LAG_USEC;
+	store->reports_space_late = type == BTRFS_SUPER_MAGIC || store->lag_usec > 0;
 	if (fs.f_type == XFS_SUPER_MAGIC)
 		store->extent_overhead_bytes = XFS_OVERHEAD_BLOCKS * fs.f_bsize;
 	return 0;
@@ -117,6 +128,16 @@ void store_close(struct store *store)
 	*store = STORE_NONE;
 }
 
+/* An NFS server takes root for "nobody" unless it is told otherwise. That user is refused, or owns what root makes. */
+static bool root_is_squashed(const struct settings *settings, int error)
+{
+	AUTO_FREE char *path = text_copy(settings->directory);
+	struct statfs fs;
+	if (geteuid() != 0 || (error != -EACCES && error != -EPERM))
+		return false;
+	return (statfs(path, &fs) >= 0 || statfs(dirname(path), &fs) >= 0) && fs.f_type == NFS_SUPER_MAGIC;
+}
+
 static bool is_tampered_with(int error)
 {
 	return error == -EPERM || error == -ELOOP || error == -ENOTDIR || error == -EBADF;
@@ -131,6 +152,9 @@ char *store_explain_failure(const struct settings *settings, int error)
 		return text_format("the store %s is a link to %s, which does not exist", path, target);
 	if (error == -ENOENT)
 		return text_format("the store %s is missing, and its parent folder does not exist", path);
+	if (root_is_squashed(settings, error))
+		return text_format("the store %s is on NFS, whose server takes root for another user (root_squash)",
+		                   path);
 	if (is_tampered_with(error))
 		return text_format("the store %s holds a link, a stray file or a folder that root does not own (%s)",
 		                   path, strerror(-error));
@@ -145,6 +169,8 @@ const char *store_remedy(const struct settings *settings, int error)
 		return "mount or create that";
 	if (error == -ENOENT)
 		return "mount or create that, or change Directory=";
+	if (root_is_squashed(settings, error))
+		return "export it with no_root_squash, or change Directory=";
 	if (is_tampered_with(error))
 		return "remove it, or change Directory=";
 	if (error == -EACCES)
@@ -159,7 +185,8 @@ char *store_explain(const struct settings *settings, int error)
 	return text;
 }
 
-static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
+/* NULL if it has none. */
+static acl_entry_t acl_find(acl_t acl, acl_tag_t tag, id_t id)
 {
 	acl_entry_t entry;
 	for (int which = ACL_FIRST_ENTRY; acl_get_entry(acl, which, &entry) > 0; which = ACL_NEXT_ENTRY) {
@@ -170,16 +197,16 @@ static bool acl_has(acl_t acl, acl_tag_t tag, id_t id)
 		bool is_match = *entry_id == id;
 		acl_free(entry_id);
 		if (is_match)
-			return true;
+			return entry;
 	}
-	return false;
+	return NULL;
 }
 
 static bool acl_add_reader(acl_t *acl, acl_tag_t tag, id_t id)
 {
 	acl_entry_t entry;
 	acl_permset_t rights;
-	return id != (id_t)-1 && !acl_has(*acl, tag, id) && acl_create_entry(acl, &entry) >= 0 &&
+	return id != (id_t)-1 && !acl_find(*acl, tag, id) && acl_create_entry(acl, &entry) >= 0 &&
 	       acl_set_tag_type(entry, tag) >= 0 && acl_set_qualifier(entry, &id) >= 0 &&
 	       acl_get_permset(entry, &rights) >= 0 && acl_add_perm(rights, ACL_READ) >= 0;
 }
@@ -198,6 +225,27 @@ int store_grant(const struct store *store, int fd, uid_t reader)
 	changed |= acl_add_reader(&acl, ACL_GROUP, store->reader_gid);
 	int r = 0;
 	if (changed && (acl_calc_mask(&acl) < 0 || acl_set_fd(fd, acl) < 0))
+		r = last_error();
+	acl_free(acl);
+	return r;
+}
+
+int store_revoke(int dir_fd, const char *name, uid_t reader)
+{
+	AUTO_CLOSE int fd = open_regular(dir_fd, name, O_RDONLY);
+	if (fd == -ENOENT)
+		return 0;
+	if (fd < 0)
+		return fd;
+	acl_t acl = acl_get_fd(fd);
+	if (!acl && errno == EOPNOTSUPP)
+		return 0;
+	if (!acl)
+		return last_error();
+
+	acl_entry_t entry = acl_find(acl, ACL_USER, reader);
+	int r = 0;
+	if (entry && (acl_delete_entry(acl, entry) < 0 || acl_set_fd(fd, acl) < 0))
 		r = last_error();
 	acl_free(acl);
 	return r;

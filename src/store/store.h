@@ -21,7 +21,10 @@ struct store {
 	bool is_scratch; /* it lasts for one command, and has only a process of that command's caller */
 
 	/* The filesystem's habits. */
-	bool reports_space_late;        /* btrfs: its figures lag behind what was written and removed */
+	bool is_local; /* one of the common ones, which no other machine can have mounted */
+	bool is_in_memory;
+	bool reports_space_late;        /* btrfs and ZFS: the figures lag behind what was written and removed */
+	uint64_t lag_usec;              /* ZFS: by so much, however it is synced */
 	uint64_t extent_overhead_bytes; /* XFS: set aside for each separate write, until it reaches the disk */
 
 	/* This handle's part of the free space; see space.h. */
@@ -63,3 +66,5 @@ int store_replace_file(const struct store *store, int dir_fd, const char *name, 
 json_t *store_read_state(const struct store *store, const char *name);
 /* Adds to those who may read a file. -EOPNOTSUPP on a filesystem without ACLs. */
 int store_grant(const struct store *store, int fd, uid_t reader);
+/* Takes one from them. A file that is missing is no error. */
+int store_revoke(int dir_fd, const char *name, uid_t reader);

@@ -1,6 +1,8 @@
 /* A download is written like any large file of the store, so it keeps to the floor. */
 #include "symbols/downloads.h"
 
+#include <ctype.h>
+
 #include "base/io.h"
 #include "base/units.h"
 #include "writer/writer.h"
@@ -65,10 +67,38 @@ static uint64_t find_max_bytes(const struct downloads *downloads)
 	           disk_size_bytes(downloads->settings->max_use, space.total_bytes ?: UNLIMITED) / SHARES_OF_MAX_USE);
 }
 
+/* The courier may open no file, and the path is the operator's own. It is written as in any address, with %20. */
+static int copy_local_file(struct arriving *arriving, const char *place, uint64_t *ret_bytes)
+{
+	AUTO_FREE char *path = text_copy(text_after(place, "localhost") ?: place);
+	for (char *mark = path; (mark = strchr(mark, '%')); mark++) {
+		if (!isxdigit((unsigned char)mark[1]) || !isxdigit((unsigned char)mark[2]))
+			continue;
+		*mark = strtol((char[]){ mark[1], mark[2], '\0' }, NULL, 16);
+		memmove(mark + 1, mark + 3, strlen(mark + 3) + 1);
+	}
+
+	AUTO_CLOSE int fd = open_plain_file(AT_FDCWD, path);
+	AUTO_FREE char *buffer = must(malloc(PIECE_MAX_BYTES));
+	if (fd < 0)
+		return fd;
+	for (ssize_t length; (length = pread_full(fd, buffer, PIECE_MAX_BYTES, *ret_bytes)) != 0;
+	     *ret_bytes += length) {
+		if (length < 0)
+			return length;
+		if (*ret_bytes + length > arriving->max_bytes)
+			return -EFBIG;
+		int r = write_piece(arriving, buffer, length, *ret_bytes);
+		if (r != 0)
+			return r;
+	}
+	return 0;
+}
+
 /* Gives 0, -ENOENT if the server lacks the file, or any other number with a reason. */
 static int receive(struct arriving *arriving, const char *address, char **ret_reason)
 {
-	AUTO(reader_close) struct reader courier = READER_OF("corecatch-courier", PATIENCE_USEC);
+	AUTO(reader_close) struct reader courier = COURIER_NEW(PATIENCE_USEC);
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
 	struct request request = {
 		.job = ASK_DOWNLOAD,
@@ -79,7 +109,11 @@ static int receive(struct arriving *arriving, const char *address, char **ret_re
 		.max_output_bytes = arriving->max_bytes,
 		.is_in_order = true,
 	};
-	int r = reader_ask(&courier, &request, &reply);
+	int r;
+	if (text_after(address, "file://"))
+		r = copy_local_file(arriving, text_after(address, "file://"), &reply.header.numbers[0]);
+	else
+		r = reader_ask(&courier, &request, &reply);
 	if (r == 0)
 		r = writer_end(&arriving->writer, reply.header.numbers[0]);
 	if (r == 0)

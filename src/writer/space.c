@@ -8,6 +8,8 @@
  */
 #include "writer/space.h"
 
+#include <linux/quota.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/clock.h"
@@ -21,6 +23,8 @@
 /* For records and the filesystem's own blocks. A claim leaves all of it, and a claimed chunk half. */
 #define MARGIN_BYTES MIB
 #define MARGIN_INODES 16
+/* Unless the room is for fewer files of a size, no others can take it before the figures show the first. */
+#define NEAR_FLOOR_FILES 100
 /* A file that outgrows its claim leaves this much, so that the next crash can keep its stacks. */
 #define LEFT_FOR_OTHERS_BYTES (2 * MIB)
 
@@ -34,6 +38,18 @@ static void measure_inodes(const struct statfs *fs, struct space *space)
 	space->free_inodes = fs->f_ffree;
 	space->floor_inodes = (uint64_t)(share * fs->f_files) + MARGIN_INODES;
 	space->room_inodes = sub_or_zero(space->free_inodes, space->floor_inodes);
+}
+
+/* What is left of one of our quotas. A soft limit becomes a hard one in time. Linux 5.14 has the call. */
+static uint64_t quota_left_bytes(const struct store *store, int type, unsigned id)
+{
+	struct if_dqblk quota = { 0 };
+	if (syscall(SYS_quotactl_fd, store->crashes_fd, QCMD(Q_GETQUOTA, type), id, &quota) < 0)
+		return UNLIMITED;
+	uint64_t blocks = quota.dqb_bsoftlimit ?: quota.dqb_bhardlimit;
+	if (blocks == 0)
+		return UNLIMITED;
+	return sub_or_zero(blocks * QIF_DQBLKSIZE, quota.dqb_curspace);
 }
 
 /* A chunk of each claim is what its holder may be writing just now. */
@@ -55,6 +71,14 @@ static int measure(const struct store *store, uint64_t chunk_bytes, struct space
 		               .free_bytes = fs.f_bavail * block_bytes,
 		               .claimed_bytes = claims.total };
 	space.floor_bytes = disk_size_bytes(store->keep_free, space.total_bytes);
+
+	/* fstatfs() shows no quota of a user or a group. The floor is for others' sake, and so is not kept within one.
+	 */
+	uint64_t quota_bytes =
+		MIN(quota_left_bytes(store, USRQUOTA, geteuid()), quota_left_bytes(store, GRPQUOTA, getegid()));
+	space.is_under_quota = add_or_max(quota_bytes, space.floor_bytes) < space.free_bytes;
+	if (space.is_under_quota)
+		space.free_bytes = quota_bytes + space.floor_bytes;
 	space.room_bytes = sub_or_zero(space.free_bytes,
 	                               space.floor_bytes + MARGIN_BYTES + space.claimed_bytes + store->unseen_bytes);
 	if (fs.f_blocks == 0)
@@ -227,8 +251,9 @@ int space_admit(struct store *store, const struct admission *admission, uint64_t
 		return r;
 
 	/*
-	 * btrfs reports free space late. Once it has, those bytes count twice, until their writer syncs and shrinks its
-	 * claim. So this writer syncs, and if it has a claim, retries for up to 10 s while the others do the same.
+	 * btrfs and ZFS report free space late. Once they have, those bytes count twice, until their writer syncs and
+	 * shrinks its claim. So this writer syncs, and if it has a claim, retries for up to 10 s while the others do
+	 * the same.
 	 */
 	uint64_t deadline_usec = clock_deadline(LATE_FIGURES_TIMEOUT_USEC);
 	for (;;) {
@@ -263,6 +288,23 @@ void space_release(struct store *store)
 
 void space_catch_up(struct store *store)
 {
-	if (store->reports_space_late && syncfs(store->crashes_fd) >= 0)
-		forget(store, store->unseen_bytes);
+	if (!store->reports_space_late || syncfs(store->crashes_fd) < 0)
+		return;
+	if (store->unseen_bytes > 0)
+		clock_sleep(store->lag_usec);
+	forget(store, store->unseen_bytes);
+}
+
+void space_note_sync(struct store *store)
+{
+	if (store->lag_usec == 0)
+		space_catch_up(store);
+}
+
+void space_hand_over(struct store *store)
+{
+	struct space space;
+	if (store->lag_usec > 0 && space_measure(store, &space) >= 0 &&
+	    space.room_bytes / NEAR_FLOOR_FILES < store->unseen_bytes)
+		space_catch_up(store);
 }

@@ -12,6 +12,8 @@
 
 struct space {
 	uint64_t total_bytes, free_bytes, floor_bytes;
+	bool is_under_quota; /* which leaves less than the filesystem does. free_bytes is then the floor and that rest.
+	                      */
 	uint64_t claimed_bytes; /* by others */
 	uint64_t room_bytes;    /* UNLIMITED where the filesystem gives no figures */
 
@@ -44,5 +46,11 @@ int space_admit_overhead(struct store *store, uint64_t bytes);
 void space_settle(struct store *store, uint64_t bytes);
 /* Gives back what is claimed but was never admitted. */
 void space_release(struct store *store);
-/* On btrfs, waits until the figures show what was written and removed. While a process is held, only at the floor. */
+/* On btrfs and ZFS, waits until the figures show what was written and removed. While a process is held, only at the
+ * floor. */
 void space_catch_up(struct store *store);
+/* For when a file is on the disk. It catches up only where that takes no waiting. */
+void space_note_sync(struct store *store);
+/* Before the store is closed, which ends its claim. Near the floor it waits until the figures show the claim's bytes.
+ */
+void space_hand_over(struct store *store);

@@ -245,13 +245,20 @@ int writer_sync(struct writer *writer)
 {
 	int r = file_sync(writer->fd);
 	posix_fadvise(writer->fd, 0, 0, POSIX_FADV_DONTNEED);
-	space_catch_up(writer->store);
+	space_note_sync(writer->store);
 	return r;
 }
 
 int writer_publish(struct writer *writer)
 {
 	assert(writer->partial_name);
+	/* A machine that does not share our locks may have begun the same file anew. */
+	struct stat ours, named;
+	if (fstat(writer->fd, &ours) < 0 ||
+	    fstatat(writer->dir_fd, writer->partial_name, &named, AT_SYMLINK_NOFOLLOW) < 0)
+		return last_error();
+	if (ours.st_ino != named.st_ino)
+		return -ESTALE;
 	if (renameat(writer->dir_fd, writer->partial_name, writer->dir_fd, writer->name) < 0)
 		return last_error();
 	free(TAKE(writer->partial_name, NULL));

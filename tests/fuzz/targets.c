@@ -147,7 +147,7 @@ TARGET fuzz_proc(struct bytes input)
 {
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
 	AUTO(cgroup_names_free) struct cgroup_names names;
-	cgroup_parse(text, &names);
+	cgroup_parse(text, "/missing", &names);
 	cgroup_memory_limit(text, -1);
 	ring_is_idle(text);
 	text_field_number(text, "CoreDumping:");

@@ -72,7 +72,7 @@ static char *service_of(const char *path, struct pod_names pod)
 {
 	AUTO_FREE char *text = text_format("0::%s\n", path);
 	AUTO(cgroup_names_free) struct cgroup_names cgroup = { 0 };
-	cgroup_parse(text, &cgroup);
+	cgroup_parse(text, "/missing", &cgroup);
 	return service_from_cgroup(&cgroup, &pod) ?: text_copy("none");
 }
 

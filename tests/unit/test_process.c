@@ -32,7 +32,7 @@ TEST(containers_are_known_under_both_drivers)
 
 	FOREACH(each, cases) {
 		AUTO(cgroup_names_free) struct cgroup_names names;
-		cgroup_parse((*each)[0], &names);
+		cgroup_parse((*each)[0], "/missing", &names);
 		assert_string_equal(names.container_id, ID);
 		assert_string_equal(names.runtime, (*each)[1]);
 		assert_string_equal(names.pod_uid ?: "", (*each)[2]);
@@ -42,7 +42,8 @@ TEST(containers_are_known_under_both_drivers)
 TEST(the_outermost_unit_counts)
 {
 	AUTO(cgroup_names_free) struct cgroup_names names;
-	cgroup_parse("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID ".scope\n", &names);
+	cgroup_parse("0::/user.slice/user@1001.service/app.slice/sshd.service/libpod-conmon-" ID ".scope\n", "/missing",
+	             &names);
 	assert_string_equal(names.unit, "user@1001.service");
 	assert_string_equal(names.user_unit, "sshd.service");
 	assert_null(names.container_id);
@@ -60,7 +61,7 @@ TEST(a_unit_inside_a_machine_is_not_the_hosts)
 	};
 	FOREACH(each, cases) {
 		AUTO(cgroup_names_free) struct cgroup_names names;
-		cgroup_parse((*each)[0], &names);
+		cgroup_parse((*each)[0], "/missing", &names);
 		assert_string_equal(names.runtime, (*each)[1]);
 		assert_string_equal(names.unit ?: "", (*each)[2]);
 		assert_string_equal(names.container_id, "web1");

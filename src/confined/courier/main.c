@@ -13,6 +13,13 @@
 #define SILENCE_SECONDS 90L
 #define POST_SECONDS 30L
 
+enum {
+	HTTP_NOT_ACCEPTABLE = 406, /* from debuginfod, for a file that is too large */
+	HTTP_REQUEST_TIMEOUT = 408,
+	HTTP_TOO_MANY_REQUESTS = 429,
+	HTTP_PROXY_WANTS_PASSWORD = 407,
+};
+
 struct transfer {
 	uint64_t bytes, max_bytes;
 };
@@ -38,6 +45,13 @@ static CURL *curl_for(const char *address)
 	return curl;
 }
 
+/* As for elfutils' client, any refusal does: S3 answers 403 for a file that it lacks. These four say something else. */
+static bool says_file_is_missing(long status)
+{
+	return status / 100 == 4 && status != HTTP_NOT_ACCEPTABLE && status != HTTP_PROXY_WANTS_PASSWORD &&
+	       status != HTTP_REQUEST_TIMEOUT && status != HTTP_TOO_MANY_REQUESTS;
+}
+
 static int job_download(void *state, struct message *request, struct reply *reply)
 {
 	(void)state;
@@ -60,9 +74,9 @@ static int job_download(void *state, struct message *request, struct reply *repl
 	reply->numbers[0] = transfer.bytes;
 	if (result == CURLE_OK)
 		return 0;
-	if (status == 404 || result == CURLE_FILE_COULDNT_READ_FILE)
+	if (says_file_is_missing(status))
 		return -ENOENT;
-	if (result == CURLE_FILESIZE_EXCEEDED || transfer.bytes > transfer.max_bytes)
+	if (status == HTTP_NOT_ACCEPTABLE || result == CURLE_FILESIZE_EXCEEDED || transfer.bytes > transfer.max_bytes)
 		return -EFBIG;
 	if (result == CURLE_HTTP_RETURNED_ERROR)
 		reply_with_text(reply, text_format("it answered with status %ld", status));

@@ -163,6 +163,8 @@ static bool add_header(struct core_head *head, const Elf64_Phdr *phdr, uint64_t 
 		head->notes = (struct range){ .start = phdr->p_offset, .end = end };
 		return true;
 	}
+	if ((phdr->p_type == PT_LOAD || phdr->p_type == PT_NULL) && (phdr->p_flags & PF_X) && !head->too_many_segments)
+		ranges_add(&head->code, (struct range){ phdr->p_vaddr, add_or_max(phdr->p_vaddr, phdr->p_memsz) });
 	if (phdr->p_type != PT_LOAD) {
 		head->has_other_data = true;
 		return true;
@@ -222,6 +224,7 @@ enum head_status core_head_read(struct core_head *ret, struct source file)
 void core_head_free(struct core_head *head)
 {
 	free(head->segments);
+	ranges_free(&head->code);
 	*head = (struct core_head){ 0 };
 }
 

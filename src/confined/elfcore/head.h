@@ -27,6 +27,7 @@ struct core_head {
 	struct range notes;       /* in the file */
 	struct segment *segments; /* by address */
 	size_t segment_count;
+	struct ranges code; /* all that may be executed. A stacks core names what was generated in PT_NULL headers. */
 	bool too_many_segments;
 	bool has_other_data; /* such as arm64's memory tags, which only the stream carries */
 };

@@ -72,6 +72,7 @@ static void read_list(struct link_map *map, size_t word_bytes, struct source mem
 		*APPEND(map->entries, map->count) =
 			(struct link_entry){ .bias = words[BIAS],
 			                     .dynamic_address = words[DYNAMIC],
+			                     .name_address = words[NAME],
 			                     .name = source_text(memory, words[NAME], PATH_MAX) ?: text_copy("") };
 	}
 }

@@ -9,6 +9,7 @@ struct link_entry {
 	uint64_t bias;            /* which for a library is where it starts */
 	uint64_t dynamic_address; /* lies inside the object's mappings */
 	char *name;               /* as the linker opened it, which may be through a link */
+	uint64_t name_address;
 };
 
 struct link_map {

@@ -3,8 +3,9 @@
 
 #include <signal.h>
 
+#include "process/process.h"
+
 /* The note about the process ends with its name, and then the start of its arguments. */
-#define NOTED_ARGUMENT_BYTES 80
 #define SENT_BY_SECCOMP 1 /* the kernel's SYS_SECCOMP */
 
 struct note {
@@ -198,33 +199,6 @@ int core_notes_read(struct core_notes *notes, const struct core_head *head, stru
 	return 0;
 }
 
-static bool survives_redaction(unsigned type)
-{
-	return type == NT_PRSTATUS || type == NT_PRPSINFO || type == NT_SIGINFO || type == NT_AUXV || type == NT_FILE ||
-	       type == NT_386_TLS || type == NT_ARM_TLS || type == NT_ARM_PAC_MASK;
-}
-
-void core_notes_redact(struct core_notes *ret, const struct core_notes *notes, const struct core_head *head)
-{
-	uint8_t *kept = must(calloc(1, notes->raw_bytes + 4));
-	size_t length = 0;
-	Elf64_Nhdr header;
-	for (uint64_t at = 0, bytes; at + sizeof(header) <= notes->raw_bytes; at += align_up(bytes, 4)) {
-		memcpy(&header, notes->raw + at, sizeof(header));
-		bytes = sizeof(header) + align_up(header.n_namesz, 4) + header.n_descsz;
-		if (at + bytes > notes->raw_bytes || !survives_redaction(header.n_type))
-			continue;
-
-		uint64_t copied_bytes = bytes;
-		if (header.n_type == NT_PRPSINFO)
-			copied_bytes -= MIN(header.n_descsz, (uint64_t)NOTED_ARGUMENT_BYTES);
-		memcpy(kept + length, notes->raw + at, copied_bytes);
-		length += align_up(bytes, 4);
-	}
-	core_notes_parse(ret, head, kept, length);
-	ret->owned = kept;
-}
-
 void core_notes_free(struct core_notes *notes)
 {
 	free(notes->owned);
@@ -235,12 +209,7 @@ void core_notes_free(struct core_notes *notes)
 
 uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type)
 {
-	struct note auxv = { .data = notes->auxv, .bytes = notes->auxv_bytes };
-	size_t word = notes->word_bytes;
-	for (size_t at = 0; at < auxv.bytes; at += 2 * word)
-		if (note_word(auxv, at, word) == type)
-			return note_word(auxv, at + word, word);
-	return 0;
+	return auxv_find(notes->auxv, notes->auxv_bytes, notes->word_bytes, type);
 }
 
 const struct core_file *core_notes_find_file(const struct core_notes *notes, uint64_t address)

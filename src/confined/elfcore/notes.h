@@ -3,6 +3,9 @@
 
 #include "elfcore/head.h"
 
+/* The note of the process ends with so much of its command line. */
+#define NOTED_ARGUMENT_BYTES 80
+
 struct core_thread {
 	uint64_t tid;
 	struct range float_registers;           /* in the notes; empty where they lack them */
@@ -49,8 +52,6 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 bool core_notes_are_within_limit(const struct core_head *head, struct source file);
 /* -E2BIG past that limit. */
 int core_notes_read(struct core_notes *notes, const struct core_head *head, struct source file);
-/* New notes without the arguments, and without the vector registers, in which pieces of strings linger. */
-void core_notes_redact(struct core_notes *ret, const struct core_notes *notes, const struct core_head *head);
 void core_notes_free(struct core_notes *notes);
 
 /* A return address as it was before the processor signed it. */

@@ -103,20 +103,11 @@ void stacks_select(struct stacks *stacks)
 	link_map_read(&map, stacks->notes, (struct source){ .read = read_and_select, .context = stacks });
 	ranges_normalize(&stacks->ranges);
 	stacks_drop_environment(stacks, false);
-	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U);
+	stacks->ranges.count = MIN(stacks->ranges.count, PN_XNUM - 2U - STACKS_MAX_CODE_RANGES);
 }
 
 void stacks_select_by_notes(struct stacks *stacks)
 {
 	select_common(stacks, false);
 	ranges_normalize(&stacks->ranges);
-}
-
-void stacks_drop_returned_frames(struct stacks *stacks)
-{
-	if (stacks->notes->thread_count == 0)
-		return;
-	uint64_t end = sub_or_zero(stacks->notes->threads->stack_pointer, RED_ZONE_BYTES) & ~UINT64_C(15);
-	if (signal_is_abort(stacks->notes->signal))
-		ranges_remove(&stacks->ranges, (struct range){ sub_or_zero(end, RETURNED_FRAMES_BYTES), end });
 }

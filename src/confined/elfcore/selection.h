@@ -7,5 +7,3 @@
 void stacks_select(struct stacks *stacks);
 /* Chooses most of it from the headers and notes alone, for when the memory has yet to arrive. */
 void stacks_select_by_notes(struct stacks *stacks);
-/* Leaves out what lies below the stack of a thread that aborted, which holds some of what it printed. */
-void stacks_drop_returned_frames(struct stacks *stacks);

@@ -108,9 +108,25 @@ struct thread_stacks stacks_of_thread(const struct stacks *stacks, const struct 
 	return found;
 }
 
+/* Code that is in no file, and not the kernel's. */
+static struct ranges find_generated_code(const struct stacks *stacks)
+{
+	struct ranges found = { 0 };
+	uint64_t vdso = core_notes_auxv(stacks->notes, AT_SYSINFO_EHDR);
+	FOREACH_N(code, stacks->head->code.items, stacks->head->code.count) {
+		bool is_kernels = range_has(*code, vdso) || code->start > INT64_MAX;
+		if (found.count < STACKS_MAX_CODE_RANGES && !is_kernels &&
+		    !core_notes_find_file(stacks->notes, code->start))
+			ranges_add(&found, *code);
+	}
+	ranges_normalize(&found);
+	return found;
+}
+
 static uint64_t notes_offset(const struct stacks *stacks)
 {
-	return sizeof(Elf64_Ehdr) + (1 + stacks->ranges.count) * sizeof(Elf64_Phdr);
+	AUTO(ranges_free) struct ranges code = find_generated_code(stacks);
+	return sizeof(Elf64_Ehdr) + (1 + stacks->ranges.count + code.count) * sizeof(Elf64_Phdr);
 }
 
 uint64_t stacks_bytes(const struct stacks *stacks)
@@ -216,6 +232,15 @@ int stacks_write(const struct stacks *stacks, struct sink sink, uint64_t *ret_si
 	*ret_size_bytes = 0;
 	if (ehdr.e_phnum > 1)
 		*ret_size_bytes = phdr.p_offset + phdr.p_filesz;
+
+	AUTO(ranges_free) struct ranges generated = find_generated_code(stacks);
+	FOREACH_N(code, generated.items, generated.count) {
+		phdr = (Elf64_Phdr){
+			.p_type = PT_NULL, .p_flags = PF_X, .p_vaddr = code->start, .p_memsz = range_bytes(*code)
+		};
+		headers_bytes += phdr_encode(headers + headers_bytes, &phdr, word);
+		ehdr.e_phnum++;
+	}
 	ehdr_encode(headers, &ehdr, word);
 	return sink_write(sink, headers, headers_bytes, 0);
 }

@@ -8,6 +8,9 @@
 /* A signal handler that has returned has left its frame at most so far below the stack pointer. */
 #define OLD_SIGNAL_FRAME_BYTES (16 * KIB)
 
+/* So many mappings of generated code are named. */
+#define STACKS_MAX_CODE_RANGES 4096U
+
 /* The parts of the core that hold a thread's stack. */
 struct thread_stacks {
 	struct range current;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "contents/contents.h"
+#include "elfcore/redact.h"
 #include "elfcore/stacks.h"
 #include "sandbox/serve.h"
 
@@ -34,7 +35,7 @@ struct reading {
 	int process_fd;
 	struct ranges unreadable; /* in the process */
 	struct core_memory stacks_memory;
-	struct core_notes redacted_notes;
+	struct redaction redaction;
 	struct stacks stacks;
 };
 

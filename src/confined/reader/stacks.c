@@ -97,19 +97,16 @@ static struct core_memory open_memory(struct reading *reading, struct message *r
 	return memory;
 }
 
-static int choose_for_export(struct reading *reading, bool drops_arguments)
+static int choose_for_export(struct reading *reading, bool redacts)
 {
 	struct stacks *stacks = &reading->stacks;
 	if (reading->file.size_bytes < reading->head.core_bytes)
 		return -EBADMSG;
 	FOREACH_N(segment, reading->head.segments, reading->head.segment_count)
 		ranges_add(&stacks->ranges, segment_dumped(segment));
-	stacks_drop_environment(stacks, drops_arguments);
-	if (drops_arguments) {
-		stacks_drop_returned_frames(stacks);
-		core_notes_redact(&reading->redacted_notes, &reading->notes, &reading->head);
-		stacks->notes = &reading->redacted_notes;
-	}
+	stacks_drop_environment(stacks, redacts);
+	if (redacts)
+		stacks_redact(stacks, &reading->redaction);
 	return 0;
 }
 

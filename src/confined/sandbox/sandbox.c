@@ -1,6 +1,7 @@
 /* The user, the capabilities and the files of a confined program. */
 #include "sandbox/sandbox.h"
 
+#include <glob.h>
 #include <linux/landlock.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -17,7 +18,6 @@
 
 /* All that the first Landlock, of Linux 5.13, can forbid. */
 #define ANY_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
-#define READ_ACCESS (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 
 int sandbox_limit(int resource, uint64_t value)
 {
@@ -49,19 +49,33 @@ int sandbox_leave_root(void)
 	return result;
 }
 
-/* A folder that is missing needs no rule. */
-static void allow_folder(int rules_fd, const char *path)
+/* A rule is for where the path leads, through any links. What is missing needs none. */
+static void allow_reading(int rules_fd, const char *path)
 {
-	AUTO_CLOSE int fd = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
-	struct landlock_path_beneath_attr rule = { .allowed_access = READ_ACCESS, .parent_fd = fd };
-	if (fd >= 0)
-		syscall(SYS_landlock_add_rule, rules_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+	AUTO_CLOSE int fd = open_at(AT_FDCWD, path, O_PATH, 0);
+	struct stat file;
+	if (fstat(fd, &file) < 0)
+		return;
+	struct landlock_path_beneath_attr rule = { .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE, .parent_fd = fd };
+	if (S_ISDIR(file.st_mode))
+		rule.allowed_access |= LANDLOCK_ACCESS_FS_READ_DIR;
+	syscall(SYS_landlock_add_rule, rules_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
 int sandbox_limit_files(void)
 {
-	static const char *const folders[] = {
-		"/usr", "/lib", "/lib64", "/etc", "/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager"
+	/* Any of the resolver's files and of the certificates may be a link out of /etc, as on SUSE and NixOS. */
+	static const char *const patterns[] = {
+		"/usr",
+		"/lib",
+		"/lib64",
+		"/etc",
+		"/etc/resolv.conf",
+		"/etc/hosts",
+		"/etc/nsswitch.conf",
+		"/etc/ssl/*",
+		"/etc/ssl/certs/ca-*",
+		"/etc/pki/*/*",
 	};
 
 	/* Without Landlock, the files that everybody may read stay open to it. */
@@ -70,8 +84,12 @@ int sandbox_limit_files(void)
 	if (rules_fd < 0)
 		return 0;
 
-	FOREACH(folder, folders)
-		allow_folder(rules_fd, *folder);
+	FOREACH(pattern, patterns) {
+		AUTO(globfree) glob_t found = { 0 };
+		glob(*pattern, GLOB_NOSORT, NULL, &found);
+		FOREACH_N(path, found.gl_pathv, found.gl_pathc)
+			allow_reading(rules_fd, *path);
+	}
 	if (syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0)
 		return last_error();
 	return 0;
