@@ -27,7 +27,10 @@ struct record *describe_arguments(const struct arguments *arguments)
 	struct record *record = record_new(time_usec);
 	if (arguments->order && arguments->order->is_snapshot)
 		record->kind = KIND_SNAPSHOT;
+	/* Any other user has to be admitted by what /proc shows. */
 	record->access = ACCESS_ROOT;
+	if (arguments->uid == 0 && arguments->dumpable == 1)
+		record->access = ACCESS_USER;
 	record->pid = arguments->pid;
 	record->tid = arguments->tid;
 	record->uid = arguments->uid;
@@ -191,7 +194,7 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 		return;
 
 	struct record *description = ret->description;
-	if (description->uid != 0 && process_admits_user(&ret->process, description->uid, description->dumpable))
+	if (process_admits_user(&ret->process, description->uid, description->dumpable))
 		description->access = ACCESS_USER;
 	process_read_names(&ret->process, &description->process);
 	process_read_cgroup(&ret->process, &description->cgroup);

@@ -36,7 +36,8 @@ def crash(shared):
 
 
 def add(store, core, user=0):
-    return store.add(core, f"P={900000 + next(NUMBERS)}", f"u={user}", f"g={user}", "d=1")
+    record = store.add(core, f"P={900000 + next(NUMBERS)}", f"u={user}", f"g={user}", "d=1")
+    return store.admit_user(record) if user else record
 
 
 def settled(store, core, user=0):

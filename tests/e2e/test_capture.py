@@ -115,15 +115,15 @@ def test_64_crashes_at_once(store, core):
     assert 'outcome="complete"} 64' in store.cli("metrics").stdout
 
 
-@pytest.mark.parametrize(("dumpable", "readable"), [("d=1", True), ("d=2", False), ("d=0", False), ("", False)])
-def test_ownership_mode_and_acl(store, core, dumpable, readable):
+@pytest.mark.parametrize("dumpable", ["d=1", "d=2", "d=0", ""])
+def test_a_core_without_its_process_is_for_root_and_the_reader_group(store, core, dumpable):
     store.configure("ReaderGroup=adm")
     store.handle(core, "u=1001", "g=1001", dumpable, umask=0o077)
     assert len(store.files()) == 3
     for path in store.crashes.iterdir():
         assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (0, 0o640)
         rights = run("getfacl", "-cn", path).stdout
-        assert ("user:1001:r--" in rights) == readable
+        assert "user:1001" not in rights
         assert "group:4:r--" in rights
 
 

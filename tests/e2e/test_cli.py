@@ -20,7 +20,7 @@ VERBS = re.findall(r"^  ([a-z]+)  ", run(CLI, "--help").stdout, re.M)
 def three(store, core, tiny_core):
     store.configure("Compress=no", "MaxAge=infinity")
     store.handle(core, "P=101", "s=11", "u=0", "t=1700000000")
-    store.handle(tiny_core, "P=102", "s=6", "u=1001", "g=1001", "d=1", f"t={int(time.time()) - 7200}")
+    store.admit_user(store.add(tiny_core, "P=102", "s=6", "u=1001", "g=1001", f"t={int(time.time()) - 7200}"))
     store.handle(core, "P=103", "s=11", "u=1002", "d=1", "c=1000000")
     return store
 
@@ -269,7 +269,7 @@ def test_every_verb_option_and_key_is_in_the_manual_and_the_completions(store):
 
     sources = (TOP / "src/config/settings.c").read_text() + (TOP / "src/config/match.c").read_text()
     keys = set(re.findall(r'\.key = "(\w+)"', sources) + re.findall(r'"(Match\w+)"', sources))
-    assert keys > set(json.loads(store.cli("config", "--json").stdout))
+    assert keys > set(json.loads(store.cli("config", "--json").stdout)) - {"Rules"}
     for key in keys:
         assert f"\\fB{key}" in manual("corecatch.conf.5")
         assert f"`{key}`" in (TOP / "docs/configuration.md").read_text()

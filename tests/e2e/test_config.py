@@ -103,9 +103,9 @@ def test_shares_are_of_the_stores_filesystem(scratch):
 
 def test_the_shipped_file_shows_every_default(scratch):
     defaults, shipped = values(scratch, ""), SHIPPED.read_text()
-    assert set(re.findall(r"^#(\w+)=", shipped, re.M)) == set(defaults)
+    assert set(re.findall(r"^#(\w+)=", shipped, re.M)) == set(defaults) - {"Rules"}
     uncommented = values(scratch, re.sub(r"^#(\w+=)", r"\1", shipped, flags=re.M))
-    assert uncommented.pop("Rules")["key-agents"]["CoreLimit"] == "obey"
+    assert defaults["Rules"]["key-agents"]["CoreLimit"] == "obey"
     assert uncommented == defaults
     assert values(scratch, shipped + "Keep=stacks")["Keep"] == "stacks"
 

@@ -134,12 +134,12 @@ def test_a_kill_by_a_seccomp_filter(watched, scratch):
     assert re.search("Cause: .*chdir", done.stderr)
 
 
-def test_a_redacted_bundle_has_no_environment(watched):
+def test_a_bundle_has_the_jobs_token_only_if_the_whole_core_is_asked_for(watched):
     watched.options["env"]["TOKEN"] = "the-jobs-own-token"
-    for folder, options in (("whole", []), ("redacted", ["--redact"])):
+    for folder, options in (("full", ["--full"]), ("default", []), ("redacted", ["--redact"])):
         watched(f"--output={folder}", *options, "--", "crasher")
         (bundle,) = (watched.home / folder).iterdir()
-        assert (b"the-jobs-own-token" in run("zstdcat", bundle, text=False).stdout) == (folder == "whole")
+        assert (b"the-jobs-own-token" in run("zstdcat", bundle, text=False).stdout) == (folder == "full")
 
 
 def test_a_timeout_shows_and_ends_every_process(watched):

@@ -142,7 +142,7 @@ def test_export_says_on_a_terminal_what_the_bundle_holds(store, secretive, scrat
     assert "--redact" in whole
     assert "its environment" not in stacks
     assert "its arguments" in stacks
-    assert "may include secrets" in redacted
+    assert "none of the process's data" in redacted
     assert "its arguments" not in redacted
     assert store.cli("export", "-o", scratch / "out").stderr == ""
 

@@ -58,7 +58,8 @@ def test_the_wait_shows_on_a_terminal(store, core):
 def test_an_ordinary_user_waits_too(store, core, scratch):
     shutil.copytree(ROOT / "usr", scratch / "usr", symlinks=True)
     argv = [scratch / "usr/bin/corecatch", store.option, "info", "--json"]
-    with halfway(store, core, "u=1234", "g=1234", "d=1") as (go_on, _):
+    store.configure("ReaderGroup=1234")
+    with halfway(store, core) as (go_on, _):
         with running(*argv, stdout=subprocess.PIPE, **as_user(1234)) as command:
             wait_until_asleep(command, 60)  # it has looked for the handler by then
             go_on()

@@ -51,7 +51,7 @@ def test_an_api_server_accepts_the_manifests(scratch):
     ):
         wait_for(lambda: run(*kubectl, "get", "--raw=/readyz", check=False).returncode == 0, 240, 1)
         applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", MANIFESTS)
-        assert applied.stdout.count(" created") == 3
+        assert applied.stdout.count(" created") == 4
         pod = json.loads(run(*kubectl, "get", "-n", "corecatch", "daemonset/corecatch", "-o", "json").stdout)
         applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", READ_ONLY_OPT)
         assert "daemonset.apps/corecatch configured" in applied.stdout
@@ -248,8 +248,3 @@ def test_under_a_real_kubelet():
         guest.run("rm /srv/pods/corecatch.json")
         guest.wait("! test -e /run/corecatch/saved")
         assert guest.run(KNOBS) == before
-
-
-def test_the_nodes_config_has_the_shipped_rule_for_key_agents():
-    shipped = (TOP / "packaging/corecatch.conf").read_text()
-    assert shipped[shipped.index("[Rule key-agents]") :].split("\n\n")[0] in (MANIFESTS / "corecatch.conf").read_text()

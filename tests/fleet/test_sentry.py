@@ -150,7 +150,7 @@ def test_the_key_is_not_shown(store, tiny_core, scratch):
         secret.write_text(f"SentryDSN=http://{KEY}@127.0.0.1:{server.server_port}/7")
         secret.chmod(0o600)
         store.configure()
-        store.handle(tiny_core, "u=1001", "g=1001", "d=1")
+        store.admit_user(store.add(tiny_core, "u=1001", "g=1001"))
         store.once()
         assert "Every user can read" not in str(findings(store))
     shown = run(installed_copy(scratch) / "bin/corecatch", store.option, "info", **as_user(1001))

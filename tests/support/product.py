@@ -137,6 +137,13 @@ class Store:
         self.handle(core, *arguments, **options)
         return max(self.records(), key=lambda record: record["received_usec"])
 
+    def admit_user(self, crash):
+        """Lets the crash's user read it, as the handler does only for a process that it has seen in /proc."""
+        path = self.crashes / f"{crash['id']}.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"access": "user"}, indent=1) + "\n")
+        run("setfacl", "-m", f"user:{crash['uid']}:r", *self.crashes.glob(f"{crash['id']}.*"))
+        return crash
+
     def record(self, crash):
         return json.loads(self.cli("info", "--no-wait", "--json", crash["id"]).stdout)
 
