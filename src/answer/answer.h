@@ -7,7 +7,7 @@
 
 #include "answer/tracing.h"
 #include "config/settings.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 /* From this version on, a message is proved to be the process's own. */
 #define ANSWER_VERSION 2

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "catalog/catalog.h"
+#include "store/catalog.h"
 
 /* Its holder may be reading every record. */
 #define BUGS_TIMEOUT_USEC (30 * SEC)

@@ -1,8 +1,8 @@
 /* One sentence on why a process crashed. Pure. */
 #pragma once
 
-#include "arch/arch.h"
-#include "record/record.h"
+#include "base/arch.h"
+#include "crash/record.h"
 
 /* What is known beside the record. The handler knows only the first two; the rest takes a trace. */
 struct cause_hints {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 #define NOTE_MAX_BYTES 500
 

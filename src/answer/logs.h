@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 /* The end of what the process wrote, or NULL. */
 char *logs_find_last_output(const struct record *record, const struct settings *settings);

@@ -3,7 +3,7 @@
 
 #include "answer/tracing.h"
 #include "base/text.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 /* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
 #define SIGNATURE_VERSION 3

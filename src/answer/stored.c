@@ -5,9 +5,9 @@
 #include "answer/bug_memory.h"
 #include "answer/trace.h"
 #include "base/log.h"
-#include "binaries/by_path.h"
-#include "corefile/stacksfile.h"
-#include "corefile/stored.h"
+#include "store/by_path.h"
+#include "store/corefile/stacksfile.h"
+#include "store/corefile/stored.h"
 
 bool crash_can_be_traced(const struct record *record)
 {

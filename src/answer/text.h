@@ -2,7 +2,7 @@
 #pragma once
 
 #include "answer/tracing.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 /* The record gives the threads' names. Whatever the process chose is made printable. */
 char *tracing_format(const struct tracing *tracing, const struct record *record);

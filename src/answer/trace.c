@@ -8,11 +8,11 @@
 #include "answer/logs.h"
 #include "answer/names.h"
 #include "answer/package.h"
+#include "answer/symbols/downloads.h"
 #include "answer/tracer.h"
 #include "base/clock.h"
-#include "naming/program.h"
+#include "process/program.h"
 #include "process/script.h"
-#include "symbols/downloads.h"
 
 /* A download may name a file from dwz, or split files, and with them the stacks may lead to further binaries. */
 #define MAX_TURNS 4

@@ -1,7 +1,7 @@
 /* Has corecatch-tracer unwind a crash, and takes its answer into the record. */
 #pragma once
 
-#include "corefile/view.h"
+#include "store/corefile/view.h"
 #include "store/records.h"
 
 /*

@@ -3,7 +3,7 @@
 
 #include "base/child.h"
 #include "base/io.h"
-#include "corefile/stored.h"
+#include "store/corefile/stored.h"
 
 #define SLEEP_LIMIT_USEC (60 * SEC)
 #define MAX_REPLY_BYTES (8 * MIB)

@@ -2,7 +2,7 @@
  * those. */
 #pragma once
 
-#include "symbols/symbols.h"
+#include "answer/symbols/symbols.h"
 
 /* stacks_fd is a raw core. NULL on success; else what went wrong. confined/tracer/main.c describes the reply. */
 char *tracer_run(const struct store *store, const struct record *record, int stacks_fd,

@@ -1,7 +1,7 @@
 /* What the tracer finds out about a crash, as data. The text and the signature are made from this. */
 #pragma once
 
-#include "arch/arch.h"
+#include "base/arch.h"
 #include "base/json.h"
 
 /* Past these, the middle of a stack and the last stacks are left out. */

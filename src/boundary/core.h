@@ -1,7 +1,7 @@
 /* What a reader tells of a core. Once one of these functions has succeeded, the bounds that are stated here hold. */
 #pragma once
 
-#include "arch/arch.h"
+#include "base/arch.h"
 #include "boundary/reader.h"
 
 /*

@@ -3,12 +3,12 @@
 #include "base/text.h"
 #include "build.h"
 #include "cli/command.h"
+#include "cli/doctor/doctor.h"
+#include "cli/doctor/selftest.h"
 #include "cli/terminal.h"
-#include "doctor/doctor.h"
-#include "doctor/selftest.h"
-#include "notify/metrics.h"
-#include "register/register.h"
-#include "register/verify.h"
+#include "cli/verify.h"
+#include "config/register.h"
+#include "daemon/notify/metrics.h"
 
 int verb_register(struct command *command)
 {

@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cli/terminal.h"
-#include "corefile/remains.h"
-#include "plan/rules.h"
+#include "crash/rules.h"
+#include "store/corefile/remains.h"
 
 #define LOOK_EVERY_USEC (10 * MSEC)
 /* Listing the locks holds up whoever takes one, so that is done less often. */

@@ -2,7 +2,7 @@
 #include "cli/cache.h"
 
 #include "base/io.h"
-#include "catalog/catalog.h"
+#include "store/catalog.h"
 
 char *cache_path(const char *name)
 {

@@ -1,16 +1,16 @@
 /* corecatch debug: lays a crash out in a private folder, runs a debugger on it, and removes the folder. */
 #include <sys/statvfs.h>
 
+#include "answer/bundle/layout.h"
+#include "answer/symbols/symbols.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "bundle/layout.h"
 #include "cli/debuggers.h"
 #include "cli/elsewhere.h"
 #include "cli/scratch.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
-#include "corefile/view.h"
-#include "symbols/symbols.h"
+#include "store/corefile/view.h"
 
 /*
  * A link to our own descriptor: the file stays, even if the daemon compresses or evicts it meanwhile. gdb does not

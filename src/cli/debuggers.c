@@ -4,12 +4,12 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "answer/bundle/layout.h"
+#include "answer/symbols/symbols.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "bundle/layout.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "symbols/symbols.h"
 
 static bool has_exe(const char *folder)
 {

@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
-#include "corefile/view.h"
+#include "store/corefile/view.h"
 
 static bool is_empty_file(int fd)
 {

@@ -1,11 +1,11 @@
 /* Crashes that are not in the store. */
 #include "cli/elsewhere.h"
 
+#include "answer/bundle/unpack.h"
 #include "base/io.h"
-#include "bundle/unpack.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
-#include "upload/upload.h"
+#include "daemon/upload/upload.h"
 
 bool is_elsewhere(const char *selector)
 {

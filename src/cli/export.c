@@ -1,13 +1,13 @@
 /* corecatch export: a bundle, with as much of the crash as the options allow. */
+#include "answer/bundle/bundle.h"
+#include "answer/bundle/redact.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "bundle/bundle.h"
-#include "bundle/redact.h"
 #include "cli/await.h"
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
-#include "corefile/stacksfile.h"
+#include "store/corefile/stacksfile.h"
 
 /* What goes into a bundle. */
 struct contents {

@@ -5,17 +5,17 @@
 #include <sys/file.h>
 #include <sys/statvfs.h>
 
+#include "answer/bundle/unpack.h"
 #include "base/child.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "bundle/unpack.h"
 #include "cli/cache.h"
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
+#include "daemon/upload/rclone.h"
+#include "daemon/upload/upload.h"
 #include "store/names.h"
-#include "upload/rclone.h"
-#include "upload/upload.h"
 
 #define MAX_PATH_BYTES 512
 #define MAX_NAMED 5

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "config/settings.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 struct fleet {
 	const struct settings *settings;

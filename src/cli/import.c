@@ -4,10 +4,10 @@
 #include <regex.h>
 #include <sys/xattr.h>
 
+#include "answer/bundle/layout.h"
+#include "answer/bundle/unpack.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "bundle/layout.h"
-#include "bundle/unpack.h"
 #include "cli/elsewhere.h"
 #include "cli/scratch.h"
 #include "cli/terminal.h"

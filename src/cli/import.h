@@ -1,9 +1,9 @@
 /* The two halves of "corecatch import": import.c reads a file, and import_core.c makes a crash of it. */
 #pragma once
 
-#include "binaries/by_path.h"
 #include "cli/command.h"
-#include "writer/writer.h"
+#include "store/by_path.h"
+#include "store/writer.h"
 
 struct import {
 	struct command *command;

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "capture/commit.h"
 #include "cli/import.h"
 #include "cli/select.h"
+#include "storer/commit.h"
 
 #define MAX_WARNINGS 10
 

@@ -2,8 +2,8 @@
 #include "answer/bug_memory.h"
 #include "base/log.h"
 #include "cli/select.h"
-#include "retention/orphans.h"
-#include "retention/prune.h"
+#include "store/retention/orphans.h"
+#include "store/retention/prune.h"
 
 static int remove_one(const struct command *command, const char *selector)
 {

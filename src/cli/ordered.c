@@ -7,12 +7,12 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "capture/capture.h"
 #include "cli/await.h"
 #include "cli/describe.h"
 #include "cli/output.h"
 #include "cli/scratch.h"
-#include "plan/rules.h"
+#include "crash/rules.h"
+#include "handler/capture.h"
 
 struct capturing {
 	const struct config *config;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "boundary/reader.h"
-#include "capture/arguments.h"
 #include "cli/command.h"
+#include "handler/arguments.h"
 
 struct held_process {
 	pid_t pid, tid;

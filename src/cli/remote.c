@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "upload/rclone.h"
+#include "daemon/upload/rclone.h"
 
 #define LOG_TAIL_BYTES (4 * KIB)
 

@@ -2,7 +2,7 @@
 #include "answer/stored.h"
 #include "base/log.h"
 #include "cli/select.h"
-#include "plan/rules.h"
+#include "crash/rules.h"
 
 /* The daemon may be compressing the core. */
 #define BUSY_TIMEOUT_USEC (10 * MINUTE)

@@ -1,7 +1,7 @@
 /* corecatch run: answers for the crashes and the hang of one command. */
 #include "base/clock.h"
 #include "cli/ordered.h"
-#include "watch/watch.h"
+#include "cli/watch/watch.h"
 
 static void answer(void *context, const struct living *living, int socket_fd)
 {

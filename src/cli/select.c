@@ -6,9 +6,9 @@
 #include "base/thread.h"
 #include "cli/await.h"
 #include "cli/cache.h"
-#include "corefile/stacksfile.h"
-#include "corefile/stored.h"
-#include "plan/rules.h"
+#include "crash/rules.h"
+#include "store/corefile/stacksfile.h"
+#include "store/corefile/stored.h"
 
 #define MAX_CANDIDATES_SHOWN 20
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "answer/history.h"
-#include "catalog/catalog.h"
 #include "cli/command.h"
-#include "corefile/corefile.h"
+#include "store/catalog.h"
+#include "store/corefile/corefile.h"
 
 /* What orders the crashes. */
 struct arrival {

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/table.h"
-#include "writer/space.h"
+#include "store/space.h"
 
 static const struct column columns[] = { { .title = "SETTING" }, { .title = "FROM" } };
 

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "cli/doctor/doctor.h"
+#include "cli/living/living.h"
 #include "cli/ordered.h"
-#include "doctor/doctor.h"
-#include "living/living.h"
 
 /* Attaching can wait for good, as for a process that is in the middle of an exec. */
 #define MAX_STOPPING_SECONDS 10

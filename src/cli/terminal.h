@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stream.h"
-#include "record/record.h"
+#include "crash/record.h"
 
 enum colour {
 	PLAIN,

@@ -6,7 +6,7 @@
 #include "cli/describe.h"
 #include "cli/fleet.h"
 #include "cli/table.h"
-#include "plan/rules.h"
+#include "crash/rules.h"
 
 #define ROWS_AT_ONCE 4096
 /* Without --since or --new-since, a bug of the fleet counts as new for so long. */

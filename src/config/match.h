@@ -1,4 +1,4 @@
-/* The patterns of rules, hooks and the command's filters. plan/rules.h tests them against a crash. */
+/* The patterns of rules, hooks and the command's filters. crash/rules.h tests them against a crash. */
 #pragma once
 
 #include "base/base.h"

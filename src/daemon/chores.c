@@ -4,10 +4,10 @@
 #include "answer/bug_memory.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "catalog/catalog.h"
-#include "notify/metrics.h"
-#include "register/register.h"
-#include "retention/prune.h"
+#include "config/register.h"
+#include "daemon/notify/metrics.h"
+#include "store/catalog.h"
+#include "store/retention/prune.h"
 
 struct chore {
 	const char *name;

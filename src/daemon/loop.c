@@ -10,11 +10,11 @@
 #include "base/log.h"
 #include "base/rights.h"
 #include "base/text.h"
+#include "config/register.h"
 #include "daemon/chores.h"
-#include "notify/entries.h"
-#include "oom/oom.h"
-#include "register/register.h"
-#include "retention/orphans.h"
+#include "daemon/notify/entries.h"
+#include "daemon/oom/oom.h"
+#include "store/retention/orphans.h"
 
 #define PASS_USEC (10 * SEC)
 

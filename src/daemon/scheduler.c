@@ -11,10 +11,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/catalog.h"
-#include "retention/stored_crash.h"
+#include "store/catalog.h"
+#include "store/retention/stored_crash.h"
 #include "store/sharing.h"
-#include "writer/space.h"
+#include "store/space.h"
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
 #define STOP_TIMEOUT_USEC (20 * SEC)

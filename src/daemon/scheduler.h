@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/queue.h"
-#include "retention/inventory.h"
+#include "store/retention/inventory.h"
 
 /* Each hook has its own lane, so a slow one holds up no other work. */
 struct lane {

@@ -5,10 +5,10 @@
 #include <elf.h>
 
 #include "base/io.h"
-#include "catalog/catalog.h"
-#include "corefile/stored.h"
-#include "corefile/view.h"
 #include "daemon/steps.h"
+#include "store/catalog.h"
+#include "store/corefile/stored.h"
+#include "store/corefile/view.h"
 #include "store/files.h"
 
 static uint64_t access_due(const struct job *job)

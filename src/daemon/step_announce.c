@@ -3,9 +3,9 @@
  * the core's final name, so it waits for the compression. The preview step does what need not wait for that.
  */
 #include "answer/bug_memory.h"
+#include "crash/rules.h"
+#include "daemon/notify/entries.h"
 #include "daemon/steps.h"
-#include "notify/entries.h"
-#include "plan/rules.h"
 
 /* It waits for one try at compressing, not for three. */
 static bool waits_for_compression(const struct job *job)

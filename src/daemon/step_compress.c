@@ -1,11 +1,11 @@
 /* The compress step. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "corefile/compress.h"
-#include "corefile/corefile.h"
+#include "crash/rules.h"
 #include "daemon/steps.h"
-#include "plan/rules.h"
-#include "writer/space.h"
+#include "store/corefile/compress.h"
+#include "store/corefile/corefile.h"
+#include "store/space.h"
 
 bool step_wants_compression(const struct job *job)
 {

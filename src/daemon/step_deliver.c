@@ -4,12 +4,12 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "crash/rules.h"
+#include "daemon/notify/hook.h"
+#include "daemon/notify/sentry.h"
 #include "daemon/steps.h"
-#include "notify/hook.h"
-#include "notify/sentry.h"
-#include "plan/rules.h"
-#include "upload/upload.h"
-#include "upload/uploads.h"
+#include "daemon/upload/upload.h"
+#include "daemon/upload/uploads.h"
 
 #define LONGEST_DELAY_USEC (6 * HOUR)
 

@@ -1,11 +1,11 @@
 /* What a handler left undone: a capture that died, and the counting of every crash. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "corefile/remains.h"
+#include "daemon/notify/entries.h"
 #include "daemon/steps.h"
-#include "notify/entries.h"
-#include "retention/orphans.h"
+#include "store/corefile/remains.h"
 #include "store/counters.h"
+#include "store/retention/orphans.h"
 
 static uint64_t recover_due(const struct job *job)
 {

@@ -1,10 +1,10 @@
 /* The step that adds a crash to its bug, and gives it its novelty. */
 #include "answer/bug_memory.h"
 #include "base/log.h"
+#include "crash/rules.h"
 #include "daemon/steps.h"
-#include "plan/rules.h"
-#include "retention/burst.h"
 #include "store/counters.h"
+#include "store/retention/burst.h"
 
 bool job_has_answer(const struct job *job)
 {

@@ -3,8 +3,8 @@
 #include "answer/signature.h"
 #include "answer/stored.h"
 #include "base/io.h"
+#include "crash/rules.h"
 #include "daemon/steps.h"
-#include "plan/rules.h"
 
 static uint64_t trace_due(const struct job *job)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "retention/inventory.h"
+#include "store/retention/inventory.h"
 
 #define STEP_MAX_ATTEMPTS 3
 #define DUE_NOW 0

@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "capture/capture.h"
-#include "intake/socket.h"
+#include "handler/capture.h"
+#include "handler/intake/socket.h"
 #include "process/process.h"
 
 /* The kernel names the process. Its threads may differ in their IDs, and those of the one that crashed count. */

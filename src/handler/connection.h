@@ -1,8 +1,8 @@
 /* One crash on the coredump socket. */
 #pragma once
 
-#include "capture/arguments.h"
 #include "config/config.h"
+#include "handler/arguments.h"
 
 /* Runs in a child of the listener, and gives its exit status. */
 int connection_capture(int fd, struct arguments arguments, uint64_t start_usec);

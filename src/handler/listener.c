@@ -19,9 +19,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "config/register.h"
 #include "handler/connection.h"
-#include "intake/socket.h"
-#include "register/register.h"
+#include "handler/intake/socket.h"
 
 /* Well within the unit's WatchdogSec. */
 #define HEARTBEAT_USEC (5 * SEC)

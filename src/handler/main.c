@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "build.h"
-#include "capture/capture.h"
+#include "handler/capture.h"
 #include "handler/listener.h"
 
 static const char usage[] =

@@ -4,8 +4,8 @@
 #include <elf.h>
 
 #include "base/io.h"
-#include "naming/program.h"
-#include "naming/service.h"
+#include "process/program.h"
+#include "process/service.h"
 
 /* A core's notes hold so much of the command line. */
 #define MAX_NOTED_LINE_LENGTH 79

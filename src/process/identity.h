@@ -1,7 +1,7 @@
 /* The program and the service of a crash, by which Burst and eviction count. A process chooses them itself. */
 #pragma once
 
-#include "naming/pod.h"
+#include "process/pod.h"
 #include "process/process.h"
 
 /* Each is NULL if it is not known. */

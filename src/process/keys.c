@@ -1,7 +1,7 @@
 /* Finds the mappings that have a protection key. */
 #include "process/keys.h"
 
-#include "arch/arch.h"
+#include "base/arch.h"
 #include "base/io.h"
 #include "base/rights.h"
 #include "base/text.h"

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "naming/cgroup.h"
+#include "process/cgroup.h"
 #include "process/keys.h"
 #include "process/maps.h"
 
@@ -21,7 +21,7 @@ struct memory_copy {
 struct process {
 	pid_t pid;
 	pid_t tid;      /* the thread that crashed; the main one may have exited, and then has no memory */
-	bool is_living; /* a tracer of ours holds it, and not the kernel's dump: see living/living.h */
+	bool is_living; /* a tracer of ours holds it, and not the kernel's dump: see cli/living/living.h */
 	int dir_fd, mem_fd, pagemap_fd;
 	uint64_t scan_filter; /* see memory.h */
 	char *status;

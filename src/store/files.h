@@ -1,7 +1,7 @@
 /* The core and the stacks that a record names. */
 #pragma once
 
-#include "record/json.h"
+#include "crash/json.h"
 #include "store/store.h"
 
 /* A core of up to this size is traced and compressed in a moment. */

@@ -1,7 +1,7 @@
 /* The names of the files and folders in a store. No other module spells one. */
 #pragma once
 
-#include "record/record.h"
+#include "crash/record.h"
 
 #define CRASHES_FOLDER "crashes"
 #define BINARIES_FOLDER "binaries"

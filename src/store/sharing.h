@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "record/record.h"
+#include "crash/record.h"
 #include "store/store.h"
 
 #define STILL_USEC HOUR

@@ -6,15 +6,15 @@
 #include <ftw.h>
 #include <sys/socket.h>
 
+#include "answer/bundle/unpack.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "bundle/unpack.h"
-#include "capture/facts.h"
-#include "capture/opening.h"
-#include "corefile/stacksfile.h"
-#include "transfer/stacks_from_stream.h"
+#include "handler/facts.h"
+#include "handler/opening.h"
+#include "handler/transfer/stacks_from_stream.h"
+#include "store/corefile/stacksfile.h"
 
 #define MAX_MESSAGES 32
 #define STREAM_BYTES 4096

@@ -9,7 +9,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "watch/watch.h"
+#include "cli/watch/watch.h"
 
 /* The process is held until this returns, so its core is whole by the time that anyone sees it end. */
 static void write_core(void *context, const struct living *living, int socket_fd)

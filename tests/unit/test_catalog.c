@@ -1,4 +1,4 @@
-#include "record/packed.h"
+#include "crash/packed.h"
 #include "unit.h"
 
 static struct record *make_record(void)

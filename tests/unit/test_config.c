@@ -1,4 +1,4 @@
-#include "plan/rules.h"
+#include "crash/rules.h"
 #include "unit.h"
 
 static void parse(struct config *config, const char *text)

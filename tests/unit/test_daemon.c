@@ -1,9 +1,9 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "catalog/catalog.h"
 #include "daemon/scheduler.h"
 #include "scratch.h"
+#include "store/catalog.h"
 
 static void add_crash(const struct scratch *scratch, const char *comm)
 {

@@ -1,5 +1,5 @@
-#include "naming/program.h"
-#include "naming/service.h"
+#include "process/program.h"
+#include "process/service.h"
 #include "unit.h"
 
 #define CONTAINER_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -1,12 +1,12 @@
 #include "base/child.h"
 #include "base/log.h"
-#include "notify/entries.h"
-#include "notify/hook.h"
-#include "notify/metrics.h"
-#include "record/fields.h"
+#include "crash/fields.h"
+#include "daemon/notify/entries.h"
+#include "daemon/notify/hook.h"
+#include "daemon/notify/metrics.h"
+#include "daemon/upload/upload.h"
 #include "scratch.h"
 #include "store/counters.h"
-#include "upload/upload.h"
 
 TEST(the_message_of_an_outcome_is_one_line_with_the_reason)
 {

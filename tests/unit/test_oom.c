@@ -1,4 +1,4 @@
-#include "oom/kills.h"
+#include "daemon/oom/kills.h"
 #include "unit.h"
 
 #define FIGURES ") total-vm:9000kB, anon-rss:60000kB, file-rss:1000kB, shmem-rss:24kB, UID:1000 pgtables:160kB"

@@ -1,4 +1,4 @@
-#include "plan/outcome.h"
+#include "crash/outcome.h"
 #include "unit.h"
 
 static const struct settings settings = {

@@ -1,5 +1,5 @@
 #include "config/config.h"
-#include "plan/plan.h"
+#include "crash/plan.h"
 #include "unit.h"
 
 static struct plan plan_with(const char *text, struct situation situation)

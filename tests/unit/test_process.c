@@ -1,4 +1,4 @@
-#include "naming/cgroup.h"
+#include "process/cgroup.h"
 #include "process/memory.h"
 #include "unit.h"
 

@@ -1,6 +1,6 @@
 #include "base/json.h"
-#include "record/fields.h"
-#include "record/json.h"
+#include "crash/fields.h"
+#include "crash/json.h"
 #include "unit.h"
 
 /* Written with ' for ". */

@@ -1,4 +1,4 @@
-#include "retention/eviction.h"
+#include "store/retention/eviction.h"
 #include "unit.h"
 
 #define MAX_CRASHES 80

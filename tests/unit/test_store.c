@@ -1,6 +1,6 @@
 #include "store/records.h"
+#include "store/writer.h"
 #include "unit.h"
-#include "writer/writer.h"
 
 #include <sched.h>
 #include <sys/mount.h>

@@ -2,10 +2,10 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "handler/transfer/chunks.h"
+#include "handler/transfer/pace.h"
+#include "handler/transfer/stream.h"
 #include "scratch.h"
-#include "transfer/chunks.h"
-#include "transfer/pace.h"
-#include "transfer/stream.h"
 
 TEST(chunks_hold_each_touched_page_once_and_in_the_order_of_the_file)
 {

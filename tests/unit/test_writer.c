@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
+#include "store/write_mode.h"
 #include "unit.h"
-#include "writer/write_mode.h"
 
 struct machine {
 	struct write_mode mode;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "contents/frames.h"
-#include "corefile/corefile.h"
 #include "elfcore/notes.h"
+#include "store/corefile/corefile.h"
 
 /* Set the file, and zero the rest. */
 struct contents {

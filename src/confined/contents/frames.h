@@ -1,7 +1,7 @@
-/* Unpacks the frames of a compressed core, whose format corefile/seekable.h describes. */
+/* Unpacks the frames of a compressed core, whose format store/corefile/seekable.h describes. */
 #pragma once
 
-#include "corefile/seekable.h"
+#include "store/corefile/seekable.h"
 
 /* Holds one frame at a time. Zeroed, it is ready for use. */
 struct decompressor {

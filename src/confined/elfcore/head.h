@@ -10,7 +10,7 @@
 
 #include <elf.h>
 
-#include "arch/arch.h"
+#include "base/arch.h"
 #include "base/stream.h"
 #include "boundary/protocol.h"
 

@@ -3,10 +3,10 @@
 #include <archive_entry.h>
 #include <elf.h>
 
+#include "answer/bundle/layout.h"
 #include "base/io.h"
-#include "bundle/layout.h"
+#include "crash/packed.h"
 #include "packer/jobs.h"
-#include "record/packed.h"
 
 #define BUFFER_BYTES (256 * KIB)
 

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "arch/arch.h"
+#include "base/arch.h"
 #include "sandbox/sandbox.h"
 
 #define MAX_INSTRUCTIONS 256

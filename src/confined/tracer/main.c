@@ -12,10 +12,10 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "corefile/corefile.h"
+#include "crash/record.h"
 #include "process/last_words.h"
-#include "record/record.h"
 #include "sandbox/sandbox.h"
+#include "store/corefile/corefile.h"
 #include "tracer/examine.h"
 
 #define MEMORY_BYTES (2 * GIB)

@@ -1,0 +1,30 @@
+/*
+ * Checks each link between a crash and a core: the kernel, the pattern, the store, and a process or a unit. Each check
+ * adds findings, with what to do about them. A prediction runs the handler's own decisions, so the two cannot drift
+ * apart. Nothing here changes the machine; only selftest.h crashes a real child.
+ */
+#pragma once
+
+#include "cli/doctor/findings.h"
+#include "config/config.h"
+
+/* doctor_pattern.c: the pattern, and who set it. */
+void doctor_pattern(struct findings *findings, const struct config *config);
+/* doctor_kernel.c: the other sysctls, and what the kernel offers. */
+void doctor_kernel(struct findings *findings, const struct config *config);
+/* doctor_store.c: the config, the store and the daemon. */
+void doctor_store(struct findings *findings, const struct config *config);
+/* The setting for Sentry, if there is one. It sends the server an envelope without an event. */
+void doctor_sentry(struct findings *findings, const struct config *config);
+/* doctor_process.c: what would be kept of a living process. Gives that as an object, or NULL. */
+json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid);
+/* doctor_unit.c: the same for a unit, whether it runs or not. */
+json_t *doctor_unit(struct findings *findings, const struct config *config, const char *unit);
+
+/* Its main process, or the program behind it if that is only a wrapper. 0 if it has none. */
+pid_t unit_find_process(const char *unit);
+
+/* Under Yama's strictest setting not even root may read another process's memory. */
+bool kernel_forbids_reading_memory(void);
+/* 1 or 0, or -errno where only root could tell. */
+int daemon_is_running(const struct config *config);

@@ -1,0 +1,25 @@
+/* What the kernel passes to the handler through core_pattern, or a command in its place. */
+#pragma once
+
+#include "config/settings.h"
+
+/* A capture that a command has asked for. The process is held by cli/living/living.h, and not by the kernel. */
+struct order {
+	bool is_snapshot;
+	enum keep keep;
+	int memory_fd; /* of /proc/PID/mem, which Yama may let only the holder open; or -1 */
+};
+
+/* Anything that is missing is UNKNOWN. */
+struct arguments {
+	uint64_t pid, tid, uid, gid, signal, time, core_limit, dumpable, pidfd;
+	const char *config_path;   /* NULL for the default */
+	const char *listen_path;   /* NULL unless this is to be the listener */
+	bool listener_is_busy;     /* set by the listener, for a crash that has waited in vain for its turn */
+	const struct order *order; /* NULL in the handler */
+};
+
+/* words ends with NULL. What is empty or not understood is passed over: no argument is worth a core. */
+struct arguments arguments_parse(char **words);
+/* Whoever orders a capture says what to keep, whatever the config and the process's limit say. */
+struct settings arguments_apply(const struct arguments *arguments, struct settings settings);

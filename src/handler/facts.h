@@ -1,0 +1,33 @@
+/* The second step: all that is known of a crash before anything of it is kept. */
+#pragma once
+
+#include "boundary/core.h"
+#include "handler/identify.h"
+
+struct facts {
+	struct reader *reader; /* which has the core open */
+	struct core_facts core;
+
+	/* Each is NULL unless the candidate is proved to be the process of this core. */
+	const struct process *process;
+	const struct process *memory; /* the same, if its memory can be read too */
+	const struct modules *modules;
+	struct module_proof *module_proofs;
+	const char *error_report; /* NULL unless it is a JVM that wrote one */
+	const struct permit *permit;
+	bool is_service;
+
+	struct core_limits limits;
+	bool listener_is_busy;
+	struct record *description;
+	const char *rule; /* its name, or NULL */
+	struct settings settings;
+};
+
+/* Has the reader read the core's headers and notes. The facts point into the candidate. */
+void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
+                  struct candidate *candidate, struct intake *intake, struct reader *reader);
+void facts_free(struct facts *facts);
+
+/* Adds what a core tells, where the record does not know better. */
+void describe_core(struct record *record, const struct core_facts *core);

@@ -1,0 +1,10 @@
+/* A mapping keeps its filesystem mounted and in use. This knows the filesystems on which that harms nobody. */
+#pragma once
+
+#include "handler/release/reasons.h"
+#include "process/process.h"
+
+/* For one of the process's mapped files, which may have been opened with O_PATH. It must not be a remote one. */
+enum hold_reason filesystem_check(const struct process *process, int fd, const struct statx *file);
+/* Whether the process or its neighbours can fill a tmpfs with huge pages. */
+bool filesystems_have_huge_tmpfs(const struct process *process);

@@ -1,0 +1,13 @@
+/* What the old address space keeps alive beside its own pages: every file that it maps. */
+#pragma once
+
+#include "handler/release/limits.h"
+#include "handler/release/reasons.h"
+#include "process/modules.h"
+
+/*
+ * HOLD_NONE if each is known to be harmless. A successor may delete them and make them anew, so their blocks are added
+ * to the limits of their filesystems. Gives how many bytes of them lie in memory.
+ */
+enum hold_reason mapped_files_check(const struct process *process, const struct modules *modules, struct limits *limits,
+                                    uint64_t *ret_memory_bytes);

@@ -1,0 +1,56 @@
+/* Each view, and each extraction, has a reader of its own. */
+#include "store/corefile/view.h"
+
+static int open_view(struct core_view *view, const struct corefile *file, bool wants_hash)
+{
+	view->own_reader = READER_NEW;
+	view->reader = &view->own_reader;
+	struct request request = {
+		.job = ASK_OPEN_FILE, .numbers = { wants_hash }, .file = &file->fd, .is_compressed = file->compressed
+	};
+	int r = core_facts_ask(view->reader, request, &view->facts);
+	if (r < 0)
+		return r;
+
+	const struct core_summary *summary = &view->facts.summary;
+	if (summary->head_status == HEAD_NOT_A_CORE)
+		return -ENOEXEC;
+	if (summary->head_status == HEAD_CORRUPT)
+		return -EBADMSG;
+	if (!summary->has_all_notes)
+		return summary->read_error ?: -EBADMSG;
+	return named_ranges_ask(view->reader, ASK_MAPPED_FILES, &view->files);
+}
+
+int core_view_open(struct core_view *view, const struct corefile *file)
+{
+	return open_view(view, file, false);
+}
+
+int core_view_open_with_hash(struct core_view *view, const struct corefile *file)
+{
+	return open_view(view, file, true);
+}
+
+void core_view_close(struct core_view *view)
+{
+	if (view->reader)
+		reader_close(view->reader);
+	core_facts_free(&view->facts);
+	named_ranges_free(&view->files);
+}
+
+int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, struct progress progress)
+{
+	/* Whoever reads the output may take their time. */
+	AUTO(reader_close) struct reader reader = READER_OF(READER_PROGRAM, UNLIMITED);
+	struct request request = {
+		.job = ASK_EXTRACT,
+		.numbers = { is_empty_file },
+		.file = &file->fd,
+		.is_compressed = file->compressed,
+		.output = &fd,
+		.progress = progress,
+	};
+	return reader_ask(&reader, &request, NULL);
+}

@@ -1,0 +1,21 @@
+/* A stored core, with a reader that answers for it. */
+#pragma once
+
+#include "boundary/core.h"
+#include "store/corefile/corefile.h"
+
+/* It points into itself, so it must not be moved. */
+struct core_view {
+	struct reader *reader, own_reader;
+	struct core_facts facts;
+	struct named_ranges files; /* that the process had mapped */
+};
+
+/* Zero the view before. It fails unless all the headers and notes can be read. */
+int core_view_open(struct core_view *view, const struct corefile *file);
+/* The same, and the facts have a hash of the notes. */
+int core_view_open_with_hash(struct core_view *view, const struct corefile *file);
+void core_view_close(struct core_view *view);
+
+/* Writes the plain core to fd. An empty regular file gets a hole for each page of zeros. */
+int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, struct progress progress);

@@ -1,0 +1,30 @@
+/* Carries out a plan of evictions. First the files go, which is quick and needs no space. Then the records say so. */
+#pragma once
+
+#include "config/config.h"
+#include "store/records.h"
+#include "store/retention/eviction.h"
+
+struct evicted_part {
+	char *id;
+	enum part part;
+	enum pressure pressure;
+};
+
+/* What is left to do once the files are gone. */
+struct eviction_notes {
+	struct evicted_part *parts;
+	size_t part_count;
+	json_t *skipped_hooks; /* by name: how many runs went with their records */
+};
+
+/* planned_usec is a real time before the plan's records were read, or 0. Gives the first error, and goes on past it. */
+int evictions_remove_files(const struct eviction_plan *plan, const struct store *store, const struct config *config,
+                           uint64_t planned_usec, struct eviction_notes *notes);
+/* Frees the notes too. */
+int evictions_write_notes(const struct store *store, struct eviction_notes *notes);
+
+/* Removes a crash whole, even one whose record is damaged. -EBUSY while it is being captured. */
+int crash_remove(const struct store *store, const char *id);
+/* "the core of ID (3G), to keep the store within MaxUse" */
+char *eviction_describe(const struct eviction *eviction);
