@@ -11,11 +11,11 @@ endif
 
 liburing = dependency('liburing', required: get_option('benchmarks'))
 if liburing.found()
-  executable('writebench', 'bench/writebench.c', 'bench/patterns.c', dependencies: [layers, liburing])
+  executable('writebench', 'bench/writebench.c', 'bench/patterns.c', dependencies: [cli, liburing])
 endif
 
 if get_option('benchmarks').enabled()
-  executable('least', 'bench/least.c', dependencies: layers)
+  executable('least', 'bench/least.c', dependencies: cli)
 endif
 
 if get_option('fuzzers')

@@ -1,11 +1,11 @@
 /* From the tracer's data to the fields of a record. */
 #include "answer/answer.h"
 
-#include "answer/cause.h"
 #include "answer/logs.h"
 #include "answer/names.h"
 #include "answer/signature.h"
 #include "answer/text.h"
+#include "crash/cause.h"
 
 static void take_caught_signal(struct record *record, const struct tracing *tracing)
 {

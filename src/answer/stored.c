@@ -6,8 +6,9 @@
 #include "answer/trace.h"
 #include "base/log.h"
 #include "store/by_path.h"
-#include "store/corefile/stacksfile.h"
 #include "store/corefile/stored.h"
+#include "store/corefile/view.h"
+#include "store/writer.h"
 
 bool crash_can_be_traced(const struct record *record)
 {
@@ -32,14 +33,14 @@ static int open_or_make_stacks(const struct store *store, struct store *writable
 	if (view.facts.architecture->has_no_traces)
 		return -EPROTONOSUPPORT;
 
-	struct stacks_origin origin = { .reader = view.reader, .core = &view.facts, .kind = STACKS_OF_CORE };
-	if (!writable)
-		return stacks_to_memory(&origin, ret);
+	r = core_view_stacks(&view, STACKS_OF_CORE, ret);
+	if (r < 0 || !writable)
+		return r;
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	if (stacks_store(&writer, writable, record, &origin, UNLIMITED, SAVE_DURABLY).status != STACKS_KEPT)
-		return stacks_of_file(&core, STACKS_OF_CORE, ret);
-	text_replace(&record->stacks, writer.name);
-	return corefile_open(ret, writer.fd, false);
+	if (crash_file_write(&writer, writable, record, FILE_STACKS, ret->fd, UNLIMITED) == 0 &&
+	    writer_sync(&writer) == 0 && writer_publish(&writer) == 0)
+		text_replace(&record->stacks, writer.name);
+	return 0;
 }
 
 /* writable is the same store, or NULL. */

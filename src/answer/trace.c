@@ -11,8 +11,8 @@
 #include "answer/symbols/downloads.h"
 #include "answer/tracer.h"
 #include "base/clock.h"
+#include "process/last_words.h"
 #include "process/program.h"
-#include "process/script.h"
 
 /* A download may name a file from dwz, or split files, and with them the stacks may lead to further binaries. */
 #define MAX_TURNS 4

@@ -1,17 +1,35 @@
 /* Users and groups, from the local files alone: the name service may be the process that crashed. */
 #include "base/accounts.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 
+#include "base/io.h"
 #include "base/text.h"
+
+#define MAX_USERS_BYTES (64 * MIB)
+
+static char *kept_users;
+
+void accounts_keep_users(void)
+{
+	read_text_at(AT_FDCWD, "/etc/passwd", MAX_USERS_BYTES, &kept_users);
+}
+
+static FILE *open_users(void)
+{
+	if (kept_users)
+		return fmemopen(kept_users, strlen(kept_users), "r");
+	return fopen("/etc/passwd", "re");
+}
 
 int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid)
 {
 	uint64_t number = UNKNOWN;
 	bool numeric = text_to_number(name, &number) && number < UINT32_MAX;
 
-	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	AUTO_FILE FILE *file = open_users();
 	for (const struct passwd *user; file && (user = fgetpwent(file));) {
 		if ((numeric && user->pw_uid == number) || (!numeric && streq(user->pw_name, name))) {
 			*ret_uid = user->pw_uid;
@@ -54,7 +72,7 @@ static bool is_member(const char *user, gid_t gid)
 
 bool account_has_group(uid_t uid, gid_t gid)
 {
-	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	AUTO_FILE FILE *file = open_users();
 	for (const struct passwd *user; file && (user = fgetpwent(file));)
 		if (user->pw_uid == uid)
 			return user->pw_gid == gid || is_member(user->pw_name, gid);
@@ -74,7 +92,7 @@ struct label account_user_label(uint64_t uid)
 		return label;
 
 	snprintf(label.text, sizeof(label.text), "%" PRIu64, uid);
-	AUTO_FILE FILE *file = fopen("/etc/passwd", "re");
+	AUTO_FILE FILE *file = open_users();
 	for (const struct passwd *user; file && (user = fgetpwent(file));)
 		if (user->pw_uid == uid) {
 			snprintf(label.text, sizeof(label.text), "%s", user->pw_name);

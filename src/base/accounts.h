@@ -3,6 +3,8 @@
 
 #include "base/units.h"
 
+/* Reads the users now, for a program that is about to lose sight of /etc. */
+void accounts_keep_users(void);
 /* Both take a name or a number, and give -ESRCH for a name that is not there. */
 int account_find_user(const char *name, uid_t *ret_uid, gid_t *ret_gid);
 int account_find_group(const char *name, gid_t *ret);

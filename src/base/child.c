@@ -147,9 +147,8 @@ int child_run(const struct child_options *options, uint64_t timeout_usec)
 bool child_is_runnable(pid_t pid)
 {
 	AUTO_FREE char *path = text_format("/proc/%d/stat", pid);
-	AUTO_FREE char *line = read_line_at(AT_FDCWD, path);
-	const char *name_end = strrchr(line ?: "", ')');
-	return name_end && text_after(name_end, ") R");
+	AUTO_FREE char *state = read_stat_from(AT_FDCWD, path, STAT_STATE);
+	return *state == 'R';
 }
 
 int child_run_with_sleep_limit(const struct child_options *options, uint64_t sleep_usec)

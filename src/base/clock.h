@@ -9,7 +9,10 @@ uint64_t clock_realtime(void);
 uint64_t clock_deadline(uint64_t timeout_usec);
 uint64_t clock_read(clockid_t clock);
 void clock_sleep(uint64_t usec);
+/* Tells whose clock CLOCK_BOOTTIME is. NULL if it cannot be read. */
+char *current_boot_id(void);
 
+struct tm calendar(uint64_t usec, bool local);
 /* 2026-12-25T05:43:35Z */
 struct label time_label(uint64_t usec);
 /* 20261225T054335Z */
@@ -18,6 +21,3 @@ struct label time_label_compact(uint64_t usec);
 struct label time_label_local(uint64_t usec);
 /* How long ago that was, in one whole unit: 3min */
 struct label age_label(uint64_t usec);
-
-/* Takes the three full forms above, and those of journalctl: a date, a time, "yesterday", "-1h", "2 days ago". */
-int time_parse(const char *text, uint64_t now_usec, uint64_t *ret_usec);

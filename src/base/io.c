@@ -215,6 +215,17 @@ bool file_is_on_tuned_filesystem(int fd)
 	       (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC);
 }
 
+int fd_make_foreign(int fd)
+{
+	if (fd < 0)
+		return fd;
+	AUTO_CLOSE int old_fd = fd;
+	fd = fcntl(old_fd, F_DUPFD_CLOEXEC, FIRST_FOREIGN_FD);
+	if (fd < 0)
+		return last_error();
+	return fd;
+}
+
 int open_at(int dir_fd, const char *path, int flags, mode_t mode)
 {
 	int fd = TEMP_FAILURE_RETRY(openat(dir_fd, path, flags | O_CLOEXEC | O_NOCTTY, mode));
@@ -352,6 +363,17 @@ char *read_link_at(int dir_fd, const char *path)
 	return must(strndup(target, n));
 }
 
+char *read_stat_from(int dir_fd, const char *path, int number)
+{
+	AUTO_FREE char *line = read_line_at(dir_fd, path);
+
+	/* The second is the name, which may hold anything. */
+	const char *field = strrchr(line ?: "", ')');
+	for (int i = 2; field && i < number; i++)
+		field = text_after(strchrnul(field, ' '), " ");
+	return text_copy(field ?: "");
+}
+
 int write_text_at(int dir_fd, const char *path, const char *text)
 {
 	AUTO_CLOSE int fd = open_at(dir_fd, path, O_WRONLY, 0);
@@ -368,9 +390,8 @@ int replace_file(int dir_fd, const char *name, const char *text, mode_t mode)
 	if (fd < 0)
 		return fd;
 
+	fchmod(fd, mode); /* whatever the umask. The storer may not, and has set its own. */
 	int r = write_all(fd, text, strlen(text));
-	if (r >= 0 && fchmod(fd, mode) < 0)
-		r = last_error();
 	if (r >= 0)
 		r = file_sync(fd);
 	if (r >= 0 && renameat(dir_fd, partial, dir_fd, name) < 0)

@@ -41,6 +41,11 @@ static inline uint64_t with_extent_maps(uint64_t bytes)
 /* Whether it is on ext4 or XFS, in blocks of BLOCK_BYTES at most: the write paths are tuned for those. */
 bool file_is_on_tuned_filesystem(int fd);
 
+/* A confined program can change a file's rights only through a descriptor below this: see boundary/calls.h. */
+#define FIRST_FOREIGN_FD 256
+/* Gives the file a number from there on, in place of this one. An error is passed on. */
+int fd_make_foreign(int fd);
+
 int open_at(int dir_fd, const char *path, int flags, mode_t mode);
 /* Follows no final link, and gives -EBADF for a FIFO or a device instead of waiting on it. */
 int open_regular(int dir_fd, const char *name, int flags);
@@ -63,6 +68,9 @@ ssize_t read_text_at(int dir_fd, const char *path, size_t max_bytes, char **ret)
 /* These two give NULL on any failure. */
 char *read_line_at(int dir_fd, const char *path);
 char *read_link_at(int dir_fd, const char *path);
+#define STAT_STATE 3
+/* A stat file of /proc from one of its fields on, numbered as in proc(5) and past the name. Empty on a failure. */
+char *read_stat_from(int dir_fd, const char *path, int number) __attribute__((returns_nonnull));
 /* For files of /proc and /sys, which exist already. */
 int write_text_at(int dir_fd, const char *path, const char *text);
 /* Readers see the old text or the new one. The caller keeps other writers away. */

@@ -8,13 +8,16 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-static int journal_connect(void)
+#include "base/io.h"
+
+int journal_connect(void)
 {
 	static const struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = "/run/systemd/journal/socket" };
 
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return last_error();
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 8 * MIB }, sizeof(int)); /* the kernel gives what it allows */
 	return TAKE(fd, -1);
 }
 
@@ -26,6 +29,9 @@ bool journal_exists(void)
 
 static int send_packet(int fd, struct iovec packet, uid_t uid)
 {
+	if (uid == getuid())
+		return write_all(fd, packet.iov_base, packet.iov_len);
+
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof(struct ucred))];
@@ -43,17 +49,8 @@ static int send_packet(int fd, struct iovec packet, uid_t uid)
 	return 0;
 }
 
-int journal_send(const struct text_list *fields)
+int journal_send(int fd, uid_t uid, const struct text_list *fields)
 {
-	return journal_send_as(getuid(), fields);
-}
-
-int journal_send_as(uid_t uid, const struct text_list *fields)
-{
-	AUTO_CLOSE int fd = journal_connect();
-	if (fd < 0)
-		return fd;
-
 	/* Each field is its key, a line break, the value's length, the value, and a line break. */
 	AUTO_FREE char *packet = NULL;
 	size_t length;
@@ -67,6 +64,5 @@ int journal_send_as(uid_t uid, const struct text_list *fields)
 	}
 	fclose(out);
 
-	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 8 * MIB }, sizeof(int)); /* the kernel gives what it allows */
 	return send_packet(fd, (struct iovec){ .iov_base = packet, .iov_len = length }, uid);
 }

@@ -5,7 +5,9 @@
 
 /* Whether a journal listens, however slowly. */
 bool journal_exists(void);
-/* Sends "KEY=value" fields as one entry, without waiting. -EAGAIN when journald is not reading. */
-int journal_send(const struct text_list *fields);
-/* The same in a user's name, which puts the entry into that user's own journal. It takes CAP_SETUID. */
-int journal_send_as(uid_t uid, const struct text_list *fields);
+int journal_connect(void);
+/*
+ * Sends "KEY=value" fields as one entry, without waiting. -EAGAIN when journald is not reading. Another user's ID puts
+ * the entry into that user's own journal, and takes CAP_SETUID.
+ */
+int journal_send(int fd, uid_t uid, const struct text_list *fields);

@@ -9,6 +9,42 @@
 
 static unsigned log_targets = LOG_TO_STDERR;
 
+/* After log_keep_open(), each is a descriptor or -errno. Until then they are opened for each message. */
+static bool is_kept_open;
+static int kept_journal_fd, kept_kmsg_fd, stderr_fd = STDERR_FILENO;
+
+unsigned log_get_targets(void)
+{
+	return log_targets;
+}
+
+void log_keep_open(void)
+{
+	kept_journal_fd = -ENOTCONN;
+	kept_kmsg_fd = -ENOTCONN;
+	if (log_targets & LOG_TO_JOURNAL)
+		kept_journal_fd = fd_make_foreign(journal_connect());
+	if (log_targets & LOG_TO_KMSG)
+		kept_kmsg_fd = fd_make_foreign(open_at(AT_FDCWD, "/dev/kmsg", O_WRONLY, 0));
+	stderr_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, FIRST_FOREIGN_FD);
+	is_kept_open = true;
+}
+
+static int send_to_journal(uid_t uid, const struct text_list *fields)
+{
+	AUTO_CLOSE int new_fd = -1;
+	int fd = kept_journal_fd;
+	if (!is_kept_open)
+		fd = new_fd = journal_connect();
+	if (fd < 0)
+		return fd;
+
+	int r = journal_send(fd, uid, fields);
+	if (r == -EPERM)
+		return journal_send(fd, getuid(), fields);
+	return r;
+}
+
 void log_set_targets(unsigned targets)
 {
 	log_targets = targets;
@@ -22,17 +58,17 @@ int log_to_journal(uid_t uid, int priority, const char *message, const struct te
 	text_list_add(&all, "SYSLOG_IDENTIFIER=corecatch");
 	for (size_t i = 0; fields && i < fields->count; i++)
 		text_list_add(&all, "%s", fields->items[i]);
-	int r = journal_send_as(uid, &all);
-	if (r == -EPERM)
-		return journal_send(&all);
-	return r;
+	return send_to_journal(uid, &all);
 }
 
 static void send_to_kmsg(int priority, const char *message)
 {
 	/* The kernel refuses a line of more than about 1000 bytes. */
 	AUTO_FREE char *line = text_format("<%d>corecatch[%d]: %.900s\n", LOG_DAEMON | priority, getpid(), message);
-	write_text_at(AT_FDCWD, "/dev/kmsg", line);
+	if (is_kept_open)
+		write_all(kept_kmsg_fd, line, strlen(line));
+	else
+		write_text_at(AT_FDCWD, "/dev/kmsg", line);
 }
 
 int log_entry(int priority, const char *message, const struct text_list *fields)
@@ -44,7 +80,7 @@ int log_entry_as(uid_t uid, int priority, const char *message, const struct text
 {
 	AUTO_FREE char *safe = text_printable_lines(message);
 	if (log_targets & LOG_TO_STDERR)
-		fprintf(stderr, "%s\n", safe);
+		dprintf(stderr_fd, "%s\n", safe);
 	if (log_targets & LOG_TO_STDOUT)
 		dprintf(STDOUT_FILENO, "%s\n", safe);
 

@@ -13,6 +13,9 @@ enum log_target {
 };
 
 void log_set_targets(unsigned targets);
+unsigned log_get_targets(void);
+/* For a program that is about to lose the right to open them. */
+void log_keep_open(void);
 
 /* Whatever the arguments hold, the message is one printable line. */
 void log_line(int priority, const char *format, ...) PRINTF(2);

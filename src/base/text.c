@@ -98,6 +98,17 @@ bool text_ends_with(const char *text, const char *suffix)
 	return length >= suffix_length && streq(text + length - suffix_length, suffix);
 }
 
+bool words_have(const char *list, const char *word, size_t length)
+{
+	for (const char *item = list ?: ""; *item; item += strspn(item, " ")) {
+		size_t item_length = strcspn(item, " ");
+		if (item_length == length && strncmp(item, word, length) == 0)
+			return true;
+		item += item_length;
+	}
+	return false;
+}
+
 char *text_trim(char *text)
 {
 	while (isspace((unsigned char)*text))

@@ -18,6 +18,8 @@ void text_set(char **text, const char *format, ...) PRINTF(2);
 /* What follows the prefix, or NULL. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether a list of words between blanks, which may be NULL, has the word of this length. */
+bool words_have(const char *list, const char *word, size_t length);
 char *text_trim(char *text);
 /* Digits only: no sign, no space, no overflow. */
 bool text_to_number(const char *text, uint64_t *ret);

@@ -1,12 +1,18 @@
 /* The checks of what a reader says about a core. */
 #include "boundary/core.h"
 
+#include <sys/mman.h>
+
+#include "base/io.h"
 #include "base/text.h"
 
 /* A thread's note has more than 100 bytes. */
 #define MAX_THREADS (CORE_MAX_NOTES_BYTES / 100)
 #define MAX_FACTS_BYTES \
 	(sizeof(struct core_summary) + CORE_MAX_SEGMENTS * sizeof(struct segment) + MAX_THREADS * sizeof(uint64_t))
+/* Beside the core's own bytes, a stacks core has a header for each range. */
+#define MAX_OVERHEAD_BYTES (8 * MIB)
+#define MAX_STACKS_BYTES (2 * GIB)
 #define MAX_NAMES_BYTES (64 * MIB)
 
 static bool summary_is_sound(const struct core_summary *summary, uint64_t reply_bytes)
@@ -29,8 +35,7 @@ static bool summary_is_sound(const struct core_summary *summary, uint64_t reply_
 static bool segments_are_sound(const struct core_facts *facts)
 {
 	uint64_t lowest_free = 0;
-	FOREACH_SEGMENT(segment, facts)
-	{
+	FOREACH_SEGMENT(segment, facts) {
 		if (segment->memory.start < lowest_free || range_bytes(segment->memory) == 0 ||
 		    segment->file_bytes > range_bytes(segment->memory) ||
 		    add_or_max(segment->offset, segment->file_bytes) > facts->summary.core_bytes)
@@ -131,6 +136,62 @@ void named_ranges_free(struct named_ranges *ranges)
 		free(item->name);
 	free(ranges->items);
 	*ranges = (struct named_ranges){ 0 };
+}
+
+/* Gives the most that the reader will write. */
+static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes, uint64_t *ret_key)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = {
+		.job = ASK_CHOOSE_STACKS,
+		.numbers = { origin->kind },
+		.file = origin->memory_fd,
+		.bytes = { .bytes = origin->ranges.items, .length = origin->ranges.count * sizeof(struct range) },
+	};
+	int r = reader_ask(origin->reader, &request, &reply);
+	if (r < 0)
+		return r;
+	if (reply.header.numbers[0] > MIN(origin->core->summary.core_bytes + MAX_OVERHEAD_BYTES, MAX_STACKS_BYTES))
+		return reader_reject(origin->reader);
+	*ret_bytes = reply.header.numbers[0];
+	*ret_key = reply.header.numbers[1];
+	return 0;
+}
+
+static int write_without_zeros(void *fd, const void *data, size_t length, uint64_t offset)
+{
+	return MIN(pwrite_sparse(*(const int *)fd, data, length, offset), 0);
+}
+
+int stacks_ask(const struct stacks_origin *origin, uint64_t max_bytes, uint64_t *ret_key)
+{
+	uint64_t chosen_bytes = 0;
+	int r = choose_stacks(origin, &chosen_bytes, ret_key);
+	if (r < 0)
+		return r;
+	if (chosen_bytes > max_bytes)
+		return -EFBIG;
+
+	AUTO_CLOSE int fd = memfd_create("corecatch-stacks", MFD_CLOEXEC);
+	if (fd < 0)
+		return last_error();
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	struct request request = { .job = ASK_WRITE_STACKS,
+		                   .sink = { .write = write_without_zeros, .context = &fd },
+		                   .max_output_bytes = chosen_bytes };
+	r = reader_ask(origin->reader, &request, &reply);
+	if (r < 0)
+		return r;
+
+	uint64_t size_bytes = reply.header.numbers[0];
+	if (size_bytes > chosen_bytes)
+		return reader_reject(origin->reader);
+	if (size_bytes == 0)
+		return -ENODATA;
+	r = file_resize(fd, size_bytes);
+	if (r < 0)
+		return r;
+	return TAKE(fd, -1);
 }
 
 bool first_page_ask(struct reader *reader, uint64_t address, struct first_page *ret)

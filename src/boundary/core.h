@@ -40,6 +40,19 @@ int named_ranges_ask(struct reader *reader, enum message_kind job, struct named_
 const struct named_range *named_ranges_find(const struct named_ranges *ranges, uint64_t address);
 void named_ranges_free(struct named_ranges *ranges);
 
+/* Where the reader is to take the memory for a stacks core from. */
+struct stacks_origin {
+	struct reader *reader;
+	const struct core_facts *core;
+	enum stacks_kind kind;
+	/* As protocol.h says for each kind. */
+	const int *memory_fd;
+	struct ranges ranges;
+};
+
+/* Gives a file in memory, and the stack key or 0. -ENODATA if no memory could be read, -EFBIG past max_bytes. */
+int stacks_ask(const struct stacks_origin *origin, uint64_t max_bytes, uint64_t *ret_key);
+
 struct first_page {
 	uint8_t bytes[BLOCK_BYTES];
 	struct range build_id; /* within the page; empty if it has none */

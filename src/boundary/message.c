@@ -114,3 +114,22 @@ void message_free(struct message *message)
 		fd_close(fd);
 	*message = MESSAGE_NONE;
 }
+
+struct span texts_join(const struct text_list *texts)
+{
+	char *bytes = NULL;
+	size_t length = 0;
+	FILE *out = must(open_memstream(&bytes, &length));
+	FOREACH_N(text, texts->items, texts->count)
+		fwrite(*text, 1, strlen(*text) + 1, out);
+	fclose(out);
+	return (struct span){ .bytes = bytes, .length = length };
+}
+
+struct text_list texts_split(struct span bytes)
+{
+	struct text_list texts = { 0 };
+	for (size_t at = 0; at < bytes.length; at += strlen(texts.items[texts.count - 1]) + 1)
+		*APPEND(texts.items, texts.count) = must(strndup((const char *)bytes.bytes + at, bytes.length - at));
+	return texts;
+}

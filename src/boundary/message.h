@@ -1,6 +1,7 @@
 /* Sends and receives the messages of protocol.h. Both sides use this. */
 #pragma once
 
+#include "base/text.h"
 #include "boundary/protocol.h"
 
 #define MESSAGE_MAX_FDS 2
@@ -31,6 +32,10 @@ static inline struct span span_of_text(const char *text)
 {
 	return (struct span){ .bytes = text, .length = strlen(text) };
 }
+
+/* A list of texts travels as their bytes, each with its NUL. The caller frees the joined bytes. */
+struct span texts_join(const struct text_list *texts);
+struct text_list texts_split(struct span bytes);
 
 /* The message's bytes are the parts, one after the other. -EPIPE if the other side has gone. */
 int message_send(struct channel channel, struct message_header header, const struct span *parts, size_t part_count,

@@ -15,14 +15,14 @@
 #include "base/range.h"
 
 /* To be raised with any change here, since a running daemon may start the reader of a later release. */
-#define PROTOCOL_MARK 0x63630003U
+#define PROTOCOL_MARK 0x63630004U
 #define PIECE_MAX_BYTES (256 * KIB)
 
 /* Each comment gives what the request brings, and then what the reader gives. */
 enum message_kind {
 	/* The jobs of corecatch-reader. The first two choose the core that the later ones are about. */
 	ASK_OPEN_FILE,     /* file; wants a hash -> core_summary, segments, thread pointers */
-	ASK_OPEN_STREAM,   /* the stream's first bytes -> SAY_WANT..., then the same */
+	ASK_OPEN_STREAM,   /* a file that grows with the stream's start -> SAY_WANT..., then the same */
 	ASK_LEAVE_OUT,     /* ranges -> the new headers as pieces, then the same */
 	ASK_MAPPED_FILES,  /* -> named ranges */
 	ASK_LINK_MAP,      /* -> named ranges */
@@ -31,14 +31,15 @@ enum message_kind {
 	ASK_RANK,          /* perhaps a file with the stacks; ranges -> their indexes */
 	ASK_MEMORY,        /* an address and a length -> the bytes */
 	ASK_WANTED_PARTS,  /* -> the ranges of a stream that its stacks may need */
-	ASK_TAKE_PART,     /* an offset; the stream's bytes there */
-	ASK_CHOOSE_STACKS, /* a stacks_kind; perhaps the process's memory, with ranges not to read -> a size and a stack
-	                      key */
+	ASK_CHOOSE_STACKS, /* a stacks_kind, with what that needs -> a size and a stack key */
 	ASK_WRITE_STACKS,  /* -> pieces; the size */
 	ASK_COMPRESS,      /* file -> pieces; the size */
 	ASK_COMPARE,       /* a compressed file and a plain one */
 	ASK_EXTRACT,       /* file, output; whether that is an empty file */
-	ASK_SCRIPT_ENDS_WITH, /* a script and names, each with its NUL -> yes or no */
+	ASK_OPERAND, /* an interpreter; its arguments -> whether it runs a path; whether it is a worker; what it runs */
+	ASK_ERROR_FILE,       /* a JVM's arguments or environment as a file; its PID; which of the two -> a path */
+	ASK_CONTAINER_NAME,   /* a runtime's file; a container's ID -> its name */
+	ASK_SCRIPT_ENDS_WITH, /* perhaps a shell's script; a count of names; those and its arguments -> yes or no */
 	ASK_REPORT_IS_OF,     /* a PID; a JVM's report -> yes or no */
 	ASK_POD_LOG,          /* a time; a pod's log -> its lines of stderr */
 	ASK_LOG_EXCERPT,      /* a size; a log -> its end, behind the first lines of the reports before that */
@@ -64,7 +65,7 @@ enum message_kind {
 	SAY_DONE,
 	SAY_PIECE,    /* an offset; bytes of the job's output */
 	SAY_PROGRESS, /* bytes done, and in all */
-	SAY_WANT,     /* how long the stream's start should be; whether to wait only briefly. It gets ASK_TAKE_PART. */
+	SAY_WANT,     /* how long the stream's start should be; whether to wait only briefly. It gets SAY_DONE. */
 	SAY_FILE,     /* its size, and that without its holes; its path */
 	SAY_LINK,     /* a path and its target, each with its NUL */
 };
@@ -128,6 +129,7 @@ struct core_summary {
 	char comm[24], arguments[88], exe[PATH_MAX];
 	char system[16]; /* such as "NetBSD"; empty for Linux */
 
+	uint64_t stack_pointer, registers[40]; /* of the thread that crashed */
 	uint64_t auxv_bytes, tail_bytes;
 	uint8_t auxv[KIB];
 	uint8_t tail[64]; /* with which the kernel ends a core of 65,535 mappings or more */
@@ -148,8 +150,8 @@ struct binary_facts {
 
 enum stacks_kind {
 	STACKS_OF_CORE,
-	STACKS_OF_PROCESS,
-	STACKS_OF_PARTS,  /* from ASK_TAKE_PART */
-	STACKS_TO_EXPORT, /* the core is a stacks core, which an older version may have written with the environment */
-	STACKS_REDACTED,  /* the same, with nothing but addresses: see confined/elfcore/redact.h */
+	STACKS_OF_PROCESS, /* its memory as a file; the ranges of that which must not be read */
+	STACKS_OF_PARTS,   /* the ranges of the stream that its file has */
+	STACKS_TO_EXPORT,  /* the core is a stacks core, which an older version may have written with the environment */
+	STACKS_REDACTED,   /* the same, with nothing but addresses: see confined/elfcore/redact.h */
 };

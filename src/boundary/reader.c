@@ -71,17 +71,39 @@ static bool is_proxy_setting(const char *variable)
 	return length > suffix_length && strncasecmp(variable + length - suffix_length, "_proxy", suffix_length) == 0;
 }
 
-/* It has the socket as all three standard descriptors, and a process group of its own. */
-static int spawn(struct reader *reader, int socket_fd)
+int program_start(const char *name, char *const *environment, const int *kept_fds, size_t kept_count, pid_t *ret_pid)
 {
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return last_error();
+	AUTO_CLOSE int our_fd = ends[0], its_fd = ends[1];
+	/* So that both sides can work at once, as far as net.core.wmem_max lets them. */
+	FOREACH(end, ends)
+		setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ 4 * PIECE_MAX_BYTES }, sizeof(int));
+
 	AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
 	posix_spawn_file_actions_init(&actions);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		posix_spawn_file_actions_adddup2(&actions, socket_fd, fd);
+	int last_fd = STDERR_FILENO;
+	FOREACH_N(fd, kept_fds, kept_count) {
+		posix_spawn_file_actions_adddup2(&actions, *fd, *fd);
+		if (*fd == STDERR_FILENO)
+			last_fd = STDOUT_FILENO;
+	}
+	for (int fd = STDIN_FILENO; fd <= last_fd; fd++)
+		posix_spawn_file_actions_adddup2(&actions, its_fd, fd);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
+	AUTO_FREE char *path = path_of_own_program(name);
+	int error = posix_spawn(ret_pid, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
+	if (error != 0)
+		return -error;
+	return TAKE(our_fd, -1);
+}
+
+static int start(struct reader *reader)
+{
 	AUTO_FREE char **environment = NULL;
 	size_t count = 0;
 	for (char **variable = environ; reader->uses_network && *variable; variable++)
@@ -89,24 +111,9 @@ static int spawn(struct reader *reader, int socket_fd)
 			*APPEND(environment, count) = *variable;
 	*APPEND(environment, count) = NULL;
 
-	AUTO_FREE char *path = path_of_own_program(reader->program);
-	return -posix_spawn(&reader->pid, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
-}
-
-static int start(struct reader *reader)
-{
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return last_error();
-	reader->fd = ends[0];
-	AUTO_CLOSE int its_fd = ends[1];
-	/* So that both sides can work at once, as far as net.core.wmem_max lets them. */
-	FOREACH(end, ends)
-		setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ 4 * PIECE_MAX_BYTES }, sizeof(int));
-
-	int r = spawn(reader, its_fd);
-	if (r < 0)
-		return r;
+	reader->fd = program_start(reader->program, environment, NULL, 0, &reader->pid);
+	if (reader->fd < 0)
+		return reader->fd;
 	reader->pidfd = syscall(SYS_pidfd_open, reader->pid, 0);
 	if (reader->pidfd < 0)
 		return last_error();
@@ -172,10 +179,10 @@ static struct channel channel_of(struct asking *asking)
 	return (struct channel){ .fd = asking->reader->fd, .wait = wait_for_reader, .context = asking };
 }
 
-int reader_give(struct reader *reader, struct span bytes)
+int reader_go_on(struct reader *reader)
 {
 	struct asking asking = { .reader = reader, .request = &(struct request){ 0 }, .start_usec = clock_monotonic() };
-	int r = message_send(channel_of(&asking), (struct message_header){ .kind = ASK_TAKE_PART }, &bytes, 1, NULL, 0);
+	int r = message_send(channel_of(&asking), (struct message_header){ .kind = SAY_DONE }, NULL, 0, NULL, 0);
 	if (r < 0)
 		return fail(reader, r);
 	return 0;
@@ -211,7 +218,13 @@ static int send_request(struct asking *asking)
 	struct message_header header = { .kind = request->job,
 		                         .is_compressed = request->is_compressed,
 		                         .numbers = { request->numbers[0], request->numbers[1] } };
-	return message_send(channel_of(asking), header, &request->bytes, 1, fds, count);
+	struct span bytes = request->bytes;
+	AUTO_FREE void *joined = NULL;
+	if (request->texts) {
+		bytes = texts_join(request->texts);
+		joined = (void *)bytes.bytes;
+	}
+	return message_send(channel_of(asking), header, &bytes, 1, fds, count);
 }
 
 static int take_piece(struct asking *asking, const struct message *piece)
@@ -298,4 +311,13 @@ bool reader_says_yes(struct reader *reader, const struct request *request)
 {
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
 	return reader_ask(reader, request, &reply) == 0 && reply.header.numbers[0] == 1;
+}
+
+char *reader_ask_for_text(struct reader *reader, struct request request)
+{
+	AUTO(message_free) struct message reply = MESSAGE_NONE;
+	request.max_reply_bytes = PATH_MAX;
+	if (reader_ask(reader, &request, &reply) != 0 || !*reply.bytes)
+		return NULL;
+	return TAKE(reply.bytes, NULL);
 }

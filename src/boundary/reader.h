@@ -24,10 +24,11 @@ struct reader {
 	uint64_t slept_usec, unsampled_usec;
 };
 
-/* A static handler lives among another system's libraries, so its reader is static too. */
-#ifndef READER_PROGRAM
-#define READER_PROGRAM "corecatch-reader"
+/* A static handler lives among another system's libraries, so the programs that it starts are static too. */
+#ifndef PROGRAM_SUFFIX
+#define PROGRAM_SUFFIX ""
 #endif
+#define READER_PROGRAM "corecatch-reader" PROGRAM_SUFFIX
 
 #define READER_OF(name, patience) \
 	((struct reader){         \
@@ -48,6 +49,7 @@ struct request {
 	enum message_kind job;
 	uint64_t numbers[2];
 	struct span bytes;
+	const struct text_list *texts; /* in their place */
 	/* NULL for none. The reader gets the files for reading only, and then the output as it is. */
 	const int *file, *second_file, *output;
 	bool is_compressed; /* the first file */
@@ -64,6 +66,12 @@ struct request {
 	void *context;
 };
 
+/*
+ * Starts one of our programs in a process group of its own, and gives a socket that is its stdin and its stdout. It
+ * also gets the kept descriptors, under their own numbers. Its stderr is the socket too, unless that is among them.
+ */
+int program_start(const char *name, char *const *environment, const int *kept_fds, size_t kept_count, pid_t *ret_pid);
+
 /* The first job starts it too. This lets it get ready beside the caller's own work. */
 void reader_start(struct reader *reader);
 /*
@@ -73,8 +81,10 @@ void reader_start(struct reader *reader);
 int reader_ask(struct reader *reader, const struct request *request, struct message *reply);
 /* For a job that gives yes or no. A failure counts as no. */
 bool reader_says_yes(struct reader *reader, const struct request *request);
-/* Sends the bytes for which a SAY_WANT has asked. */
-int reader_give(struct reader *reader, struct span bytes);
+/* For a job that gives a text of up to PATH_MAX bytes. NULL if that is empty, and after a failure. */
+char *reader_ask_for_text(struct reader *reader, struct request request);
+/* Answers a SAY_WANT. */
+int reader_go_on(struct reader *reader);
 /* Ends it for a reply that cannot be right, and gives READER_FAILED. */
 int reader_reject(struct reader *reader);
 void reader_close(struct reader *reader);

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/select.h"
 #include "cli/terminal.h"
-#include "store/corefile/stacksfile.h"
+#include "store/corefile/view.h"
 
 /* What goes into a bundle. */
 struct contents {

@@ -2,14 +2,14 @@
 #include <signal.h>
 
 #include "answer/bug_memory.h"
-#include "answer/cause.h"
 #include "answer/stored.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "cli/import.h"
 #include "cli/select.h"
-#include "storer/commit.h"
+#include "crash/cause.h"
+#include "handler/facts.h"
 
 #define MAX_WARNINGS 10
 
@@ -52,8 +52,10 @@ static bool is_snapshot(const struct core_facts *core)
 static void describe_import(struct import *import, const struct core_view *view)
 {
 	struct record *record = import->record;
-	if (!import->is_bundle)
-		describe_core(record, &view->facts);
+	if (!import->is_bundle) {
+		describe_core(record, &view->facts, view->reader);
+		cause_set_from_notes(record, view->facts.summary.system_call);
+	}
 	if (!import->is_bundle && is_snapshot(&view->facts)) {
 		record->kind = KIND_SNAPSHOT;
 		record->signal = record->sender.pid = record->sender.uid = UNKNOWN;
@@ -136,7 +138,7 @@ static int add_crash(struct import *import, const struct corefile *core, const s
 	r = name_core(import, core, view);
 	if (r >= 0) {
 		if (import->error_report)
-			keep_error_report(store, record, import->error_report);
+			crash_keep_error_report(store, record, import->error_report);
 		binaries_keep_given(store, record, view, import->binaries);
 		if (view->reader->failure)
 			r = READER_FAILED;

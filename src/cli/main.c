@@ -2,15 +2,22 @@
 #include <locale.h>
 #include <signal.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "build.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "crash/run_folder.h"
 
 static int open_store(struct command *command)
 {
 	const struct settings *settings = &command->config.settings;
 	bool writes = command->verb->store_use == WRITES_STORE && !command->values[OPTION_DRY_RUN];
+
+	/* A process is let go before its crash has a record. */
+	if (!captures_await_records(settings))
+		log_line(LOG_WARNING, "corecatch: a crash is still waiting for %s, which may hang.",
+		         settings->directory);
 
 	/* Reading comes first, so that no verb makes a store. */
 	int r = store_open(&command->store, settings, STORE_READ);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/times.h"
 #include "cli/debuggers.h"
 #include "cli/select.h"
 

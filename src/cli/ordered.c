@@ -14,14 +14,6 @@
 #include "crash/rules.h"
 #include "handler/capture.h"
 
-struct capturing {
-	const struct config *config;
-	const struct held_process *held;
-	struct reader *reader;
-	int result;
-	char *id;
-};
-
 int ordered_check_output(const struct command *command)
 {
 	const char *folder = command->values[OPTION_OUTPUT];
@@ -54,20 +46,13 @@ static struct arguments make_arguments(const struct held_process *held)
 	return arguments;
 }
 
-/* On a thread of its own, since it gives up capabilities that starting the tracer needs. */
-static void *capture(void *context)
+/* Gives the ID, or why there is none. */
+static int capture(const struct config *config, const struct held_process *held, struct reader *reader, char **ret_text)
 {
-	struct capturing *capturing = context;
-	sigset_t from_watchdog;
-	sigemptyset(&from_watchdog);
-	sigaddset(&from_watchdog, SIGUSR1);
-	pthread_sigmask(SIG_UNBLOCK, &from_watchdog, NULL);
-
-	struct arguments arguments = make_arguments(capturing->held);
+	struct arguments arguments = make_arguments(held);
 	AUTO(intake_close) struct intake intake;
-	intake_open_socket(&intake, capturing->held->socket_fd, capturing->held->start_usec);
-	capturing->result = capture_crash(capturing->config, &arguments, &intake, capturing->reader, &capturing->id);
-	return NULL;
+	intake_open_socket(&intake, held->socket_fd, held->start_usec);
+	return capture_crash(config, &arguments, &intake, reader, ret_text);
 }
 
 /* If the daemon is at it already, that saves the answer, and ours is only shown. */
@@ -116,18 +101,12 @@ int ordered_answer(struct command *command, const struct held_process *held, str
 	}
 
 	signal(SIGXFSZ, SIG_IGN);
-	struct capturing capturing = { .config = &command->config, .held = held, .reader = reader };
-	pthread_t thread;
-	int r = thread_start(&thread, capture, &capturing);
-	if (r >= 0) {
-		pthread_join(thread, NULL);
-		r = capturing.result;
-	}
+	AUTO_FREE char *id = NULL;
+	if (capture(&command->config, held, reader, &id) < 0)
+		return fail(EXIT_FAILURE, "nothing of PID %d could be kept: %s", held->pid, id);
 
-	AUTO_FREE char *id = capturing.id;
 	AUTO_RECORD struct record *record = NULL;
-	if (r >= 0)
-		r = store_open(&command->store, settings, STORE_WRITE);
+	int r = store_open(&command->store, settings, STORE_WRITE);
 	if (r >= 0)
 		r = record_load(&command->store, id, RECORD_WHOLE, &record);
 	if (r < 0)

@@ -7,8 +7,8 @@
 #include "cli/await.h"
 #include "cli/cache.h"
 #include "crash/rules.h"
-#include "store/corefile/stacksfile.h"
 #include "store/corefile/stored.h"
+#include "store/corefile/view.h"
 
 #define MAX_CANDIDATES_SHOWN 20
 

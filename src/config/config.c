@@ -270,6 +270,8 @@ void config_parse(struct config *config, const char *file, const char *bytes, si
 		complain_and_suspend(
 			&parser, ALL_LIMITS,
 			text_copy("the file holds NUL bytes or broken UTF-16, and is skipped; save it as UTF-8 text"));
+	else
+		text_list_add(&config->texts, "%s", text);
 	while (text) {
 		parser.line++;
 		parse_line(&parser, strsep(&text, "\n"));
@@ -328,6 +330,7 @@ void config_init(struct config *config)
 	for (const struct setting *setting = setting_table; setting->key; setting++)
 		free(setting_apply(setting, "", &config->settings));
 	config_parse(config, "built in", built_in, strlen(built_in));
+	text_list_free(&config->texts);
 }
 
 static void check_section(struct config *config, struct section *section)
@@ -358,6 +361,15 @@ void config_load(struct config *config, const char *path)
 		check_section(config, section);
 }
 
+void config_copy_from_texts(struct config *config, char *const *texts, size_t count)
+{
+	config_init(config);
+	FOREACH_N(text, texts, count)
+		config_parse(config, "", *text, strlen(*text));
+	FOREACH_N(section, config->sections, config->section_count)
+		check_section(config, section);
+}
+
 void config_free(struct config *config)
 {
 	FOREACH_N(section, config->sections, config->section_count) {
@@ -370,6 +382,7 @@ void config_free(struct config *config)
 	free(config->sections);
 	free(config->problems);
 	free(config->strings);
+	text_list_free(&config->texts);
 	*config = (struct config){ 0 };
 }
 

@@ -47,6 +47,7 @@ struct config {
 	size_t problem_count;
 	char **strings; /* everything above points into these */
 	size_t string_count;
+	struct text_list texts; /* of its files */
 };
 
 /* path is NULL for the default file, which may be missing. */
@@ -54,6 +55,8 @@ void config_load(struct config *config, const char *path);
 /* The steps of config_load(), for text that is in no file. */
 void config_init(struct config *config);
 void config_parse(struct config *config, const char *file, const char *bytes, size_t length);
+/* The same config in another program. Limits that a file suspends by being unreadable have to be added. */
+void config_copy_from_texts(struct config *config, char *const *texts, size_t count);
 void config_free(struct config *config);
 void config_log_problems(const struct config *config);
 

@@ -1,13 +1,16 @@
-/* Takes the kernel's core_pattern, and gives it back. What has to be remembered meanwhile is in STATE_FOLDER. */
+/* Takes the kernel's core_pattern, and gives it back. What has to be remembered meanwhile is in RUN_FOLDER. */
 #include "config/register.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/io.h"
 #include "base/log.h"
-#include "handler/intake/socket.h"
 
-#define SAVED_FILE STATE_FOLDER "/saved"     /* the earlier values */
-#define PIPE_FILE STATE_FOLDER "/pipe"       /* our pattern for the pipe, if the handler can be run */
-#define FAILURE_FILE STATE_FOLDER "/failure" /* see pattern_failure() */
+#define SAVED_FILE RUN_FOLDER "/saved"     /* the earlier values */
+#define PIPE_FILE RUN_FOLDER "/pipe"       /* our pattern for the pipe, if the handler can be run */
+#define FAILURE_FILE RUN_FOLDER "/failure" /* see pattern_failure() */
 #define SOCKET_PATTERN "@@" SOCKET_PATH
 #define SYSTEMD_SOCKETS "@@/run/systemd/"
 #define PATTERN_MAX_LENGTH 127
@@ -75,7 +78,7 @@ static int save_values(void)
 			text_replace(&value, knob->kernel_default);
 		text_append(&text, "%s=%s\n", knob->name, value);
 	}
-	return write_state(STATE_FOLDER, SAVED_FILE, text);
+	return write_state(RUN_FOLDER, SAVED_FILE, text);
 }
 
 static int apply_pattern(const char *pattern)
@@ -115,6 +118,56 @@ static int make_pipe_pattern(struct registration registration, char **ret)
 	return 0;
 }
 
+/* Older kernels take any pattern, and lose the cores. */
+bool kernel_has_coredump_socket(void)
+{
+	AUTO_FREE char *modes = NULL;
+	return read_text_at(AT_FDCWD, "/proc/sys/kernel/core_modes", KIB, &modes) >= 0 && strstr(modes, "socket");
+}
+
+static int open_socket(const char *path, struct sockaddr_un *ret_address)
+{
+	*ret_address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	if (strlen(path) >= sizeof(ret_address->sun_path))
+		return -ENAMETOOLONG;
+	memcpy(ret_address->sun_path, path, strlen(path));
+
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0)
+		return last_error();
+	return fd;
+}
+
+int socket_listen(const char *path)
+{
+	struct sockaddr_un address;
+	AUTO_CLOSE int fd = open_socket(path, &address);
+	if (fd < 0)
+		return fd;
+	if (socket_probe(path) >= 0)
+		return -EADDRINUSE;
+	struct stat old;
+	if (lstat(path, &old) >= 0 && S_ISSOCK(old.st_mode))
+		unlink(path);
+
+	/* The file takes the socket's mode. The kernel drops a crash that finds the queue full. */
+	if (fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, INT_MAX) < 0)
+		return last_error();
+	return TAKE(fd, -1);
+}
+
+int socket_probe(const char *path)
+{
+	struct sockaddr_un address;
+	AUTO_CLOSE int fd = open_socket(path, &address);
+	if (fd < 0)
+		return fd;
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 && errno != EAGAIN)
+		return last_error();
+	return 0;
+}
+
 static bool socket_can_be_had(void)
 {
 	if (!kernel_has_coredump_socket()) {
@@ -135,7 +188,7 @@ static int take_pattern(const char *pipe_pattern, bool uses_socket)
 	if (!pattern_was_registered())
 		r = save_values();
 	if (r >= 0)
-		r = write_state(STATE_FOLDER, PIPE_FILE, pipe_pattern ?: "");
+		r = write_state(RUN_FOLDER, PIPE_FILE, pipe_pattern ?: "");
 	if (r < 0)
 		return r;
 
@@ -242,7 +295,7 @@ void pattern_give_back(const char *why)
 {
 	if (pattern_is_registered() || pattern_was_registered())
 		pattern_unregister();
-	write_state(STATE_FOLDER, FAILURE_FILE, why);
+	write_state(RUN_FOLDER, FAILURE_FILE, why);
 	AUTO_FREE char *pattern = sysctl_read(PATTERN_SYSCTL);
 	log_line(LOG_ERR, "Crashes did not reach corecatch, so core_pattern was given back, and is \"%s\". %s", pattern,
 	         why);

@@ -7,8 +7,8 @@
 
 #include "config/sysctl.h"
 
-#define STATE_FOLDER "/run/corecatch"
-#define SOCKET_PATH STATE_FOLDER "/socket"
+#define RUN_FOLDER "/run/corecatch"
+#define SOCKET_PATH RUN_FOLDER "/socket"
 #define SYSCTL_DROP_IN "/run/sysctl.d/zz-corecatch.conf"
 
 struct registration {
@@ -34,3 +34,9 @@ bool pattern_is_our_socket(const char *pattern);
 bool pattern_is_registered(void);
 /* Whether "register" has run, and "unregister" has not, since the boot. */
 bool pattern_was_registered(void);
+
+bool kernel_has_coredump_socket(void);
+/* A socket that only root may connect to, in place of any that is at the path. */
+int socket_listen(const char *path);
+/* 0 if something listens at the path, however slowly. It connects, which a listener passes over. */
+int socket_probe(const char *path);

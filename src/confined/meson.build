@@ -1,32 +1,29 @@
 # The programs that interpret what a stranger has shaped, and run without privileges. See sandbox/sandbox.h.
 parser_sources = files(
-  'sandbox/calls.c', 'sandbox/sandbox.c', 'sandbox/serve.c',
-  'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c', 'elfcore/leave_out.c', 'elfcore/linkmap.c',
-  'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c', 'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c',
-  'texts/logs.c', 'texts/script.c',
-  'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
+  'sandbox/sandbox.c', 'sandbox/serve.c', 'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c',
+  'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c',
+  'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c',
+  'texts/logs.c', 'texts/script.c', 'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
   'runtime/python_frames.c', 'runtime/python_layout.c',
 )
 parsers = declare_dependency(
-  link_with: static_library('parsers', parser_sources, dependencies: layers),
+  link_with: static_library('parsers', parser_sources, dependencies: answer),
   include_directories: '.',
-  dependencies: layers,
+  dependencies: answer,
 )
 
-reader_program = files(
-  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/main.c', 'reader/python.c', 'reader/stacks.c',
-  'reader/texts.c',
+reader_sources = files(
+  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/python.c', 'reader/stacks.c', 'reader/texts.c',
 )
-reader = executable('corecatch-reader', reader_program, dependencies: parsers, install: true, install_dir: libexecdir)
+reader = executable('corecatch-reader', 'reader/main.c', reader_sources, dependencies: parsers, install: true,
+  install_dir: libexecdir)
 
-if get_option('static_handler')
-  executable('corecatch-reader-static', reader_program, parser_sources, '../answer/tracing.c', pie: false,
-    dependencies: static_layers, install: true, install_dir: libexecdir)
-endif
-
+packer_sources = files(
+  'packer/binary.c', 'packer/bundle.c', 'packer/unpack.c',
+)
 packer_libraries = [parsers, dependency('libarchive'), dependency('libdw'), dependency('libelf'), dependency('zlib')]
 packing = declare_dependency(
-  link_with: static_library('packing', 'packer/binary.c', 'packer/bundle.c', 'packer/unpack.c', dependencies: packer_libraries),
+  link_with: static_library('packing', packer_sources, dependencies: packer_libraries),
   dependencies: packer_libraries,
 )
 packer = executable('corecatch-packer', 'packer/main.c', dependencies: packing, install: true, install_dir: libexecdir)
@@ -37,19 +34,22 @@ courier = executable('corecatch-courier', 'courier/main.c', dependencies: [parse
 
 # libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
 libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+runtime_sources = files(
+  'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
+  'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c', 'runtime/reports.c',
+  'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c',
+)
 runtimes = declare_dependency(
-  link_with: static_library('runtimes',
-    'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
-    'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c',
-    'runtime/reports.c', 'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c',
-    dependencies: parsers),
+  link_with: static_library('runtimes', runtime_sources, dependencies: parsers),
   dependencies: [parsers, libiberty],
 )
 tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
-tracer = executable('corecatch-tracer',
+tracer_sources = files(
   'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
-  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/main.c', 'tracer/repack.c', 'tracer/scopes.c',
-  'tracer/signals.c', 'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
+  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/repack.c', 'tracer/scopes.c', 'tracer/signals.c',
+  'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
+)
+tracer = executable('corecatch-tracer', 'tracer/main.c', tracer_sources,
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)
 
 installed_programs += [reader, packer, courier, tracer]

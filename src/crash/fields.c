@@ -253,6 +253,36 @@ void fields_free(const struct field *fields, void *owner)
 	}
 }
 
+static void list_copy(const struct field *field, struct any_list *list)
+{
+	struct any_list original = TAKE(*list, ((struct any_list){ .is_present = list->is_present }));
+	for (size_t i = 0; i < original.count; i++) {
+		list->items = array_grow(list->items, list->count, field->item_bytes);
+		void *item = memcpy(list_item(field, list, list->count++), list_item(field, &original, i),
+		                    field->item_bytes);
+		if (field->type == FIELD_HOOKS)
+			((struct task *)item)->name = text_copy(((struct task *)item)->name);
+		if (field->type == FIELD_TEXTS)
+			*(char **)item = text_copy(*(char **)item);
+		else
+			fields_unshare(field->fields, item);
+	}
+}
+
+void fields_unshare(const struct field *fields, void *owner)
+{
+	*(json_t **)owner = json_deep_copy(*(json_t **)owner); /* "unknown" */
+	for (const struct field *field = fields; field->name; field++) {
+		void *place = field_place(field, owner);
+		if (field->type == FIELD_BYTES || field->type == FIELD_TEXT)
+			*(char **)place = text_copy_or_null(*(char **)place);
+		else if (field->type == FIELD_OBJECT)
+			fields_unshare(field->fields, place);
+		else if (field->item_bytes > 0)
+			list_copy(field, place);
+	}
+}
+
 /* NULL if it is not set. */
 static char *journal_value(const struct field *field, const void *place)
 {

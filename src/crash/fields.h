@@ -61,6 +61,8 @@ static inline void *list_item(const struct field *field, const struct any_list *
 /* Marks every field of a zeroed struct as not set. */
 void fields_init(const struct field *fields, void *owner);
 void fields_free(const struct field *fields, void *owner);
+/* Gives a struct that was copied by assignment texts and lists of its own. */
+void fields_unshare(const struct field *fields, void *owner);
 /* Adds "PREFIXNAME=value" for each field that has the flag and is set. */
 void record_add_journal_fields(const struct record *record, enum field_flags flag, const char *prefix,
                                struct text_list *list);

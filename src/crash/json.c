@@ -329,12 +329,6 @@ char *record_format(const struct record *record, enum record_style style)
 	return must(json_dumps(object, flags[style]));
 }
 
-struct record *record_copy(const struct record *record)
-{
-	AUTO_JSON json_t *object = write_object(record_fields, record);
-	return read_record(object, record->is_brief);
-}
-
 void package_take(struct json_t *object, struct package *package)
 {
 	if (!json_is_object(object))

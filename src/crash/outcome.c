@@ -1,7 +1,24 @@
 /* Puts into words how a capture went. */
 #include "crash/outcome.h"
 
+#include "base/stream.h"
 #include "base/units.h"
+
+struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes)
+{
+	return (struct transfer_result){
+		.stop = stop, .error = error, .good_bytes = good_bytes, .file_bytes = good_bytes
+	};
+}
+
+struct transfer_result stopped_by_write(int result, uint64_t good_bytes)
+{
+	if (result == WRITE_AT_FLOOR)
+		return stopped(STOP_AT_FLOOR, 0, good_bytes);
+	if (result == WRITE_AT_MAX_SIZE)
+		return stopped(STOP_AT_MAX_SIZE, 0, good_bytes);
+	return stopped(STOP_WRITE_FAILED, result, good_bytes);
+}
 
 static bool was_refused(const struct transfer_result *core)
 {
@@ -44,8 +61,10 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 		return text_format(
 			"The capture made no progress for MaxStall=%s; look for a hung filesystem, or raise MaxStall.",
 			duration_label(settings->max_stall_usec).text);
-	case STOP_DISK_IS_SLOW:
-		return text_format("%s was too slow for a plain core; set Method=direct.", settings->directory);
+	case STOP_HANDLER_DIED:
+		return text_copy(
+			"The handler died during the capture, and the unfinished core was deleted; look for an OOM "
+			"kill in the kernel's log.");
 	case STOP_MEMORY_WIPED:
 		return text_copy(
 			"The kernel wiped the process's memory after its early release; look for an OOM kill in "
@@ -63,7 +82,6 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 	case STOP_READ_FAILED:
 		return text_format("The input could not be read: %s; look in the kernel's log.", error);
 	case STOP_WRITE_FAILED:
-	case STOP_SPLICE_REFUSED:
 		if (disk_was_full(core))
 			return text_format("Not enough space in %s: %s; free some space.", settings->directory, error);
 		return text_format("The core could not be moved into %s: %s; check that filesystem.",
@@ -74,8 +92,9 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 	case STOP_COUNT:
 		break;
 	}
-	return text_copy("The stream was cut before the core's end, as when the process is killed or frozen during its "
-	                 "dump; give it more time before SIGKILL.");
+	return text_copy("The stream was cut before the core's end. The kernel does that when the process is killed or "
+	                 "frozen during its dump, and before Linux 7.4 also for a signal or a request of io_uring that "
+	                 "arrives then; give it more time before SIGKILL.");
 }
 
 /* NULL if the input was a core, or the start of one. */
@@ -147,12 +166,16 @@ enum outcome outcome_judge(const struct plan *plan, const struct result *result,
 		return judge_without_core(plan, result, ret_reason);
 
 	bool reaches_end = result->head_status == HEAD_VALID && core->good_bytes >= result->core_bytes;
-	if (reaches_end && core->missing_bytes == 0)
+	if (reaches_end && core->missing_bytes == 0 && core->marked_bytes == 0)
 		return OUTCOME_COMPLETE;
 	if (reaches_end) {
 		*ret_reason = explain_stop(plan, core);
-		text_append(ret_reason, " The core lacks %s of %s, which a debugger shows as unreadable.",
-		            size_label(core->missing_bytes).text, size_label(result->core_bytes).text);
+		if (core->missing_bytes > 0)
+			text_append(ret_reason, " The core lacks %s of %s, which a debugger shows as unreadable.",
+			            size_label(core->missing_bytes).text, size_label(result->core_bytes).text);
+		if (core->marked_bytes > 0)
+			text_append(ret_reason, " In place of %s of %s, the core has the word MISSING over and over.",
+			            size_label(core->marked_bytes).text, size_label(result->core_bytes).text);
 		return OUTCOME_TRUNCATED;
 	}
 

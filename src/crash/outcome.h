@@ -14,7 +14,7 @@ enum stop {
 	STOP_MAX_STALL,
 	STOP_AT_FLOOR,
 	STOP_AT_MAX_SIZE,
-	STOP_DISK_IS_SLOW, /* so that compression would end sooner; a new plan follows */
+	STOP_HANDLER_DIED,
 	/* These come only once the process has gone. The first leaves no core. */
 	STOP_MEMORY_WIPED,
 	STOP_MEMORY_GIVEN_UP,
@@ -23,20 +23,18 @@ enum stop {
 	STOP_READ_FAILED,
 	STOP_WRITE_FAILED,
 	STOP_MEMORY_UNREADABLE,
-	STOP_SPLICE_REFUSED,
 	STOP_COUNT
 };
 
+#define MISSING_MARK "MISSING "
+
 struct transfer_result {
 	enum stop stop;
-	int error;             /* the -errno of the call that failed */
-	uint64_t good_bytes;   /* the core is right up to here */
-	uint64_t file_bytes;   /* where its file ends, which differs if it is compressed */
-	const char *not_early; /* why an early release did not come about */
-
-	bool released_early, through_memory, oom_unshielded;
+	int error;              /* the -errno of the call that failed */
+	uint64_t good_bytes;    /* the core is right up to here */
+	uint64_t file_bytes;    /* where its file ends, which differs if it is compressed */
 	uint64_t missing_bytes; /* of memory, which the core's headers have been changed to leave out */
-	uint64_t oom_kills;
+	uint64_t marked_bytes;  /* of memory that could not be read, and has MISSING_MARK in its place */
 };
 
 enum stacks_status {
@@ -50,7 +48,6 @@ enum stacks_status {
 struct stacks_result {
 	enum stacks_status status;
 	int error;
-	uint64_t stack_key; /* for Burst; 0 if it is not known */
 };
 
 struct result {
@@ -60,6 +57,11 @@ struct result {
 	struct transfer_result core;
 	struct stacks_result stacks;
 };
+
+/* Each takes the offset up to which the core is right. */
+struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes);
+/* result is what a sink or the chunk writer gave: a refusal, or -errno. */
+struct transfer_result stopped_by_write(int result, uint64_t good_bytes);
 
 /* Whether what a transfer has written is to be kept. */
 bool core_is_worth_keeping(const struct plan *plan, const struct transfer_result *core);

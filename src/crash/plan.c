@@ -12,14 +12,21 @@
 /* With less room than this, a core that may not fit is not tried. */
 #define MIN_ROOM_TO_TRY_BYTES (2 * MIB)
 
-static bool has_opted_out(const struct situation *situation)
+static bool has_opted_out(const struct settings *settings, struct core_limits limits)
 {
-	if (situation->settings->core_limit == CORE_LIMIT_IGNORE)
+	if (settings->core_limit == CORE_LIMIT_IGNORE)
 		return false;
-	if (situation->limits.hard_bytes == 0)
+	if (limits.hard_bytes == 0)
 		return true;
 	/* A soft limit of 0 is most distributions' default, and says nothing of the process. */
-	return situation->settings->core_limit == CORE_LIMIT_OBEY && situation->limits.soft_bytes == 0;
+	return settings->core_limit == CORE_LIMIT_OBEY && limits.soft_bytes == 0;
+}
+
+enum keep plan_most_kept(const struct settings *settings, struct core_limits limits)
+{
+	if (has_opted_out(settings, limits))
+		return KEEP_RECORD;
+	return settings->keep;
 }
 
 /* splice is faster, and copy leaves holes. */
@@ -40,16 +47,11 @@ static enum method choose_stream_method(const struct situation *situation)
 static enum method choose_method(const struct situation *situation, uint64_t max_bytes)
 {
 	const struct settings *settings = situation->settings;
-	if (situation->process_has_gone)
-		return METHOD_DIRECT;
-	if (situation->disk_is_slow)
-		return METHOD_COMPRESS;
-
 	enum method method = settings->method;
 	uint64_t stream_bytes = add_or_max(situation->core_bytes, situation->left_out_bytes);
 	if (method == METHOD_AUTO && (stream_bytes >= DIRECT_THRESHOLD_BYTES || settings->release == RELEASE_EARLY))
 		method = METHOD_DIRECT;
-	if (method == METHOD_AUTO || (method == METHOD_DIRECT && situation->not_direct))
+	if (method == METHOD_AUTO || (method == METHOD_DIRECT && situation->cannot_read_directly))
 		method = choose_stream_method(situation);
 
 	if (method == METHOD_SPLICE && situation->cannot_splice)
@@ -98,7 +100,7 @@ struct plan plan_make(struct situation situation)
 	struct plan plan = { .situation = situation, .keep = KEEP_FULL };
 	choose_size_limit(&plan);
 
-	if (has_opted_out(&situation)) {
+	if (has_opted_out(situation.settings, situation.limits)) {
 		plan.keep = KEEP_RECORD;
 		plan.cause = CAUSE_OPTED_OUT;
 	} else if (situation.lacks_inodes && situation.settings->keep != KEEP_RECORD) {
@@ -123,35 +125,6 @@ struct plan plan_make(struct situation situation)
 		step_down_until_it_fits(&plan);
 	}
 	return plan;
-}
-
-struct plan plan_with_copy(const struct plan *plan)
-{
-	struct plan next = *plan;
-	next.method = METHOD_COPY;
-	return next;
-}
-
-bool plan_reads_directly(const struct plan *plan)
-{
-	return plan->method == METHOD_DIRECT || (plan->method == METHOD_COMPRESS && !plan->situation.not_direct);
-}
-
-bool plan_can_wait(const struct plan *plan)
-{
-	const struct situation *situation = &plan->situation;
-	if (plan->cause == CAUSE_NONE)
-		return plan->method == METHOD_DIRECT;
-
-	enum method method = situation->settings->method;
-	bool could_fit = plan->keep == KEEP_FULL || plan->needed_bytes < situation->filesystem_bytes;
-	return plan->cause == CAUSE_NO_ROOM && could_fit && !situation->not_direct &&
-	       (method == METHOD_AUTO || method == METHOD_DIRECT);
-}
-
-uint64_t plan_store_bytes(const struct plan *plan)
-{
-	return MIN(plan->needed_bytes, plan->situation.room_bytes);
 }
 
 char *plan_explain(const struct plan *plan)

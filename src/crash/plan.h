@@ -33,13 +33,12 @@ struct situation {
 	uint64_t touched_bytes;    /* what is not holes, or UNKNOWN */
 	bool touched_may_be_zeros; /* as in a file's data, so that the core may need less */
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
+	bool burst_is_spent, is_snapshot, cannot_splice, cannot_read_directly;
+	bool listener_is_busy; /* the crash has waited in vain for its turn */
+
+	/* The handler does not know these, and plans as if the store had no end. The storer fills them in. */
 	uint64_t room_bytes, filesystem_bytes;
-	bool burst_is_spent, lacks_inodes, is_snapshot, cannot_splice, is_under_quota;
-	bool listener_is_busy;  /* the crash has waited in vain for its turn */
-	bool process_has_gone;  /* and the handler keeps its memory: see handler/release/early.h */
-	bool memory_is_full;    /* there was no room to keep it */
-	bool disk_is_slow;      /* slower than compression */
-	const char *not_direct; /* why the memory cannot be read from the process, or NULL */
+	bool lacks_inodes, is_under_quota;
 };
 
 struct plan {
@@ -54,13 +53,7 @@ struct plan {
 };
 
 struct plan plan_make(struct situation situation);
-/* The same plan, for when the filesystem refuses splice(). */
-struct plan plan_with_copy(const struct plan *plan);
-/* Whether the memory comes from the process, and not from the stream. */
-bool plan_reads_directly(const struct plan *plan);
-/* Whether the core could be written after the process has gone. An eviction for it can then wait too. */
-bool plan_can_wait(const struct plan *plan);
-/* How much of the free space that there is now the core will take. An eviction has to bring the rest. */
-uint64_t plan_store_bytes(const struct plan *plan);
+/* The most that the settings and the process's limits let be kept, whatever the core's size. */
+enum keep plan_most_kept(const struct settings *settings, struct core_limits limits);
 /* A sentence with the cause and the remedy, or NULL if there is no cause. */
 char *plan_explain(const struct plan *plan);

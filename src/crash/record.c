@@ -1,6 +1,8 @@
 /* Making a record, and the questions that many parts ask of one. */
 #include "crash/record.h"
 
+#include <ctype.h>
+
 #include "base/clock.h"
 #include "base/io.h"
 #include "crash/fields.h"
@@ -25,6 +27,14 @@ struct record *record_new(uint64_t time_usec)
 	record->disk_bytes = 0;
 	record_set_outcome(record, OUTCOME_CAPTURING, "The capture is under way.");
 	return record;
+}
+
+struct record *record_copy(const struct record *record)
+{
+	struct record *copy = must(malloc(sizeof(*copy)));
+	*copy = *record;
+	fields_unshare(record_fields, copy);
+	return copy;
 }
 
 void record_free(struct record **record)
@@ -100,6 +110,22 @@ struct task *record_add_hook(struct record *record, const char *name)
 	hook->name = text_copy(name);
 	hook->state = TASK_PENDING;
 	return hook;
+}
+
+char *crash_id_make(const struct record *record, unsigned number)
+{
+	AUTO_FREE char *comm = text_copy("unknown");
+	if (!is_empty(record->process.comm))
+		text_replace(&comm, record->process.comm);
+	for (char *character = comm; *character; character++)
+		if (!isalnum((unsigned char)*character) && !strchr("-_+.", *character))
+			*character = '_';
+
+	char *id = text_format("%s-%s-%" PRIu64, time_label_compact(record_time(record)).text, comm,
+	                       known_or(record->pid, 0));
+	if (number > 1)
+		text_append(&id, "-%u", number);
+	return id;
 }
 
 uint64_t record_time(const struct record *record)

@@ -227,6 +227,8 @@ struct task *record_find_hook(const struct record *record, const char *name);
 /* Gives the one that is there, if any. */
 struct task *record_add_hook(struct record *record, const char *name);
 
+/* TIME-COMM-PID, with "-2" and so on for a number above 1. */
+char *crash_id_make(const struct record *record, unsigned number);
 /* 0 if its time cannot be read. */
 uint64_t record_time(const struct record *record);
 /* When it reached the handler, by which crashes are ordered. 0 if that is unknown, or lies days ahead of now_usec. */

@@ -34,9 +34,11 @@ static int recover_run(struct job *job)
 	orphans_remove_partial(job->store, id);
 	edit.record->uncounted = true;
 	r = edit_save(&edit);
-	if (r >= 0)
-		entry_outcome(job->store, edit.record);
-	return r;
+	if (r < 0)
+		return r;
+	AUTO_RECORD struct record *shown = crash_with_paths(job->store, edit.record);
+	entry_outcome(shown);
+	return 0;
 }
 
 const struct step step_recover = { .name = "recover", .width = 2, .due = recover_due, .run = recover_run };

@@ -1,10 +1,10 @@
 /* The step that adds a crash to its bug, and gives it its novelty. */
 #include "answer/bug_memory.h"
 #include "base/log.h"
+#include "crash/burst.h"
 #include "crash/rules.h"
 #include "daemon/steps.h"
 #include "store/counters.h"
-#include "store/retention/burst.h"
 
 bool job_has_answer(const struct job *job)
 {
@@ -45,7 +45,7 @@ static void drop_core_of_repeat(const struct job *job, struct record *record)
 	                    " full cores, and this bug has one; see its earlier crashes, or raise Burst.",
 	                    settings.burst);
 	crash_forget_core(record, reason);
-	burst_give_back(job->store, record, &settings, 0);
+	burst_give_back(record, &settings, 0);
 }
 
 static int remember_run(struct job *job)

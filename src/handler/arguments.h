@@ -16,6 +16,7 @@ struct arguments {
 	const char *config_path;   /* NULL for the default */
 	const char *listen_path;   /* NULL unless this is to be the listener */
 	bool listener_is_busy;     /* set by the listener, for a crash that has waited in vain for its turn */
+	pid_t listener_pid;        /* 0 unless the capture is a child of the listener */
 	const struct order *order; /* NULL in the handler */
 };
 

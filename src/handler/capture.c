@@ -1,327 +1,532 @@
 /*
- * A capture is a line of values. Each is made by one step, and then only read:
+ * A capture takes, lets go, and only then stores:
  *
- *     intake -> identify -> facts -> plan -> let go -> transfer -> result -> outcome -> commit
+ *     identify -> facts -> stacks -> plan -> take -> let go -> hand over to the storer
  *
- * The handler interprets none of the core. It starts a reader first, which tells it the facts and makes the stacks
- * core. If that fails, the capture goes on without either, and stores the stream whole.
+ * A small core is taken and let go right after the first step. A process whose memory cannot be taken is let go last.
  *
- * A method that cannot go on leads to a new plan, and never to a change of the old one.
+ * The handler interprets none of the core. A reader tells it the facts and makes the stacks core. If that fails, the
+ * capture goes on without either, and the stream is stored whole.
  */
 #include "handler/capture.h"
 
+#include "base/io.h"
 #include "base/log.h"
-#include "daemon/notify/entries.h"
-#include "handler/exclude.h"
-#include "handler/let_go.h"
-#include "handler/privileges.h"
-#include "handler/transfer/stream.h"
-#include "handler/transfer/transfer.h"
-#include "process/memory.h"
-#include "store/corefile/stacksfile.h"
-#include "store/retention/burst.h"
-#include "storer/commit.h"
-#include "storer/reserve.h"
-#include "storer/trial.h"
+#include "crash/burst.h"
+#include "crash/entry.h"
+#include "crash/json.h"
+#include "crash/run_folder.h"
+#include "handler/direct_checks.h"
+#include "handler/facts.h"
+#include "handler/transfer.h"
 
-/* What the steps work with. They change the store and the files, and nothing else here. */
+#include <fcntl.h>
+
+/* A stacks core of up to this size is made in memory without a look at the room. */
+#define USUAL_STACKS_BYTES (16 * MIB)
+
 struct capture {
-	const struct config *config;
-	const struct facts *facts;
-	bool is_ordered;             /* by a command, which then tells how it went */
-	struct candidate *candidate; /* whose files they close */
+	const struct arguments *arguments;
 	struct intake *intake;
-	struct store *store;
-	struct crash_files *files;
-	struct room_request room;
-	struct early *early;
+	struct reader *reader;
+	struct candidate candidate;
+	struct facts facts;
+	struct early early;
+	struct storer storer;
+	int announcement_fd;
+
+	struct handed_crash crash; /* what the storer is told */
+	int stacks_fd;             /* until it has been handed over */
+	uint64_t stack_key;
+	bool took_burst;
 };
 
-/* The plan that was carried out in the end, and what came of it. */
-struct attempt {
-	struct plan plan;
-	struct transfer_result core;
-};
-
-static struct stacks_result store_stacks(const struct capture *capture, const struct plan *plan, enum stacks_kind kind)
+static void capture_close(struct capture *capture)
 {
-	const struct facts *facts = capture->facts;
-	struct stacks_origin origin = { .reader = facts->reader, .core = &facts->core, .kind = kind };
-	if (kind == STACKS_OF_PROCESS) {
-		origin.memory_fd = &facts->memory->mem_fd;
-		FOREACH_SEGMENT(segment, &facts->core)
-		memory_add_unreadable(&origin.unreadable, facts->memory, segment_dumped(segment));
-	}
+	storer_close(&capture->storer);
+	fd_close(&capture->stacks_fd);
+	fd_close(&capture->announcement_fd);
+	facts_free(&capture->facts);
+	candidate_close(&capture->candidate);
+}
 
-	struct crash_files *files = capture->files;
-	struct stacks_result result =
-		stacks_store(&files->stacks, capture->store, files->record, &origin, plan->max_bytes, SAVE_QUICKLY);
-	ranges_free(&origin.unreadable);
-	return result;
+static void start_storer(struct capture *capture)
+{
+	const struct record *record = capture->facts.description ?: capture->candidate.description;
+	struct handed_setup setup = { .reader = record_reader(record), .is_ordered = capture->arguments->order };
+	process_files_hand_over(&capture->candidate.files, &capture->storer, setup, capture->reader,
+	                        capture->stacks_fd);
+}
+
+/* If the process will wait for the storer, that had better get ready now. To choose among files, it takes the stacks.
+ */
+static void start_storer_if_awaited(struct capture *capture)
+{
+	const struct candidate *candidate = &capture->candidate;
+	bool is_held_to_end = candidate->settings.release == RELEASE_HOLD && candidate->settings.keep == KEEP_FULL;
+	if (candidate->is_found && (candidate->files.patience_usec > 0 || is_held_to_end) &&
+	    candidate->files.modules.count <= BINARIES_MAX)
+		start_storer(capture);
+}
+
+/* Once the process has gone, nothing of ours may stand in the way of what its caller does next. */
+static void leave_process_files(struct capture *capture)
+{
+	struct candidate *candidate = &capture->candidate;
+	const struct settings *settings = &candidate->settings;
+	uint64_t patience_usec = TAKE(candidate->files.patience_usec, 0);
+	if (patience_usec > 0) {
+		start_storer(capture);
+		storer_await_urgent_files(
+			&capture->storer,
+			MIN(patience_usec, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2));
+	}
+	maps_close_files(&candidate->process.maps);
+	if (capture->early.way != EARLY_RELEASED)
+		permit_close(&candidate->permit);
+}
+
+/* Only the first call has anything to do. */
+static void let_go(struct capture *capture)
+{
+	leave_process_files(capture);
+	intake_release(capture->intake);
+	capture->reader->patience_usec = READER_PATIENCE_USEC;
+	capture->reader->max_job_usec = UNLIMITED;
+}
+
+/* Its size is only an estimate. Should it not end in time, the capture goes on as for any other. */
+static void take_small_core(struct capture *capture)
+{
+	candidate_await_description(&capture->candidate);
+	leave_process_files(capture);
+	intake_enlarge_buffer(capture->intake);
+	intake_read_start(capture->intake, 2 * DIRECT_THRESHOLD_BYTES, UNLIMITED);
+	if (capture->intake->is_whole)
+		let_go(capture);
+}
+
+static void make_stacks(struct capture *capture, struct stacks_origin origin)
+{
+	origin.reader = capture->reader;
+	origin.core = &capture->facts.core;
+	uint64_t max_bytes = USUAL_STACKS_BYTES;
+	if (capture->facts.core.summary.thread_count > 1)
+		max_bytes = MAX(max_bytes, 4 * room_allowance().dirty_bytes);
+	capture->stacks_fd = stacks_ask(&origin, max_bytes, &capture->stack_key);
+	capture->crash.stacks_error = MIN(capture->stacks_fd, 0);
 }
 
 /* The stacks come before the core, so that they remain whatever becomes of it. A stream cannot give them yet. */
-static struct stacks_result store_stacks_first(const struct capture *capture, const struct plan *plan)
+static void make_stacks_first(struct capture *capture)
 {
-	const struct facts *facts = capture->facts;
-	if (plan->keep != KEEP_RECORD && facts->memory)
-		return store_stacks(capture, plan, STACKS_OF_PROCESS);
-	if (plan->keep != KEEP_RECORD && facts->core.summary.has_all_notes && intake_can_seek(capture->intake))
-		return store_stacks(capture, plan, STACKS_OF_CORE);
-	return (struct stacks_result){ .status = STACKS_UNREADABLE };
+	const struct facts *facts = &capture->facts;
+	if (facts->memory) {
+		AUTO(ranges_free) struct ranges unreadable = { 0 };
+		FOREACH_SEGMENT(segment, &facts->core)
+			memory_add_unreadable(&unreadable, facts->memory, segment_dumped(segment));
+		make_stacks(capture, (struct stacks_origin){ .kind = STACKS_OF_PROCESS,
+		                                             .memory_fd = &facts->memory->mem_fd,
+		                                             .ranges = unreadable });
+	} else if (facts->core.summary.has_all_notes && capture->intake->is_whole) {
+		make_stacks(capture, (struct stacks_origin){ .kind = STACKS_OF_CORE });
+	}
 }
 
-static bool stream_can_give_stacks(const struct capture *capture, const struct plan *plan)
+static void make_stacks_of_stream(struct capture *capture, struct stream_parts *parts)
 {
-	if (!capture->facts->core.summary.has_all_notes || intake_can_seek(capture->intake))
-		return false;
-	if (plan->keep != KEEP_FULL)
-		return plan->keep == KEEP_STACKS;
-	return plan->method != METHOD_SPLICE && !plan_reads_directly(plan);
+	stream_parts_finish(parts, capture->intake);
+	let_go(capture);
+	make_stacks(capture, (struct stacks_origin){ .kind = STACKS_OF_PARTS, .ranges = parts->wanted });
 }
 
-/* Once a held process has gone, none of its files may be open here. Only the first call has anything to do. */
-static void leave_process_files(const void *context)
+static bool take_from_burst(struct capture *capture)
 {
-	const struct capture *capture = context;
-	struct crash_files *files = capture->files;
-	if (!capture->facts->modules)
-		modules_close(&capture->candidate->modules);
-	else if (files->record->kind == KIND_CRASH)
-		keeper_keep_during_hold(&files->binaries, capture->intake, crash_files_dump(files));
-	permit_close(&capture->candidate->permit);
-	maps_close_files(&capture->candidate->process.maps);
+	struct facts *facts = &capture->facts;
+	capture->stack_key = capture->stack_key ?: facts->core.summary.stack_key;
+	enum burst_share share = burst_take(facts->description, &facts->settings, capture->stack_key);
+	facts->description->past_burst = share == BURST_SPARE;
+	capture->took_burst = share != BURST_SPENT;
+	return capture->took_burst;
 }
 
-static struct transfer_result run_transfer(const struct capture *capture, const struct plan *plan,
-                                           struct stacks_from_stream *stacks)
+/* NULL if the memory can be read from the process. */
+static const char *find_obstacle(const struct facts *facts, const struct intake *intake)
 {
-	const struct facts *facts = capture->facts;
-	/* A process whose stream is read may go at any moment. */
-	if (!plan->situation.process_has_gone && (plan->keep != KEEP_FULL || !plan_reads_directly(plan)))
-		leave_process_files(capture);
-	if (plan->keep != KEEP_FULL)
-		return (struct transfer_result){ .stop = STOP_NONE };
+	if (facts->process && !intake_will_hold(intake, facts->core.summary.core_bytes))
+		return "its whole core was in the pipe already";
+	if (!facts->memory)
+		return NOT_DIRECT_WITHOUT_MEMORY;
+	return direct_find_obstacle(&facts->core, facts->memory);
+}
 
-	struct core_origin origin = {
-		.intake = capture->intake,
-		.core = &facts->core,
-		.process = facts->memory,
-		.before_release = leave_process_files,
-		.context = capture,
+/* Counts what is not holes. For a process that takes a walk, which can wait if that is about to be let go. */
+static void count_touched_bytes(struct capture *capture, struct situation *situation)
+{
+	const struct facts *facts = &capture->facts;
+	if (capture->intake->is_whole) {
+		situation->touched_bytes = intake_data_bytes(capture->intake);
+		situation->touched_may_be_zeros = !capture->intake->can_hold;
+	} else if (capture->early.way == EARLY_COPIED) {
+		situation->touched_bytes = align_up(facts->core.summary.notes.end, BLOCK_BYTES) + BLOCK_BYTES +
+		                           capture->early.saved.total_bytes;
+	} else if (facts->memory) {
+		situation->touched_bytes = touched_bytes_count(&facts->core, facts->memory);
+	}
+}
+
+static struct plan make_plan(struct capture *capture)
+{
+	const struct facts *facts = &capture->facts;
+	struct situation situation = {
+		.settings = &facts->settings,
+		.limits = facts->limits,
+		.core_bytes = facts->description->core_bytes,
+		.touched_bytes = UNKNOWN,
+		.left_out_bytes = ranges_bytes(&capture->intake->left_out),
+		.is_snapshot = facts->description->kind == KIND_SNAPSHOT,
+		.cannot_splice = capture->intake->is_socket,
+		.listener_is_busy = capture->arguments->listener_is_busy,
+		.room_bytes = UNLIMITED,
 	};
-	if (plan->situation.process_has_gone)
-		origin.early = capture->early;
-	return transfer_core(plan, &origin, capture->store, capture->files->record, &capture->files->core, stacks);
-}
+	if (plan_most_kept(&facts->settings, facts->limits) != KEEP_FULL || situation.listener_is_busy)
+		return plan_make(situation);
+	situation.burst_is_spent = !capture->arguments->order && !take_from_burst(capture);
+	if (situation.burst_is_spent)
+		return plan_make(situation);
 
-static struct attempt start_anew(const struct capture *capture, struct situation situation)
-{
-	writer_close(&capture->files->core);
-	struct plan plan = reserve_without_evicting(situation, capture->store);
-	return (struct attempt){ .plan = plan, .core = run_transfer(capture, &plan, NULL) };
-}
+	const char *obstacle = find_obstacle(facts, capture->intake);
+	situation.cannot_read_directly = obstacle;
+	if ((facts->process && !capture->candidate.is_small) || facts->settings.method == METHOD_DIRECT)
+		facts->description->not_direct = text_copy_or_null(obstacle);
 
-/* The process goes first if it can, since an eviction may have to read the whole store. */
-static struct plan let_go_and_make_room(const struct capture *capture, const struct plan *plan, bool has_stacks)
-{
-	struct early *early = capture->early;
-	let_go_early(early, capture->facts, plan, has_stacks);
-	if (early->way == EARLY_COPIED) {
-		leave_process_files(capture);
-		let_go_after_copy(early, capture->facts);
-	}
-
-	struct situation situation = plan->situation;
-	situation.process_has_gone = early->way != EARLY_NOT;
-	situation.memory_is_full = early->had_no_room;
-	return reserve_by_evicting(plan_make(situation), capture->store, &capture->room);
-}
-
-static struct attempt transfer_with_fallbacks(const struct capture *capture, struct plan plan,
-                                              struct stacks_from_stream *stacks)
-{
-	struct attempt attempt = { .plan = plan, .core = run_transfer(capture, &plan, stacks) };
-
-	if (attempt.core.stop == STOP_DISK_IS_SLOW) {
-		struct situation situation = plan.situation;
-		situation.disk_is_slow = true;
-		attempt = start_anew(capture, situation);
-	}
-
-	/* Reading the process has left the stream untouched, so that can start from its beginning. */
-	if (attempt.core.stop == STOP_MEMORY_UNREADABLE && !plan.situation.process_has_gone) {
-		struct situation situation = plan.situation;
-		situation.not_direct = "some of its memory could not be read through /proc";
-		attempt = start_anew(capture, situation);
-	}
-
-	/* What has been spliced stays, and the rest is copied behind it. */
-	if (attempt.core.stop == STOP_SPLICE_REFUSED) {
-		struct sink file = writer_sink(&capture->files->core);
-		attempt = (struct attempt){
-			.plan = plan_with_copy(&attempt.plan),
-			.core = stream_copy(capture->intake, attempt.core.good_bytes, file, NULL),
-		};
-	}
-
-	attempt.core = let_go_finish(capture->early, attempt.core);
-	if (!core_is_worth_keeping(&attempt.plan, &attempt.core))
-		writer_close(&capture->files->core);
-	return attempt;
-}
-
-static struct plan make_plan(const struct capture *capture, const struct plan *allowed, uint64_t stack_key,
-                             bool *ret_took_burst)
-{
-	if (allowed->keep == KEEP_RECORD || allowed->cause == CAUSE_KEEP || allowed->cause == CAUSE_BUSY)
-		return *allowed;
-	if (capture->is_ordered)
-		return reserve_core(allowed, capture->facts, capture->intake, capture->store);
-
-	enum burst_share share =
-		burst_take(capture->store, capture->files->record, &capture->facts->settings, stack_key);
-	capture->files->record->past_burst = share == BURST_SPARE;
-	*ret_took_burst = share != BURST_SPENT;
-	if (*ret_took_burst)
-		return reserve_core(allowed, capture->facts, capture->intake, capture->store);
-
-	struct situation situation = allowed->situation;
-	situation.burst_is_spent = true;
+	/* The estimate counts memory that is not dumped. Before anything is given up, it is counted exactly. */
+	if (facts->memory)
+		situation.touched_bytes = touched_bytes_estimate(&facts->core, facts->memory);
+	struct plan plan = plan_make(situation);
+	if (plan.cause == CAUSE_NONE && facts->memory)
+		return plan;
+	count_touched_bytes(capture, &situation);
 	return plan_make(situation);
 }
 
-static int keep_crash(const struct capture *capture, const struct plan *allowed)
+/* Takes what the plan keeps of the process, and lets that go. Where nothing can be taken, it stays held. */
+static void take_and_let_go(struct capture *capture, const struct plan *plan)
 {
-	const struct facts *facts = capture->facts;
-	struct stacks_result stacks = store_stacks_first(capture, allowed);
-	bool took_burst = false;
-	uint64_t stack_key = stacks.stack_key ?: facts->core.summary.stack_key;
-	struct plan plan = make_plan(capture, allowed, stack_key, &took_burst);
-	plan = let_go_and_make_room(capture, &plan, stacks.status != STACKS_UNREADABLE);
+	const struct facts *facts = &capture->facts;
+	struct early *early = &capture->early;
+	if (facts->process && !capture->arguments->order)
+		room_keep_for_successor(facts->process, record_program(facts->description));
 
-	AUTO(stacks_from_stream_close) struct stacks_from_stream pieces = { 0 };
-	bool collects_stacks = stacks.status == STACKS_UNREADABLE && stream_can_give_stacks(capture, &plan);
-	if (collects_stacks)
-		stacks_from_stream_open(&pieces, facts->reader);
-	struct attempt attempt = transfer_with_fallbacks(capture, plan, collects_stacks ? &pieces : NULL);
+	bool may_take = facts->memory && plan->keep == KEEP_FULL && facts->settings.release != RELEASE_HOLD;
+	bool is_stream_by_choice = facts->settings.method == METHOD_SPLICE || facts->settings.method == METHOD_COPY;
+	if (may_take && plan->method == METHOD_DIRECT) {
+		early_take_memory(early, plan);
+	} else if (may_take && capture->candidate.role == HOLD_NONE && !is_stream_by_choice) {
+		leave_process_files(capture);
+		early_take_stream(early, plan);
+	}
+
+	if (early->way == EARLY_NOT) {
+		permit_close(early->permit);
+		return;
+	}
+	let_go(capture);
+	early_go_on(early);
+}
+
+static const struct storer_reply *tell_storer(struct capture *capture, enum handover_kind kind)
+{
+	const struct facts *facts = &capture->facts;
+	struct record *record = facts->description;
+	if (capture->reader->failure)
+		text_replace(&record->reader_error, capture->reader->failure);
+
+	AUTO(text_list_free) struct text_list texts = { 0 };
+	*APPEND(texts.items, texts.count) = record_format(record, RECORD_FOR_HOOK);
+	if (facts->process && capture->candidate.error_report && kind == HAND_FINISH)
+		text_list_add(&texts, "%s", capture->candidate.error_report);
+	struct span bytes = texts_join(&texts);
+	AUTO_FREE void *joined = (void *)bytes.bytes;
+	AUTO_CLOSE int stacks_fd = TAKE(capture->stacks_fd, -1);
+	struct span crash = { .bytes = &capture->crash, .length = sizeof(capture->crash) };
+	return storer_ask(&capture->storer, (struct message_header){ .kind = kind }, crash, bytes, stacks_fd, NULL);
+}
+
+static void note_headers(struct handed_crash *crash, const struct core_summary *summary)
+{
+	crash->has_notes = summary->has_notes;
+	crash->system_call = summary->system_call;
+	if (crash->head_status == HEAD_UNREADABLE)
+		crash->head_status = summary->head_status;
+}
+
+/* The storer makes the record, and gives the plan that the store has room for. */
+static const struct storer_reply *hand_crash_over(struct capture *capture, const struct plan *plan)
+{
+	const struct facts *facts = &capture->facts;
+	struct handed_crash *crash = &capture->crash;
+	start_storer(capture);
+	crash->situation = plan->situation;
+	if (plan->keep == KEEP_FULL)
+		count_touched_bytes(capture, &crash->situation);
+	crash->keep = facts->settings.keep;
+	crash->core_limit = facts->settings.core_limit;
+	crash->has_process = facts->process;
+	crash->has_start_entry = capture->candidate.has_start_entry;
+	note_headers(crash, &facts->core.summary);
+
+	const struct storer_reply *reply = tell_storer(capture, HAND_CRASH);
+	fd_close(&capture->announcement_fd);
+	return reply;
+}
+
+static struct transfer_result run_transfer(struct capture *capture, struct transfer *transfer, bool reads_directly)
+{
+	struct transfer_result result = stopped(STOP_MEMORY_UNREADABLE, 0, 0);
+	if (reads_directly)
+		result = transfer_memory(transfer);
+	if (reads_directly && (result.stop != STOP_MEMORY_UNREADABLE || capture->early.way != EARLY_NOT))
+		return result;
+
+	if (reads_directly)
+		text_replace(&capture->facts.description->not_direct,
+		             "some of its memory could not be read through /proc");
+	if (transfer->method == METHOD_DIRECT)
+		transfer->method = METHOD_COPY;
+	/* A process whose stream is read may go at any moment. */
 	leave_process_files(capture);
-
-	/* From a core that is kept, the daemon makes the stacks. */
-	bool needs_stacks = collects_stacks && !core_is_worth_keeping(&attempt.plan, &attempt.core);
-	if (needs_stacks)
-		stream_collect_stacks(capture->intake, &pieces);
-	uint64_t hold_usec = intake_finish(capture->intake);
-	privileges_enter_storing_phase();
-	facts->reader->patience_usec = READER_PATIENCE_USEC;
-	facts->reader->max_job_usec = UNLIMITED;
-	if (needs_stacks) {
-		space_catch_up(capture->store); /* the core that was dropped has left room for them */
-		stacks_from_stream_hand_over(&pieces, facts->reader);
-		stacks = store_stacks(capture, &plan, STACKS_OF_PARTS);
-	}
-
-	struct result result = commit_files(capture->store, capture->files, facts, &attempt.plan, attempt.core, stacks);
-	if (took_burst && !crash_core(capture->files->record))
-		burst_give_back(capture->store, capture->files->record, &facts->settings, stack_key);
-	return commit_record(capture->store, capture->files, facts, &attempt.plan, &result, hold_usec);
+	return transfer_stream(transfer, result.good_bytes);
 }
 
-static int begin_and_keep_crash(const struct capture *capture)
+/* Headers or notes that were not read as the core came are read from its file, by a new reader. */
+static void describe_stored_core(struct capture *capture, int fd, bool is_compressed)
 {
-	struct crash_files *files = capture->files;
-	int r = record_take_id(capture->store, files->record, &files->busy);
-	if (r < 0)
-		return r;
-
-	make_room_for_files(&capture->room);
-	struct plan allowed = plan_by_settings(capture->facts, capture->store);
-	/* By this record a command knows to wait. A failure here may pass, and the last write decides. */
-	files->has_first_record = record_save(capture->store, files->record, SAVE_QUICKLY) >= 0;
-	if (capture->candidate->is_found && !capture->is_ordered)
-		room_keep_for_successor(&capture->candidate->process, capture->store);
-	if (allowed.keep == KEEP_RECORD)
-		modules_close(&capture->candidate->modules);
-	else if (!capture->is_ordered)
-		entry_started(files->record);
-	return keep_crash(capture, &allowed);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	AUTO(core_facts_free) struct core_facts core = CORE_FACTS_NONE;
+	struct record *record = capture->facts.description;
+	int r = core_facts_ask(
+		&reader, (struct request){ .job = ASK_OPEN_FILE, .file = &fd, .is_compressed = is_compressed }, &core);
+	if (core.summary.head_status == HEAD_VALID)
+		describe_core(record, &core, &reader);
+	if (reader.failure)
+		text_replace(&record->reader_error, reader.failure);
+	capture->crash.is_unread = capture->crash.head_status == HEAD_UNREADABLE && r == READER_FAILED;
+	if (r >= 0)
+		note_headers(&capture->crash, &core.summary);
 }
 
-static void log_end(const struct capture *capture, int result)
+/* Frees the memory that was kept, and has the storer end the core's file. */
+static void end_core(struct capture *capture, const struct transfer *transfer, struct transfer_result result)
 {
-	const struct record *record = capture->files->record;
-	if (result >= 0) {
-		entry_outcome(capture->store, record);
-	} else if (capture->files->has_first_record) {
-		log_failure(result, "The record of %s could not be finished, and is left to corecatchd", record->id);
-	} else {
-		AUTO_FREE char *explanation = store_explain(&capture->config->settings, result);
-		entry_lost(record, explanation);
+	struct early *early = &capture->early;
+	result.marked_bytes = early->marked_bytes;
+	if (result.stop == STOP_AT_END && early->marked_bytes > 0) {
+		result.stop = STOP_MEMORY_UNREADABLE;
+		result.error = early->read_error;
+		if (early->read_error == -ESTALE)
+			result.stop = STOP_FILE_CHANGED;
 	}
+	if (!early_finish(early))
+		result = stopped(STOP_MEMORY_WIPED, 0, 0);
+
+	AUTO_CLOSE int fd = -1;
+	struct message_header header = { .kind = HAND_END,
+		                         .numbers = { !capture->facts.core.summary.has_all_notes, transfer->method } };
+	storer_ask(&capture->storer, header, (struct span){ .bytes = &result, .length = sizeof(result) },
+	           transfer->new_headers, -1, &fd);
+	if (fd >= 0)
+		describe_stored_core(capture, fd, transfer->method == METHOD_COMPRESS);
+}
+
+/* parts is NULL unless the stream has to give the stacks. From a core that is whole, the daemon makes them. */
+static void send_core(struct capture *capture, const struct plan *plan, struct stream_parts *parts)
+{
+	struct transfer transfer = { .storer = &capture->storer,
+		                     .early = &capture->early,
+		                     .method = capture->storer.reply.method };
+	if (transfer.method != METHOD_SPLICE)
+		transfer.parts = parts;
+	struct transfer_result result = run_transfer(capture, &transfer, plan->method == METHOD_DIRECT);
+	bool is_read_to_end = result.stop == STOP_AT_END;
+	if (is_read_to_end || !transfer.parts)
+		let_go(capture);
+
+	struct transfer_result refusal = storer_settle(&capture->storer);
+	if (refusal.stop != STOP_NONE)
+		result = refusal;
+	if (transfer.parts && (!is_read_to_end || refusal.stop != STOP_NONE))
+		make_stacks_of_stream(capture, parts);
+	end_core(capture, &transfer, result);
+	free((void *)transfer.new_headers.bytes);
+}
+
+/* NULL where nobody would wonder. */
+static const char *explain_hold(const struct capture *capture)
+{
+	enum release release = capture->facts.settings.release;
+	enum hold_reason refusal = capture->candidate.permit.refusal;
+	bool was_asked = capture->facts.process && refusal != HOLD_BY_SETTING;
+	if (capture->early.way == EARLY_RELEASED || release == RELEASE_HOLD ||
+	    (release == RELEASE_AUTO && (!was_asked || refusal == HOLD_TOO_SMALL)))
+		return NULL;
+	if (was_asked && refusal != HOLD_NONE)
+		return hold_reason_text(refusal);
+	return hold_reason_text(capture->early.refusal ?: HOLD_NOT_DIRECT);
+}
+
+static void describe_hold(const struct capture *capture, bool wanted_core)
+{
+	struct record *record = capture->facts.description;
+	const struct early *early = &capture->early;
+	record->hold_usec = intake_release(capture->intake);
+	record->released_early = early->way == EARLY_RELEASED;
+	record->through_memory = early->way == EARLY_COPIED || early->way == EARLY_STREAM;
+	record->oom_unshielded = record->released_early && early->oom_unshielded;
+	if (early->oom_kills > 0)
+		record->oom_kills = early->oom_kills;
+	if (wanted_core)
+		record->not_early = text_copy_or_null(explain_hold(capture));
+}
+
+static void store_crash(struct capture *capture, const struct plan *plan)
+{
+	const struct facts *facts = &capture->facts;
+	AUTO(ranges_free) struct ranges wanted = { 0 };
+	struct stream_parts stream_parts, *parts = NULL;
+	if (plan->keep != KEEP_RECORD && capture->stacks_fd < 0 && facts->core.summary.has_all_notes &&
+	    !capture->intake->is_whole && plan->method != METHOD_DIRECT) {
+		parts = &stream_parts;
+		stream_parts_open(parts, capture->reader);
+	}
+
+	/* Without a core to wait for, the process goes before the storer is asked. */
+	if (plan->keep == KEEP_STACKS && parts) {
+		leave_process_files(capture);
+		make_stacks_of_stream(capture, parts);
+	}
+	if (plan->keep != KEEP_FULL)
+		let_go(capture);
+
+	const struct storer_reply *reply = hand_crash_over(capture, plan);
+	bool wants_core = plan->keep == KEEP_FULL && reply->keep == KEEP_FULL;
+	if (wants_core) {
+		send_core(capture, plan, parts);
+	} else if (plan->keep == KEEP_FULL && reply->keep == KEEP_STACKS && parts) {
+		leave_process_files(capture);
+		make_stacks_of_stream(capture, parts);
+	}
+	if (parts)
+		wanted = parts->wanted;
+	let_go(capture);
+	if (!wants_core)
+		early_finish(&capture->early);
+	describe_hold(capture, wants_core);
+	if (reply->error == 0)
+		tell_storer(capture, HAND_FINISH);
+}
+
+static void log_failure_to_store(const struct capture *capture)
+{
+	const struct storer_reply *reply = &capture->storer.reply;
+	if (!reply->has_record) {
+		entry_lost(capture->facts.description, reply->text);
+		return;
+	}
+	log_line(LOG_ERR, "The record of %s could not be finished, and is left to corecatchd: %s.", reply->id,
+	         reply->text);
+	if (capture->storer.has_failed)
+		return;
+	AUTO_FREE char *reason = text_format("The capture could not be finished, because %s.", reply->text);
+	capture_note_failure(reply->id, reason);
 }
 
 int capture_crash(const struct config *config, const struct arguments *arguments, struct intake *intake,
-                  struct reader *reader, char **ret_id)
+                  struct reader *reader, char **ret_text)
 {
-	intake_set_limits(intake, &(struct settings){ .max_hold_usec = UNLIMITED,
-	                                              .max_stall_usec = config->settings.max_stall_usec });
-	limit_reader_in_hold(reader, &config->settings);
-	AUTO(candidate_close) struct candidate candidate;
-	identify_process(&candidate, config, arguments, intake, reader);
-	AUTO(store_close) struct store store = STORE_NONE;
-	int r = store_open(&store, &config->settings, STORE_WRITE);
-
-	AUTO(facts_free) struct facts facts;
-	facts_gather(&facts, config, arguments, &candidate, intake, reader);
-	privileges_enter_copying_phase(candidate.has_memory);
-	if (facts.memory)
-		exclude_memory(&facts, intake);
-	intake_set_limits(intake, &facts.settings);
-
-	AUTO(crash_files_close) struct crash_files files = CRASH_FILES_NONE;
-	files.record = record_copy(facts.description);
-	files.binaries = (struct keeper){ .facts = &facts,
-		                          .modules = &candidate.modules,
-		                          .debug_files = &candidate.debug_files,
-		                          .record = files.record };
-	struct eviction_notes evicted = { 0 };
-	struct early early = {
-		.intake = intake, .permit = &candidate.permit, .store = &store, .parking = PARKING_NONE
-	};
+	AUTO(capture_close)
 	struct capture capture = {
-		.config = config,
-		.facts = &facts,
-		.is_ordered = arguments->order,
-		.candidate = &candidate,
+		.arguments = arguments,
 		.intake = intake,
-		.store = &store,
-		.files = &files,
-		.room = { .store = &store, .config = config, .record = files.record, .notes = &evicted },
-		.early = &early,
+		.reader = reader,
+		.early = EARLY_NONE,
+		.storer = STORER_NONE,
+		.announcement_fd = capture_announce(&config->settings),
+		.crash = { .head_status = HEAD_UNREADABLE, .stacks_error = -ENODATA },
+		.stacks_fd = -1,
 	};
-	if (r >= 0)
-		r = begin_and_keep_crash(&capture);
+	struct facts *facts = &capture.facts;
+	capture.storer.config = config;
+	capture.storer.intake = intake;
+	intake->watchdog.listener_pid = arguments->listener_pid;
 
-	intake_finish(intake);
-	if (!capture.is_ordered) {
+	/* MaxHold may be another in the crash's rule. */
+	struct settings first_limits = config->settings;
+	first_limits.max_hold_usec = UNLIMITED;
+	limit_hold(intake, reader, &first_limits);
+	identify_process(&capture.candidate, config, arguments, intake, reader);
+	start_storer_if_awaited(&capture);
+	if (capture.candidate.is_small)
+		take_small_core(&capture);
+
+	facts_gather(facts, config, arguments, &capture.candidate, intake, reader);
+	if (!intake->is_whole)
+		limit_hold(intake, reader, &facts->settings);
+	if (!facts->process)
+		process_files_close(&capture.candidate.files);
+	if (plan_most_kept(&facts->settings, facts->limits) != KEEP_RECORD)
+		make_stacks_first(&capture);
+
+	struct plan plan = make_plan(&capture);
+	capture.early.process = facts->memory;
+	capture.early.core = &facts->core;
+	capture.early.intake = intake;
+	capture.early.permit = &capture.candidate.permit;
+	take_and_let_go(&capture, &plan);
+	store_crash(&capture, &plan);
+
+	const struct storer_reply *reply = &capture.storer.reply;
+	if (capture.took_burst && !reply->has_core)
+		burst_give_back(facts->description, &facts->settings, capture.stack_key);
+	if (!arguments->order)
 		config_log_problems(config);
-		log_end(&capture, r);
-	}
-	/* This may take long, so the daemon is not kept from the crash meanwhile. */
-	lock_release(&files.busy);
-	keeper_close(&files.binaries);
-	evictions_write_notes(&store, &evicted);
-	space_hand_over(&store);
-	if (r >= 0)
-		*ret_id = text_copy(files.record->id);
-	return r;
+	if (!arguments->order && reply->error < 0)
+		log_failure_to_store(&capture);
+	*ret_text = text_copy(reply->id);
+	if (reply->error < 0)
+		text_replace(ret_text, reply->text);
+	return reply->error;
 }
 
-bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake,
-                 struct reader *reader)
+/* The crash of "corecatch register --verify" leaves no trace. cli/verify.c is its other side. */
+static bool is_trial(const struct arguments *arguments, const struct intake *intake)
 {
-	if (crash_is_trial(arguments, intake))
-		return trial_answer(&config->settings, intake);
-	AUTO_FREE char *id = NULL;
-	return capture_crash(config, arguments, intake, reader, &id) >= 0;
+	if (arguments->uid != 0 || known_or(arguments->signal, TRIAL_SIGNAL) != TRIAL_SIGNAL || !intake->can_hold)
+		return false;
+	AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", arguments->pid);
+	AUTO_FREE char *name = read_line_at(AT_FDCWD, path);
+	return streq(name, TRIAL_COMM);
+}
+
+static bool answer_trial(const struct config *config, struct intake *intake)
+{
+	AUTO(storer_close) struct storer storer = STORER_NONE;
+	storer.config = config;
+	storer.intake = intake;
+	storer_start(&storer, (struct handed_setup){ .is_trial = true }, NULL, &(struct text_list){ 0 });
+	const struct storer_reply *reply = storer_ask(&storer, (struct message_header){ .kind = HAND_FINISH },
+	                                              (struct span){ 0 }, (struct span){ 0 }, -1, NULL);
+	intake_release(intake);
+	if (reply->error < 0)
+		log_line(LOG_ERR, "The handler cannot write to its store: %s.", reply->text);
+	return reply->error == 0;
+}
+
+bool capture_run(const struct config *config, const struct arguments *arguments, struct intake *intake)
+{
+	if (is_trial(arguments, intake))
+		return answer_trial(config, intake);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	AUTO_FREE char *text = NULL;
+	return capture_crash(config, arguments, intake, &reader, &text) >= 0;
 }

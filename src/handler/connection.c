@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "handler/capture.h"
-#include "handler/intake/socket.h"
+#include "handler/socket.h"
 #include "process/process.h"
 
 /* The kernel names the process. Its threads may differ in their IDs, and those of the one that crashed count. */
@@ -64,15 +64,13 @@ int connection_capture(int fd, struct arguments arguments, uint64_t start_usec)
 		return EXIT_SUCCESS;
 	}
 
-	AUTO(reader_close) struct reader reader = READER_NEW;
-	reader_start(&reader);
 	/* If this fails, the process has been killed. The capture then finds no core, and its record says so. */
 	socket_ask_for_core(STDIN_FILENO);
 	AUTO(config_free) struct config config;
 	config_load(&config, arguments.config_path);
 	AUTO(intake_close) struct intake intake;
 	intake_open_socket(&intake, STDIN_FILENO, start_usec);
-	if (!capture_run(&config, &arguments, &intake, &reader))
+	if (!capture_run(&config, &arguments, &intake))
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
 }

@@ -6,10 +6,9 @@
 
 #include <signal.h>
 
-#include "answer/cause.h"
 #include "base/io.h"
 #include "crash/rules.h"
-#include "handler/opening.h"
+#include "handler/direct_checks.h"
 #include "process/last_words.h"
 
 enum proof {
@@ -54,12 +53,9 @@ static void describe_signal(struct record *record, const struct core_summary *no
 	if (is_live && record->sender.pid != UNKNOWN && !record->sender.comm)
 		record->sender.comm = process_read_name_as(
 			(struct file_rights){ .uid = record->uid, .gid = record->gid }, record->sender.pid);
-
-	struct cause_hints hints = { .signal_code = record->signal_code, .system_call = notes->system_call };
-	free(TAKE(record->cause, cause_describe(record, hints)));
 }
 
-void describe_core(struct record *record, const struct core_facts *core)
+void describe_core(struct record *record, const struct core_facts *core, struct reader *reader)
 {
 	const struct core_summary *notes = &core->summary;
 	record->core_bytes = notes->core_bytes;
@@ -82,22 +78,7 @@ void describe_core(struct record *record, const struct core_facts *core)
 	AUTO_FREE char *exe = text_copy(notes->exe);
 	fill_text(&record->process.exe, path_strip_deleted(exe));
 	if (!record->identity.program && !record->identity.service)
-		record->identity = identity_of_core(&record->process);
-}
-
-static void take_process(struct facts *facts, const struct candidate *candidate)
-{
-	facts->process = &candidate->process;
-	if (!candidate->has_maps)
-		return;
-
-	facts->modules = &candidate->modules;
-	facts->error_report = candidate->error_report;
-	facts->module_proofs = modules_prove(facts->modules, facts->process, facts->core.summary.entry_address);
-	if (candidate->has_memory && facts->core.summary.has_all_notes)
-		facts->memory = facts->process;
-	facts->permit = &candidate->permit;
-	facts->is_service = candidate->role == HOLD_NONE;
+		record->identity = identity_of_core(&record->process, reader);
 }
 
 /* By the time of the trace, the file may have grown again. */
@@ -112,14 +93,101 @@ static void measure_mapped_file(struct record *record, const struct process *pro
 		record->mapped_file_bytes = file.stx_size;
 }
 
+/* As offsets in the kernel's core. */
+static struct ranges find_shared_data(const struct core_facts *core, const struct process *process)
+{
+	struct ranges found = { 0 };
+	FOREACH_SEGMENT(segment, core) {
+		const struct mapping *mapping = segment_mapping(segment, process);
+		if (segment->file_bytes > 0 && mapping && mapping_is_shared(mapping, process->dir_fd))
+			ranges_add(&found, (struct range){ .start = segment->offset,
+			                                   .end = segment->offset + segment->file_bytes });
+	}
+	ranges_normalize(&found);
+	return found;
+}
+
+static int take_headers(void *headers, const void *data, size_t length, uint64_t offset)
+{
+	memcpy((char *)headers + offset, data, length);
+	return 0;
+}
+
+/*
+ * The kernel has read the process's coredump_filter before the handler starts. So memory is left out here: its segments
+ * get a size of 0, as the kernel would have given them, and the intake passes over their bytes. Unless the reader gives
+ * all the new headers, nothing changes.
+ */
+static bool leave_out_shared(struct facts *facts, struct intake *intake)
+{
+	AUTO(ranges_free) struct ranges shared = find_shared_data(&facts->core, facts->memory);
+	if (shared.count == 0 || shared.items[0].start < intake->start_bytes)
+		return false;
+
+	struct range notes = facts->core.summary.notes;
+	AUTO_FREE char *headers = must(calloc(1, notes.start + 1));
+	AUTO(core_facts_free) struct core_facts smaller = CORE_FACTS_NONE;
+	struct request request = {
+		.job = ASK_LEAVE_OUT,
+		.bytes = { .bytes = shared.items, .length = shared.count * sizeof(struct range) },
+		.sink = { .write = take_headers, .context = headers },
+		.max_output_bytes = notes.start,
+		.is_in_order = true,
+	};
+	if (core_facts_ask(facts->reader, request, &smaller) < 0)
+		return false;
+	if (smaller.summary.head_status != HEAD_VALID || memcmp(&smaller.summary.notes, &notes, sizeof(notes)) != 0) {
+		reader_reject(facts->reader);
+		return false;
+	}
+
+	intake->error = pwrite_all(intake->start_fd, headers, notes.start, 0);
+	if (intake->error < 0)
+		intake->start_bytes = 0; /* the headers may be neither the old nor the new */
+	SWAP(facts->core, smaller);
+	intake_leave_out(intake, &shared);
+	facts->description->core_bytes = facts->core.summary.core_bytes;
+	return true;
+}
+
+/* Only what the default filter would have kept counts as left out. */
+static const char *kind_left_out(const struct mapping *mapping, unsigned filter)
+{
+	bool is_shared_memory = mapping->shared && mapping_is_shared_memory(mapping);
+	if (mapping->backing == BACKING_ANONYMOUS && !(filter & DUMP_PRIVATE))
+		return "private";
+	if (is_shared_memory && !(filter & DUMP_SHARED))
+		return "shared";
+	if (mapping->backing == BACKING_HUGE_ANONYMOUS && !(filter & DUMP_HUGE_PRIVATE))
+		return "huge";
+	return NULL;
+}
+
+static void note_kind(struct record *record, const char *kind)
+{
+	FOREACH_N(noted, record->excluded.items, record->excluded.count)
+		if (streq(*noted, kind))
+			return;
+	*APPEND(record->excluded.items, record->excluded.count) = text_copy(kind);
+	record->excluded.is_present = true;
+}
+
+static void exclude_memory(struct facts *facts, struct intake *intake)
+{
+	const struct maps *maps = &facts->memory->maps;
+	FOREACH_N(mapping, maps->items, maps->count)
+		if (kind_left_out(mapping, maps->coredump_filter))
+			note_kind(facts->description, kind_left_out(mapping, maps->coredump_filter));
+
+	if (facts->settings.exclude == EXCLUDE_SHARED && leave_out_shared(facts, intake))
+		note_kind(facts->description, "shared");
+}
+
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
                   struct candidate *candidate, struct intake *intake, struct reader *reader)
 {
-	struct facts facts = { .reader = reader,
-		               .core = CORE_FACTS_NONE,
-		               .limits = candidate->limits,
-		               .listener_is_busy = arguments->listener_is_busy };
-	opening_read(reader, intake, &facts.core);
+	struct facts facts = { .reader = reader, .core = CORE_FACTS_NONE, .limits = candidate->limits };
+	intake_ask_facts(intake, reader, &facts.core);
 	candidate_await_description(candidate);
 
 	/* A process that may be the right one lends no facts, but its limit of 0 is still obeyed. */
@@ -127,29 +195,33 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 	if (proof == PROOF_AGAINST)
 		facts.limits = limits_from_arguments(arguments);
 	if (proof == PROOF_FOUND)
-		take_process(&facts, candidate);
+		facts.process = &candidate->process;
+	if (proof == PROOF_FOUND && candidate->has_memory && facts.core.summary.has_all_notes)
+		facts.memory = facts.process;
 
 	if (proof == PROOF_FOUND || !candidate->is_found)
-		facts.description = record_copy(candidate->description);
+		facts.description = TAKE(candidate->description, NULL);
 	else
 		facts.description = describe_arguments(arguments);
 	if (facts.core.summary.head_status == HEAD_VALID)
-		describe_core(facts.description, &facts.core);
-	if (facts.modules)
+		describe_core(facts.description, &facts.core, reader);
+	if (facts.process)
 		measure_mapped_file(facts.description, facts.process);
+	free(TAKE(facts.description->id, crash_id_make(facts.description, 1)));
 
 	const struct section *rule = rule_find(config, facts.description);
 	facts.settings = arguments_apply(arguments, rule_settings(config, facts.description));
-	if (rule) {
-		facts.rule = rule->name;
+	if (rule)
 		facts.description->rule = text_copy(rule->name);
-	}
+	if (facts.memory)
+		exclude_memory(&facts, intake);
+	if (intake->is_whole)
+		facts.memory = NULL;
 	*ret = facts;
 }
 
 void facts_free(struct facts *facts)
 {
 	record_free(&facts->description);
-	free(facts->module_proofs);
 	core_facts_free(&facts->core);
 }

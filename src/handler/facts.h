@@ -8,19 +8,12 @@ struct facts {
 	struct reader *reader; /* which has the core open */
 	struct core_facts core;
 
-	/* Each is NULL unless the candidate is proved to be the process of this core. */
+	/* Both are NULL unless the candidate is proved to be the process of this core. */
 	const struct process *process;
 	const struct process *memory; /* the same, if its memory can be read too */
-	const struct modules *modules;
-	struct module_proof *module_proofs;
-	const char *error_report; /* NULL unless it is a JVM that wrote one */
-	const struct permit *permit;
-	bool is_service;
 
 	struct core_limits limits;
-	bool listener_is_busy;
-	struct record *description;
-	const char *rule; /* its name, or NULL */
+	struct record *description; /* its ID is the one that the store will most likely give it */
 	struct settings settings;
 };
 
@@ -30,4 +23,4 @@ void facts_gather(struct facts *ret, const struct config *config, const struct a
 void facts_free(struct facts *facts);
 
 /* Adds what a core tells, where the record does not know better. */
-void describe_core(struct record *record, const struct core_facts *core);
+void describe_core(struct record *record, const struct core_facts *core, struct reader *reader);

@@ -1,11 +1,13 @@
 /* Finds the crashed process under /proc, and opens all that the later steps will need of it. */
 #include "handler/identify.h"
 
+#include <signal.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
+#include "crash/entry.h"
 #include "crash/plan.h"
 #include "crash/rules.h"
 #include "handler/release/role.h"
@@ -49,14 +51,10 @@ struct record *describe_arguments(const struct arguments *arguments)
 	return record;
 }
 
-uint64_t patience_in_hold(const struct settings *settings)
+void limit_hold(struct intake *intake, struct reader *reader, const struct settings *settings)
 {
-	return MIN(MAX_PATIENCE_USEC, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2);
-}
-
-void limit_reader_in_hold(struct reader *reader, const struct settings *settings)
-{
-	reader->patience_usec = patience_in_hold(settings);
+	watchdog_set_limits(&intake->watchdog, settings->max_hold_usec, settings->max_stall_usec);
+	reader->patience_usec = MIN(MAX_PATIENCE_USEC, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2);
 	/* On a busy machine, MaxStall could end the capture before a reader that hangs has used that much. */
 	reader->max_job_usec = settings->max_stall_usec / 4 * 3;
 }
@@ -126,8 +124,9 @@ static bool is_jvm(const struct modules *modules)
 }
 
 /* A successor may overwrite these files, and a container's go with it, so they are read during the hold. */
-static void read_own_files(struct candidate *candidate, const struct settings *settings, struct reader *reader)
+static void read_own_files(struct candidate *candidate, struct reader *reader)
 {
+	const struct settings *settings = &candidate->settings;
 	struct record *description = candidate->description;
 	const struct process *process = &candidate->process;
 	if (description->uid == UNKNOWN || description->gid == UNKNOWN)
@@ -144,40 +143,54 @@ static void read_own_files(struct candidate *candidate, const struct settings *s
 	const char *program = description->identity.program;
 	if (program_is_script(program, description->process.exe) && *program == '/')
 		description->script_id = process_read_script_id(process, rights, program);
-	debug_files_open(&candidate->debug_files, process, &candidate->modules, rights, reader);
-	if (!is_jvm(&candidate->modules))
-		return;
-
-	uint64_t inner_pid = known_or(description->process.inner_pid, description->pid);
-	AUTO_FREE char *report = process_read_error_report(process, rights, inner_pid);
-	if (report && reader_says_yes(reader, &(struct request){ .job = ASK_REPORT_IS_OF,
-	                                                         .numbers = { inner_pid },
-	                                                         .bytes = span_of_text(report) }))
-		candidate->error_report = TAKE(report, NULL);
+	debug_files_open(&candidate->files.debug_files, process, &candidate->files.modules, rights, reader);
+	if (is_jvm(&candidate->files.modules))
+		candidate->error_report = process_read_error_report(
+			process, rights, known_or(description->process.inner_pid, description->pid), reader);
 }
 
-static void open_memory(struct candidate *candidate, const struct settings *settings, struct reader *reader)
+/* What the stacks of an interpreter need is not all in its core, and a SIGBUS needs a look at the mapped file. */
+static bool has_small_core(const struct candidate *candidate)
 {
-	struct situation situation = { .settings = settings, .limits = candidate->limits, .core_bytes = UNKNOWN };
-	if (plan_make(situation).keep == KEEP_RECORD)
-		return;
+	const struct settings *settings = &candidate->settings;
+	const struct process *process = &candidate->process;
+	if (settings->release != RELEASE_AUTO || settings->method == METHOD_DIRECT ||
+	    settings->exclude != EXCLUDE_NONE ||
+	    interpreter_of(candidate->description->process.exe) != INTERPRETER_NONE ||
+	    candidate->description->signal == SIGBUS)
+		return false;
 
+	bool dumps_files = process->maps.coredump_filter & (DUMP_FILE_PRIVATE | DUMP_FILE_SHARED);
+	uint64_t bytes = 0;
+	FOREACH_N(mapping, process->maps.items, process->maps.count)
+		if (mapping->writable || mapping->backing != BACKING_FILE || dumps_files)
+			bytes += range_bytes(mapping->memory);
+	return bytes < DIRECT_THRESHOLD_BYTES;
+}
+
+static void open_memory(struct candidate *candidate, struct reader *reader)
+{
+	struct process *process = &candidate->process;
 	raise_open_files_limit();
-	candidate->has_memory = process_open_memory(&candidate->process) >= 0;
-	candidate->has_maps = process_load_maps(&candidate->process) >= 0 && candidate->process.maps.count > 0;
-	if (!candidate->has_maps)
+	candidate->has_memory = process_open_memory(process) >= 0;
+	if (process_load_maps(process) < 0 || process->maps.count == 0)
 		return;
-	modules_open(&candidate->modules, &candidate->process);
-	read_own_files(candidate, settings, reader);
+	candidate->is_small = has_small_core(candidate);
+	if (!candidate->is_small)
+		reader_start(reader);
+
+	process_files_open(&candidate->files, process);
+	read_own_files(candidate, reader);
 	start_reading_thread_names(candidate);
-	candidate->role = HOLD_COMMAND;
-	if (candidate->process.is_living)
-		return;
-	candidate->role = role_check(&candidate->process, reader);
-	if (!candidate->has_memory || settings->keep != KEEP_FULL)
-		return;
-	candidate->permit = permit_ask(&candidate->process, &candidate->modules, candidate->role, settings->release);
-	protected_pages_copy(&candidate->process);
+	if (!process->is_living)
+		candidate->role = role_check(process, reader);
+	if (!process->is_living && candidate->has_memory && candidate->settings.keep == KEEP_FULL) {
+		candidate->permit =
+			permit_ask(process, &candidate->files.modules, candidate->role, candidate->settings.release);
+		protected_pages_copy(process);
+	}
+	if (candidate->description->kind == KIND_CRASH && candidate->permit.refusal != HOLD_NONE)
+		process_files_find_urgent(&candidate->files, process, candidate->role == HOLD_NONE);
 }
 
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
@@ -187,36 +200,48 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 		.process = PROCESS_NONE,
 		.description = describe_arguments(arguments),
 		.limits = limits_from_arguments(arguments),
+		.settings = config->settings,
+		.role = HOLD_COMMAND,
 		.permit = PERMIT_NONE,
 	};
-	ret->is_found = intake_can_hold(intake) && open_process(&ret->process, arguments);
-	if (!ret->is_found)
+	ret->is_found = intake->can_hold && open_process(&ret->process, arguments);
+	if (!ret->is_found) {
+		reader_start(reader);
 		return;
+	}
 
+	/* It gets ready beside the work here, unless it may not be needed before the release. */
+	if (process_status_bytes(&ret->process, "VmData:") >= DIRECT_THRESHOLD_BYTES)
+		reader_start(reader);
 	struct record *description = ret->description;
 	if (process_admits_user(&ret->process, description->uid, description->dumpable))
 		description->access = ACCESS_USER;
 	process_read_names(&ret->process, &description->process);
 	process_read_cgroup(&ret->process, &description->cgroup);
 	pod_find_names(config->settings.kubelet_logs, &description->cgroup, &description->pod);
-	description->identity =
-		identity_of_process(&ret->process, &description->process, &description->cgroup, &description->pod);
+	description->identity = identity_of_process(&ret->process, &description->process, &description->cgroup,
+	                                            &description->pod, reader);
 	description->state = process_read_state(&ret->process);
 	description->proc = process_read_texts(&ret->process);
 	process_read_core_limits(&ret->process, &ret->limits);
 
-	struct settings settings = arguments_apply(arguments, rule_settings(config, description));
-	intake_set_limits(intake, &settings);
-	limit_reader_in_hold(reader, &settings);
-	open_memory(ret, &settings, reader);
+	ret->settings = arguments_apply(arguments, rule_settings(config, description));
+	limit_hold(intake, reader, &ret->settings);
+	if (plan_most_kept(&ret->settings, ret->limits) == KEEP_RECORD)
+		return;
+	/* Whatever becomes of the handler from here on, this much is known. */
+	description->id = crash_id_make(description, 1);
+	ret->has_start_entry = !arguments->order;
+	if (ret->has_start_entry)
+		entry_started(description);
+	open_memory(ret, reader);
 }
 
 void candidate_close(struct candidate *candidate)
 {
 	candidate_await_description(candidate);
 	permit_close(&candidate->permit);
-	modules_close(&candidate->modules);
-	modules_close(&candidate->debug_files);
+	process_files_close(&candidate->files);
 	free(candidate->error_report);
 	record_free(&candidate->description);
 	process_close(&candidate->process);

@@ -5,27 +5,31 @@
 #include "config/config.h"
 #include "crash/record.h"
 #include "handler/arguments.h"
-#include "handler/intake/intake.h"
+#include "handler/files.h"
+#include "handler/intake.h"
 #include "handler/release/permit.h"
 #include "process/modules.h"
 
 struct candidate {
-	bool is_found;
+	bool is_found, has_start_entry;
 	struct process process;
 	struct record *description; /* from the arguments, and from /proc if it was found */
 	struct core_limits limits;
 
+	struct settings settings; /* by the rule that fits what /proc shows */
+
 	/* The rest is opened only if more than a record may be kept. Yama may deny the memory, but never the maps. */
-	bool has_maps, has_memory;
-	struct modules modules, debug_files;
+	bool has_memory;
+	bool is_small; /* its core is best taken whole, before anything is asked of it */
+	struct process_files files;
 	char *error_report;    /* a JVM's hs_err file */
-	enum hold_reason role; /* see handler/release/role.h */
+	enum hold_reason role; /* see release/role.h */
 	struct permit permit;
 	pthread_t names_thread;
 	bool is_reading_names;
 };
 
-/* It needs all of root's privileges, and reads nothing of the core. */
+/* It reads nothing of the core. */
 void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
                       struct intake *intake, struct reader *reader);
 /* Until then the names of its threads may still be added to the description. */
@@ -35,6 +39,5 @@ void candidate_close(struct candidate *candidate);
 /* A record with nothing but what the arguments and the machine tell. */
 struct record *describe_arguments(const struct arguments *arguments);
 struct core_limits limits_from_arguments(const struct arguments *arguments);
-/* How long a reader may take, so that there is time left to store the stream without it. */
-uint64_t patience_in_hold(const struct settings *settings);
-void limit_reader_in_hold(struct reader *reader, const struct settings *settings);
+/* Keeps MaxHold and MaxStall. A reader gets less, so that there is time left to store the stream without it. */
+void limit_hold(struct intake *intake, struct reader *reader, const struct settings *settings);

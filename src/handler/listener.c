@@ -2,9 +2,9 @@
  * The listener only accepts and forks. A crash that has to wait for its turn stays in the socket's own queue, so it
  * outlives a restart of the listener as long as systemd keeps the socket.
  *
- * SocketCaptures captures run at once. Once the queue has waited for SocketWait, as many again may run, which keep only
- * the stacks and so end quickly. If then no capture ends or writes anything for another SocketWait, the waiting crashes
- * are let go with a line in the journal: the kernel itself would wait for good.
+ * SocketCaptures captures hold a process at once. Once the queue has waited for SocketWait, as many again may run,
+ * which keep only the stacks and so end quickly. If then no capture ends or does anything for another SocketWait, the
+ * waiting crashes are let go with a line in the journal: the kernel itself would wait for good.
  */
 #include "handler/listener.h"
 
@@ -21,7 +21,8 @@
 #include "base/log.h"
 #include "config/register.h"
 #include "handler/connection.h"
-#include "handler/intake/socket.h"
+#include "handler/socket.h"
+#include "handler/watchdog.h"
 
 /* Well within the unit's WatchdogSec. */
 #define HEARTBEAT_USEC (5 * SEC)
@@ -34,9 +35,9 @@ struct listener {
 	int socket_fd, signal_fd;
 	pid_t *captures;
 	size_t running;
-	uint64_t waiting_since_usec;           /* 0 while the queue is empty */
-	uint64_t written_bytes, progress_usec; /* by the captures, and when one last started or wrote */
-	uint64_t failing_since_usec;           /* 0 unless the last connection could not be accepted */
+	uint64_t waiting_since_usec;      /* 0 while the queue is empty */
+	uint64_t cpu_usec, progress_usec; /* that the captures have used, and when one last started or ran */
+	uint64_t failing_since_usec;      /* 0 unless the last connection could not be accepted */
 	bool is_stopping, has_failed;
 };
 
@@ -63,14 +64,13 @@ static void tell_systemd_we_live(void)
 
 static void look_for_progress(struct listener *listener)
 {
-	uint64_t bytes = 0;
+	uint64_t usec = 0;
 	FOREACH_N(pid, listener->captures, listener->running) {
-		AUTO_FREE char *path = text_format("/proc/%d/io", *pid), *text = NULL;
-		read_text_at(AT_FDCWD, path, KIB, &text);
-		bytes += known_or(text_field_number(text, "wchar:"), 0) +
-		         known_or(text_field_number(text, "write_bytes:"), 0);
+		clockid_t cpu_clock;
+		if (clock_getcpuclockid(*pid, &cpu_clock) == 0)
+			usec += clock_read(cpu_clock);
 	}
-	if (TAKE(listener->written_bytes, bytes) != bytes)
+	if (TAKE(listener->cpu_usec, usec) != usec)
 		listener->progress_usec = clock_monotonic();
 }
 
@@ -123,6 +123,7 @@ static void serve_one(struct listener *listener, enum admission admission)
 		return;
 
 	struct arguments arguments = *listener->arguments;
+	arguments.listener_pid = getppid();
 	arguments.listener_is_busy = admission == ADMIT_FOR_STACKS;
 	fd_close(&listener->socket_fd);
 	fd_close(&listener->signal_fd);
@@ -153,6 +154,13 @@ static bool serves_our_pattern(const struct listener *listener)
 	return streq(listener->arguments->listen_path, SOCKET_PATH);
 }
 
+static void forget_capture(struct listener *listener, pid_t pid)
+{
+	for (size_t i = 0; i < listener->running; i++)
+		if (listener->captures[i] == pid)
+			listener->captures[i] = listener->captures[--listener->running];
+}
+
 static void take_signals(struct listener *listener)
 {
 	struct signalfd_siginfo info;
@@ -160,6 +168,8 @@ static void take_signals(struct listener *listener)
 		if (info.ssi_signo == SIGHUP) {
 			config_free(&listener->config);
 			config_load(&listener->config, listener->arguments->config_path);
+		} else if ((int)info.ssi_signo == SIGNAL_RELEASED) {
+			forget_capture(listener, info.ssi_pid);
 		} else if (info.ssi_signo != SIGCHLD) {
 			listener->is_stopping = true;
 			if (serves_our_pattern(listener))
@@ -167,14 +177,12 @@ static void take_signals(struct listener *listener)
 		}
 	}
 	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
-		for (size_t i = 0; i < listener->running; i++)
-			if (listener->captures[i] == pid)
-				listener->captures[i] = listener->captures[--listener->running];
+		forget_capture(listener, pid);
 }
 
 static int open_signals(void)
 {
-	static const int numbers[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+	const int numbers[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGNAL_RELEASED };
 
 	sigset_t mask;
 	sigemptyset(&mask);
@@ -199,7 +207,7 @@ static int open_socket(const char *path)
 	if (*path != '/' || strchr(path, ' '))
 		return log_failure(-EINVAL, "--listen takes an absolute path without blanks, not \"%s\"", path);
 	if (streq(path, SOCKET_PATH))
-		mkdir(STATE_FOLDER, 0755);
+		mkdir(RUN_FOLDER, 0755);
 	int fd = socket_listen(path);
 	if (fd < 0)
 		return log_failure(fd, "The listener cannot listen at %s", path);

@@ -53,14 +53,12 @@ int main(int argc, char **argv)
 		signal(SIGTERM, SIG_IGN);
 		signal(SIGHUP, SIG_IGN);
 	}
-	AUTO(reader_close) struct reader reader = READER_NEW;
-	reader_start(&reader);
 	AUTO(config_free) struct config config;
 	config_load(&config, arguments.config_path);
 
 	AUTO(intake_close) struct intake intake;
 	intake_open(&intake, STDIN_FILENO, start_usec);
-	if (!capture_run(&config, &arguments, &intake, &reader))
+	if (!capture_run(&config, &arguments, &intake))
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
 }

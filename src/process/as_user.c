@@ -1,43 +1,98 @@
-/* The thread with the crashed user's rights. */
+/* The child with the crashed user's rights. */
 #include "process/as_user.h"
 
-#include <linux/openat2.h>
-#include <sys/fsuid.h>
-#include <sys/syscall.h>
-
+#include "base/clock.h"
+#include "base/io.h"
 #include "base/rights.h"
-#include "base/thread.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #define TIMEOUT_USEC SEC
+#define MAX_TEXT_BYTES (8 * MIB)
 
-struct errand {
-	struct file_rights rights;
-	void (*work)(void *context);
-	void *context;
-};
-
-static void *take_rights_and_work(void *argument)
+void errand_give(const char *text, int fd)
 {
-	/* These calls act on this thread alone. They report no failure, but an id of -1 gives the current one. */
-	const struct errand *errand = argument;
-	struct file_rights rights = errand->rights;
-	syscall(SYS_setgroups, 0, NULL);
-	setfsgid(rights.gid);
-	setfsuid(rights.uid);
-	if ((uid_t)setfsuid(-1) == rights.uid && (gid_t)setfsgid(-1) == rights.gid && rights_keep_capabilities(0) >= 0)
-		errand->work(errand->context);
-	return NULL;
+	struct span bytes = span_of_text(text);
+	message_send((struct channel){ .fd = STDIN_FILENO }, (struct message_header){ .kind = SAY_FILE }, &bytes, 1,
+	             &fd, fd >= 0);
 }
 
-bool run_as_user(struct file_rights rights, void (*work)(void *context), void *context)
+static _Noreturn void work_as_user(struct errand errand, int socket_fd)
 {
-	struct errand *errand = must(malloc(sizeof(*errand)));
-	*errand = (struct errand){ .rights = rights, .work = work, .context = context };
-	pthread_t thread;
-	if (thread_start(&thread, take_rights_and_work, errand) >= 0 && !thread_join_within(thread, TIMEOUT_USEC))
-		return false;
-	free(errand);
-	return true;
+	/* Stuck with a copy of the kernel's pipe, it would hold the crashed process. */
+	dup2(socket_fd, STDIN_FILENO);
+	for (int i = 0; i < (int)COUNT(errand.fds); i++) {
+		close(1 + i);
+		errand.fds[i] = dup2(errand.fds[i], 1 + i);
+	}
+	closefrom(1 + COUNT(errand.fds));
+
+	struct file_rights rights = errand.rights;
+	setgroups(0, NULL); /* only root may, and anyone else is that user already */
+	if (setresgid(rights.gid, rights.gid, rights.gid) < 0 || setresuid(rights.uid, rights.uid, rights.uid) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0) < 0 || rights_keep_capabilities(0) < 0)
+		_exit(EXIT_FAILURE);
+	errand.work(&errand);
+	_exit(EXIT_SUCCESS);
+}
+
+struct waiting {
+	int fd;
+	uint64_t deadline_usec;
+};
+
+static int wait_for_child(void *context, short events)
+{
+	const struct waiting *waiting = context;
+	return fd_wait(waiting->fd, events, waiting->deadline_usec);
+}
+
+void errand_run(struct errand errand, void (*take)(struct message *message, void *context), void *context)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return;
+	AUTO_CLOSE int fd = ends[0];
+	pid_t pid = fork();
+	if (pid == 0)
+		work_as_user(errand, ends[1]);
+	close(ends[1]);
+	if (pid < 0)
+		return;
+
+	struct waiting waiting = { .fd = fd, .deadline_usec = clock_deadline(TIMEOUT_USEC) };
+	struct channel channel = { .fd = fd, .wait = wait_for_child, .context = &waiting };
+	int r = 0;
+	while (r >= 0) {
+		AUTO(message_free) struct message message = MESSAGE_NONE;
+		r = message_receive(channel, MAX_TEXT_BYTES, true, &message);
+		if (r >= 0)
+			take(&message, context);
+	}
+
+	/* One that is stuck in the kernel is left behind. */
+	kill(pid, SIGKILL);
+	if (r == -EPIPE)
+		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+}
+
+static void take_text(struct message *message, void *text)
+{
+	SWAP(*(char **)text, message->bytes);
+}
+
+char *errand_run_for_text(struct errand errand)
+{
+	char *text = NULL;
+	errand_run(errand, take_text, &text);
+	return text;
 }
 
 int open_below(int dir_fd, const char *path)

@@ -1,18 +1,31 @@
 /*
- * A process may hold a file open that its user may not read, and it chooses where its files lie. So a thread of its own
- * looks at them: it has the user's rights alone, and is left behind if a filesystem hangs. This takes CAP_SETUID.
+ * A process may hold a file open that its user may not read, and it chooses where its files lie. So they are looked at
+ * by a child that has become that user, and that is killed if a filesystem hangs. This takes CAP_SETUID.
  */
 #pragma once
 
-#include "base/base.h"
+#include "boundary/message.h"
+
+#include <sys/types.h>
 
 struct file_rights {
 	uid_t uid;
 	gid_t gid;
 };
 
-/* False if the thread was left behind. It then keeps the context, and all that this points to, until the program ends.
- */
-bool run_as_user(struct file_rights rights, void (*work)(void *context), void *context);
+struct errand {
+	struct file_rights rights;
+	int fds[2]; /* the only ones that the child keeps; it gets them under other numbers. -1 for none */
+	void (*work)(const struct errand *errand);
+	const void *context;
+};
+
+/* For the work: hands back a text, and a descriptor unless that is -1. */
+void errand_give(const char *text, int fd);
+/* Calls take for each such message, which may take the text or the descriptor out of it. */
+void errand_run(struct errand errand, void (*take)(struct message *message, void *context), void *context);
+/* For work that gives one text, or none. */
+char *errand_run_for_text(struct errand errand);
+
 /* Opens with O_PATH. Neither a link nor ".." leads out of the folder, which for an absolute path stands for /. */
 int open_below(int dir_fd, const char *path);

@@ -217,14 +217,6 @@ void cgroup_names_free(struct cgroup_names *names)
 	*names = (struct cgroup_names){ 0 };
 }
 
-static uint64_t read_number(int dir_fd, const char *folder, const char *name)
-{
-	AUTO_FREE char *path = text_format("%s/%s", folder, name), *line = read_line_at(dir_fd, path);
-	uint64_t number = UNLIMITED;
-	text_to_number(line ?: "", &number);
-	return number;
-}
-
 char *cgroup_memory_folder(const char *text, bool *ret_is_version_1)
 {
 	AUTO_FREE char *version_1 = find_path(text, "memory"), *version_2 = find_path(text, "");
@@ -232,22 +224,4 @@ char *cgroup_memory_folder(const char *text, bool *ret_is_version_1)
 	if (version_1)
 		return text_format("./memory%s", version_1);
 	return text_format(".%s", version_2 ?: "");
-}
-
-uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd)
-{
-	bool is_version_1 = false;
-	AUTO_FREE char *folder = cgroup_memory_folder(text, &is_version_1);
-	const char *limit_file = "memory.max";
-	if (is_version_1)
-		limit_file = "memory.limit_in_bytes";
-
-	uint64_t least = UNLIMITED;
-	for (char *end = folder + strlen(folder); end; end = strrchr(folder, '/')) {
-		*end = '\0';
-		uint64_t bytes = read_number(cgroup_root_fd, folder, limit_file);
-		if (bytes < CGROUP_NO_LIMIT_BYTES)
-			least = MIN(least, bytes);
-	}
-	return least;
 }

@@ -22,5 +22,3 @@ bool cgroup_is_in_machine(const struct cgroup_names *names);
 void cgroup_names_free(struct cgroup_names *names);
 /* The folder of its memory controller, relative to where the cgroups are mounted. */
 char *cgroup_memory_folder(const char *text, bool *ret_is_version_1);
-/* The lowest memory limit of its cgroups, at any level; or UNLIMITED. */
-uint64_t cgroup_memory_limit(const char *text, int cgroup_root_fd);

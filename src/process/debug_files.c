@@ -8,19 +8,6 @@
 #define MAX_MODULES 256U
 #define MAX_FILES 64
 
-struct search {
-	int root_fd;
-	struct stat ours; /* this machine's folder */
-	bool has_own_folder;
-	struct text_list paths;
-	struct modules found;
-};
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool sees_our_files(const struct process *process)
 {
 	struct statx theirs, ours;
@@ -31,45 +18,56 @@ static bool sees_our_files(const struct process *process)
 	       statx(AT_FDCWD, "/", 0, STATX_INO, &ours) >= 0 && theirs.stx_ino == ours.stx_ino;
 }
 
-static void look_for_folder(void *context)
+/* Both errands have the process's root. This one says something if the folder is there, and is not this machine's. */
+static void look_for_folder(const struct errand *errand)
 {
-	struct search *search = context;
-	struct stat theirs;
-	AUTO_CLOSE int fd = open_below(search->root_fd, FOLDER);
-	search->has_own_folder = fstat(fd, &theirs) >= 0 && !is_same_file(&theirs, &search->ours);
+	struct stat theirs, ours = { 0 };
+	AUTO_CLOSE int fd = open_below(errand->fds[0], FOLDER);
+	stat(FOLDER, &ours);
+	if (fstat(fd, &theirs) >= 0 && (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino))
+		errand_give(FOLDER, -1);
 }
 
 /* A folder is entered so many levels deep. */
-static void open_path(struct search *search, const char *path, int depth)
+static void give_path(int root_fd, const char *path, int depth, size_t *count)
 {
 	struct stat file;
-	AUTO_CLOSE int fd = open_below(search->root_fd, path);
-	if (fstat(fd, &file) < 0 || search->found.count == MAX_FILES)
+	AUTO_CLOSE int fd = open_below(root_fd, path);
+	if (fstat(fd, &file) < 0 || *count == MAX_FILES)
 		return;
 	if (S_ISDIR(file.st_mode) && depth > 0) {
 		AUTO_DIR DIR *dir = dir_open(fd, ".");
-		for (const char *name; dir && search->found.count < MAX_FILES && (name = dir_next(dir));) {
+		for (const char *name; dir && *count < MAX_FILES && (name = dir_next(dir));) {
 			AUTO_FREE char *inner = text_format("%s/%s", path, name);
-			open_path(search, inner, depth - 1);
+			give_path(root_fd, inner, depth - 1, count);
 		}
 	}
 
 	AUTO_CLOSE int readable_fd = -1;
 	if (S_ISREG(file.st_mode))
 		readable_fd = reopen(fd, O_RDONLY | O_NONBLOCK);
-	if (readable_fd >= 0)
-		*APPEND(search->found.items, search->found.count) =
-			(struct module){ .path = text_copy(path), .fd = TAKE(fd, -1) };
+	if (readable_fd >= 0) {
+		errand_give(path, fd);
+		++*count;
+	}
 }
 
-static void open_paths(void *context)
+static void give_paths(const struct errand *errand)
 {
-	struct search *search = context;
-	FOREACH_N(path, search->paths.items, search->paths.count)
-		open_path(search, *path, 0);
+	const struct text_list *paths = errand->context;
+	size_t count = 0;
+	FOREACH_N(path, paths->items, paths->count)
+		give_path(errand->fds[0], *path, 0, &count);
 	/* Packages keep here what their debug files share. */
-	if (search->found.count > 0)
-		open_path(search, FOLDER "/.dwz", 2);
+	if (count > 0)
+		give_path(errand->fds[0], FOLDER "/.dwz", 2, &count);
+}
+
+static void take_file(struct message *message, void *context)
+{
+	struct modules *files = context;
+	*APPEND(files->items, files->count) =
+		(struct module){ .path = TAKE(message->bytes, NULL), .fd = TAKE(message->fds[0], -1) };
 }
 
 static void add_paths(struct text_list *paths, const struct process *process, const struct module *module,
@@ -90,20 +88,16 @@ void debug_files_open(struct modules *ret, const struct process *process, const 
 {
 	if (sees_our_files(process))
 		return;
-	struct search *search = must(calloc(1, sizeof(*search)));
-	search->root_fd = open_at(process->dir_fd, "root", O_PATH, 0);
-	stat(FOLDER, &search->ours);
-	if (!run_as_user(rights, look_for_folder, search))
+	AUTO_CLOSE int root_fd = open_at(process->dir_fd, "root", O_PATH, 0);
+	struct errand errand = { .rights = rights, .fds = { root_fd, -1 }, .work = look_for_folder };
+	AUTO_FREE char *own_folder = errand_run_for_text(errand);
+	if (!own_folder)
 		return;
 
-	if (search->has_own_folder) {
-		FOREACH_N(module, modules->items, MIN(modules->count, MAX_MODULES))
-			add_paths(&search->paths, process, module, reader);
-		if (!run_as_user(rights, open_paths, search))
-			return;
-	}
-	*ret = search->found;
-	fd_close(&search->root_fd);
-	text_list_free(&search->paths);
-	free(search);
+	AUTO(text_list_free) struct text_list paths = { 0 };
+	FOREACH_N(module, modules->items, MIN(modules->count, MAX_MODULES))
+		add_paths(&paths, process, module, reader);
+	errand.work = give_paths;
+	errand.context = &paths;
+	errand_run(errand, take_file, ret);
 }

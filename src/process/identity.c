@@ -4,6 +4,7 @@
 #include <elf.h>
 
 #include "base/io.h"
+#include "process/interpreters.h"
 #include "process/program.h"
 #include "process/service.h"
 
@@ -43,27 +44,30 @@ static bool runs(const struct process *process, const char *exe)
 	return streq(its_exe, exe);
 }
 
-static char *find_program(const struct process *process, unsigned parents_left)
+static char *find_program(const struct process *process, struct reader *reader, unsigned parents_left)
 {
 	AUTO_FREE char *executed = read_executed_path(process), *cwd = read_link_at(process->dir_fd, "cwd");
 	AUTO_FREE char *exe = path_strip_deleted(read_link_at(process->dir_fd, "exe"));
 	struct launch launch = { .executed = executed, .exe = exe, .cwd = cwd };
 	process_read_arguments(process, &launch.arguments);
-	char *program = NULL;
-	AUTO(process_close) struct process parent = PROCESS_NONE;
-	if (parents_left > 0 && launch_is_python_worker(&launch) && process_open_parent(&parent, process) >= 0 &&
-	    is_same_user(process, &parent))
-		program = find_program(&parent, parents_left - 1);
-	/* An orphan's new parent runs something else. */
-	if (!program_is_script(program, exe) || !runs(&parent, exe))
-		free(TAKE(program, program_find(&launch)));
+	bool is_worker = false;
+	char *program = program_find(&launch, reader, &is_worker);
 	text_list_free(&launch.arguments);
+
+	/* An orphan's new parent runs something else. */
+	AUTO(process_close) struct process parent = PROCESS_NONE;
+	if (!is_worker || parents_left == 0 || process_open_parent(&parent, process) < 0 ||
+	    !is_same_user(process, &parent) || !runs(&parent, exe))
+		return program;
+	AUTO_FREE char *parents = find_program(&parent, reader, parents_left - 1);
+	if (program_is_script(parents, exe))
+		SWAP(program, parents);
 	return program;
 }
 
-char *program_of_process(const struct process *process)
+char *program_of_process(const struct process *process, struct reader *reader)
 {
-	return find_program(process, MAX_WORKER_PARENTS);
+	return find_program(process, reader, MAX_WORKER_PARENTS);
 }
 
 /* Of the executable's size and both its ends, where its build ID and its section table are. UNKNOWN on a failure. */
@@ -86,11 +90,12 @@ static uint64_t hash_executable(struct process *process)
 }
 
 struct identity identity_of_process(struct process *process, const struct process_names *names,
-                                    const struct cgroup_names *cgroup, const struct pod_names *pod)
+                                    const struct cgroup_names *cgroup, const struct pod_names *pod,
+                                    struct reader *reader)
 {
 	struct identity identity = {
-		.program = program_of_process(process) ?: text_copy_or_null(names->comm),
-		.service = service_from_cgroup(cgroup, pod) ?: service_from_runtime("/var/lib", cgroup),
+		.program = program_of_process(process, reader) ?: text_copy_or_null(names->comm),
+		.service = service_from_cgroup(cgroup, pod) ?: service_from_runtime("/var/lib", cgroup, reader),
 	};
 	if (identity.service || !identity.program)
 		return identity;
@@ -105,7 +110,7 @@ struct identity identity_of_process(struct process *process, const struct proces
 	return identity;
 }
 
-struct identity identity_of_core(const struct process_names *names)
+struct identity identity_of_core(const struct process_names *names, struct reader *reader)
 {
 	struct launch launch = { .exe = names->exe };
 	AUTO_FREE char *line = text_copy(names->cmdline ?: "");
@@ -114,7 +119,8 @@ struct identity identity_of_core(const struct process_names *names)
 		if (rest || !is_cut)
 			text_list_add(&launch.arguments, "%s", word);
 
-	struct identity identity = { .program = program_find(&launch) ?: text_copy_or_null(names->comm) };
+	struct identity identity = { .program = program_find(&launch, reader, &(bool){ false })
+		                                        ?: text_copy_or_null(names->comm) };
 	text_list_free(&launch.arguments);
 	if (identity.program)
 		identity.service = text_copy(program_name(identity.program));

@@ -3,7 +3,6 @@
 
 #include "base/arch.h"
 #include "base/io.h"
-#include "base/rights.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -37,9 +36,8 @@ static void read_keys(struct key_scan *scan)
 	funlockfile(scan->smaps);
 }
 
-static void *read_keys_without_privileges(void *scan)
+static void *read_keys_on_thread(void *scan)
 {
-	rights_keep_capabilities(0);
 	read_keys(scan);
 	return NULL;
 }
@@ -53,7 +51,7 @@ struct key_scan *key_scan_start(int process_fd)
 	*scan = (struct key_scan){ .smaps = file_open(process_fd, "smaps"), .mutex = PTHREAD_MUTEX_INITIALIZER };
 	if (!scan->smaps)
 		scan->has_failed = true;
-	else if (thread_start(&scan->thread, read_keys_without_privileges, scan) >= 0)
+	else if (thread_start(&scan->thread, read_keys_on_thread, scan) >= 0)
 		scan->is_running = true;
 	else
 		read_keys(scan);

@@ -1,4 +1,4 @@
-/* Each text is read by a thread with the user's rights: see as_user.h. */
+/* Each text is read by a child with the user's rights: see as_user.h. */
 #include "process/last_words.h"
 
 #include <signal.h>
@@ -6,45 +6,18 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "process/script.h"
 
 #define LONGEST_REPORT_BYTES (512 * KIB)
-#define MAX_OPTIONS_BYTES (256 * KIB)
-#define ERROR_FILE_OPTION "-XX:ErrorFile="
+/* Of a long script only the two ends are read, since a process is held. A jar lists its members' checksums there. */
+#define SCRIPT_END_BYTES (64 * KIB)
 /* A process's start and a file's times are both rounded down to a tick. */
 #define TICK_USEC (20 * MSEC)
 
-struct reading {
-	struct file_rights rights;
-	char *(*read)(const struct reading *reading);
-	int fd, cwd_fd; /* with O_PATH: the file, or else the process's root and its working directory */
+/* Files that count by when they were written. */
+struct search {
 	struct text_list paths;
-	size_t max_bytes;
-	uint64_t since_usec;
-	char *text;
+	uint64_t process_start_usec;
 };
-
-static void read_now(void *context)
-{
-	struct reading *reading = context;
-	reading->text = reading->read(reading);
-}
-
-/* It takes what the request holds. */
-static char *read_with_rights(struct reading request)
-{
-	struct reading *reading = must(malloc(sizeof(*reading)));
-	*reading = request;
-	if (!run_as_user(request.rights, read_now, reading))
-		return NULL;
-
-	char *text = reading->text;
-	fd_close(&reading->fd);
-	fd_close(&reading->cwd_fd);
-	text_list_free(&reading->paths);
-	free(reading);
-	return text;
-}
 
 void text_keep_last_lines(char *text, size_t length, size_t max_bytes)
 {
@@ -83,22 +56,6 @@ char *last_output_shorten(struct reader *reader, char *text, size_t max_bytes)
 	return text;
 }
 
-static char *read_end(const struct reading *reading)
-{
-	AUTO_CLOSE int fd = reopen(reading->fd, O_RDONLY | O_NONBLOCK);
-	struct stat file;
-	if (fd < 0 || fstat(fd, &file) < 0)
-		return NULL;
-
-	size_t wanted = MIN((uint64_t)file.st_size, reading->max_bytes + 1);
-	AUTO_FREE char *text = must(malloc(wanted + 1));
-	ssize_t length = pread_full(fd, text, wanted, file.st_size - wanted);
-	if (length <= 0)
-		return NULL;
-	text_keep_last_lines(text, length, reading->max_bytes);
-	return TAKE(text, NULL);
-}
-
 /* From what the kernel has cached: no server is asked. */
 static bool has_type(int dir_fd, const char *path, mode_t type)
 {
@@ -112,102 +69,151 @@ bool process_writes_to_socket(const struct process *process)
 	return has_type(process->dir_fd, "fd/2", S_IFSOCK);
 }
 
+static void give_end(const struct errand *errand)
+{
+	size_t max_bytes = *(const size_t *)errand->context;
+	AUTO_CLOSE int fd = reopen(errand->fds[0], O_RDONLY | O_NONBLOCK);
+	struct stat file;
+	if (fd < 0 || fstat(fd, &file) < 0)
+		return;
+
+	size_t wanted = MIN((uint64_t)file.st_size, max_bytes + 1);
+	AUTO_FREE char *text = must(malloc(wanted + 1));
+	ssize_t length = pread_full(fd, text, wanted, file.st_size - wanted);
+	if (length <= 0)
+		return;
+	text_keep_last_lines(text, length, max_bytes);
+	errand_give(text, -1);
+}
+
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes)
 {
 	AUTO_CLOSE int fd = open_at(process->dir_fd, "fd/2", O_PATH, 0);
 	if (fd < 0 || !has_type(fd, "", S_IFREG))
 		return NULL;
-	return read_with_rights((struct reading){
-		.rights = rights, .read = read_end, .fd = TAKE(fd, -1), .cwd_fd = -1, .max_bytes = max_bytes });
+	return errand_run_for_text(
+		(struct errand){ .rights = rights, .fds = { fd, -1 }, .work = give_end, .context = &max_bytes });
+}
+
+/* The errand has the process's root and its working directory. */
+static int open_for_reading(const struct errand *errand, const char *path, struct stat *ret_file)
+{
+	int dir_fd = errand->fds[1];
+	if (*path == '/')
+		dir_fd = errand->fds[0];
+	AUTO_CLOSE int path_fd = open_below(dir_fd, path);
+	if (fstat(path_fd, ret_file) < 0 || !S_ISREG(ret_file->st_mode))
+		return -EBADF;
+	return reopen(path_fd, O_RDONLY | O_NONBLOCK);
+}
+
+/* It frees the paths. */
+static char *search_as_user(const struct process *process, struct file_rights rights, struct text_list paths,
+                            void (*work)(const struct errand *errand))
+{
+	AUTO_CLOSE int root_fd = open_at(process->dir_fd, "root", O_PATH, 0);
+	AUTO_CLOSE int cwd_fd = open_at(process->dir_fd, "cwd", O_PATH, 0);
+	struct search search = { .paths = paths, .process_start_usec = process_start_usec(process) };
+	char *text = errand_run_for_text(
+		(struct errand){ .rights = rights, .fds = { root_fd, cwd_fd }, .work = work, .context = &search });
+	text_list_free(&paths);
+	return text;
+}
+
+static uint64_t written_usec(const struct stat *file)
+{
+	return file->st_mtim.tv_sec * SEC + file->st_mtim.tv_nsec / 1000;
 }
 
 /* An earlier process with the same PID, as in a container, may have left one too. */
-static char *read_first_new_file(const struct reading *reading)
+static void give_first_new_file(const struct errand *errand)
 {
-	FOREACH_N(path, reading->paths.items, reading->paths.count) {
-		AUTO_CLOSE int path_fd = open_below(**path == '/' ? reading->fd : reading->cwd_fd, *path);
+	const struct search *search = errand->context;
+	FOREACH_N(path, search->paths.items, search->paths.count) {
 		struct stat file;
-		if (path_fd < 0 || fstat(path_fd, &file) < 0 || !S_ISREG(file.st_mode) ||
-		    file.st_uid != reading->rights.uid ||
-		    file.st_mtim.tv_sec * SEC + file.st_mtim.tv_nsec / 1000 + TICK_USEC < reading->since_usec)
+		AUTO_CLOSE int fd = open_for_reading(errand, *path, &file);
+		AUTO_FREE char *text = NULL;
+		if (fd < 0 || file.st_uid != errand->rights.uid ||
+		    written_usec(&file) + TICK_USEC < search->process_start_usec ||
+		    read_text(fd, ERROR_REPORT_MAX_BYTES, &text) < 0)
 			continue;
-
-		AUTO_CLOSE int fd = reopen(path_fd, O_RDONLY | O_NONBLOCK);
-		char *text = NULL;
-		if (fd >= 0 && read_text(fd, reading->max_bytes, &text) >= 0)
-			return text;
-	}
-	return NULL;
-}
-
-/* file is cmdline or environ. In the option's value, %p stands for the PID. */
-static void add_chosen_path(struct text_list *paths, const struct process *process, const char *file, const char *ends,
-                            uint64_t inner_pid)
-{
-	AUTO_FREE char *bytes = NULL;
-	ssize_t length = read_text_at(process->dir_fd, file, MAX_OPTIONS_BYTES, &bytes);
-	const char *option = NULL;
-	if (length > 0)
-		option = memmem(bytes, length, ERROR_FILE_OPTION, strlen(ERROR_FILE_OPTION));
-	if (!option)
+		errand_give(text, -1);
 		return;
-
-	option += strlen(ERROR_FILE_OPTION);
-	AUTO_FREE char *path = must(strndup(option, MIN(strcspn(option, ends), (size_t)PATH_MAX)));
-	const char *mark = strstr(path, "%p");
-	if (mark)
-		text_list_add(paths, "%.*s%" PRIu64 "%s", (int)(mark - path), path, inner_pid, mark + 2);
-	else
-		text_list_add(paths, "%s", path);
+	}
 }
 
-char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid)
+static void add_chosen_path(struct text_list *paths, const struct process *process, const char *file,
+                            uint64_t inner_pid, struct reader *reader)
 {
-	struct reading reading = {
-		.rights = rights,
-		.read = read_first_new_file,
-		.fd = open_at(process->dir_fd, "root", O_PATH, 0),
-		.cwd_fd = open_at(process->dir_fd, "cwd", O_PATH, 0),
-		.max_bytes = ERROR_REPORT_MAX_BYTES,
-		.since_usec = process_start_usec(process),
-	};
-	add_chosen_path(&reading.paths, process, "cmdline", "", inner_pid);
-	add_chosen_path(&reading.paths, process, "environ", " ", inner_pid); /* as in JAVA_TOOL_OPTIONS */
-	text_list_add(&reading.paths, "hs_err_pid%" PRIu64 ".log", inner_pid);
-	text_list_add(&reading.paths, "/tmp/hs_err_pid%" PRIu64 ".log", inner_pid);
-	return read_with_rights(reading);
+	AUTO_CLOSE int fd = open_at(process->dir_fd, file, O_RDONLY, 0);
+	if (fd < 0)
+		return;
+	struct request request = { .job = ASK_ERROR_FILE,
+		                   .numbers = { inner_pid, streq(file, "environ") },
+		                   .file = &fd };
+	char *path = reader_ask_for_text(reader, request);
+	if (path)
+		*APPEND(paths->items, paths->count) = path;
 }
 
-static char *read_script_id(const struct reading *reading)
+char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid,
+                                struct reader *reader)
 {
-	AUTO_CLOSE int path_fd = open_below(reading->fd, reading->paths.items[0]);
-	if (!has_type(path_fd, "", S_IFREG))
+	struct text_list paths = { 0 };
+	add_chosen_path(&paths, process, "cmdline", inner_pid, reader);
+	add_chosen_path(&paths, process, "environ", inner_pid, reader);
+	text_list_add(&paths, "hs_err_pid%" PRIu64 ".log", inner_pid);
+	text_list_add(&paths, "/tmp/hs_err_pid%" PRIu64 ".log", inner_pid);
+	AUTO_FREE char *report = search_as_user(process, rights, paths, give_first_new_file);
+	if (!report)
 		return NULL;
-	AUTO_CLOSE int fd = reopen(path_fd, O_RDONLY | O_NONBLOCK);
-	return script_identify(fd, reading->since_usec + TICK_USEC);
+
+	struct request request = { .job = ASK_REPORT_IS_OF, .numbers = { inner_pid }, .bytes = span_of_text(report) };
+	if (!reader_says_yes(reader, &request))
+		return NULL;
+	return TAKE(report, NULL);
+}
+
+char *script_identify(int fd, uint64_t started_usec)
+{
+	struct stat file;
+	if (fstat(fd, &file) < 0 || written_usec(&file) > started_usec)
+		return NULL;
+
+	size_t length = MIN((uint64_t)file.st_size, 2 * SCRIPT_END_BYTES), half = length / 2;
+	AUTO_FREE char *ends = must(malloc(length + 1));
+	if (pread_exact(fd, ends, half, 0) < 0 ||
+	    pread_exact(fd, ends + half, length - half, file.st_size - (length - half)) < 0)
+		return NULL;
+	return text_format("%016" PRIx64, hash_bytes(HASH_START + file.st_size, ends, length));
+}
+
+static void give_script_id(const struct errand *errand)
+{
+	const struct search *search = errand->context;
+	AUTO_CLOSE int fd = open_for_reading(errand, search->paths.items[0], &(struct stat){ 0 });
+	AUTO_FREE char *id = script_identify(fd, search->process_start_usec + TICK_USEC);
+	if (id)
+		errand_give(id, -1);
 }
 
 char *process_read_script_id(const struct process *process, struct file_rights rights, const char *path)
 {
-	struct reading reading = {
-		.rights = rights,
-		.read = read_script_id,
-		.fd = open_at(process->dir_fd, "root", O_PATH, 0),
-		.cwd_fd = -1,
-		.since_usec = process_start_usec(process),
-	};
-	text_list_add(&reading.paths, "%s", path);
-	return read_with_rights(reading);
+	struct text_list paths = { 0 };
+	text_list_add(&paths, "%s", path);
+	return search_as_user(process, rights, paths, give_script_id);
 }
 
-static char *read_name(const struct reading *reading)
+static void give_line(const struct errand *errand)
 {
-	return read_line_at(AT_FDCWD, reading->paths.items[0]);
+	AUTO_FREE char *line = read_line_at(AT_FDCWD, errand->context);
+	if (line)
+		errand_give(line, -1);
 }
 
 char *process_read_name_as(struct file_rights rights, uint64_t pid)
 {
-	struct reading reading = { .rights = rights, .read = read_name, .fd = -1, .cwd_fd = -1 };
-	text_list_add(&reading.paths, "/proc/%" PRIu64 "/comm", pid);
-	return read_with_rights(reading);
+	AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", pid);
+	return errand_run_for_text(
+		(struct errand){ .rights = rights, .fds = { -1, -1 }, .work = give_line, .context = path });
 }

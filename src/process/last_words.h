@@ -12,14 +12,20 @@
  */
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes);
 /* The hs_err file at the path that a JVM was to write it to. inner_pid is the PID by which it knows itself. */
-char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid);
-/* See script.h. The path is absolute, and as the process sees it. */
+char *process_read_error_report(const struct process *process, struct file_rights rights, uint64_t inner_pid,
+                                struct reader *reader);
+/* See script_identify(). The path is absolute, and as the process sees it. */
 char *process_read_script_id(const struct process *process, struct file_rights rights, const char *path);
 /* The name of any process, if that user may see it. */
 char *process_read_name_as(struct file_rights rights, uint64_t pid);
 /* Whether its stderr is a socket, as the journal's is. */
 bool process_writes_to_socket(const struct process *process);
 
+/*
+ * A script has no build ID, so a hash of it tells one of its versions from another. NULL if it cannot be read, or was
+ * written after that real time, and so may not be what ran.
+ */
+char *script_identify(int fd, uint64_t started_usec);
 /* Cuts a text of so many bytes to its last lines that fit, and makes blanks of its NULs. */
 void text_keep_last_lines(char *text, size_t length, size_t max_bytes);
 /* How much of a log to read, of which max_bytes will be kept. A runtime that aborts may write a long report. */

@@ -27,7 +27,9 @@ enum {
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_SWAPPED (UINT64_C(1) << 62)
 #define ENTRY_OF_FILE (UINT64_C(1) << 61)
-#define ENTRY_GUARD (UINT64_C(1) << 58)
+#define ENTRY_GUARD (UINT64_C(1) << 58) /* Linux 6.15 */
+/* The last type of swap stands for no page at all, but for a mark such as a guard's. Only root is shown the type. */
+#define ENTRY_SWAP_TYPE UINT64_C(31)
 
 /* A walk looks at so many pages at a time, so that the copy can start before the walk has ended. */
 #define PAGES_AT_ONCE 16384
@@ -64,7 +66,7 @@ bool kernel_serves_protected_pages(void)
 static enum page_state entry_state(uint64_t entry)
 {
 	/* A guard region looks swapped, and is zeros in the kernel's core. */
-	if (entry & ENTRY_GUARD)
+	if ((entry & ENTRY_GUARD) || ((entry & ENTRY_SWAPPED) && (entry & ENTRY_SWAP_TYPE) == ENTRY_SWAP_TYPE))
 		return PAGE_ABSENT;
 	if (entry & ENTRY_SWAPPED)
 		return PAGE_SWAPPED;
@@ -275,6 +277,15 @@ static size_t read_by_pid(const struct process *process, const struct page_run *
 	return n;
 }
 
+/* Whether a page that cannot be read is zeros in the kernel's core. One in swap may only lack the memory to come back.
+ */
+static bool may_be_missing(const struct process *process, struct page_run run)
+{
+	enum page_state state = PAGE_ABSENT;
+	page_states_read(process, run.memory.start, 1, &state);
+	return run.kind == PAGES_ON_DEMAND && state != PAGE_SWAPPED;
+}
+
 static int read_through_proc(const struct process *process, struct page_run run, char *buffer)
 {
 	while (range_bytes(run.memory) > 0) {
@@ -286,10 +297,11 @@ static int read_through_proc(const struct process *process, struct page_run run,
 		 */
 		if (n < 0 && errno == EIO)
 			n = TEMP_FAILURE_RETRY(pread(process->mem_fd, buffer, length, address));
+		int error = errno;
 		if (n == 0)
 			return -ESRCH; /* the address space is gone */
-		if (n < 0 && (errno != EIO || run.kind != PAGES_ON_DEMAND))
-			return last_error();
+		if (n < 0 && (error != EIO || !may_be_missing(process, run)))
+			return -error;
 
 		if (n < 0) {
 			n = MIN(page_bytes() - address % page_bytes(), length);

@@ -6,6 +6,33 @@
 
 #include "base/text.h"
 
+void mount_line_free(struct mount_line *line)
+{
+	free(line->text);
+}
+
+bool mount_line_next(FILE *mountinfo, struct mount_line *line)
+{
+	free(TAKE(line->text, NULL));
+	if (!mountinfo || getline(&line->text, &(size_t){ 0 }, mountinfo) <= 0)
+		return false;
+
+	unsigned major_number, minor_number;
+	int folder_offset = 0;
+	char *rest = strstr(line->text, " - ");
+	if (!rest || sscanf(line->text, "%" SCNu64 " %*u %u:%u %*s %n", &line->id, &major_number, &minor_number,
+	                    &folder_offset) != 3)
+		return false;
+	line->device = makedev(major_number, minor_number);
+	rest += strlen(" - ");
+	line->type = strsep(&rest, " ");
+	strsep(&rest, " ");
+	line->options = rest ?: "";
+	rest = line->text + folder_offset;
+	line->folder = strsep(&rest, " ");
+	return true;
+}
+
 static enum filesystem filesystem_of_type(const char *type)
 {
 	/* Each is the start of a type: "fuse" covers fuseblk and fuse.sshfs. */
@@ -63,17 +90,10 @@ enum filesystem mounts_find(struct mounts *mounts, dev_t device)
 		if (mount->device == device)
 			return mount->filesystem;
 
-	AUTO_FREE char *line = NULL;
-	size_t capacity = 0;
-	while (mounts->mountinfo && getline(&line, &capacity, mounts->mountinfo) > 0) {
-		unsigned major_number, minor_number;
-		char type[32];
-		if (sscanf(line, "%*u %*u %u:%u", &major_number, &minor_number) != 2 ||
-		    sscanf(strstr(line, " - ") ?: "", " - %31s", type) != 1)
-			continue;
-		dev_t listed = makedev(major_number, minor_number);
-		enum filesystem filesystem = remember(mounts, listed, filesystem_of_type(type));
-		if (listed == device)
+	AUTO(mount_line_free) struct mount_line line = { 0 };
+	while (mount_line_next(mounts->mountinfo, &line)) {
+		enum filesystem filesystem = remember(mounts, line.device, filesystem_of_type(line.type));
+		if (line.device == device)
 			return filesystem;
 	}
 

@@ -20,6 +20,18 @@ struct mount {
 	enum filesystem filesystem;
 };
 
+/* A line of mountinfo. The texts point into it. */
+struct mount_line {
+	char *text;
+	uint64_t id;
+	dev_t device;
+	const char *folder, *type, *options;
+};
+
+/* False at the end. mountinfo may be NULL. */
+bool mount_line_next(FILE *mountinfo, struct mount_line *line);
+void mount_line_free(struct mount_line *line);
+
 /* A process's mount table. It can be long, so it is read only as far as need be. */
 struct mounts {
 	FILE *mountinfo;

@@ -1,6 +1,7 @@
 /* A process, through /proc: opening it, making sure that it is the right one, and its facts. */
 #include "process/process.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -189,16 +190,11 @@ uint64_t process_status_bytes(const struct process *process, const char *key)
 	return known_or(text_field_number(process->status, key), 0) * KIB;
 }
 
-/* The fields of the stat file are numbered as in proc(5). 0 if it cannot be read. */
+/* 0 if it cannot be read. */
 static uint64_t read_stat_file(int process_fd, const char *path, int number)
 {
-	AUTO_FREE char *line = read_line_at(process_fd, path);
-
-	/* The second is the name, which may hold anything. */
-	const char *field = strrchr(line ?: "", ')');
-	for (int i = 2; field && i < number; i++)
-		field = strchr(field + 1, ' ');
-	return strtoull(field ?: "0", NULL, 10);
+	AUTO_FREE char *field = read_stat_from(process_fd, path, number);
+	return strtoull(field, NULL, 10);
 }
 
 static uint64_t read_thread_field(int process_fd, pid_t tid, int number)
@@ -227,10 +223,9 @@ pid_t process_find_dumping_thread(int proc_fd, pid_t pid)
 
 char process_thread_state(const struct process *process, pid_t tid)
 {
-	AUTO_FREE char *path = text_format("task/%d/stat", tid), *text = NULL;
-	read_text_at(process->dir_fd, path, 4 * KIB, &text);
-	const char *state = text_after(strrchr(text ?: "", ')') ?: "", ") ");
-	return *(state ?: "X");
+	AUTO_FREE char *path = text_format("task/%d/stat", tid),
+		       *state = read_stat_from(process->dir_fd, path, STAT_STATE);
+	return *state ?: 'X';
 }
 
 uint64_t process_fatal_signal(const struct process *process)
@@ -317,11 +312,7 @@ void process_read_cgroup(const struct process *process, struct cgroup_names *ret
 	cgroup_parse(text ?: "", CGROUP_ROOT, ret);
 }
 
-char *current_boot_id(void)
+uint64_t process_private_bytes(const struct process *process)
 {
-	char *id = read_line_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
-	/* The journal writes it without dashes. */
-	for (char *dash; id && (dash = strchr(id, '-'));)
-		memmove(dash, dash + 1, strlen(dash));
-	return id;
+	return process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:");
 }

@@ -4,7 +4,7 @@
  *
  * A PID may be given to another process at any moment. So everything is read through the process's open folder, which
  * can never come to stand for another. A filesystem that the process uses may hang, or may even be served by it. So a
- * file on FUSE or a network is read only by a thread that can be left behind.
+ * file on FUSE or a network is read only by a child that can be left behind.
  */
 #pragma once
 
@@ -80,6 +80,8 @@ uint64_t auxv_find(const void *auxv, size_t auxv_bytes, size_t word_bytes, uint6
 uint64_t process_auxv(const struct process *process, uint64_t type);
 /* A "Key:" of the status file that is given in kB; 0 if it is missing. */
 uint64_t process_status_bytes(const struct process *process, const char *key);
+/* In RAM or in swap. */
+uint64_t process_private_bytes(const struct process *process);
 /* That of a process which is dumping core, or UNKNOWN. */
 uint64_t process_fatal_signal(const struct process *process);
 bool process_has_terminal(const struct process *process);
@@ -92,5 +94,3 @@ uint64_t process_start_usec(const struct process *process);
 int process_read_core_limits(const struct process *process, struct core_limits *ret);
 void process_read_names(const struct process *process, struct process_names *ret);
 void process_read_cgroup(const struct process *process, struct cgroup_names *ret);
-/* NULL if it cannot be read. */
-char *current_boot_id(void);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "process/room_limits.h"
 
 #define MAX_COUNTED_FILES 65536
 /* Each listed file takes about 10 us of the hold, and each line of the maps 1 us. */
@@ -29,16 +30,14 @@ static uint64_t count_open_files(const struct process *process)
 
 struct process_state process_read_state(const struct process *process)
 {
-	AUTO_FREE char *limits = NULL, *cgroups = NULL;
+	AUTO_FREE char *limits = NULL;
 	read_text_at(process->dir_fd, "limits", 16 * KIB, &limits);
-	read_text_at(process->dir_fd, "cgroup", 64 * KIB, &cgroups);
-	AUTO_CLOSE int cgroup_root_fd = open_at(AT_FDCWD, CGROUP_ROOT, O_PATH | O_DIRECTORY, 0);
 
 	struct process_state state = {
 		.threads = text_field_number(process->status, "Threads:"),
 		.uptime_usec = UNKNOWN,
 		.rss_bytes = process_status_bytes(process, "VmRSS:"),
-		.memory_limit_bytes = cgroup_memory_limit(cgroups ?: "", cgroup_root_fd),
+		.memory_limit_bytes = process_memory_limit(process->dir_fd),
 		.open_files = count_open_files(process),
 		.open_files_limit = text_field_number(limits, "Max open files"),
 	};

@@ -51,10 +51,11 @@ static void add_note(int kept_fd, const struct original *original)
 
 static int read_original(struct original *original, void *buffer, size_t length, uint64_t offset)
 {
-	original->last_read_usec = clock_monotonic();
-	original->is_being_read = true;
+	if (original->note_read)
+		original->note_read(true);
 	int r = pread_exact(original->fd, buffer, length, offset);
-	original->is_being_read = false;
+	if (original->note_read)
+		original->note_read(false);
 	return r;
 }
 
@@ -172,7 +173,7 @@ static struct binary_result keep_as(struct store *store, int dir_fd, const char 
 	if (result.status != BINARY_OK || !is_equal)
 		return result;
 
-	if (lock.store || lock_take(&lock, store, LOCK_BUSY, name, LOCK_TIMEOUT_USEC) >= 0)
+	if (lock.fd || lock_take(&lock, store, LOCK_BUSY, name, LOCK_TIMEOUT_USEC) >= 0)
 		store_grant(store, kept_fd, original->reader);
 	result.name = text_copy(name);
 	return result;

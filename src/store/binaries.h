@@ -8,10 +8,10 @@
 
 #include <stdatomic.h>
 
+#include "crash/handover.h"
 #include "process/modules.h"
 #include "store/records.h"
 
-#define BINARIES_MAX 1024 /* of one crash */
 #define BINARY_MAX_BYTES (8 * GIB)
 
 enum binary_status {
@@ -39,11 +39,8 @@ struct original {
 	int fd;
 	struct file_stamp stamp;
 	uid_t reader;
-	bool trusts_stamp; /* it is the kernel's own, and no server has made it up */
-
-	/* For another thread that watches the copy. */
-	atomic_bool is_being_read;
-	_Atomic uint64_t last_read_usec;
+	bool trusts_stamp;                 /* it is the kernel's own, and no server has made it up */
+	void (*note_read)(bool has_begun); /* is told before and after each read; or NULL */
 };
 
 /* Keeps the file if its stamp still holds afterwards. Nobody removes it while this store handle is open. */

@@ -14,22 +14,6 @@ static const char *const suffixes[] = {
 	[FILE_RECORD] = ".json",
 };
 
-char *crash_id_make(const struct record *record, unsigned number)
-{
-	AUTO_FREE char *comm = text_copy("unknown");
-	if (!is_empty(record->process.comm))
-		text_replace(&comm, record->process.comm);
-	for (char *character = comm; *character; character++)
-		if (!isalnum((unsigned char)*character) && !strchr("-_+.", *character))
-			*character = '_';
-
-	char *id = text_format("%s-%s-%" PRIu64, time_label_compact(record_time(record)).text, comm,
-	                       known_or(record->pid, 0));
-	if (number > 1)
-		text_append(&id, "-%u", number);
-	return id;
-}
-
 /* Cuts "-NUMBER" off the end of a text. UNKNOWN if it has none. */
 static uint64_t cut_number(char *text)
 {
@@ -120,11 +104,6 @@ bool is_partial_name(const char *name)
 char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number)
 {
 	return text_format("%016" PRIx64 "-%" PRIu64 "-%u", hash, size_bytes, number);
-}
-
-char *burst_file_name(uint64_t uid, uint64_t program_hash)
-{
-	return text_format("%" PRIu64 "-%016" PRIx64, uid, program_hash);
 }
 
 /* Whoever may read the crash may read the file, so a user's set-id programs have one of their own. */

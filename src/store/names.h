@@ -6,12 +6,10 @@
 #define CRASHES_FOLDER "crashes"
 #define BINARIES_FOLDER "binaries"
 #define SYMBOLS_FOLDER "symbols" /* downloads, each under its build ID */
-#define BURST_FOLDER "burst"
 #define BUGS_FOLDER "bugs"
 #define LOCK_FILE "lock"
 #define COUNTERS_FILE "counters.json"
 #define AGES_FILE "ages.json"
-#define DEPARTURES_FILE "departures"
 #define INDEX_FILE "index"
 #define UPLOADS_FILE "uploads.json"
 #define SENTRY_FILE "sentry.json"
@@ -36,8 +34,6 @@ struct crash_name {
 	bool is_partial;
 };
 
-/* TIME-COMM-PID, with "-2" and so on for a number above 1. */
-char *crash_id_make(const struct record *record, unsigned number);
 /* A new record with the facts that the ID gives, or NULL if it is no such ID. */
 struct record *crash_id_parse(const char *id);
 
@@ -55,6 +51,5 @@ bool is_partial_name(const char *name);
 char *whole_name(const char *name);
 
 char *binary_file_name(uint64_t hash, uint64_t size_bytes, unsigned number);
-char *burst_file_name(uint64_t uid, uint64_t program_hash);
 /* The file in the bugs folder that has this crash's bug. */
 char *bug_file_name(const struct record *record);

@@ -125,7 +125,7 @@ int record_sync(const struct store *store, const char *id)
 
 int edit_begin(struct edit *edit, const struct store *store, const char *id)
 {
-	*edit = (struct edit){ 0 };
+	*edit = (struct edit){ .store = store };
 	int r = lock_take(&edit->lock, store, LOCK_EDIT, id, LOCK_TIMEOUT_USEC);
 	if (r < 0)
 		return r;
@@ -134,7 +134,7 @@ int edit_begin(struct edit *edit, const struct store *store, const char *id)
 
 int edit_save(struct edit *edit)
 {
-	return record_save(edit->lock.store, edit->record, SAVE_DURABLY);
+	return record_save(edit->store, edit->record, SAVE_DURABLY);
 }
 
 void edit_end(struct edit *edit)

@@ -21,6 +21,7 @@ int record_sync(const struct store *store, const char *id);
 
 /* A record that is loaded under its lock, to be changed and saved. */
 struct edit {
+	const struct store *store;
 	struct lock lock;
 	struct record *record;
 };

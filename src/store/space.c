@@ -1,9 +1,8 @@
 /*
  * The floor and claims.
  *
- * A claim is a lock whose length is the number of bytes, so it is made on a full disk too, and lapses
- * with its holder. A claim is published before the room is checked, and claims are read before the free
- * space. The floor therefore holds without LOCK_SPACE, which only keeps two claimants from both giving
+ * The claims are kept in a ledger (base/ledger.h). A claim is published before the room is checked, and claims are read
+ * before the free space. The floor therefore holds without LOCK_SPACE, which only keeps two claimants from both giving
  * way; a holder that is stopped, or starved of CPU as a compression may be, costs the others one short wait.
  */
 #include "store/space.h"
@@ -52,12 +51,19 @@ static uint64_t quota_left_bytes(const struct store *store, int type, unsigned i
 	return sub_or_zero(blocks * QIF_DQBLKSIZE, quota.dqb_curspace);
 }
 
+static struct ledger ledger_of(const struct store *store)
+{
+	return (struct ledger){ .fd = store->lock_fd,
+		                .first_offset = LOCK_CLAIMS_OFFSET,
+		                .slot_count = SLOT_COUNT,
+		                .slot_length = SLOT_BYTES };
+}
+
 /* A chunk of each claim is what its holder may be writing just now. */
 static int measure(const struct store *store, uint64_t chunk_bytes, struct space *ret, uint64_t *ret_next_chunks_bytes)
 {
-	struct lock_lengths claims = { 0 };
-	struct range slots = { .start = LOCK_CLAIMS_OFFSET, .end = LOCK_CLAIMS_OFFSET + SLOT_COUNT * SLOT_BYTES };
-	int r = lock_sum_lengths(store, slots, chunk_bytes, &claims);
+	struct claim_totals claims;
+	int r = ledger_sum(ledger_of(store), chunk_bytes, &claims);
 	if (r < 0)
 		return r;
 
@@ -94,36 +100,9 @@ int space_measure(const struct store *store, struct space *ret)
 	return measure(store, 0, ret, &(uint64_t){ 0 });
 }
 
-static int find_slot(struct store *store)
-{
-	for (uint64_t i = 0; i < SLOT_COUNT; i++) {
-		uint64_t slot = LOCK_CLAIMS_OFFSET + (getpid() + i) % SLOT_COUNT * SLOT_BYTES;
-		int r = lock_range(store, F_WRLCK, slot, 1);
-		if (r >= 0)
-			store->claim_slot = slot;
-		if (r != -EAGAIN)
-			return r;
-	}
-	return -EAGAIN;
-}
-
 static int publish(struct store *store, uint64_t bytes)
 {
-	bytes = MIN(bytes, SLOT_BYTES - 1);
-	int r = 0;
-	if (!store->claim_slot && bytes > 0)
-		r = find_slot(store);
-	if (r >= 0 && bytes > store->claim_bytes)
-		r = lock_range(store, F_WRLCK, store->claim_slot, bytes);
-	else if (r >= 0 && store->claim_slot)
-		r = lock_range(store, F_UNLCK, store->claim_slot + bytes, SLOT_BYTES - bytes);
-	if (r < 0)
-		return r;
-
-	store->claim_bytes = bytes;
-	if (bytes == 0)
-		store->claim_slot = 0;
-	return 0;
+	return ledger_set_claim(ledger_of(store), &store->claim, bytes);
 }
 
 static void lock_space(struct store *store, struct lock *lock)
@@ -139,7 +118,7 @@ static void lock_space(struct store *store, struct lock *lock)
 static int grow_claim(struct store *store, uint64_t bytes, uint64_t spare_bytes, struct space *ret)
 {
 	/* The first look keeps a claim that cannot be met from standing in another's way, even for a moment. */
-	uint64_t before = store->claim_bytes, wanted_bytes = add_or_max(bytes, spare_bytes);
+	uint64_t before = store->claim.amount, wanted_bytes = add_or_max(bytes, spare_bytes);
 	int r = space_measure(store, ret);
 	if (r < 0)
 		return r;
@@ -168,7 +147,7 @@ int space_admit_overhead(struct store *store, uint64_t bytes)
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_space(store, &lock);
 
-	uint64_t claimed_bytes = sub_or_zero(store->claim_bytes, store->unseen_bytes);
+	uint64_t claimed_bytes = sub_or_zero(store->claim.amount, store->unseen_bytes);
 	int r = grow_claim(store, claimed_bytes + bytes, LEFT_FOR_OTHERS_BYTES, &(struct space){ 0 });
 	if (r == 0)
 		store->unseen_bytes += bytes;
@@ -190,29 +169,12 @@ static int check_floor(const struct store *store, uint64_t bytes)
 	return 0;
 }
 
-/* Gives the bytes that the filesystem has reserved. */
-static int64_t preallocate(const struct admission *admission)
-{
-	int64_t reserved = 0;
-	FOREACH_N(range, admission->ranges, admission->count) {
-		if (range_bytes(*range) < admission->min_preallocate_bytes)
-			continue;
-		int r = file_preallocate(admission->fd, range->start, range_bytes(*range));
-		if (r < 0)
-			return r;
-		if (r == 0)
-			break;
-		reserved += range_bytes(*range);
-	}
-	return reserved;
-}
-
 static bool is_claimed(const struct store *store, uint64_t bytes)
 {
-	return store->claim_bytes >= store->unseen_bytes + bytes;
+	return store->claim.amount >= store->unseen_bytes + bytes;
 }
 
-static int admit(struct store *store, const struct admission *admission, uint64_t bytes, uint64_t *ret_unsettled_bytes)
+static int admit(struct store *store, uint64_t bytes)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	lock_space(store, &lock);
@@ -222,16 +184,9 @@ static int admit(struct store *store, const struct admission *admission, uint64_
 		r = check_floor(store, bytes);
 	else
 		r = grow_claim(store, with_extent_maps(bytes), LEFT_FOR_OTHERS_BYTES, &(struct space){ 0 });
-	if (r != 0)
-		return r;
-
-	int64_t reserved = preallocate(admission);
-	if (reserved < 0)
-		return reserved;
-	store->unseen_bytes += bytes;
-	space_settle(store, reserved);
-	*ret_unsettled_bytes = bytes - reserved;
-	return 0;
+	if (r == 0)
+		store->unseen_bytes += bytes;
+	return r;
 }
 
 bool space_is_contested(const struct store *store)
@@ -240,12 +195,9 @@ bool space_is_contested(const struct store *store)
 	return space_measure(store, &space) >= 0 && space.claimed_bytes > 0;
 }
 
-int space_admit(struct store *store, const struct admission *admission, uint64_t *ret_unsettled_bytes)
+int space_admit(struct store *store, uint64_t bytes)
 {
-	uint64_t bytes = 0;
-	FOREACH_N(range, admission->ranges, admission->count)
-		bytes += range_bytes(*range);
-	int r = admit(store, admission, bytes, ret_unsettled_bytes);
+	int r = admit(store, bytes);
 	bool had_claim = is_claimed(store, bytes);
 	if (r != WRITE_AT_FLOOR || !store->reports_space_late || (!had_claim && store->unseen_bytes == 0))
 		return r;
@@ -259,7 +211,7 @@ int space_admit(struct store *store, const struct admission *admission, uint64_t
 	for (;;) {
 		bool may_change = had_claim && space_is_contested(store) && clock_monotonic() < deadline_usec;
 		space_catch_up(store);
-		r = admit(store, admission, bytes, ret_unsettled_bytes);
+		r = admit(store, bytes);
 		if (r != WRITE_AT_FLOOR || !may_change)
 			return r;
 		clock_sleep(50 * MSEC);
@@ -270,7 +222,7 @@ static void forget(struct store *store, uint64_t bytes)
 {
 	store->unseen_bytes = sub_or_zero(store->unseen_bytes, bytes);
 	if (bytes > 0)
-		publish(store, sub_or_zero(store->claim_bytes, bytes));
+		publish(store, sub_or_zero(store->claim.amount, bytes));
 }
 
 void space_settle(struct store *store, uint64_t bytes)

@@ -28,19 +28,8 @@ bool space_is_contested(const struct store *store);
 /* Claims room for so many bytes of data. ret has the figures that decided. */
 int space_claim(struct store *store, uint64_t bytes, struct space *ret);
 
-/* The ranges of a file that are to be written next. */
-struct admission {
-	int fd;
-	const struct range *ranges;
-	size_t count;
-	uint64_t min_preallocate_bytes; /* shorter ranges are not preallocated */
-};
-
-/*
- * Checks the floor and preallocates, in one step. The rest is unsettled: pass it to space_settle() once it is
- * written.
- */
-int space_admit(struct store *store, const struct admission *admission, uint64_t *ret_unsettled_bytes);
+/* Checks the floor for the next bytes. They are unsettled: pass them to space_settle() once the file takes them. */
+int space_admit(struct store *store, uint64_t bytes);
 /* Takes bytes from the room, and not from the claim, for the filesystem's own passing needs. They are unsettled too. */
 int space_admit_overhead(struct store *store, uint64_t bytes);
 void space_settle(struct store *store, uint64_t bytes);

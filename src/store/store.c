@@ -12,6 +12,7 @@
 #include "process/mounts.h"
 
 #define MAX_STATE_BYTES (8 * MIB)
+#define DEFAULT_MAX_DIRTY_BYTES (256 * MIB)
 #define NO_GROUP ((gid_t)-1)
 /* XFS sets aside a block for each level that the file's extent tree could ever have. */
 #define XFS_OVERHEAD_BLOCKS 10
@@ -78,6 +79,7 @@ int store_open(struct store *ret, const struct settings *settings, enum store_mo
 	for (size_t length = strlen(store.path); length > 1 && store.path[length - 1] == '/';)
 		store.path[--length] = '\0';
 	store.keep_free = settings->keep_free;
+	store.max_dirty_bytes = DEFAULT_MAX_DIRTY_BYTES;
 	store.reader_gid = NO_GROUP;
 	if (settings->reader_group)
 		account_find_group(settings->reader_group, &store.reader_gid);
@@ -258,8 +260,10 @@ int store_create_file(const struct store *store, int dir_fd, const char *name, u
 		fd = open_at(dir_fd, name, O_RDWR | O_CREAT | O_EXCL, 0640);
 
 	/* Should either fail, fewer can read the file, which is no reason to lose it. */
-	if (fd >= 0 && fchmod(fd, 0640) >= 0)
+	if (fd >= 0) {
+		fchmod(fd, 0640);
 		store_grant(store, fd, reader);
+	}
 	return fd;
 }
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/ledger.h"
 #include "config/settings.h"
 #include "store/names.h"
 
@@ -20,6 +21,8 @@ struct store {
 	struct disk_size keep_free;
 	bool is_scratch; /* it lasts for one command, and has only a process of that command's caller */
 
+	uint64_t max_dirty_bytes; /* that one writer leaves in the page cache */
+
 	/* The filesystem's habits. */
 	bool is_local; /* one of the common ones, which no other machine can have mounted */
 	bool is_in_memory;
@@ -28,7 +31,7 @@ struct store {
 	uint64_t extent_overhead_bytes; /* XFS: set aside for each separate write, until it reaches the disk */
 
 	/* This handle's part of the free space; see space.h. */
-	uint64_t claim_slot, claim_bytes;
+	struct claim claim;
 	uint64_t unseen_bytes; /* of the claim: admitted, but not yet shown as used by the filesystem */
 	bool space_lock_is_stuck;
 };

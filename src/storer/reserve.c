@@ -3,8 +3,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "handler/transfer/direct_checks.h"
-#include "handler/transfer/size_estimate.h"
 #include "store/space.h"
 
 /* Filesystems show freed space a moment later. */
@@ -15,47 +13,7 @@
 #define HEADROOM_FOR_OTHERS_BYTES (64 * MIB)
 #define MAX_EVICTIONS 4
 
-struct plan plan_by_settings(const struct facts *facts, const struct store *store)
-{
-	struct space space = { .room_inodes = UNLIMITED };
-	space_measure(store, &space);
-	struct situation situation = {
-		.settings = &facts->settings,
-		.rule = facts->rule,
-		.limits = facts->limits,
-		.core_bytes = facts->description->core_bytes,
-		.touched_bytes = UNKNOWN,
-		.room_bytes = UNLIMITED,
-		.filesystem_bytes = space.total_bytes,
-		.lacks_inodes = space.room_inodes == 0,
-		.is_snapshot = facts->description->kind == KIND_SNAPSHOT,
-		.listener_is_busy = facts->listener_is_busy,
-	};
-	return plan_make(situation);
-}
-
-static const char *find_obstacle(const struct facts *facts, const struct intake *intake)
-{
-	if (!facts->memory)
-		return NOT_DIRECT_WITHOUT_MEMORY;
-	if (!intake_will_hold(intake, facts->core.summary.core_bytes))
-		return "its whole core was in the pipe already";
-	return direct_find_obstacle(&facts->core, facts->memory);
-}
-
-static uint64_t count_data(const struct intake *intake)
-{
-	uint64_t bytes = 0;
-	for (struct range data = intake_next_data(intake, 0); range_bytes(data) > 0;
-	     data = intake_next_data(intake, data.end)) {
-		bytes += range_bytes(data);
-		if (intake_expiry(intake) != EXPIRY_NONE)
-			break;
-	}
-	return bytes;
-}
-
-struct plan reserve_without_evicting(struct situation situation, struct store *store)
+static struct plan reserve_without_evicting(struct situation situation, struct store *store)
 {
 	/* First as if there were room. Each refusal tells how much there is, and another method may need less. */
 	situation.room_bytes = UNLIMITED;
@@ -97,31 +55,9 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 	}
 }
 
-struct plan reserve_core(const struct plan *allowed, const struct facts *facts, const struct intake *intake,
-                         struct store *store)
+struct plan reserve_room(struct situation situation, struct store *store, const struct room_request *request)
 {
-	struct situation situation = allowed->situation;
-	situation.not_direct = find_obstacle(facts, intake);
-	situation.cannot_splice = !intake_can_splice(intake);
-	situation.left_out_bytes = intake_left_out_bytes(intake);
-	if (facts->memory) {
-		situation.touched_bytes = touched_bytes_estimate(&facts->core, facts->memory);
-	} else if (intake_can_seek(intake)) {
-		situation.touched_bytes = count_data(intake);
-		situation.touched_may_be_zeros = true;
-	}
 	struct plan plan = reserve_without_evicting(situation, store);
-
-	/* The estimate counts memory that is not dumped. Before anything is given up, count exactly. */
-	if (plan.cause != CAUSE_NONE && facts->memory) {
-		situation.touched_bytes = touched_bytes_count(&facts->core, facts->memory);
-		plan = reserve_without_evicting(situation, store);
-	}
-	return plan;
-}
-
-struct plan reserve_by_evicting(struct plan plan, struct store *store, const struct room_request *request)
-{
 	/* A snapshot can be taken again, and a crash's core cannot. */
 	if (plan.situation.is_snapshot)
 		return plan;

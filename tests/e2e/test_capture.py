@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cores import gdb_core
 from helpers import STATIC_HANDLER, Journal, backtrace, fault_environment, same_bytes
-from product import CRASHER, MIB, PROGRAMS, Store, disk_bytes, run, running, small_filesystem, wait_for
+from product import CRASHER, MIB, Store, disk_bytes, run, running, small_filesystem, wait_for
 
 
 @pytest.mark.parametrize("pipe", [False, True])
@@ -48,29 +48,32 @@ def test_a_living_process_lends_nothing(store, core):
     assert "1001" not in run("getfacl", "-n", record["core"]).stdout.split("\n", 1)[1]
 
 
-def test_chunks_are_reserved_and_checked_and_spliced(store, cores, scratch):
-    store.configure("Method=splice")
-    tracer = ["strace", "-o", scratch / "calls", "-e", "trace=fallocate,fstatfs,splice,sendfile,fcntl,fadvise64"]
-    store.handle(cores("heap=40M"), pipe=True, wrapper=tracer)
-    calls = (scratch / "calls").read_text()
-    assert re.findall(r"fstatfs.*\nfallocate\(\d+, 0, (\d+), 16777216\)", calls) == ["0", str(16 * MIB)]
-    assert len(set(re.findall(r"fcntl\((\d+), F_SETPIPE_SZ, \d+\) += \d", calls))) == 2
-    assert re.search(r"splice\(0, NULL, \d+, NULL", calls)
+def calls_of_capture(store, core, scratch, names, **options):
+    """Each program's calls, in their order."""
+    for old in scratch.glob("calls.*"):
+        old.unlink()
+    record = store.add(core, wrapper=["strace", "-ff", "-o", scratch / "calls", "-e", f"trace={names}"], **options)
+    assert same_bytes(record["core"], core)
+    return "".join(path.read_text() for path in scratch.glob("calls.*"))
 
-    store.handle(cores("heap=40M"), wrapper=tracer)
-    assert re.search(r"(?s)POSIX_FADV_SEQUENTIAL.*sendfile\(", (scratch / "calls").read_text())
+
+@pytest.mark.parametrize("pipe", [False, True])
+def test_chunks_are_reserved_and_checked_and_spliced(store, cores, scratch, pipe):
+    store.configure("Method=splice")
+    calls = calls_of_capture(store, cores("heap=40M"), scratch, "fallocate,fstatfs,splice", pipe=pipe)
+    assert re.findall(r"fstatfs.*\nfallocate\(\d+, 0, (\d+), 16777216\)", calls) == ["0", str(16 * MIB)]
+    spliced = re.findall(r"splice\(\d+, NULL, \d+, \[.* = (\d+)", calls)
+    assert sum(map(int, spliced)) == cores("heap=40M").size
 
 
 @pytest.mark.parametrize("kind", ["ext4", "xfs"])
-def test_a_slow_cache_is_spliced_past(scratch, cores, kind):
-    core = cores("heap=40M")
-    tracer = ["strace", "-o", scratch / "calls", "-e", "trace=openat,splice", f"-ELD_PRELOAD={PROGRAMS}/slowstart.so"]
+@pytest.mark.parametrize("method", ["splice", "copy"])
+def test_a_large_core_goes_past_the_page_cache(scratch, cores, kind, method):
     with small_filesystem(scratch / "fs", kind, 400) as folder:
-        store = Store(scratch, "Method=splice", directory=folder / "store")
-        assert same_bytes(store.add(core, pipe=True, wrapper=tracer)["core"], core)
-    calls = (scratch / "calls").read_text()
+        store = Store(scratch, f"Method={method}", directory=folder / "store")
+        calls = calls_of_capture(store, cores("heap=40M"), scratch, "openat,splice", pipe=True)
     fd = re.search(r"O_DIRECT\b.* = (\d+)", calls)[1]
-    assert re.search(rf"splice\(\d+, NULL, {fd}, \[.* = [1-9]", calls)
+    assert sum(map(int, re.findall(rf"splice\(\d+, NULL, {fd}, \[.* = (\d+)", calls))) > 30 * MIB
 
 
 @pytest.mark.parametrize("pipe", [False, True])

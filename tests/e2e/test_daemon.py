@@ -10,7 +10,7 @@ import time
 
 import pytest
 from deaths import edit
-from helpers import calls_counted, fault_environment, receiver, same_bytes
+from helpers import await_stop, calls_counted, fault_environment, kill_capture, receiver, same_bytes
 from product import CLI, GIB, MIB, ROOT, disk_bytes, run, running, wait_for
 
 
@@ -39,9 +39,9 @@ def test_it_notifies_catches_up_follows_and_reloads(store, tiny_core, scratch):
 
 def test_it_recovers_a_capture_that_dies_while_it_runs(store, core, scratch):
     with store.daemon(), open(core, "rb") as file:
-        handler = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 1, "ftruncate"))
-        os.waitid(os.P_PID, handler.pid, os.WSTOPPED)
-        handler.kill()
+        handler = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 2, "renameat"))
+        assert await_stop(handler)
+        kill_capture(handler)
         handler.wait()
         wait_for(lambda: outcomes(store) == ["failed"] and len(store.files()) == 1)
     assert "died" in store.only_record()["reason"]

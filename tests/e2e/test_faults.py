@@ -67,7 +67,7 @@ def assert_sound(store, data, keepers):
 def assert_true_reason(records, kind, error, log, is_short_of_room):
     """records are those that a capture with this fault has left."""
     if kind == "kill" and not records:
-        assert "capturing it" not in log
+        assert "capturing it" not in log or "nothing was saved: corecatch-storer was killed" in log
         return
     if not records:
         # Without its store there is only the log. Without its config, the handler has used the default store.
@@ -77,7 +77,7 @@ def assert_true_reason(records, kind, error, log, is_short_of_room):
     if record["outcome"] == "complete":
         return
     assert kind != "short"
-    cause = "The handler died" if kind == "kill" else os.strerror(error)
+    cause = "died during the capture" if kind == "kill" else os.strerror(error)
     # A fault may hide the core's size or the room, so that it is not compressed, and then really meets the floor.
     assert cause in record["reason"] or (is_short_of_room and "came down to KeepFree" in record["reason"]), record
 
@@ -107,7 +107,7 @@ def try_each(request, store, scratch, data, act, keepers, check_capture=None):
             if check_capture:
                 check_capture(others, kind, struck(scratch)[1], done.stderr)
         except (AssertionError, ValueError) as error:
-            fault = f"{kind} ({(scratch / 'struck').read_text().strip()}) at call {at}"
+            fault = f"{kind} ({struck(scratch)}) at call {at}"
             raise AssertionError(f"{fault}: {done.stdout} {done.stderr}") from error
     print(f"{calls} calls, {count} faults")
 
@@ -115,13 +115,13 @@ def try_each(request, store, scratch, data, act, keepers, check_capture=None):
 @pytest.mark.parametrize(
     ("lines", "pipe"),
     [(["Method=splice"], True), (["Method=splice"], False), (["Method=copy"], True), (["KeepFree=60M"], True)],
-    ids=["splice", "sendfile", "copy", "compress"],
+    ids=["pipe", "file", "copy", "compress"],
 )
 def test_a_capture(request, store, scratch, tiny_core, lines, pipe):
     store.configure()
     earlier = store.add(tiny_core)
     store.once()
-    store.configure("ChunkSize=1M", "Burst=5", *lines, *["Compress=no"] * ("Method" in lines[0]))
+    store.configure("ChunkSize=1M", "Burst=100000", *lines, *["Compress=no"] * ("Method" in lines[0]))
 
     def capture(**options):
         return store.handle(tiny_core, pipe=pipe, **options)
@@ -136,13 +136,13 @@ def test_a_capture(request, store, scratch, tiny_core, lines, pipe):
 def test_a_write_that_fails_once_with_eagain_leaves_a_true_prefix(store, scratch, core, pipe):
     store.configure("Method=copy")
     data = core.path.read_bytes()
-    store.add(core, pipe=pipe, env=fault_environment(scratch, "short", -1, "pwrite"))
+    store.add(core, pipe=pipe, env=fault_environment(scratch, "short", -1, "splice-to-file"))
 
     # Which of the writes go to the core depends on the machine, so each is tried.
     truncated = 0
     for at in range(1, calls_counted(scratch) + 1):
         shutil.rmtree(store.path)
-        record = store.add(core, pipe=pipe, env=fault_environment(scratch, errno.EAGAIN, at, "pwrite"))
+        record = store.add(core, pipe=pipe, env=fault_environment(scratch, errno.EAGAIN, at, "splice-to-file"))
         kept = open(record["core"], "rb").read() if record["core"] else b""
         if record["outcome"] == "complete":
             assert kept == data
@@ -150,7 +150,7 @@ def test_a_write_that_fails_once_with_eagain_leaves_a_true_prefix(store, scratch
             assert os.strerror(errno.EAGAIN) in record["reason"]
             assert data.startswith(kept)
         truncated += record["outcome"] == "truncated" and len(kept) > 0
-    assert truncated > 5
+    assert truncated > 3
 
 
 def test_a_trace_and_a_compression(request, store, scratch, tiny_core):

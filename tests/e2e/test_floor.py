@@ -8,8 +8,8 @@ import subprocess
 import threading
 
 import pytest
-from helpers import fault_environment, same_bytes
-from product import MIB, Store, free_bytes, run, small_filesystem
+from helpers import await_stop, fault_environment, kill_capture, same_bytes
+from product import MIB, Store, free_bytes, run, small_filesystem, wait_for
 
 
 @contextlib.contextmanager
@@ -182,7 +182,7 @@ def test_a_dead_handlers_claim_lapses(scratch, cores):
             handler.stdin.write(core.path.read_bytes()[: 4 * MIB])
             handler.stdin.flush()
             assert store.add(core)["outcome"] == "stacks"
-            handler.kill()
+            kill_capture(handler)
         assert store.add(core)["outcome"] == "complete"
         store.once()
         assert [record["outcome"] for record in store.records()] == ["failed", "stacks", "complete"]
@@ -196,7 +196,8 @@ def test_a_dead_capture_is_settled_on_a_full_disk(scratch, cores, room_mib, suff
         with store.start_handler() as handler:
             handler.stdin.write(cores("heap=40M").path.read_bytes()[: 16 * MIB])
             handler.stdin.flush()
-            handler.kill()
+            wait_for(lambda: store.files(f"*.{suffix}.partial"))
+            kill_capture(handler)
         assert store.files(f"*.{suffix}.partial")
         run("fallocate", "-l", free_bytes(folder), folder / "filler")
         store.once()
@@ -204,17 +205,12 @@ def test_a_dead_capture_is_settled_on_a_full_disk(scratch, cores, room_mib, suff
         assert not store.files("*.partial")
 
 
-def test_a_handler_stopped_with_the_lock_blocks_nobody(store, core, scratch):
+def test_a_storer_that_is_stopped_with_the_lock_blocks_nobody(store, core):
     store.configure("Method=splice", "ChunkSize=256K")
-    with open(core, "rb") as file:
-        stopped = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 2, "fallocate"))
-    os.waitid(os.P_PID, stopped.pid, os.WSTOPPED)
-    with open(store.path / "lock", "r+") as lock, pytest.raises(BlockingIOError):
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1 << 58)
-
-    assert store.add(core, timeout=60)["outcome"] == "complete"
-    stopped.send_signal(signal.SIGCONT)
-    assert stopped.wait() == 0
+    store.handle(core)
+    with open(store.path / "lock", "r+") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX, 1 << 58)
+        assert store.add(core, timeout=60)["outcome"] == "complete"
     assert all(same_bytes(record["core"], core) for record in store.records())
 
 
@@ -235,12 +231,12 @@ def test_beside_another_capture_the_handler_evicts_for_both(scratch, cores):
         for _ in range(4):
             store.handle(core)
         with open(core, "rb") as file:
-            rival = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 2, "sendfile"))
-        os.waitid(os.P_PID, rival.pid, os.WSTOPPED)
+            rival = store.start_handler(stdin=file, env=fault_environment(scratch, "stop", 2, "splice-to-file"))
+        storer = await_stop(rival)
 
         # One spare core would have made room for this one.
         store.handle(core)
-        rival.send_signal(signal.SIGCONT)
+        os.kill(storer, signal.SIGCONT)
         assert rival.wait() == 0
         assert [record["outcome"] for record in store.records()] == ["stacks"] * 2 + ["complete"] * 4
 
@@ -255,18 +251,15 @@ def test_room_that_another_capture_took_is_made_again(scratch, cores):
             with open(core, "rb") as file:
                 return store.start_handler(stdin=file, env=fault_environment(*fault))
 
-        def stops(handler):
-            return os.waitid(os.P_PID, handler.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
-
         evictor = start(scratch, "stop", 0, "unlinkat")
-        while stops(evictor) and os.path.exists(oldest["core"]):
-            evictor.send_signal(signal.SIGCONT)
+        while (storer := await_stop(evictor)) and os.path.exists(oldest["core"]):
+            os.kill(storer, signal.SIGCONT)
         rival = start(scratch / "rival", "stop", 2, "fallocate")
-        assert stops(rival)
+        assert await_stop(rival)
 
         for handler in (evictor, rival):
-            while stops(handler):
-                handler.send_signal(signal.SIGCONT)
+            while storer := await_stop(handler):
+                os.kill(storer, signal.SIGCONT)
             assert handler.wait() == 0
         assert [record["outcome"] for record in store.records()] == ["stacks"] * 2 + ["complete"] * 3
 

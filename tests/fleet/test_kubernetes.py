@@ -18,12 +18,13 @@ APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debi
 
 
 def test_the_nodes_handler_needs_no_libraries():
-    for program in (STATIC_HANDLER, STATIC_HANDLER.with_name("corecatch-reader-static")):
+    for program in STATIC_HANDLER.parent.glob("*-static"):
         assert "There is no dynamic section" in run("readelf", "-d", program).stdout
 
 
-def test_the_nodes_handler_needs_only_the_static_reader(store, core, scratch):
-    shutil.copy(STATIC_HANDLER.with_name("corecatch-reader-static"), scratch)
+def test_the_nodes_handler_needs_only_the_static_reader_and_storer(store, core, scratch):
+    for name in ("reader", "storer"):
+        shutil.copy(STATIC_HANDLER.with_name(f"corecatch-{name}-static"), scratch)
     handler = shutil.copy(STATIC_HANDLER, scratch / "corecatch-handler")
     run(handler, store.option, input=core.path.read_bytes(), text=False)
     record = store.only_record()

@@ -3,4 +3,4 @@ foreach name : ['core', 'linkmap', 'config', 'record', 'seektable', 'proc', 'run
   executable(name, 'targets.c', dependencies: [runtimes, packing],
     c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer')
 endforeach
-executable('replies', 'replies.c', dependencies: layers, link_args: '-fsanitize=fuzzer')
+executable('replies', 'replies.c', dependencies: cli, link_args: '-fsanitize=fuzzer')

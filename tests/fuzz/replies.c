@@ -14,7 +14,7 @@
 #include "handler/facts.h"
 #include "handler/opening.h"
 #include "handler/transfer/stacks_from_stream.h"
-#include "store/corefile/stacksfile.h"
+#include "store/corefile/view.h"
 
 #define MAX_MESSAGES 32
 #define STREAM_BYTES 4096
@@ -110,8 +110,8 @@ static void ask_for_facts(struct reader *reader)
 	assert(!core.summary.has_all_notes || core.summary.notes.end <= intake.start_bytes);
 	assert(core.summary.tail_bytes <= sizeof(core.summary.tail) && core.summary.core_bytes <= INT64_MAX);
 	FOREACH_SEGMENT(segment, &core)
-	assert(segment->offset <= core.summary.core_bytes &&
-	       segment->file_bytes <= core.summary.core_bytes - segment->offset);
+		assert(segment->offset <= core.summary.core_bytes &&
+		       segment->file_bytes <= core.summary.core_bytes - segment->offset);
 
 	AUTO_RECORD struct record *record = record_new(DAY), *again = NULL;
 	describe_core(record, &core);

@@ -127,9 +127,9 @@ def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(gue
 @pytest.mark.long
 def test_writes_past_the_cache_give_the_kernels_core(guest):
     configure(guest)
-    guest.route_with_fault("short", -1, "io_submit", "slowstart.so", both_ways=True)
+    guest.route_with_fault("short", -1, "splice-to-file", both_ways=True)
     assert compare_with_kernel(guest, "crasher heap=40M spread=80M")["method"] == "direct"
-    assert int(guest.run("od -An -td8 /tmp/counter")) > 0
+    assert int(guest.run("od -An -N8 -td8 /tmp/counter")) > 0
 
 
 @pytest.mark.parametrize(
@@ -218,8 +218,7 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
 
 def with_fault(guest, kind, at, call, *lines):
     configure(guest, "ChunkSize=1M", *lines)
-    # Only writes with O_DIRECT make the AIO calls.
-    guest.route_with_fault(kind, at, call, *["slowstart.so"] * call.startswith("io_"))
+    guest.route_with_fault(kind, at, call)
 
 
 def stopped_midway(guest, words, at, call, *lines):
@@ -230,7 +229,7 @@ def stopped_midway(guest, words, at, call, *lines):
     return guest.run("cat /tmp/line").split()[:2]
 
 
-@pytest.mark.parametrize("at", [1, 8, 18])
+@pytest.mark.parametrize("at", [2, 4, 6])
 def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     pid, _ = stopped_midway(guest, "heap=4M", at, "process_vm_readv")
     guest.run(f"kill -KILL {pid}; while test -e /proc/{pid}/exe; do sleep 0.1; done; kill -CONT {STOPPED}")
@@ -258,8 +257,7 @@ for _ in range(50):
 @pytest.mark.parametrize(
     ("words", "at", "lines", "method"),
     [
-        # From 32 MiB up a direct capture may turn to O_DIRECT, and then reads in fewer calls.
-        ("heap=31M", 100, [], "direct"),
+        ("heap=31M", 24, [], "direct"),
         ("heap=32M", 24, ["Method=auto", "KeepFree=2M"], "compress"),
         ("heap=40M sysv", 10, ["Release=auto"], "direct"),
     ],
@@ -333,16 +331,16 @@ def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
         ("heap=8M", "process_vm_readv", 0, errno.EPERM, "complete"),
         ("heap=8M", "fallocate", 0, errno.EOPNOTSUPP, "complete"),
         ("heap=8M", "fallocate", 3, errno.ENOSPC, "truncated"),
-        ("heap=8M", "pwrite", 0, "short", "complete"),
-        ("heap=33M", "io_setup", 0, errno.ENOSYS, "complete"),
-        ("heap=33M", "io_submit", 1, errno.EIO, "complete"),
-        ("heap=33M", "io_getevents", 1, errno.EINVAL, "truncated"),
+        ("heap=8M", "splice-to-file", 0, "short", "complete"),
+        ("heap=8M", "splice-to-file", 0, errno.EINVAL, "complete"),
+        ("heap=8M", "vmsplice", 0, errno.ENOSYS, "complete"),
+        ("heap=33M", "splice-to-file", 9, errno.EIO, "complete"),  # with O_DIRECT, after which the cache is tried
     ],
 )
 def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):
     with_fault(guest, kind, at, call)
     record = guest.crash(f"crasher {words}")
-    assert int(guest.run("od -An -td8 /tmp/counter")) >= max(at, 1)
+    assert int(guest.run("od -An -N8 -td8 /tmp/counter")) >= max(at, 1)
     assert (record["outcome"], record["method"]) == (outcome, "direct")
     guest.run(f"{'!' * (outcome != 'complete')} corecheck {record['core']} {record['heap']} {words}")
 
@@ -400,7 +398,7 @@ def test_an_idle_io_uring_is_released_early_where_the_kernel_shows_that_it_is_id
 
 def test_the_successor_has_the_port_and_the_lock_while_the_core_is_written(guest):
     words = "heap=16M listen=7000 lockfile=/tmp/lock"
-    pid, heap = stopped_midway(guest, words, 14, "fallocate", "Release=early")
+    pid, heap = stopped_midway(guest, words, 8, "fallocate", "Release=early")
     guest.wait(f"! test -e /proc/{pid}/exe")
     guest.run(f"crasher {words} wait >/tmp/next & until test -s /tmp/next; do kill -0 $!; sleep 0.1; done; kill $!")
     assert guest.record(pid)["outcome"] == "capturing"
@@ -459,7 +457,7 @@ assert libc.ptrace(SEIZE, pid, 0, AT_EXIT) == 0
 os.kill(pid, signal.SIGUSR1)
 while not (status := os.waitpid(pid, 0x40000000)[1]) >> 16:
     libc.ptrace(CONTINUE, pid, 0, os.WSTOPSIG(status))
-while subprocess.call(["pgrep", "-r", "T", "-x", "corecatch-handl"]):
+while subprocess.call(["pgrep", "-r", "T", "^corecatch-"]):
     time.sleep(0.1)
 assert libc.syscall(PROCESS_MRELEASE, os.pidfd_open(pid), 0) == 0
 """
@@ -468,7 +466,7 @@ assert libc.syscall(PROCESS_MRELEASE, os.pidfd_open(pid), 0) == 0
 def test_memory_that_is_wiped_after_the_release_gives_no_core(guest):
     if not guest.has_kernel((5, 15)):
         pytest.skip("there is no process_mrelease() to stand in for the OOM reaper")
-    with_fault(guest, "stop", 14, "fallocate", "Release=early")
+    with_fault(guest, "stop", 8, "fallocate", "Release=early")
     pid = guest.run("crasher heap=16M wait >/tmp/line & until test -s /tmp/line; do sleep 0.1; done; echo $!").strip()
     guest.run(f"python3 - {pid}", REAP.encode())
     guest.run(f"kill -CONT {STOPPED}")

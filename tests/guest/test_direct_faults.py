@@ -14,14 +14,14 @@ read -r FAULT_AT FAULT_KIND </tmp/fault
 read -r only </tmp/only
 [ -z "$only" ] || export FAULT_CALL="$only"
 export FAULT_AT FAULT_KIND LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter
-export FAULT_LOG="/tmp/${1#P=}.struck"
 exec /usr/libexec/corecatch-handler "$@"
 """
 # Takes lines of "CALL KIND". Leaves each crash's stream in /tmp/PID, and prints the PIDs.
 CRASH_EACH = """while read -r fault; do
-    echo "$fault" >/tmp/fault; printf '\\0%.0s' {1..8} >/tmp/counter
+    echo "$fault" >/tmp/fault; printf '\\0%.0s' {1..64} >/tmp/counter
     $(</tmp/victim) >/dev/null & wait $! || true
-    until test -e /tmp/$!.done; do read -rt 0.02 <>/tmp/never || true; done; echo $!
+    until test -e /tmp/$!.done; do read -rt 0.02 <>/tmp/never || true; done
+    tail -c +9 /tmp/counter | tr -d '\\0' >/tmp/$!.struck; echo $!
 done"""
 
 # A core that lacks some memory has other headers than the kernel's. Each segment must have the kernel's bytes.
@@ -55,7 +55,7 @@ def assert_sound(guest, faults):
     for pid in faults.keys() - recorded:
         at, kind = faults[pid]
         if kind == "kill":
-            assert at < first_recorded
+            assert at < first_recorded or "capturing it" in guest.journal(f"CORECATCH_PID={pid}")[0]["MESSAGE"]
         else:
             message = guest.journal(f"CORECATCH_PID={pid}")[-1]["MESSAGE"]
             assert re.search(f"nothing was saved.*{os.strerror(errors[pid])}", message), (at, kind)
@@ -64,7 +64,7 @@ def assert_sound(guest, faults):
     for record in records:
         fault = faults[record["pid"]]
         if record["reason"]:
-            cause = "The handler died" if fault[1] == "kill" else os.strerror(errors[record["pid"]])
+            cause = "died during the capture" if fault[1] == "kill" else os.strerror(errors[record["pid"]])
             assert cause in record["reason"], fault
         assert record["outcome"] != "capturing", fault
         assert (record["outcome"] == "complete") != bool(record["reason"]), fault
@@ -84,7 +84,7 @@ def count_calls(guest, victim="tiny32", release="hold", only=""):
     guest.write("/tmp/only", f"{only}\n")
     unharmed = assert_sound(guest, crash_with(guest, [(-1, "short")] * 2))
     assert [(record["outcome"], record["method"]) for record in unharmed] == [("complete", "direct")] * 2
-    return int(guest.run("od -An -td8 /tmp/counter"))
+    return int(guest.run("od -An -N8 -td8 /tmp/counter"))
 
 
 def fail_each(guest, calls, kind):

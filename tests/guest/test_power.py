@@ -50,7 +50,7 @@ def test_the_promises_hold_after_a_power_cut(scratch, tiny_core):
         guest.run("sync")
         for store, work, call, at in stores:
             guest.run(
-                f"""head -c 8 /dev/zero >/tmp/counter$$; conf={store}.conf
+                f"""head -c 64 /dev/zero >/tmp/counter$$; conf={store}.conf
                 LD_PRELOAD=/usr/local/bin/faults.so FAULT_COUNTER=/tmp/counter$$ FAULT_KIND=stop FAULT_AT={at} \\
                     FAULT_CALL={call} {prepare(work, "--config=$conf")[1]} &
                 until pgrep -r T -s 0; do kill -0 $!; sleep 0.1; done"""

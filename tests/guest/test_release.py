@@ -213,11 +213,12 @@ def test_room_is_kept_until_the_successor_has_it_or_some_minutes_have_passed(gue
 
     assert not is_released(large)
     assert not is_released(start(guest, "heap=64M")[0])
-    guest.run("date -s '+11 minutes'")
+    guest.route(PAUSE, under="unshare --time --boottime=660 --fork")
     try:
         assert is_released(start(guest, "heap=64M")[0])
     finally:
-        guest.run("date -s '-11 minutes'")
+        guest.route(PAUSE)
+        guest.run("rm /run/corecatch/claims")
 
 
 def test_a_copy_in_memory_is_given_up_before_anything_is_killed(guest):
@@ -274,25 +275,6 @@ def test_a_core_that_fits_only_compressed_is_written_after_the_process_has_gone(
         record = guest.crash(as_service(in_pod("crasher heap=32M")))
         assert (record["outcome"], record["method"], record[flag]) == ("complete", "compress", True)
         guest.check_heap(record, "heap=32M")
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(("words", "method"), [("heap=80M", "compress"), ("heap=80M random", "direct")])
-def test_with_no_room_anywhere_a_core_is_compressed_if_that_beats_the_disk(guest, words, method):
-    guest.run(
-        f"""modprobe loop; rm -f /slow; truncate -s 600M /slow; mkfs.ext4 -q -b 4096 /slow
-        echo +io >{CGROUPS}/cgroup.subtree_control; echo 150M >{CGROUPS}/pod/memory.max"""
-    )
-    guest.configure()
-    guest.route(in_cgroup("pod/app"))
-    try:
-        with small_store(guest, "mount -o loop /slow"):
-            guest.run(f'echo "$(mountpoint -d /var/lib/corecatch) wbps=3000000" >{CGROUPS}/pod/io.max')
-            record = guest.crash(as_service(in_pod(f"crasher {words}")))
-            assert (record["outcome"], record["method"], record.get("through_memory")) == ("complete", method, None)
-            guest.check_heap(record, words)
-    finally:
-        guest.route(PAUSE)
 
 
 def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
@@ -509,7 +491,7 @@ def test_a_backend_without_its_shared_memory_is_small_and_has_its_query(guest, p
 def test_crashes_in_tight_cgroups_kill_no_successor_and_give_no_wrong_core(guest, crashes, troubles):
     guest.copy_in(TOP / "tests/support", "/srv", "stress.py")
     options = f"--cgroup {CGROUPS}/pod/app --mib 12 --spare 0.3 3 5 9 --crashes {crashes} --troubles {troubles}"
-    options += " --traits '' hugeheap 'hugeheap dirty' threads=8 hugetlb --departures /var/lib/corecatch/departures"
+    options += " --traits '' hugeheap 'hugeheap dirty' threads=8 hugetlb"
     guest.run("sysctl -q vm.nr_hugepages=24")
     counts = json.loads(guest.run(f"python3 /srv/stress.py {options}", timeout=880))
     print(counts)

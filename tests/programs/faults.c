@@ -1,12 +1,11 @@
 /*
  * Preloaded, this makes one I/O call go wrong, counting across a program and its workers.
  *
- *   FAULT_COUNTER  a file of 8 bytes, in which the calls are counted
+ *   FAULT_COUNTER  a file of 64 bytes: the count of calls, and then "CALL ERRNO NUMBER-OF-ERRORS" of the last fault
  *   FAULT_AT       which call, from 1; or 0 for every one
  *   FAULT_KIND     an errno number, or "short", "kill" (the whole process group) or "stop"
  *                  or "draw:N": error N, counting round, of all that the call may give
  *   FAULT_CALL     if set, only the calls of this name count
- *   FAULT_LOG      if set, a file that gets "CALL ERRNO NUMBER-OF-ERRORS" for each call that is made to fail
  */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
@@ -30,9 +29,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define LAST_FAULT_BYTES 56
+
 static atomic_long *counter;
 static long chosen;
-static const char *kind, *only_call, *log_path;
+static const char *kind, *only_call;
+static char *last_fault;
 
 /* Any call is given these, since a filesystem may pass on whatever its disk or its server says. */
 static const int common_errors[] = { ENOSPC, EDQUOT, EIO, EINTR, ENOMEM };
@@ -74,9 +76,7 @@ static const struct {
 	{ "readahead", { EBADF, EINVAL } },
 	{ "pipe2", { EMFILE, ENFILE } },
 	{ "pidfd_open", { EMFILE, ENFILE, ENOSYS } },
-	{ "io_setup", { EAGAIN, EINVAL, ENOSYS } },
-	{ "io_submit", { EAGAIN, EBADF, EINVAL, ENOSYS, EPERM } },
-	{ "io_getevents", { EINVAL, ENOSYS } },
+	{ "vmsplice", { EBADF, EINVAL, ENOSYS, EPERM } },
 };
 
 static int choose_error(const char *call)
@@ -91,11 +91,7 @@ static int choose_error(const char *call)
 	int error = strtol(kind, NULL, 10);
 	if (strncmp(kind, "draw:", 5) == 0)
 		error = errors[strtol(kind + 5, NULL, 10) % count];
-	if (log_path) {
-		int fd = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CREAT, 0600);
-		dprintf(fd, "%s %d %d\n", call, error, count);
-		close(fd);
-	}
+	snprintf(last_fault, LAST_FAULT_BYTES, "%s %d %d", call, error, count);
 	return error;
 }
 
@@ -104,13 +100,13 @@ static __attribute__((constructor)) void set_up(void)
 	const char *path = getenv("FAULT_COUNTER"), *at = getenv("FAULT_AT");
 	kind = getenv("FAULT_KIND");
 	only_call = getenv("FAULT_CALL");
-	log_path = getenv("FAULT_LOG");
 	if (!path || !at || !kind || strstr(program_invocation_short_name, "tracer"))
 		return;
 
 	int fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR);
-	counter = mmap(NULL, sizeof(*counter), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	counter = mmap(NULL, sizeof(*counter) + LAST_FAULT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
+	last_fault = (char *)(counter + 1);
 	chosen = strtol(at, NULL, 10);
 }
 
@@ -151,6 +147,7 @@ WRAP(ssize_t, splice, to_at ? "splice-to-file" : "splice", &n,
 WRAP(ssize_t, process_vm_readv, "process_vm_readv", NULL,
      (pid_t pid, const struct iovec *l, unsigned long ln, const struct iovec *r, unsigned long rn, unsigned long f),
      pid, l, ln, r, rn, f)
+WRAP(ssize_t, vmsplice, "vmsplice", NULL, (int fd, const struct iovec *v, size_t n, unsigned f), fd, v, n, f)
 WRAP(off_t, lseek64, "lseek", NULL, (int fd, off_t at, int whence), fd, at, whence)
 WRAP(int, fallocate64, "fallocate", NULL, (int fd, int mode, off_t at, off_t n), fd, mode, at, n)
 WRAP(int, ftruncate64, "ftruncate", NULL, (int fd, off_t n), fd, n)
@@ -182,10 +179,10 @@ long syscall(long number, ...)
 		words[i] = va_arg(more, long);
 	va_end(more);
 
-	if ((number == SYS_pidfd_open && strikes("pidfd_open", NULL)) ||
-	    (number == SYS_io_setup && strikes("io_setup", NULL)) ||
-	    (number == SYS_io_submit && strikes("io_submit", NULL)) ||
-	    (number == SYS_io_getevents && strikes("io_getevents", NULL)))
+	/* The storer's filter would deny it the signal. */
+	if (number == SYS_seccomp && counter && (strcmp(kind, "kill") == 0 || strcmp(kind, "stop") == 0))
+		return 0;
+	if (number == SYS_pidfd_open && strikes("pidfd_open", NULL))
 		return -1;
 	long (*real)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
 	return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);

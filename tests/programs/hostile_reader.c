@@ -34,7 +34,7 @@ static void misbehave(void)
 	if (streq(deed, "die"))
 		__builtin_trap();
 	if (streq(deed, "hang"))
-		await_part(&MESSAGE_NONE);
+		message_receive((struct channel){ .fd = STDIN_FILENO }, 0, false, &MESSAGE_NONE);
 	if (streq(deed, "spin"))
 		spin();
 	if (streq(deed, "babble"))
@@ -82,7 +82,7 @@ static int hostile_job(void *state, struct message *request, struct reply *reply
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 __typeof__(serve) __wrap_serve, __real_serve;
 
-int __wrap_serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls)
+int __wrap_serve(job_function *const jobs[JOB_COUNT], void *state, unsigned calls)
 {
 	char job[32] = "", when[32] = "";
 	sscanf(plan_read(), "%31s %31s %31s", job, deed, when);

@@ -9,7 +9,7 @@ crasher = executable('crasher', 'crasher.c', 'traits.c', dependencies: dependenc
   override_options: ['optimization=1', 'debug=true', 'b_sanitize=none'], c_args: ['-fno-optimize-sibling-calls'],
   link_args: package_note)
 corecheck = executable('corecheck', 'corecheck.c', override_options: ['b_sanitize=none'])
-with_cores = executable('with-cores', 'with_cores.c', dependencies: layers)
+with_cores = executable('with-cores', 'with_cores.c', dependencies: cli)
 
 # "meson test" needs no more.
 if not get_option('test_programs') and not get_option('benchmarks').enabled()
@@ -17,8 +17,8 @@ if not get_option('test_programs') and not get_option('benchmarks').enabled()
 endif
 
 executable('bothways', 'bothways.c', override_options: ['b_sanitize=none'])
-foreach name : ['bothways_socket', 'faults', 'pause', 'slowstart']
-  shared_module(name, name + '.c', name_prefix: '', override_options: ['b_sanitize=none'])
+foreach name : ['bothways_socket', 'faults', 'pause']
+  shared_module(name, name + '.c', name_prefix: '', dependencies: headers, override_options: ['b_sanitize=none'])
 endforeach
 
 shared_module('plugin', 'plugin.c', name_prefix: '', override_options: plain)

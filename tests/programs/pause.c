@@ -1,15 +1,18 @@
 /*
- * Preloaded into the handler. Once it has let the process go, its work on the store waits for as long as /tmp/pause
+ * Preloaded into the handler. Once it has let the process go, the rest of the core waits for as long as /tmp/pause
  * exists, as it would on a slow disk. Its other threads go on. It first reads as many bytes as that file is long, and
  * then makes /tmp/paused. While /tmp/pause-at-once exists, it does nothing at all after the release.
  */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "crash/handover.h"
 
 static atomic_bool has_released;
 static atomic_long read_bytes;
@@ -42,15 +45,11 @@ int dup2(int from, int to) // NOLINT(readability-inconsistent-declaration-parame
 	return result;
 }
 
-/* It looks at the free space before each chunk. */
-int fstatfs64(int fd, struct statfs64 *ret) // NOLINT(readability-inconsistent-declaration-parameter-name)
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-	wait_while("/tmp/pause");
-	return syscall(SYS_fstatfs, fd, ret);
-}
-
-int fsync(int fd)
-{
-	wait_while("/tmp/pause");
-	return syscall(SYS_fsync, fd);
+	const struct message_header *header = message->msg_iov[0].iov_base;
+	if (message->msg_iov[0].iov_len == sizeof(*header) && header->kind >= HAND_PIECE)
+		wait_while("/tmp/pause");
+	return syscall(SYS_sendmsg, fd, message, flags);
 }

@@ -20,8 +20,8 @@ STORE = "/var/lib/corecatch/crashes"
 KNOBS = "sysctl -n kernel.core_pattern kernel.core_pipe_limit fs.suid_dumpable"
 HANDLER = "/usr/libexec/corecatch-handler"
 ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s c=%c d=%d F=%F"
-# In a script, the PID of the handler that a test has stopped.
-STOPPED = "$(pgrep -r T -x corecatch-handl)"
+# In a script, the PID of the handler or the storer that a test has stopped.
+STOPPED = "$(pgrep -r T '^corecatch-')"
 
 # Each system is a kernel of that name, on one of the images of image.sh.
 IMAGES = {
@@ -137,7 +137,7 @@ class Guest:
 
     def install_programs(self):
         names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "hostile-reader"]
-        names += ["bothways_socket.so", "faults.so", "pause.so", "slowstart.so", "plugin.so"]
+        names += ["bothways_socket.so", "faults.so", "pause.so", "plugin.so"]
         build = BUILD
         if self.is_arm64:
             arm64_options()
@@ -172,14 +172,13 @@ class Guest:
         self.wait("! systemctl list-jobs | grep -q corecatch && ! systemctl -q is-active corecatch-verify")
         return self.run("systemctl show -P Result corecatch-verify").strip()
 
-    def route(self, *variables, both_ways=False):
+    def route(self, *variables, both_ways=False, under=""):
         """Has crashes go to a handler with these variables. With both_ways, /tmp/kernel gets the kernel's stream."""
         if both_ways and self.intake == "socket":
             variables = [*variables, "LD_PRELOAD=/usr/local/bin/bothways_socket.so:$LD_PRELOAD"]
         exports = "".join(f"export {variable}\n" for variable in variables)
-        script = (
-            f"""printf '#!/bin/sh\\n%s\\nexec {HANDLER} "$@"\\n' '{exports}' >/tmp/wrapper; chmod +x /tmp/wrapper\n"""
-        )
+        script = f"""printf '#!/bin/sh\\n%s\\nexec {under} {HANDLER} "$@"\\n' '{exports}' >/tmp/wrapper
+            chmod +x /tmp/wrapper\n"""
         program = "/tmp/wrapper" if variables else HANDLER
 
         if self.intake == "socket":
@@ -194,7 +193,7 @@ class Guest:
     def route_with_fault(self, kind, at, call, *preloads, both_ways=False):
         """See tests/programs/faults.c. /tmp/counter counts the calls."""
         libraries = ":".join(f"/usr/local/bin/{name}" for name in ("faults.so", *preloads))
-        self.write("/tmp/counter", bytes(8))
+        self.write("/tmp/counter", bytes(64))
         fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call}"
         self.route(f"LD_PRELOAD={libraries}", fault, both_ways=both_ways)
 

@@ -7,11 +7,14 @@ import http.server
 import json
 import os
 import pty
+import select
 import shutil
+import signal
 import socket
 import struct
 import termios
 import threading
+from pathlib import Path
 
 from product import BUILD, CLI, PROGRAMS, ROOT, run, running, wait_for
 
@@ -59,21 +62,51 @@ def at_terminal(store, *words, meanwhile=lambda process: None, **variables):
 
 def fault_environment(folder, kind, at=0, call=None):
     """For tests/programs/faults.c. folder/counter counts the calls."""
-    (folder / "counter").write_bytes(bytes(8))
-    (folder / "struck").write_text("")
+    (folder / "counter").write_bytes(bytes(64))
     settings = {"FAULT_COUNTER": str(folder / "counter"), "FAULT_KIND": str(kind), "FAULT_AT": str(at)}
-    settings |= {"FAULT_LOG": str(folder / "struck"), "LD_PRELOAD": str(PROGRAMS / "faults.so")}
+    settings |= {"LD_PRELOAD": str(PROGRAMS / "faults.so")}
     return os.environ | settings | ({"FAULT_CALL": call} if call else {})
 
 
 def struck(folder):
     """The call that was last made to fail, its errno, and how many errors that call has."""
-    call, error, count = ["", 0, 0, *(folder / "struck").read_text().split()][-3:]
+    call, error, count = ["", 0, 0, *(folder / "counter").read_bytes()[8:].partition(b"\0")[0].decode().split()][-3:]
     return call, int(error), int(count)
 
 
+def family_of(pid):
+    """The process and all that descend from it."""
+    children = []
+    with contextlib.suppress(OSError):
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [int(pid), *(descendant for child in children for descendant in family_of(child))]
+
+
+def await_stop(handler):
+    """Gives the PID of the handler or of its storer, once a fault has stopped that. None if the capture ends first."""
+
+    def look():
+        for pid in family_of(handler.pid):
+            with contextlib.suppress(OSError):
+                if ") T " in Path(f"/proc/{pid}/stat").read_text():
+                    return [pid]
+        return handler.poll() is not None and [None]
+
+    return wait_for(look)[0]
+
+
+def kill_capture(handler):
+    """Ends the storer too, which would else finish the record."""
+    handler.send_signal(signal.SIGSTOP)
+    pidfds = [os.pidfd_open(pid) for pid in reversed(family_of(handler.pid))]
+    for pidfd in pidfds:
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        select.select([pidfd], [], [])
+        os.close(pidfd)
+
+
 def calls_counted(folder):
-    return struct.unpack("q", (folder / "counter").read_bytes())[0]
+    return struct.unpack("q", (folder / "counter").read_bytes()[:8])[0]
 
 
 def as_user(uid):

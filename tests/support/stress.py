@@ -146,9 +146,6 @@ class Stress:
         self.counts["killed successors"] += sum(not each.is_alive() for each in successors + others)
         for other in others:
             other.end()
-            # Otherwise the neighbour's memory is expected back for ten minutes, and later rounds release nobody.
-            if self.options.departures:
-                self.options.departures.unlink(missing_ok=True)
         for replica in replicas:
             self.judge(replica)
         return [each if each.is_alive() else self.start() for each in successors]
@@ -176,7 +173,6 @@ def main():
     parser.add_argument("--spare", type=float, nargs="+", default=[0.3, 1.7, 3, 6], help="room, in replicas")
     parser.add_argument("--traits", nargs="+", default=["", "hugeheap", "threads=8", "dirty"])
     parser.add_argument("--troubles", nargs="+", default=["none"], choices=["none", "kill", "neighbour"])
-    parser.add_argument("--departures", type=Path, help="the store's file, to be removed when a neighbour has gone")
     parser.add_argument("--scratch", default="/var/tmp", help="a folder on a disk, for dirty page cache")
     print(json.dumps(Stress(parser.parse_args()).run()))
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/range.h"
+#include "base/times.h"
 #include "unit.h"
 
 #include <signal.h>

@@ -4,6 +4,12 @@
 
 #define CONTAINER_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
+static char *find(const struct launch *launch)
+{
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	return program_find(launch, &reader, &(bool){ false });
+}
+
 /* The command's first word is what was executed, in /srv. */
 static char *program_of(const char *command, const char *exe)
 {
@@ -13,7 +19,7 @@ static char *program_of(const char *command, const char *exe)
 		text_list_add(&launch.arguments, "%s", word);
 	launch.executed = words; /* which now ends after the first */
 	launch.exe = exe ?: launch.executed;
-	char *program = program_find(&launch);
+	char *program = find(&launch);
 	text_list_free(&launch.arguments);
 	return program;
 }
@@ -56,7 +62,7 @@ TEST(any_other_program_is_the_path_that_was_executed)
 	assert_text_is(program_of("/bin/redis-server *:6379", "/bin/redis-check-rdb"), "/bin/redis-server");
 	assert_text_is(program_of("./server", "/opt/server"), "/opt/server");
 	assert_text_is(program_of("/proc/self/exe worker", "/opt/browser"), "/opt/browser");
-	assert_text_is(program_find(&(struct launch){ .executed = "folder/" }), "folder/");
+	assert_text_is(find(&(struct launch){ .executed = "folder/" }), "folder/");
 }
 
 /* Its title has overwritten its arguments, as gunicorn's or a Node program's does. */
@@ -64,7 +70,7 @@ TEST(a_script_that_was_executed_itself_stays_the_program)
 {
 	struct launch launch = { .executed = "/bin/gunicorn", .exe = "/bin/python3.11" };
 	text_list_add(&launch.arguments, "gunicorn: worker [shop]");
-	assert_text_is(program_find(&launch), "/bin/gunicorn");
+	assert_text_is(find(&launch), "/bin/gunicorn");
 	text_list_free(&launch.arguments);
 }
 
@@ -109,7 +115,8 @@ static char *service_in_docker(const char *name, const char *image)
 	assert_int_equal(replace_file(fd, "docker/containers/" CONTAINER_ID "/config.v2.json", text, 0600), 0);
 
 	struct cgroup_names cgroup = { .runtime = (char *)"docker", .container_id = (char *)CONTAINER_ID };
-	char *service = service_from_runtime(folder, &cgroup);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	char *service = service_from_runtime(folder, &cgroup, &reader);
 	remove_tree(folder);
 	return service ?: text_copy("none");
 }

@@ -18,7 +18,7 @@ TEST(the_message_of_an_outcome_is_one_line_with_the_reason)
 	fflush(stdout);
 	dup2(captured_fd, STDOUT_FILENO);
 	log_set_targets(LOG_TO_STDOUT);
-	entry_outcome(&scratch.store, record);
+	entry_outcome(record);
 	log_set_targets(LOG_TO_STDERR);
 	dup2(stdout_fd, STDOUT_FILENO);
 	assert_text_is(child_buffer_text(captured_fd, KIB),

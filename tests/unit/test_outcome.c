@@ -31,7 +31,7 @@ static const struct way {
 	{ STOP_MAX_STALL, 0, "MaxStall=7s", OUTCOME_FAILED },
 	{ STOP_AT_FLOOR, 0, "/store came down to KeepFree=1G", OUTCOME_SKIPPED },
 	{ STOP_AT_MAX_SIZE, 0, "the MaxSize of 5M", OUTCOME_SKIPPED },
-	{ STOP_DISK_IS_SLOW, 0, "/store was too slow", OUTCOME_FAILED },
+	{ STOP_HANDLER_DIED, 0, "The handler died", OUTCOME_FAILED },
 	{ STOP_MEMORY_WIPED, 0, "wiped", OUTCOME_FAILED },
 	{ STOP_MEMORY_GIVEN_UP, 0, "Memory ran short", OUTCOME_FAILED },
 	{ STOP_FILE_CHANGED, 0, "opened for writing", OUTCOME_FAILED },
@@ -39,7 +39,6 @@ static const struct way {
 	{ STOP_WRITE_FAILED, -EROFS, "moved into /store: Read-only", OUTCOME_FAILED },
 	{ STOP_MEMORY_UNREADABLE, -ENOMEM, "memory could not be read after its early release: Cannot allocate",
 	  OUTCOME_FAILED },
-	{ STOP_SPLICE_REFUSED, -EINVAL, "Invalid argument", OUTCOME_FAILED },
 };
 
 static struct result result_of(enum stop stop, int error, uint64_t good_bytes, enum stacks_status stacks)

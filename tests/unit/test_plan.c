@@ -33,7 +33,7 @@ TEST(auto_splices_small_cores_and_reads_large_ones)
 TEST(a_method_that_cannot_be_had_falls_back_by_density)
 {
 	struct situation situation = crash(100 * MIB, 99 * MIB, GIB);
-	situation.not_direct = "it maps a device";
+	situation.cannot_read_directly = true;
 	assert_int_equal(plan_with("Method=direct", situation).method, METHOD_SPLICE);
 	situation.touched_bytes = MIB;
 	assert_int_equal(plan_with("Method=direct", situation).method, METHOD_COPY);

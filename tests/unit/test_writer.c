@@ -1,100 +1,76 @@
-#include <sys/mman.h>
+/* What comes of writing a file in chunks. */
+#include "base/child.h"
+#include "scratch.h"
+#include "store/writer.h"
 
-#include "store/write_mode.h"
-#include "unit.h"
+#include <fcntl.h>
 
-struct machine {
-	struct write_mode mode;
-	uint64_t now_usec;
-};
+#define PIECE_BYTES (32 * KIB)
 
-static void machine_open(struct machine *machine, unsigned total_mib)
+static void open_file(struct scratch *scratch, struct writer *file, uint64_t max_bytes)
 {
-	machine->now_usec = 0;
-	write_mode_open(&machine->mode, -1, total_mib * MIB, 0);
-	machine->mode.direct_fd = memfd_create("disk", MFD_CLOEXEC);
+	struct writer_options options = { .reader = NO_READER,
+		                          .chunk_bytes = MIB,
+		                          .max_bytes = max_bytes,
+		                          .size_bytes = 64 * MIB,
+		                          .bypasses_cache = true };
+	scratch_open(scratch, "");
+	assert_int_equal(writer_open(file, &scratch->store, scratch->store.crashes_fd, "core", options), 0);
 }
 
-static void machine_close(struct machine *machine)
+/* Gives what the writer gives. */
+static int splice_piece(struct writer *file, struct range *range, uint64_t data_end)
 {
-	write_mode_close(&machine->mode);
+	static char bytes[PIECE_BYTES];
+	memset(bytes, 'x', sizeof(bytes));
+	int ends[2];
+	assert_int_equal(pipe(ends), 0);
+	AUTO_CLOSE int read_fd = ends[0], write_fd = ends[1];
+	assert_int_equal(write_all(write_fd, bytes, range_bytes(*range)), 0);
+	return writer_splice(file, read_fd, range, data_end);
 }
 
-/* Writes MiB after MiB, each of which takes so long in either mode. Gives how many went past the cache. */
-static unsigned write_mib(struct machine *machine, unsigned count, uint64_t cache_usec, uint64_t disk_usec)
+TEST(pieces_land_at_their_offsets_and_only_known_data_is_preallocated)
 {
-	unsigned direct = 0;
-	for (unsigned i = 0; i < count; i++) {
-		bool is_direct = write_mode_is_direct(&machine->mode);
-		machine->now_usec += is_direct ? disk_usec : cache_usec;
-		write_mode_note(&machine->mode, MIB, machine->now_usec);
-		direct += is_direct;
-	}
-	return direct;
+	AUTO(scratch_close) struct scratch scratch;
+	AUTO(writer_close) struct writer file = WRITER_NONE;
+	open_file(&scratch, &file, UNLIMITED);
+	assert_int_equal(splice_piece(&file, &(struct range){ 40 * MIB, 40 * MIB + PIECE_BYTES }, 0), 0);
+	assert_true(file_disk_bytes(file.fd, "") < 4 * PIECE_BYTES);
+	assert_int_equal(splice_piece(&file, &(struct range){ 0, PIECE_BYTES }, 30 * MIB), 0);
+	assert_true(file_disk_bytes(file.fd, "") < 2 * MIB);
+
+	char bytes[2];
+	assert_int_equal(pread_exact(file.fd, bytes, 2, 40 * MIB - 1), 0);
+	assert_memory_equal(bytes, "\0x", 2);
+	assert_int_equal(pread_exact(file.fd, bytes, 2, PIECE_BYTES - 1), 0);
+	assert_memory_equal(bytes, "x", 2);
 }
 
-TEST(a_slow_cache_is_left_for_the_disk_until_a_direct_write_fails)
+TEST(a_refusal_tells_how_far_the_range_was_written)
 {
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 4000);
-	assert_in_range(write_mib(&machine, 2000, 2000, 500), 1980, 1999);
-	machine.mode.direct_has_failed = true;
-	assert_int_equal(write_mib(&machine, 2000, 2000, 500), 0);
+	AUTO(scratch_close) struct scratch scratch;
+	AUTO(writer_close) struct writer file = WRITER_NONE;
+	open_file(&scratch, &file, 2 * BLOCK_BYTES);
+	struct range range = { MIB, MIB + PIECE_BYTES };
+	assert_int_equal(splice_piece(&file, &range, 0), WRITE_AT_MAX_SIZE);
+	assert_int_equal(range.start, MIB + 2 * BLOCK_BYTES);
 }
 
-TEST(without_room_for_a_cache_even_a_slow_disk_is_written_directly)
+TEST(a_file_that_refuses_splice_gets_the_same_bytes)
 {
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 2000);
-	write_mode_avoid_cache(&machine.mode);
-	assert_int_equal(write_mib(&machine, 2000, 500, 5 * MSEC), 2000);
+	AUTO(scratch_close) struct scratch scratch;
+	AUTO(writer_close) struct writer file = WRITER_NONE;
+	open_file(&scratch, &file, UNLIMITED);
+
+	/* splice() refuses a file that is open for appending. */
+	assert_int_equal(file_resize(file.fd, 0), 0);
+	fcntl(file.fd, F_SETFL, O_APPEND);
+	scratch.store.extent_overhead_bytes = 0;
+	assert_int_equal(splice_piece(&file, &(struct range){ 0, 10 }, 0), 0);
+	assert_text_is(child_buffer_text(file.fd, 100), "xxxxxxxxxx");
 }
 
-TEST(a_disk_that_stalls_is_tried_once)
-{
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 2000);
-	assert_int_equal(write_mib(&machine, 2000, 500, 100 * MSEC), 1);
-}
-
-TEST(the_wait_for_the_last_direct_writes_is_not_held_against_the_cache)
-{
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 2000);
-	write_mib(&machine, 13, 2000, 0);
-	assert_int_equal(write_mib(&machine, 9, 2000, 3000), 9);
-	assert_int_equal(write_mib(&machine, 1, 100 * MSEC, 3000), 0);
-	assert_int_equal(write_mib(&machine, 1000, 2000, 3000), 0);
-}
-
-TEST(a_disk_that_slows_down_is_left_again)
-{
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 4000);
-	assert_true(write_mib(&machine, 200, 1000, 500) > 150);
-	assert_in_range(write_mib(&machine, 3800, 1000, 10 * MSEC), 1, 20);
-}
-
-TEST(the_disk_is_tried_soon_after_a_fast_cache_slows_down)
-{
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 1500);
-	assert_int_equal(write_mib(&machine, 1000, 250, 300), 0);
-	assert_in_range(write_mib(&machine, 500, 1500, 300), 400, 499);
-}
-
-TEST(the_disk_is_not_tried_when_too_little_is_left_to_make_up_for_a_stall)
-{
-	AUTO(machine_close) struct machine machine;
-	machine_open(&machine, 512);
-	assert_int_equal(write_mib(&machine, 400, 250, 300), 0);
-	assert_int_equal(write_mib(&machine, 112, 1000, 300), 0);
-}
-
-RUN(cmocka_unit_test(a_slow_cache_is_left_for_the_disk_until_a_direct_write_fails),
-    cmocka_unit_test(without_room_for_a_cache_even_a_slow_disk_is_written_directly),
-    cmocka_unit_test(a_disk_that_stalls_is_tried_once),
-    cmocka_unit_test(the_wait_for_the_last_direct_writes_is_not_held_against_the_cache),
-    cmocka_unit_test(a_disk_that_slows_down_is_left_again),
-    cmocka_unit_test(the_disk_is_tried_soon_after_a_fast_cache_slows_down),
-    cmocka_unit_test(the_disk_is_not_tried_when_too_little_is_left_to_make_up_for_a_stall))
+RUN(cmocka_unit_test(pieces_land_at_their_offsets_and_only_known_data_is_preallocated),
+    cmocka_unit_test(a_refusal_tells_how_far_the_range_was_written),
+    cmocka_unit_test(a_file_that_refuses_splice_gets_the_same_bytes))

@@ -4,8 +4,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/doctor/doctor.h"
+#include "config/register.h"
 #include "config/sysctl.h"
-#include "handler/intake/socket.h"
+#include "handler/socket.h"
 #include "process/memory.h"
 
 #define OLDEST_KERNEL "5.10"

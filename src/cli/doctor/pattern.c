@@ -4,7 +4,7 @@
 #include "build.h"
 #include "cli/doctor/doctor.h"
 #include "config/register.h"
-#include "handler/intake/socket.h"
+#include "handler/socket.h"
 
 #define START_FOR_GOOD "systemctl enable corecatch; systemctl restart corecatch"
 

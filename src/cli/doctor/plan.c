@@ -3,8 +3,8 @@
 
 #include "base/units.h"
 #include "config/register.h"
+#include "crash/burst.h"
 #include "crash/rules.h"
-#include "store/retention/burst.h"
 #include "store/space.h"
 
 void forecast_start(struct forecast *forecast, const struct config *config, const struct record *record,
@@ -26,7 +26,7 @@ void forecast_start(struct forecast *forecast, const struct config *config, cons
 		.room_bytes = space.room_bytes,
 		.lacks_inodes = space.room_inodes == 0,
 		.filesystem_bytes = space.total_bytes,
-		.burst_is_spent = !burst_has_room(&forecast->store, record, &forecast->settings),
+		.burst_is_spent = !burst_has_room(record, &forecast->settings),
 		.cannot_splice = pattern_is_our_socket(pattern),
 	};
 	if (rule)

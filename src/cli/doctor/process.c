@@ -6,7 +6,7 @@
 #include "cli/doctor/release.h"
 #include "config/register.h"
 #include "crash/record.h"
-#include "handler/transfer/direct_checks.h"
+#include "handler/direct_checks.h"
 #include "process/memory.h"
 #include "process/pod.h"
 #include "process/protected.h"
@@ -47,7 +47,7 @@ static uint64_t count_touched(const struct process *process, const struct mappin
 }
 
 /* Gives how many of the touched bytes are shared. */
-static uint64_t measure(const struct process *process, struct situation *situation)
+static uint64_t measure(const struct process *process, struct situation *situation, const char **ret_not_direct)
 {
 	AUTO_FREE struct segment *segments = NULL;
 	size_t segment_count = 0;
@@ -72,10 +72,11 @@ static uint64_t measure(const struct process *process, struct situation *situati
 		*APPEND(segments, segment_count) =
 			(struct segment){ .memory = mapping->memory, .file_bytes = range_bytes(mapping->memory) };
 	}
-	situation->not_direct = NOT_DIRECT_WITHOUT_MEMORY;
+	*ret_not_direct = NOT_DIRECT_WITHOUT_MEMORY;
 	struct core_facts core = { .summary.segment_count = segment_count, .segments = segments };
 	if (process->mem_fd >= 0)
-		situation->not_direct = direct_find_obstacle(&core, process);
+		*ret_not_direct = direct_find_obstacle(&core, process);
+	situation->cannot_read_directly = *ret_not_direct;
 	return shared_bytes;
 }
 
@@ -106,7 +107,8 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 {
 	AUTO(forecast_end) struct forecast forecast;
 	forecast_start(&forecast, config, record, limits);
-	uint64_t shared_bytes = measure(process, &forecast.situation);
+	const char *not_direct = NULL;
+	uint64_t shared_bytes = measure(process, &forecast.situation, &not_direct);
 
 	struct plan plan = plan_make(forecast.situation);
 	AUTO_FREE char *condition = text_format("%s[%" PRIu64 "] crashed now", record->process.comm ?: "", record->pid);
@@ -119,7 +121,7 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 
 	const char *not_early = NULL;
 	if (plan.keep == KEEP_FULL)
-		not_early = doctor_release(findings, process, &plan, &forecast.store);
+		not_early = doctor_release(findings, process, &plan, not_direct);
 	json_object_set_new(prediction, "released_early", json_boolean(plan.keep == KEEP_FULL && !not_early));
 	object_set_text(prediction, "not_early", not_early);
 	object_set_number(prediction, "shared_bytes", shared_bytes);
@@ -164,7 +166,8 @@ json_t *doctor_process(struct findings *findings, const struct config *config, u
 	process_read_names(&process, &record->process);
 	process_read_cgroup(&process, &record->cgroup);
 	pod_find_names(config->settings.kubelet_logs, &record->cgroup, &record->pod);
-	record->identity = identity_of_process(&process, &record->process, &record->cgroup, &record->pod);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	record->identity = identity_of_process(&process, &record->process, &record->cgroup, &record->pod, &reader);
 
 	struct core_limits limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED };
 	process_read_core_limits(&process, &limits);

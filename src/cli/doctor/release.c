@@ -15,25 +15,32 @@ static bool architecture_allows_it(const struct process *process)
 	return process_auxv(process, AT_PHENT) == sizeof(Elf64_Phdr) && architecture_of_machine()->can_release_early;
 }
 
-static struct shortage find_obstacle(struct permit *permit, const struct process *process, const struct plan *plan,
-                                     const struct store *store)
+static struct shortage find_obstacle(struct permit *permit, const struct process *process, const struct plan *plan)
 {
+	/* The handler decides before it knows of the store's room. */
+	struct situation situation = plan->situation;
+	situation.room_bytes = UNLIMITED;
 	if (permit->refusal != HOLD_NONE)
 		return (struct shortage){ .reason = permit->refusal };
-	if (!plan_can_wait(plan))
+	if (plan_make(situation).method != METHOD_DIRECT)
 		return (struct shortage){ .reason = HOLD_NOT_DIRECT };
 	if (!architecture_allows_it(process))
 		return (struct shortage){ .reason = HOLD_ARCHITECTURE };
 
 	/* What is not private would be copied into the handler's memory. */
-	uint64_t private_bytes = process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:");
-	if (limits_add_own(&permit->limits, sub_or_zero(plan->needed_bytes, private_bytes + permit->leases.bytes)) < 0)
+	struct room_need need = { .limits = &permit->limits,
+		                  .store = store_place_find(situation.settings),
+		                  .core_bytes = plan->needed_bytes };
+	uint64_t own_bytes = sub_or_zero(plan->needed_bytes, process_private_bytes(process) + permit->leases.bytes);
+	if (need.store.is_in_memory)
+		own_bytes += plan->needed_bytes;
+	if (limits_add_own(&permit->limits, own_bytes) < 0)
 		return (struct shortage){ .reason = HOLD_ROOM_UNKNOWN };
-	return room_check(&permit->limits, store, plan_store_bytes(plan));
+	return room_check(need);
 }
 
 const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
-                           const struct store *store)
+                           const char *not_direct)
 {
 	/* Only root may open the mapped files, and without that every one would seem to be locked. */
 	if (geteuid() != 0) {
@@ -48,11 +55,11 @@ const char *doctor_release(struct findings *findings, const struct process *proc
 	AUTO(permit_close)
 	struct permit permit =
 		permit_ask(process, &modules, role_check(process, &reader), plan->situation.settings->release);
-	struct shortage obstacle = find_obstacle(&permit, process, plan, store);
+	struct shortage obstacle = find_obstacle(&permit, process, plan);
 	enum hold_reason reason = obstacle.reason;
 	const char *why = hold_reason_text(reason), *remedy = hold_reason_remedy(reason);
-	if (reason == HOLD_NOT_DIRECT && plan->situation.not_direct) {
-		why = plan->situation.not_direct;
+	if (reason == HOLD_NOT_DIRECT && not_direct) {
+		why = not_direct;
 		remedy = NULL;
 	} else if (reason == HOLD_NOT_DIRECT) {
 		why = "its memory would not be read directly";

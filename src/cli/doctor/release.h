@@ -7,4 +7,4 @@
 
 /* Adds a finding. Gives NULL if the process would be released early, and otherwise why not. */
 const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
-                           const struct store *store);
+                           const char *not_direct);

@@ -15,12 +15,12 @@
 #include "build.h"
 #include "cli/doctor/doctor.h"
 #include "config/register.h"
+#include "crash/burst.h"
 #include "crash/rules.h"
 #include "daemon/notify/entries.h"
 #include "store/catalog.h"
 #include "store/corefile/stored.h"
 #include "store/corefile/view.h"
-#include "store/retention/burst.h"
 #include "store/retention/evict.h"
 #include "store/retention/orphans.h"
 
@@ -170,7 +170,7 @@ static void check_journal(struct trial *trial)
 static void clean_up(struct trial *trial)
 {
 	struct settings settings = rule_settings(trial->config, trial->record);
-	burst_give_back(&trial->store, trial->record, &settings, 0);
+	burst_give_back(trial->record, &settings, 0);
 	int r = crash_remove(&trial->store, trial->record->id);
 	if (r < 0)
 		finding_add(trial->findings, "clean-up", STATUS_PROBLEM, "corecatch rm", "%s was not removed: %s.",

@@ -148,5 +148,5 @@ int main(void)
 	static job_function *const jobs[JOB_COUNT] = {
 		[ASK_DOWNLOAD] = job_download, [ASK_POST_ENVELOPE] = job_post_envelope
 	};
-	return serve(jobs, NULL, CALLS_OF_COURIER);
+	return serve(jobs, NULL, CALLS_OF_READER | CALLS_OF_TRACER | CALLS_OF_COURIER);
 }

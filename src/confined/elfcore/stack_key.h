@@ -1,7 +1,7 @@
 /*
  * A stack key tells one bug of a program from another while the process is held, when there is no time to unwind. It
  * is a hash of the signal, and of the first words on the crashed thread's stack that point into the program's code.
- * A stale word can give one bug several keys, so it only decides who gets a spare core (store/retention/burst.h).
+ * A stale word can give one bug several keys, so it only decides who gets a spare core (crash/burst.h).
  */
 #pragma once
 

@@ -1,30 +1,35 @@
 /* Reads the headers and notes of a core, from its file or as its stream arrives, and sums them up. */
 #include "elfcore/linkmap.h"
+
+#include "base/io.h"
 #include "elfcore/stack_key.h"
 #include "reader/jobs.h"
+#include <sys/stat.h>
 
 /* Of notes past the limit, the start still tells who crashed. */
 #define FIRST_NOTES_BYTES (64 * KIB)
 
-static void add_to_start(struct reading *reading, const struct message *part)
+/* Takes in as much of the stream's start as its file has by now, up to this length. */
+static bool take_start(struct reading *reading, uint64_t length)
 {
-	reading->start = must(realloc(reading->start, reading->start_bytes + part->header.length + 1));
-	memcpy(reading->start + reading->start_bytes, part->bytes, part->header.length);
-	reading->start_bytes += part->header.length;
+	struct stat file;
+	if (fstat(reading->stream_fd, &file) < 0)
+		return false;
+	size_t have = reading->start_bytes, wanted = MIN(length, (uint64_t)file.st_size);
+	if (wanted > have) {
+		reading->start = must(realloc(reading->start, wanted));
+		if (pread_exact(reading->stream_fd, reading->start + have, wanted - have, have) >= 0)
+			reading->start_bytes = wanted;
+	}
+	return reading->start_bytes >= length;
 }
 
-/* Asks for the stream until its start is this long, and says whether it is. An empty part means that no more comes. */
+/* Asks for the stream until its start is this long, and says whether it is. */
 static bool fetch_start(struct reading *reading, uint64_t length, bool waits_briefly)
 {
-	if (reading->start_bytes < length && say(SAY_WANT, length, waits_briefly, (struct span){ 0 }) < 0)
-		return false;
-	while (reading->start_bytes < length) {
-		AUTO(message_free) struct message part = MESSAGE_NONE;
-		if (await_part(&part) < 0 || part.header.length == 0)
-			return false;
-		add_to_start(reading, &part);
-	}
-	return true;
+	if (reading->start_bytes >= length || take_start(reading, length))
+		return true;
+	return say_and_wait(SAY_WANT, length, waits_briefly) >= 0 && take_start(reading, length);
 }
 
 static int read_stream(void *context, void *buffer, size_t length, uint64_t offset)
@@ -65,8 +70,13 @@ static void sum_up_notes(struct core_summary *summary, const struct core_notes *
 	summary->pid = notes->pid;
 	summary->uid = notes->uid;
 	summary->gid = notes->gid;
-	if (notes->thread_count > 0)
+	if (notes->thread_count > 0) {
+		struct range registers = notes->threads[0].registers;
 		summary->crashed_tid = notes->threads[0].tid;
+		summary->stack_pointer = notes->threads[0].stack_pointer;
+		memcpy(summary->registers, notes->raw + registers.start,
+		       MIN(range_bytes(registers), sizeof(summary->registers)));
+	}
 	summary->entry_address = core_notes_auxv(notes, AT_ENTRY);
 
 	summary->signal = notes->signal;
@@ -123,7 +133,7 @@ int job_open_stream(void *state, struct message *request, struct reply *reply)
 {
 	struct reading *reading = state;
 	struct source stream = { .read = read_stream, .context = reading };
-	add_to_start(reading, request);
+	reading->stream_fd = TAKE(request->fds[0], -1);
 	reading->summary.head_status = core_head_read(&reading->head, stream);
 	if (reading->summary.head_status == HEAD_VALID)
 		reading->summary.has_all_notes =

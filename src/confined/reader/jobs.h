@@ -9,17 +9,12 @@
 #include "elfcore/stacks.h"
 #include "sandbox/serve.h"
 
-/* Some bytes of a stream that has passed. */
-struct stream_part {
-	struct range file;
-	char *bytes;
-};
-
 /* What the reader keeps from one job to the next. */
 struct reading {
 	/* The core is either a file or the start of a stream. */
 	struct corefile file;
 	struct contents contents;
+	int stream_fd;
 	uint8_t *start;
 	size_t start_bytes;
 	int read_error;
@@ -30,8 +25,7 @@ struct reading {
 	struct core_memory memory; /* of the file */
 
 	/* For the stacks core. */
-	struct stream_part *parts;
-	size_t part_count;
+	struct ranges parts; /* of the stream */
 	int process_fd;
 	struct ranges unreadable; /* in the process */
 	struct core_memory stacks_memory;
@@ -51,10 +45,11 @@ job_function job_open_file, job_open_stream, job_leave_out;
 /* files.c */
 job_function job_mapped_files, job_link_map, job_first_page, job_build_id, job_rank, job_memory;
 /* stacks.c */
-job_function job_wanted_parts, job_take_part, job_choose_stacks, job_write_stacks;
+job_function job_wanted_parts, job_choose_stacks, job_write_stacks;
 /* python.c. The process's memory includes what no core has, such as the tables of its symbols. */
 void stacks_add_python_frames(struct stacks *stacks, struct source process);
 /* compression.c */
 job_function job_compress, job_compare, job_extract;
 /* texts.c */
-job_function job_script_ends_with, job_report_is_of, job_pod_log, job_log_excerpt;
+job_function job_operand, job_error_file, job_container_name, job_script_ends_with, job_report_is_of, job_pod_log,
+	job_log_excerpt;

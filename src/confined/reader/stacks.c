@@ -44,32 +44,18 @@ int job_wanted_parts(void *state, struct message *request, struct reply *reply)
 	return 0;
 }
 
-/* They come in order. */
-int job_take_part(void *state, struct message *request, struct reply *reply)
-{
-	struct reading *reading = state;
-	(void)reply;
-	uint64_t offset = request->header.numbers[0];
-	*APPEND(reading->parts, reading->part_count) =
-		(struct stream_part){ .file = { .start = offset, .end = offset + request->header.length },
-		                      .bytes = TAKE(request->bytes, NULL) };
-	return 0;
-}
-
 static int read_parts(void *context, void *buffer, size_t length, uint64_t offset)
 {
 	const struct reading *reading = context;
-	size_t i = range_search(reading->parts, reading->part_count, sizeof(struct stream_part), offset);
-	for (char *out = buffer; length > 0; i++) {
-		if (i == reading->part_count || !range_has(reading->parts[i].file, offset))
+	const struct ranges *parts = &reading->parts;
+	uint64_t covered_end = offset;
+	size_t i = range_search(parts->items, parts->count, sizeof(struct range), offset);
+	for (; covered_end < offset + length; i++) {
+		if (i == parts->count || !range_has(parts->items[i], covered_end))
 			return -ENODATA;
-		const struct stream_part *part = &reading->parts[i];
-		size_t step = MIN(length, part->file.end - offset);
-		out = mempcpy(out, part->bytes + (offset - part->file.start), step);
-		offset += step;
-		length -= step;
+		covered_end = parts->items[i].end;
 	}
-	return 0;
+	return pread_exact(reading->stream_fd, buffer, length, offset);
 }
 
 static int read_process(void *context, void *buffer, size_t length, uint64_t address)
@@ -85,8 +71,11 @@ static int read_process(void *context, void *buffer, size_t length, uint64_t add
 static struct core_memory open_memory(struct reading *reading, struct message *request, enum stacks_kind kind)
 {
 	struct core_memory memory = reading->memory;
-	if (kind == STACKS_OF_PARTS)
+	if (kind == STACKS_OF_PARTS) {
+		reading->parts = ranges_of(request);
+		request->bytes = NULL;
 		memory.backing = (struct source){ .read = read_parts, .context = reading };
+	}
 	if (kind == STACKS_OF_PROCESS) {
 		reading->process_fd = TAKE(request->fds[0], -1);
 		reading->unreadable = ranges_of(request);

@@ -16,9 +16,6 @@
 /* For where no package has made that user. Debian reserves this number, and systemd hands it to nobody. */
 #define SPARE_ID 65533
 
-/* All that the first Landlock, of Linux 5.13, can forbid. */
-#define ANY_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
-
 int sandbox_limit(int resource, uint64_t value)
 {
 	struct rlimit old = { 0 };
@@ -56,10 +53,10 @@ static void allow_reading(int rules_fd, const char *path)
 	struct stat file;
 	if (fstat(fd, &file) < 0)
 		return;
-	struct landlock_path_beneath_attr rule = { .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE, .parent_fd = fd };
+	uint64_t access = LANDLOCK_ACCESS_FS_READ_FILE;
 	if (S_ISDIR(file.st_mode))
-		rule.allowed_access |= LANDLOCK_ACCESS_FS_READ_DIR;
-	syscall(SYS_landlock_add_rule, rules_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+		access |= LANDLOCK_ACCESS_FS_READ_DIR;
+	landlock_allow(rules_fd, fd, access);
 }
 
 int sandbox_limit_files(void)
@@ -79,18 +76,12 @@ int sandbox_limit_files(void)
 	};
 
 	/* Without Landlock, the files that everybody may read stay open to it. */
-	struct landlock_ruleset_attr handled = { .handled_access_fs = ANY_ACCESS };
-	AUTO_CLOSE int rules_fd = syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
-	if (rules_fd < 0)
-		return 0;
-
+	AUTO_CLOSE int rules_fd = landlock_start();
 	FOREACH(pattern, patterns) {
 		AUTO(globfree) glob_t found = { 0 };
 		glob(*pattern, GLOB_NOSORT, NULL, &found);
 		FOREACH_N(path, found.gl_pathv, found.gl_pathc)
 			allow_reading(rules_fd, *path);
 	}
-	if (syscall(SYS_landlock_restrict_self, rules_fd, 0) < 0)
-		return last_error();
-	return 0;
+	return landlock_enforce(rules_fd);
 }

@@ -10,12 +10,7 @@
 #pragma once
 
 #include "base/base.h"
-
-enum sandbox_calls {
-	CALLS_OF_READER,
-	CALLS_OF_TRACER,  /* and files in memory */
-	CALLS_OF_COURIER, /* and opening files to read, and the network */
-};
+#include "boundary/calls.h"
 
 /* Lowers a resource limit for good. */
 int sandbox_limit(int resource, uint64_t value);
@@ -23,4 +18,3 @@ int sandbox_limit(int resource, uint64_t value);
 int sandbox_leave_root(void);
 /* From now on only what a program needs for the network can be read, and nothing be written. */
 int sandbox_limit_files(void);
-int sandbox_limit_calls(enum sandbox_calls calls);

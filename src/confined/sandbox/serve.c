@@ -44,9 +44,13 @@ struct progress progress_of_job(void)
 	return (struct progress){ .report = say_progress };
 }
 
-int await_part(struct message *ret)
+int say_and_wait(enum message_kind kind, uint64_t first, uint64_t second)
 {
-	return message_receive(channel, MEMORY_BYTES, false, ret);
+	AUTO(message_free) struct message answer = MESSAGE_NONE;
+	int r = say(kind, first, second, (struct span){ 0 });
+	if (r < 0)
+		return r;
+	return message_receive(channel, 0, false, &answer);
 }
 
 void reply_with_text(struct reply *reply, char *text)
@@ -55,7 +59,7 @@ void reply_with_text(struct reply *reply, char *text)
 	reply->parts[0] = span_of_text(text ?: "");
 }
 
-static int confine(enum sandbox_calls calls)
+static int confine(unsigned calls)
 {
 	closefrom(STDERR_FILENO + 1);
 	signal(SIGPIPE, SIG_IGN);
@@ -71,12 +75,12 @@ static int confine(enum sandbox_calls calls)
 	 * name no other process gains nothing from its user. That does not hold for the courier.
 	 */
 	r = sandbox_leave_root();
-	if (calls == CALLS_OF_COURIER && (r < 0 || sandbox_limit_files() < 0))
+	if ((calls & CALLS_OF_COURIER) && (r < 0 || sandbox_limit_files() < 0))
 		return -EPERM;
-	return sandbox_limit_calls(calls);
+	return calls_limit(calls);
 }
 
-int serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls)
+int serve(job_function *const jobs[JOB_COUNT], void *state, unsigned calls)
 {
 	struct stat input;
 	if (fstat(STDIN_FILENO, &input) < 0 || !S_ISSOCK(input.st_mode)) {

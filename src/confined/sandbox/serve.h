@@ -16,13 +16,12 @@ struct reply {
 typedef int job_function(void *state, struct message *request, struct reply *reply);
 
 /* A program's main(). The jobs are by their kinds, with NULL for those that it does not do. */
-int serve(job_function *const jobs[JOB_COUNT], void *state, enum sandbox_calls calls);
+int serve(job_function *const jobs[JOB_COUNT], void *state, unsigned calls);
 
 /* These go to the privileged side during a job. */
 int say(enum message_kind kind, uint64_t first, uint64_t second, struct span bytes);
 struct sink sink_of_pieces(void);
 struct progress progress_of_job(void);
-/* Receives the answer to a SAY_WANT. */
-int await_part(struct message *ret);
+int say_and_wait(enum message_kind kind, uint64_t first, uint64_t second);
 /* Has the reply give this text, which it takes over. */
 void reply_with_text(struct reply *reply, char *text);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/times.h"
 #include "process/last_words.h"
 
 #define LINES_OF_REPORT 8

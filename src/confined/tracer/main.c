@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "crash/record.h"
 #include "process/last_words.h"
+#include "process/room_limits.h"
 #include "sandbox/sandbox.h"
 #include "store/corefile/corefile.h"
 #include "tracer/examine.h"
@@ -26,10 +27,8 @@
 /* Past a cgroup's limit the kernel may kill all of a pod. Past its own, only the tracer fails. */
 static uint64_t memory_bytes(void)
 {
-	AUTO_FREE char *cgroups = NULL;
-	read_text_at(AT_FDCWD, "/proc/self/cgroup", 64 * KIB, &cgroups);
-	AUTO_CLOSE int root_fd = open_at(AT_FDCWD, "/sys/fs/cgroup", O_PATH | O_DIRECTORY, 0);
-	return MIN(MEMORY_BYTES, cgroup_memory_limit(cgroups ?: "", root_fd) / SHARES_OF_CGROUP);
+	AUTO_CLOSE int own_fd = open_at(AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY, 0);
+	return MIN(MEMORY_BYTES, process_memory_limit(own_fd) / SHARES_OF_CGROUP);
 }
 
 static int confine(const json_t *request)
@@ -50,7 +49,7 @@ static int confine(const json_t *request)
 		r = sandbox_limit(RLIMIT_NPROC, 0);
 	if (r < 0)
 		return r;
-	return sandbox_limit_calls(CALLS_OF_TRACER);
+	return calls_limit(CALLS_OF_READER | CALLS_OF_TRACER);
 }
 
 static char *read_input(const json_t *request, const char *key)

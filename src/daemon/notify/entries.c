@@ -13,96 +13,6 @@
 #define FIRST_ORDINARY_UID 1000
 #define DYNAMIC_UIDS ((struct range){ .start = 61184, .end = 65536 })
 
-/* A text that is NULL is left out. */
-static void add_text(struct text_list *fields, const char *name, const char *text)
-{
-	if (!text)
-		return;
-	AUTO_FREE char *escaped = text_escape(text);
-	text_list_add(fields, "%s=%s", name, escaped);
-}
-
-static void add_own_fields(struct text_list *fields, const char *message_id, const struct record *record)
-{
-	add_text(fields, "MESSAGE_ID", message_id);
-	record_add_journal_fields(record, FIELD_IN_JOURNAL, "CORECATCH_", fields);
-	add_text(fields, "OBJECT_SYSTEMD_UNIT", record->cgroup.unit); /* for journalctl -u */
-}
-
-/* "billing.py[4711] of billing.service crashed (SIGSEGV)" */
-static char *headline(const struct record *record)
-{
-	AUTO_FREE char *text = text_copy(program_name(record_program(record))), *service = record_service(record);
-	bool service_says_more = !streq(service, text);
-	if (!*text)
-		text_replace(&text, "unknown");
-	text_append(&text, "[%" PRIu64 "]", known_or(record->pid, 0));
-	if (service_says_more)
-		text_append(&text, " of %s", service);
-	if (!is_empty(record->pod.name))
-		text_append(&text, " in pod %s/%s", record->pod.namespace ?: "", record->pod.name);
-	if (record->kind == KIND_SNAPSHOT)
-		text_append(&text, " has had a snapshot taken");
-	else if (record->kind == KIND_OOM)
-		text_append(&text, " was killed for want of memory");
-	else
-		text_append(&text, " crashed (%s)", signal_label(record->signal).text);
-	return text_printable(text);
-}
-
-void entry_started(const struct record *record)
-{
-	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, MESSAGE_STARTED, record);
-	AUTO_FREE char *message = headline(record);
-	text_append(&message, "; capturing it as %s.", record->id);
-	log_entry(LOG_NOTICE, message, &fields);
-}
-
-void entry_outcome(const struct store *store, const struct record *record)
-{
-	static const struct {
-		const char *text;
-		int priority;
-	} outcomes[] = {
-		[OUTCOME_UNKNOWN] = { "its outcome is not known", LOG_WARNING },
-		[OUTCOME_CAPTURING] = { "capturing it", LOG_WARNING },
-		[OUTCOME_COMPLETE] = { "kept the whole core", LOG_NOTICE },
-		[OUTCOME_TRUNCATED] = { "kept a truncated core", LOG_WARNING },
-		[OUTCOME_STACKS] = { "kept stacks only", LOG_WARNING },
-		[OUTCOME_SKIPPED] = { "kept a record only", LOG_WARNING },
-		[OUTCOME_FAILED] = { "the capture failed", LOG_ERR },
-	};
-
-	AUTO_FREE char *message = headline(record), *reason = text_printable(record->reason ?: "");
-	text_append(&message, "; %s", outcomes[record->outcome].text);
-	if (record->outcome == OUTCOME_COMPLETE)
-		text_append(&message, " (%s on disk, held for %s).", size_label(known_or(record->disk_bytes, 0)).text,
-		            duration_label(known_or(record->hold_usec, 0)).text);
-	else
-		text_append(&message, ". %s", reason);
-	text_append(&message, " See: corecatch info %s", record->id);
-
-	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
-	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, MESSAGE_OUTCOME, shown);
-	log_entry(outcomes[record->outcome].priority, message, &fields);
-}
-
-void entry_lost(const struct record *record, const char *cause)
-{
-	AUTO_RECORD struct record *shown = record_copy(record);
-	record_set_outcome(shown, OUTCOME_FAILED, cause);
-	text_replace(&shown->core, NULL);
-	text_replace(&shown->stacks, NULL);
-	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, MESSAGE_OUTCOME, shown);
-
-	AUTO_FREE char *message = headline(record), *printable = text_printable(cause);
-	text_append(&message, "; nothing was saved: %s.", printable);
-	log_entry(LOG_ERR, message, &fields);
-}
-
 /* By the name of each binary: its build ID, and its package if it has a note of one. */
 static char *describe_packages(const struct record *record)
 {
@@ -139,19 +49,19 @@ static void add_coredump_fields(struct text_list *fields, struct record *shown)
 	AUTO_FREE char *packages = describe_packages(shown);
 	if (packages)
 		text_list_add(fields, "COREDUMP_PACKAGE_JSON=%s", packages);
-	add_text(fields, "COREDUMP_PACKAGE_NAME", shown->package);
-	add_text(fields, "COREDUMP_PACKAGE_VERSION", shown->version);
+	entry_add_text(fields, "COREDUMP_PACKAGE_NAME", shown->package);
+	entry_add_text(fields, "COREDUMP_PACKAGE_VERSION", shown->version);
 	add_login_fields(fields, &shown->cgroup);
 	if (shown->tid != UNKNOWN)
-		add_text(fields, "COREDUMP_THREAD_NAME", shown->process.thread ?: shown->process.comm);
+		entry_add_text(fields, "COREDUMP_THREAD_NAME", shown->process.thread ?: shown->process.comm);
 	if (shown->signal_code != NO_SIGNAL_CODE)
 		text_list_add(fields, "COREDUMP_CODE=%" PRId64, shown->signal_code);
-	add_text(fields, "COREDUMP_FILENAME", shown->core);
-	add_text(fields, "COREDUMP_SIGNAL_NAME", signal_label(shown->signal).text);
+	entry_add_text(fields, "COREDUMP_FILENAME", shown->core);
+	entry_add_text(fields, "COREDUMP_SIGNAL_NAME", signal_label(shown->signal).text);
 	text_list_add(fields, "COREDUMP_TIMESTAMP=%" PRIu64, record_time(shown));
 	text_list_add(fields, "COREDUMP_RLIMIT=%" PRIu64, known_or(shown->core_limit_bytes, UNLIMITED));
 	if (shown->outcome == OUTCOME_TRUNCATED)
-		add_text(fields, "COREDUMP_TRUNCATED", "1");
+		entry_add_text(fields, "COREDUMP_TRUNCATED", "1");
 
 	/* coredumpctl drops an entry that lacks one of these. */
 	shown->pid = known_or(shown->pid, 0);
@@ -177,7 +87,7 @@ static int send_with_trace(uid_t sender, bool is_first, const struct record *rec
                            const struct text_list *fields)
 {
 	/* The handler has given the reason already. */
-	AUTO_FREE char *message = headline(record);
+	AUTO_FREE char *message = entry_headline(record);
 	text_append(&message, ". See: corecatch info %s", record->id);
 	AUTO_FREE char *seen = history_describe(history, record), *state = history_describe_state(history);
 	add_answer_line(&message, "Cause", record->cause);
@@ -203,7 +113,7 @@ static int send_trace(const struct store *store, const struct record *record, co
 
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, message_ids[record->kind], shown);
+	entry_add_own_fields(&fields, message_ids[record->kind], shown);
 	return send_with_trace(getuid(), is_first, record, history, &fields);
 }
 
@@ -220,7 +130,7 @@ int entry_coredump(const struct store *store, const struct record *record, const
 
 	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_own_fields(&fields, MESSAGE_COREDUMP, shown);
+	entry_add_own_fields(&fields, MESSAGE_COREDUMP, shown);
 	add_coredump_fields(&fields, shown);
 
 	/* An ordinary user's coredumpctl reads only that user's journal. */
@@ -241,8 +151,8 @@ int entry_coredump(const struct store *store, const struct record *record, const
 void entry_pattern_taken(const char *pattern)
 {
 	AUTO(text_list_free) struct text_list fields = { 0 };
-	add_text(&fields, "MESSAGE_ID", MESSAGE_PATTERN_TAKEN);
-	add_text(&fields, "CORECATCH_PATTERN", pattern);
+	entry_add_text(&fields, "MESSAGE_ID", MESSAGE_PATTERN_TAKEN);
+	entry_add_text(&fields, "CORECATCH_PATTERN", pattern);
 	AUTO_FREE char *message =
 		text_format("Crashes do not reach corecatch: something else has taken core_pattern, which is now "
 	                    "\"%s\". Run \"corecatch doctor\" to see what, and \"corecatch register\" to take it back.",

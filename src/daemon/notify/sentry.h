@@ -24,6 +24,7 @@ struct sentry_answer sentry_post(const char *dsn_text, const char *envelope);
 
 /* The file of the limits, under its lock. */
 struct sentry_limits {
+	const struct store *store;
 	struct lock lock;
 	json_t *state;
 };

@@ -14,7 +14,7 @@
 
 int sentry_limits_open(struct sentry_limits *limits, const struct store *store)
 {
-	*limits = (struct sentry_limits){ 0 };
+	*limits = (struct sentry_limits){ .store = store };
 	int r = lock_take(&limits->lock, store, LOCK_EDIT, SENTRY_FILE, LOCK_TIMEOUT_USEC);
 	limits->state = store_read_state(store, SENTRY_FILE);
 	return r;
@@ -32,7 +32,7 @@ int sentry_limits_save(const struct sentry_limits *limits)
 			json_object_del(windows, key);
 	}
 	AUTO_FREE char *text = must(json_dumps(limits->state, JSON_COMPACT));
-	return replace_file(limits->lock.store->root_fd, SENTRY_FILE, text, 0600);
+	return replace_file(limits->store->root_fd, SENTRY_FILE, text, 0600);
 }
 
 void sentry_limits_close(struct sentry_limits *limits)

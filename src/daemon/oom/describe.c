@@ -52,8 +52,9 @@ static void name_owner(struct record *record, const struct oom_kill *kill, const
 	}
 	record->process.comm = text_copy_or_null(kill->comm);
 	record->identity.program = text_copy_or_null(kill->comm);
-	record->identity.service =
-		service_from_cgroup(&record->cgroup, &record->pod) ?: service_from_runtime("/var/lib", &record->cgroup);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	record->identity.service = service_from_cgroup(&record->cgroup, &record->pod)
+	                                   ?: service_from_runtime("/var/lib", &record->cgroup, &reader);
 	if (!record->identity.service)
 		record->identity.service = text_copy_or_null(kill->comm ?: record->cgroup.user_unit ?: record->cgroup.unit);
 }

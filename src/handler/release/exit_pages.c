@@ -9,6 +9,8 @@
 #define MAX_SAVED_BYTES (16 * MIB)
 /* No thread's id lies further above its thread pointer. Beyond that, the next thread's stack may begin. */
 #define THREAD_ID_REACH_BYTES (2 * KIB)
+#define STACK_WORDS 64
+#define MAX_BSS_BYTES (64 * KIB)
 #define ROBUST_LIST_LIMIT 2048 /* the kernel's own */
 /* The lowest bit of a pointer in a robust list marks priority inheritance. */
 #define ROBUST_POINTER_MASK (~UINT64_C(1))
@@ -96,46 +98,62 @@ static bool mark_all_robust_mutexes(struct ranges *pages, const struct process *
 	return true;
 }
 
-bool exit_pages_save(struct exit_pages *ret, const struct process *process, const struct core_facts *core)
+static void mark_page_in_use(struct ranges *pages, const struct process *process, uint64_t address)
 {
-	struct ranges *pages = &ret->pages;
+	enum page_state state = PAGE_ABSENT;
+	if (maps_find(&process->maps, address) && page_states_read(process, address, 1, &state) >= 0 &&
+	    state == PAGE_PRIVATE)
+		mark_page(pages, process, address);
+}
+
+/*
+ * set_tid_address() may have named any word for the exit to clear, and the kernel tells nobody which. glibc's is in the
+ * control block, and musl's at the start of its bss. For a program's own, this goes by what the crashed thread points
+ * at.
+ */
+static void mark_likely_thread_ids(struct ranges *pages, const struct process *process,
+                                   const struct core_summary *notes)
+{
+	const struct maps *maps = &process->maps;
+	for (size_t i = 1; i < maps->count; i++) {
+		struct range bss = maps->items[i].memory;
+		const struct mapping *data = &maps->items[i - 1];
+		if (data->inode == 0 || !data->writable || data->memory.end != bss.start || maps->items[i].inode != 0)
+			continue;
+		for (uint64_t page = bss.start; page < MIN(bss.end, bss.start + MAX_BSS_BYTES); page += page_bytes())
+			mark_page_in_use(pages, process, page);
+	}
+
+	uint64_t words[STACK_WORDS] = { 0 };
+	follow_pointer(process, notes->stack_pointer, words, sizeof(words));
+	FOREACH(word, words)
+		mark_page_in_use(pages, process, *word);
+	FOREACH(value, notes->registers)
+		mark_page_in_use(pages, process, *value);
+}
+
+bool exit_pages_add(struct saved *saved, const struct process *process, const struct core_facts *core)
+{
+	AUTO(ranges_free) struct ranges pages = { 0 };
 	/* The exit clears the thread's id in its control block. */
 	FOREACH_N(thread_pointer, core->thread_pointers, core->summary.thread_count) {
 		struct range block = thread_control_block(core->architecture, *thread_pointer);
 		block.end = MIN(block.end, add_or_max(*thread_pointer, THREAD_ID_REACH_BYTES));
-		mark_page(pages, process, block.start);
-		mark_page(pages, process, sub_or_zero(block.end, 1));
+		mark_page(&pages, process, block.start);
+		mark_page(&pages, process, sub_or_zero(block.end, 1));
 	}
-
-	if (!mark_all_robust_mutexes(pages, process))
+	mark_likely_thread_ids(&pages, process, &core->summary);
+	if (!mark_all_robust_mutexes(&pages, process))
 		return false;
-	ranges_normalize(pages);
-	if (ranges_bytes(pages) > MAX_SAVED_BYTES)
+	ranges_normalize(&pages);
+	if (ranges_bytes(&pages) > MAX_SAVED_BYTES)
 		return false;
 
-	AUTO_FREE struct page_run *runs = must(calloc(pages->count + 1, sizeof(*runs)));
-	for (size_t i = 0; i < pages->count; i++) {
-		runs[i] = (struct page_run){ .memory = pages->items[i], .kind = PAGES_RESIDENT };
-		if (!maps_find(&process->maps, pages->items[i].start)->readable)
-			runs[i].kind = PAGES_ON_DEMAND;
+	FOREACH_N(page, pages.items, pages.count) {
+		struct page_run run = { .memory = *page, .kind = PAGES_RESIDENT };
+		if (!maps_find(&process->maps, page->start)->readable)
+			run.kind = PAGES_ON_DEMAND;
+		saved_add_run(saved, run);
 	}
-	ret->data = must(calloc(pages->count + 1, page_bytes()));
-	return memory_read_runs(process, runs, pages->count, ret->data) >= 0;
-}
-
-void exit_pages_restore(const struct exit_pages *saved, struct range memory, uint8_t *buffer)
-{
-	const struct range *pages = saved->pages.items;
-	size_t i = range_search(pages, saved->pages.count, sizeof(*pages), memory.start);
-	for (; i < saved->pages.count && pages[i].start < memory.end; i++) {
-		struct range part = range_overlap(pages[i], memory);
-		memcpy(buffer + (part.start - memory.start),
-		       saved->data + i * page_bytes() + (part.start - pages[i].start), range_bytes(part));
-	}
-}
-
-void exit_pages_free(struct exit_pages *saved)
-{
-	ranges_free(&saved->pages);
-	free(TAKE(saved->data, NULL));
+	return true;
 }

@@ -1,49 +1,17 @@
 /* A filesystem has to be of a known kind, and has to stay mounted when the process has gone. */
 #include "handler/release/filesystems.h"
 
+#include <libgen.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <mntent.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "base/io.h"
 
 #define BCACHEFS_MAGIC 0xca451a4e
-
-/* A line of mountinfo. The texts point into it. */
-struct mount_line {
-	char *text;
-	uint64_t id;
-	dev_t device;
-	const char *folder, *type, *options;
-};
-
-static void mount_line_free(struct mount_line *line)
-{
-	free(line->text);
-}
-
-static bool mount_line_next(FILE *mountinfo, struct mount_line *line)
-{
-	free(TAKE(line->text, NULL));
-	if (!mountinfo || getline(&line->text, &(size_t){ 0 }, mountinfo) <= 0)
-		return false;
-
-	unsigned major_number, minor_number;
-	int folder_offset = 0;
-	char *rest = strstr(line->text, " - ");
-	if (!rest || sscanf(line->text, "%" SCNu64 " %*u %u:%u %*s %n", &line->id, &major_number, &minor_number,
-	                    &folder_offset) != 3)
-		return false;
-	line->device = makedev(major_number, minor_number);
-	rest += strlen(" - ");
-	line->type = strsep(&rest, " ");
-	strsep(&rest, " ");
-	line->options = rest ?: "";
-	rest = line->text + folder_offset;
-	line->folder = strsep(&rest, " ");
-	return true;
-}
 
 static bool is_known_kind(uint32_t magic)
 {
@@ -154,4 +122,35 @@ bool filesystems_have_huge_tmpfs(const struct process *process)
 		    (strstr(line.options, ",huge=always") || strstr(line.options, ",huge=within_size")))
 			return true;
 	return false;
+}
+
+/* With RESOLVE_CACHED the kernel asks no server. Before Linux 5.12 a plain lookup has to do. */
+static int open_without_waiting(const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED };
+	int fd = syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+	if (fd < 0 && errno == EINVAL)
+		return open_at(AT_FDCWD, path, O_PATH, 0);
+	return fd;
+}
+
+struct store_place store_place_find(const struct settings *settings)
+{
+	struct store_place place = { .keep_free = settings->keep_free, .total_blocks = UNKNOWN };
+	AUTO_FREE char *parent = text_copy(settings->directory);
+	AUTO_CLOSE int fd = open_without_waiting(settings->directory);
+	if (fd < 0)
+		fd = open_without_waiting(dirname(parent));
+	struct statx folder;
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &folder) < 0)
+		return place;
+
+	AUTO(mounts_close) struct mounts mounts;
+	mounts_open(&mounts, file_open(AT_FDCWD, "/proc/self/mountinfo"));
+	struct statfs filesystem = { 0 };
+	if (mounts_find(&mounts, makedev(folder.stx_dev_major, folder.stx_dev_minor)) != FILESYSTEM_REMOTE)
+		fstatfs(fd, &filesystem);
+	place.total_blocks = filesystem.f_blocks;
+	place.is_in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
+	return place;
 }

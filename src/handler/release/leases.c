@@ -48,23 +48,14 @@ void leases_take(struct leases *ret, const struct process *process)
 	}
 }
 
-void leases_fetch(struct leases *leases, const struct process *process)
-{
-	FOREACH_N(lease, leases->items, leases->count) {
-		AUTO_FREE uint8_t *bytes = malloc(range_bytes(lease->memory) + 1);
-		struct page_run run = { .memory = lease->memory, .kind = PAGES_ON_DEMAND };
-		/* After fs.lease-break-time the kernel takes a lease away for a writer. Ending it then fails. */
-		if (bytes && memory_read_run(process, run, false, bytes) >= 0 &&
-		    fcntl(lease->fd, F_SETLEASE, F_UNLCK) >= 0)
-			lease->bytes = TAKE(bytes, NULL);
-		fd_close(&lease->fd);
-	}
-}
-
 void leases_end(struct leases *leases)
 {
-	FOREACH_N(lease, leases->items, leases->count)
+	FOREACH_N(lease, leases->items, leases->count) {
+		/* After fs.lease-break-time the kernel takes a lease away for a writer. Ending it then fails. */
+		if (lease->fd >= 0)
+			lease->is_lost = fcntl(lease->fd, F_SETLEASE, F_UNLCK) < 0;
 		fd_close(&lease->fd);
+	}
 }
 
 const struct lease *leases_find(const struct leases *leases, uint64_t address)
@@ -78,8 +69,6 @@ const struct lease *leases_find(const struct leases *leases, uint64_t address)
 void leases_close(struct leases *leases)
 {
 	leases_end(leases);
-	FOREACH_N(lease, leases->items, leases->count)
-		free(lease->bytes);
 	free(leases->items);
 	*leases = (struct leases){ 0 };
 }

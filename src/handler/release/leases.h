@@ -11,7 +11,7 @@
 struct lease {
 	struct range memory;
 	int fd;
-	uint8_t *bytes; /* once they have been fetched; NULL if the lease was lost before that */
+	bool is_lost; /* a writer has taken it away before its bytes were read */
 };
 
 struct leases {
@@ -22,9 +22,7 @@ struct leases {
 
 /* A mapping whose file cannot be leased is left out, and will be copied before the release. */
 void leases_take(struct leases *ret, const struct process *process);
-/* Reads their bytes from the old address space, and ends them. */
-void leases_fetch(struct leases *leases, const struct process *process);
-/* For a process that is held after all: no writer has to wait then. The mappings stay listed. */
+/* The mappings stay listed. */
 void leases_end(struct leases *leases);
 /* NULL if the address is in no leased mapping. */
 const struct lease *leases_find(const struct leases *leases, uint64_t address);

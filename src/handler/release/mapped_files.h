@@ -1,9 +1,9 @@
 /* What the old address space keeps alive beside its own pages: every file that it maps. */
 #pragma once
 
-#include "handler/release/limits.h"
 #include "handler/release/reasons.h"
 #include "process/modules.h"
+#include "process/room_limits.h"
 
 /*
  * HOLD_NONE if each is known to be harmless. A successor may delete them and make them anew, so their blocks are added

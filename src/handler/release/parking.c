@@ -2,9 +2,9 @@
  * A read of /proc/PID/mem holds a reference to the address space until it returns: mem_rw() in fs/proc/base.c takes
  * one with mmget_not_zero(), and copies to the caller's buffer before its mmput().
  *
- * So a thread reads one byte into a
- * page whose fault nobody answers, and stays parked there while the process exits. No kernel document promises this,
- * which is why the parking is confirmed. If it failed all the same, the later reads would fail too.
+ * So a thread reads one byte into a page whose fault nobody answers, and stays parked in handle_userfault() while the
+ * process exits. No kernel document promises this, which is why the parking is confirmed. If it failed all the same,
+ * the later reads would fail too.
  */
 #include "handler/release/parking.h"
 
@@ -67,7 +67,9 @@ static void *stay_parked(void *argument)
 int parking_start(struct parking *parking, uint64_t touched_address)
 {
 	/* Reading the untouched page would map it. */
-	parking->read_address = touched_address ?: parking->untouched_address;
+	parking->read_address = touched_address;
+	if (!can_read(parking->process, touched_address))
+		parking->read_address = parking->untouched_address;
 	void *page = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (page == MAP_FAILED)
 		return last_error();

@@ -20,7 +20,7 @@ struct parking {
 
 /* False if the process has no private memory. */
 bool parking_prepare(struct parking *parking, const struct process *process);
-/* touched_address is of a page that is in use, or 0. From here on the struct must not move. */
+/* touched_address is of a page that is in use, as a rule. From here on the struct must not move. */
 int parking_start(struct parking *parking, uint64_t touched_address);
 /* The kernel then frees the address space. Any one thread may call this. */
 void parking_leave(struct parking *parking);

@@ -14,15 +14,10 @@
 /* A successor's huge pages round each of its larger mappings up to this. */
 #define HUGE_PAGE_BYTES (2 * MIB)
 
-static uint64_t private_bytes(const struct process *process)
-{
-	return process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:");
-}
-
 /* Going through a mapping and freeing it takes about as long as copying a page. */
 static bool is_too_small_to_gain(const struct process *process)
 {
-	return private_bytes(process) + process->maps.count * page_bytes() < EARLY_THRESHOLD_BYTES;
+	return process_private_bytes(process) + process->maps.count * page_bytes() < EARLY_THRESHOLD_BYTES;
 }
 
 static enum hold_reason check_sharers(const struct process *process)
@@ -45,7 +40,7 @@ static uint64_t successor_bytes(const struct process *process, uint64_t shared_b
 	uint64_t touched_shared_bytes = process_status_bytes(process, "RssShmem:");
 	uint64_t peak_bytes = sub_or_zero(process_status_bytes(process, "VmHWM:"),
 	                                  process_status_bytes(process, "RssFile:") + touched_shared_bytes);
-	uint64_t bytes = MAX(private_bytes(process), peak_bytes) + MAX(shared_bytes, touched_shared_bytes) +
+	uint64_t bytes = MAX(process_private_bytes(process), peak_bytes) + MAX(shared_bytes, touched_shared_bytes) +
 	                 process_status_bytes(process, "VmPTE:");
 	return bytes + bytes / 4 + 2 * HUGE_PAGE_BYTES;
 }
@@ -60,7 +55,10 @@ static bool has_cgroup_limit(const struct limits *limits)
 
 static enum hold_reason find_limits(struct permit *permit, const struct process *process, uint64_t shared_bytes)
 {
-	if (limits_add_memory_of(&permit->limits, process->dir_fd, successor_bytes(process, shared_bytes)) < 0 ||
+	/* Reading a page that is in swap brings it back, beside the successor. */
+	uint64_t needed_bytes = successor_bytes(process, shared_bytes) + process_status_bytes(process, "VmSwap:");
+	limits_add_nodes(&permit->limits, process, needed_bytes);
+	if (limits_add_memory_of(&permit->limits, process->dir_fd, needed_bytes) < 0 ||
 	    limits_add_commit(&permit->limits, process) < 0)
 		return HOLD_ROOM_UNKNOWN;
 

@@ -5,20 +5,18 @@
  *
  *   role.c          it is a service's process, whose caller only starts it again
  *   mapped_files.c  each file that it maps is a plain one, on a filesystem that stays, without a lingering lock
- *   limits.c        what stays in use, and the limits under which it has to fit twice
- *   room.c          that room is there, is claimed against other handlers, and is watched
- *   departures.c    the room that earlier crashes have left is not free
- *   early.c         the release itself; taken.c copies what could still change, and parking.c keeps the rest
+ *   room.c          what stays in use fits twice under its limits; that room is claimed, and watched
+ *   early.c         the release itself; saved.c copies what could still change, and parking.c keeps the rest
  *
- * The permit is the result of the checks that need all of root's privileges. When one cannot tell, it refuses.
+ * The permit is the result of the checks that need no core. When one cannot tell, it refuses.
  */
 #pragma once
 
 #include "config/settings.h"
 #include "handler/release/leases.h"
-#include "handler/release/limits.h"
 #include "handler/release/reasons.h"
 #include "process/modules.h"
+#include "process/room_limits.h"
 
 struct permit {
 	enum hold_reason refusal; /* HOLD_NONE if every check has passed; only then is the rest filled */

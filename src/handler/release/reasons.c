@@ -18,6 +18,7 @@ static const struct {
 
 	[HOLD_MACHINE_MEMORY] = { "the machine has no memory for a second copy of it",
 	                          "free some memory, or add more" },
+	[HOLD_NODE_MEMORY] = { "its NUMA nodes have no memory for a second copy of it", "let it use further nodes" },
 	[HOLD_CGROUP_MEMORY] = { "its cgroup has no memory for a second copy of it",
 	                         "raise MemoryMax= and MemoryHigh=, or the limits of its container and its pod" },
 	[HOLD_COMMIT_LIMIT] = { "the kernel's commit limit has no room for a second copy of it",

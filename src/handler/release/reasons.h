@@ -20,6 +20,7 @@ enum hold_reason {
 
 	/* The room for a second copy. */
 	HOLD_MACHINE_MEMORY,
+	HOLD_NODE_MEMORY,
 	HOLD_CGROUP_MEMORY,
 	HOLD_COMMIT_LIMIT,
 	HOLD_FILE_SPACE,

@@ -7,7 +7,6 @@
 #include "process/identity.h"
 
 #define MAX_PARENTS 6
-#define MAX_SCRIPT_BYTES (64 * KIB)
 
 static bool is_among(const char *name, const char *const *list)
 {
@@ -59,7 +58,7 @@ static bool only_passes_on(const struct process *process)
 }
 
 /* An interpreter that starts another script has the same executable, and is no master of it. */
-static bool is_worker_of(const struct process *process, const struct process *parent)
+static bool is_worker_of(const struct process *process, const struct process *parent, struct reader *reader)
 {
 	struct statx ours, theirs;
 	if (statx(process->dir_fd, "exe", AT_STATX_DONT_SYNC, STATX_INO, &ours) < 0 ||
@@ -70,12 +69,12 @@ static bool is_worker_of(const struct process *process, const struct process *pa
 	if (process_is_fork(process))
 		return true;
 
-	AUTO_FREE char *program = program_of_process(process), *parents = program_of_process(parent);
+	AUTO_FREE char *program = program_of_process(process, reader), *parents = program_of_process(parent, reader);
 	return program && streq(program, parents);
 }
 
-/* bash keeps its script open as descriptor 255, and the smaller shells as 10. NULL if it cannot be read whole. */
-static char *read_script_file(const struct process *shell)
+/* bash keeps its script open as descriptor 255, and the smaller shells as 10. */
+static int open_script(const struct process *shell)
 {
 	static const char *const links[] = { "fd/255", "fd/10" };
 
@@ -83,50 +82,33 @@ static char *read_script_file(const struct process *shell)
 	mounts_open(&mounts, file_open(shell->dir_fd, "mountinfo"));
 	FOREACH(link, links) {
 		struct statx file;
-		if (statx(shell->dir_fd, *link, AT_STATX_DONT_SYNC, STATX_SIZE, &file) < 0)
+		if (statx(shell->dir_fd, *link, AT_STATX_DONT_SYNC, 0, &file) < 0)
 			continue;
-		if (file.stx_size > MAX_SCRIPT_BYTES ||
-		    mounts_find(&mounts, makedev(file.stx_dev_major, file.stx_dev_minor)) == FILESYSTEM_REMOTE)
-			return NULL;
-
-		char *script = NULL;
-		AUTO_CLOSE int fd = open_plain_file(shell->dir_fd, *link);
-		read_text(fd, MAX_SCRIPT_BYTES, &script);
-		return script;
+		if (mounts_find(&mounts, makedev(file.stx_dev_major, file.stx_dev_minor)) == FILESYSTEM_REMOTE)
+			return -EREMOTE;
+		return open_plain_file(shell->dir_fd, *link);
 	}
-	return NULL;
-}
-
-static char *read_script(const struct process *shell)
-{
-	AUTO(text_list_free) struct text_list arguments = { 0 };
-	process_read_arguments(shell, &arguments);
-	for (size_t i = 1; i + 1 < arguments.count && *arguments.items[i] == '-'; i++)
-		if (arguments.items[i][1] != '-' && strchr(arguments.items[i], 'c') && *arguments.items[i + 1] != '-')
-			return text_copy(arguments.items[i + 1]);
-	return read_script_file(shell);
+	return -ENOENT;
 }
 
 static bool is_last_step_of(const struct process *process, const struct process *shell, struct reader *reader)
 {
-	AUTO_FREE char *script = read_script(shell);
-	if (!script || strlen(script) > MAX_SCRIPT_BYTES)
-		return false;
-
-	/* The script, and then each name by which it may have run the process. */
-	AUTO(text_list_free) struct text_list arguments = { 0 };
-	AUTO_FREE char *exe = read_exe_name(process), *program = program_of_process(process), *texts = NULL;
+	/* Each name by which the script may have run the process, and then the shell's arguments. */
+	AUTO(text_list_free) struct text_list arguments = { 0 }, texts = { 0 };
+	AUTO_FREE char *exe = read_exe_name(process), *program = program_of_process(process, reader);
 	process_read_arguments(process, &arguments);
-	size_t length;
-	FILE *out = must(open_memstream(&texts, &length));
-	fprintf(out, "%s%c%s%c", script, '\0', exe, '\0');
+	text_list_add(&texts, "%s", exe);
 	if (program)
-		fprintf(out, "%s%c", path_basename(program), '\0');
+		text_list_add(&texts, "%s", path_basename(program));
 	if (arguments.count > 0)
-		fprintf(out, "%s%c", path_basename(arguments.items[0]), '\0');
-	fclose(out);
-	return reader_says_yes(reader, &(struct request){ .job = ASK_SCRIPT_ENDS_WITH,
-	                                                  .bytes = { .bytes = texts, .length = length } });
+		text_list_add(&texts, "%s", path_basename(arguments.items[0]));
+	struct request request = { .job = ASK_SCRIPT_ENDS_WITH, .numbers = { texts.count }, .texts = &texts };
+	process_read_arguments(shell, &texts);
+
+	AUTO_CLOSE int script_fd = open_script(shell);
+	if (script_fd >= 0)
+		request.file = &script_fd;
+	return reader_says_yes(reader, &request);
 }
 
 static enum hold_reason check_parents(const struct process *process, unsigned parents_left, struct reader *reader)
@@ -147,7 +129,7 @@ static enum hold_reason check_parents(const struct process *process, unsigned pa
 	}
 	if (only_passes_on(&parent))
 		return check_parents(&parent, parents_left - 1, reader);
-	if (is_supervisor(&parent) || is_worker_of(process, &parent))
+	if (is_supervisor(&parent) || is_worker_of(process, &parent, reader))
 		return HOLD_NONE;
 	return HOLD_COMMAND;
 }

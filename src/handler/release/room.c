@@ -1,15 +1,26 @@
 /* Claiming room for a successor, and watching it. */
 #include "handler/release/room.h"
 
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/ledger.h"
+#include "base/thread.h"
+#include "crash/run_folder.h"
+#include "handler/release/oom_order.h"
+
+#include <fcntl.h>
 #include <sys/statvfs.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
-#include "handler/release/claims.h"
-#include "handler/release/departures.h"
-#include "store/lock.h"
+/* Each limit has a ledger of its own in the file of claims, which counts in MiB. */
+#define SLOT_LENGTH (UINT64_C(1) << 26)
+#define SLOT_COUNT UINT64_C(1024)
+#define LEDGER_COUNT (UINT64_C(1) << 22)
+#define LOCK_TIMEOUT_USEC (10 * MSEC)
 
-#define CLAIM_LOCK_TIMEOUT_USEC (10 * MSEC)
+/* Kubernetes waits up to five minutes before a restart, and the successor then needs time to fill its memory. */
+#define AWAITED_USEC (10 * MINUTE)
+#define MAX_CRASHES_NOTED 512
+
 #define MIN_RESERVE_BYTES (16 * MIB)
 #define MAX_RESERVE_BYTES (256 * MIB)
 /* The watch looks again before a successor that allocates this fast could have used the room up. */
@@ -17,17 +28,36 @@
 #define MIN_PAUSE_USEC MSEC
 #define MAX_PAUSE_USEC (100 * MSEC)
 
+/*
+ * A crashed process leaves memory free that its successor will want, maybe only after the handler has ended. So each
+ * crash notes how much was in use under its limits, and for some minutes that much is expected to be in use again.
+ */
+struct vacancy {
+	uint64_t limit_id, program;
+	uint64_t boottime_usec; /* 0 for a free place */
+	uint64_t used_bytes, freed_bytes;
+};
+
+struct vacancies {
+	struct vacancy places[MAX_CRASHES_NOTED];
+};
+
 static const enum hold_reason reason_by_kind[] = {
-	[LIMIT_MACHINE] = HOLD_MACHINE_MEMORY,
-	[LIMIT_CGROUP] = HOLD_CGROUP_MEMORY,
-	[LIMIT_COMMIT] = HOLD_COMMIT_LIMIT,
+	[LIMIT_MACHINE] = HOLD_MACHINE_MEMORY, [LIMIT_NODES] = HOLD_NODE_MEMORY,
+	[LIMIT_CGROUP] = HOLD_CGROUP_MEMORY,   [LIMIT_COMMIT] = HOLD_COMMIT_LIMIT,
 	[LIMIT_FILESYSTEM] = HOLD_FILE_SPACE,
 };
 
 /* Only the want of memory gets a program killed. */
 static bool is_memory(const struct room_limit *limit)
 {
-	return limit->kind == LIMIT_MACHINE || limit->kind == LIMIT_CGROUP;
+	return limit->kind == LIMIT_MACHINE || limit->kind == LIMIT_NODES || limit->kind == LIMIT_CGROUP;
+}
+
+/* A cgroup can have two limits, which lie side by side and share their claims. */
+static bool repeats_last(const struct limits *limits, const struct room_limit *limit)
+{
+	return limit > limits->items && limit[-1].id == limit->id;
 }
 
 /* With less room than this the old memory is given up. It lasts while the watch notices that, and the kernel frees. */
@@ -38,91 +68,179 @@ static uint64_t reserve_bytes(const struct room_limit *limit)
 	return MIN(MAX(limit->bytes / 16, MIN_RESERVE_BYTES), MAX_RESERVE_BYTES);
 }
 
-/* Device numbers would miss an overlay or a subvolume. Two filesystems of the very same size only cost some room. */
-static bool may_hold_the_store(const struct room_limit *limit, const struct store *store)
-{
-	struct statvfs ours, theirs;
-	if (limit->kind != LIMIT_FILESYSTEM)
-		return false;
-	return fstatvfs(store->crashes_fd, &ours) < 0 || fstatvfs(limit->fd, &theirs) < 0 ||
-	       ours.f_blocks == theirs.f_blocks;
-}
-
 /* Under a limit of memory. Page cache does not count. */
 static uint64_t used_bytes(const struct room_limit *limit, struct room room)
 {
 	return sub_or_zero(limit->bytes, add_or_max(room.bytes, room.dirty_bytes));
 }
 
-struct shortage room_check(const struct limits *limits, const struct store *store, uint64_t core_bytes)
+/* Two limits that share a ledger by chance count each other's claims, which errs on the safe side. */
+static struct ledger ledger_of(int fd, const struct room_limit *limit)
 {
-	FOREACH_N(limit, limits->items, limits->count) {
-		/* The claims are read first. One that has ended by then has also freed its memory. */
+	return (struct ledger){ .fd = fd,
+		                .first_offset = (1 + limit->id % LEDGER_COUNT) * SLOT_COUNT * SLOT_LENGTH,
+		                .slot_count = SLOT_COUNT,
+		                .slot_length = SLOT_LENGTH };
+}
+
+/* The claims are read first. One that has ended by then has also freed its memory. */
+static int measure(int fd, const struct room_limit *limit, uint64_t *ret_claimed_bytes, struct room *ret)
+{
+	struct claim_totals claims;
+	int r = ledger_sum(ledger_of(fd, limit), 0, &claims);
+	if (r < 0)
+		return r;
+	*ret_claimed_bytes = claims.total * MIB;
+	return limit_measure(limit, ret);
+}
+
+/* The file of claims holds them as its bytes. */
+static void vacancies_read(int fd, struct vacancies *ret)
+{
+	*ret = (struct vacancies){ 0 };
+	pread_full(fd, ret, sizeof(*ret), 0);
+	uint64_t now_usec = clock_read(CLOCK_BOOTTIME);
+	FOREACH(vacancy, ret->places)
+		if (vacancy->boottime_usec + AWAITED_USEC < now_usec)
+			*vacancy = (struct vacancy){ 0 };
+}
+
+/* How much the successors have yet to take. */
+static uint64_t awaited_bytes(const struct vacancies *vacancies, const struct room_limit *limit, struct room room)
+{
+	uint64_t most_used_bytes = 0, freed_bytes = 0;
+	FOREACH(vacancy, vacancies->places) {
+		if (vacancy->limit_id != limit->id)
+			continue;
+		most_used_bytes = MAX(most_used_bytes, vacancy->used_bytes);
+		freed_bytes = add_or_max(freed_bytes, vacancy->freed_bytes);
+	}
+	/* What other programs have given back meanwhile is really free. */
+	return MIN(sub_or_zero(most_used_bytes, used_bytes(limit, room)), freed_bytes);
+}
+
+/* Device numbers would miss an overlay or a subvolume. Two filesystems of the very same size only cost some room. */
+static uint64_t taken_by_core(struct room_need need, const struct room_limit *limit, struct room room)
+{
+	struct statvfs filesystem;
+	if (limit->kind != LIMIT_FILESYSTEM || fstatvfs(limit->fd, &filesystem) < 0 ||
+	    known_or(need.store.total_blocks, filesystem.f_blocks) != filesystem.f_blocks)
+		return 0;
+	uint64_t floor_bytes = disk_size_bytes(need.store.keep_free, filesystem.f_blocks * filesystem.f_frsize);
+	return MIN(need.core_bytes, sub_or_zero(room.bytes, floor_bytes));
+}
+
+static struct shortage find_shortage(int fd, struct room_need need)
+{
+	struct vacancies vacancies;
+	vacancies_read(fd, &vacancies);
+	FOREACH_N(limit, need.limits->items, need.limits->count) {
 		uint64_t taken_bytes = 0;
 		struct room room;
-		if (claims_of_others(store, limit->id, &taken_bytes) < 0 || limit_measure(limit, &room) < 0)
+		if (measure(fd, limit, &taken_bytes, &room) < 0)
 			return (struct shortage){ .reason = HOLD_ROOM_UNKNOWN };
 		if (is_memory(limit))
-			taken_bytes += departures_awaited_bytes(store, limit->id, used_bytes(limit, room));
-		if (may_hold_the_store(limit, store))
-			taken_bytes += core_bytes;
+			taken_bytes += awaited_bytes(&vacancies, limit, room);
+		taken_bytes += taken_by_core(need, limit, room);
 		if (room.bytes < taken_bytes + limit->needed_bytes + reserve_bytes(limit))
-			return (struct shortage){ reason_by_kind[limit->kind], limit->needed_bytes };
+			return (struct shortage){ .reason = reason_by_kind[limit->kind],
+				                  .needed_bytes = limit->needed_bytes };
 	}
 	return (struct shortage){ .reason = HOLD_NONE };
 }
 
-static bool publish_claims(const struct limits *limits, const struct store *store)
+struct shortage room_check(struct room_need need)
 {
-	const struct room_limit *last = NULL;
-	FOREACH_N(limit, limits->items, limits->count) {
-		bool is_claimed = last && last->id == limit->id; /* a cgroup can have two limits */
-		if (!is_claimed && claim_publish(store, limit->id, limit->needed_bytes) < 0)
-			return false;
-		last = limit;
-	}
-	return true;
+	AUTO_CLOSE int fd = run_file_open(RUN_CLAIMS_FILE, O_RDONLY, 0);
+	return find_shortage(fd, need);
 }
 
 /*
  * The claim is published before the room is checked, so two handlers never count the same room. The lock only keeps
  * both from giving way, and is therefore not waited for long.
  */
-enum hold_reason room_claim(const struct limits *limits, const struct store *store, uint64_t core_bytes)
+enum hold_reason room_claim(struct room_need need, int *ret_fd)
 {
-	AUTO(lock_release) struct lock lock = { 0 };
-	lock_take(&lock, store, LOCK_ROOM, "", CLAIM_LOCK_TIMEOUT_USEC);
+	AUTO_CLOSE int fd = run_file_open(RUN_CLAIMS_FILE, O_RDWR | O_CREAT, 0600);
+	struct lock lock = { 0 };
+	lock_byte(&lock, &fd, F_WRLCK, 0, LOCK_TIMEOUT_USEC);
+	FOREACH_N(limit, need.limits->items, need.limits->count)
+		if (!repeats_last(need.limits, limit) &&
+		    ledger_set_claim(ledger_of(fd, limit), &(struct claim){ 0 }, limit->needed_bytes / MIB + 1) < 0)
+			return HOLD_ROOM_UNKNOWN;
 
-	enum hold_reason reason = HOLD_ROOM_UNKNOWN;
-	if (publish_claims(limits, store))
-		reason = room_check(limits, store, core_bytes).reason;
-	if (reason != HOLD_NONE)
-		claims_release(store);
+	enum hold_reason reason = find_shortage(fd, need).reason;
+	lock_release(&lock);
+	if (reason == HOLD_NONE)
+		*ret_fd = TAKE(fd, -1);
 	return reason;
 }
 
-void room_keep_for_successor(const struct process *process, const struct store *store)
+/* A process that has started since an earlier crash of its program is that one's successor, and so takes its place. */
+static struct vacancy *choose_place(struct vacancies *vacancies, const struct vacancy *new, uint64_t started_usec)
 {
-	uint64_t freed_bytes = process_status_bytes(process, "RssAnon:") + process_status_bytes(process, "VmSwap:") +
-	                       process_status_bytes(process, "RssShmem:") + process_status_bytes(process, "VmPTE:");
+	struct vacancy *oldest = vacancies->places;
+	FOREACH(vacancy, vacancies->places) {
+		if (vacancy->limit_id == new->limit_id && vacancy->program == new->program &&
+		    vacancy->boottime_usec <= started_usec)
+			return vacancy;
+		if (vacancy->boottime_usec < oldest->boottime_usec)
+			oldest = vacancy;
+	}
+	return oldest;
+}
+
+void room_keep_for_successor(const struct process *process, const char *program)
+{
+	uint64_t freed_bytes = process_private_bytes(process) + process_status_bytes(process, "RssShmem:") +
+	                       process_status_bytes(process, "VmPTE:");
 	if (freed_bytes < EARLY_THRESHOLD_BYTES)
 		return;
 
 	AUTO(limits_close) struct limits limits = { 0 };
+	limits_add_nodes(&limits, process, freed_bytes);
 	limits_add_memory_of(&limits, process->dir_fd, freed_bytes);
-	const struct room_limit *last = NULL;
-	FOREACH_N(limit, limits.items, limits.count) {
-		bool is_noted = last && last->id == limit->id; /* a cgroup can have two limits */
-		last = limit;
+	AUTO_CLOSE int fd = run_file_open(RUN_CLAIMS_FILE, O_RDWR | O_CREAT, 0600);
+	lock_byte(&(struct lock){ 0 }, &fd, F_WRLCK, 0, LOCK_TIMEOUT_USEC);
+	struct vacancies vacancies;
+	vacancies_read(fd, &vacancies);
 
-		/* What other handlers keep in memory will go with them. Their claims are at least as large. */
+	/* A process's start is rounded down to a tick. */
+	uint64_t now_usec = clock_read(CLOCK_BOOTTIME);
+	uint64_t started_usec = sub_or_zero(now_usec + process_start_usec(process) + 10 * MSEC, clock_realtime());
+	FOREACH_N(limit, limits.items, limits.count) {
 		uint64_t claimed_bytes = 0;
 		struct room room;
-		if (!is_noted && claims_of_others(store, limit->id, &claimed_bytes) >= 0 &&
-		    limit_measure(limit, &room) >= 0)
-			departures_add(store, limit->id, sub_or_zero(used_bytes(limit, room), claimed_bytes),
-			               freed_bytes);
+		if (repeats_last(&limits, limit) || measure(fd, limit, &claimed_bytes, &room) < 0)
+			continue;
+
+		/* What other handlers keep in memory will go with them. Their claims are at least as large. */
+		struct vacancy vacancy = { .limit_id = limit->id,
+			                   .program = hash_text(program),
+			                   .boottime_usec = now_usec,
+			                   .used_bytes = sub_or_zero(used_bytes(limit, room), claimed_bytes),
+			                   .freed_bytes = freed_bytes };
+		*choose_place(&vacancies, &vacancy, started_usec) = vacancy;
 	}
+	pwrite_all(fd, &vacancies, sizeof(vacancies), 0);
+}
+
+/* The kernel bounds the dirty pages of the machine, but too late for a small cgroup. */
+struct allowance room_allowance(void)
+{
+	AUTO(limits_close) struct limits limits = { 0 };
+	limits_add_own(&limits, 0);
+	uint64_t least = UNLIMITED;
+	FOREACH_N(limit, limits.items, limits.count) {
+		struct room room;
+		if (!is_memory(limit) || limit_measure(limit, &room) < 0)
+			continue;
+		if (limit->kind == LIMIT_MACHINE)
+			least = MIN(least, room.bytes / 8);
+		else
+			least = MIN(least, room.bytes / 64);
+	}
+	return (struct allowance){ .buffer_bytes = MAX(least / 2, 256 * KIB), .dirty_bytes = MAX(least, 256 * KIB) };
 }
 
 /* The least memory above a reserve. A cgroup that has been removed limits nobody any more. */
@@ -140,7 +258,8 @@ static uint64_t spare_bytes(const struct limits *limits)
 static void *watch_room(void *argument)
 {
 	struct room_watch *watch = argument;
-	for (uint64_t bytes; (bytes = spare_bytes(watch->limits)) > 0;) {
+	AUTO(oom_order_close) struct oom_order order = OOM_ORDER_NONE;
+	for (uint64_t bytes; (bytes = spare_bytes(watch->limits)) > 0; oom_order_keep(&order)) {
 		uint64_t usec =
 			clock_deadline(MIN(MAX(bytes / FASTEST_BYTES_PER_USEC, MIN_PAUSE_USEC), MAX_PAUSE_USEC));
 		struct timespec until = { .tv_sec = usec / SEC, .tv_nsec = usec % SEC * 1000 };

@@ -1,13 +1,23 @@
-/* After an early release the old address space stays while the successor fills its own. This keeps room for both. */
+/*
+ * The handler keeps a process's memory while its successor fills its own. This keeps room for both. What other handlers
+ * have claimed, and what earlier crashes have left free for their successors, is noted under /run.
+ */
 #pragma once
+
+#include "handler/release/filesystems.h"
+#include "handler/release/reasons.h"
+#include "process/room_limits.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "handler/release/limits.h"
-#include "handler/release/reasons.h"
-#include "store/store.h"
+/* The room that is wanted. The core will take that of the store's filesystem, which may be one of the limits. */
+struct room_need {
+	const struct limits *limits;
+	struct store_place store;
+	uint64_t core_bytes;
+};
 
 /* What stands in the way of a second copy. */
 struct shortage {
@@ -16,11 +26,18 @@ struct shortage {
 };
 
 /* Looks whether the successor would fit, beside other successors and the core that is still to come. */
-struct shortage room_check(const struct limits *limits, const struct store *store, uint64_t core_bytes);
-/* Claims that room if it is there. claims_release() gives it back. */
-enum hold_reason room_claim(const struct limits *limits, const struct store *store, uint64_t core_bytes);
+struct shortage room_check(struct room_need need);
+/* Claims that room if it is there. Closing the descriptor gives it back. */
+enum hold_reason room_claim(struct room_need need, int *ret_fd);
 /* Before a crashed process goes, in whatever way: keeps other handlers from counting its memory as free afterwards. */
-void room_keep_for_successor(const struct process *process, const struct store *store);
+void room_keep_for_successor(const struct process *process, const char *program);
+
+/* How much memory a capture may use without a claim, beside any number of others. */
+struct allowance {
+	uint64_t buffer_bytes, dirty_bytes;
+};
+
+struct allowance room_allowance(void);
 
 /* A thread that calls give_up, once, if memory runs short all the same. Set the first three members. */
 struct room_watch {

@@ -1,7 +1,9 @@
 /* Judges the files of a capture that died. */
 #include "store/corefile/remains.h"
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "crash/run_folder.h"
 #include "store/corefile/corefile.h"
 
 /* A core has its final name only once it is whole on disk, so one of the right size is as its record says. */
@@ -32,20 +34,34 @@ static void take_stacks(const struct store *store, struct record *record)
 		text_replace(&record->stacks, name);
 }
 
-void take_remains(const struct store *store, struct record *record)
+/* A record that is blank tells nothing of its boot but by its time. */
+static bool is_of_this_boot(const struct record *record)
 {
 	AUTO_FREE char *boot_id = current_boot_id();
+	if (record->boot_id)
+		return streq(record->boot_id, boot_id);
+	return record_time(record) + SEC + clock_read(CLOCK_BOOTTIME) >= clock_realtime();
+}
+
+void take_remains(const struct store *store, struct record *record)
+{
 	if (take_whole_core(store, record, FILE_CORE) || take_whole_core(store, record, FILE_COMPRESSED_CORE)) {
 		take_stacks(store, record);
-	} else if (streq(record->boot_id, boot_id)) {
-		take_stacks(store, record);
-		record_set_outcome(
-			record, OUTCOME_FAILED,
-			"The handler died during the capture, and the unfinished core was deleted; look for an OOM "
-			"kill in the kernel's log.");
-	} else {
-		/* Stacks are synced only after the hold. Past a power loss they may be zeros of the right length. */
-		record_set_outcome(record, OUTCOME_FAILED,
-		                   "The machine went down during the capture, and the unfinished files were deleted.");
+		return;
 	}
+
+	/* Stacks are synced only after the core. If the filesystem has lost its cache, they may be zeros. */
+	AUTO_FREE char *reason = capture_find_failure(record->id);
+	if (!reason && !is_of_this_boot(record)) {
+		reason = text_copy("The machine went down during the capture, and the unfinished files were deleted.");
+	} else if (!reason && !record->boot_id) {
+		reason = text_copy(
+			"The store's filesystem lost what the capture had written; look in the kernel's log.");
+	} else if (!reason) {
+		take_stacks(store, record);
+		reason = text_copy(
+			"The storer died during the capture, and the unfinished core was deleted; look for an OOM "
+			"kill in the kernel's log.");
+	}
+	record_set_outcome(record, OUTCOME_FAILED, reason);
 }

@@ -54,3 +54,21 @@ int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, st
 	};
 	return reader_ask(&reader, &request, NULL);
 }
+
+int core_view_stacks(const struct core_view *view, enum stacks_kind kind, struct corefile *ret)
+{
+	struct stacks_origin origin = { .reader = view->reader, .core = &view->facts, .kind = kind };
+	AUTO_CLOSE int fd = stacks_ask(&origin, UNLIMITED, &(uint64_t){ 0 });
+	if (fd < 0)
+		return fd;
+	return corefile_open(ret, fd, false);
+}
+
+int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct corefile *ret)
+{
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r = core_view_open(&view, file);
+	if (r < 0)
+		return r;
+	return core_view_stacks(&view, kind, ret);
+}

@@ -17,5 +17,9 @@ int core_view_open(struct core_view *view, const struct corefile *file);
 int core_view_open_with_hash(struct core_view *view, const struct corefile *file);
 void core_view_close(struct core_view *view);
 
+/* Both make a stacks core in memory. */
+int core_view_stacks(const struct core_view *view, enum stacks_kind kind, struct corefile *ret);
+int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct corefile *ret);
+
 /* Writes the plain core to fd. An empty regular file gets a hole for each page of zeros. */
 int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, struct progress progress);

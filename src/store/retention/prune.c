@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "crash/burst.h"
 #include "store/catalog.h"
 #include "store/retention/ages.h"
-#include "store/retention/burst.h"
 #include "store/retention/orphans.h"
 #include "store/space.h"
 
@@ -26,7 +26,7 @@ int prune_leftovers(const struct store *store)
 		.callback = note_missing_files,
 		.context = (void *)store,
 	};
-	burst_remove_expired(store, clock_realtime());
+	burst_remove_expired(clock_realtime());
 	int r = orphans_remove_from_crashes(store);
 	if (r < 0)
 		return r;
