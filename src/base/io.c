@@ -437,3 +437,34 @@ const char *path_basename(const char *path)
 		return path;
 	return slash + 1;
 }
+
+static uint64_t timestamp_nsec(struct statx_timestamp time)
+{
+	return time.tv_sec * SEC * 1000 + time.tv_nsec;
+}
+
+int file_stamp_take(int fd, struct file_stamp *ret)
+{
+	struct statx st;
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, &st) < 0)
+		return last_error();
+
+	*ret = (struct file_stamp){
+		.inode = st.stx_ino,
+		.size_bytes = st.stx_size,
+		.links = st.stx_nlink,
+		.modified_nsec = timestamp_nsec(st.stx_mtime),
+		.changed_nsec = timestamp_nsec(st.stx_ctime),
+	};
+	if (st.stx_mask & STATX_BTIME)
+		ret->created_nsec = timestamp_nsec(st.stx_btime);
+	return 0;
+}
+
+bool file_stamp_holds(const struct file_stamp *earlier, const struct file_stamp *later)
+{
+	if (later->size_bytes != earlier->size_bytes || later->modified_nsec != earlier->modified_nsec)
+		return false;
+	/* mtime can be set back, and ctime cannot. But ctime also moves when the file is removed, as by an upgrade. */
+	return later->changed_nsec == earlier->changed_nsec || later->links < earlier->links;
+}

@@ -83,3 +83,14 @@ char *path_of_own_program(const char *name);
 /* Unlike realpath(), it leaves links as they are. */
 char *absolute_path(const char *path);
 const char *path_basename(const char *path);
+
+/* What shows whether a file has been written to. */
+struct file_stamp {
+	uint64_t inode, size_bytes, links;
+	uint64_t modified_nsec, changed_nsec, created_nsec; /* the last is 0 where the filesystem lacks it */
+};
+
+/* From what the kernel has cached: no server is asked. */
+int file_stamp_take(int fd, struct file_stamp *ret);
+/* Whether a file still has the bytes that it had at the earlier stamp. */
+bool file_stamp_holds(const struct file_stamp *earlier, const struct file_stamp *later);

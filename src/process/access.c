@@ -36,12 +36,12 @@ static bool is_in_namespace_of(const struct process *process, uid_t uid)
 
 bool process_admits_user(const struct process *process, uint64_t uid, uint64_t dumpable)
 {
-	if (dumpable != 1 || uid == UNKNOWN || only_id(process, "Uid:") != uid)
+	if (dumpable != 1 || uid == UNKNOWN || text_field_number(process->status, "Uid:") != uid)
 		return false;
 
 	uint64_t gid = only_id(process, "Gid:");
 	const char *capabilities = text_field(process->status, "CapPrm:");
-	bool has_only_users_rights =
-		capabilities && strtoull(capabilities, NULL, 16) == 0 && gid != UNKNOWN && account_has_group(uid, gid);
-	return has_only_users_rights || is_in_namespace_of(process, uid);
+	bool has_only_users_ids = only_id(process, "Uid:") == uid && gid != UNKNOWN && account_has_group(uid, gid);
+	bool has_no_capabilities = capabilities && strtoull(capabilities, NULL, 16) == 0;
+	return (has_only_users_ids && has_no_capabilities) || is_in_namespace_of(process, uid);
 }

@@ -13,14 +13,6 @@
 /* A worker may come from a server of workers, and may have workers of its own. */
 #define MAX_WORKER_PARENTS 4
 
-const char *program_name(const char *program)
-{
-	const char *name = path_basename(program);
-	if (!*name)
-		return program;
-	return name;
-}
-
 static char *read_executed_path(const struct process *process)
 {
 	AUTO_CLOSE int fd = fcntl(process->mem_fd, F_DUPFD_CLOEXEC, 0);

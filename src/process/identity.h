@@ -19,5 +19,3 @@ struct identity identity_of_process(struct process *process, const struct proces
                                     struct reader *reader);
 /* From the little that a core's notes tell: the executable, and the start of the command line. */
 struct identity identity_of_core(const struct process_names *names, struct reader *reader);
-/* How a program is shown: a path by its last part. */
-const char *program_name(const char *program);

@@ -32,3 +32,11 @@ bool program_is_script(const char *program, const char *exe)
 {
 	return program && interpreter_of(exe) > INTERPRETER_LOADER && interpreter_of(program) == INTERPRETER_NONE;
 }
+
+const char *program_name(const char *program)
+{
+	const char *name = path_basename(program);
+	if (!*name)
+		return program;
+	return name;
+}

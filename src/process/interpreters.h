@@ -21,3 +21,5 @@ enum interpreter {
 enum interpreter interpreter_of(const char *path);
 /* Whether the program is run by the executable, and is not that itself. Either may be NULL. */
 bool program_is_script(const char *program, const char *exe);
+/* How a program is shown: a path by its last part. */
+const char *program_name(const char *program);

@@ -92,37 +92,6 @@ void modules_close(struct modules *modules)
 	*modules = (struct modules){ 0 };
 }
 
-static uint64_t timestamp_nsec(struct statx_timestamp time)
-{
-	return time.tv_sec * SEC * NSEC_PER_USEC + time.tv_nsec;
-}
-
-int file_stamp_take(int fd, struct file_stamp *ret)
-{
-	struct statx st;
-	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, &st) < 0)
-		return last_error();
-
-	*ret = (struct file_stamp){
-		.inode = st.stx_ino,
-		.size_bytes = st.stx_size,
-		.links = st.stx_nlink,
-		.modified_nsec = timestamp_nsec(st.stx_mtime),
-		.changed_nsec = timestamp_nsec(st.stx_ctime),
-	};
-	if (st.stx_mask & STATX_BTIME)
-		ret->created_nsec = timestamp_nsec(st.stx_btime);
-	return 0;
-}
-
-bool file_stamp_holds(const struct file_stamp *earlier, const struct file_stamp *later)
-{
-	if (later->size_bytes != earlier->size_bytes || later->modified_nsec != earlier->modified_nsec)
-		return false;
-	/* mtime can be set back, and ctime cannot. But ctime also moves when the file is removed, as by an upgrade. */
-	return later->changed_nsec == earlier->changed_nsec || later->links < earlier->links;
-}
-
 /* A second write within the tick of the last one would leave the times as they are, so that tick has to pass. */
 static void wait_for_next_tick(const struct file_stamp *stamp)
 {

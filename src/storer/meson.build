@@ -5,4 +5,5 @@ storer_sources = files(
 storer_needs = [store]
 storer = declare_dependency(link_with: static_library('storer', storer_sources, dependencies: storer_needs),
   dependencies: storer_needs)
-installed_programs += executable('corecatch-storer', 'main.c', dependencies: storer, install: true, install_dir: libexecdir)
+storer_program = executable('corecatch-storer', 'main.c', dependencies: storer, install: true, install_dir: libexecdir)
+installed_programs += storer_program

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from cores import make_core
 from helpers import as_user, installed_copy, same_bytes
-from product import BUILD, CLI, DAEMON, HANDLER, PROGRAMS, run, running, wait_for
+from product import BUILD, CLI, DAEMON, HANDLER, PROGRAMS, STORER, run, running, wait_for
 
 READER_UID = 65533  # where no package has made the user
 ESCAPES = "crash store host create input socket signal peek fork exec"
@@ -65,7 +65,16 @@ def defined_functions(*files):
     return set(re.findall(r" T (\w+)", lines))
 
 
-@pytest.mark.parametrize("program", [HANDLER, DAEMON, CLI, Path(f"{HANDLER}-static")], ids=lambda path: path.name)
+def test_the_handler_has_no_code_of_the_store_and_the_storer_none_that_takes_a_process():
+    of_store, of_handler = (defined_functions(BUILD / f"src/{name}/lib{name}.a") for name in ("store", "handler"))
+    assert "writer_open" in of_store & defined_functions(STORER)
+    assert not of_store & defined_functions(HANDLER)
+    assert not (of_handler | {"process_open", "process_open_memory"}) & defined_functions(STORER)
+
+
+@pytest.mark.parametrize(
+    "program", [HANDLER, STORER, DAEMON, CLI, Path(f"{HANDLER}-static")], ids=lambda path: path.name
+)
 def test_a_privileged_program_links_no_parser(program):
     parsers = defined_functions(*(BUILD / "src/confined").glob("*.a"))
     assert {"core_head_read", "link_map_read", "script_ends_with", "job_unpack", "runtimes_explain"} <= parsers
@@ -83,6 +92,23 @@ def test_every_escape_works_without_the_sandbox(hostile, targets, scratch):
 def test_a_reader_that_is_taken_over_cannot_escape(hostile, targets, core):
     hostile.replace("reader", "file escape", *targets)
     assert hostile.handle(core, pipe=False)["cmdline"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("plan", "without", "worked"),
+    [
+        ("unconfined", "", "crash store host create socket signal peek fork exec climb set-id capability"),
+        ("confined", "", "none"),
+        ("confined", "-sys_chroot", "crash store"),  # Landlock takes the place of chroot, and both are in the store
+    ],
+    ids=["unconfined", "chroot", "landlock"],
+)
+def test_a_storer_that_is_taken_over_cannot_escape(hostile, targets, store, core, plan, without, worked):
+    if without and "landlock" not in run("sh", "-c", "dmesg; cat /proc/kallsyms").stdout:
+        pytest.skip("this kernel has no Landlock")
+    hostile.replace("storer", plan, *targets)
+    hostile.handle(core, pipe=True, through=["setpriv", f"--bounding-set={without or '-wake_alarm'}"])
+    assert (store.path / "escapes").read_text().split() == worked.split()
 
 
 def test_a_packer_that_is_taken_over_cannot_escape(hostile, targets):

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from deaths import edit
-from helpers import await_stop, calls_counted, fault_environment, kill_capture, receiver, same_bytes
+from helpers import await_stop, calls_counted, family_of, fault_environment, kill_capture, receiver, same_bytes
 from product import CLI, GIB, MIB, ROOT, disk_bytes, run, running, wait_for
 
 
@@ -56,6 +56,20 @@ def test_a_step_is_given_up_after_three_deaths(store, tiny_core, scratch):
     assert record["steps"]["compress"]["state"] == "failed"
     assert same_bytes(record["core"], tiny_core)
     assert not store.files("*.partial")
+
+
+def test_an_orderly_stop_is_no_attempt(store, tiny_core, scratch):
+    store.handle(tiny_core)
+    for _ in range(4):
+        with store.daemon(env=fault_environment(scratch, "stop", 1, "fallocate")) as daemon:
+            worker = await_stop(daemon)
+            assert worker in family_of(daemon.pid)[1:]
+            daemon.terminate()
+            wait_for(lambda worker=worker: "ShdPnd:\t0000000000004000" in open(f"/proc/{worker}/status").read())
+            os.kill(worker, signal.SIGCONT)
+            assert daemon.wait() == 0
+    store.once()
+    assert store.only_record()["steps"]["compress"]["state"] == "done"
 
 
 def test_compression_gives_seekable_zstd(store, cores, scratch):

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 from helpers import await_stop, fault_environment, kill_capture, same_bytes
-from product import MIB, Store, free_bytes, run, small_filesystem, wait_for
+from product import MIB, PROGRAMS, Store, free_bytes, run, small_filesystem, wait_for
 
 
 @contextlib.contextmanager
@@ -278,3 +278,25 @@ def test_compression_waits_for_room(scratch, cores):
         run("sync", "-f", store.path)
         store.once()
         assert store.only_record()["core"].endswith(".zst")
+
+
+def test_zfs_shows_freed_space_late_and_the_new_core_is_still_kept(scratch, cores):
+    core = cores("heap=20M", "random")
+    with small_filesystem(scratch / "zfs", "tmpfs", 100) as folder, open(scratch / "figure", "wb", 0) as figure:
+        store = Store(scratch, "KeepFree=50M", directory=folder / "store")
+        environment = os.environ | {"LD_PRELOAD": str(PROGRAMS / "mocks.so"), "MOCK_ZFS": figure.name}
+
+        def end_transaction_group():
+            os.pwrite(figure.fileno(), os.statvfs(folder).f_bavail.to_bytes(8, "little"), 0)
+
+        for _ in range(2):
+            store.handle(core)
+        end_transaction_group()
+        with open(core, "rb") as file, store.start_handler(stdin=file, env=environment) as handler:
+            while handler.poll() is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    handler.wait(5)
+                end_transaction_group()
+        assert [bool(record["core"]) for record in store.records()] == [False, True, True]
+        assert store.records()[-1]["outcome"] == "complete"
+        assert free_bytes(folder) >= 50 * MIB

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from cores import make_core
-from deaths import edit
+from deaths import build_c, edit
 from helpers import at_terminal, backtrace, refusal
 from markdown_it import MarkdownIt
 from product import CLI, CRASHER, PROGRAMS, TOP, Store, run
@@ -130,6 +130,28 @@ def test_a_redacted_bundle_has_the_trace_and_none_of_the_secrets(store, secretiv
     assert json.loads(store.cli("info", "--json", bundle).stdout)["redacted"]
     assert store.record(record)["last_output"]
     assert ARGUMENT in store.record(record)["cmdline"]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_no_planted_secret_is_in_a_redacted_bundle_and_the_backtrace_is_the_same(store, scratch, level):
+    program = build_c(scratch / "login", "-g", level, source="secrets.c")
+    store.handle(make_core(scratch / "core", "argument-kiwi", program=program, env={"SEED": "kiwi"}))
+    store.once()
+    secrets = [b"stack-kiwi", b"thread-kiwi", b"pin-kiwi", b"vector-kiwi", b"argument-kiwi"]
+
+    def functions(bundle):
+        return re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", backtrace(store, bundle, command="thread apply all bt"), re.M)
+
+    bundle, content = exported(store, "--stacks")
+    whole = functions(bundle)
+    assert [secret for secret in secrets if secret not in content] == []
+    assert {"check_password", "main", "keep_token"} <= set(whole)
+
+    bundle, content = exported(store, "--redact")
+    assert b"kiwi" not in content
+    assert str(int.from_bytes(b"pin-kiwi", "little")).encode() not in content
+    assert functions(bundle) == whole
+    assert "REDACTED" in store.cli("debug", bundle, "--", "-batch", "-ex", "up", "-ex", "p password").stdout
 
 
 def test_export_says_on_a_terminal_what_the_bundle_holds(store, secretive, scratch):

@@ -155,7 +155,7 @@ def symbol_server(files, port=0):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(self.path.split("/")[2])
+            asked.append(self.path.split("/")[-2])
             found = files.get(asked[-1], 404)
             self.send_response(found if isinstance(found, int) else 200)
             self.end_headers()
@@ -210,7 +210,7 @@ def test_a_server_that_is_down_is_named_and_asked_again(store, scratch, stripped
     assert "symbols_error" not in store.record(record)
 
 
-@pytest.mark.parametrize(("sent", "error"), [(503, "status 503"), ("conf", "another file"), (404, None)])
+@pytest.mark.parametrize(("sent", "error"), [(503, "status 503"), ("conf", "another file"), (404, None), (403, None)])
 def test_only_the_right_file_is_kept(store, scratch, stripped, sent, error):
     with symbol_server({build_id_of(stripped): scratch / sent if sent == "conf" else sent}) as (address, _):
         store.configure(f"DebuginfodURLs={address}")
@@ -220,6 +220,27 @@ def test_only_the_right_file_is_kept(store, scratch, stripped, sent, error):
     assert error in record["symbols_error"] if error else "symbols_error" not in record
     assert record["missing_symbols"]
     assert not os.listdir(store.path / "symbols")
+
+
+def test_a_folder_serves_as_a_server(store, scratch, stripped):
+    folder = scratch / "symbol store/buildid" / build_id_of(stripped)
+    folder.mkdir(parents=True)
+    (scratch / "hidden/symbols").rename(folder / "debuginfo")
+    store.configure(f"DebuginfodURLs=file://{scratch}/symbol%20store")
+    store.handle(make_core(scratch / "core", "inlined", program=stripped))
+    store.once()
+    assert store.only_record()["frames"] == INLINED
+
+
+@pytest.mark.parametrize("exception", ["", "127.0.0.1"])
+def test_a_proxy_is_used_unless_the_server_is_an_exception(store, scratch, stripped, exception):
+    files = {build_id_of(stripped): scratch / "hidden/symbols"}
+    with symbol_server(files) as (proxy, through_proxy), symbol_server(files) as (address, directly):
+        store.configure(f"DebuginfodURLs={address}")
+        store.handle(make_core(scratch / "core", "inlined", program=stripped))
+        store.once(env={"http_proxy": proxy, "no_proxy": exception})
+    assert store.only_record()["frames"] == INLINED
+    assert (bool(through_proxy), bool(directly)) == (not exception, bool(exception))
 
 
 def test_downloads_keep_to_their_bound(store, scratch):

@@ -17,6 +17,16 @@ KUBERNETES = CACHE / "kubernetes/bin"
 APT_SOURCES = [Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debian.sources")]
 
 
+# GKE admits a pod of the highest priorities only where a quota names them.
+CRITICAL = {"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]}
+QUOTAS = {"limitedResources": [{"resource": "pods", "matchScopes": [CRITICAL]}]}
+VERSION = {"apiVersion": "apiserver.config.k8s.io/v1"}
+AS_ON_GKE = VERSION | {
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "ResourceQuota", "configuration": VERSION | {"kind": "ResourceQuotaConfiguration"} | QUOTAS}],
+}
+
+
 def test_the_nodes_handler_needs_no_libraries():
     for program in STATIC_HANDLER.parent.glob("*-static"):
         assert "There is no dynamic section" in run("readelf", "-d", program).stdout
@@ -43,6 +53,8 @@ def test_an_api_server_accepts_the_manifests(scratch):
     server += ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--allow-privileged"]
     server += [f"--service-account-{name}-file={scratch}/key" for name in ("key", "signing-key")]
     server += ["--service-account-issuer=test", f"--token-auth-file={scratch}/tokens"]
+    (scratch / "admission").write_text(json.dumps(AS_ON_GKE))
+    server += [f"--admission-control-config-file={scratch}/admission", "--disable-admission-plugins=ServiceAccount"]
     kubectl = [KUBERNETES / "kubectl", f"--server=https://127.0.0.1:{port}", "--token=token"]
     kubectl += ["--insecure-skip-tls-verify", f"--cache-dir={scratch}/cache", "--kubeconfig=/dev/null"]
 
@@ -54,8 +66,17 @@ def test_an_api_server_accepts_the_manifests(scratch):
         applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", MANIFESTS)
         assert applied.stdout.count(" created") == 4
         pod = json.loads(run(*kubectl, "get", "-n", "corecatch", "daemonset/corecatch", "-o", "json").stdout)
-        applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", READ_ONLY_OPT)
-        assert "daemonset.apps/corecatch configured" in applied.stdout
+        for variant in (READ_ONLY_OPT, TOP / "packaging/kubernetes-gke"):
+            applied = run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "-k", variant)
+            assert "daemonset.apps/corecatch configured" in applied.stdout
+
+        spec = pod["spec"]["template"]["spec"]
+        # The controllers do not run, so the test fills in the quota's status and makes the pod.
+        status = json.dumps({"status": {"hard": {"pods": "1M"}, "used": {"pods": "0"}}})
+        run(*kubectl, "patch", "-n", "corecatch", "quota/corecatch", "--subresource=status", "-p", status)
+        one = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": spec})
+        assert "insufficient quota" in run(*kubectl, "create", "-n", "default", "-f-", input=one, check=False).stderr
+        wait_for(lambda: run(*kubectl, "create", "-n", "corecatch", "-f-", input=one, check=False).returncode == 0)
     assert pod["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/corecatch:0.1.0"
     assert pod["spec"]["template"]["spec"]["priorityClassName"] == "system-node-critical"
 
@@ -245,6 +266,10 @@ def test_under_a_real_kubelet():
         record = json.loads(guest.run("cat /var/lib/corecatch/crashes/*-app-*.json"))
         names = [record[key] for key in ("outcome", "runtime", "namespace", "pod", "container")]
         assert names == ["complete", "containerd", "shop", "db-guest", "till"]
+
+        guest.run("systemd-run -q --wait -p MemoryMax=16M -p MemorySwapMax=0 crasher heap=1G name=hog || true")
+        guest.wait("ls /var/lib/corecatch/crashes/*-hog-*.json")
+        assert json.loads(guest.run("cat /var/lib/corecatch/crashes/*-hog-*.json"))["hostname"] == "guest"
 
         guest.run("rm /srv/pods/corecatch.json")
         guest.wait("! test -e /run/corecatch/saved")

@@ -11,8 +11,8 @@ import uuid
 import pytest
 from cores import make_core
 from deaths import build_c, edit
-from helpers import as_user, installed_copy, receiver
-from product import CACHE, free_port, run, running, wait_for
+from helpers import as_user, installed_copy, private_mounts, receiver
+from product import CACHE, DAEMON, free_port, run, running, wait_for
 
 KEY = "c0ffee00c0ffee00c0ffee00c0ffee00"
 BUGSINK = CACHE / "bugsink/bin"
@@ -125,12 +125,46 @@ def test_a_loop_is_thinned_and_every_crash_is_counted(store, tiny_core, failed_c
     assert [event["extra"]["crashes"] for event in events(server)] == [1] * 11 + [5]
 
 
-def test_a_certificate_that_nobody_vouches_for_is_refused(store, tiny_core, scratch):
+def test_calls_that_were_inlined_have_no_address_for_the_server_to_expand_again(store, scratch):
+    with receiver() as server:
+        use(store, server)
+        store.handle(make_core(scratch / "core", "inlined", program=build_c(scratch / "shop", "-g")))
+        store.once()
+    frames = events(server)[0]["exception"]["values"][0]["stacktrace"]["frames"]
+    addresses = {frame["function"]: frame.get("instruction_addr") for frame in frames}
+    assert [addresses[name] for name in ("fetch_bit", "fetch_byte", "fetch_page")] == [None] * 3
+    assert addresses["_start"]
+
+
+def test_doctor_does_not_call_a_key_good_that_a_relay_would_take_unseen(store):
+    with receiver() as server:
+        use(store, server)
+        assert "Only an event that shows up there proves that the key is right" in str(findings(store))
+
+
+def self_signed(scratch):
     files = ["-keyout", scratch / "key", "-out", scratch / "certificate"]
-    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1", *files)
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=shop.test", *files)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(scratch / "certificate", scratch / "key")
+    return tls
+
+
+def test_certificates_and_names_are_found_through_links_out_of_etc(store, tiny_core, scratch):
+    """As on SUSE. The name is in the hosts file, and leads to the test's own server."""
+    tls = self_signed(scratch)
+    (scratch / "hosts").write_text("127.0.0.1 shop.test\n")
+    script = f"""mount -t tmpfs none /etc; mkdir -p /etc/ssl/certs; echo 'hosts: files' >/etc/nsswitch.conf
+        ln -s {scratch}/hosts /etc/hosts; ln -s {scratch}/certificate /etc/ssl/certs/ca-certificates.crt"""
     with receiver(tls=tls) as server:
+        store.configure(f"SentryDSN=https://{KEY}@shop.test:{server.server_port}/7")
+        store.handle(tiny_core)
+        run(*private_mounts(script), DAEMON, store.option, "--once", env={})
+    assert len(server.posts) == 1, store.only_record()["sentry"]
+
+
+def test_a_certificate_that_nobody_vouches_for_is_refused(store, tiny_core, scratch):
+    with receiver(tls=self_signed(scratch)) as server:
         use(store, server, scheme="https")
         store.handle(tiny_core)
         store.once()
@@ -189,7 +223,7 @@ def test_bugsink_files_the_events_by_our_signatures(store, scratch, tiny_core, f
         store.configure(f"SentryDSN=http://{'0' * 32}@127.0.0.1:{port}/7")
         assert "answered with status" in str(findings(store))
         store.configure(f"SentryDSN=http://{KEY}@127.0.0.1:{port}/7")
-        assert "takes events" in str(findings(store))
+        assert "answers" in str(findings(store))
 
         for pid, core in enumerate([tiny_core, failed_check, failed_check], 900000):
             record = store.add(core, f"P={pid}")

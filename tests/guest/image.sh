@@ -23,7 +23,7 @@ debian13)
 	;;
 testing)
 	suite=testing architecture=amd64
-	packages+=(podman crun postgresql nginx nodejs systemd-container systemd-oomd)
+	packages+=(podman crun postgresql nginx nodejs systemd-container systemd-oomd nfs-kernel-server quota)
 	;;
 arm64)
 	# This root is also what the cross compiler builds against.
@@ -89,7 +89,8 @@ linux-modules-$version"); do
 	# Few of the drivers are needed, and depmod would unpack every one.
 	find "root/usr/lib/modules/$version/kernel" -type f -path '*/kernel/drivers/*' \
 		! -regex '.*/drivers/\(virtio\|nvme\|block\|char\)/.*' -delete
-	rm -rf "root/usr/lib/modules/$version"/kernel/{sound,net}
+	find "root/usr/lib/modules/$version/kernel" -type f -regex '.*/kernel/\(sound\|net\)/.*' \
+		! -path '*/sunrpc/*' ! -name 'dns_resolver.*' -delete
 	depmod -b root "$version"
 	[ "$architecture" = amd64 ] || add_initramfs "$label" "$version"
 }
@@ -154,6 +155,7 @@ add_agent() {
 	UNIT
 	systemctl -q --root=root enable test-agent
 	rm -f root/etc/systemd/system/multi-user.target.wants/{redis-server,postgresql,nginx,systemd-oomd}.service
+	rm -f root/etc/systemd/system/*.wants/{nfs,rpcbind,quota}*
 	# Each of these would add seconds to an emulated boot.
 	systemctl -q --root=root mask serial-getty@ getty-static getty@tty1 e2scrub_reap timers.target \
 		podman podman.socket podman-restart podman-auto-update systemd-logind systemd-binfmt systemd-random-seed \

@@ -29,6 +29,8 @@ OLD = "touch -d yesterday $file"
 OVERLAY = "mount -t overlay -o index=on,lowerdir=/srv/data,upperdir=/srv/upper,workdir=/srv/work none /opt"
 COMMIT_LIMIT = """committed=$(awk '/Committed_AS/ { print $2 }' /proc/meminfo)
     sysctl -q vm.overcommit_kbytes=$((committed + 900000)) vm.overcommit_memory=2"""
+FULL_NODE = """mount -t tmpfs -o mpol=bind:1 none /mnt
+    fallocate -l $(awk '/MemFree/ { print $4 - 36000 }' /sys/devices/system/node/node1/meminfo)K /mnt/ballast"""
 PASSING = "mount -t tmpfs none /mnt; cp /usr/local/bin/{crasher,plugin.so} /srv/data/file /mnt"
 
 PARTS = {
@@ -40,6 +42,14 @@ PARTS = {
     "sysv": Part("sysv"),
     "userfaultfd": Part("uffd"),
     "ring": Part("uring=polling"),
+    "ring-in-own-memory": Part("ownring"),
+    "own-thread-id": Part("tidword", is_released=True),
+    "guard-page": Part("protnone guard", is_released=True),
+    "swapped": Part("swapped", before="swapon /srv/swap", is_released=True),
+    "full-node": Part("node=1", before=FULL_NODE),
+    "roomy-node": Part("node=1", is_released=True),
+    "sparse-file": Part("privatefile=$file", "/dev/shm", is_released=True),
+    "store-on-tmpfs": Part(before=f"mount -t tmpfs -o mode=755 none {STORE}", is_released=True),
     "port-and-lock": Part("listen=7000 lockfile=$file", "/srv/data", is_released=True),
     "mapped-flock": Part("mappedflock=$file", "/srv/data"),
     "mapped-ofd-lock": Part("mappedofd=$file", "/srv/data"),
@@ -81,6 +91,7 @@ ALWAYS = {
     ("userfaultfd", "restart"),
     ("roomy-cgroup", "dirty-cache"),
     ("device", "restart"),
+    *((name, "restart") for name in ("ring-in-own-memory", "own-thread-id", "guard-page", "swapped", "full-node")),
     ("commit-limit", "restart"),
     ("overlay", "restart"),
     ("command", "overwrite"),
@@ -101,13 +112,14 @@ def pairs():
 
 @pytest.fixture(scope="module")
 def guest():
-    with booted(cpus=2) as machine:
+    with booted(cpus=2, second_node="256M") as machine:
         machine.install()
         machine.route("LD_PRELOAD=/usr/local/bin/pause.so", both_ways=True)
         machine.run(
             f"""echo +memory >/sys/fs/cgroup/cgroup.subtree_control; ip link set lo up; modprobe -a overlay loop
             sysctl -q vm.nr_hugepages=2 kernel.core_pipe_limit=0; mkdir {CGROUP}
             cd /srv; mkdir data upper work small-tmpfs small-disk; head -c 4M /dev/urandom >bytes
+            fallocate -l 64M swap; chmod 600 swap; mkswap -q swap; mkdir -p {STORE}
             truncate -s 7M disk device; mkfs.ext4 -q -m 0 -O ^has_journal disk; losetup /dev/loop7 device
             echo 'none /srv/small-tmpfs tmpfs size=6M' >>/etc/fstab
             echo '/srv/disk /srv/small-disk ext4 loop' >>/etc/fstab; mount small-tmpfs; mount small-disk"""
@@ -124,7 +136,7 @@ start_command() {{ read -r pid rest < <(in_pod sh -c '"$@" wait; true' - "$@"); 
 CLEAN_UP = f"""rm -f /tmp/pause; echo 1 >{CGROUP}/cgroup.kill; echo max >{CGROUP}/memory.max
 sysctl -q vm.overcommit_memory=0
 while pgrep -x 'corecatch-handl|bothways' || grep . {CGROUP}/cgroup.procs; do sleep 0.1; done
-! mountpoint -q /mnt || umount /mnt
+for folder in /mnt {STORE}; do ! mountpoint -q $folder || umount $folder; done; swapoff -a
 rm -f {STORE}/* /tmp/kernel* /srv/log /srv/{{data,small-*}}/file* /dev/shm/*"""
 
 

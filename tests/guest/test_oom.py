@@ -108,7 +108,8 @@ def test_a_group_and_a_pod(guest):
     guest.run(
         f"""mkdir -p {cgroup} /var/log/pods/shop_api-1_{uid}/main /var/log/containers; {limits}
         ln -s ../pods /var/log/containers/api-1_shop_main-{container}.log
-        sh -c 'echo $$ >{cgroup}/cgroup.procs; sleep 600 & sleep 600 & exec {HOG.format("1G")}' >/dev/null 2>&1 || true
+        sh -c 'echo $$ >{cgroup}/cgroup.procs; sleep 600 & sleep 600 &
+            exec {HOG.format("1G")} threads=4' >/dev/null 2>&1 || true
         xargs -r kill <{cgroup}/cgroup.procs || true"""
     )
     first, *others = kills(guest, 1 if guest.has_version_1 else 3)

@@ -277,6 +277,40 @@ def test_a_core_that_fits_only_compressed_is_written_after_the_process_has_gone(
         guest.check_heap(record, "heap=32M")
 
 
+def test_a_service_that_is_in_swap_restarts_at_once_and_keeps_its_core(guest):
+    guest.run("fallocate -l 100M /swap; chmod 600 /swap; mkswap -q /swap; swapon /swap")
+    try:
+        guest.run(f"echo 85M >{CGROUPS}/pod/memory.max")
+        pid, heap = start(guest, "heap=50M")
+        guest.wait(f"echo 45M >{CGROUPS}/pod/memory.reclaim; grep -q 'VmSwap:.*[0-9]\\{{5\\}} kB' /proc/{pid}/status")
+        with slow_store(guest):
+            crash(guest, pid)
+            start(guest, "heap=50M")
+        record = guest.finished(pid)
+    finally:
+        guest.run(f"echo 1 >{CGROUPS}/pod/cgroup.kill; swapoff /swap; rm /swap")
+    assert record["outcome"] == "complete", record["reason"]
+    guest.check_heap(record | {"heap": heap}, "heap=50M")
+
+
+@pytest.mark.parametrize("release", ["auto", "hold"])
+def test_the_holes_of_a_file_on_tmpfs_are_not_read(guest, release):
+    guest.configure("Compress=no", f"Release={release}")
+    record = guest.crash(as_service("crasher heap=16M sparsefile=/dev/shm/sparse"))
+    assert record["outcome"] == "complete"
+    assert int(guest.run("du -k /dev/shm/sparse; rm /dev/shm/sparse").split()[0]) < 100
+
+
+def test_the_oom_killer_would_take_the_handler_before_a_larger_best_effort_pod(guest):
+    rival, _ = start(guest, "heap=200M")
+    guest.run(f"echo 1000 >/proc/{rival}/oom_score_adj")
+    pid, _ = start(guest, "heap=32M")
+    with slow_store(guest):
+        crash(guest, pid)
+        guest.wait(f"test $(cat /proc/{handler_of(pid)}/oom_score) -gt $(cat /proc/{rival}/oom_score)", timeout=30)
+    assert guest.finished(pid)["outcome"] == "complete"
+
+
 def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
     pid, _ = start(guest, "heap=16M")
     with slow_store(guest):

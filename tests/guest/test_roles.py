@@ -85,7 +85,8 @@ def test_a_library_that_is_in_the_store_is_not_read_again(guest):
     for _ in range(2):
         pid, count = guest.run(
             """touch /tmp/pause-at-once; crasher load=/mnt/large.so >/tmp/line || true; cut -d' ' -f1 /tmp/line
-            sed -n 's/^rchar: //p' /proc/$(pgrep -x corecatch-handl)/io; rm /tmp/pause-at-once"""
+            pgrep -x corecatch-store | xargs -I% cat /proc/%/io | awk '/^rchar/ { n += $2 } END { print n }'
+            rm /tmp/pause-at-once"""
         ).split()
         assert all(binary["file"] for binary in guest.finished(pid)["binaries"])
         guest.wait("! pgrep -x corecatch-handl")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from credentials import generated
 from guest import BOTH_INTAKES, STORE, booted
 
 USER1, USER2 = (f"setpriv --reuid={uid} --regid={uid} --clear-groups" for uid in (1001, 1002))
@@ -42,6 +43,35 @@ def test_neither_user_can_read_the_others_crash(guest):
         assert [each["id"] for each in json.loads(guest.run(f"{user} corecatch list --json"))] == [record["id"]]
     assert "write_through_bad_pointer" in guest.run(f"HOME=/tmp {USER1} corecatch debug -- -batch -ex bt")
     assert readable(guest, USER1, ["/var/lib/corecatch/lock"]) == []
+
+
+def test_a_crash_is_as_secret_as_its_process(guest):
+    guest.configure("Keep=stacks")
+    cases = "\n".join(" ".join(words) for words in generated(1001, 1002, 24))
+    script = f"""readers() {{ for user in '{USER1}' '{USER2}'; do $user sh -c ": <$1" && printf y || printf n; done; }}
+        while read -r words; do
+            read -r pid _ < <(exec crasher $words wait); alive=$(readers /proc/$pid/mem); kill -USR1 $pid
+            until grep -qs '"outcome": "stacks' {STORE}/*-$pid.json; do sleep 0.1; done
+            echo $alive $(readers {STORE}/*-$pid.json) $(readers {STORE}/*-$pid.stacks) $words
+        done"""
+    lines = [line.split() for line in guest.run(script, f"{cases}\n".encode()).splitlines()]
+    guest.configure()
+    assert [line for line in lines if len(set(line[:3])) > 1] == []
+    assert {line[0] for line in lines} >= {"yn", "nn"}
+
+
+def test_a_user_cannot_give_a_crash_the_name_of_roots_container(guest):
+    container = "c" * 64
+    guest.write(f"/var/lib/docker/containers/{container}/config.v2.json", '{"Name": "/payments"}')
+    guest.configure("[Rule payments]", f"MatchContainer={container}", "Keep=stacks")
+    names = {}
+    for owner in ("root", "user1"):
+        cgroup = f"/sys/fs/cgroup/{owner}s/docker-{container}.scope"
+        script = f"mkdir -p {cgroup}; chown {owner} {cgroup}/..; echo $$ >{cgroup}/cgroup.procs; {USER1} crasher"
+        record = guest.crash(script)
+        names[owner] = "payments" in record["service"], record.get("rule")
+    guest.configure()
+    assert names == {"root": (True, "payments"), "user1": (False, None)}
 
 
 def test_a_set_id_core_is_roots_alone(guest):

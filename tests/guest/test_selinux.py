@@ -62,6 +62,17 @@ def test_a_capture_a_trace_a_hook_and_a_prune_meet_no_denial(guest):
     assert guest.run(DENIALS) == ""
 
 
+def test_a_policy_that_has_a_type_for_userfaultfd_allows_an_early_release(guest):
+    """Fedora's policy has such a type and such a transition, for every domain."""
+    rules = """(type userfaultfd_t) (roletype object_r userfaultfd_t)
+        (typetransition corecatch_handler_t corecatch_handler_t anon_inode "[userfaultfd]" userfaultfd_t)"""
+    guest.write("/tmp/fedora.cil", rules)
+    guest.run("semodule -i /tmp/fedora.cil", timeout=800)
+    record = guest.crash(as_service("crasher heap=16M"))
+    assert record["released_early"], record["not_early"]
+    assert guest.run(DENIALS) == ""
+
+
 def test_the_docs_command_lets_the_store_be_elsewhere(guest):
     (command,) = re.findall(r"semanage fcontext.*", (TOP / "docs/installing.md").read_text())
     guest.run(f"mkdir /srv/cores; {command}")

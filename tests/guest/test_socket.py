@@ -47,6 +47,15 @@ def test_a_crash_in_a_thread_is_read_directly_and_released_early(guest):
     guest.check_heap(record, "heap=16M")
 
 
+@pytest.mark.parametrize("version", ["6.17", "6.19"])
+def test_the_first_kernels_with_the_socket_tell_less_and_in_other_places(guest, version):
+    guest.route("LD_PRELOAD=/usr/local/bin/mocks.so", f"MOCK_LINUX={version}")
+    record = guest.crash("crasher heap=8M how=abort")
+    assert (record["outcome"], record["signal"]) == ("complete", 6)
+    guest.configure("Keep=record")
+    assert guest.crash("crasher")["signal"] == 11
+
+
 def test_a_limit_of_1_is_skipped_as_for_a_pipe_and_a_peer_that_has_not_crashed_gets_nothing(guest):
     guest.run("prlimit --core=1 crasher || true; test $(stat -c %a /run/corecatch/socket) = 600")
     script = (
@@ -87,7 +96,7 @@ def test_without_the_listener_the_pattern_is_the_pipe(guest, unit):
 
 def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.configure("SocketCaptures=1", "SocketWait=2s")
-    guest.write("/tmp/counter", bytes(8))
+    guest.write("/tmp/counter", bytes(64))
     guest.route_with_fault("stop", 0, "fsync")
     guest.run("crasher heap=1M name=first >/tmp/line1 || true")
     guest.wait(f'test -n "{STOPPED}"')
@@ -116,7 +125,7 @@ def test_a_listener_that_cannot_accept_gives_the_pattern_back(guest):
     drop_in = "/etc/systemd/system/corecatch-listener.service.d/fail.conf"
     fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={errno.ENOMEM} FAULT_AT=0 FAULT_CALL=accept4"
     restart = "systemctl daemon-reload; systemctl reset-failed; systemctl restart corecatch-listener"
-    guest.write("/tmp/counter", bytes(8))
+    guest.write("/tmp/counter", bytes(64))
     guest.write(drop_in, f"[Service]\nEnvironment=LD_PRELOAD=/usr/local/bin/faults.so {fault}\n")
     try:
         guest.run(restart)

@@ -69,6 +69,12 @@ def test_coredumpctl_works_on_a_service_and_the_journal_shows_its_trace(guest):
     assert "debugCommand" in guest.run("journalctl --sync; journalctl -u cache")
     assert re.search(rf"{pid} +0 +0 SIGSEGV present +/usr/bin/redis", guest.run("coredumpctl list"))
     assert "debugCommand" in guest.run(f"coredumpctl info {pid}")
+    (entry,) = guest.journal(f"COREDUMP_PID={pid}")
+    assert "socket:[" in entry["COREDUMP_OPEN_FDS"]
+    assert f"Tgid:\t{pid}" in entry["COREDUMP_PROC_STATUS"]
+    assert "Max open files" in entry["COREDUMP_PROC_LIMITS"]
+    assert "libc.so.6" in entry["COREDUMP_PROC_MAPS"]
+    assert "socket:[" in guest.run(f"corecatch info --all {pid}")
     guest.run(f"coredumpctl dump {pid} | cmp - <(corecatch dump {record['id']})")
     assert "debugCommand" in guest.run(f"coredumpctl debug {pid} -A '-batch -ex bt'")
     assert record["id"] in guest.run("corecatch list --unit cache")
@@ -178,18 +184,16 @@ def test_a_fuse_server_that_maps_its_own_file(guest, options):
     assert "FUSE" in record["not_direct"]
 
 
-def test_the_handler_is_confined(guest):
-    """The first pread gets the path that was executed. The second is the first of the core's memory."""
-    guest.route_with_fault("stop", 2, "pread")
+def test_the_storer_is_confined(guest):
+    guest.route_with_fault("stop", 1, "splice-to-file")
     guest.run("crasher heap=8M >/tmp/line 2>/dev/null &")
     guest.wait(f'test -n "{STOPPED}"')
-    status = guest.run(f"cat /proc/{STOPPED}/task/*/status; kill -CONT {STOPPED}")
-    guest.run("systemctl reload corecatch")
+    root, status = guest.run(f"readlink /proc/{STOPPED}/root; cat /proc/{STOPPED}/status").split("\n", 1)
+    guest.run(f"kill -CONT {STOPPED}; systemctl reload corecatch")
     assert guest.await_verification() == "success"
-    assert [int(mask, 16) for mask in re.findall(r"CapPrm:\s(\w+)", status)] == [
-        1 << 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 28,
-        0,
-    ]
+    assert root == "/var/lib/corecatch"
+    assert {int(mask, 16) for mask in re.findall(r"Cap\w+:\s(\w+)", status)} == {0}
+    assert "NoNewPrivs:\t1" in status
     assert guest.crash("cat /tmp/line")["method"] == "direct"
 
 
@@ -287,8 +291,9 @@ def test_stopping_the_unit_gives_the_old_pattern_back(guest):
     assert "127 characters" in refusal
     assert guest.run(KNOBS) == guest.before
 
+    guest.before = guest.run(f"sysctl -q fs.suid_dumpable=0; {KNOBS}")
     taken = guest.run(f"corecatch register; sysctl -q kernel.core_pattern=other; corecatch unregister; {KNOBS}")
-    assert taken.startswith("other\n")
+    assert taken.split("\n") == ["other", *guest.before.split("\n")[1:]]
 
 
 def test_a_units_snapshot_and_run_under_yama(guest, scratch):

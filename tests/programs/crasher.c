@@ -75,6 +75,7 @@ static FRAME void report_fault(int signal_number)
 
 static FRAME void fail_now(void)
 {
+	__attribute__((unused)) void *volatile in_use = trait_in_use;
 	if (!strcmp(how, "altstack")) {
 		sigaltstack(&(stack_t){ .ss_sp = malloc(65536), .ss_size = 65536 }, NULL);
 		sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = report_fault, .sa_flags = SA_ONSTACK }, NULL);

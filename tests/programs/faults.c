@@ -113,6 +113,9 @@ static __attribute__((constructor)) void set_up(void)
 /* Says whether the call is to fail. length is NULL for a call that has no count to shorten. */
 static bool strikes(const char *call, size_t *length)
 {
+	/* It only marks the moment of the release. */
+	if (!only_call && strcmp(call, "dup2") == 0)
+		return false;
 	if (!counter || (only_call && strcmp(only_call, call) != 0) || (++*counter != chosen && chosen != 0))
 		return false;
 
@@ -164,6 +167,7 @@ WRAP(int, unlinkat, "unlinkat", NULL, (int fd, const char *p, int flags), fd, p,
 WRAP(int, renameat, "renameat", NULL, (int fd, const char *p, int to_fd, const char *to), fd, p, to_fd, to)
 WRAP(ssize_t, readahead, "readahead", NULL, (int fd, off64_t at, size_t n), fd, at, n)
 WRAP(int, accept4, "accept4", NULL, (int fd, __SOCKADDR_ARG from, socklen_t *n, int flags), fd, from, n, flags)
+WRAP(int, dup2, "dup2", NULL, (int from, int to), from, to)
 WRAP(int, pipe2, "pipe2", NULL, (int ends[2], int flags), ends, flags)
 
 WRAP(int, sched_setscheduler, "sched_setscheduler", NULL, (pid_t pid, int policy, const struct sched_param *p), pid,

@@ -17,7 +17,7 @@ if not get_option('test_programs') and not get_option('benchmarks').enabled()
 endif
 
 executable('bothways', 'bothways.c', override_options: ['b_sanitize=none'])
-foreach name : ['bothways_socket', 'faults', 'pause']
+foreach name : ['bothways_socket', 'faults', 'mocks', 'pause']
   shared_module(name, name + '.c', name_prefix: '', dependencies: headers, override_options: ['b_sanitize=none'])
 endforeach
 
@@ -43,3 +43,5 @@ foreach name, program : {'reader': [reader, parsers], 'packer': [packer, packing
 endforeach
 executable('hostile-tracer', 'hostile_tracer.c', 'escapes.c', objects: tracer.extract_all_objects(recursive: false),
   dependencies: tracer_libraries, link_args: '-Wl,--wrap=examine')
+executable('hostile-storer', 'hostile_storer.c', 'escapes.c', objects: storer_program.extract_all_objects(recursive: false),
+  dependencies: storer, link_args: '-Wl,--wrap=confine_to_store')

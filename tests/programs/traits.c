@@ -5,7 +5,10 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <glob.h>
+#include <grp.h>
+#include <linux/capability.h>
 #include <linux/io_uring.h>
+#include <linux/mempolicy.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
@@ -25,7 +28,11 @@
 #define PAGE ((uint64_t)getpagesize())
 #define REGION (UINT64_C(4) << 20)
 #define RW (PROT_READ | PROT_WRITE)
+#define GUARD_INSTALL 102                      /* for madvise(), from Linux 6.13 */
+#define RING_IN_OWN_MEMORY (UINT32_C(1) << 14) /* IORING_SETUP_NO_MMAP, from Linux 6.5 */
 #define CHECK(call) ((call) < 0 ? err(3, "%s", #call) : (void)0)
+
+void *trait_in_use;
 
 /* The newest mapping, for the word "protect". */
 static char *last_memory;
@@ -119,6 +126,14 @@ static bool apply_memory(const char *name, const char *value)
 		CHECK(mprotect(plant(value), REGION, PROT_EXEC));
 	} else if (!strcmp(name, "pkey")) {
 		CHECK(pkey_mprotect(plant(value), REGION, RW, pkey_alloc(0, PKEY_DISABLE_ACCESS)));
+	} else if (!strcmp(name, "guard")) {
+		CHECK(madvise(last_memory + PAGE, PAGE, GUARD_INSTALL));
+	} else if (!strcmp(name, "sparsefile")) {
+		int fd = open(value, O_RDWR | O_CREAT, 0600);
+		CHECK(ftruncate(fd, 256 * REGION));
+		map(256 * REGION, MAP_PRIVATE, fd)[PAGE] = 1;
+	} else if (!strcmp(name, "node")) {
+		CHECK(syscall(SYS_set_mempolicy, MPOL_BIND, &(unsigned long){ 1UL << parse_size(value) }, 8));
 	} else if (!strcmp(name, "zeropage")) {
 		volatile const char *memory = private_region();
 		for (uint64_t at = 0; at < REGION; at += PAGE)
@@ -215,6 +230,38 @@ static void map_ring(const char *value)
 	CHECK(syscall(SYS_io_uring_enter, fd, 1, 0, 0, NULL, 0) == 1 ? 0 : -1);
 }
 
+/* The kernel writes the end of a request there when the process exits. No mapping shows such a ring. */
+static void put_ring_in_own_memory(void)
+{
+	char *queues = map(REGION, MAP_PRIVATE, -1), *requests = map(REGION, MAP_PRIVATE, -1);
+	struct io_uring_params ring = { .flags = RING_IN_OWN_MEMORY };
+	/* The last member of each, which older headers call resv2. */
+	memcpy((char *)(&ring.sq_off + 1) - sizeof(requests), &requests, sizeof(requests));
+	memcpy((char *)(&ring.cq_off + 1) - sizeof(queues), &queues, sizeof(queues));
+	int fd = syscall(SYS_io_uring_setup, 4, &ring), ends[2];
+	CHECK(fd);
+	CHECK(pipe(ends));
+	*(struct io_uring_sqe *)requests =
+		(struct io_uring_sqe){ .opcode = IORING_OP_POLL_ADD, .fd = ends[0], .poll_events = POLLIN };
+	*(volatile unsigned *)(queues + ring.sq_off.tail) = 1;
+	CHECK(syscall(SYS_io_uring_enter, fd, 1, 0, 0, NULL, 0) == 1 ? 0 : -1);
+}
+
+/* value has the real, effective and saved UID, the same of the GID, and the capabilities to keep. */
+static void take_ids(const char *value)
+{
+	unsigned ids[6], kept;
+	// NOLINTNEXTLINE(cert-err34-c)
+	CHECK(sscanf(value, "%u,%u,%u,%u,%u,%u,%u", ids, ids + 1, ids + 2, ids + 3, ids + 4, ids + 5, &kept) - 7);
+	CHECK(prctl(PR_SET_KEEPCAPS, 1));
+	CHECK(setgroups(0, NULL));
+	CHECK(setresgid(ids[3], ids[4], ids[5]));
+	CHECK(setresuid(ids[0], ids[1], ids[2]));
+	struct __user_cap_data_struct sets[2] = { { .permitted = kept } };
+	CHECK(syscall(SYS_capset, &(struct __user_cap_header_struct){ _LINUX_CAPABILITY_VERSION_3 }, sets));
+	CHECK(prctl(PR_SET_DUMPABLE, 1));
+}
+
 static void listen_on(int port)
 {
 	struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
@@ -254,6 +301,16 @@ static bool apply_state(const char *name, const char *value)
 		close(fd);
 	} else if (!strcmp(name, "uring")) {
 		map_ring(value);
+	} else if (!strcmp(name, "ownring")) {
+		put_ring_in_own_memory();
+	} else if (!strcmp(name, "tidword")) {
+		syscall(SYS_set_tid_address, trait_in_use = private_region());
+	} else if (!strcmp(name, "ids")) {
+		take_ids(value);
+	} else if (!strcmp(name, "undumpable")) {
+		CHECK(prctl(PR_SET_DUMPABLE, 0));
+	} else if (!strcmp(name, "userns")) {
+		CHECK(unshare(CLONE_NEWUSER));
 	} else if (!strcmp(name, "aio")) {
 		CHECK(syscall(SYS_io_setup, 4, &(unsigned long){ 0 }));
 	} else if (!strcmp(name, "sharevm")) {

@@ -5,3 +5,5 @@
 
 /* word is NAME or NAME=VALUE. False if there is no such trait. */
 bool trait_apply(const char *word);
+/* Memory that the crashing function is to have a pointer to. */
+extern void *trait_in_use;

@@ -67,8 +67,11 @@ def emulator(kernel):
 
 
 @contextlib.contextmanager
-def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0 audit=0"):
-    """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut."""
+def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0 audit=0", second_node=None):
+    """Changes to the root disk last through a reboot, but not past the block. Leaving it is a power cut.
+
+    second_node is the size of a further NUMA node, which has no CPU. It is in M, and memory then in G.
+    """
     kernel, _, intake = system.partition("+")
     image = image_folder(IMAGES[kernel])
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
@@ -76,6 +79,11 @@ def booted(system="testing", disks=(), cpus=1, memory="2G", options="selinux=0 a
         listener.listen()
         listener.settimeout(60)
         argv, console = emulator(kernel)
+        if second_node:
+            for number, size in enumerate([memory, second_node]):
+                argv += ["-object", f"memory-backend-ram,id=node{number},size={size}"]
+                argv += ["-numa", f"node,memdev=node{number}" + f",cpus=0-{cpus - 1}" * (number == 0)]
+            memory = int(memory[:-1]) * 1024 + int(second_node[:-1])
         argv += ["-smp", cpus, "-m", memory, "-nic", "none", "-nodefaults"]
         argv += ["-display", "none", "-serial", f"file:{folder}/console", "-kernel", image / f"vmlinuz-{kernel}"]
         argv += ["-append", f"root=/dev/nvme0n1 rw console={console} quiet panic=-1 {FASTER} {HUGE_PAGES} {options}"]
@@ -137,7 +145,7 @@ class Guest:
 
     def install_programs(self):
         names = ["crasher", "corecheck", "tiny32", "bothways", "fuseserver", "hostile-reader"]
-        names += ["bothways_socket.so", "faults.so", "pause.so", "plugin.so"]
+        names += ["bothways_socket.so", "faults.so", "mocks.so", "pause.so", "plugin.so"]
         build = BUILD
         if self.is_arm64:
             arm64_options()

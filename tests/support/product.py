@@ -16,6 +16,7 @@ PROGRAMS = BUILD / "tests/programs"
 CRASHER = PROGRAMS / "crasher"
 CLI = ROOT / "usr/bin/corecatch"
 HANDLER = ROOT / "usr/libexec/corecatch-handler"
+STORER = ROOT / "usr/libexec/corecatch-storer"
 DAEMON = ROOT / "usr/libexec/corecatchd"
 MIB = 1 << 20
 GIB = 1 << 30

@@ -49,6 +49,21 @@ TEST(a_kill_takes_its_cgroup_and_limit_from_its_own_report_alone)
 	assert_null(log.kill.cgroup);
 }
 
+TEST(a_group_has_one_kill_for_each_process_though_the_victim_is_named_again_by_a_thread)
+{
+	AUTO(log_free) struct log log = { 0 };
+	take_report(&log, "/a/b", "db");
+	assert_false(take(&log, 6, "[    900]  1000   900    2250    15256   163840        0             0 helper"));
+	assert_true(take(&log, 3, "Memory cgroup out of memory: Killed process 812 (db" FIGURES));
+	assert_false(take(&log, 6, "Tasks in /a/b are going to be killed due to memory.oom.group set"));
+	assert_true(take(&log, 3, "Memory cgroup out of memory: Killed process 815 (tokio-runtime-w" FIGURES));
+	assert_true(log.kill.is_repeat);
+
+	assert_true(take(&log, 3, "Memory cgroup out of memory: Killed process 900 (helper" FIGURES));
+	assert_false(log.kill.is_repeat);
+	assert_string_equal(log.kill.cgroup, "/a/b");
+}
+
 TEST(only_the_kernels_own_line_is_a_kill)
 {
 	AUTO(log_free) struct log log = { 0 };
@@ -92,5 +107,6 @@ TEST(systemd_oomd_has_two_ways_of_saying_it)
 }
 
 RUN(cmocka_unit_test(a_kill_takes_its_cgroup_and_limit_from_its_own_report_alone),
+    cmocka_unit_test(a_group_has_one_kill_for_each_process_though_the_victim_is_named_again_by_a_thread),
     cmocka_unit_test(only_the_kernels_own_line_is_a_kill), cmocka_unit_test(no_name_ends_a_field),
     cmocka_unit_test(systemd_oomd_has_two_ways_of_saying_it))

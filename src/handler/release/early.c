@@ -14,7 +14,7 @@
 /* The handler's buffers take as much, without a claim. */
 #define MAX_UNCLAIMED_BYTES (4 * MIB)
 /* Captures that find no room still need that. So a copy leaves three times its size for them, up to this. */
-#define MAX_LEFT_FOR_OTHERS_BYTES (96 * MIB)
+#define MAX_LEFT_FOR_OTHERS_BYTES (48 * MIB)
 #define STREAM_STEP_BYTES (4 * MIB)
 #define MAX_EXIT_USEC (500 * MSEC)
 #define OWN_OOM_SCORE "/proc/self/oom_score_adj"
