@@ -33,7 +33,7 @@ if get_option('static_handler')
   foreach name, sources : {
     'handler': files('handler/main.c'),
     'storer': files('storer/main.c') + storer_sources,
-    'reader': files('confined/reader/main.c', 'answer/tracing.c') + reader_sources + parser_sources,
+    'reader': files('confined/reader/main.c') + reader_sources + parser_sources,
   }
     executable('corecatch-@0@-static'.format(name), sources, dependencies: static_layers, pie: false,
       include_directories: 'confined', install: true, install_dir: libexecdir)

@@ -1,6 +1,7 @@
 /* The last output of a process whose stderr was no file, and systemd's word on a watchdog. */
 #include "answer/logs.h"
 
+#include <signal.h>
 #include <systemd/sd-journal.h>
 
 #include "base/clock.h"
@@ -98,7 +99,8 @@ static bool entry_was_sent_after(sd_journal *journal, uint64_t usec)
 bool logs_show_watchdog(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
-	if (!text_ends_with(cgroup->user_unit ?: cgroup->unit ?: "", ".service"))
+	bool may_be_sent = record->signal == SIGABRT || record->sender.uid != UNKNOWN;
+	if (!may_be_sent || !text_ends_with(cgroup->user_unit ?: cgroup->unit ?: "", ".service"))
 		return false;
 	AUTO_JOURNAL sd_journal *journal = open_when_caught_up(record);
 	if (!journal)

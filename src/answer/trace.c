@@ -4,15 +4,20 @@
  */
 #include "answer/trace.h"
 
-#include "answer/answer.h"
+#include "answer/bug_memory.h"
 #include "answer/logs.h"
-#include "answer/names.h"
 #include "answer/package.h"
 #include "answer/symbols/downloads.h"
 #include "answer/tracer.h"
 #include "base/clock.h"
+#include "base/log.h"
+#include "crash/fields.h"
 #include "process/last_words.h"
 #include "process/program.h"
+#include "store/by_path.h"
+#include "store/corefile/stored.h"
+#include "store/corefile/view.h"
+#include "store/writer.h"
 
 /* A download may name a file from dwz, or split files, and with them the stacks may lead to further binaries. */
 #define MAX_TURNS 4
@@ -24,14 +29,12 @@
 struct turn {
 	struct crash_symbols symbols;
 	json_t *reply;
-	struct tracing tracing;
 };
 
 static void turn_free(struct turn *turn)
 {
 	symbols_close(&turn->symbols);
 	json_decref(TAKE(turn->reply, NULL));
-	tracing_free(&turn->tracing);
 }
 
 /* Says whether one of them is new. */
@@ -63,13 +66,10 @@ static bool take_modules(struct record *record, const json_t *reply)
 	return wants_more;
 }
 
-/* The first frame of the binary; with unnamed_only, that has no name. NULL if there is none. */
-static const struct stack_frame *find_frame(const struct stack *stack, const struct binary *binary, bool unnamed_only)
+static bool module_has_flag(const struct turn *turn, const struct binary_files *files, const char *flag)
 {
-	FOREACH_N(frame, stack->native.items, stack->native.count)
-		if (streq(frame->module, binary->path) && !(unnamed_only && frame->function))
-			return frame;
-	return NULL;
+	const json_t *module = json_array_get(json_object_get(turn->reply, "modules"), files - turn->symbols.items);
+	return json_is_true(json_object_get(module, flag));
 }
 
 /* Says whether any has arrived. */
@@ -77,10 +77,18 @@ static bool download_lacking(struct downloads *downloads, const struct turn *tur
 {
 	bool has_new = false;
 	FOREACH_N(files, turn->symbols.items, turn->symbols.count)
-		FOREACH_N(stack, turn->tracing.stacks, turn->tracing.stack_count)
-			if (files->lacking_id && find_frame(stack, files->binary, false))
-				has_new |= download(downloads, files->lacking_id);
+		if (files->lacking_id && module_has_flag(turn, files, "is_in_stack"))
+			has_new |= download(downloads, files->lacking_id);
 	return has_new;
+}
+
+/* The record may have kept an earlier answer, from when the debug file was there. */
+static bool lacks_name(const struct record *record, const struct binary *binary)
+{
+	FOREACH_N(frame, record->stack.items, record->stack.count)
+		if (streq(frame->module, binary->path) && !frame->function)
+			return true;
+	return false;
 }
 
 /* The C library lacks a few names on nearly every machine, and those never make an answer. */
@@ -92,9 +100,8 @@ static void take_missing_symbols(struct record *record, const struct turn *turn)
 		struct binary *binary = &record->binaries.items[files - turn->symbols.items];
 		if (!binary->build_id && *files->facts.build_id)
 			binary->build_id = text_copy(files->facts.build_id);
-		if (*id && turn->tracing.stack_count > 0 && (files->lacking_id || files->fd < 0) &&
-		    !module_is_runtime(binary->path) && find_frame(turn->tracing.stacks, binary, true) &&
-		    record->missing_symbols.count < MAX_MISSING_SYMBOLS)
+		if (*id && (files->lacking_id || files->fd < 0) && module_has_flag(turn, files, "lacks_names") &&
+		    lacks_name(record, binary) && record->missing_symbols.count < MAX_MISSING_SYMBOLS)
 			*APPEND(record->missing_symbols.items, record->missing_symbols.count) = text_copy(id);
 	}
 }
@@ -124,14 +131,16 @@ static const struct binary *find_main_binary(const struct record *record)
 	return found;
 }
 
-static void take_build(const struct store *store, struct record *record, const struct tracing *tracing)
+static void take_build(const struct store *store, struct record *record)
 {
 	const struct binary *binary = find_main_binary(record);
 	if (!binary)
 		return;
 	text_replace(&record->build_id, binary->build_id);
-	text_replace(&record->package, binary->package.name ?: tracing->package);
-	text_replace(&record->version, binary->package.version ?: tracing->version);
+	if (binary->package.name || binary->package.version) {
+		text_replace(&record->package, binary->package.name);
+		text_replace(&record->version, binary->package.version);
+	}
 	if (!record->package && !record->version)
 		package_ask_manager(store, record, binary);
 }
@@ -146,27 +155,30 @@ static void take_script_id(struct record *record)
 	record->script_id = script_identify(fd, known_or(record->received_usec, 0));
 }
 
-char *trace_crash(const struct store *store, struct store *writable, struct record *record,
-                  const struct corefile *stacks, const struct core_view *view, const struct settings *settings)
+/* writable is the same store, or NULL, and then nothing is downloaded. */
+static char *trace_stacks(const struct store *store, struct store *writable, struct record *record,
+                          const struct corefile *stacks, const struct core_view *view, const struct settings *settings)
 {
 	/* The logs are searched by the handler's own entry, so they say nothing of what no handler here has caught. */
 	if (!record->last_output && !record_is_imported(record) && record->kind == KIND_CRASH && !store->is_scratch)
 		record->last_output = logs_find_last_output(record, settings);
-	record->last_output_shared = answer_output_is_shared(record);
+	/* Only the journal tells who wrote each line. */
+	if (record->last_output && (!record->stderr_is_socket || record->pod.container))
+		record->last_output_shared = true;
 	take_script_id(record);
 
-	AUTO(shelf_close) struct shelf shelf = shelf_new(store, record, settings);
-	AUTO(downloads_close) struct downloads downloads = { .store = writable, .settings = settings, .shelf = &shelf };
+	AUTO(search_close) struct symbol_search search = search_new(store, record, settings);
+	AUTO(downloads_close)
+	struct downloads downloads = { .store = writable, .settings = settings, .search = &search };
 	AUTO(turn_free) struct turn turn = { 0 };
 	bool has_more = true;
 	for (int count = 0; has_more && count < MAX_TURNS; count++) {
 		turn_free(&turn);
-		symbols_open(&turn.symbols, &shelf, view);
-		char *failure = text_copy_or_null(shelf.packer.failure)
+		symbols_open(&turn.symbols, &search, view);
+		char *failure = text_copy_or_null(search.packer.failure)
 		                        ?: tracer_run(store, record, stacks->fd, &turn.symbols, &turn.reply);
 		if (failure)
 			return failure;
-		tracing_from_json(&turn.tracing, turn.reply);
 		has_more = take_modules(record, turn.reply);
 		if (writable && settings->debuginfod_urls)
 			has_more |= download_lacking(&downloads, &turn);
@@ -174,8 +186,113 @@ char *trace_crash(const struct store *store, struct store *writable, struct reco
 
 	if (writable)
 		plan_retry(record, downloads.error);
-	if (answer_take(record, &turn.tracing, settings, view->facts.summary.system_call))
-		take_missing_symbols(record, &turn);
-	take_build(store, record, &turn.tracing);
+	char *failure = tracer_take_answer(record, turn.reply);
+	if (failure)
+		return failure;
+	if (settings->last_output_bytes == 0)
+		text_replace(&record->message, NULL);
+	take_missing_symbols(record, &turn);
+	take_build(store, record);
 	return NULL;
+}
+
+bool crash_can_be_traced(const struct record *record)
+{
+	return crash_stacks(record) || (crash_core(record) && record_has_known_core(record));
+}
+
+/* Without a store to write to, or room in it, stacks in memory still give a trace. */
+static int open_or_make_stacks(const struct store *store, struct store *writable, struct record *record,
+                               struct corefile *ret)
+{
+	if (crash_stacks(record))
+		return corefile_open_stacks(ret, store, record);
+
+	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r = corefile_open_core(&core, store, record);
+	if (r >= 0)
+		r = core_view_open(&view, &core);
+	if (r < 0)
+		return r;
+
+	if (view.facts.architecture->has_no_traces)
+		return -EPROTONOSUPPORT;
+
+	r = core_view_stacks(&view, STACKS_OF_CORE, ret);
+	if (r < 0 || !writable)
+		return r;
+	AUTO(writer_close) struct writer writer = WRITER_NONE;
+	if (crash_file_write(&writer, writable, record, FILE_STACKS, ret->fd, UNLIMITED) == 0 &&
+	    writer_sync(&writer) == 0 && writer_publish(&writer) == 0)
+		text_replace(&record->stacks, writer.name);
+	return 0;
+}
+
+/* writable is the same store, or NULL. */
+static char *trace(const struct store *store, struct store *writable, struct record *record,
+                   const struct settings *settings, bool *ret_is_final)
+{
+	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
+	AUTO(core_view_close) struct core_view view = { 0 };
+	int r = open_or_make_stacks(store, writable, record, &stacks);
+	if (r >= 0)
+		r = core_view_open(&view, &stacks);
+	if (r == -EPROTONOSUPPORT || (r >= 0 && view.facts.architecture->has_no_traces)) {
+		*ret_is_final = true;
+		return text_copy("this architecture is not supported");
+	}
+	if (r < 0) {
+		*ret_is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
+		return text_copy(corefile_strerror(r));
+	}
+
+	if (!record->binaries.is_present && writable)
+		binaries_keep_by_path(writable, record, &view);
+	else if (!record->binaries.is_present)
+		binaries_list_by_path(record, &view);
+	if (view.reader->failure)
+		return text_copy(view.reader->failure);
+	return trace_stacks(store, writable, record, &stacks, &view, settings);
+}
+
+char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
+                         bool *ret_is_final)
+{
+	return trace(store, store, record, settings, ret_is_final);
+}
+
+int trace_save(const struct store *store, const struct record *record)
+{
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, store, record->id);
+	if (r == -ENOENT)
+		crash_file_remove(store, record->id, FILE_STACKS);
+	if (r < 0)
+		return r;
+
+	struct record *stored = edit.record;
+	AUTO_RECORD struct record *traced = record_copy(record);
+	if (crash_file_exists(store, record->id, FILE_STACKS) && !stored->stacks)
+		SWAP(stored->stacks, traced->stacks);
+	AUTO_FREE char *old_key = bug_key_of(stored);
+	records_swap_fields(stored, traced, FIELD_OF_ANSWER | FIELD_OF_TRACE);
+	SWAP(stored->steps.trace, traced->steps.trace);
+	SWAP(stored->steps.retrace, traced->steps.retrace);
+	SWAP(stored->steps.symbols, traced->steps.symbols);
+	r = bug_follow(store, stored, old_key);
+	if (r < 0)
+		log_failure(r, "The bug of %s is remembered under its old signature", stored->id);
+	if (!crash_has_data(stored))
+		record_forget_values(stored);
+	if (stored->trace && stored->steps.trace.state == TASK_FAILED) {
+		stored->steps.trace.state = TASK_DONE;
+		text_replace(&stored->steps.trace.error, NULL);
+	}
+	return edit_save(&edit);
+}
+
+char *trace_without_saving(const struct store *store, struct record *record, const struct settings *settings)
+{
+	return trace(store, NULL, record, settings, &(bool){ false });
 }

@@ -1,12 +1,16 @@
 /* Makes the tracer's request, and reads its reply. */
 #include "answer/tracer.h"
 
+#include "answer/logs.h"
 #include "base/child.h"
 #include "base/io.h"
+#include "base/units.h"
+#include "crash/fields.h"
 #include "store/corefile/stored.h"
 
 #define SLEEP_LIMIT_USEC (60 * SEC)
-#define MAX_REPLY_BYTES (8 * MIB)
+#define MAX_REPLY_BYTES (4 * MIB)
+#define MAX_TEXT_BYTES (2 * KIB)
 
 /* The descriptors are only borrowed. */
 struct tracer_request {
@@ -86,7 +90,9 @@ char *tracer_run(const struct store *store, const struct record *record, int sta
                  const struct crash_symbols *symbols, json_t **ret_reply)
 {
 	AUTO(tracer_request_free) struct tracer_request request = { .json = json_pack("{s:[]}", "modules") };
-	AUTO_CLOSE int core_fd = reopen(stacks_fd, O_RDONLY), output_fd = -1, report_fd = -1;
+	AUTO_FREE char *text = record_format(record, RECORD_FOR_HOOK);
+	json_object_set_new(request.json, "record", json_string(text));
+	AUTO_CLOSE int core_fd = reopen(stacks_fd, O_RDONLY), report_fd = -1;
 	add_mapped_fd(&request, request.json, "core", core_fd);
 	request.mapped_bytes *= 2; /* its notes are read too */
 
@@ -96,18 +102,42 @@ char *tracer_run(const struct store *store, const struct record *record, int sta
 	add_fd(&request, request.json, "full_core", full.fd);
 	json_object_set_new(request.json, "is_compressed", json_boolean(full.compressed));
 
-	if (record->last_output)
-		output_fd = child_buffer(record->last_output);
 	if (crash_error_report(record))
 		report_fd = open_regular(store->crashes_fd, record->hs_err, O_RDONLY);
-	add_fd(&request, request.json, "output", output_fd);
 	add_fd(&request, request.json, "error_report", report_fd);
-	json_object_set_new(request.json, "output_is_own", json_boolean(!record->last_output_shared));
-	json_object_set_new(request.json, "is_snapshot", json_boolean(record->kind == KIND_SNAPSHOT));
+	json_object_set_new(request.json, "has_watchdog_run_out", json_boolean(logs_show_watchdog(record)));
 	json_object_set_new(request.json, "may_keep_user", json_boolean(store->is_scratch));
 
 	FOREACH_N(files, symbols->items, symbols->count)
 		add_module(&request, files);
 	object_set_number(request.json, "mapped_bytes", request.mapped_bytes);
 	return send_request(&request, ret_reply);
+}
+
+static bool is_signature(const char *text)
+{
+	return streq(text, hash_label(strtoull(text, NULL, 16)).text);
+}
+
+static void cut_text(char *text)
+{
+	if (text && strlen(text) > MAX_TEXT_BYTES)
+		text[MAX_TEXT_BYTES] = '\0';
+}
+
+char *tracer_take_answer(struct record *record, const json_t *reply)
+{
+	AUTO_FREE char *text = text_copy(object_text(reply, "record"));
+	AUTO_RECORD struct record *answered = NULL;
+	if (record_parse(text, strlen(text), record->id, RECORD_WHOLE, &answered) < 0 || !answered->trace ||
+	    (answered->signature && !is_signature(answered->signature)) ||
+	    (answered->previous_signature && !is_signature(answered->previous_signature)))
+		return text_copy("the tracer gave an answer that cannot be right");
+
+	free(TAKE(answered->trace, text_printable_lines(answered->trace)));
+	cut_text(answered->cause);
+	cut_text(answered->message);
+	cut_text(answered->location);
+	records_swap_fields(record, answered, FIELD_OF_ANSWER);
+	return NULL;
 }

@@ -20,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <stddef.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>

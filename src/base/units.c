@@ -201,3 +201,10 @@ int signal_parse(const char *text)
 			return candidate;
 	return -EINVAL;
 }
+
+struct label hash_label(uint64_t hash)
+{
+	struct label label;
+	snprintf(label.text, sizeof(label.text), "%016" PRIx64, hash);
+	return label;
+}

@@ -25,6 +25,8 @@ enum quantity_status count_parse(const char *text, uint64_t *ret);
 
 struct label size_label(uint64_t bytes);
 struct label duration_label(uint64_t usec);
+/* Sixteen hexadecimal digits. */
+struct label hash_label(uint64_t hash);
 
 /* "SIGSEGV", or "signal 70". */
 struct label signal_label(uint64_t number);

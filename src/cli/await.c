@@ -1,8 +1,7 @@
 /* What makes up for a handler that is still at work, and for a daemon that is behind or not running. */
 #include "cli/await.h"
 
-#include "answer/answer.h"
-#include "answer/stored.h"
+#include "answer/trace.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -65,12 +64,11 @@ int await_capture(const struct command *command, struct record **record)
 void complete_answer(const struct command *command, struct record *record)
 {
 	bool lacks_trace = !record->trace && task_is_open(record, &record->steps.trace);
-	bool is_wanted = (lacks_trace || answer_is_unproved(record)) && !command->values[OPTION_NO_WAIT];
+	bool is_wanted = lacks_trace && !command->values[OPTION_NO_WAIT];
 	if (is_wanted && crash_can_be_traced(record)) {
 		struct settings settings = rule_settings(&command->config, record);
 		AUTO_FREE char *failure = trace_without_saving(&command->store, record, &settings);
 		if (failure)
 			log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", record->id, failure);
 	}
-	answer_withdraw_unproved(record);
 }

@@ -3,7 +3,6 @@
 
 #include <signal.h>
 
-#include "answer/answer.h"
 #include "answer/bug_memory.h"
 #include "base/io.h"
 #include "base/units.h"
@@ -16,12 +15,8 @@
 struct record *describe_select(const struct command *command, struct history *ret)
 {
 	const char *selector = crash_selector(command);
-	if (is_elsewhere(selector)) {
-		struct record *record = elsewhere_read_record(command, selector);
-		if (record)
-			answer_withdraw_unproved(record);
-		return record;
-	}
+	if (is_elsewhere(selector))
+		return elsewhere_read_record(command, selector);
 
 	struct record *record = crash_select(command, selector);
 	if (record)

@@ -48,7 +48,7 @@ static char *with_suffix(const char *path, const char *suffix)
 static bool is_listed_with(const struct fleet *fleet, const char *path, const char *suffix)
 {
 	AUTO_FREE char *other = with_suffix(path, suffix);
-	return json_object_get(fleet->listing, other);
+	return map_find(&fleet->listing, other);
 }
 
 static int list_remote(struct fleet *fleet)
@@ -65,7 +65,7 @@ static int list_remote(struct fleet *fleet)
 		const char *size = strsep(&path, ";");
 		uint64_t bytes;
 		if (path && text_to_number(size, &bytes) && is_crash_path(path))
-			object_set_number(fleet->listing, path, bytes);
+			map_add(&fleet->listing, path)->number = bytes;
 	}
 	return 0;
 }
@@ -92,7 +92,7 @@ static void prune_cache(const struct fleet *fleet, const char *folder)
 	AUTO_DIR DIR *dir = dir_open(fleet->cache_fd, *folder ? folder : ".");
 	for (const char *name; dir && (name = dir_next(dir));) {
 		AUTO_FREE char *path = text_format("%s%s", folder, name);
-		if (json_object_get(fleet->listing, path) || unlinkat(fleet->cache_fd, path, 0) >= 0)
+		if (map_find(&fleet->listing, path) || unlinkat(fleet->cache_fd, path, 0) >= 0)
 			continue;
 		text_append(&path, "/");
 		prune_cache(fleet, path);
@@ -115,14 +115,13 @@ static int fetch_new_records(const struct fleet *fleet)
 	AUTO_FILE FILE *list = fopen(list_path, "we");
 	struct progress_bar bar;
 	struct remote_progress progress = { .progress = progress_bar_start(&bar, "Fetching records") };
-	const char *path;
-	json_t *size;
-	json_object_foreach(fleet->listing, path, size) {
-		if (!list || !is_wanted(fleet, path, json_integer_value(size)))
+	FOREACH_ENTRY(file, &fleet->listing)
+	{
+		if (!list || !is_wanted(fleet, file->key, file->number))
 			continue;
-		fprintf(list, "%s\n", path);
+		fprintf(list, "%s\n", file->key);
 		progress.file_count++;
-		progress.total_bytes += json_integer_value(size);
+		progress.total_bytes += file->number;
 	}
 	if (!list || fflush(list) != 0)
 		return fail(EXIT_FAILURE, "%s cannot be written: %m", list_path);
@@ -154,7 +153,7 @@ static int fetch_new_records(const struct fleet *fleet)
 
 int fleet_open(struct fleet *fleet, const struct settings *settings)
 {
-	*fleet = (struct fleet){ .settings = settings, .cache_fd = -1, .listing = must(json_object()) };
+	*fleet = (struct fleet){ .settings = settings, .cache_fd = -1 };
 	fleet->packer = must(malloc(sizeof(*fleet->packer)));
 	*fleet->packer = PACKER_NEW;
 	if (!settings->upload_to)
@@ -169,7 +168,7 @@ void fleet_close(struct fleet *fleet)
 {
 	fd_close(&fleet->cache_fd);
 	free(fleet->cache);
-	json_decref(fleet->listing);
+	map_free(&fleet->listing);
 	if (fleet->packer)
 		reader_close(fleet->packer);
 	free(fleet->packer);
@@ -209,7 +208,7 @@ struct record *fleet_load(const struct fleet *fleet, const char *path)
 char *fleet_bundle_address(const struct fleet *fleet, const char *path)
 {
 	AUTO_FREE char *bundle = with_suffix(path, BUNDLE_SUFFIX);
-	if (!json_object_get(fleet->listing, bundle))
+	if (!map_find(&fleet->listing, bundle))
 		return NULL;
 	return rclone_address(fleet->settings, bundle);
 }
@@ -229,9 +228,9 @@ void fleet_each(const struct fleet *fleet, void (*visit)(const struct record *re
                 void *context)
 {
 	AUTO(text_list_free) struct text_list unreadable = { 0 }, unrecorded = { 0 };
-	const char *path;
-	json_t *size;
-	json_object_foreach(fleet->listing, path, size) {
+	FOREACH_ENTRY(file, &fleet->listing)
+	{
+		const char *path = file->key;
 		if (!is_record(path) && is_listed_with(fleet, path, RECORD_SUFFIX))
 			continue;
 		AUTO_RECORD struct record *record = fleet_load(fleet, path);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "config/settings.h"
 #include "crash/record.h"
@@ -14,7 +15,7 @@ struct fleet {
 	char *cache;
 	struct reader *packer; /* reads the records, which any node may have written */
 	int cache_fd;
-	json_t *listing; /* by its path below UploadTo: the size of each record and bundle */
+	struct map listing; /* by its path below UploadTo: the size of each record and bundle */
 };
 
 #define FLEET_NONE ((struct fleet){ .cache_fd = -1 })

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "answer/bug_memory.h"
-#include "answer/stored.h"
+#include "answer/trace.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"

@@ -4,6 +4,7 @@
 #include "base/accounts.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "cli/describe.h"
 #include "cli/select.h"
@@ -32,20 +33,20 @@ static const struct column columns[] = {
 struct listing {
 	const struct command *command;
 	struct table table;
-	json_t *user_names; /* by UID: each look-up reads /etc/passwd */
+	struct map user_names; /* by UID: each look-up reads /etc/passwd */
 };
 
 static void listing_free(struct listing *listing)
 {
-	json_decref(listing->user_names);
+	map_free(&listing->user_names);
 }
 
 static const char *user_name(struct listing *listing, uint64_t uid)
 {
-	AUTO_FREE char *key = text_format("%" PRIu64, uid);
-	if (!json_object_get(listing->user_names, key))
-		object_set_text(listing->user_names, key, account_user_label(uid).text);
-	return object_text(listing->user_names, key);
+	struct map_entry *user = map_add(&listing->user_names, hash_label(uid).text);
+	if (!user->pointer)
+		user->pointer = text_copy(account_user_label(uid).text);
+	return user->pointer;
 }
 
 static char *describe_unit(const struct record *record)
@@ -128,17 +129,17 @@ static void print_json(const struct command *command, const struct record *recor
 }
 
 /* Each crash is shown once, when its capture has ended. shown has the IDs so far. */
-static void follow_one(struct listing *listing, json_t *shown, const char *id)
+static void follow_one(struct listing *listing, struct map *shown, const char *id)
 {
 	const struct command *command = listing->command;
 	AUTO_RECORD struct record *record = NULL;
-	if (json_object_get(shown, id) || record_load(&command->store, id, RECORD_WHOLE, &record) < 0)
+	if (map_find(shown, id) || record_load(&command->store, id, RECORD_WHOLE, &record) < 0)
 		return;
 	crash_refresh(&command->store, record);
 	if (record->outcome == OUTCOME_CAPTURING || !filters_hold(command, record))
 		return;
 
-	json_object_set_new(shown, id, json_true());
+	map_add(shown, id);
 	if (command->values[OPTION_JSON]) {
 		print_json(command, record, "", "\n");
 	} else {
@@ -149,12 +150,12 @@ static void follow_one(struct listing *listing, json_t *shown, const char *id)
 
 static int follow(struct listing *listing, int watch_fd, const struct crashes *crashes, size_t first)
 {
-	AUTO_JSON json_t *shown = json_object();
+	AUTO(map_free) struct map shown = { 0 };
 	for (size_t i = 0; i < crashes->count; i++) {
 		if (i >= first)
-			follow_one(listing, shown, crashes->items[i].id);
+			follow_one(listing, &shown, crashes->items[i].id);
 		else if (!crashes->items[i].is_capturing)
-			json_object_set_new(shown, crashes->items[i].id, json_true());
+			map_add(&shown, crashes->items[i].id);
 		if (listing->table.cell_count >= ROWS_AT_ONCE * COUNT(columns))
 			table_flush(&listing->table);
 	}
@@ -174,7 +175,7 @@ static int follow(struct listing *listing, int watch_fd, const struct crashes *c
 				continue;
 			AUTO_FREE char *id = catalog_id_of(event->name);
 			if (id)
-				follow_one(listing, shown, id);
+				follow_one(listing, &shown, id);
 		}
 	}
 }
@@ -267,7 +268,6 @@ int verb_list(struct command *command)
 	struct listing listing = {
 		.command = command,
 		.table = { .columns = columns, .column_count = COUNT(columns) },
-		.user_names = json_object(),
 	};
 
 	/* If every crash gets a row, the rows are made at once. Otherwise the few that are shown are read again. */

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "answer/stored.h"
+#include "answer/trace.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -64,11 +64,9 @@ static void trace(struct command *command, struct record *record)
 		return;
 	}
 
-	bool had_stacks = crash_stacks(record);
 	struct settings settings = rule_settings(&command->config, record);
 	AUTO_FREE char *failure = trace_stored_crash(&command->store, record, &settings, &(bool){ false });
-	AUTO_RECORD struct record *saved = record_copy(record);
-	trace_save(&command->store, saved, !had_stacks);
+	trace_save(&command->store, record);
 	if (failure)
 		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", record->id, failure);
 }

@@ -1,5 +1,5 @@
 /* corecatch retrace: traces crashes again, with the symbols that are there now. */
-#include "answer/stored.h"
+#include "answer/trace.h"
 #include "base/log.h"
 #include "cli/select.h"
 #include "crash/rules.h"
@@ -40,13 +40,12 @@ static int retrace_one(struct command *command, const char *id, bool is_named)
 	if (!crash_can_be_traced(record))
 		return fail(EXIT_FAILURE, "%s cannot be traced: it has neither a core nor stacks", id);
 
-	bool had_stacks = crash_stacks(record);
 	struct settings settings = rule_settings(&command->config, record);
 	AUTO_FREE char *old_signature = text_copy_or_null(record->signature);
 	AUTO_FREE char *failure = trace_stored_crash(store, record, &settings, &(bool){ false });
 	if (!failure)
 		print_change(record, old_signature);
-	r = trace_save(store, record, !had_stacks);
+	r = trace_save(store, record);
 	if (failure || r < 0)
 		return fail(EXIT_FAILURE, "%s cannot be traced: %s", id, failure ?: strerror(-r));
 	return 0;

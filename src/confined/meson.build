@@ -4,7 +4,7 @@ parser_sources = files(
   'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c',
   'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c',
   'texts/logs.c', 'texts/script.c', 'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
-  'runtime/python_frames.c', 'runtime/python_layout.c',
+  'runtime/python_frames.c', 'runtime/python_layout.c', 'explain/tracing.c',
 )
 parsers = declare_dependency(
   link_with: static_library('parsers', parser_sources, dependencies: answer),
@@ -37,7 +37,8 @@ libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtime_sources = files(
   'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
   'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c', 'runtime/reports.c',
-  'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c',
+  'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c', 'explain/answer.c', 'explain/names.c',
+  'explain/signature.c', 'explain/text.c',
 )
 runtimes = declare_dependency(
   link_with: static_library('runtimes', runtime_sources, dependencies: parsers),

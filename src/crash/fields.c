@@ -9,9 +9,12 @@
 #define ALWAYS FIELD_ALWAYS
 #define JOURNAL FIELD_IN_JOURNAL
 #define COREDUMP FIELD_IN_COREDUMP
+#define ANSWER FIELD_OF_ANSWER
+#define TRACE FIELD_OF_TRACE
 
-#define FIELD(owner, json_name, field_type, member) \
-	.name = (json_name), .type = FIELD_##field_type, .offset = offsetof(struct owner, member)
+#define FIELD(owner, json_name, field_type, member)                                                \
+	.name = (json_name), .type = FIELD_##field_type, .offset = offsetof(struct owner, member), \
+	.bytes = sizeof((struct owner){ 0 }.member)
 
 const struct field package_fields[] = {
 	{ FIELD(package, "name", TEXT, name) },
@@ -109,7 +112,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "method", BYTES, method), .flags = ALWAYS | JOURNAL },
 	{ FIELD(record, "hold_usec", NUMBER, hold_usec), .flags = ALWAYS | JOURNAL },
 	{ FIELD(record, "released_early", FLAG, released_early), .flags = ALWAYS },
-	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL },
+	{ FIELD(record, "signature", BYTES, signature), .flags = ALWAYS | JOURNAL | ANSWER },
 
 	{ FIELD(record, "kind", CHOICE, kind), .choices = kind_names, .flags = JOURNAL },
 	{ FIELD(record, "program", BYTES, identity.program), .flags = JOURNAL },
@@ -125,30 +128,30 @@ const struct field record_fields[] = {
 	{ FIELD(record, "user_unit", BYTES, cgroup.user_unit), .flags = COREDUMP },
 	{ FIELD(record, "architecture", BYTES, architecture) },
 	{ FIELD(record, "signal_code", SIGNED, signal_code) },
-	{ FIELD(record, "fault_address", ADDRESS, fault_address) },
+	{ FIELD(record, "fault_address", ADDRESS, fault_address), .flags = ANSWER },
 	{ FIELD(record, "mapped_file_bytes", NUMBER, mapped_file_bytes) },
 	{ FIELD(record, "tid", NUMBER, tid), .flags = COREDUMP },
 	{ FIELD(record, "stderr_is_socket", FLAG, stderr_is_socket) },
 
-	{ FIELD(record, "cause", BYTES, cause), .flags = JOURNAL },
-	{ FIELD(record, "message", BYTES, message), .flags = JOURNAL },
-	{ FIELD(record, "location", BYTES, location), .flags = JOURNAL },
-	{ FIELD(record, "original_signal", NUMBER, original_signal), .flags = JOURNAL },
-	{ FIELD(record, "sender_pid", NUMBER, sender.pid), .flags = JOURNAL },
-	{ FIELD(record, "sender_uid", NUMBER, sender.uid), .flags = JOURNAL },
+	{ FIELD(record, "cause", BYTES, cause), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "message", BYTES, message), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "location", BYTES, location), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "original_signal", NUMBER, original_signal), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "sender_pid", NUMBER, sender.pid), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "sender_uid", NUMBER, sender.uid), .flags = JOURNAL | ANSWER },
 	{ FIELD(record, "sender_comm", BYTES, sender.comm), .flags = JOURNAL },
 	{ FIELD(record, "hs_err", BYTES, hs_err) },
 	{ FIELD(record, "novelty", CHOICE, novelty), .flags = JOURNAL, .choices = novelty_names },
-	{ FIELD(record, "signature_version", NUMBER, signature_version) },
-	{ FIELD(record, "answer_version", NUMBER, answer_version) },
-	{ FIELD(record, "last_output_shared", FLAG, last_output_shared) },
-	{ FIELD(record, "previous_signature", BYTES, previous_signature) },
-	{ FIELD(record, "build_id", BYTES, build_id) },
-	{ FIELD(record, "script_id", BYTES, script_id) },
-	{ FIELD(record, "missing_symbols", TEXTS, missing_symbols), .item_bytes = sizeof(char *) },
-	{ FIELD(record, "symbols_error", BYTES, symbols_error) },
-	{ FIELD(record, "package", BYTES, package), .flags = JOURNAL },
-	{ FIELD(record, "version", BYTES, version), .flags = JOURNAL },
+	{ FIELD(record, "signature_version", NUMBER, signature_version), .flags = ANSWER },
+	{ FIELD(record, "answer_version", NUMBER, answer_version), .flags = ANSWER },
+	{ FIELD(record, "last_output_shared", FLAG, last_output_shared), .flags = TRACE },
+	{ FIELD(record, "previous_signature", BYTES, previous_signature), .flags = ANSWER },
+	{ FIELD(record, "build_id", BYTES, build_id), .flags = TRACE },
+	{ FIELD(record, "script_id", BYTES, script_id), .flags = TRACE },
+	{ FIELD(record, "missing_symbols", TEXTS, missing_symbols), .flags = TRACE, .item_bytes = sizeof(char *) },
+	{ FIELD(record, "symbols_error", BYTES, symbols_error), .flags = TRACE },
+	{ FIELD(record, "package", BYTES, package), .flags = JOURNAL | ANSWER },
+	{ FIELD(record, "version", BYTES, version), .flags = JOURNAL | ANSWER },
 
 	{ FIELD(record, "threads", NUMBER, state.threads) },
 	{ FIELD(record, "uptime_usec", NUMBER, state.uptime_usec) },
@@ -163,9 +166,9 @@ const struct field record_fields[] = {
 	{ FIELD(record, "container_unit", BYTES, cgroup.container_unit) },
 	{ FIELD(record, "rootless", FLAG, cgroup.is_rootless) },
 	{ FIELD(record, "pod_uid", BYTES, cgroup.pod_uid) },
-	{ FIELD(record, "namespace", BYTES, pod.namespace), .flags = JOURNAL },
-	{ FIELD(record, "pod", BYTES, pod.name), .flags = JOURNAL },
-	{ FIELD(record, "container", BYTES, pod.container), .flags = JOURNAL },
+	{ FIELD(record, "namespace", BYTES, pod.namespace), .flags = JOURNAL | TRACE },
+	{ FIELD(record, "pod", BYTES, pod.name), .flags = JOURNAL | TRACE },
+	{ FIELD(record, "container", BYTES, pod.container), .flags = JOURNAL | TRACE },
 
 	{ FIELD(record, "rule", BYTES, rule) },
 	{ FIELD(record, "not_direct", BYTES, not_direct) },
@@ -187,20 +190,20 @@ const struct field record_fields[] = {
 	{ FIELD(record, "import_hash", BYTES, import_hash) },
 	{ FIELD(record, "captured_as", CHOICE, captured_as), .choices = outcome_names },
 
-	{ FIELD(record, "frames", TEXTS, frames), .item_bytes = sizeof(char *) },
-	{ FIELD(record, "binaries_by_path", FLAG, binaries_by_path) },
+	{ FIELD(record, "frames", TEXTS, frames), .flags = ANSWER, .item_bytes = sizeof(char *) },
+	{ FIELD(record, "binaries_by_path", FLAG, binaries_by_path), .flags = TRACE },
 	{ FIELD(record, "steps", OBJECT, steps), .fields = steps_fields },
 	{ FIELD(record, "hooks", HOOKS, hooks), .fields = delivery_fields, .item_bytes = sizeof(struct task) },
 	{ FIELD(record, "upload", OBJECT, upload), .fields = delivery_fields },
 	{ FIELD(record, "sentry", OBJECT, sentry), .fields = delivery_fields },
-	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY, .fields = binary_fields,
+	{ FIELD(record, "binaries", LIST, binaries), .flags = FIELD_BULKY | TRACE, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "debug_files", LIST, debug_files), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
-	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY },
-	{ FIELD(record, "stack", LIST, stack), .flags = FIELD_BULKY, .fields = frame_fields,
+	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY | ANSWER },
+	{ FIELD(record, "stack", LIST, stack), .flags = FIELD_BULKY | ANSWER, .fields = frame_fields,
 	  .item_bytes = sizeof(struct stored_frame) },
-	{ FIELD(record, "values", LIST, values), .flags = FIELD_BULKY, .fields = value_fields,
+	{ FIELD(record, "values", LIST, values), .flags = FIELD_BULKY | ANSWER, .fields = value_fields,
 	  .item_bytes = sizeof(struct value) },
 	{ FIELD(record, "thread_names", LIST, thread_names), .flags = FIELD_BULKY, .fields = thread_name_fields,
 	  .item_bytes = sizeof(struct thread_name) },
@@ -208,7 +211,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "proc_status", BYTES, proc.status), .flags = FIELD_BULKY | COREDUMP },
 	{ FIELD(record, "proc_limits", BYTES, proc.limits), .flags = FIELD_BULKY | COREDUMP },
 	{ FIELD(record, "proc_maps", BYTES, proc.maps), .flags = FIELD_BULKY | COREDUMP },
-	{ FIELD(record, "last_output", BYTES, last_output), .flags = FIELD_BULKY },
+	{ FIELD(record, "last_output", BYTES, last_output), .flags = FIELD_BULKY | TRACE },
 	{ 0 },
 };
 
@@ -307,5 +310,14 @@ void record_add_journal_fields(const struct record *record, enum field_flags fla
 			*letter = toupper((unsigned char)*letter);
 		if (value)
 			text_list_add(list, "%s%s=%s", prefix, name, value);
+	}
+}
+
+void records_swap_fields(struct record *a, struct record *b, unsigned flags)
+{
+	for (const struct field *field = record_fields; field->name; field++) {
+		char *of_a = field_place(field, a), *of_b = field_place(field, b);
+		for (size_t i = 0; (field->flags & flags) && i < field->bytes; i++)
+			SWAP(of_a[i], of_b[i]);
 	}
 }

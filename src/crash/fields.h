@@ -26,12 +26,14 @@ enum field_flags {
 	FIELD_IN_JOURNAL = 8,        /* as CORECATCH_NAME */
 	FIELD_IN_COREDUMP = 16,      /* as COREDUMP_NAME, for coredumpctl */
 	FIELD_ALWAYS_ONCE_DONE = 32, /* of a task: as FIELD_ALWAYS, but only once the task is done */
+	FIELD_OF_ANSWER = 64,        /* the tracer sets it */
+	FIELD_OF_TRACE = 128,        /* the rest of a trace does */
 };
 
 struct field {
 	const char *name;
 	enum field_type type;
-	size_t offset;
+	size_t offset, bytes;
 	unsigned flags;
 	const char *const *choices;
 	const struct field *fields; /* of an object, or of a list's items */
@@ -66,3 +68,5 @@ void fields_unshare(const struct field *fields, void *owner);
 /* Adds "PREFIXNAME=value" for each field that has the flag and is set. */
 void record_add_journal_fields(const struct record *record, enum field_flags flag, const char *prefix,
                                struct text_list *list);
+/* Exchanges the fields that have one of the flags. */
+void records_swap_fields(struct record *a, struct record *b, unsigned flags);

@@ -11,6 +11,8 @@
 #include "process/state.h"
 
 #define RECORD_FORMAT 1
+/* To be raised whenever the same crash would get another signature. The daemon then traces the stored crashes again. */
+#define SIGNATURE_VERSION 3
 #define RECORD_MAX_BYTES (8 * MIB)
 /* The name of the child that "corecatch selftest" crashes. */
 #define RECORD_SELFTEST_COMM "corecatch-test"

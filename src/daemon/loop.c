@@ -26,7 +26,7 @@ struct daemon {
 	struct chores chores;
 	struct oom_watch oom;
 	int kernel_log_fd;
-	json_t *changed; /* by ID: the crashes that are to be read anew */
+	struct map changed; /* by ID: the crashes that are to be read anew */
 	sd_event *event;
 	sd_event_source *watch, *timer, *after_events, *kernel_log;
 	uint64_t next_pass_usec; /* monotonic */
@@ -47,20 +47,19 @@ static int on_change(sd_event_source *source, const struct inotify_event *change
 		scheduler_reset(&daemon->scheduler);
 		chores_want_all(&daemon->chores);
 	} else if (parsed.file != FILE_NONE && !parsed.is_partial) {
-		json_object_set_new_nocheck(daemon->changed, parsed.id, json_true());
+		map_add(&daemon->changed, parsed.id);
 	}
 	return 0;
 }
 
 static void read_changes(struct daemon *daemon)
 {
-	const char *id;
-	json_t *value;
-	json_object_foreach(daemon->changed, id, value) {
-		scheduler_consider(&daemon->scheduler, id);
+	FOREACH_ENTRY(crash, &daemon->changed)
+	{
+		scheduler_consider(&daemon->scheduler, crash->key);
 		chores_note_change(&daemon->chores, &daemon->scheduler);
 	}
-	json_object_clear(daemon->changed);
+	map_free(&daemon->changed);
 }
 
 static void check_oom_kills(struct daemon *daemon)
@@ -252,7 +251,6 @@ int daemon_run(const char *config_path, bool once)
 		.store = STORE_NONE,
 		.kernel_log_fd = -1,
 		.scheduler = { .config = &daemon.config, .store = &daemon.store, .once = once },
-		.changed = must(json_object()),
 	};
 	int r = add_sources(&daemon);
 	if (r >= 0) {
@@ -275,7 +273,7 @@ int daemon_run(const char *config_path, bool once)
 	sd_event_source_unref(daemon.kernel_log);
 	oom_watch_end(&daemon.oom);
 	fd_close(&daemon.kernel_log_fd);
-	json_decref(daemon.changed);
+	map_free(&daemon.changed);
 	sd_event_unref(daemon.event);
 	store_close(&daemon.store);
 	config_free(&daemon.config);

@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "answer/signature.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -18,13 +17,24 @@
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */
 #define STOP_TIMEOUT_USEC (20 * SEC)
-/* A crash that is stuck holds up the later ones of its program for no longer than this. */
+/* A crash that is stuck holds up the later ones of its service for no longer than this. */
 #define MAX_ORDER_WAIT_USEC MINUTE
+
+/* A crash in a lane. The times are real ones. */
+struct waiting {
+	uint64_t arrived_usec, due_usec;
+	uint64_t tried_usec;              /* when it last started in this pass, or 0 */
+	uint64_t holds_up_until_usec;     /* the later crashes of its service */
+	bool was_tried;                   /* by this daemon, or perhaps by an earlier one */
+	struct map_entry *user, *service; /* among the lane's turns */
+};
 
 static void free_lanes(struct scheduler *scheduler)
 {
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
-		queue_free(&lane->queue);
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
+		map_free(&lane->waiting);
+		map_free(&lane->turns);
+	}
 	free(TAKE(scheduler->lanes, NULL));
 	scheduler->lane_count = 0;
 	inventory_free(&scheduler->inventory);
@@ -33,9 +43,8 @@ static void free_lanes(struct scheduler *scheduler)
 static void add_lanes(struct scheduler *scheduler, const struct step *step, const char *hook)
 {
 	for (enum size_class size_class = SIZE_SMALL; size_class < SIZE_CLASS_COUNT; size_class++) {
-		struct lane *lane = APPEND(scheduler->lanes, scheduler->lane_count);
-		*lane = (struct lane){ .step = step, .hook = hook, .size_class = size_class };
-		queue_init(&lane->queue);
+		*APPEND(scheduler->lanes, scheduler->lane_count) =
+			(struct lane){ .step = step, .hook = hook, .size_class = size_class };
 		if (!step->size_class)
 			return;
 	}
@@ -43,7 +52,8 @@ static void add_lanes(struct scheduler *scheduler, const struct step *step, cons
 
 static struct job make_job(const struct scheduler *scheduler, const struct lane *lane, struct record *record)
 {
-	return (struct job){ .store = scheduler->store,
+	return (struct job){ .step = lane->step,
+		             .store = scheduler->store,
 		             .config = scheduler->config,
 		             .inventory = &scheduler->inventory,
 		             .hook = lane->hook,
@@ -65,16 +75,48 @@ static uint64_t lane_due(const struct scheduler *scheduler, const struct lane *l
 	return due_usec;
 }
 
+/* Only what will be done in a moment does. */
+static bool holds_up_others(const struct scheduler *scheduler, const struct lane *lane, const struct record *record)
+{
+	if (record->outcome == OUTCOME_CAPTURING)
+		return !scheduler->once && record->core_bytes <= SMALL_CORE_BYTES;
+	return lane->step->order != ORDER_FREE && lane->size_class == SIZE_SMALL;
+}
+
+/* Puts the crash into the lane, or takes it out. */
+static void update_lane(const struct scheduler *scheduler, struct lane *lane, const char *id, struct record *record)
+{
+	uint64_t due_usec = lane_due(scheduler, lane, record), now_usec = clock_realtime();
+	if (due_usec == NEVER) {
+		map_remove(&lane->waiting, id);
+		if (lane->waiting.count == 0)
+			map_free(&lane->turns);
+		return;
+	}
+
+	/* A new crash may get the ID of one that has been removed, and nothing has been tried for it yet. */
+	struct map_entry *entry = map_add(&lane->waiting, id);
+	struct waiting *waiting = entry->pointer = entry->pointer ?: must(calloc(1, sizeof(struct waiting)));
+	uint64_t arrived_usec = record_arrival(record, now_usec);
+	if (!waiting->user || waiting->arrived_usec != arrived_usec)
+		*waiting = (struct waiting){ .arrived_usec = arrived_usec,
+			                     .was_tried = arrived_usec < scheduler->started_usec };
+
+	struct owner owner = record_owner(record);
+	AUTO_FREE char *user = text_format("%" PRIu64, owner.uid);
+	AUTO_FREE char *service = text_format("%s %" PRIx64, user, owner.service);
+	waiting->user = map_add(&lane->turns, user);
+	waiting->service = map_add(&lane->turns, service);
+	waiting->due_usec = due_usec;
+	waiting->holds_up_until_usec = 0;
+	if (due_usec <= now_usec + SEC && holds_up_others(scheduler, lane, record))
+		waiting->holds_up_until_usec = MAX(arrived_usec, scheduler->started_usec) + MAX_ORDER_WAIT_USEC;
+}
+
 static void enqueue(struct scheduler *scheduler, const char *id, struct record *record)
 {
-	/* A new crash may get the ID of one that has been removed, and nothing has been tried for it yet. */
-	const struct stored_crash *known = inventory_find(&scheduler->inventory, id);
-	bool is_new = !record || !known || known->arrived_usec != record_arrival(record, clock_realtime());
-	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
-		if (is_new)
-			json_object_del(lane->queue.tried, id);
-		queue_set(&lane->queue, id, record, lane_due(scheduler, lane, record));
-	}
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
+		update_lane(scheduler, lane, id, record);
 	if (record)
 		inventory_note(&scheduler->inventory, record);
 	else
@@ -89,14 +131,13 @@ static void enqueue_record(struct record *record, void *scheduler)
 void scheduler_reset(struct scheduler *scheduler)
 {
 	static const struct step *const steps[] = {
-		&step_recover,  &step_count,   &step_access,   &step_trace,    &step_retrace,
-		&step_remember, &step_preview, &step_compress, &step_announce, &step_upload,
-		&step_sentry,   &step_symbols, NULL,
+		&step_trace,  &step_retrace, &step_preview, &step_compress, &step_announce,
+		&step_upload, &step_sentry,  &step_symbols, NULL,
 	};
 
 	const struct config *config = scheduler->config;
 	if (scheduler->started_usec == 0)
-		scheduler->started_usec = clock_monotonic();
+		scheduler->started_usec = clock_realtime();
 	free_lanes(scheduler);
 	inventory_init(&scheduler->inventory, scheduler->store, config);
 	if (scheduler->store->crashes_fd < 0)
@@ -128,7 +169,8 @@ void scheduler_consider(struct scheduler *scheduler, const char *id)
 void scheduler_new_pass(struct scheduler *scheduler)
 {
 	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count)
-		json_object_clear(lane->queue.tried);
+		FOREACH_ENTRY(entry, &lane->waiting)
+	((struct waiting *)entry->pointer)->tried_usec = 0;
 }
 
 /* It copies the worker's texts. In the child, gives 0 and a store handle of its own. */
@@ -164,11 +206,12 @@ static pid_t start_worker(struct scheduler *scheduler, struct worker worker)
 	return 0;
 }
 
-static int run_job(const struct scheduler *scheduler, const struct lane *lane, const char *id)
+static int run_job(const struct scheduler *scheduler, const struct lane *lane, const char *id, bool is_first_try)
 {
 	/* A second daemon, such as one run with --once, may be at the same job, or may just have done it. */
 	AUTO(lock_release) struct lock lock = { 0 };
 	struct job job = make_job(scheduler, lane, NULL);
+	job.is_first_try = is_first_try;
 	int r = lock_take_job(&lock, scheduler->store, lane->step->name, lane->hook, id, LOCK_TIMEOUT_USEC);
 	if (r >= 0)
 		r = record_load(scheduler->store, id, RECORD_WHOLE, &job.record);
@@ -198,125 +241,111 @@ static bool works_in_lane(const struct worker *worker, const struct lane *lane)
 	return worker->step == lane->step && worker->size_class == lane->size_class && streq(worker->hook, lane->hook);
 }
 
-static size_t count_workers(const struct scheduler *scheduler, const struct lane *lane)
+/* With an ID or a service, only those that are at that. */
+static size_t count_workers(const struct scheduler *scheduler, const struct lane *lane, const char *id,
+                            const char *service)
 {
 	size_t count = 0;
 	FOREACH_N(worker, scheduler->workers, scheduler->worker_count)
-		count += works_in_lane(worker, lane);
+		count += works_in_lane(worker, lane) && (!id || streq(worker->id, id)) &&
+		         (!service || streq(worker->service, service));
 	return count;
 }
 
-struct dispatch {
-	const struct scheduler *scheduler;
-	const struct lane *lane;
-	bool has_only_spare_places;
-};
-
-/* Whether a small crash of the same program came earlier, and is about to be announced. */
-static bool has_crash_ahead(const struct inventory *inventory, const char *id)
+/* Gives, for each service, the arrival of its first crash that is on its way to being announced. */
+static struct map find_firsts(const struct scheduler *scheduler, uint64_t now_usec)
 {
-	const struct stored_crash *own = inventory_find(inventory, id);
-	uint64_t oldest_usec = sub_or_zero(clock_realtime(), MAX_ORDER_WAIT_USEC);
-	/* The records that changed last are at the end. */
-	for (size_t i = inventory->crash_count; own && i-- > 0;) {
-		const struct stored_crash *other = &inventory->crashes[i];
-		if (other->is_announced_soon && other->arrived_usec < own->arrived_usec &&
-		    other->arrived_usec > oldest_usec && owners_are_kin(other->owner, own->owner, SAME_PROGRAM))
-			return true;
-	}
-	return false;
-}
-
-/*
- * A crash's novelty waits for the earlier crashes of its program, so that the first is the one that is new. Just after
- * an upgrade it also waits for their retrace, without which an old bug would seem new. It waits only for work that is
- * going on.
- */
-static bool novelty_must_wait(const struct scheduler *scheduler, const struct queue *queue, const char *id)
-{
-	const struct inventory *inventory = &scheduler->inventory;
-	const struct stored_crash *own = inventory_find(inventory, id);
-	if (!own)
-		return false;
-	bool has_just_started = clock_monotonic() < scheduler->started_usec + MAX_ORDER_WAIT_USEC;
-	bool is_fresh = has_just_started || clock_realtime() < own->arrived_usec + MAX_ORDER_WAIT_USEC;
-	bool is_tracing = is_fresh && scheduler_running(scheduler, &step_trace, NULL) > 0;
-	bool is_retracing = has_just_started && scheduler_running(scheduler, &step_retrace, NULL) > 0;
-
-	for (size_t i = inventory->crash_count; i-- > 0;) {
-		const struct stored_crash *other = &inventory->crashes[i];
-		if (other->arrived_usec >= own->arrived_usec || !owners_are_kin(other->owner, own->owner, SAME_PROGRAM))
-			continue;
-		if (is_retracing && other->signature_version < SIGNATURE_VERSION && stored_crash_has_data(other))
-			return true;
-		if (!other->awaits_novelty)
-			continue;
-		if (json_object_get(queue->waiting, other->id)) {
-			if (!json_object_get(queue->tried, other->id))
-				return true;
-		} else if (is_tracing && other->is_announced_soon) {
-			return true;
+	struct map firsts = { 0 };
+	FOREACH_N(lane, scheduler->lanes, scheduler->lane_count) {
+		FOREACH_ENTRY(entry, &lane->waiting)
+		{
+			const struct waiting *waiting = entry->pointer;
+			if (waiting->holds_up_until_usec < now_usec ||
+			    (waiting->tried_usec != 0 && count_workers(scheduler, lane, entry->key, NULL) == 0))
+				continue;
+			struct map_entry *first = map_add(&firsts, waiting->service->key);
+			first->number = MIN(first->number ?: NEVER, waiting->arrived_usec);
 		}
 	}
-	return false;
+	return firsts;
 }
 
-static bool may_start(struct queue_entry entry, const void *context)
+static bool may_start(const struct scheduler *scheduler, const struct lane *lane, const struct map_entry *entry,
+                      const struct map *firsts)
 {
-	const struct dispatch *dispatch = context;
-	if (dispatch->lane->step->keeps_order && has_crash_ahead(&dispatch->scheduler->inventory, entry.id))
+	const struct waiting *waiting = entry->pointer;
+	const struct map_entry *first = map_find(firsts, waiting->service->key);
+	if ((first && first->number < waiting->arrived_usec) || count_workers(scheduler, lane, entry->key, NULL) > 0)
 		return false;
-	if (dispatch->lane->step == &step_remember &&
-	    novelty_must_wait(dispatch->scheduler, &dispatch->lane->queue, entry.id))
+	if (count_workers(scheduler, lane, NULL, NULL) >= lane->step->width &&
+	    count_workers(scheduler, lane, NULL, waiting->service->key) > 0)
 		return false;
-	FOREACH_N(worker, dispatch->scheduler->workers, dispatch->scheduler->worker_count) {
-		if (!works_in_lane(worker, dispatch->lane))
-			continue;
-		if (streq(worker->id, entry.id) ||
-		    (dispatch->has_only_spare_places && streq(worker->service, entry.service)))
-			return false;
-	}
 
 	/* What has failed waits for the next pass, unless its record names a time of its own. */
-	uint64_t tried_usec = object_number(dispatch->lane->queue.tried, entry.id, 0);
-	return tried_usec == 0 || (!dispatch->scheduler->once && entry.due_usec > tried_usec);
+	return waiting->tried_usec == 0 || (!scheduler->once && waiting->due_usec > waiting->tried_usec);
 }
 
-/* Some steps name a time only to be asked again then. Says whether the crash is still due. */
-static bool ask_again(struct scheduler *scheduler, struct lane *lane, const char *id, uint64_t now_usec)
+/* Users take turns, and so do each user's services. Within a service, crashes go in the order in which they came. */
+static bool goes_before(const struct waiting *a, const struct waiting *b)
 {
-	AUTO_RECORD struct record *record = NULL;
-	record_load(scheduler->store, id, RECORD_BRIEF, &record);
-	uint64_t due_usec = lane_due(scheduler, lane, record);
-	if (due_usec > now_usec)
-		queue_set(&lane->queue, id, record, due_usec);
-	return due_usec <= now_usec;
+	int order = compare_u64(a->user->number, b->user->number)
+	                    ?: compare_u64(a->service->number, b->service->number)
+	                       ?: compare_u64(a->arrived_usec, b->arrived_usec);
+	return order < 0;
+}
+
+/* NULL if none can start. next_usec is lowered to when another will be due. */
+static struct map_entry *find_next(const struct scheduler *scheduler, const struct lane *lane, uint64_t *next_usec)
+{
+	uint64_t now_usec = clock_realtime();
+	AUTO(map_free) struct map firsts = { 0 };
+	if (lane->step->order == ORDER_KEPT && lane->waiting.count > 0)
+		firsts = find_firsts(scheduler, now_usec);
+
+	struct map_entry *best = NULL;
+	FOREACH_ENTRY(entry, &lane->waiting)
+	{
+		const struct waiting *waiting = entry->pointer;
+		if (waiting->due_usec > now_usec)
+			*next_usec = MIN(*next_usec, waiting->due_usec);
+		else if ((!best || goes_before(waiting, best->pointer)) && may_start(scheduler, lane, entry, &firsts))
+			best = entry;
+	}
+	return best;
+}
+
+static void start_job(struct scheduler *scheduler, struct lane *lane, const struct map_entry *entry)
+{
+	struct waiting *waiting = entry->pointer;
+	waiting->user->number = waiting->service->number = ++lane->turn_count;
+	waiting->tried_usec = clock_realtime();
+	bool is_first_try = !TAKE(waiting->was_tried, true);
+	struct worker worker = {
+		.step = lane->step,
+		.size_class = lane->size_class,
+		.hook = (char *)lane->hook,
+		.id = entry->key,
+		.service = waiting->service->key,
+	};
+	if (start_worker(scheduler, worker) == 0)
+		_exit(run_job(scheduler, lane, entry->key, is_first_try) < 0);
 }
 
 static uint64_t dispatch_lane(struct scheduler *scheduler, struct lane *lane)
 {
-	uint64_t next_usec = NEVER, now_usec = clock_realtime();
-	for (size_t running; (running = count_workers(scheduler, lane)) < lane->step->width + lane->step->spare;) {
-		struct dispatch dispatch = { .scheduler = scheduler,
-			                     .lane = lane,
-			                     .has_only_spare_places = running >= lane->step->width };
-		struct queue_entry entry = queue_next(&lane->queue, now_usec, may_start, &dispatch, &next_usec);
-		if (!entry.id)
+	uint64_t next_usec = NEVER;
+	while (count_workers(scheduler, lane, NULL, NULL) < lane->step->width + lane->step->spare) {
+		const struct map_entry *entry = find_next(scheduler, lane, &next_usec);
+		if (!entry)
 			return next_usec;
-		AUTO_FREE char *id = text_copy(entry.id);
-		if (entry.due_usec != DUE_NOW && !ask_again(scheduler, lane, id, now_usec))
-			continue;
 
-		queue_take_turn(&lane->queue, id, now_usec);
-		struct worker worker = {
-			.step = lane->step,
-			.size_class = lane->size_class,
-			.hook = (char *)lane->hook,
-			.id = id,
-			.service = (char *)entry.service,
-		};
-		if (start_worker(scheduler, worker) == 0)
-			_exit(run_job(scheduler, lane, id) < 0);
+		/* Some steps name a time only to be asked again then. */
+		AUTO_FREE char *id = text_copy(entry->key);
+		if (((struct waiting *)entry->pointer)->due_usec != DUE_NOW)
+			scheduler_consider(scheduler, id);
+		entry = map_find(&lane->waiting, id);
+		if (entry && ((struct waiting *)entry->pointer)->due_usec <= clock_realtime())
+			start_job(scheduler, lane, entry);
 	}
 	return NEVER;
 }
@@ -341,8 +370,9 @@ static void forget_worker(struct scheduler *scheduler, struct worker *worker, in
 	bool was_stopped =
 		status >= 0 && WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT);
 	if (was_stopped && worker->step)
-		step_take_back_attempt(worker->step, &(struct job){ .store = scheduler->store, .hook = worker->hook },
-		                       worker->id);
+		step_take_back_attempt(
+			&(struct job){ .step = worker->step, .store = scheduler->store, .hook = worker->hook },
+			worker->id);
 	free(worker->service);
 	free(worker->hook);
 	free(worker->id);

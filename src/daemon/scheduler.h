@@ -1,15 +1,17 @@
 /* Keeps, for each step, the crashes that wait for it, and runs each job in a process of its own. */
 #pragma once
 
-#include "daemon/queue.h"
-#include "store/retention/inventory.h"
+#include "base/map.h"
+#include "daemon/steps.h"
 
-/* Each hook has its own lane, so a slow one holds up no other work. */
+/* The queue of one step. Each hook has its own, so a slow one holds up no other work. */
 struct lane {
 	const struct step *step;
 	const char *hook;
 	enum size_class size_class;
-	struct queue queue;
+	struct map waiting; /* by ID: a struct waiting */
+	struct map turns;   /* by user, and by user and service: the number of its last turn */
+	uint64_t turn_count;
 };
 
 struct worker {
@@ -23,7 +25,7 @@ struct scheduler {
 	const struct config *config;
 	struct store *store;
 	bool once;             /* nothing is tried twice */
-	uint64_t started_usec; /* monotonic */
+	uint64_t started_usec; /* a real time */
 	struct inventory inventory;
 	struct lane *lanes;
 	size_t lane_count;

@@ -65,27 +65,20 @@ static uint64_t hook_due(const struct job *job)
 	return delivery_due(job->record, hook, hook_settings(job).when);
 }
 
-static struct task *hook_task(const struct job *job, struct record *record)
-{
-	return record_add_hook(record, job->hook);
-}
-
 static int hook_step_run(struct job *job)
 {
 	waits_end_on_sigterm();
 	struct settings settings = hook_settings(job);
-	const struct task *before = hook_task(job, job->record);
-	int r = step_save(&step_hook, job, pending(before, settings.retry_usec));
+	const struct task *before = job_task(job, job->record);
+	int r = step_save(job, pending(before, settings.retry_usec));
 	if (r < 0)
 		return r;
 
 	AUTO_FREE char *failure = hook_run(job->store, job->record, job->hook, &settings);
-	return step_save(&step_hook, job, ended(before, settings.retry_usec, failure));
+	return step_save(job, ended(before, settings.retry_usec, failure));
 }
 
-const struct step step_hook = {
-	.name = "hook", .width = 4, .spare = 4, .due = hook_due, .run = hook_step_run, .task = hook_task
-};
+const struct step step_hook = { .name = "hook", .width = 4, .spare = 4, .due = hook_due, .run = hook_step_run };
 
 static uint64_t upload_due(const struct job *job)
 {
@@ -118,17 +111,11 @@ static void *send_upload(void *argument)
 	return NULL;
 }
 
-static struct task *upload_task(const struct job *job, struct record *record)
-{
-	(void)job;
-	return &record->upload;
-}
-
 static int upload_step_run(struct job *job)
 {
 	const struct record *record = job->record;
 	struct settings settings = rule_settings(job->config, record);
-	int r = step_save(&step_upload, job, pending(&record->upload, settings.upload_retry_usec));
+	int r = step_save(job, pending(&record->upload, settings.upload_retry_usec));
 	if (r < 0)
 		return r;
 
@@ -153,16 +140,16 @@ static int upload_step_run(struct job *job)
 			uploads_add(job->store, record, settings.upload_to);
 		log_line(LOG_INFO, "%s was uploaded to %s.", record->id, address);
 	}
-	return step_save(&step_upload, job, task);
+	return step_save(job, task);
 }
 
 const struct step step_upload = {
 	.name = "upload",
 	.width = 1,
+	.task_offset = offsetof(struct record, upload),
 	.size_class = upload_size_class,
 	.due = upload_due,
 	.run = upload_step_run,
-	.task = upload_task,
 };
 
 static uint64_t sentry_due(const struct job *job)
@@ -172,17 +159,11 @@ static uint64_t sentry_due(const struct job *job)
 	return delivery_due(job->record, &job->record->sentry, WHEN_TRACED);
 }
 
-static struct task *sentry_task(const struct job *job, struct record *record)
-{
-	(void)job;
-	return &record->sentry;
-}
-
 static int send_event(const struct job *job, struct sentry_limits *limits, struct task task)
 {
 	const struct record *record = job->record;
 	const struct settings *settings = &job->config->settings;
-	int r = step_save(&step_sentry, job, pending(&task, settings->upload_retry_usec));
+	int r = step_save(job, pending(&task, settings->upload_retry_usec));
 	if (r < 0)
 		return r;
 
@@ -195,13 +176,13 @@ static int send_event(const struct job *job, struct sentry_limits *limits, struc
 	task = ended(&task, settings->upload_retry_usec, failure);
 	if (!failure) {
 		task.address = id;
-		return step_save(&step_sentry, job, task);
+		return step_save(job, task);
 	}
 	if (answer.wait_usec > 0)
 		task.next_usec = sentry_blocked_until(limits);
 	log_line(LOG_WARNING, "The event of %s was not sent to Sentry, and will be tried again. %s", record->id,
 	         failure);
-	return step_save(&step_sentry, job, task);
+	return step_save(job, task);
 }
 
 static int sentry_step_run(struct job *job)
@@ -229,9 +210,13 @@ static int sentry_step_run(struct job *job)
 		task.state = TASK_DONE;
 		task.thinned = true;
 	}
-	return step_save(&step_sentry, job, task);
+	return step_save(job, task);
 }
 
 const struct step step_sentry = {
-	.name = "sentry", .width = 1, .due = sentry_due, .run = sentry_step_run, .task = sentry_task
+	.name = "sentry",
+	.width = 1,
+	.task_offset = offsetof(struct record, sentry),
+	.due = sentry_due,
+	.run = sentry_step_run,
 };

@@ -15,66 +15,82 @@ enum size_class job_size_class(const struct job *job)
 	return SIZE_LARGE;
 }
 
-int step_save(const struct step *step, const struct job *job, struct task task)
+struct task *job_task(const struct job *job, struct record *record)
+{
+	if (job->step == &step_hook)
+		return record_add_hook(record, job->hook);
+	return (struct task *)((char *)record + job->step->task_offset);
+}
+
+int step_save(const struct job *job, struct task task)
 {
 	AUTO(edit_end) struct edit edit;
 	int r = edit_begin(&edit, job->store, job->record->id);
 	if (r < 0)
 		return r;
 
-	struct task *stored = step->task(job, edit.record);
-	stored->state = task.state;
-	stored->attempts = task.attempts;
-	stored->next_usec = task.next_usec;
-	stored->done_usec = task.done_usec;
-	stored->record_only = task.record_only;
-	stored->thinned = task.thinned;
-	stored->awaits_room_bytes = task.awaits_room_bytes;
-	text_replace(&stored->error, task.error);
-	text_replace(&stored->address, task.address);
+	struct task *stored = job_task(job, edit.record), old = *stored;
+	*stored = task;
+	stored->unknown = old.unknown;
+	stored->name = old.name;
+	stored->error = text_copy_or_null(task.error);
+	stored->address = text_copy_or_null(task.address);
+	free(old.error);
+	free(old.address);
 	return edit_save(&edit);
 }
 
-int step_begin(const struct step *step, const struct job *job)
+int step_begin(const struct job *job)
 {
-	struct task task = *step->task(job, job->record);
+	struct task task = *job_task(job, job->record);
+	if (job->is_first_try && task.state == TASK_NEW)
+		return 0;
 	task.state = TASK_PENDING;
 	task.attempts = known_or(task.attempts, 0) + 1;
 	if (task.attempts <= STEP_MAX_ATTEMPTS)
-		return step_save(step, job, task);
+		return step_save(job, task);
 
-	step_end(step, job, job->record->id, "it was interrupted each time", true);
+	step_end(job, NULL, "it was interrupted each time", true);
 	return -ECANCELED;
 }
 
-void step_take_back_attempt(const struct step *step, const struct job *job, const char *id)
+void step_take_back_attempt(const struct job *job, const char *id)
 {
-	AUTO(edit_end) struct edit edit = { 0 };
-	if (!step->task || edit_begin(&edit, job->store, id) < 0)
+	AUTO(edit_end) struct edit edit;
+	if (edit_begin(&edit, job->store, id) < 0)
 		return;
-	struct task *task = step->task(job, edit.record);
+	struct task *task = job_task(job, edit.record);
 	if (task->state != TASK_PENDING || known_or(task->attempts, 0) == 0)
 		return;
 	task->attempts--;
 	edit_save(&edit);
 }
 
-int step_end(const struct step *step, const struct job *job, const char *file, const char *failure, bool is_final)
+void step_note_end(const struct job *job, struct record *record, const char *file, const char *failure, bool is_final)
 {
-	struct task task = *step->task(job, job->record);
-	task.attempts = MIN(known_or(task.attempts, 0) + 1, (uint64_t)STEP_MAX_ATTEMPTS);
-	task.error = (char *)failure;
+	struct task *task = job_task(job, record);
+	task->attempts = MIN(known_or(job_task(job, job->record)->attempts, 0) + 1, (uint64_t)STEP_MAX_ATTEMPTS);
+	text_replace(&task->error, failure);
 
-	AUTO_FREE char *path = crash_file_path(job->store, file ?: job->record->id);
+	AUTO_FREE char *path = crash_file_path(job->store, file ?: record->id);
+	const char *name = job->step->name;
 	if (!failure) {
-		task.state = TASK_DONE;
-	} else if (is_final || task.attempts == STEP_MAX_ATTEMPTS) {
-		task.state = TASK_FAILED;
-		log_line(LOG_WARNING, "The %s step failed for %s, and is given up: %s.", step->name, path, failure);
+		task->state = TASK_DONE;
+	} else if (is_final || task->attempts == STEP_MAX_ATTEMPTS) {
+		task->state = TASK_FAILED;
+		log_line(LOG_WARNING, "The %s step failed for %s, and is given up: %s.", name, path, failure);
 	} else {
-		task.state = TASK_PENDING;
-		log_line(LOG_WARNING, "The %s step failed for %s, and will be tried again: %s.", step->name, path,
-		         failure);
+		task->state = TASK_PENDING;
+		log_line(LOG_WARNING, "The %s step failed for %s, and will be tried again: %s.", name, path, failure);
 	}
-	return step_save(step, job, task);
+}
+
+int step_end(const struct job *job, const char *file, const char *failure, bool is_final)
+{
+	AUTO(edit_end) struct edit edit;
+	int r = edit_begin(&edit, job->store, job->record->id);
+	if (r < 0)
+		return r;
+	step_note_end(job, edit.record, file, failure, is_final);
+	return edit_save(&edit);
 }

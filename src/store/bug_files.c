@@ -2,6 +2,7 @@
 #include "store/bug_files.h"
 
 #include "base/io.h"
+#include "base/units.h"
 
 char *bug_key_of(const struct record *record)
 {
@@ -53,10 +54,11 @@ static bool is_settled(const json_t *bug)
 	return streq(state, "known") || (streq(state, "fixed") && !json_object_get(bug, "regressed_usec"));
 }
 
-void bugs_each_settled(const struct store *store, void (*visit)(uint64_t hash, void *context), void *context)
+struct map bugs_find_settled(const struct store *store)
 {
 	static const char *const parts[] = { "bugs", "renamed" };
 
+	struct map settled = { 0 };
 	AUTO_DIR DIR *dir = dir_open(store->root_fd, BUGS_FOLDER);
 	for (const char *name; dir && (name = dir_next(dir));) {
 		AUTO_JSON json_t *file = NULL;
@@ -67,6 +69,7 @@ void bugs_each_settled(const struct store *store, void (*visit)(uint64_t hash, v
 		FOREACH(part, parts)
 			json_object_foreach(json_object_get(file, *part), key, value)
 				if (is_settled(bug_file_find(file, key)))
-					visit(hash_bug(name, key), context);
+					map_add(&settled, hash_label(hash_bug(name, key)).text);
 	}
+	return settled;
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "store/store.h"
 
 /* The signature. For a crash without one, a hash of its service, its program and its signal. */
@@ -21,5 +22,5 @@ const char *bug_file_resolve(const json_t *file, const char *key);
 /* NULL if the file has no such bug. */
 json_t *bug_file_find(const json_t *file, const char *key);
 
-/* Calls the function with the hash of each bug that is marked known, or fixed without having come back. */
-void bugs_each_settled(const struct store *store, void (*visit)(uint64_t hash, void *context), void *context);
+/* The hash_label() of each bug that is marked known, or fixed without having come back. */
+struct map bugs_find_settled(const struct store *store);

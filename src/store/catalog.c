@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/map.h"
 #include "base/thread.h"
 #include "store/index.h"
 #include "store/writer.h"
@@ -17,7 +18,7 @@ struct scan {
 	struct catalog_visit *visit;
 	pthread_mutex_t mutex;
 	int index_fd;
-	json_t *indexed; /* by ID: what the index has given */
+	struct map *indexed; /* by ID: what the index has given */
 	DIR *dir;
 	int error;
 };
@@ -33,7 +34,7 @@ static void deliver_indexed(struct record *record, void *context)
 {
 	struct scan *scan = context;
 	pthread_mutex_lock(&scan->mutex);
-	json_object_set_new_nocheck(scan->indexed, record->id, json_true());
+	map_add(scan->indexed, record->id);
 	scan->visit->callback(record, scan->visit->context);
 	pthread_mutex_unlock(&scan->mutex);
 }
@@ -56,7 +57,7 @@ static char *next_id(struct scan *scan)
 {
 	for (const char *name; (name = dir_next(scan->dir));) {
 		AUTO_FREE char *id = catalog_id_of(name);
-		if (id && !json_object_get(scan->indexed, id))
+		if (id && !map_find(scan->indexed, id))
 			return TAKE(id, NULL);
 	}
 	if (errno)
@@ -106,7 +107,7 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 	if (!dir)
 		return last_error();
 
-	AUTO_JSON json_t *indexed = must(json_object());
+	AUTO(map_free) struct map indexed = { 0 };
 	AUTO_CLOSE int stores_index_fd = -1;
 	if (!visit->index_fd)
 		stores_index_fd = open_stores_index(store);
@@ -116,12 +117,12 @@ int catalog_each(const struct store *store, struct catalog_visit *visit)
 		.visit = visit,
 		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, /* it is held too briefly to sleep for */
 		.index_fd = index_fd,
-		.indexed = indexed,
+		.indexed = &indexed,
 		.dir = dir,
 	};
 	if (visit->part != RECORD_WHOLE && index_start_reading(index_fd))
 		threads_run(visit->threads, scan_index, &scan);
-	visit->indexed = json_object_size(indexed);
+	visit->indexed = indexed.count;
 	threads_run(visit->threads, scan_files, &scan);
 	return scan.error;
 }

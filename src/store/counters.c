@@ -28,14 +28,14 @@ static void increase(json_t *object, const char *key, uint64_t amount)
 }
 
 /* False if it is there already. */
-static bool remember(json_t *counters, const char *list, const struct record *record)
+static bool remember(json_t *counters, const struct record *record)
 {
-	if (!json_is_array(json_object_get(counters, list)))
-		json_object_set_new(counters, list, json_array());
+	if (!json_is_array(json_object_get(counters, "recent")))
+		json_object_set_new(counters, "recent", json_array());
 
 	/* An ID alone may come again, once its crash has been removed. */
 	AUTO_FREE char *mark = text_format("%s@%" PRIu64, record->id, known_or(record->received_usec, 0));
-	json_t *recent = json_object_get(counters, list), *entry;
+	json_t *recent = json_object_get(counters, "recent"), *entry;
 	size_t i;
 	json_array_foreach(recent, i, entry)
 		if (streq(json_string_value(entry) ?: "", mark))
@@ -114,6 +114,8 @@ static void count(json_t *counters, const struct record *record)
 	}
 	count_outcome(object_child(object_child(counters, "crashes"), program), record);
 	count_outcome(counts_of_service(counters, "services", program, service), record);
+	if (record->novelty != NOVELTY_UNKNOWN)
+		increase(counts_of_service(counters, "novelties", program, service), novelty_names[record->novelty], 1);
 
 	json_t *hold = object_child(counters, "hold");
 	uint64_t hold_usec = record->hold_usec;
@@ -144,7 +146,7 @@ static int save(const struct store *store, const json_t *counters)
 bool counters_count(json_t *counters, const struct record *record)
 {
 	if (record_is_selftest(record) || record_is_imported(record) || record->kind == KIND_SNAPSHOT ||
-	    !remember(counters, "recent", record))
+	    !remember(counters, record))
 		return false;
 	count(counters, record);
 	return true;
@@ -160,20 +162,7 @@ static int add(const struct store *store, const struct record *record)
 	return save(store, counters);
 }
 
-int counters_add_novelty(const struct store *store, const struct record *record)
-{
-	AUTO(lock_release) struct lock lock = { 0 };
-	AUTO_JSON json_t *counters = NULL;
-	int r = lock_and_load(store, &lock, &counters);
-	if (r < 0 || !remember(counters, "recent_novelties", record))
-		return r;
-
-	AUTO_FREE char *program = find_program(counters, record), *service = find_service(counters, program, record);
-	increase(counts_of_service(counters, "novelties", program, service), novelty_names[record->novelty], 1);
-	return save(store, counters);
-}
-
-int counters_add_skipped_hooks(const struct store *store, json_t *skipped)
+int counters_add_skipped_hooks(const struct store *store, const struct map *skipped)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
@@ -181,10 +170,8 @@ int counters_add_skipped_hooks(const struct store *store, json_t *skipped)
 	if (r < 0)
 		return r;
 
-	const char *name;
-	json_t *runs;
-	json_object_foreach(skipped, name, runs)
-		increase(object_child(counters, "skipped_hooks"), name, json_integer_value(runs));
+	FOREACH_ENTRY(hook, skipped)
+	increase(object_child(counters, "skipped_hooks"), hook->key, hook->number);
 	return save(store, counters);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "store/records.h"
 
 /* One user's programs past this many are counted as "other". */
@@ -18,7 +19,7 @@ extern const uint64_t counters_hold_bounds_usec[COUNTERS_HOLD_BUCKETS];
  * { "crashes": { PROGRAM: { SIGNAL: { OUTCOME: n } } },
  *   "services": { PROGRAM: { SERVICE: { SIGNAL: { OUTCOME: n } } } }, which has those of them that had a service,
  *   "shares": { UID: { "programs": n, "services": n } }, the names that each user has brought,
- *   "novelties": { PROGRAM: { SERVICE: { NOVELTY: n } } }, "recent_novelties": [ ID ],
+ *   "novelties": { PROGRAM: { SERVICE: { NOVELTY: n } } },
  *   "oom_kills": { PROGRAM: { SERVICE: n } },
  *   "skipped_hooks": { NAME: n },
  *   "hold": { "count": n, "sum_usec": n, BOUND_USEC: n at most that long }, "recent": [ ID ] }
@@ -31,7 +32,5 @@ bool counters_count(json_t *counters, const struct record *record);
  * after a failure that may pass. Counting a recent crash again changes nothing, so it is safe to repeat after a kill.
  */
 int counters_add(const struct store *store, struct record *record);
-/* The novelty is known only after the trace, and so is counted apart. This too is safe to repeat. */
-int counters_add_novelty(const struct store *store, const struct record *record);
-/* Takes { NAME: n }. */
-int counters_add_skipped_hooks(const struct store *store, json_t *skipped);
+/* Takes their numbers, by name. */
+int counters_add_skipped_hooks(const struct store *store, const struct map *skipped);

@@ -134,7 +134,8 @@ static _Noreturn void keep_files(struct copy *copies, size_t count, const struct
 	}
 	space_hand_over(&store);
 	/* Its locks keep the files until the record is saved. */
-	write_all(socket_fd, &byte, 1);
+	if (write_all(socket_fd, &byte, 1) < 0)
+		_exit(EXIT_FAILURE);
 	_exit(TEMP_FAILURE_RETRY(read(socket_fd, &byte, 1)) != 0);
 }
 

@@ -1,6 +1,5 @@
 """An answer comes from the crashed process alone, whatever else stands in the log that it writes to."""
 
-import json
 import shutil
 
 import pytest
@@ -118,17 +117,12 @@ def test_a_redacted_bundle_lacks_what_printing_has_left_below_the_stack(store, s
         assert (b"pin 42" in run("zstdcat", scratch / "bundle", text=False).stdout) == has_output
 
 
-@pytest.mark.parametrize("has_stacks", [True, False])
-def test_a_stored_message_of_another_process_is_taken_back(store, has_stacks):
+def test_a_stored_message_of_another_process_is_taken_back_by_the_retrace_after_an_upgrade(store):
     record = answer(store, CRASHER, "how=abort")
     wrong = {"message": "std::runtime_error: password=hunter2", "cause": "A C++ exception was not caught."}
-    edit(store, record, **wrong, last_output=OTHERS, answer_version=None)
-    if not has_stacks:
-        edit(store, record, stacks=None, outcome="skipped")
-
-    assert "hunter2" not in store.cli("report").stdout
+    edit(store, record, **wrong, last_output=OTHERS, answer_version=None, signature_version=2)
     store.once()
-    stored = json.loads((store.crashes / f"{record['id']}.json").read_text())
+    stored = store.record(record)
     assert (stored.get("message"), stored["last_output_shared"]) == (None, True)
     assert "C++" not in stored["cause"]
     assert stored["signature"] == record["signature"]

@@ -12,8 +12,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "handler/facts.h"
-#include "handler/opening.h"
-#include "handler/transfer/stacks_from_stream.h"
+#include "handler/transfer.h"
 #include "store/corefile/view.h"
 
 #define MAX_MESSAGES 32
@@ -105,7 +104,7 @@ static void ask_for_facts(struct reader *reader)
 	intake_open(&intake, fd, clock_monotonic());
 
 	AUTO(core_facts_free) struct core_facts core = CORE_FACTS_NONE;
-	if (opening_read(reader, &intake, &core) < 0 || core.summary.head_status != HEAD_VALID)
+	if (intake_ask_facts(&intake, reader, &core) < 0 || core.summary.head_status != HEAD_VALID)
 		return;
 	assert(!core.summary.has_all_notes || core.summary.notes.end <= intake.start_bytes);
 	assert(core.summary.tail_bytes <= sizeof(core.summary.tail) && core.summary.core_bytes <= INT64_MAX);
@@ -114,7 +113,7 @@ static void ask_for_facts(struct reader *reader)
 		       segment->file_bytes <= core.summary.core_bytes - segment->offset);
 
 	AUTO_RECORD struct record *record = record_new(DAY), *again = NULL;
-	describe_core(record, &core);
+	describe_core(record, &core, reader);
 	record->id = text_copy("id");
 	AUTO_FREE char *text = record_format(record, RECORD_FOR_STORE);
 	assert(record_parse(text, strlen(text), "id", RECORD_WHOLE, &again) == 0);
@@ -123,17 +122,17 @@ static void ask_for_facts(struct reader *reader)
 static void ask_for_stacks(struct reader *reader)
 {
 	struct core_facts core = { .summary.core_bytes = MIB };
-	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
-	if (stacks_to_memory(&(struct stacks_origin){ .reader = reader, .core = &core }, &stacks) >= 0)
-		assert(stacks.size_bytes <= 9 * MIB);
+	AUTO_CLOSE int fd =
+		stacks_ask(&(struct stacks_origin){ .reader = reader, .core = &core }, MIB, &(uint64_t){ 0 });
+	assert(fd < 0 || (uint64_t)lseek(fd, 0, SEEK_END) <= MIB);
 }
 
 static void ask_for_parts(struct reader *reader)
 {
-	static const char stream[STREAM_BYTES];
-	AUTO(stacks_from_stream_close) struct stacks_from_stream parts = { 0 };
-	stacks_from_stream_open(&parts, reader);
-	stacks_from_stream_add(&parts, stream, sizeof(stream), 0);
+	struct stream_parts parts;
+	stream_parts_open(&parts, reader);
+	assert(ranges_bytes(&parts.wanted) <= WANTED_PARTS_MAX_BYTES);
+	ranges_free(&parts.wanted);
 }
 
 static void ask_about_files(struct reader *reader)

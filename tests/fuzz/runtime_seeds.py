@@ -53,11 +53,8 @@ TEXTS = [
 
 
 def tracing():
-    functions = ["abort", "a<b>::{lambda(int)#1}::operator()() const", "<T as core::X>::y", "main.(*T).f.func1", "main"]
-    frames = [{"address": 9, "module": "/lib/a.so", "function": each, "file": "a.c", "line": 1} for each in functions]
-    frames[2] |= {"is_origin": 1, "cycle_frames": 2, "cycle_count": 9}
-    stack = {"tids": [1, 2], "native": frames, "script": frames[:1], "language": 2}
-    return json.dumps({"stacks": [stack], "is_overflow": 1, "message": "a"}).encode()
+    answer = {"signature": "0123456789abcdef", "trace": "#0 pay", "frames": ["pay"], "stack": [{"function": "pay"}]}
+    return json.dumps({"format": 1, "id": "seed", "uid": 0, "message": "no"} | answer).encode()
 
 
 SEEDS = {

@@ -4,8 +4,7 @@
 #include <signal.h>
 #include <zstd.h>
 
-#include "answer/signature.h"
-#include "answer/text.h"
+#include "answer/tracer.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -22,12 +21,12 @@
 #include "process/cgroup.h"
 #include "process/last_words.h"
 #include "process/maps.h"
-#include "process/program.h"
-#include "process/service.h"
 #include "runtime/go_table.h"
 #include "runtime/printed.h"
 #include "store/index.h"
 #include "store/records.h"
+#include "texts/containers.h"
+#include "texts/launch.h"
 #include "texts/logs.h"
 #include "texts/script.h"
 
@@ -303,40 +302,24 @@ TARGET fuzz_reports(struct bytes input)
 	text_list_add(&names, "server");
 	script_ends_with(text, &names);
 
-	struct launch launch = { .executed = text, .cwd = "/" };
+	free(launch_find_error_file(text, strlen(text), " ", 1));
+	AUTO(text_list_free) struct text_list arguments = { 0 };
 	for (char *rest = text, *word; (word = strsep(&rest, " "));)
-		text_list_add(&launch.arguments, "%s", word);
-	free(program_find(&launch));
-	text_list_free(&launch.arguments);
+		text_list_add(&arguments, "%s", word);
+	launch_is_python_worker(&arguments);
+	launch_find_shell_code(&arguments);
+	for (enum interpreter interpreter = INTERPRETER_LOADER; interpreter < INTERPRETER_COUNT; interpreter++)
+		launch_find_operand(interpreter, &arguments);
 }
 
 /* The tracer's reply, as the daemon takes it. */
 TARGET fuzz_tracing(struct bytes input)
 {
-	AUTO_JSON json_t *reply = json_loadb((const char *)input.data, input.size, 0, NULL);
-	AUTO(tracing_free) struct tracing tracing;
-	tracing_from_json(&tracing, reply);
+	AUTO_JSON json_t *reply = json_pack("{s:s%}", "record", input.data, input.size);
 	AUTO_RECORD struct record *record = record_new(DAY);
-	AUTO_FREE char *text = tracing_format(&tracing, record), *location = location_find(&tracing);
-	AUTO(text_list_free) struct text_list names;
-	signature_frames(&tracing, &names);
-	assert(!strchr(text, '\033'));
-	FOREACH_N(name, names.items, names.count)
-		assert(!strpbrk(*name, "\033\n"));
-}
-
-static char *make_folder(void)
-{
-	char *path = text_copy("/dev/shm/corecatch-fuzz.XXXXXX");
-	assert(mkdtemp(path));
-	return path;
-}
-
-static void put_file(int dir_fd, const char *name, struct bytes content)
-{
-	make_parents(dir_fd, name);
-	AUTO_CLOSE int fd = open_at(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
-	assert(write_all(fd, content.data, content.size) >= 0);
+	record->id = text_copy("seed");
+	free(tracer_take_answer(record, reply));
+	assert(!strchr(record->trace ?: "", '\033') && !record->core && record->uid == UNKNOWN);
 }
 
 /* The packer's side. What it says goes nowhere here: replies.c has the other side. */
@@ -372,15 +355,8 @@ TARGET fuzz_index(struct bytes input)
 /* The files in which Docker and Podman keep their containers' names. */
 TARGET fuzz_containers(struct bytes input)
 {
-	AUTO_FREE char *path = make_folder();
-	AUTO_CLOSE int dir_fd = open_at(AT_FDCWD, path, O_PATH, 0);
-	put_file(dir_fd, "docker/containers/c1/config.v2.json", input);
-	put_file(dir_fd, "containers/storage/overlay-containers/containers.json", input);
-	free(service_from_runtime(path,
-	                          &(struct cgroup_names){ .runtime = (char *)"docker", .container_id = (char *)"c1" }));
-	free(service_from_runtime(path,
-	                          &(struct cgroup_names){ .runtime = (char *)"podman", .container_id = (char *)"c1" }));
-	remove_tree(path);
+	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
+	free(container_find_name(text, "c1"));
 }
 
 /* Each line is an entry of the kernel's log, and also a message of systemd-oomd. */

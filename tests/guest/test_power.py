@@ -14,7 +14,7 @@ HANDLER, DAEMON, CLI = "/usr/libexec/corecatch-handler", "/usr/libexec/corecatch
 
 # The work, and the call at which it is frozen.
 CUTS = [
-    *(("capture", call, at) for call, at in [("sendfile", 2), ("fsync", 1), ("renameat", 3), ("renameat", 4)]),
+    *(("capture", call, at) for call, at in [("splice-to-file", 2), ("fsync", 1), ("renameat", 3), ("renameat", 4)]),
     *(("compress", call, at) for call, at in [("pwrite", 2), ("renameat", 2), ("renameat", 3), ("unlinkat", 1)]),
     *(("prune", call, at) for call, at in [("unlinkat", 2), ("fsync", 1), ("unlinkat", 6)]),
 ]

@@ -116,7 +116,7 @@ def test_the_socket_on_an_older_kernel_gives_a_message_and_the_pipe():
         guest.start_units()
         assert guest.await_verification() == "success"
         assert guest.run(KNOBS).startswith(OURS)
-        assert "needs Linux 6.19" in guest.run("journalctl --sync; journalctl -u corecatch")
-        assert all(part in diagnosis(guest) for part in ("needs Linux 6.19", "Without PAGEMAP_SCAN", "No problems"))
-        assert "Linux 6.19" in guest.run(f"! {HANDLER} --listen=/run/test.socket 2>&1")
+        assert "needs Linux 6.17" in guest.run("journalctl --sync; journalctl -u corecatch")
+        assert all(part in diagnosis(guest) for part in ("needs Linux 6.17", "Without PAGEMAP_SCAN", "No problems"))
+        assert "Linux 6.17" in guest.run(f"! {HANDLER} --listen=/run/test.socket 2>&1")
         guest.check_heap(guest.crash("crasher heap=8M"), "heap=8M")

@@ -47,7 +47,8 @@ def test_neither_user_can_read_the_others_crash(guest):
 
 def test_a_crash_is_as_secret_as_its_process(guest):
     guest.configure("Keep=stacks")
-    cases = "\n".join(" ".join(words) for words in generated(1001, 1002, 24))
+    # The kernel dumps no process that has asked not to be.
+    cases = "\n".join(" ".join(words) for words in generated(1001, 1002, 26) if "undumpable" not in words)
     script = f"""readers() {{ for user in '{USER1}' '{USER2}'; do $user sh -c ": <$1" && printf y || printf n; done; }}
         while read -r words; do
             read -r pid _ < <(exec crasher $words wait); alive=$(readers /proc/$pid/mem); kill -USR1 $pid

@@ -97,14 +97,14 @@ def test_without_the_listener_the_pattern_is_the_pipe(guest, unit):
 def test_captures_at_once_and_the_wait_for_one_are_bounded(guest):
     guest.configure("SocketCaptures=1", "SocketWait=2s")
     guest.write("/tmp/counter", bytes(64))
-    guest.route_with_fault("stop", 0, "fsync")
-    guest.run("crasher heap=1M name=first >/tmp/line1 || true")
+    guest.route_with_fault("stop", 0, "pwrite")
+    guest.run("crasher heap=1M name=first >/tmp/line1 &")
     guest.wait(f'test -n "{STOPPED}"')
 
     # The second gets only its stacks, and is then stuck as well. The third is let go with a message.
-    guest.run("crasher heap=1M name=second >/tmp/line2 || true; crasher name=third || true")
+    guest.run("crasher heap=1M name=second >/tmp/line2 & sleep 1; crasher name=third || true")
     guest.wait("journalctl -t corecatch | grep -q 'third.*nothing was saved.*SocketCaptures'")
-    guest.wait(f"kill -CONT {STOPPED}; ! pgrep -x corecatch-handl")
+    guest.run("while pgrep -x corecatch-handl; do pkill -CONT ^corecatch-; done")
     first, second = json.loads(guest.run("corecatch list --json"))
     assert (first["outcome"], second["outcome"]) == ("complete", "stacks")
     assert "SocketWait=2s" in second["reason"]
@@ -116,7 +116,7 @@ def test_no_crash_is_let_go_while_the_captures_make_progress(guest):
     guest.run(
         f"""for name in one two three; do crasher heap=1M threads=20 name=$name >/dev/null & done
         for i in $(seq 15); do sleep 0.3; kill -CONT {STOPPED} || true; done
-        while pgrep -x 'one|two|three|corecatch-handl'; do pkill -CONT -x corecatch-handl || true; done"""
+        while pgrep -x 'one|two|three|corecatch-handl'; do pkill -CONT ^corecatch-; done"""
     )
     assert len(json.loads(guest.run("corecatch list --json"))) == 3
 

@@ -105,13 +105,18 @@ class Stress:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
     def judge(self, replica):
+        self.counts["crashes"] += 1
+        if not json.loads(self.cli("list", "--json", replica.pid)):
+            # Its handler was killed before it had started the storer.
+            journal = subprocess.check_output(["journalctl", "-q", f"CORECATCH_PID={replica.pid}"])
+            self.counts["lost with their handler" if journal else "unexplained"] += 1
+            return
         record = json.loads(self.cli("info", "--no-wait", "--json", replica.pid))
         if record["outcome"] == "capturing":
             daemon = [self.options.root / "usr/libexec/corecatchd", f"--config={self.options.config}", "--once"]
             subprocess.run(daemon, check=True, capture_output=True)
             record = json.loads(self.cli("info", "--no-wait", "--json", record["id"]))
 
-        self.counts["crashes"] += 1
         self.counts["released early"] += bool(record["released_early"])
         if record["outcome"] == "complete":
             check = subprocess.run([self.options.corecheck, record["core"], replica.address, replica.heap])

@@ -4,6 +4,6 @@ own_reader = custom_target(input: reader, output: 'corecatch-reader', command: [
 
 foreach name : ['base', 'config', 'elfcore', 'process', 'naming', 'record', 'store', 'catalog', 'writer', 'corefile', 'retention', 'plan',
                 'outcome', 'texts', 'intake', 'release', 'boundary', 'answer', 'oom', 'daemon', 'notify']
-  test(name, executable('test-' + name, 'test_' + name + '.c', dependencies: [parsers, cli, cmocka]), timeout: 300, suite: 'unit', depends: own_reader,
+  test(name, executable('test-' + name, 'test_' + name + '.c', dependencies: [runtimes, cli, cmocka]), timeout: 300, suite: 'unit', depends: own_reader,
     workdir: meson.project_source_root())
 endforeach

@@ -1,5 +1,5 @@
-#include "answer/names.h"
-#include "answer/signature.h"
+#include "explain/names.h"
+#include "explain/signature.h"
 #include "unit.h"
 
 enum kind {

@@ -52,33 +52,27 @@ TEST(a_slow_hook_holds_up_no_other)
 	assert_int_equal(done_count, 20);
 }
 
-static bool accepts_all(struct queue_entry entry, const void *context)
-{
-	(void)entry, (void)context;
-	return true;
-}
-
 TEST(users_take_turns_and_so_do_their_services)
 {
-	/* An ID is the user, the service and a number. */
-	static const char *const ids[] = { "1a1", "1a2", "1a3", "1b1", "1c1", "2a1", "2a2" };
-	AUTO(queue_free) struct queue queue;
-	queue_init(&queue);
-	FOREACH(id, ids) {
-		AUTO_RECORD struct record *record = record_new(DAY);
-		record->uid = (*id)[0] - '0';
-		record->identity.service = must(strndup(*id + 1, 1));
-		queue_set(&queue, *id, record, DUE_NOW);
+	/* A name is the user, the service and a number. The trace step has three places. */
+	static const char *const names[] = { "1a1", "1a2", "1a3", "1b1", "1c1", "2a1", "2a2" };
+	AUTO(scratch_close) struct scratch scratch;
+	scratch_open(&scratch, "");
+	FOREACH(name, names) {
+		AUTO_RECORD struct record *record = scratch_record(&scratch, *name, OUTCOME_CAPTURING);
+		record->uid = (*name)[0] - '0';
+		record->identity.service = must(strndup(*name + 1, 1));
+		record->received_usec = DAY + (name - names);
+		assert_int_equal(record_save(&scratch.store, record, SAVE_QUICKLY), 0);
 	}
 
-	AUTO_FREE char *order = text_copy("");
-	for (size_t i = 0; i < COUNT(ids); i++) {
-		AUTO_FREE char *id = text_copy(queue_next(&queue, DAY, accepts_all, NULL, &(uint64_t){ NEVER }).id);
-		text_append(&order, "%s ", id);
-		queue_take_turn(&queue, id, DAY);
-		queue_set(&queue, id, NULL, NEVER);
-	}
-	assert_string_equal(order, "1a1 2a1 1b1 2a2 1c1 1a2 1a3 ");
+	AUTO(scheduler_free) struct scheduler scheduler = { .config = &scratch.config, .store = &scratch.store };
+	scheduler_reset(&scheduler);
+	scheduler_dispatch(&scheduler);
+	assert_int_equal(scheduler.worker_count, 3);
+	assert_contains(scheduler.workers[0].id, "1a1");
+	assert_contains(scheduler.workers[1].id, "2a1");
+	assert_contains(scheduler.workers[2].id, "1b1");
 }
 
 TEST(a_hook_that_fails_waits_for_its_delay)
@@ -108,8 +102,10 @@ TEST(a_step_that_is_interrupted_each_time_is_given_up)
 	add_crash(&scratch, "app");
 	for (int attempt = 0; attempt <= STEP_MAX_ATTEMPTS; attempt++) {
 		AUTO_RECORD struct record *record = load(&scratch);
-		struct job job = { .store = &scratch.store, .config = &scratch.config, .record = record };
-		assert_int_equal(step_begin(&step_trace, &job), attempt < STEP_MAX_ATTEMPTS ? 0 : -ECANCELED);
+		struct job job = {
+			.step = &step_trace, .store = &scratch.store, .config = &scratch.config, .record = record
+		};
+		assert_int_equal(step_begin(&job), attempt < STEP_MAX_ATTEMPTS ? 0 : -ECANCELED);
 	}
 	AUTO_RECORD struct record *record = load(&scratch);
 	assert_int_equal(record->steps.trace.state, TASK_FAILED);

@@ -15,16 +15,15 @@ struct placer {
 	struct layout *layout;
 	const struct core_view *view;
 	struct named_ranges link_map;
-	json_t *taken; /* the paths so far */
+	struct map *taken; /* the paths so far */
 };
 
 /* It takes the path. */
 static void place_at(struct placer *placer, int fd, char *path)
 {
 	AUTO_FREE char *taken_path = path;
-	if (json_object_get(placer->taken, path) || !layout_has_path(path))
+	if (!layout_has_path(path) || !map_add_new(placer->taken, path))
 		return;
-	json_object_set_new_nocheck(placer->taken, path, json_true());
 	*APPEND(placer->layout->items, placer->layout->count) =
 		(struct placement){ .fd = fd, .path = TAKE(taken_path, NULL) };
 }
@@ -86,8 +85,8 @@ int layout_make(struct layout *layout, const struct store *store, const struct r
                 const struct settings *settings, enum layout_use use)
 {
 	AUTO(core_view_close) struct core_view view = { 0 };
-	AUTO_JSON json_t *taken = json_object();
-	struct placer placer = { .layout = layout, .view = &view, .taken = taken };
+	AUTO(map_free) struct map taken = { 0 };
+	struct placer placer = { .layout = layout, .view = &view, .taken = &taken };
 	AUTO_RECORD struct record *crash = record_copy(record);
 	if (core_view_open(&view, core) >= 0) {
 		named_ranges_ask(view.reader, ASK_LINK_MAP, &placer.link_map);
@@ -95,9 +94,9 @@ int layout_make(struct layout *layout, const struct store *store, const struct r
 			binaries_list_by_path(crash, &view);
 	}
 
-	AUTO(shelf_close) struct shelf shelf = shelf_new(store, crash, settings);
+	AUTO(search_close) struct symbol_search search = search_new(store, crash, settings);
 	AUTO(symbols_close) struct crash_symbols symbols;
-	symbols_open(&symbols, &shelf, &view);
+	symbols_open(&symbols, &search, &view);
 	FOREACH_N(files, symbols.items, symbols.count) {
 		layout->missing += files->fd < 0;
 		if (files->fd < 0)

@@ -132,7 +132,7 @@ static int receive(struct arriving *arriving, const char *address, char **ret_re
 static int fetch(struct downloads *downloads, int dir_fd, const char *server, const char *build_id, char **ret_reason)
 {
 	struct arriving arriving = { .writer = WRITER_NONE, .max_bytes = find_max_bytes(downloads) };
-	struct writer_options options = { .reader = record_reader(downloads->shelf->record),
+	struct writer_options options = { .reader = record_reader(downloads->search->record),
 		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
 		                          .max_bytes = UNLIMITED };
 	AUTO_FREE char *address =
@@ -142,7 +142,7 @@ static int fetch(struct downloads *downloads, int dir_fd, const char *server, co
 		r = receive(&arriving, address, ret_reason);
 
 	struct binary_facts facts;
-	if (r == 0 && (!binary_facts_ask(&downloads->shelf->packer, arriving.writer.fd, false, &facts) ||
+	if (r == 0 && (!binary_facts_ask(&downloads->search->packer, arriving.writer.fd, false, &facts) ||
 	               !streq(facts.build_id, build_id))) {
 		*ret_reason = text_copy("it has sent another file than was asked for");
 		r = -EBADMSG;
@@ -160,15 +160,13 @@ static void note_failure(struct downloads *downloads, const char *server, const 
 	if (strrchr(host, '@'))
 		host = strrchr(host, '@') + 1;
 	text_set(&downloads->error, "The symbol server %.*s failed: %s.", (int)strcspn(host, "/?"), host, reason);
-	json_object_set_new_nocheck(downloads->tried, server, json_true());
+	map_add(&downloads->tried, server);
 }
 
 bool download(struct downloads *downloads, const char *build_id)
 {
-	downloads->tried = downloads->tried ?: must(json_object());
-	if (json_object_get(downloads->tried, build_id))
+	if (!map_add_new(&downloads->tried, build_id))
 		return false;
-	json_object_set_new(downloads->tried, build_id, json_true());
 
 	/* Another worker may be fetching it just now. */
 	AUTO(lock_release) struct lock busy = { 0 };
@@ -180,7 +178,7 @@ bool download(struct downloads *downloads, const char *build_id)
 
 	AUTO_FREE char *servers = text_copy(downloads->settings->debuginfod_urls);
 	for (char *rest = servers, *server; (server = strsep(&rest, " \t"));) {
-		if (!*server || json_object_get(downloads->tried, server))
+		if (!*server || map_find(&downloads->tried, server))
 			continue;
 		AUTO_FREE char *reason = NULL;
 		int r = fetch(downloads, dir_fd, server, build_id, &reason);
@@ -194,6 +192,6 @@ bool download(struct downloads *downloads, const char *build_id)
 
 void downloads_close(struct downloads *downloads)
 {
-	json_decref(downloads->tried);
+	map_free(&downloads->tried);
 	free(downloads->error);
 }

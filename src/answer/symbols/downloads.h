@@ -5,16 +5,17 @@
  */
 #pragma once
 
-#include "answer/symbols/shelf.h"
+#include "answer/symbols/search.h"
+#include "base/map.h"
 
 /* Set the first three members, and zero the rest. */
 struct downloads {
 	struct store *store;
 	const struct settings *settings;
-	struct shelf *shelf;
+	struct symbol_search *search;
 
-	json_t *tried; /* the build IDs, and the servers that have failed */
-	char *error;   /* why a server could not be asked */
+	struct map tried; /* the build IDs, and the servers that have failed */
+	char *error;      /* why a server could not be asked */
 };
 
 /* Says whether the file has arrived. It asks for each ID once. */

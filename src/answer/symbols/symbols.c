@@ -1,4 +1,4 @@
-/* Where each kind of debug file is looked for. The places are gdb's, and then the shelf. */
+/* Where each kind of debug file is looked for. The places are gdb's, and then those of search.h. */
 #include "answer/symbols/symbols.h"
 
 #include "answer/symbols/downloads.h"
@@ -35,11 +35,11 @@ static char *path_beside(const char *path, const char *name)
 }
 
 /* It takes the descriptor. */
-static void consider(struct shelf *shelf, struct wanted wanted, int fd, const char *path, struct choice *best)
+static void consider(struct symbol_search *search, struct wanted wanted, int fd, const char *path, struct choice *best)
 {
 	AUTO_CLOSE int taken_fd = fd;
 	struct binary_facts facts;
-	if (!binary_facts_ask(&shelf->packer, fd, !*wanted.build_id, &facts))
+	if (!binary_facts_ask(&search->packer, fd, !*wanted.build_id, &facts))
 		return;
 	bool is_right = *wanted.build_id ? streq(facts.build_id, wanted.build_id) : facts.checksum == wanted.checksum;
 	if (!is_right || binary_worth(&facts) < wanted.least_worth ||
@@ -51,21 +51,21 @@ static void consider(struct shelf *shelf, struct wanted wanted, int fd, const ch
 }
 
 /* It adds the places that go by the build ID to the paths. */
-static struct choice choose(struct shelf *shelf, struct wanted wanted, struct text_list *paths)
+static struct choice choose(struct symbol_search *search, struct wanted wanted, struct text_list *paths)
 {
 	if (*wanted.build_id)
 		*APPEND(paths->items, paths->count) = path_by_build_id(wanted.build_id);
 	struct choice best = { .fd = -1 };
 	for (size_t i = paths->count; i-- > 0 && !best.facts.has_lines;)
-		consider(shelf, wanted, shelf_open_named(shelf, paths->items[i]), paths->items[i], &best);
+		consider(search, wanted, search_open_named(search, paths->items[i]), paths->items[i], &best);
 
-	const char *on_shelf = NULL;
+	const char *found_path = NULL;
 	if (!best.facts.has_lines && paths->count > 0)
-		on_shelf = shelf_find(shelf, *wanted.build_id ? wanted.build_id : path_basename(paths->items[0]));
-	if (on_shelf)
-		consider(shelf, wanted, shelf_open(shelf, on_shelf), on_shelf, &best);
+		found_path = search_find(search, *wanted.build_id ? wanted.build_id : path_basename(paths->items[0]));
+	if (found_path)
+		consider(search, wanted, search_open(search, found_path), found_path, &best);
 	if (!best.facts.has_lines && *wanted.build_id)
-		consider(shelf, wanted, download_open(shelf->store, wanted.build_id), "", &best);
+		consider(search, wanted, download_open(search->store, wanted.build_id), "", &best);
 	return best;
 }
 
@@ -80,7 +80,7 @@ static struct debug_file *add_file(struct binary_files *files, enum debug_kind k
 	return file;
 }
 
-static struct choice find_debug_file(struct shelf *shelf, struct binary_files *files)
+static struct choice find_debug_file(struct symbol_search *search, struct binary_files *files)
 {
 	const struct binary_facts *facts = &files->facts;
 	if (facts->has_lines || (!*facts->build_id && !*facts->link))
@@ -97,13 +97,13 @@ static struct choice find_debug_file(struct shelf *shelf, struct binary_files *f
 	struct wanted wanted = { .build_id = facts->build_id,
 		                 .checksum = facts->link_checksum,
 		                 .least_worth = binary_worth(facts) + 1 };
-	struct choice found = choose(shelf, wanted, &paths);
+	struct choice found = choose(search, wanted, &paths);
 	add_file(files, DEBUG_FILE, TAKE(found.fd, -1),
 	         *facts->build_id ? path_by_build_id(facts->build_id) : path_beside(own_path, hidden));
 	return found;
 }
 
-static void find_shared_file(struct shelf *shelf, struct binary_files *files, const struct choice *with_lines)
+static void find_shared_file(struct symbol_search *search, struct binary_files *files, const struct choice *with_lines)
 {
 	const struct binary_facts *facts = &with_lines->facts;
 	AUTO(text_list_free) struct text_list paths = { 0 };
@@ -112,28 +112,29 @@ static void find_shared_file(struct shelf *shelf, struct binary_files *files, co
 	else
 		*APPEND(paths.items, paths.count) = path_beside(with_lines->path ?: files->binary->path ?: "", facts->shared_path);
 
-	AUTO(choice_close) struct choice found = choose(shelf, (struct wanted){ .build_id = facts->shared_id }, &paths);
+	AUTO(choice_close)
+	struct choice found = choose(search, (struct wanted){ .build_id = facts->shared_id }, &paths);
 	if (!add_file(files, DEBUG_SHARED, TAKE(found.fd, -1), path_by_build_id(facts->shared_id)))
 		files->lacking_id = text_copy(facts->shared_id);
 }
 
 /* These have no build ID. The tracer takes from them only what has the right ID of a unit. */
-static int open_split(struct shelf *shelf, const char *path, const char *nearby_path)
+static int open_split(struct symbol_search *search, const char *path, const char *nearby_path)
 {
 	AUTO_FREE char *beside = path_beside(nearby_path, path_basename(path));
-	int fd = shelf_open_named(shelf, path);
+	int fd = search_open_named(search, path);
 	if (fd < 0)
-		fd = shelf_open_named(shelf, beside);
-	if (fd < 0 && shelf_find(shelf, path_basename(path)))
-		fd = shelf_open(shelf, shelf_find(shelf, path_basename(path)));
+		fd = search_open_named(search, beside);
+	if (fd < 0 && search_find(search, path_basename(path)))
+		fd = search_open(search, search_find(search, path_basename(path)));
 	return fd;
 }
 
-static void find_split_files(struct shelf *shelf, struct binary_files *files)
+static void find_split_files(struct symbol_search *search, struct binary_files *files)
 {
 	const struct binary *binary = files->binary;
 	char *package = text_format("%s.dwp", binary->path ?: "");
-	int package_fd = open_split(shelf, package, package);
+	int package_fd = open_split(search, package, package);
 	add_file(files, DEBUG_PACKAGE, package_fd, package);
 
 	FOREACH_N(asked, binary->split_files.items, MIN(binary->split_files.count, (size_t)SPLIT_FILES_MAX)) {
@@ -145,17 +146,17 @@ static void find_split_files(struct shelf *shelf, struct binary_files *files)
 		name = text_after(name, "./") ?: name;
 		char *in_folder =
 			text_format(SYSTEM_DEBUG_FOLDER "/%s", strstr(name, "../") ? path_basename(name) : name);
-		int fd = shelf_open_named(shelf, in_folder);
+		int fd = search_open_named(search, in_folder);
 		if (fd < 0)
-			fd = open_split(shelf, path, binary->path ?: "");
+			fd = open_split(search, path, binary->path ?: "");
 		struct debug_file *file = add_file(files, DEBUG_SPLIT, fd, in_folder);
 		if (file)
 			file->asked = *asked;
 	}
 }
 
-/* A binary that was not kept may be on the shelf. The core has its build ID. */
-static int open_from_shelf(struct shelf *shelf, const struct core_view *view, struct binary_files *files)
+/* A binary that was not kept may be in SymbolPath. The core has its build ID. */
+static int open_found(struct symbol_search *search, const struct core_view *view, struct binary_files *files)
 {
 	struct first_page page;
 	AUTO_FREE char *id = NULL;
@@ -165,38 +166,38 @@ static int open_from_shelf(struct shelf *shelf, const struct core_view *view, st
 		return -ENOENT;
 
 	snprintf(files->facts.build_id, sizeof(files->facts.build_id), "%s", id);
-	AUTO_FREE char *key = text_format(SHELF_CODE_PREFIX "%s", id);
-	if (!shelf_find(shelf, key))
+	AUTO_FREE char *key = text_format(SEARCH_CODE_PREFIX "%s", id);
+	if (!search_find(search, key))
 		return -ENOENT;
-	return shelf_open(shelf, shelf_find(shelf, key));
+	return search_open(search, search_find(search, key));
 }
 
-static void open_binary(struct shelf *shelf, const struct core_view *view, struct binary_files *files)
+static void open_binary(struct symbol_search *search, const struct core_view *view, struct binary_files *files)
 {
-	files->fd = binary_open_or_find(shelf->store, shelf->record, view, files->binary);
+	files->fd = binary_open_or_find(search->store, search->record, view, files->binary);
 	if (files->fd < 0)
-		files->fd = open_from_shelf(shelf, view, files);
-	if (!binary_facts_ask(&shelf->packer, files->fd, false, &files->facts))
+		files->fd = open_found(search, view, files);
+	if (!binary_facts_ask(&search->packer, files->fd, false, &files->facts))
 		return;
 
-	AUTO(choice_close) struct choice found = find_debug_file(shelf, files);
+	AUTO(choice_close) struct choice found = find_debug_file(search, files);
 	files->has_lines = found.facts.has_lines;
 	if (!files->has_lines && *files->facts.build_id)
 		files->lacking_id = text_copy(files->facts.build_id);
 	if (files->has_lines && *found.facts.shared_id)
-		find_shared_file(shelf, files, &found);
+		find_shared_file(search, files, &found);
 	if (files->has_lines)
-		find_split_files(shelf, files);
+		find_split_files(search, files);
 }
 
-void symbols_open(struct crash_symbols *ret, struct shelf *shelf, const struct core_view *view)
+void symbols_open(struct crash_symbols *ret, struct symbol_search *search, const struct core_view *view)
 {
 	raise_open_files_limit();
 	*ret = (struct crash_symbols){ 0 };
-	FOREACH_N(binary, shelf->record->binaries.items, shelf->record->binaries.count) {
+	FOREACH_N(binary, search->record->binaries.items, search->record->binaries.count) {
 		struct binary_files *files = APPEND(ret->items, ret->count);
 		files->binary = binary;
-		open_binary(shelf, view, files);
+		open_binary(search, view, files);
 	}
 }
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "answer/symbols/shelf.h"
+#include "answer/symbols/search.h"
 #include "store/by_path.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -45,5 +45,5 @@ struct crash_symbols {
 };
 
 /* Opens the binaries and their debug files. It asks no server. */
-void symbols_open(struct crash_symbols *ret, struct shelf *shelf, const struct core_view *view);
+void symbols_open(struct crash_symbols *ret, struct symbol_search *search, const struct core_view *view);
 void symbols_close(struct crash_symbols *symbols);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "answer/tracing.h"
 #include "base/stream.h"
+#include "explain/tracing.h"
 
 /* The addresses are those that the program was linked for. */
 struct go_table {

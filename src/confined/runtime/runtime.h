@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "answer/tracing.h"
 #include "base/range.h"
 #include "base/stream.h"
 #include "base/text.h"
+#include "explain/tracing.h"
 
 #define WORD_BYTES sizeof(uint64_t)
 

@@ -3,8 +3,9 @@
 
 #include <signal.h>
 
-#include "answer/names.h"
+#include "base/map.h"
 #include "elfcore/stacks.h"
+#include "explain/names.h"
 #include "process/maps.h"
 #include "runtime/printed.h"
 #include "texts/logs.h"
@@ -187,17 +188,18 @@ static struct stack *add_stack(const struct image *image, const struct thread *t
 static void add_other_threads(const struct image *image, const struct threads *threads,
                               const struct script_threads *scripts, struct tracing *tracing)
 {
-	AUTO_JSON json_t *places = must(json_object());
+	AUTO(map_free) struct map places = { 0 };
 	size_t shown_frames = 0;
 	tracing->hidden_threads = image->notes->thread_count - threads->count;
 	FOREACH_N(thread, threads->items + 1, threads->count - 1) {
 		struct script_thread *script = find_script(scripts, thread);
 		AUTO_FREE char *key = stack_key(&thread->walk, script);
-		size_t place = object_number(places, key, tracing->stack_count);
+		struct map_entry *alike = map_add(&places, key);
+		size_t place = alike->number ?: tracing->stack_count;
 		if (place < tracing->stack_count) {
 			*APPEND(tracing->stacks[place].tids, tracing->stacks[place].thread_count) = thread->tid;
 		} else if (place < TRACING_MAX_STACKS && shown_frames < MAX_SHOWN_FRAMES) {
-			object_set_number(places, key, place);
+			alike->number = place;
 			struct stack *stack = add_stack(image, thread, tracing);
 			take_script(stack, script);
 			shown_frames += stack->native.count + stack->script.count;
@@ -232,8 +234,8 @@ static struct ranges list_heap(const struct image *image)
 	return heap;
 }
 
-static struct scene make_scene(struct image *image, struct last_words words, const struct thread *crashed,
-                               const struct tracing *tracing, struct evidence *evidence)
+static struct scene make_scene(struct image *image, const struct record *record, const char *error_report,
+                               const struct thread *crashed, const struct tracing *tracing, struct evidence *evidence)
 {
 	const struct core_notes *notes = image->notes;
 	const struct call_layout *calls = image->head->architecture->calls;
@@ -253,15 +255,15 @@ static struct scene make_scene(struct image *image, struct last_words words, con
 		.pid = notes->pid,
 		.registers = crashed->walk.origin_registers.values,
 		.register_count = MAX_REGISTERS,
-		.output = words.output,
-		.output_is_own = words.output_is_own,
+		.output = record->last_output ?: "",
+		.output_is_own = !record->last_output_shared,
 		.error_report = "",
 		.evidence = evidence,
 	};
 	scene.is_own_abort = tracing->instruction == INSTRUCTION_TRAP ||
 	                     (notes->sender_pid == notes->pid && !is_from_outside(tracing->caught));
-	if (error_report_is_of(words.error_report, scene.pid))
-		scene.error_report = words.error_report;
+	if (error_report_is_of(error_report, scene.pid))
+		scene.error_report = error_report;
 	if (calls && calls->goroutine != NO_REGISTER)
 		scene.goroutine = crashed->walk.origin_registers.values[calls->goroutine];
 	return scene;
@@ -279,8 +281,9 @@ static char *find_waits(struct image *image, struct threads *threads)
 	return cause;
 }
 
-int examine(struct image *image, struct last_words words, bool is_snapshot, struct tracing *ret)
+int examine(struct image *image, const struct record *record, const char *error_report, struct tracing *ret)
 {
+	bool is_snapshot = record->kind == KIND_SNAPSHOT;
 	AUTO(threads_free) struct threads threads = { 0 };
 	int r = walk_threads(image, &threads);
 	if (r < 0 || threads.count == 0)
@@ -298,7 +301,7 @@ int examine(struct image *image, struct last_words words, bool is_snapshot, stru
 		values_find(image, &crashed->walk, crashed->tid, ret);
 
 	AUTO(evidence_free) struct evidence evidence = { 0 };
-	struct scene scene = make_scene(image, words, crashed, ret, &evidence);
+	struct scene scene = make_scene(image, record, error_report, crashed, ret, &evidence);
 	scene.is_snapshot = is_snapshot;
 	struct explanation explanation = { 0 };
 	if (!is_snapshot) {

@@ -5,13 +5,9 @@
  */
 #pragma once
 
-#include "answer/tracing.h"
+#include "crash/record.h"
+#include "explain/tracing.h"
 #include "tracer/image.h"
 
-/* Each text is "" for none. */
-struct last_words {
-	const char *output, *error_report;
-	bool output_is_own;
-};
-
-int examine(struct image *image, struct last_words words, bool is_snapshot, struct tracing *ret);
+/* error_report is a JVM's, or "". */
+int examine(struct image *image, const struct record *record, const char *error_report, struct tracing *ret);

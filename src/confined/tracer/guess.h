@@ -1,7 +1,7 @@
 /* Finding a frame's caller where there are no unwind tables, as in musl or in generated code. */
 #pragma once
 
-#include "answer/tracing.h"
+#include "explain/tracing.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

@@ -1,18 +1,23 @@
 /*
  * corecatch-tracer: gives up all privileges, examines the one crash that corecatchd hands it, and exits.
  *
- * The request on stdin names descriptors: "core" for the stacks, and "modules", each with "fd", "path" and "start", and
- * with the debug files that image.h lists. It may have "full_core" with "is_compressed", "output" with "output_is_own",
- * "error_report", "is_snapshot" and "may_keep_user". "mapped_bytes" is the size of all that libelf will map. The reply
- * on stdout is a struct tracing, with "modules" added, or else an "error".
+ * The request on stdin has the crash's "record" as a text, and names descriptors: "core" for the stacks, and "modules",
+ * each with "fd", "path" and "start", and with the debug files that image.h lists. It may have "full_core" with
+ * "is_compressed", "error_report", "has_watchdog_run_out" and "may_keep_user". "mapped_bytes" is the size of all that
+ * libelf will map. The reply on stdout has the "record" with its answer, and "modules"; or else an "error".
  */
 #include <locale.h>
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "base/accounts.h"
 #include "base/io.h"
+#include "base/map.h"
 #include "base/text.h"
+#include "crash/json.h"
 #include "crash/record.h"
+#include "explain/answer.h"
+#include "explain/names.h"
 #include "process/last_words.h"
 #include "process/room_limits.h"
 #include "sandbox/sandbox.h"
@@ -33,6 +38,7 @@ static uint64_t memory_bytes(void)
 
 static int confine(const json_t *request)
 {
+	accounts_keep_users();
 	clearenv();
 	signal(SIGXFSZ, SIG_IGN);
 	/* libelf maps its files writable, so they count as data. The files that the tracer writes are in memory. */
@@ -52,29 +58,45 @@ static int confine(const json_t *request)
 	return calls_limit(CALLS_OF_READER | CALLS_OF_TRACER);
 }
 
-static char *read_input(const json_t *request, const char *key)
+/* The daemon looks for more debug files only for those. */
+static void mark_modules_in_stacks(const json_t *request, json_t *modules, const struct tracing *tracing)
 {
-	char *text = NULL;
-	read_text(object_number(request, key, UNKNOWN), ERROR_REPORT_MAX_BYTES, &text);
-	return text ?: text_copy("");
+	AUTO(map_free) struct map used = { 0 };
+	FOREACH_N(stack, tracing->stacks, tracing->stack_count)
+		FOREACH_N(frame, stack->native.items, stack->native.count)
+			map_add(&used, frame->module ?: "")->number |=
+				stack == tracing->stacks && !frame->function && !module_is_runtime(frame->module);
+
+	for (size_t i = 0; i < json_array_size(modules); i++) {
+		AUTO_FREE char *path =
+			text_unescape(object_text(json_array_get(json_object_get(request, "modules"), i), "path"));
+		const struct map_entry *use = map_find(&used, path);
+		json_object_set_new(json_array_get(modules, i), "is_in_stack", json_boolean(use));
+		json_object_set_new(json_array_get(modules, i), "lacks_names", json_boolean(use && use->number));
+	}
 }
 
 static int answer(const json_t *request, json_t *reply)
 {
 	static struct image image;
 	AUTO_JSON json_t *modules = NULL;
-	AUTO_FREE char *output = read_input(request, "output"), *error_report = read_input(request, "error_report");
+	AUTO_RECORD struct record *record = NULL;
+	AUTO_FREE char *text = text_copy(object_text(request, "record")), *error_report = NULL;
 	AUTO(tracing_free) struct tracing tracing = { 0 };
-	struct last_words words = { .output = output,
-		                    .error_report = error_report,
-		                    .output_is_own = json_is_true(json_object_get(request, "output_is_own")) };
-	int r = image_open(&image, request, &modules);
+	read_text(object_number(request, "error_report", UNKNOWN), ERROR_REPORT_MAX_BYTES, &error_report);
+	int r = record_parse(text, strlen(text), NULL, RECORD_WHOLE, &record);
 	if (r >= 0)
-		r = examine(&image, words, json_is_true(json_object_get(request, "is_snapshot")), &tracing);
+		r = image_open(&image, request, &modules);
+	if (r >= 0)
+		r = examine(&image, record, error_report ?: "", &tracing);
 	if (r < 0)
 		return r;
 
-	json_object_update_new(reply, tracing_to_json(&tracing));
+	answer_take(record, &tracing, image.notes->system_call,
+	            json_is_true(json_object_get(request, "has_watchdog_run_out")));
+	mark_modules_in_stacks(request, modules, &tracing);
+	free(TAKE(text, record_format(record, RECORD_FOR_HOOK)));
+	json_object_set_new(reply, "record", json_string(text));
 	return json_object_set(reply, "modules", modules);
 }
 
@@ -82,7 +104,7 @@ int main(void)
 {
 	setlocale(LC_CTYPE, "C.UTF-8"); /* for Python's strings */
 	AUTO_JSON json_t *request = NULL, *reply = json_object();
-	if (isatty(STDIN_FILENO) || object_read(STDIN_FILENO, RECORD_MAX_BYTES, &request) < 0) {
+	if (isatty(STDIN_FILENO) || object_read(STDIN_FILENO, 2 * RECORD_MAX_BYTES, &request) < 0) {
 		fputs("corecatch-tracer is started by corecatchd, and is of no use alone.\n", stderr);
 		return 2;
 	}

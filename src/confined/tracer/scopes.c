@@ -3,7 +3,9 @@
 
 #include <dwarf.h>
 
+#include "base/map.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "tracer/repack.h"
 
 #define MAX_DEPTH 128
@@ -90,12 +92,9 @@ static Dwarf_Die find_entries(Dwfl_Module *module, Dwarf_Die *unit)
 	if (dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, &id, NULL, NULL) < 0 || type != DW_UT_skeleton)
 		return *unit;
 
-	static json_t *tried;
-	AUTO_FREE char *key = text_format("%p", (void *)unit->cu);
-	tried = tried ?: must(json_object());
-	if (!json_object_get(tried, key))
+	static struct map tried;
+	if (map_add_new(&tried, hash_label((uintptr_t)unit->cu).text))
 		offered_fd = open_split_file(module_files_of(module), unit, id);
-	json_object_set_new(tried, key, json_true());
 	dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
 	fd_close(&offered_fd);
 	return split.addr ? split : *unit;

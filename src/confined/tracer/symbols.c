@@ -7,10 +7,11 @@
 #include "runtime/demangle.h"
 #include <dwarf.h>
 #include <gelf.h>
-#include <search.h>
 
-#include "answer/names.h"
 #include "base/io.h"
+#include "base/map.h"
+#include "base/units.h"
+#include "explain/names.h"
 #include "tracer/go_module.h"
 #include "tracer/landmarks.h"
 #include "tracer/scopes.h"
@@ -24,22 +25,16 @@ struct place {
 	struct frames frames;
 };
 
-static void *places;
-
-static int compare_places(const void *a, const void *b)
-{
-	return compare_u64(((const struct place *)a)->address, ((const struct place *)b)->address);
-}
+static struct map places; /* by address */
 
 static struct place *find_place(const struct image *image, uint64_t address)
 {
-	struct place **found = tfind(&(struct place){ .address = address }, &places, compare_places);
-	if (found)
-		return *found;
+	struct map_entry *known = map_add(&places, hash_label(address).text);
+	if (known->pointer)
+		return known->pointer;
 
-	struct place *place = must(calloc(1, sizeof(*place)));
+	struct place *place = known->pointer = must(calloc(1, sizeof(*place)));
 	place->address = address;
-	must(tsearch(place, &places, compare_places));
 
 	struct go_place go = go_place_find(image, address);
 	GElf_Off offset = 0;

@@ -1,7 +1,7 @@
 /* Walks a thread's stack. */
 #pragma once
 
-#include "answer/tracing.h"
+#include "explain/tracing.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

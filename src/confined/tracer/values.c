@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <dwarf.h>
 
-#include "answer/names.h"
-#include "answer/signature.h"
+#include "explain/names.h"
+#include "explain/signature.h"
 #include "tracer/expression.h"
 
 /* They start with the first that is the program's own. */

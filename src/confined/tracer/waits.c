@@ -7,8 +7,8 @@
 #include <linux/futex.h>
 #include <seccomp.h>
 
-#include "answer/names.h"
 #include "base/io.h"
+#include "explain/names.h"
 #include "tracer/symbols.h"
 
 #define NO_THREAD SIZE_MAX

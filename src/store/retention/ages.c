@@ -81,13 +81,6 @@ static json_t *load_views(const struct store *store)
 	return views;
 }
 
-static struct label key_of(uint64_t clock)
-{
-	struct label key;
-	snprintf(key.text, sizeof(key.text), "%016" PRIx64, clock);
-	return key;
-}
-
 static void save(const struct store *store, const struct readings *readings, const struct machine *machine,
                  json_t *views)
 {
@@ -100,7 +93,7 @@ static void save(const struct store *store, const struct readings *readings, con
 	object_set_number(own, "boottime_usec", machine->boottime_usec);
 	object_set_number(own, "realtime_usec", machine->realtime_usec);
 	FOREACH_N(reading, readings->items, readings->count)
-		object_set_number(object_child(own, "clocks"), key_of(reading->clock).text, reading->now_usec);
+		object_set_number(object_child(own, "clocks"), hash_label(reading->clock).text, reading->now_usec);
 
 	/* Our own has all that the others know. They stay only for the machines that will come back to them. */
 	size_t index;
@@ -139,8 +132,8 @@ static bool advance(struct readings *readings, const struct machine *machine, js
 		bool is_current =
 			streq(object_text(view, "boot_id"), machine->boot_id) && passed_usec < SAVE_EVERY_USEC;
 		FOREACH_N(reading, readings->items, readings->count) {
-			uint64_t then_usec =
-				object_number(json_object_get(view, "clocks"), key_of(reading->clock).text, UNKNOWN);
+			uint64_t then_usec = object_number(json_object_get(view, "clocks"),
+			                                   hash_label(reading->clock).text, UNKNOWN);
 			if (then_usec == UNKNOWN)
 				is_current = false;
 			else

@@ -84,12 +84,9 @@ static int evict_whole(const struct store *store, const struct config *config, c
 	if (r < 0)
 		return r;
 
-	if (!notes->skipped_hooks)
-		notes->skipped_hooks = must(json_object());
 	FOREACH_N(hook, config->sections, config->section_count)
 		if (hook_is_awaited(hook, record))
-			object_set_number(notes->skipped_hooks, hook->name,
-			                  object_number(notes->skipped_hooks, hook->name, 0) + 1);
+			map_add(&notes->skipped_hooks, hook->name)->number++;
 	return 0;
 }
 
@@ -162,22 +159,20 @@ static int write_note(const struct store *store, const struct evicted_part *evic
 	return edit_save(&edit);
 }
 
-static int tell_of_skipped_hooks(const struct store *store, json_t *skipped)
+static int tell_of_skipped_hooks(const struct store *store, const struct map *skipped)
 {
-	const char *name;
-	json_t *count;
-	json_object_foreach(skipped, name, count)
-		log_line(LOG_WARNING,
-		         "[Hook %s] is skipped for %lld of the crashes: they were evicted before it had run for them.",
-		         name, json_integer_value(count));
-	if (json_object_size(skipped) == 0)
+	FOREACH_ENTRY(hook, skipped)
+	log_line(LOG_WARNING,
+	         "[Hook %s] is skipped for %" PRIu64 " of the crashes: they were evicted before it had run for them.",
+	         hook->key, hook->number);
+	if (skipped->count == 0)
 		return 0;
 	return counters_add_skipped_hooks(store, skipped);
 }
 
 int evictions_write_notes(const struct store *store, struct eviction_notes *notes)
 {
-	int first_error = tell_of_skipped_hooks(store, notes->skipped_hooks);
+	int first_error = tell_of_skipped_hooks(store, &notes->skipped_hooks);
 	FOREACH_N(evicted, notes->parts, notes->part_count) {
 		int r = write_note(store, evicted);
 		if (first_error == 0)
@@ -185,7 +180,7 @@ int evictions_write_notes(const struct store *store, struct eviction_notes *note
 		free(evicted->id);
 	}
 	free(notes->parts);
-	json_decref(notes->skipped_hooks);
+	map_free(&notes->skipped_hooks);
 	*notes = (struct eviction_notes){ 0 };
 	return first_error;
 }

@@ -1,6 +1,7 @@
 /* Carries out a plan of evictions. First the files go, which is quick and needs no space. Then the records say so. */
 #pragma once
 
+#include "base/map.h"
 #include "config/config.h"
 #include "store/records.h"
 #include "store/retention/eviction.h"
@@ -15,7 +16,7 @@ struct evicted_part {
 struct eviction_notes {
 	struct evicted_part *parts;
 	size_t part_count;
-	json_t *skipped_hooks; /* by name: how many runs went with their records */
+	struct map skipped_hooks; /* by name: how many runs went with their records */
 };
 
 /* planned_usec is a real time before the plan's records were read, or 0. Gives the first error, and goes on past it. */

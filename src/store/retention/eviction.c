@@ -21,7 +21,7 @@ static uint64_t release_binaries(struct eviction_plan *plan, const struct stored
 		if (--binary->users > 0)
 			continue;
 		bytes += binary->bytes;
-		text_list_add(&plan->freed_binaries, "%s", binary->name);
+		map_add(&plan->freed_binaries, binary->name);
 	}
 	return bytes;
 }
@@ -216,7 +216,7 @@ bool eviction_plan_room(struct eviction_plan *plan, uint64_t bytes, struct owner
 	if (evict_newest(plan, own, PRESSURE_ROOM, excess) == 0)
 		return true;
 	plan->eviction_count = 0;
-	text_list_free(&plan->freed_binaries);
+	map_free(&plan->freed_binaries);
 	return false;
 }
 
@@ -237,6 +237,6 @@ bool eviction_plan_inodes(struct eviction_plan *plan, uint64_t count, struct own
 void eviction_plan_free(struct eviction_plan *plan)
 {
 	free(plan->evictions);
-	text_list_free(&plan->freed_binaries);
+	map_free(&plan->freed_binaries);
 	*plan = (struct eviction_plan){ 0 };
 }

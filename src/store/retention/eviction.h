@@ -1,6 +1,7 @@
 /* What is evicted, and in which order. Pure: it touches no file. */
 #pragma once
 
+#include "base/map.h"
 #include "base/text.h"
 #include "store/retention/stored_crash.h"
 
@@ -26,7 +27,7 @@ struct eviction_plan {
 	size_t crash_count;
 	struct eviction *evictions;
 	size_t eviction_count;
-	struct text_list freed_binaries;
+	struct map freed_binaries;
 };
 
 struct store_limits {

@@ -1,8 +1,6 @@
 /* What eviction and the metrics need to know of every crash. */
 #include "store/retention/inventory.h"
 
-#include <search.h>
-
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
@@ -21,38 +19,19 @@ struct owner record_owner(const struct record *record)
 
 void inventory_init(struct inventory *inventory, const struct store *store, const struct config *config)
 {
-	*inventory = (struct inventory){
-		.store = store, .config = config, .places = must(json_object()), .binaries_fd = -1
-	};
+	*inventory = (struct inventory){ .store = store, .config = config, .binaries_fd = -1 };
 }
 
-static int compare_binaries(const void *a, const void *b)
+static struct stored_binary *use_binary(struct inventory *inventory, const char *name)
 {
-	return strcmp(((const struct stored_binary *)a)->name, ((const struct stored_binary *)b)->name);
-}
-
-static void free_binary(void *binary)
-{
-	free(((struct stored_binary *)binary)->name);
-	free(binary);
-}
-
-static struct stored_binary *use_binary(struct inventory *inventory, char *name)
-{
-	struct stored_binary **found =
-		tfind(&(struct stored_binary){ .name = name }, &inventory->binaries, compare_binaries);
-	if (found) {
-		(*found)->users++;
-		return *found;
-	}
-
 	if (inventory->binaries_fd < 0)
 		inventory->binaries_fd = store_open_folder(inventory->store, BINARIES_FOLDER);
-	struct stored_binary *binary = must(malloc(sizeof(*binary)));
-	*binary = (struct stored_binary){ .name = text_copy(name),
-		                          .bytes = file_disk_bytes(inventory->binaries_fd, name),
-		                          .users = 1 };
-	must(tsearch(binary, &inventory->binaries, compare_binaries));
+	struct map_entry *entry = map_add(&inventory->binaries, name);
+	struct stored_binary *binary = entry->pointer = entry->pointer ?: must(calloc(1, sizeof(*binary)));
+	if (binary->users++ == 0) {
+		binary->name = entry->key;
+		binary->bytes = file_disk_bytes(inventory->binaries_fd, name);
+	}
 	return binary;
 }
 
@@ -89,25 +68,16 @@ static void measure_files(const struct store *store, struct record *record, uint
 		bytes[PART_STACKS] += file_disk_bytes(store->crashes_fd, record->hs_err);
 }
 
-static bool is_announced_soon(const struct record *record)
-{
-	const struct steps *steps = &record->steps;
-	if (record->outcome == OUTCOME_CAPTURING)
-		return record->core_bytes <= SMALL_CORE_BYTES;
-	return task_is_open(record, &steps->announce) && known_or(record->disk_bytes, 0) <= SMALL_CORE_BYTES &&
-	       !steps->trace.error && !steps->announce.error;
-}
-
 void inventory_note(struct inventory *inventory, struct record *record)
 {
 	inventory_forget(inventory, record->id);
-	json_object_set_new_nocheck(inventory->places, record->id, json_integer(inventory->crash_count));
+	struct map_entry *place = map_add(&inventory->places, record->id);
+	place->number = inventory->crash_count;
 	struct stored_crash *crash = APPEND(inventory->crashes, inventory->crash_count);
 	*crash = (struct stored_crash){
-		.id = text_copy(record->id),
+		.id = place->key,
 		.owner = record_owner(record),
 		.arrived_usec = record_arrival(record, clock_realtime()),
-		.is_announced_soon = is_announced_soon(record),
 		.must_stay = record->pinned || record->outcome == OUTCOME_CAPTURING,
 	};
 	measure_files(inventory->store, record, crash->bytes);
@@ -121,42 +91,33 @@ void inventory_note(struct inventory *inventory, struct record *record)
 	crash->awaits_novelty = record->novelty == NOVELTY_UNKNOWN && task_is_open(record, &record->steps.announce);
 	crash->awaits_sentry = settings.sentry_dsn && record->sentry.state == TASK_PENDING;
 	crash->bug = bug_hash_of(record);
-	crash->signature_version = UNKNOWN;
-	if (record->signature) {
+	if (record->signature)
 		crash->signature = hash_text(record->signature);
-		crash->signature_version = known_or(record->signature_version, 1);
-	}
 	FOREACH_N(section, inventory->config->sections, inventory->config->section_count)
 		crash->awaited_hooks += hook_is_awaited(section, record);
 }
 
 struct stored_crash *inventory_find(const struct inventory *inventory, const char *id)
 {
-	size_t place = object_number(inventory->places, id, inventory->crash_count);
-	if (place == inventory->crash_count)
+	const struct map_entry *place = map_find(&inventory->places, id);
+	if (!place)
 		return NULL;
-	return &inventory->crashes[place];
+	return &inventory->crashes[place->number];
 }
 
 void inventory_forget(struct inventory *inventory, const char *id)
 {
-	size_t place = object_number(inventory->places, id, inventory->crash_count);
-	if (place == inventory->crash_count)
+	struct stored_crash *crash = inventory_find(inventory, id);
+	if (!crash)
 		return;
+	for (size_t i = 0; i < crash->binary_count; i++)
+		if (--crash->binaries[i]->users == 0)
+			map_remove(&inventory->binaries, crash->binaries[i]->name);
+	free(crash->binaries);
 
-	struct stored_crash gone = inventory->crashes[place];
-	inventory->crashes[place] = inventory->crashes[--inventory->crash_count];
-	json_object_set_new_nocheck(inventory->places, inventory->crashes[place].id, json_integer(place));
-	json_object_del(inventory->places, id);
-
-	for (size_t i = 0; i < gone.binary_count; i++) {
-		if (--gone.binaries[i]->users > 0)
-			continue;
-		tdelete(gone.binaries[i], &inventory->binaries, compare_binaries);
-		free_binary(gone.binaries[i]);
-	}
-	free(gone.binaries);
-	free(gone.id);
+	*crash = inventory->crashes[--inventory->crash_count];
+	map_add(&inventory->places, crash->id)->number = crash - inventory->crashes;
+	map_remove(&inventory->places, id);
 }
 
 static void note_record(struct record *record, void *inventory)
@@ -179,31 +140,23 @@ int inventory_scan(struct inventory *inventory)
 	return r;
 }
 
-static void note_settled(uint64_t hash, void *settled)
-{
-	json_object_setn_new_nocheck(settled, (const char *)&hash, sizeof(hash), json_true());
-}
-
 struct eviction_plan inventory_start_plan(const struct inventory *inventory)
 {
-	AUTO_JSON json_t *settled = must(json_object());
-	bugs_each_settled(inventory->store, note_settled, settled);
+	AUTO(map_free) struct map settled = bugs_find_settled(inventory->store);
 	FOREACH_N(crash, inventory->crashes, inventory->crash_count)
-		crash->is_settled = json_object_getn(settled, (const char *)&crash->bug, sizeof(crash->bug));
+		crash->is_settled = settled.count > 0 && map_find(&settled, hash_label(crash->bug).text);
 	return (struct eviction_plan){ .crashes = inventory->crashes, .crash_count = inventory->crash_count };
 }
 
 void inventory_free(struct inventory *inventory)
 {
-	if (!inventory->places)
+	if (!inventory->store)
 		return;
-	FOREACH_N(crash, inventory->crashes, inventory->crash_count) {
-		free(crash->id);
+	FOREACH_N(crash, inventory->crashes, inventory->crash_count)
 		free(crash->binaries);
-	}
 	free(inventory->crashes);
-	json_decref(inventory->places);
-	tdestroy(inventory->binaries, free_binary);
+	map_free(&inventory->places);
+	map_free(&inventory->binaries);
 	fd_close(&inventory->binaries_fd);
 	*inventory = (struct inventory){ 0 };
 }

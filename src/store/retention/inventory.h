@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "config/config.h"
 #include "store/records.h"
 #include "store/retention/eviction.h"
@@ -14,8 +15,8 @@ struct inventory {
 	const struct config *config;
 	struct stored_crash *crashes;
 	size_t crash_count;
-	json_t *places; /* by ID: the index of a crash */
-	void *binaries; /* a tree of struct stored_binary, by name */
+	struct map places;   /* by ID: the index of a crash */
+	struct map binaries; /* by name: a struct stored_binary */
 	int binaries_fd;
 	size_t unreadable, unindexed; /* as the scan found them */
 };

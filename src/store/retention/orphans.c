@@ -67,7 +67,7 @@ int orphans_remove_from_crashes(const struct store *store)
 
 struct search {
 	const struct store *store;
-	json_t *unneeded; /* by name */
+	struct map *unneeded; /* by name */
 	bool is_in_doubt;
 };
 
@@ -80,7 +80,7 @@ static void strike_needed(struct record *record, void *context)
 
 	bool names_any = false;
 	FOREACH_N(binary, record->binaries.items, record->binaries.count)
-		names_any |= json_object_get(search->unneeded, binary->file ?: "") != NULL;
+		names_any |= map_find(search->unneeded, binary->file ?: "") != NULL;
 	if (!names_any)
 		return;
 
@@ -88,33 +88,27 @@ static void strike_needed(struct record *record, void *context)
 	crash_refresh(search->store, record);
 	if (crash_has_data(record))
 		FOREACH_N(binary, record->binaries.items, record->binaries.count)
-			json_object_del(search->unneeded, binary->file ?: "");
+			map_remove(search->unneeded, binary->file ?: "");
 }
 
 /* Takes from the names those that some crash needs. While a record cannot be read, only partial files are left. */
-static void keep_unneeded(const struct store *store, json_t *names)
+static void keep_unneeded(const struct store *store, struct map *names)
 {
-	if (json_object_size(names) == 0)
+	if (names->count == 0)
 		return;
 	struct search search = { .store = store, .unneeded = names };
 	struct catalog_visit visit = {
 		.part = RECORD_SUMMARY, .quiet = true, .callback = strike_needed, .context = &search
 	};
-	int r = catalog_each(store, &visit);
-	if (search.is_in_doubt)
-		json_object_clear(names);
-	if (r >= 0 && visit.misses.unreadable + visit.misses.hidden == 0)
-		return;
+	bool has_read_all = catalog_each(store, &visit) >= 0 && visit.misses.unreadable + visit.misses.hidden == 0;
 
-	const char *name;
-	json_t *value;
-	void *next;
-	json_object_foreach_safe(names, next, name, value)
-		if (!is_partial_name(name))
-			json_object_del(names, name);
+	AUTO(map_free) struct map found = TAKE(*names, (struct map){ 0 });
+	FOREACH_ENTRY(name, &found)
+	if (!search.is_in_doubt && (has_read_all || is_partial_name(name->key)))
+		map_add(names, name->key);
 }
 
-int orphans_remove_binaries(const struct store *store, const struct text_list *names)
+int orphans_remove_binaries(const struct store *store, const struct map *names)
 {
 	if (names->count == 0)
 		return 0;
@@ -123,19 +117,20 @@ int orphans_remove_binaries(const struct store *store, const struct text_list *n
 		return dir_fd;
 
 	/* With its lock taken, no crash can come to need a binary. Only then do the records tell the whole truth. */
-	AUTO_FREE struct lock *locks = must(calloc(names->count, sizeof(*locks)));
-	AUTO_JSON json_t *unneeded = must(json_object());
-	for (size_t i = 0; i < names->count; i++) {
-		AUTO_FREE char *whole = whole_name(names->items[i]);
-		if (lock_take(&locks[i], store, LOCK_BINARY, whole, 0) >= 0)
-			json_object_set_new_nocheck(unneeded, names->items[i], json_true());
+	AUTO_FREE struct lock *locks = NULL;
+	size_t lock_count = 0;
+	AUTO(map_free) struct map unneeded = { 0 };
+	FOREACH_ENTRY(name, names)
+	{
+		AUTO_FREE char *whole = whole_name(name->key);
+		if (lock_take(APPEND(locks, lock_count), store, LOCK_BINARY, whole, 0) >= 0)
+			map_add(&unneeded, name->key);
 	}
-	keep_unneeded(store, unneeded);
+	keep_unneeded(store, &unneeded);
 
-	FOREACH_N(name, names->items, names->count)
-		if (json_object_get(unneeded, *name))
-			unlinkat(dir_fd, *name, 0);
-	FOREACH_N(lock, locks, names->count)
+	FOREACH_ENTRY(name, &unneeded)
+	unlinkat(dir_fd, name->key, 0);
+	FOREACH_N(lock, locks, lock_count)
 		lock_release(lock);
 	return 0;
 }
@@ -146,17 +141,11 @@ int orphans_remove_from_binaries(const struct store *store)
 	if (dir_fd < 0)
 		return dir_fd;
 
-	AUTO_JSON json_t *found = must(json_object());
+	AUTO(map_free) struct map found = { 0 };
 	AUTO_DIR DIR *dir = dir_open(dir_fd, ".");
 	for (const char *name; (name = dir_next(dir));)
-		json_object_set_new_nocheck(found, name, json_true());
-	/* Handlers wait for the locks, so only those are taken that seem to be unneeded. */
-	keep_unneeded(store, found);
-
-	AUTO(text_list_free) struct text_list names = { 0 };
-	const char *name;
-	json_t *value;
-	json_object_foreach(found, name, value)
-		text_list_add(&names, "%s", name);
-	return orphans_remove_binaries(store, &names);
+		map_add(&found, name);
+	/* Storers wait for the locks, so only those are taken that seem to be unneeded. */
+	keep_unneeded(store, &found);
+	return orphans_remove_binaries(store, &found);
 }

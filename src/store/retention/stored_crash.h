@@ -30,10 +30,9 @@ struct lifetime {
 struct stored_crash {
 	char *id;
 	struct owner owner;
-	uint64_t signature;         /* a hash, or 0 if it has none yet */
-	uint64_t bug;               /* as bug_hash_of() gives it */
-	uint64_t signature_version; /* UNKNOWN without a signature */
-	bool is_settled;            /* its bug is marked known or fixed */
+	uint64_t signature; /* a hash, or 0 if it has none yet */
+	uint64_t bug;       /* as bug_hash_of() gives it */
+	bool is_settled;    /* its bug is marked known or fixed */
 	uint64_t arrived_usec;
 	struct lifetime lifetime;
 	bool is_too_old;
@@ -43,7 +42,6 @@ struct stored_crash {
 	unsigned awaited_hooks;
 	bool must_stay; /* pinned, or being written */
 	bool awaits_upload, awaits_compression, awaits_novelty, awaits_sentry, hook_is_running, is_uncounted;
-	bool is_announced_soon; /* it is small, and no step has failed */
 };
 
 /* How much of an owner two crashes have in common. */

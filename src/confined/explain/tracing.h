@@ -19,9 +19,9 @@ enum found_by {
 /* Each text is NULL if it is not known. A frame of a script has only a function, a file and a line. */
 struct stack_frame {
 	uint64_t address;
-	uint64_t stack_pointer; /* it stays in the tracer */
-	const char *called_as;  /* so does this: the reporter that was called, if this frame has no name of its own */
-	char *module;           /* its path */
+	uint64_t stack_pointer;
+	const char *called_as; /* the reporter that was called, if this frame has no name of its own */
+	char *module;          /* its path */
 	uint64_t module_offset;
 	char *landmark; /* stands for the place in a function without a name: see tracer/landmarks.h */
 	char *function, *file;
@@ -96,7 +96,3 @@ void frame_free(struct stack_frame *frame);
 void frames_free(struct frames *frames);
 void stack_free(struct stack *stack);
 void tracing_free(struct tracing *tracing);
-
-json_t *tracing_to_json(const struct tracing *tracing);
-/* It believes nothing: every list and text is cut to its limit. */
-void tracing_from_json(struct tracing *ret, const json_t *object);

@@ -1,8 +1,8 @@
 /* The signature: the signal, and the top frames below whatever only reported the bug. */
-#include "answer/signature.h"
+#include "explain/signature.h"
 
-#include "answer/names.h"
 #include "base/io.h"
+#include "explain/names.h"
 
 #define SIGNATURE_FRAMES 3
 /* In a stripped program the frames that only report have no names, so it takes more to reach the bug. */

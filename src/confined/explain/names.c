@@ -1,5 +1,5 @@
 /* The tables by which frames are passed over, for every runtime. */
-#include "answer/names.h"
+#include "explain/names.h"
 
 #include <ctype.h>
 

@@ -1,12 +1,9 @@
 /* The signature, which is the same for the same bug in any build, and the place in the program's own code. */
 #pragma once
 
-#include "answer/tracing.h"
 #include "base/text.h"
 #include "crash/record.h"
-
-/* To be raised whenever the same crash would get other names. The daemon then traces the stored crashes again. */
-#define SIGNATURE_VERSION 3
+#include "explain/tracing.h"
 
 /* The names that stand for the bug, the innermost first. They are printable. */
 void signature_frames(const struct tracing *tracing, struct text_list *ret);

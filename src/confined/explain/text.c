@@ -1,12 +1,12 @@
 /* The text of a trace. A frame's line starts as systemd-coredump's does. */
-#include "answer/text.h"
+#include "explain/text.h"
 
 #include "base/io.h"
+#include "base/map.h"
 
 #define MAX_TEXT_BYTES (512 * KIB)
 #define MAX_LISTED_THREADS 8
 #define MAX_LISTED_NAMES 64
-#define PYTHON_TITLE "Python frames of "
 
 static PRINTF(2) void put_line(FILE *out, const char *format, ...)
 {
@@ -43,19 +43,18 @@ static char *list_threads(const struct stack *stack, const struct record *record
 /* Each name once. NULL if the names are not known. */
 static char *list_names(const struct stack *stack, const struct record *record)
 {
-	AUTO_JSON json_t *listed = must(json_object());
+	AUTO(map_free) struct map listed = { 0 };
 	char *text = NULL;
 	FOREACH_N(tid, stack->tids, MIN(stack->thread_count, (size_t)THREAD_NAMES_MAX)) {
 		const char *name = thread_name(record, *tid);
-		if (!name || json_object_get(listed, name))
+		if (!name || !map_add_new(&listed, name))
 			continue;
 		if (text)
 			text_append(&text, ", ");
-		if (json_object_size(listed) == MAX_LISTED_NAMES) {
+		if (listed.count > MAX_LISTED_NAMES) {
 			text_append(&text, "and others");
 			break;
 		}
-		json_object_set_new_nocheck(listed, name, json_true());
 		text_append(&text, "%s", name);
 	}
 	return text;
@@ -159,40 +158,4 @@ char *tracing_format(const struct tracing *tracing, const struct record *record)
 		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
 	fclose(out);
 	return text;
-}
-
-/* Sections end with an empty line. */
-static const char *next_section(const char *section)
-{
-	const char *end = strstr(section, "\n\n");
-	if (!end)
-		return section + strlen(section);
-	return end + strlen("\n\n");
-}
-
-char *trace_copy_python_frames(const char *trace)
-{
-	char *text = NULL;
-	for (const char *section = trace; *section; section = next_section(section))
-		if (text_after(section, PYTHON_TITLE))
-			text_append(&text, "%.*s", (int)(next_section(section) - section), section);
-	return text;
-}
-
-size_t trace_count_knowledge(const char *trace)
-{
-	AUTO_FREE char *lines = text_copy(trace);
-	size_t count = 0;
-	bool is_python = false, is_native = false;
-	for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
-		/* Only the crashed thread counts, since Python's frames decide which of the others are joined. */
-		if (!*line && is_native)
-			break;
-		is_native |= text_after(line, "Stack trace of ") != NULL;
-		if (*line != '#' && *line != ' ')
-			is_python = text_after(line, PYTHON_TITLE);
-		if (*line == '#' && !is_python)
-			count += !strstr(line, " ??") + (strstr(line, " at ") != NULL);
-	}
-	return count;
 }

@@ -1,24 +1,17 @@
-/*
- * An older record gives its user access by "dumpable" alone, which does not prove that the user could read the process.
- * The process has gone, but its core tells as whom it was started. If that was anybody else, the access is taken back.
- */
+/* Checks the access to an older crash against its auxiliary vector. */
+#include "store/old_access.h"
 #include <elf.h>
 
 #include "base/io.h"
-#include "daemon/steps.h"
 #include "store/catalog.h"
 #include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 #include "store/files.h"
 
-static uint64_t access_due(const struct job *job)
+bool old_access_is_unchecked(const struct record *record)
 {
-	const struct record *record = job->record;
-	if (record->access != ACCESS_UNCHECKED || record->outcome == OUTCOME_CAPTURING || !crash_has_data(record))
-		return NEVER;
-	if (record_reader(record) == NO_READER || record_reader(record) == 0)
-		return NEVER;
-	return DUE_NOW;
+	return record->access == ACCESS_UNCHECKED && crash_has_data(record) && record_reader(record) != NO_READER &&
+	       record_reader(record) != 0;
 }
 
 static bool was_started_as_its_user(const struct core_summary *core, const struct record *record)
@@ -88,27 +81,21 @@ static int take_access_back(const struct store *store, struct record *record)
 	return 0;
 }
 
-static int access_run(struct job *job)
+int old_access_check(const struct store *store, struct record *record)
 {
-	/* A compression would give the new file to the user again. */
-	AUTO(lock_release) struct lock busy = { 0 };
-	int r = lock_take(&busy, job->store, LOCK_BUSY, job->record->id, LOCK_TIMEOUT_USEC);
-	if (r < 0)
-		return r;
-	int access = judge(job->store, job->record);
+	int access = judge(store, record);
 	if (access < 0)
 		return access;
-	if (access == ACCESS_ROOT)
-		r = take_access_back(job->store, job->record);
-	if (r < 0)
-		return r;
 
-	AUTO(edit_end) struct edit edit;
-	r = edit_begin(&edit, job->store, job->record->id);
+	AUTO_RECORD struct record *copy = record_copy(record);
+	AUTO(edit_end) struct edit edit = { 0 };
+	int r = 0;
+	if (access == ACCESS_ROOT)
+		r = take_access_back(store, copy);
+	if (r >= 0)
+		r = edit_begin(&edit, store, record->id);
 	if (r < 0)
 		return r;
-	edit.record->access = access;
+	record->access = edit.record->access = access;
 	return edit_save(&edit);
 }
-
-const struct step step_access = { .name = "access", .width = 1, .due = access_due, .run = access_run };
