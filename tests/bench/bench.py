@@ -22,7 +22,7 @@ from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
 CASES |= cases_tight.CASES | cases_fleet.CASES | cases_living.CASES | cases_patterns.CASES | cases_baseline.CASES
-ON_REQUEST = ["threshold", "gain", "patterns", "baseline", "baseline_defaults"]
+ON_REQUEST = ["threshold", "gain", "patterns", *cases_baseline.CASES]
 
 
 def main():

@@ -9,7 +9,7 @@ from cases_hold import HOLD, container_hold, throttled_store
 from contenders import Corecatch
 from measure import crash, hold, hold_of_command
 from product import CACHE, ROOT, TOP, run
-from servers import Redis
+from servers import Go, Java, Redis, served_postgresql
 
 HOLDS = [
     ("heap=16M", [HOLD], 6),
@@ -105,9 +105,11 @@ def compare_afterwards(bench, duel):
 
 
 def baseline(bench):
-    duel = Duel(bench)
-    compare_holds(bench, duel)
-    compare_afterwards(bench, duel)
+    compare_holds(bench, Duel(bench))
+
+
+def baseline_verbs(bench):
+    compare_afterwards(bench, Duel(bench))
 
 
 def baseline_defaults(bench):
@@ -121,4 +123,17 @@ def baseline_defaults(bench):
     compare_crashers(bench, duel, DEFAULT_HOLDS)
 
 
-CASES = {case.__name__: case for case in (baseline, baseline_defaults)}
+def baseline_programs(bench):
+    duel = Duel(bench)
+
+    def row(title, server, *lines):
+        duel.row(title, lambda root: server.downtime(bench.corecatch(*lines, root=root)), bench.rounds + 2, bound=1.15)
+
+    row("Redis, 1 GiB", Redis(bench.work))
+    row("A JVM, 1 GiB", Java(bench.work))
+    row("A Go server, 1 GiB", Go(bench.work))
+    with served_postgresql(bench) as database:
+        row("PostgreSQL, with `Exclude=shared`", database, "Exclude=shared")
+
+
+CASES = {case.__name__: case for case in (baseline, baseline_verbs, baseline_defaults, baseline_programs)}

@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import statistics
-import tempfile
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -15,9 +15,9 @@ from pathlib import Path
 from cases_hold import memory_cgroup, throttled_store
 from contenders import Corecatch, Killed, borrowed_pattern, processes_naming
 from cores import allow_cores
-from measure import SUPERVISOR
-from product import CRASHER, PROGRAMS, ROOT, TOP, run, running, wait_for
-from servers import Crasher, Go, Java, PostgreSQL, Redis
+from measure import AS_SERVICE, SUPERVISOR
+from product import CRASHER, PROGRAMS, ROOT, TOP, run, running, small_filesystem, wait_for
+from servers import Crasher, Go, Java, Redis, served_postgresql
 
 
 def compare_downtimes(bench, title, server, *lines):
@@ -53,18 +53,33 @@ def programs(bench):
         "A Go server, 1 GiB": Go(bench.work),
     }
     ratios = {title: compare_downtimes(bench, title, server) for title, server in servers.items()}
-    with tempfile.TemporaryDirectory(dir=bench.out.parent) as folder:
-        os.chmod(folder, 0o755)
-        bench.out.chmod(0o755)
-        bench.kernel.out.chmod(0o1777)  # the kernel writes its file as the crashed user
-        database = PostgreSQL(Path(folder))
-        with database.served():
-            recovery = compare_downtimes(bench, "PostgreSQL, with `Exclude=shared`", database, "Exclude=shared")
+    with served_postgresql(bench) as database:
+        recovery = compare_downtimes(bench, "PostgreSQL, with `Exclude=shared`", database, "Exclude=shared")
 
     print()
     for title, ratio in ratios.items():
         bench.target(f"{title}, to no dump", ratio, at_most=0.5)
     bench.target("PostgreSQL, to no dump", recovery, at_most=1.2)
+
+
+def frozen(bench):
+    def service_hold(folder, frozen_seconds):
+        ours = Corecatch("", bench.work, folder)
+        script = f"fsfreeze -f {folder}; echo; sleep {frozen_seconds}; fsfreeze -u {folder}"
+        with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as freezer:
+            freezer.stdout.readline()
+            if frozen_seconds == 0:
+                freezer.wait()
+            with borrowed_pattern(ours.pattern()):
+                pid, address, start, end = run(CRASHER, "timed", "heap=64M", **AS_SERVICE).stdout.split()
+        run(PROGRAMS / "corecheck", ours.core(pid), address, "heap=64M")
+        ours.clear()
+        return (int(end) - int(start)) / 1e9
+
+    with small_filesystem(bench.out / "frozen", "ext4", 2048) as folder:
+        trials = {"a free store": lambda: service_hold(folder, 0), "frozen for 5 s": lambda: service_hold(folder, 5)}
+        free, stuck = bench.compare("A service of 64 MiB", trials, 2 * bench.rounds + 1)
+    bench.target("the frozen store to the free one", stuck / free, at_most=1.5)
 
 
 def gain(bench):
@@ -144,4 +159,4 @@ def stress(bench):
         bench.target(name, sum(counts[name] for counts in runs.values()), at_most=0)
 
 
-CASES = {case.__name__: case for case in (programs, sizes, storm, stress, gain)}
+CASES = {case.__name__: case for case in (programs, sizes, frozen, storm, stress, gain)}

@@ -19,8 +19,8 @@ MOUNTS = {"/proc": "proc", "/dev": "tmpfs"}
 
 def small(bench):
     contenders = [bench.corecatch(), bench.systemd, bench.cat, bench.zstd, bench.kernel]
-    ours, systemd, *_, kernel = bench.compare_holds("A 1 MiB process", contenders, "heap=1M", 10 * bench.rounds + 1)
-    bench.target("corecatch to the kernel's file", ours / kernel, at_most=1.5)
+    ours, systemd, cat, *_ = bench.compare_holds("A 1 MiB process", contenders, "heap=1M", 10 * bench.rounds + 1)
+    bench.target("corecatch to `cat`", ours / cat, at_most=1.25)
     bench.target("corecatch to systemd-coredump", ours / systemd, at_most=0.5)
 
 
@@ -37,7 +37,7 @@ def dense(bench):
 
 
 def intakes(bench):
-    """The socket needs Linux 6.19."""
+    """The socket needs Linux 6.17."""
     for words, line in (
         ("heap=1M", "Release=auto"),
         ("heap=1G", "Release=auto"),

@@ -8,6 +8,7 @@ import signal
 import socket
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -201,3 +202,14 @@ class PostgreSQL:
             assert "the last query" in run("gdb", "-batch", "-nx", *question).stdout
             contender.clear()
         return seconds
+
+
+@contextlib.contextmanager
+def served_postgresql(bench):
+    with tempfile.TemporaryDirectory(dir=bench.out.parent) as folder:
+        os.chmod(folder, 0o755)
+        bench.out.chmod(0o755)
+        bench.kernel.out.chmod(0o1777)  # the kernel writes its file as the crashed user
+        database = PostgreSQL(Path(folder))
+        with database.served():
+            yield database

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "base/times.h"
 #include "config/config.h"
 #include "contents/frames.h"
 #include "crash/packed.h"
@@ -147,7 +148,6 @@ TARGET fuzz_proc(struct bytes input)
 	AUTO_FREE char *text = must(strndup((const char *)input.data, input.size));
 	AUTO(cgroup_names_free) struct cgroup_names names;
 	cgroup_parse(text, "/missing", &names);
-	cgroup_memory_limit(text, -1);
 	ring_is_idle(text);
 	text_field_number(text, "CoreDumping:");
 	/* Both become parts of paths. LXC and systemd-nspawn give a container a name in place of an ID. */
