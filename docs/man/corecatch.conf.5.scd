@@ -134,9 +134,6 @@ A rule may override these.
 	Whether the daemon makes a record of each process that is killed for want
 	of memory. Set it to no for a second store on the same machine.
 
-*OOMKills*=yes
-	Whether a process that is killed for want of memory gets a record.
-
 *KubeletLogs*=/var/log
 	The folder that holds the kubelet's pods and containers.
 

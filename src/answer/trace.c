@@ -259,6 +259,7 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 char *trace_stored_crash(struct store *store, struct record *record, const struct settings *settings,
                          bool *ret_is_final)
 {
+	assert(store);
 	return trace(store, store, record, settings, ret_is_final);
 }
 
