@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
     if not config.getoption("--all") and not config.getoption("--guest"):
-        items[:] = [item for item in items if item.path.parent.name not in ("guest", "packaging")]
+        items[:] = [item for item in items if item.path.parent.name not in ("guest", "oracle", "packaging")]
 
     # A test that hangs fails with its traceback, and the others go on.
     minutes = 60 if config.getoption("--all") else 15

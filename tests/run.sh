@@ -14,7 +14,7 @@ results=$PWD/build/results
 
 install_for_host() {
 	install_packages "${test_packages[@]}" binutils time zsh dwz llvm clang libclang-rt-dev rclone bzip2 ca-certificates \
-		python3-yaml git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini jq openssl
+		python3-yaml git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini jq openssl patchelf
 	command -v go >/dev/null || install_packages golang-go
 	command -v rustc >/dev/null || install_packages rustc
 	command -v node >/dev/null || install_packages nodejs
@@ -26,7 +26,8 @@ install_for_host() {
 }
 
 install_for_guest() {
-	install_packages qemu-system-x86 cpio mmdebstrap kmod debhelper lintian
+	install_packages qemu-system-x86 cpio mmdebstrap kmod debhelper lintian \
+		googletest librust-regex-syntax-dev golang-github-yuin-goldmark-dev
 }
 
 install_for_all() {
@@ -38,10 +39,11 @@ install_for_all() {
 	from_conda_forge dotnet dotnet-sdk
 	from_conda_forge nodejs nodejs
 	from_conda_forge pystack pystack
+	from_conda_forge zig zig=0.15
 	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
 	from_pypi bugsink bugsink==2.6.2
-	install_packages qemu-system-arm qemu-user rpm buildah golang-1.19-go delve rustc ruby php-cli
+	install_packages qemu-system-arm qemu-user rpm buildah golang-1.19-go delve rustc ruby php-cli libtcmalloc-minimal4
 	unpack_package nginx nginx
 	unpack_package etcd-server etcd
 	unpack_package containerd containerd
@@ -91,7 +93,7 @@ host)
 guest)
 	tests/fuzz/run.sh | grep -v '^\[' || status=1
 	run_as_if_on_a_pipe
-	run_pytest guest --guest guest packaging "$@"
+	run_pytest guest --guest guest oracle packaging "$@"
 	;;
 all)
 	run_meson_test

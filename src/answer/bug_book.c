@@ -20,16 +20,30 @@ static void set_as_newest(json_t *object, const char *key, json_t *value, size_t
 		json_object_del(object, json_object_iter_key(json_object_iter(object)));
 }
 
-/* Says whether the build is new to the bug. One that is not known is not. */
-static bool add_build(json_t *bug, const char *build_id)
+/* Each ID has the time of its first crash. One without a time is as old as its bug. */
+static uint64_t first_seen_usec(const json_t *bug, const char *id)
 {
-	if (is_empty(build_id))
+	const json_t *builds = json_object_get(bug, "builds");
+	if (!json_object_get(builds, id))
+		return UNKNOWN;
+	return object_number(builds, id, object_number(bug, "first_usec", 0));
+}
+
+/* Says whether the binary or script is new to the bug. One that is not known is not. */
+static bool add_build(json_t *bug, const char *id, uint64_t usec)
+{
+	if (is_empty(id))
 		return false;
-	AUTO_FREE char *cut = must(strndup(build_id, MAX_BUILD_LENGTH)), *key = text_escape(cut);
-	json_t *builds = object_child(bug, "builds");
-	bool is_new = !json_object_get(builds, key);
-	set_as_newest(builds, key, json_true(), BOOK_MAX_BUILDS);
-	return is_new;
+	AUTO_FREE char *cut = must(strndup(id, MAX_BUILD_LENGTH)), *key = text_escape(cut);
+	uint64_t earlier_usec = first_seen_usec(bug, key);
+	set_as_newest(object_child(bug, "builds"), key, json_integer(MIN(usec, earlier_usec)), BOOK_MAX_BUILDS);
+	return earlier_usec == UNKNOWN;
+}
+
+bool book_has_build(const json_t *bug, const struct record *record)
+{
+	AUTO_FREE char *cut = must(strndup(record_build_id(record) ?: "", MAX_BUILD_LENGTH));
+	return first_seen_usec(bug, cut) != UNKNOWN;
 }
 
 /* A time of 0 is from a clock that was far ahead, and says nothing of when the bug began. */
@@ -45,34 +59,69 @@ static void add_crashes(json_t *bug, uint64_t count, uint64_t last_usec)
 	object_set_number(bug, "last_usec", MAX(object_number(bug, "last_usec", 0), last_usec));
 }
 
-/* Says whether its build is new to the bug. */
-static bool add_crash(json_t *bug, const struct record *record)
+/* Notes all of a crash but its count, so it may be done twice. Says whether any of its code is new to the bug. */
+static bool note_crash(json_t *bug, const struct record *record)
 {
 	uint64_t usec = record_arrival(record, clock_realtime());
-	if (is_before_first(bug, usec)) {
+	bool has_new = add_build(bug, record_build_id(record), usec);
+	FOREACH_N(id, record->code_ids.items, record->code_ids.count)
+		has_new |= add_build(bug, *id, usec);
+
+	if (is_before_first(bug, usec) || usec == object_number(bug, "first_usec", 0)) {
 		object_set_number(bug, "first_usec", usec);
 		json_object_set_new(bug, "first_build", json_sprintf("%" PRIx64, record_build(record)));
 		object_set_text(bug, "first_build_name", build_label(record).text);
 	}
-	add_crashes(bug, 1, usec);
-	return add_build(bug, record_build_id(record));
+	object_set_text(bug, "program_build", record_build_id(record));
+	object_set_text(bug, "program", hash_label(hash_text(record_program(record))).text);
+	return has_new;
+}
+
+/* A fixed bug has come back if it has struck in code that was first seen after the mark. */
+static bool judge_regression(json_t *bug)
+{
+	const char *id;
+	json_t *value;
+	uint64_t latest_usec = 0;
+	json_object_foreach(json_object_get(bug, "builds"), id, value)
+		latest_usec = MAX(latest_usec, first_seen_usec(bug, id));
+
+	json_object_del(bug, "regressed_usec");
+	if (!streq(object_text(bug, "state"), "fixed") || latest_usec < object_number(bug, "marked_usec", 0))
+		return false;
+	object_set_number(bug, "regressed_usec", latest_usec);
+	return true;
+}
+
+/* Only its other bugs show which builds of a program have run before. */
+static void note_earlier_build(json_t *book, json_t *bug, const char *key, const struct record *record)
+{
+	const char *other_key;
+	json_t *other;
+	json_object_foreach(json_object_get(book, "bugs"), other_key, other) {
+		if (record_build_id(record) && !book_has_build(other, record) &&
+		    streq(strchr(other_key, ':'), strchr(key, ':')) &&
+		    streq(object_text(other, "program"), object_text(bug, "program")))
+			object_set_text(bug, "earlier_build", object_text(other, "program_build"));
+	}
 }
 
 enum novelty book_add(json_t *book, const struct record *record)
 {
 	AUTO_FREE char *key = bug_key_of(record);
 	json_t *bug = find_or_make(book, key);
-	bool is_first = !json_object_get(bug, "count");
-	bool is_new_build = add_crash(bug, record);
-	if (is_first)
+	bool is_first = !json_object_get(bug, "count"), has_new_code = note_crash(bug, record);
+	uint64_t usec = record_arrival(record, clock_realtime());
+	add_crashes(bug, 1, usec);
+	if (is_first) {
+		note_earlier_build(book, bug, key, record);
 		return NOVELTY_NEW;
+	}
 
 	/* The daemon may come to a crash only after the mark, although it happened before. */
-	uint64_t usec = record_arrival(record, UNLIMITED);
-	if (!is_new_build || !streq(object_text(bug, "state"), "fixed") || usec < object_number(bug, "marked_usec", 0))
-		return NOVELTY_REPEAT;
-	object_set_number(bug, "regressed_usec", usec);
-	return NOVELTY_REGRESSED;
+	if (has_new_code && usec >= object_number(bug, "marked_usec", 0) && judge_regression(bug))
+		return NOVELTY_REGRESSED;
+	return NOVELTY_REPEAT;
 }
 
 enum novelty book_add_once(json_t *book, const struct record *record)
@@ -101,26 +150,27 @@ static void copy_fields(json_t *to, const json_t *from, const char *const *names
 static void take_later_mark(json_t *to, const json_t *from)
 {
 	if (object_number(from, "marked_usec", 0) > object_number(to, "marked_usec", 0))
-		copy_fields(to, from, (const char *const[]){ "state", "note", "marked_usec", "regressed_usec", NULL });
+		copy_fields(to, from, (const char *const[]){ "state", "note", "marked_usec", NULL });
 }
 
-static void take_builds(json_t *to, json_t *from)
+/* All but the count. */
+static void take_history(json_t *to, const json_t *from)
 {
-	const char *build_id;
+	const char *id;
 	json_t *value;
-	json_object_foreach(json_object_get(from, "builds"), build_id, value)
-		add_build(to, build_id);
+	json_object_foreach(json_object_get(from, "builds"), id, value)
+		add_build(to, id, first_seen_usec(from, id));
+	if (is_before_first(to, object_number(from, "first_usec", 0)))
+		copy_fields(to, from, (const char *const[]){ "first_usec", "first_build", "first_build_name", NULL });
+	take_later_mark(to, from);
 }
 
 /* The old key goes on leading to the bug, for the crashes that still have it, or come with it. */
 static void join(json_t *book, const char *old_key, const char *key)
 {
 	json_t *from = find_or_make(book, old_key), *to = find_or_make(book, key);
-	if (is_before_first(to, object_number(from, "first_usec", 0)))
-		copy_fields(to, from, (const char *const[]){ "first_usec", "first_build", "first_build_name", NULL });
+	take_history(to, from);
 	add_crashes(to, object_number(from, "count", 0), object_number(from, "last_usec", 0));
-	take_builds(to, from);
-	take_later_mark(to, from);
 	json_object_del(object_child(book, "bugs"), old_key);
 
 	const char *earlier;
@@ -135,32 +185,58 @@ void book_follow(json_t *book, const struct record *record, const char *old_key)
 {
 	AUTO_FREE char *own_key = bug_key_of(record), *key = text_copy(bug_file_resolve(book, own_key));
 	const char *from_key = bug_file_resolve(book, old_key);
-	if (streq(from_key, key))
-		return;
-	json_t *from = bug_file_find(book, old_key);
-	bool had_signature = *old_key != '-';
-	if (from && had_signature && streq(from_key, old_key)) {
+	json_t *from = bug_file_find(book, old_key), *to = find_or_make(book, key);
+	bool had_signature = *old_key != '-', is_there = streq(from_key, key);
+	if (!is_there && from && had_signature && streq(from_key, old_key)) {
 		join(book, old_key, key);
-		return;
+	} else if (!is_there) {
+		/* The old key stood for several bugs, so only this crash moves. */
+		add_crashes(to, 1, record_arrival(record, clock_realtime()));
+		if (from)
+			object_set_number(from, "count", sub_or_zero(object_number(from, "count", 0), 1));
+		if (from && had_signature)
+			take_later_mark(to, from);
 	}
-
-	/* The old key stood for several bugs, so only this crash moves. */
-	json_t *to = find_or_make(book, key);
-	add_crash(to, record);
-	if (from)
-		object_set_number(from, "count", sub_or_zero(object_number(from, "count", 0), 1));
-	if (from && had_signature)
-		take_later_mark(to, from);
+	note_crash(to, record);
+	judge_regression(to);
 }
 
-void book_mark(json_t *book, const char *key, const char *state, const char *note, uint64_t now_usec)
+void book_inherit(json_t *book, const struct record *record, const json_t *from_book, const char *from_key)
 {
-	json_t *bug = find_or_make(book, key);
-	object_set_text(bug, "state", state);
-	object_set_number(bug, "marked_usec", now_usec);
-	json_object_del(bug, "regressed_usec");
-	if (note)
-		object_set_text(bug, "note", note);
+	AUTO_FREE char *key = bug_key_of(record);
+	const json_t *from = bug_file_find(from_book, from_key);
+	json_t *to = find_or_make(book, key);
+	if (from_book == book && streq(bug_file_resolve(book, from_key), from_key)) {
+		join(book, from_key, key);
+	} else {
+		take_history(to, from);
+		add_crashes(to, 0, 0);
+	}
+
+	/* The earlier bug may know only the program's own ID. The rest of that build is no news. */
+	FOREACH_N(id, record->code_ids.items, record->code_ids.count)
+		if (book_has_build(to, record))
+			add_build(to, *id, 0);
+	judge_regression(to);
+}
+
+bool book_mark(json_t *book, const char *signature, const char *state, const char *note, uint64_t now_usec)
+{
+	bool is_marked = false;
+	const char *key;
+	json_t *bug;
+	json_object_foreach(json_object_get(book, "bugs"), key, bug) {
+		AUTO_FREE char *its_signature = bug_signature_in(key);
+		if (!streq(its_signature, signature) && !streq(key, bug_file_resolve(book, signature)))
+			continue;
+		object_set_text(bug, "state", state);
+		object_set_number(bug, "marked_usec", now_usec);
+		json_object_del(bug, "regressed_usec");
+		if (note)
+			object_set_text(bug, "note", note);
+		is_marked = true;
+	}
+	return is_marked;
 }
 
 static int by_worth(const void *left, const void *right, void *bugs)
@@ -197,6 +273,8 @@ struct history book_history(const json_t *book, const char *key)
 		.first_build = strtoull(object_text(bug, "first_build"), NULL, 16),
 		.marked_usec = object_number(bug, "marked_usec", 0),
 		.has_regressed = json_object_get(bug, "regressed_usec"),
+		.came_with_build = *object_text(bug, "earlier_build") &&
+		                   first_seen_usec(bug, object_text(bug, "earlier_build")) == UNKNOWN,
 	};
 	AUTO_FREE char *note = text_unescape(object_text(bug, "note"));
 	snprintf(history.first_build_name.text, sizeof(history.first_build_name.text), "%s",

@@ -6,7 +6,7 @@
 
 /* Past these, what has been quiet for longest is forgotten. Marked bugs go last. */
 #define BOOK_MAX_BUGS 1000
-#define BOOK_MAX_BUILDS 50
+#define BOOK_MAX_BUILDS 200
 
 /* Counts a crash, and gives its novelty. */
 enum novelty book_add(json_t *book, const struct record *record);
@@ -14,7 +14,11 @@ enum novelty book_add(json_t *book, const struct record *record);
 enum novelty book_add_once(json_t *book, const struct record *record);
 /* For a crash that was counted under another key, and has got its signature from a retrace. */
 void book_follow(json_t *book, const struct record *record, const char *old_key);
-/* The bug is made if need be. A note that is NULL leaves the earlier one. */
-void book_mark(json_t *book, const char *key, const char *state, const char *note, uint64_t now_usec);
+/* Starts the crash's bug, which the book lacks, from one that was remembered under another key or in another book. */
+void book_inherit(json_t *book, const struct record *record, const json_t *from_book, const char *from_key);
+/* Whether the bug has struck in this build of the crash's program. */
+bool book_has_build(const json_t *bug, const struct record *record);
+/* Marks it for every service that has had it, and says whether any has. A note that is NULL leaves the earlier one. */
+bool book_mark(json_t *book, const char *signature, const char *state, const char *note, uint64_t now_usec);
 void book_keep_bounds(json_t *book);
 struct history book_history(const json_t *book, const char *key);

@@ -11,7 +11,7 @@
 
 static bool can_be_remembered(const struct record *record)
 {
-	return record->outcome != OUTCOME_CAPTURING && record->kind == KIND_CRASH && !record_is_selftest(record);
+	return record->outcome != OUTCOME_CAPTURING && record->kind != KIND_SNAPSHOT && !record_is_selftest(record);
 }
 
 /* Crashes from before there were such files have no novelty, but have been announced. */
@@ -170,6 +170,55 @@ static json_t *load_to_look(const struct store *store, const struct record *reco
 	return json_incref(object_child(books, name));
 }
 
+struct kin_search {
+	const struct record *record;
+	const char *signature;
+	bool is_found;
+};
+
+static void look_for_kin(struct record *other, void *context)
+{
+	struct kin_search *search = context;
+	AUTO_FREE char *service = record_service(search->record), *its_service = record_service(other);
+	search->is_found |= streq(other->signature, search->signature) && other->uid == search->record->uid &&
+	                    streq(service, its_service) && is_remembered(other);
+}
+
+/* A bug under a bare signature may have been any service's. Its builds or its stored crashes tell whose. */
+static bool service_has_had(const struct store *store, const json_t *book, const struct record *record)
+{
+	struct kin_search search = { .record = record, .signature = record->bare_signature ?: "" };
+	const json_t *bug = bug_file_find(book, search.signature);
+	if (!bug)
+		return false;
+	if (streq(bug_file_resolve(book, search.signature), search.signature) && book_has_build(bug, record))
+		return true;
+	catalog_each(store,
+	             &(struct catalog_visit){
+			     .part = RECORD_BRIEF, .quiet = true, .callback = look_for_kin, .context = &search });
+	return search.is_found;
+}
+
+/*
+ * A bug that the book lacks may still be no news. Its crashes may have gone before they got today's signature, and
+ * they may have been readable by their user, and so be in that user's other file.
+ */
+static void look_for_earlier(const struct store *store, json_t *book, const struct record *record)
+{
+	AUTO_FREE char *key = bug_key_of(record), *open_name = text_format("%" PRIu64 ".json", record->uid);
+	AUTO_JSON json_t *open_book = NULL;
+	if (!bug_file_find(book, key) && record_reader(record) == NO_READER && !record_is_imported(record))
+		bug_file_read(store, open_name, &open_book);
+
+	const json_t *sources[] = { book, open_book };
+	for (size_t i = 0; i < COUNT(sources) && !bug_file_find(book, key); i++) {
+		if (bug_file_find(sources[i], key))
+			book_inherit(book, record, sources[i], key);
+		else if (service_has_had(store, sources[i], record))
+			book_inherit(book, record, sources[i], record->bare_signature);
+	}
+}
+
 int bug_remember(const struct store *store, struct record *record)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
@@ -181,6 +230,7 @@ int bug_remember(const struct store *store, struct record *record)
 	if (r < 0)
 		book = load_to_look(store, record);
 
+	look_for_earlier(store, book, record);
 	record->novelty = book_add_once(book, record);
 	if (r >= 0)
 		r = save(store, name, book);
@@ -200,6 +250,8 @@ int bug_follow(const struct store *store, const struct record *record, const cha
 		r = load_to_change(store, name, &book);
 	if (r < 0)
 		return r;
+	if (!bug_file_find(book, old_key))
+		look_for_earlier(store, book, record);
 	book_follow(book, record, old_key);
 	return save(store, name, book);
 }
@@ -220,7 +272,7 @@ int bugs_find(const struct store *store, const char *start, struct text_list *re
 	static const char *const parts[] = { "bugs", "renamed" };
 
 	int r = bugs_adopt(store);
-	AUTO_JSON json_t *found = must(json_object());
+	AUTO(map_free) struct map found = { 0 };
 	AUTO(text_list_free) struct text_list names = list_files(store);
 	const char *key;
 	json_t *value;
@@ -228,26 +280,28 @@ int bugs_find(const struct store *store, const char *start, struct text_list *re
 		AUTO_JSON json_t *book = NULL;
 		bug_file_read(store, *name, &book);
 		FOREACH(part, parts)
-			json_object_foreach(json_object_get(book, *part), key, value)
-				if (text_after(key, start) && bug_file_find(book, key))
-					json_object_set_new(found, bug_file_resolve(book, key), json_true());
+			json_object_foreach(json_object_get(book, *part), key, value) {
+				AUTO_FREE char *signature = bug_signature_in(bug_file_resolve(book, key));
+				if (text_after(key, start) && bug_file_find(book, key) &&
+				    map_add_new(&found, signature))
+					text_list_add(ret, "%s", signature);
+			}
 	}
-	json_object_foreach(found, key, value)
-		text_list_add(ret, "%s", key);
 	return r;
 }
 
-int bug_mark(const struct store *store, const char *key, const struct record *record, const char *state,
+int bug_mark(const struct store *store, const char *signature, const struct record *record, const char *state,
              const char *note)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
-	AUTO_FREE char *own_name = NULL;
+	AUTO_FREE char *own_name = NULL, *own_key = NULL;
 	int r = lock_bugs(&lock, store);
 	if (r >= 0)
 		r = make_missing_files(store);
 	AUTO(text_list_free) struct text_list names = list_files(store);
 	if (record) {
 		own_name = bug_file_name(record);
+		own_key = bug_key_of(record);
 		text_list_add(&names, "%s", own_name);
 	}
 
@@ -256,10 +310,11 @@ int bug_mark(const struct store *store, const char *key, const struct record *re
 		AUTO_JSON json_t *book = NULL;
 		if (r >= 0)
 			r = load_to_change(store, *name, &book);
-		if (r < 0 || (!bug_file_find(book, key) && strcmp(*name, own_name ?: "") != 0))
-			continue;
-		book_mark(book, key, state, note, now_usec);
-		r = save(store, *name, book);
+		/* The daemon may have yet to come to this crash. */
+		if (r >= 0 && streq(*name, own_name))
+			object_child(object_child(book, "bugs"), bug_file_resolve(book, own_key));
+		if (r >= 0 && book_mark(book, signature, state, note, now_usec))
+			r = save(store, *name, book);
 	}
 	return r;
 }
@@ -268,6 +323,7 @@ struct history bug_history(const struct store *store, const struct record *recor
 {
 	AUTO_JSON json_t *book = load_to_look(store, record);
 	AUTO_FREE char *key = bug_key_of(record);
+	look_for_earlier(store, book, record);
 	if (!is_remembered(record) || !bug_file_find(book, key))
 		book_add_once(book, record);
 	return book_history(book, key);

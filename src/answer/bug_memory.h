@@ -1,6 +1,7 @@
 /*
  * The store remembers each bug by its signature, for longer than it keeps the bug's crashes. So it can say whether a
- * crash is news: its novelty. Each user has a file of their own, so nobody's crashes change another's novelty.
+ * crash is news: its novelty. Each user has a file, and each service its own entries, so nobody's crashes change
+ * another's novelty.
  *
  * A file that is missing is made from the records. That is how an older store gets its files. A file is on the disk
  * before the record that it concerns is saved, and adding a crash twice changes nothing, so a kill loses no count.
@@ -23,8 +24,8 @@ int bugs_adopt(const struct store *store);
 
 /* The signatures that start like this, or did before a retrace. */
 int bugs_find(const struct store *store, const char *start, struct text_list *ret);
-/* Marks the bug for each user who has had it. record is a crash with that key, or NULL. */
-int bug_mark(const struct store *store, const char *key, const struct record *record, const char *state,
+/* Marks the bug for each user and service that has had it. record is a crash with that signature, or NULL. */
+int bug_mark(const struct store *store, const char *signature, const struct record *record, const char *state,
              const char *note);
 
 /* It needs only the right to read the crash. */

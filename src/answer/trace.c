@@ -22,6 +22,7 @@
 /* A download may name a file from dwz, or split files, and with them the stacks may lead to further binaries. */
 #define MAX_TURNS 4
 #define MAX_MISSING_SYMBOLS 16
+#define MAX_CODE_IDS 12
 #define FIRST_RETRY_USEC (5 * SEC)
 #define LONGEST_RETRY_USEC (6 * HOUR)
 
@@ -145,6 +146,44 @@ static void take_build(const struct store *store, struct record *record)
 		package_ask_manager(store, record, binary);
 }
 
+static void add_code_id(struct record *record, const char *id)
+{
+	bool is_new = id && !streq(id, record_build_id(record));
+	FOREACH_N(known, record->code_ids.items, record->code_ids.count)
+		is_new &= !streq(*known, id);
+	if (is_new && record->code_ids.count < MAX_CODE_IDS)
+		*APPEND(record->code_ids.items, record->code_ids.count) = text_copy(id);
+}
+
+/*
+ * A script's file counts only if it was there when the process started. In a container its path means nothing, and
+ * only the frame's line can show that the file has changed.
+ */
+static char *identify_script_of(const struct record *record, const struct stored_frame *frame)
+{
+	if (!frame->file || streq(frame->file, record->identity.program))
+		return NULL;
+	if (record->cgroup.container_id || record_is_imported(record))
+		return text_copy(hash_label(hash_text(frame->file) ^ frame->line).text);
+	AUTO_CLOSE int fd = open_as_crashed_user(record, frame->file);
+	uint64_t started_usec = sub_or_zero(known_or(record->received_usec, 0), known_or(record->state.uptime_usec, 0));
+	return script_identify(fd, started_usec + START_TICK_USEC);
+}
+
+/* A launcher that no deploy changes must not hide that the code at fault has changed. A retrace only adds to them. */
+static void take_code_ids(struct record *record)
+{
+	FOREACH_N(frame, record->stack.items, record->stack.count) {
+		AUTO_FREE char *script_id = NULL;
+		if (frame->in_signature && !frame->module)
+			script_id = identify_script_of(record, frame);
+		add_code_id(record, script_id);
+		FOREACH_N(binary, record->binaries.items, record->binaries.count)
+			if (frame->in_signature && streq(binary->path, frame->module))
+				add_code_id(record, binary->build_id);
+	}
+}
+
 /* The handler has done this if it saw the process. A container's paths mean nothing here. */
 static void take_script_id(struct record *record)
 {
@@ -193,6 +232,7 @@ static char *trace_stacks(const struct store *store, struct store *writable, str
 		text_replace(&record->message, NULL);
 	take_missing_symbols(record, &turn);
 	take_build(store, record);
+	take_code_ids(record);
 	return NULL;
 }
 
@@ -220,6 +260,8 @@ static int open_or_make_stacks(const struct store *store, struct store *writable
 		return -EPROTONOSUPPORT;
 
 	r = core_view_stacks(&view, STACKS_OF_CORE, ret);
+	if (r == -ENODATA && core.size_bytes >= view.facts.summary.core_bytes)
+		return CORE_LACKS_STACKS;
 	if (r < 0 || !writable)
 		return r;
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
@@ -243,7 +285,8 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 		return text_copy("this architecture is not supported");
 	}
 	if (r < 0) {
-		*ret_is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT;
+		*ret_is_final = r == -EBADMSG || r == -ENOEXEC || r == -ENODATA || r == -E2BIG || r == -ENOENT ||
+		                r == CORE_LACKS_STACKS;
 		return text_copy(corefile_strerror(r));
 	}
 

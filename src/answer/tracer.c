@@ -135,6 +135,8 @@ char *tracer_take_answer(struct record *record, const json_t *reply)
 		return text_copy("the tracer gave an answer that cannot be right");
 
 	free(TAKE(answered->trace, text_printable_lines(answered->trace)));
+	free(TAKE(answered->overview, text_printable_lines(answered->overview ?: "")));
+	cut_text(answered->bare_signature);
 	cut_text(answered->cause);
 	cut_text(answered->message);
 	cut_text(answered->location);

@@ -21,6 +21,9 @@ enum trap {
 enum instruction {
 	INSTRUCTION_UNKNOWN,
 	INSTRUCTION_TRAP, /* one that is there only to stop the program */
+	INSTRUCTION_INTEGER_DIVISION,
+	INSTRUCTION_FLOAT_DIVISION,
+	INSTRUCTION_ON_VECTOR, /* in memory, through a pointer that could be valid */
 	INSTRUCTION_OTHER
 };
 
@@ -54,8 +57,8 @@ struct call_layout {
 	 * place.
 	 */
 	uint64_t (*jump_slot)(const uint8_t code[16], uint64_t address);
-	/* Takes the start of the instruction at which a SIGILL or a SIGTRAP arrived. */
-	bool (*is_trap)(const uint8_t code[4]);
+	/* Takes the instruction that the processor has refused, and the registers. */
+	enum instruction (*classify)(const uint8_t code[16], const uint64_t *registers);
 	/* Whether the code before a return address holds this constant address, as it does to pass a text. */
 	bool (*passes_address)(const uint8_t before[CALL_SETUP_BYTES], uint64_t return_address, uint64_t address);
 

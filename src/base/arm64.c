@@ -46,11 +46,14 @@ static uint64_t arm64_jump_slot(const uint8_t code[16], uint64_t address)
 }
 
 /* udf and brk. */
-static bool arm64_is_trap(const uint8_t code[4])
+static enum instruction arm64_classify(const uint8_t code[16], const uint64_t *registers)
 {
+	(void)registers;
 	uint32_t instruction;
 	memcpy(&instruction, code, sizeof(instruction));
-	return instruction >> 16 == 0 || (instruction & 0xffe0001f) == 0xd4200000;
+	if (instruction >> 16 == 0 || (instruction & 0xffe0001f) == 0xd4200000)
+		return INSTRUCTION_TRAP;
+	return INSTRUCTION_OTHER;
 }
 
 /* "add xN, xM, OFFSET" completes an address, and only this offset within the page is compared. */
@@ -103,7 +106,7 @@ const struct call_layout arm64_calls = {
 	.goroutine = 28,
 	.call_target = arm64_call_target,
 	.jump_slot = arm64_jump_slot,
-	.is_trap = arm64_is_trap,
+	.classify = arm64_classify,
 	.passes_address = arm64_passes_address,
 	.kept_registers = 0xbff80000, /* x19 to x29, and sp */
 	.first_float = 64,

@@ -38,12 +38,60 @@ static uint64_t x86_64_jump_slot(const uint8_t code[16], uint64_t address)
 	return address + at + 6 + offset;
 }
 
-/* ud2, ud1 and ud0. clang puts a prefix before ud1. */
-static bool x86_is_trap(const uint8_t code[4])
+/*
+ * Whether the registers of a memory operand add up to an address that a process can have. The operand starts with the
+ * byte that describes it, and rex has a further bit for each register's number.
+ */
+static bool x86_operand_may_be_valid(const uint8_t *operand, unsigned rex, const uint64_t *registers)
 {
-	if (code[0] == 0x67)
-		code++;
-	return code[0] == 0x0f && (code[1] == 0x0b || code[1] == 0xb9 || code[1] == 0xff);
+	static const int dwarf_numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15 };
+
+	unsigned mode = operand[0] >> 6, base = operand[0] & 7;
+	uint64_t address = 0;
+	if (base == 4) {
+		unsigned index = (operand[1] >> 3 & 7) | (rex & 2) << 2;
+		base = operand[1] & 7;
+		if (index != 4)
+			address = registers[dwarf_numbers[index]] << (operand[1] >> 6);
+	}
+	if (mode != 0 || base != 5)
+		address += registers[dwarf_numbers[base | (rex & 1) << 3]];
+	return mode != 3 && address >> 47 == 0;
+}
+
+static enum instruction x86_classify(const uint8_t code[16], const uint64_t *registers)
+{
+	const uint8_t *at = code;
+	unsigned rex = 0;
+	while (at < code + 4 && memchr("\x66\x67\xf2\xf3", *at, 4))
+		at++;
+	if (*at >> 4 == 4)
+		rex = *at++;
+	if ((*at == 0xf6 || *at == 0xf7) && (at[1] >> 3 & 7) >= 6)
+		return INSTRUCTION_INTEGER_DIVISION;
+
+	/* The other codes follow 0f, or a prefix of AVX, which has rex inverted. */
+	if (*at == 0xc4 || *at == 0x62)
+		rex = ~at[1] >> 5 & 3;
+	if (*at == 0x62)
+		at += 4;
+	else if (*at == 0xc4)
+		at += 3;
+	else if (*at == 0xc5 || (*at == 0x0f && (at[1] == 0x38 || at[1] == 0x3a)))
+		at += 2;
+	else if (*at++ != 0x0f)
+		return INSTRUCTION_OTHER;
+
+	/* ud2, ud1 and ud0. */
+	if (at[-1] == 0x0f && (*at == 0x0b || *at == 0xb9 || *at == 0xff))
+		return INSTRUCTION_TRAP;
+	if (*at == 0x5e)
+		return INSTRUCTION_FLOAT_DIVISION;
+	/* Below 10 lie the codes of the system, and from a0 to cf those for plain numbers. */
+	bool is_on_vector = at[-1] != 0x0f || (*at >= 0x10 && *at < 0x80 && *at >> 4 != 3) || *at >= 0xd0;
+	if (is_on_vector && x86_operand_may_be_valid(at + 1, rex, registers))
+		return INSTRUCTION_ON_VECTOR;
+	return INSTRUCTION_OTHER;
 }
 
 /* An instruction ends with the address, or with its distance from there. */
@@ -97,7 +145,7 @@ const struct call_layout x86_64_calls = {
 	.goroutine = 14,
 	.call_target = x86_call_target,
 	.jump_slot = x86_64_jump_slot,
-	.is_trap = x86_is_trap,
+	.classify = x86_classify,
 	.passes_address = x86_passes_address,
 	.kept_registers = 0xf0c8, /* rbx, rbp, rsp, and r12 to r15 */
 	.first_float = 17,
@@ -111,7 +159,7 @@ const struct call_layout i386_calls = {
 	.link_register = NO_REGISTER,
 	.goroutine = NO_REGISTER,
 	.call_target = x86_call_target,
-	.is_trap = x86_is_trap,
+	.classify = x86_classify,
 	.passes_address = x86_passes_address,
 	.kept_registers = 0xf8, /* ebx, esp, ebp, esi and edi */
 };

@@ -38,6 +38,7 @@ enum message_kind {
 	ASK_EXTRACT,       /* file, output; whether that is an empty file */
 	ASK_OPERAND, /* an interpreter; its arguments -> whether it runs a path; whether it is a worker; what it runs */
 	ASK_ERROR_FILE,       /* a JVM's arguments or environment as a file; its PID; which of the two -> a path */
+	ASK_FIRST_FOLDER,     /* an environment as a file -> its PWD */
 	ASK_CONTAINER_NAME,   /* a runtime's file; a container's ID -> its name */
 	ASK_SCRIPT_ENDS_WITH, /* perhaps a shell's script; a count of names; those and its arguments -> yes or no */
 	ASK_REPORT_IS_OF,     /* a PID; a JVM's report -> yes or no */

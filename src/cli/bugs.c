@@ -3,13 +3,6 @@
 
 #include "cli/describe.h"
 
-struct bugs bugs_new(void)
-{
-	return (struct bugs){ .places = must(json_object()),
-		              .seen = must(json_object()),
-		              .successors = must(json_object()) };
-}
-
 void bugs_free(struct bugs *bugs)
 {
 	FOREACH_N(bug, bugs->items, bugs->count) {
@@ -18,9 +11,9 @@ void bugs_free(struct bugs *bugs)
 		json_decref(bug->spread);
 	}
 	free(bugs->items);
-	json_decref(bugs->places);
-	json_decref(bugs->seen);
-	json_decref(bugs->successors);
+	map_free(&bugs->places);
+	map_free(&bugs->seen);
+	map_free(&bugs->successors);
 }
 
 /* Crashes without a signature are grouped by service, program and signal, and by whether they will get one. */
@@ -35,10 +28,10 @@ static char *bug_key(const struct record *record)
 
 static void note_successor(struct bugs *bugs, const char *previous_signature, size_t index)
 {
-	if (!json_object_get(bugs->successors, previous_signature))
-		json_object_set_new_nocheck(bugs->successors, previous_signature, json_integer(index));
-	else if (object_number(bugs->successors, previous_signature, UNKNOWN) != index)
-		json_object_set_new_nocheck(bugs->successors, previous_signature, json_null());
+	if (map_add_new(&bugs->successors, previous_signature))
+		map_find(&bugs->successors, previous_signature)->number = index;
+	else if (map_find(&bugs->successors, previous_signature)->number != index)
+		map_find(&bugs->successors, previous_signature)->number = UNKNOWN;
 }
 
 /* A crash whose clock was far ahead has no arrival, and says nothing of when its bug began. */
@@ -54,13 +47,15 @@ static void note_first(struct bug *bug, struct arrival arrival, uint64_t build, 
 static struct bug *find_bug(struct bugs *bugs, const struct record *record)
 {
 	AUTO_FREE char *key = bug_key(record);
-	size_t index = object_number(bugs->places, key, bugs->count);
-	if (index == bugs->count) {
-		json_object_set_new_nocheck(bugs->places, key, json_integer(index));
+	if (map_add_new(&bugs->places, key)) {
+		bugs->places.last->number = bugs->count;
 		*APPEND(bugs->items, bugs->count) = (struct bug){ 0 };
 	}
+	size_t index = map_find(&bugs->places, key)->number;
 	if (record->previous_signature)
 		note_successor(bugs, record->previous_signature, index);
+	if (record->bare_signature)
+		note_successor(bugs, record->bare_signature, index);
 	return &bugs->items[index];
 }
 
@@ -102,9 +97,7 @@ struct bug *bugs_add(struct bugs *bugs, const struct record *record, const char 
 
 	AUTO_FREE char *service = record_service(record);
 	AUTO_FREE char *pair = text_format("%td %" PRIx64, bug - bugs->items, hash_text(service));
-	if (!json_object_get(bugs->seen, pair))
-		bug->service_count++;
-	json_object_set_new(bugs->seen, pair, json_true());
+	bug->service_count += map_add_new(&bugs->seen, pair);
 	return bug;
 }
 
@@ -142,15 +135,13 @@ void bug_add_spread(struct bug *bug, const struct record *record, const char *bu
 /* Old crashes whose stacks are gone cannot be traced again. They join the others that had their signature. */
 static void join_successors(struct bugs *bugs)
 {
-	const char *signature;
-	json_t *successor;
-	json_object_foreach(bugs->successors, signature, successor) {
-		uint64_t from = object_number(bugs->places, signature, UNKNOWN);
-		uint64_t to = object_number(bugs->successors, signature, UNKNOWN);
-		if (from == UNKNOWN || to == UNKNOWN || from == to)
+	FOREACH_ENTRY(successor, &bugs->successors)
+	{
+		const struct map_entry *from = map_find(&bugs->places, successor->key);
+		if (!from || successor->number == UNKNOWN || from->number == successor->number)
 			continue;
 
-		struct bug *old = &bugs->items[from], *bug = &bugs->items[to];
+		struct bug *old = &bugs->items[from->number], *bug = &bugs->items[successor->number];
 		note_first(bug, old->first, old->first_build, old->first_build_name);
 		if (arrival_compare(old->first_anywhere, bug->first_anywhere) < 0)
 			bug->is_new_to_fleet = old->is_new_to_fleet;

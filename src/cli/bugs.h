@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 #include "cli/select.h"
 
 struct bug {
-	uint64_t count, service_count;
+	uint64_t count, remembered_count, service_count;
 	struct arrival first, last;
 	uint64_t first_build;
 	struct label first_build_name;
@@ -21,15 +22,16 @@ struct bug {
 	bool has_regressed;
 };
 
+/* Zeroed, it is empty. */
 struct bugs {
 	struct bug *items;
 	size_t count;
-	json_t *places;     /* by a bug's key: its index */
-	json_t *seen;       /* by a bug's index and a service */
-	json_t *successors; /* by an earlier version's signature: the index of the bug it became, or null for several */
+	struct map places;     /* by a bug's key: its index */
+	struct map seen;       /* by a bug's index and a service */
+	struct map successors; /* by an earlier version's signature: the index of the bug it became, or UNKNOWN for
+	                          several */
 };
 
-struct bugs bugs_new(void);
 void bugs_free(struct bugs *bugs);
 
 /* Takes the crash only as a sign of how old its bug is. */

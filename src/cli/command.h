@@ -37,6 +37,7 @@ enum option_id {
 	OPTION_ARGUMENTS,
 	OPTION_LAST_OUTPUT,
 	OPTION_NO_WAIT,
+	OPTION_NO_PAGER,
 	OPTION_REDACT,
 	OPTION_DEBUGGER,
 	OPTION_EXE,
@@ -109,6 +110,8 @@ int verb_unregister(struct command *command);
 int verb_doctor(struct command *command);
 int verb_selftest(struct command *command);
 
+/* Starts the pager, unless the command line asks for none. */
+void command_page(const struct command *command);
 /* Prints one line, and gives the status. */
 int fail(int status, const char *format, ...) PRINTF(2);
 /* 0, or EXIT_USAGE after a message. verb stays NULL for a bare --help or --version. */

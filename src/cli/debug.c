@@ -59,7 +59,7 @@ static int unpack_core(int folder_fd, struct corefile *core)
 
 static int lay_out_crash(const struct command *command, int folder_fd, struct corefile *core, struct layout *layout)
 {
-	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
+	AUTO_RECORD struct record *record = crash_select_for_core(command);
 	const char *name = NULL;
 	if (!record || crash_open(command, record, true, core, &name))
 		return EXIT_FAILURE;

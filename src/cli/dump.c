@@ -27,7 +27,7 @@ static int write_core(struct corefile *core, int fd, struct progress progress)
 
 int verb_dump(struct command *command)
 {
-	AUTO_RECORD struct record *record = crash_select(command, crash_selector(command));
+	AUTO_RECORD struct record *record = crash_select_for_core(command);
 	AUTO(corefile_close) struct corefile core = COREFILE_NONE;
 	AUTO(output_close) struct output output = OUTPUT_NONE;
 	const char *name = NULL;

@@ -113,5 +113,5 @@ int export_crash(struct command *command, struct record *record, const char *pat
 
 int verb_export(struct command *command)
 {
-	return export_crash(command, crash_select(command, crash_selector(command)), command->values[OPTION_OUTPUT]);
+	return export_crash(command, crash_select_for_core(command), command->values[OPTION_OUTPUT]);
 }

@@ -11,7 +11,10 @@
 #include "cli/terminal.h"
 
 #define LABEL_WIDTH 11
-#define MAX_OUTPUT_LINES 20
+/* Without --all. */
+#define BRIEF_OUTPUT_LINES 5U
+#define BRIEF_VALUES 8
+#define BRIEF_VALUE_FRAMES 3
 #define MAX_NOT_KEPT_ROWS 10
 
 static PRINTF(2) void row(const char *label, const char *format, ...)
@@ -36,7 +39,6 @@ static void text_row(const char *label, const char *text)
 static void print_place(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
-	text_row("Unit", cgroup->unit);
 	text_row("User unit", cgroup->user_unit);
 	if (cgroup->pod_uid)
 		row("Pod", "%s/%s (%s)", record->pod.namespace ?: "", record->pod.name ?: "", cgroup->pod_uid);
@@ -65,11 +67,10 @@ static void print_answer(const struct record *record, const struct history *hist
 	text_row("Where", record->location);
 	text_row("Seen", seen);
 	text_row("Bug", bug);
-	putchar('\n');
 }
 
 /* Each line is marked, so that none can pass for one of ours. */
-static void print_last_output(const struct record *record)
+static void print_last_output(const struct record *record, size_t max_lines)
 {
 	AUTO_FREE char *text = text_printable_lines(record->last_output);
 	AUTO(text_list_free) struct text_list lines = { 0 };
@@ -79,10 +80,10 @@ static void print_last_output(const struct record *record)
 	printf("\nLast output");
 	if (record->last_output_shared)
 		printf(", from a log that others may have written to");
-	if (lines.count > MAX_OUTPUT_LINES)
-		printf(" (%d of %zu lines; --json has all)", MAX_OUTPUT_LINES, lines.count);
+	if (lines.count > max_lines)
+		printf(" (%zu of %zu lines)", max_lines, lines.count);
 	puts(":");
-	for (size_t i = sub_or_zero(lines.count, MAX_OUTPUT_LINES); i < lines.count; i++)
+	for (size_t i = sub_or_zero(lines.count, max_lines); i < lines.count; i++)
 		printf("| %s\n", lines.items[i]);
 }
 
@@ -117,6 +118,23 @@ static void print_values(const struct record *record)
 	}
 }
 
+/* A line for each frame, without what the compiler has not kept. */
+static void print_values_briefly(const struct record *record)
+{
+	const struct value *value = record->values.items, *end = value + record->values.count;
+	for (size_t lines = 0; value && value < end && lines < BRIEF_VALUE_FRAMES;) {
+		uint64_t frame = value->frame;
+		AUTO_FREE char *text = NULL;
+		for (size_t count = 0; value < end && value->frame == frame; value++)
+			if (!streq(value->value, "<optimized out>") && count++ < BRIEF_VALUES)
+				text_append(&text, "%s=%s ", value->name ?: "", value->value ?: "");
+		if (text && lines++ == 0)
+			puts("\nArguments and local variables:");
+		if (text)
+			print_wrapped(printf("#%-2" PRIu64 " ", frame), text_trim(text));
+	}
+}
+
 /* NULL if a whole cgroup was killed. */
 static char *describe_process(const struct record *record)
 {
@@ -131,23 +149,31 @@ static char *describe_process(const struct record *record)
 	return who;
 }
 
-static void print_process(const struct record *record, bool is_from_this_machine)
+static void print_identity(const struct record *record)
 {
-	const struct process_names *process = &record->process;
-	AUTO_FREE char *who = describe_process(record);
 	text_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
-	AUTO_FREE char *service = record_service(record), *signal_text = describe_signal(record);
-	text_row("Service", service);
-	text_row("Program", record_program(record));
+}
+
+static void print_process(const struct record *record, bool is_from_this_machine, bool shows_all)
+{
+	const struct process_names *process = &record->process;
+	AUTO_FREE char *who = describe_process(record), *service = record_service(record),
+		       *signal_text = describe_signal(record);
+	if (shows_all) {
+		text_row("Service", service);
+		text_row("Program", record_program(record));
+		text_row("Executable", process->exe);
+	}
 	text_row("Process", who);
+	text_row("Command", process->cmdline);
 	text_row("Signal", signal_text);
 	if (is_from_this_machine)
 		text_row("User", account_user_label(record->uid).text);
 	else if (record->uid != UNKNOWN)
 		row("User", "%" PRIu64, record->uid);
-	text_row("Executable", process->exe);
-	text_row("Command", process->cmdline);
+	if (shows_all || !streq(service, record->cgroup.unit))
+		text_row("Unit", record->cgroup.unit);
 	print_place(record);
 }
 
@@ -176,13 +202,19 @@ static void print_excluded(const struct record *record)
 	text_row("Left out", text);
 }
 
-static void print_capture(const struct record *record)
+static void print_outcome(const struct record *record, const char *with_core)
 {
 	if (record->pinned)
 		row("Outcome", "%s, pinned", outcome_names[record->outcome]);
 	else
 		text_row("Outcome", outcome_names[record->outcome]);
 	text_row("Reason", record->reason);
+	if (with_core)
+		row("Core", "in %s, of the same bug", with_core);
+}
+
+static void print_files(const struct record *record)
+{
 	text_row("Rule", record->rule);
 	text_row("Imported", record->imported_from);
 	if (record->redacted)
@@ -192,14 +224,18 @@ static void print_capture(const struct record *record)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
 		    size_label(known_or(record->core_bytes, 0)).text);
 	print_excluded(record);
-	text_row("Stacks", record->stacks);
 	text_row("JVM report", record->hs_err);
+	text_row("Signature", record->signature);
+}
+
+static void print_capture(const struct record *record)
+{
+	text_row("Stacks", record->stacks);
 	print_hold(record);
 	if (record->oom_kills != UNKNOWN)
 		row("OOM kills", "%" PRIu64 " on the machine, while its old memory was kept", record->oom_kills);
 	text_row("Not direct", record->not_direct);
 	text_row("Not early", record->not_early);
-	text_row("Signature", record->signature);
 }
 
 static void print_binaries(const struct record *record)
@@ -315,6 +351,30 @@ void info_print_answer(const struct store *store, const struct record *record, b
 		printf("\n%s", trace);
 }
 
+/* The crashed thread, its values and its output come before the other threads. */
+static void print_stacks(const struct record *record, bool shows_all)
+{
+	const char *text = record->trace;
+	if (!shows_all && !is_empty(record->overview))
+		text = record->overview;
+	AUTO_FREE char *lines = text_printable_lines(text ?: "");
+	const char *others = strchr(lines, '\0');
+	if (text == record->overview)
+		others = text_after(strstr(lines, "\n\n") ?: "", "\n") ?: others;
+
+	if (*lines)
+		printf("\n%.*s", (int)(others - lines), lines);
+	else if (awaits_trace(record))
+		text_row("Trace", "none yet; corecatchd makes it");
+	if (shows_all)
+		print_values(record);
+	else
+		print_values_briefly(record);
+	if (record->last_output)
+		print_last_output(record, shows_all ? SIZE_MAX : BRIEF_OUTPUT_LINES);
+	fputs(others, stdout);
+}
+
 int verb_info(struct command *command)
 {
 	if (command->values[OPTION_JSON])
@@ -324,24 +384,24 @@ int verb_info(struct command *command)
 	if (!record)
 		return EXIT_FAILURE;
 
+	bool shows_all = command->values[OPTION_ALL];
 	AUTO_RECORD struct record *shown = prepare(command, record);
+	AUTO_FREE char *with_core = crash_find_core_of_bug(command, record);
+	command_page(command);
 	print_answer(shown, &history);
-	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record));
+	print_identity(shown);
+	print_outcome(shown, with_core);
+	print_stacks(record, shows_all);
+
+	putchar('\n');
+	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record), shows_all);
 	describe_state(shown, text_row);
-	print_capture(shown);
+	print_files(shown);
+	if (shows_all)
+		print_capture(shown);
 	print_binaries(shown);
 	print_tasks(shown);
-
-	AUTO_FREE char *trace = text_printable_lines(record->trace ?: "");
-	if (*trace)
-		printf("\n%s", trace);
-	else if (crash_has_data(record) && record->steps.trace.state == TASK_NEW &&
-	         record->steps.announce.state == TASK_NEW)
-		text_row("Trace", "none yet; corecatchd makes it");
-	print_values(record);
-	if (record->proc.open_fds && command->values[OPTION_ALL])
+	if (record->proc.open_fds && shows_all)
 		print_open_files(record);
-	if (record->last_output)
-		print_last_output(record);
 	return 0;
 }

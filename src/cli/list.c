@@ -17,11 +17,11 @@ static const struct column columns[] = {
 	{ .title = "ID" },
 	{ .title = "SERVICE", .is_cut_last = true },
 	{ .title = "AGE", .right = true },
-	{ .title = "SIGNAL" },
-	{ .title = "OUTCOME" },
-	{ .title = "SIZE", .right = true },
-	{ .title = "SIGNATURE" },
-	{ .title = "WHERE" },
+	{ .title = "SIGNAL", .gives_way = 2 },
+	{ .title = "OUTCOME", .gives_way = 1 },
+	{ .title = "SIZE", .right = true, .gives_way = 3 },
+	{ .title = "SIGNATURE", .gives_way = 4 },
+	{ .title = "WHERE", .is_needed = true },
 	{ .title = "PROGRAM" },
 	{ .title = "USER" },
 	{ .title = "UNIT" },
@@ -287,6 +287,7 @@ int verb_list(struct command *command)
 		return follow(&listing, watch_fd, &crashes, first);
 	}
 
+	command_page(command);
 	if (command->values[OPTION_JSON])
 		print_array(command, &crashes, first);
 	else

@@ -65,6 +65,7 @@ int main(int argc, char **argv)
 	else
 		status = run(&command);
 
+	pager_end();
 	interrupts_resume();
 	if (fflush(stdout) != 0 || ferror(stdout))
 		return fail(EXIT_FAILURE, "the output could not be written: %m");

@@ -1,6 +1,7 @@
 /* The verbs that change the store: rm, pin, unpin and prune. */
 #include "answer/bug_memory.h"
 #include "base/log.h"
+#include "cli/await.h"
 #include "cli/select.h"
 #include "store/retention/orphans.h"
 #include "store/retention/prune.h"
@@ -62,24 +63,35 @@ int verb_rm(struct command *command)
 	return status;
 }
 
-static int pin_one(const struct command *command, const char *selector, bool pinned)
+static int set_pin(const struct command *command, const char *id, bool pinned)
 {
-	AUTO_RECORD struct record *record = crash_select(command, selector);
-	if (!record)
-		return EXIT_FAILURE;
-	if (record->outcome == OUTCOME_CAPTURING)
-		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done", record->id);
-
 	AUTO(edit_end) struct edit edit;
-	int r = edit_begin(&edit, &command->store, record->id);
+	int r = edit_begin(&edit, &command->store, id);
 	if (r >= 0) {
 		edit.record->pinned = pinned;
 		r = edit_save(&edit);
 	}
 	if (r < 0)
-		return fail(EXIT_FAILURE, "%s cannot be changed: %s", record->id, strerror(-r));
-	printf("%s %s\n", pinned ? "Pinned" : "Unpinned", record->id);
+		return fail(EXIT_FAILURE, "%s cannot be changed: %s", id, strerror(-r));
+	printf("%s %s\n", pinned ? "Pinned" : "Unpinned", id);
 	return 0;
+}
+
+/* In a crash loop the newest crash has only its stacks. The evidence is then an earlier core of its bug. */
+static int pin_one(const struct command *command, const char *selector, bool pinned)
+{
+	AUTO_RECORD struct record *record = crash_select(command, selector);
+	if (record && await_capture(command, &record) < 0)
+		return fail(EXIT_FAILURE, "%s cannot be read", record->id);
+	if (!record || set_pin(command, record->id, pinned) != 0)
+		return EXIT_FAILURE;
+
+	if (!crash_core(record))
+		complete_answer(command, record);
+	AUTO_FREE char *id = crash_find_core_of_bug(command, record);
+	if (!id || (!pinned && streq(selector, record->id)))
+		return 0;
+	return set_pin(command, id, pinned);
 }
 
 static int pin_all(const struct command *command, bool pinned)

@@ -15,19 +15,20 @@ static bool may_be_signature(const char *text)
 	return length >= MIN_SIGNATURE_LENGTH && strspn(text, HEX_DIGITS) == length;
 }
 
-static int mark(const struct command *command, const char *key, const struct record *record)
+static int mark(const struct command *command, const char *signature, const struct record *record)
 {
 	const char *state = command->operands[1], *note = NULL;
 	if (command->operand_count > 2)
 		note = command->operands[2];
-	int r = bug_mark(&command->store, key, record, state, note);
+	int r = bug_mark(&command->store, signature, record, state, note);
 	if (r < 0)
 		return fail(EXIT_FAILURE, "%s/" BUGS_FOLDER " cannot be changed: %s", command->store.path,
 		            strerror(-r));
 
-	AUTO_FREE char *name = text_printable(key);
+	AUTO_FREE char *name = text_printable(signature);
 	if (record && !record->signature)
-		text_set(&name, "the crashes without a signature that are like %s", record->id);
+		text_set(&name, "the %s that are like %s",
+		         record->kind == KIND_OOM ? "OOM kills" : "crashes without a signature", record->id);
 	printf("Marked %s as %s\n", name, state);
 	return 0;
 }
@@ -37,14 +38,14 @@ static int mark_by_crash(const struct command *command)
 	AUTO_RECORD struct record *record = crash_select(command, command->operands[0]);
 	if (!record)
 		return EXIT_FAILURE;
-	if (record->outcome == OUTCOME_CAPTURING)
-		return fail(EXIT_FAILURE, "%s is still being captured; try again when it is done", record->id);
-	if (record->kind != KIND_CRASH)
+	if (await_capture(command, &record) < 0)
+		return fail(EXIT_FAILURE, "%s cannot be read", record->id);
+	if (record->kind == KIND_SNAPSHOT)
 		return fail(EXIT_FAILURE, "%s is a snapshot, and so has no bug", record->id);
 
 	complete_answer(command, record);
-	AUTO_FREE char *key = bug_key_of(record);
-	return mark(command, key, record);
+	AUTO_FREE char *key = bug_key_of(record), *signature = bug_signature_in(key);
+	return mark(command, signature, record);
 }
 
 int verb_mark(struct command *command)

@@ -8,8 +8,10 @@
 #include "base/times.h"
 #include "cli/debuggers.h"
 #include "cli/select.h"
+#include "cli/terminal.h"
 
-#define COMMON_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))
+#define COMMON_OPTIONS \
+	(OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_NO_PAGER) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))
 #define FIRST_CODE 256
 
 static const struct option_info {
@@ -98,6 +100,7 @@ static const struct option_info {
 	                       .help = "Only bugs that were not seen before then" },
 	[OPTION_ARGUMENTS] = { .name = "arguments", .help = "Include the command line" },
 	[OPTION_LAST_OUTPUT] = { .name = "last-output", .help = "Include the last output, if it is the process's own" },
+	[OPTION_NO_PAGER] = { .name = "no-pager", .help = "Do not send long output through a pager" },
 	[OPTION_NO_WAIT] = { .name = "no-wait", .help = "Show the record as it is stored now" },
 	[OPTION_REDACT] = { .name = "redact", .help = "As --stacks, and without arguments and last output" },
 	[OPTION_DEBUGGER] = { .name = "debugger", .value = "NAME", .help = "gdb, which is the default, lldb or dlv" },
@@ -362,4 +365,10 @@ void command_free(struct command *command)
 	free(command->operands);
 	config_free(&command->config);
 	store_close(&command->store);
+}
+
+void command_page(const struct command *command)
+{
+	if (!command->values[OPTION_NO_PAGER] && !command->values[OPTION_JSON])
+		pager_start();
 }

@@ -82,7 +82,7 @@ static void print_version(const struct record *record)
 	print_item("Architecture", record->architecture);
 }
 
-static void print_crash(const struct record *record)
+static void print_crash(const struct record *record, const char *with_core)
 {
 	puts("\n## This crash\n");
 	print_item("ID", record->id);
@@ -94,6 +94,7 @@ static void print_crash(const struct record *record)
 	print_item("Thread", record->process.thread);
 	print_plain_item("Outcome", outcome_names[record->outcome]);
 	print_item("Reason", record->reason);
+	print_item("Same bug, with a core", with_core);
 	describe_state(record, print_plain_item);
 }
 
@@ -107,9 +108,11 @@ int verb_report(struct command *command)
 	AUTO_FREE char *seen = history_describe(&history, record), *bug = describe_bug(record, &history);
 	if (is_elsewhere(crash_selector(command)))
 		text_set(&seen, "not known from one crash; `corecatch top --fleet` counts them");
+	command_page(command);
 	print_answer(record, seen, bug);
 	print_version(record);
-	print_crash(record);
+	AUTO_FREE char *with_core = crash_find_core_of_bug(command, record);
+	print_crash(record, with_core);
 	print_block("Trace", record->trace);
 	if (command->values[OPTION_ARGUMENTS])
 		print_block("Arguments", record->process.cmdline);

@@ -6,7 +6,9 @@
 #include "base/thread.h"
 #include "cli/await.h"
 #include "cli/cache.h"
+#include "cli/elsewhere.h"
 #include "crash/rules.h"
+#include "store/bug_files.h"
 #include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 
@@ -172,6 +174,7 @@ void crashes_free(struct crashes *crashes)
 /* A selector means a PID or a program; failing that the start of an ID; failing that any other name. */
 struct selection {
 	const char *selector;
+	bool prefers_pinned;
 	struct found_crash by_program, by_other_name;
 	struct crashes by_start;
 };
@@ -183,13 +186,14 @@ static void selection_free(struct selection *selection)
 	crashes_free(&selection->by_start);
 }
 
-static void keep_newer(struct found_crash *newest, const struct record *record)
+static void keep_better(struct found_crash *best, const struct record *record, bool is_preferred)
 {
 	struct found_crash found = { .id = record->id, .arrival = crash_arrival(record) };
-	if (newest->id && by_arrival(&found, newest) < 0)
+	if (best->id && (is_preferred - best->is_preferred ?: by_arrival(&found, best)) < 0)
 		return;
-	text_replace(&newest->id, found.id);
-	newest->arrival = found.arrival;
+	text_replace(&best->id, found.id);
+	best->arrival = found.arrival;
+	best->is_preferred = is_preferred;
 }
 
 static void try_selector(struct record *record, void *context)
@@ -200,20 +204,25 @@ static void try_selector(struct record *record, void *context)
 	if (selector && is_pid(selector))
 		match.kind = MATCH_PID;
 
+	/* A name stands for a snapshot only if it has no crash. */
+	bool is_preferred = !selector || record->kind != KIND_SNAPSHOT;
+	if (selection->prefers_pinned)
+		is_preferred = record->pinned;
+
 	if (!selector || match_fits(&match, record))
-		keep_newer(&selection->by_program, record);
+		keep_better(&selection->by_program, record, is_preferred);
 	else if (*selector && text_after(record->id, selector))
 		add_found(record, &(struct finding_all){ .crashes = &selection->by_start });
 	else if (!is_pid(selector) &&
 	         match_fits(&(struct match){ .kind = MATCH_ANY_NAME, .pattern = selector }, record))
-		keep_newer(&selection->by_other_name, record);
+		keep_better(&selection->by_other_name, record, is_preferred);
 }
 
 /* Gives the ID, or NULL after a message. */
 static const char *choose(struct selection *selection)
 {
 	struct crashes *started = &selection->by_start;
-	if (selection->by_program.id)
+	if (selection->by_program.id && (selection->by_program.is_preferred || !selection->by_other_name.is_preferred))
 		return selection->by_program.id;
 	if (started->count == 1)
 		return started->items[0].id;
@@ -263,8 +272,53 @@ static struct record *select_record(const struct command *command, struct select
 
 struct record *crash_select(const struct command *command, const char *selector)
 {
-	AUTO(selection_free) struct selection selection = { .selector = selector };
+	AUTO(selection_free)
+	struct selection selection = { .selector = selector, .prefers_pinned = command->verb->run == verb_unpin };
 	return select_record(command, &selection);
+}
+
+struct core_search {
+	const struct store *store;
+	uint64_t bug;
+	struct found_crash best;
+};
+
+static void try_for_core(struct record *record, void *context)
+{
+	struct core_search *search = context;
+	if (record->core && record->kind == KIND_CRASH && bug_hash_of(record) == search->bug) {
+		crash_refresh(search->store, record);
+		if (record->outcome == OUTCOME_COMPLETE)
+			keep_better(&search->best, record, record->pinned);
+	}
+}
+
+char *crash_find_core_of_bug(const struct command *command, const struct record *record)
+{
+	struct core_search search = { .store = &command->store, .bug = bug_hash_of(record) };
+	if (record->signature && !crash_core(record) && !is_elsewhere(crash_selector(command)))
+		crashes_visit(command, try_for_core, &search, &(struct catalog_misses){ 0 });
+	return search.best.id;
+}
+
+struct record *crash_select_for_core(const struct command *command)
+{
+	const char *selector = crash_selector(command);
+	struct record *record = crash_select(command, selector);
+	if (!record || crash_core(record) || command->values[OPTION_STACKS] || command->values[OPTION_REDACT])
+		return record;
+	complete_answer(command, record);
+	AUTO_FREE char *id = crash_find_core_of_bug(command, record);
+	if (!id)
+		return record;
+
+	if (selector && (is_pid(selector) || text_after(record->id, selector))) {
+		log_line(LOG_NOTICE, "corecatch: %s is a crash of the same bug, and has a whole core.", id);
+		return record;
+	}
+	log_line(LOG_NOTICE, "corecatch: the newest crash has no core, so this is %s, of the same bug.", id);
+	record_free(&record);
+	return crash_select(command, id);
 }
 
 const char *crash_selector(const struct command *command)

@@ -16,7 +16,8 @@ struct found_crash {
 	char *id;
 	struct arrival arrival;
 	bool is_capturing;
-	char *note; /* what the search's function made of its record */
+	bool is_preferred; /* to any newer one that is not */
+	char *note;        /* what the search's function made of its record */
 };
 
 struct crashes {
@@ -46,6 +47,10 @@ void crashes_free(struct crashes *crashes);
 
 /* selector is NULL for the newest. Gives NULL after a message. */
 struct record *crash_select(const struct command *command, const char *selector);
+/* The ID of a crash of the same bug that has a whole core, if this one has none; or NULL. */
+char *crash_find_core_of_bug(const struct command *command, const struct record *record);
+/* For a verb that wants the core. A name then stands for that other crash. */
+struct record *crash_select_for_core(const struct command *command);
 /* The first operand, or NULL. */
 const char *crash_selector(const struct command *command);
 /* Opens its core, or its stacks under --stacks or, if they will do, when that is all. Gives an exit status. */

@@ -7,6 +7,7 @@
 
 #define GAP 2
 #define MIN_CUT_WIDTH 10
+#define NEEDED_WIDTH 20U
 
 /* Gives how many bytes fit in most columns, and their width. */
 static size_t fit(const char *text, size_t most, size_t *ret_width)
@@ -81,8 +82,23 @@ static void print_cell(const struct cell *cell, size_t width, bool right, bool i
 static void print_row(const struct table *table, const struct cell *cells, const size_t *widths, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		print_cell(&cells[i], widths[i], table->columns[i].right, i + 1 == count);
+		if (widths[i] > 0)
+			print_cell(&cells[i], widths[i], table->columns[i].right, i + 1 == count);
 	putchar('\n');
+}
+
+/* Whether the column must go, so that the needed one fits behind those that stay longer. */
+static bool must_give_way(const struct table *table, size_t column)
+{
+	size_t width = 0, order = table->columns[column].gives_way;
+	for (size_t i = 0; order > 0 && i < table->column_count; i++) {
+		size_t own_width = MAX(table->widths[i], strlen(table->columns[i].title));
+		if (table->columns[i].is_needed)
+			return width + MIN(own_width, NEEDED_WIDTH) > terminal_columns();
+		if (table->columns[i].gives_way <= order)
+			width += own_width + GAP;
+	}
+	return false;
 }
 
 void table_flush(struct table *table)
@@ -90,15 +106,17 @@ void table_flush(struct table *table)
 	struct cell titles[TABLE_MAX_COLUMNS];
 	size_t widths[TABLE_MAX_COLUMNS], count = 0;
 
-	for (size_t room = terminal_columns(); count < table->column_count;
-	     room = sub_or_zero(room, widths[count++] + GAP)) {
+	for (size_t room = terminal_columns(); count < table->column_count; count++) {
 		const char *title = table->columns[count].title;
 		titles[count] = (struct cell){ .text = (char *)title, .width = strlen(title), .colour = BOLD };
-		widths[count] = MAX(table->widths[count], strlen(title));
-		if (widths[count] > room && room < MIN_CUT_WIDTH)
+		size_t width = MAX(table->widths[count], strlen(title));
+		widths[count] = 0;
+		if (must_give_way(table, count))
+			continue;
+		if (width > room && room < MIN_CUT_WIDTH)
 			break;
-		widths[count] =
-			MIN(widths[count], MAX(sub_or_zero(room, width_to_leave(table, count)), (size_t)MIN_CUT_WIDTH));
+		widths[count] = MIN(width, MAX(sub_or_zero(room, width_to_leave(table, count)), (size_t)MIN_CUT_WIDTH));
+		room = sub_or_zero(room, widths[count] + GAP);
 	}
 
 	if (table->cell_count > 0 && !TAKE(table->has_printed_titles, true))

@@ -7,8 +7,10 @@
 
 struct column {
 	const char *title;
-	bool right;       /* aligned */
-	bool is_cut_last; /* the columns before it give way to it */
+	bool right;         /* aligned */
+	bool is_cut_last;   /* the columns before it are cut first */
+	bool is_needed;     /* it is shown even on a narrow terminal */
+	unsigned gives_way; /* it is left out if that one has too little room; the highest goes first */
 };
 
 struct cell {

@@ -8,11 +8,47 @@
 #include "base/text.h"
 
 static volatile sig_atomic_t deferred_signal;
+/* Behind a pager, the terminal is no longer stdout. */
+static int terminal_fd = STDOUT_FILENO;
+static FILE *pager;
+
+void pager_start(void)
+{
+	const char *command = getenv("PAGER") ?: "less";
+	/* Under sudo, the pager would give its user a shell of root's. */
+	if (getenv("SUDO_UID") && setenv("LESSSECURE", "1", true) >= 0 && *command && !streq(command, "cat"))
+		command = "less";
+	if (!isatty(STDOUT_FILENO) || streq(getenv("TERM"), "dumb") || !*command || streq(command, "cat"))
+		return;
+
+	/* With these options, less shows what fits on one screen and ends. 127 says that there is no such program. */
+	setenv("LESS", "FRXK", false);
+	AUTO_FREE char *line = text_format("{ %s\n} 2>/dev/null; [ $? != 127 ] || cat", command);
+	pager = popen(line, "we"); // NOLINT(cert-env33-c): PAGER is a command line of the caller's own.
+	if (!pager)
+		return;
+	terminal_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+	if (isatty(STDERR_FILENO))
+		dup2(fileno(pager), STDERR_FILENO);
+	dup2(fileno(pager), STDOUT_FILENO);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+void pager_end(void)
+{
+	if (!pager)
+		return;
+	fflush(stdout);
+	dup2(terminal_fd, STDOUT_FILENO);
+	dup2(terminal_fd, STDERR_FILENO);
+	signal(SIGINT, SIG_IGN);
+	pclose(TAKE(pager, NULL));
+}
 
 const char *colour(enum colour which)
 {
 	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[32m", "\033[33m", "\033[31m" };
-	if (!is_empty(getenv("NO_COLOR")) || streq(getenv("TERM"), "dumb") || !isatty(STDOUT_FILENO))
+	if (!is_empty(getenv("NO_COLOR")) || streq(getenv("TERM"), "dumb") || !isatty(terminal_fd))
 		return "";
 	return codes[which];
 }
@@ -29,7 +65,7 @@ enum colour outcome_colour(enum outcome outcome)
 size_t terminal_columns(void)
 {
 	struct winsize size;
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0)
+	if (ioctl(terminal_fd, TIOCGWINSZ, &size) < 0)
 		return SIZE_MAX;
 	return size.ws_col ?: 80;
 }

@@ -12,6 +12,10 @@ enum colour {
 	RED
 };
 
+/* If stdout is a terminal, what is printed from here on goes through $PAGER. The end waits for that. */
+void pager_start(void);
+void pager_end(void);
+
 /* The escape sequence that starts it, or "" if stdout is no terminal or NO_COLOR is set. PLAIN ends it. */
 const char *colour(enum colour which);
 enum colour outcome_colour(enum outcome outcome);

@@ -16,10 +16,10 @@ static const struct column columns[] = {
 	{ .title = "COUNT", .right = true },
 	{ .title = "SIGNATURE" },
 	{ .title = "SERVICE", .is_cut_last = true },
-	{ .title = "FIRST", .right = true },
+	{ .title = "FIRST", .right = true, .gives_way = 1 },
 	{ .title = "LAST", .right = true },
 	{ .title = "STATE" },
-	{ .title = "WHERE" },
+	{ .title = "WHERE", .is_needed = true },
 	{ .title = "SIGNAL" },
 	{ .title = "PROGRAM" },
 	{ .title = "FIRST IN" },
@@ -46,7 +46,8 @@ struct top {
 	struct fleet *fleet; /* or NULL */
 	struct bugs bugs;
 	size_t shown_count;
-	json_t *books; /* the store's files of bugs, by their names, as far as they have been read */
+	struct map counted; /* the bugs of each service whose history has been taken */
+	json_t *books;      /* the store's files of bugs, by their names, as far as they have been read */
 };
 
 static struct history find_history(const struct top *top, const struct record *record)
@@ -103,10 +104,12 @@ static void take_stored_crash(struct record *record, void *context)
 
 	/* With other filters, the first crash is the first that they select. */
 	const struct command *command = top->command;
-	if (bug && record->signature && (command->values[OPTION_NEW_SINCE] || !filters_are_given(command))) {
-		struct history history = find_history(top, record);
+	if (!bug || !map_add_new(&top->counted, hash_label(bug_hash_of(record)).text))
+		return;
+	struct history history = find_history(top, record);
+	bug->remembered_count += history.count;
+	if (record->signature && (command->values[OPTION_NEW_SINCE] || !filters_are_given(command)))
 		bug_note_history(bug, &history);
-	}
 }
 
 static void take_uploaded_crash(const struct record *record, const char *path, void *context)
@@ -157,7 +160,8 @@ static void add_history_to_json(json_t *object, const struct bug *bug, struct hi
 	object_set_text(object, "state", *history.state.text ? history.state.text : "open");
 	object_set_text(object, "note", *history.note ? history.note : NULL);
 	json_object_set_new(object, "regressed", json_boolean(history.has_regressed));
-	object_set_number(object, "total_count", MAX(history.count, bug->count));
+	json_object_set_new(object, "new_in_build", json_boolean(history.came_with_build));
+	object_set_number(object, "total_count", MAX(bug->remembered_count, bug->count));
 }
 
 static json_t *bug_to_json(const struct top *top, const struct bug *bug, const struct record *last)
@@ -204,19 +208,18 @@ static void add_count(struct table *table, enum colour colour, uint64_t count)
 	table_add(table, colour, text);
 }
 
-static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last, const char *note)
+static void add_local_cells(struct table *table, const struct bug *bug, const struct record *last,
+                            const struct history *history)
 {
 	struct label signal_name = describe_end(last);
-	const char *build = "";
-	if (json_is_true(is_first_in_this_build(bug, last)))
-		build = "this build";
-	else if (json_is_false(is_first_in_this_build(bug, last)))
-		build = bug->first_build_name.text;
+	AUTO_FREE char *build = text_copy(bug->first_build_name.text);
+	if (history->came_with_build)
+		text_set(&build, "new in %s", build);
 
 	table_add(table, PLAIN, signal_name.text);
 	table_add(table, PLAIN, program_name(record_program(last)));
 	table_add(table, PLAIN, build);
-	table_add(table, PLAIN, note);
+	table_add(table, PLAIN, history->note);
 }
 
 static void add_row(struct table *table, const struct bug *bug, const struct record *last, struct history history)
@@ -244,7 +247,7 @@ static void add_row(struct table *table, const struct bug *bug, const struct rec
 	if (bug->spread)
 		table_add(table, PLAIN, last->version ?: "");
 	else
-		add_local_cells(table, bug, last, history.note);
+		add_local_cells(table, bug, last, &history);
 	table_add(table, PLAIN, why);
 }
 
@@ -291,7 +294,7 @@ static void print_table(const struct top *top)
 			"%" PRIu64
 			" of these crashes are not grouped by bug yet. corecatchd does that, or \"corecatch retrace\".",
 			untraced_count);
-	if (top->fleet && top->shown_count > 1 && isatty(STDOUT_FILENO))
+	if (top->fleet && top->shown_count > 1 && terminal_columns() != SIZE_MAX)
 		log_line(LOG_INFO, "Add a signature to see its nodes, its builds and its newest bundle.");
 }
 
@@ -329,13 +332,14 @@ static int gather(struct top *top, struct catalog_misses *ret_misses)
 static void top_free(struct top *top)
 {
 	bugs_free(&top->bugs);
+	map_free(&top->counted);
 	json_decref(top->books);
 }
 
 int verb_top(struct command *command)
 {
 	AUTO(fleet_close) struct fleet fleet = FLEET_NONE;
-	AUTO(top_free) struct top top = { .command = command, .bugs = bugs_new(), .books = must(json_object()) };
+	AUTO(top_free) struct top top = { .command = command, .books = must(json_object()) };
 	struct catalog_misses misses = { 0 };
 	if (command->values[OPTION_FLEET])
 		top.fleet = &fleet;
@@ -348,6 +352,7 @@ int verb_top(struct command *command)
 	if (command->values[OPTION_LINES])
 		top.shown_count = MIN(count, command->lines);
 
+	command_page(command);
 	if (command->values[OPTION_JSON])
 		print_array(&top);
 	else if (count > 0)

@@ -38,7 +38,7 @@ runtime_sources = files(
   'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
   'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c', 'runtime/reports.c',
   'runtime/runtime.c', 'runtime/rust.c', 'runtime/verdicts.c', 'explain/answer.c', 'explain/names.c',
-  'explain/signature.c', 'explain/text.c',
+  'explain/roles.c', 'explain/signature.c', 'explain/text.c',
 )
 runtimes = declare_dependency(
   link_with: static_library('runtimes', runtime_sources, dependencies: parsers),
@@ -47,8 +47,9 @@ runtimes = declare_dependency(
 tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
 tracer_sources = files(
   'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
-  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/repack.c', 'tracer/scopes.c', 'tracer/signals.c',
-  'tracer/symbols.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
+  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/origin.c', 'tracer/repack.c', 'tracer/scopes.c',
+  'tracer/signals.c', 'tracer/symbols.c', 'tracer/tail_calls.c', 'tracer/unwind.c', 'tracer/values.c',
+  'tracer/waits.c',
 )
 tracer = executable('corecatch-tracer', 'tracer/main.c', tracer_sources,
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)

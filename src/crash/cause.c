@@ -10,12 +10,20 @@
 /* No memory is ever mapped below this, so an address there is a null pointer plus the offset of a field. */
 #define NULL_PAGE_BYTES 4096
 
-static char *describe_sender(const struct record *record, uint64_t number, bool is_watchdog)
+static char *describe_sender(const struct record *record, uint64_t number, struct cause_hints hints)
 {
 	const struct sender *sender = &record->sender;
-	if (is_watchdog)
+	if (hints.is_watchdog)
 		return text_format("The watchdog of systemd sent %s, because the service had stopped answering",
 		                   signal_label(number).text);
+
+	if (hints.own_signal == OWN_SIGNAL_OF_OTHER_THREAD)
+		return text_format("%s was sent to this thread by another of its process", signal_label(number).text);
+	if (hints.own_signal == OWN_SIGNAL_OF_UNKNOWN_THREAD)
+		return text_format("The process sent %s to itself; from which thread is not known",
+		                   signal_label(number).text);
+	if (sender->uid == UNKNOWN)
+		return text_format("%s was sent to the process; by whom is not known", signal_label(number).text);
 
 	char *text = text_format("%s was sent by ", signal_label(number).text);
 	if (sender->pid == UNKNOWN)
@@ -28,6 +36,8 @@ static char *describe_sender(const struct record *record, uint64_t number, bool 
 
 static char *describe_bad_access(uint64_t address, struct cause_hints hints)
 {
+	if (address == UNKNOWN && hints.instruction == INSTRUCTION_ON_VECTOR)
+		return text_copy("A valid pointer that is not aligned as its vector instruction needs");
 	if (address == UNKNOWN)
 		return text_copy("The processor refused an access, probably through a pointer that was garbage");
 	if (hints.is_overflow)
@@ -84,6 +94,10 @@ static const char *describe_other_signal(uint64_t number, int64_t code)
 		{ SIGBUS, BUS_MCEERR_AR, "The hardware found an error in its memory" },
 		{ SIGBUS, 0, "A bus error: the memory behind an address could not be reached" },
 		{ SIGFPE, FPE_INTDIV, "An integer division by zero, or one that overflowed" },
+		{ SIGFPE, FPE_FLTDIV, "A floating-point division by zero" },
+		{ SIGFPE, FPE_FLTOVF, "A floating-point overflow" },
+		{ SIGFPE, FPE_FLTUND, "A floating-point underflow" },
+		{ SIGFPE, FPE_FLTINV, "An invalid floating-point operation, such as 0/0" },
 		{ SIGFPE, 0, "An arithmetic error" },
 		{ SIGILL, 0, "An illegal instruction: a trap that the compiler set, or code for another processor" },
 		{ SIGTRAP, 0, "A breakpoint or a trap, with no debugger attached" },
@@ -102,8 +116,8 @@ static char *describe_signal(const struct record *record, uint64_t number, struc
 {
 	/* The kernel sends SIGXFSZ in the process's own name. */
 	bool is_from_kernel = hints.signal_code > 0 || number == SIGXFSZ;
-	if (record->sender.uid != UNKNOWN)
-		return describe_sender(record, number, hints.is_watchdog);
+	if (record->sender.uid != UNKNOWN || hints.own_signal != OWN_SIGNAL_OF_THIS_THREAD)
+		return describe_sender(record, number, hints);
 	if (hints.runtime_cause)
 		return must(strndup(hints.runtime_cause, sub_or_zero(strlen(hints.runtime_cause), 1)));
 	if (hints.system_call != UNKNOWN)
@@ -115,8 +129,10 @@ static char *describe_signal(const struct record *record, uint64_t number, struc
 	if (hints.instruction == INSTRUCTION_TRAP)
 		return text_copy(
 			"A trap that the compiler set: a check failed, or it reached code that it never should");
-	if (hints.instruction == INSTRUCTION_OTHER && number == SIGILL)
+	if (hints.instruction != INSTRUCTION_UNKNOWN && number == SIGILL)
 		return text_copy("An instruction that this processor lacks: the code is for another, or it is no code");
+	if (hints.instruction == INSTRUCTION_FLOAT_DIVISION && number == SIGFPE && !is_from_kernel)
+		return text_copy("A floating-point division, probably by zero");
 	if ((is_from_kernel || record->fault_address != UNKNOWN) && describe_other_signal(number, hints.signal_code))
 		return text_copy(describe_other_signal(number, hints.signal_code));
 
@@ -137,7 +153,9 @@ char *cause_describe(const struct record *record, struct cause_hints hints)
 
 	uint64_t number = known_or(record->original_signal, record->signal);
 	char *text = describe_signal(record, number, hints);
-	if (number != record->signal)
+	if (hints.was_raised_again && record->signal_code > 0)
+		text_append(&text, "; its own handler caught the %s, and then faulted", signal_label(number).text);
+	else if (number != record->signal)
 		text_append(&text, "; its own handler caught the %s, and raised %s", signal_label(number).text,
 		            signal_label(record->signal).text);
 	else if (hints.was_raised_again)

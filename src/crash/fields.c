@@ -49,6 +49,7 @@ static const struct field frame_fields[] = {
 	{ FIELD(stored_frame, "file", BYTES, file) },
 	{ FIELD(stored_frame, "line", NUMBER, line) },
 	{ FIELD(stored_frame, "own", FLAG, own) },
+	{ FIELD(stored_frame, "in_signature", FLAG, in_signature) },
 	{ 0 },
 };
 
@@ -146,6 +147,8 @@ const struct field record_fields[] = {
 	{ FIELD(record, "answer_version", NUMBER, answer_version), .flags = ANSWER },
 	{ FIELD(record, "last_output_shared", FLAG, last_output_shared), .flags = TRACE },
 	{ FIELD(record, "previous_signature", BYTES, previous_signature), .flags = ANSWER },
+	{ FIELD(record, "bare_signature", BYTES, bare_signature), .flags = ANSWER },
+	{ FIELD(record, "code_ids", TEXTS, code_ids), .flags = TRACE, .item_bytes = sizeof(char *) },
 	{ FIELD(record, "build_id", BYTES, build_id), .flags = TRACE },
 	{ FIELD(record, "script_id", BYTES, script_id), .flags = TRACE },
 	{ FIELD(record, "missing_symbols", TEXTS, missing_symbols), .flags = TRACE, .item_bytes = sizeof(char *) },
@@ -201,6 +204,7 @@ const struct field record_fields[] = {
 	{ FIELD(record, "debug_files", LIST, debug_files), .flags = FIELD_BULKY, .fields = binary_fields,
 	  .item_bytes = sizeof(struct binary) },
 	{ FIELD(record, "trace", TEXT, trace), .flags = FIELD_BULKY | ANSWER },
+	{ FIELD(record, "overview", TEXT, overview), .flags = FIELD_BULKY | ANSWER },
 	{ FIELD(record, "stack", LIST, stack), .flags = FIELD_BULKY | ANSWER, .fields = frame_fields,
 	  .item_bytes = sizeof(struct stored_frame) },
 	{ FIELD(record, "values", LIST, values), .flags = FIELD_BULKY | ANSWER, .fields = value_fields,

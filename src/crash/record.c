@@ -181,9 +181,12 @@ const char *record_build_id(const struct record *record)
 
 uint64_t record_build(const struct record *record)
 {
-	if (is_empty(record_build_id(record)))
-		return 0;
-	return hash_text(record_build_id(record));
+	uint64_t hash = 0;
+	if (!is_empty(record_build_id(record)))
+		hash = hash_text(record_build_id(record));
+	FOREACH_N(id, record->code_ids.items, record->code_ids.count)
+		hash ^= hash_text(*id);
+	return hash;
 }
 
 bool record_has_known_core(const struct record *record)

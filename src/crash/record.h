@@ -12,7 +12,7 @@
 
 #define RECORD_FORMAT 1
 /* To be raised whenever the same crash would get another signature. The daemon then traces the stored crashes again. */
-#define SIGNATURE_VERSION 3
+#define SIGNATURE_VERSION 4
 #define RECORD_MAX_BYTES (8 * MIB)
 /* The name of the child that "corecatch selftest" crashes. */
 #define RECORD_SELFTEST_COMM "corecatch-test"
@@ -122,6 +122,7 @@ struct stored_frame {
 	uint64_t address, line;
 	char *module, *function, *file;
 	bool own; /* it is of the program, and not of a library or a reporter */
+	bool in_signature;
 };
 
 struct thread_name {
@@ -181,12 +182,13 @@ struct record {
 	char *imported_from, *imported_boot_id, *import_hash;
 
 	/* The answer: why, where, and which bug in which build. */
-	char *cause, *message, *last_output, *location, *trace;
-	char *signature, *previous_signature;
+	char *cause, *message, *last_output, *location, *trace, *overview;
+	char *signature, *previous_signature, *bare_signature;
 	enum novelty novelty;
 	uint64_t signature_version, answer_version;
 	bool last_output_shared; /* others may have written some of it */
 	char *build_id, *script_id, *package, *version;
+	LIST_OF(char *) code_ids; /* of the further binaries and scripts in which the signature's frames lie */
 	LIST_OF(struct stored_frame) stack; /* the innermost first, and then those of a script */
 	LIST_OF(struct value) values;
 	LIST_OF(char *) missing_symbols; /* build IDs */
@@ -244,7 +246,7 @@ const char *record_program(const struct record *record) __attribute__((returns_n
 char *record_service(const struct record *record) __attribute__((returns_nonnull));
 /* What stands for the build of its program, which for a script is not the interpreter's. NULL if it is not known. */
 const char *record_build_id(const struct record *record);
-/* A hash of that, or 0. */
+/* A hash of that and of its code_ids, or 0. */
 uint64_t record_build(const struct record *record);
 /* Whether a core that it names is an ELF core, whole or not. After a failed capture it may be any bytes. */
 bool record_has_known_core(const struct record *record);

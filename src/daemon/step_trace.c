@@ -94,6 +94,10 @@ static int trace(struct job *job)
 	struct settings settings = rule_settings(job->config, record);
 	AUTO_FREE char *file = text_copy_or_null(crash_stacks(record) ?: crash_core(record));
 	AUTO_FREE char *failure = trace_stored_crash(job->store, record, &settings, &is_final);
+	if (!failure && has_old_answer(record)) {
+		failure = text_copy("what is left of it tells less than its answer, which therefore stays");
+		is_final = true;
+	}
 	if (counts_attempts)
 		step_note_end(job, record, file, failure, is_final);
 	return trace_save(job->store, record);

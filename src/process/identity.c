@@ -38,9 +38,9 @@ static bool runs(const struct process *process, const char *exe)
 
 static char *find_program(const struct process *process, struct reader *reader, unsigned parents_left)
 {
-	AUTO_FREE char *executed = read_executed_path(process), *cwd = read_link_at(process->dir_fd, "cwd");
+	AUTO_FREE char *executed = read_executed_path(process);
 	AUTO_FREE char *exe = path_strip_deleted(read_link_at(process->dir_fd, "exe"));
-	struct launch launch = { .executed = executed, .exe = exe, .cwd = cwd };
+	struct launch launch = { .executed = executed, .exe = exe, .process = process };
 	process_read_arguments(process, &launch.arguments);
 	bool is_worker = false;
 	char *program = program_find(&launch, reader, &is_worker);

@@ -10,8 +10,6 @@
 #define LONGEST_REPORT_BYTES (512 * KIB)
 /* Of a long script only the two ends are read, since a process is held. A jar lists its members' checksums there. */
 #define SCRIPT_END_BYTES (64 * KIB)
-/* A process's start and a file's times are both rounded down to a tick. */
-#define TICK_USEC (20 * MSEC)
 
 /* Files that count by when they were written. */
 struct search {
@@ -134,7 +132,7 @@ static void give_first_new_file(const struct errand *errand)
 		AUTO_CLOSE int fd = open_for_reading(errand, *path, &file);
 		AUTO_FREE char *text = NULL;
 		if (fd < 0 || file.st_uid != errand->rights.uid ||
-		    written_usec(&file) + TICK_USEC < search->process_start_usec ||
+		    written_usec(&file) + START_TICK_USEC < search->process_start_usec ||
 		    read_text(fd, ERROR_REPORT_MAX_BYTES, &text) < 0)
 			continue;
 		errand_give(text, -1);
@@ -192,7 +190,7 @@ static void give_script_id(const struct errand *errand)
 {
 	const struct search *search = errand->context;
 	AUTO_CLOSE int fd = open_for_reading(errand, search->paths.items[0], &(struct stat){ 0 });
-	AUTO_FREE char *id = script_identify(fd, search->process_start_usec + TICK_USEC);
+	AUTO_FREE char *id = script_identify(fd, search->process_start_usec + START_TICK_USEC);
 	if (id)
 		errand_give(id, -1);
 }
@@ -202,6 +200,35 @@ char *process_read_script_id(const struct process *process, struct file_rights r
 	struct text_list paths = { 0 };
 	text_list_add(&paths, "%s", path);
 	return search_as_user(process, rights, paths, give_script_id);
+}
+
+static void give_first_path(const struct errand *errand)
+{
+	const struct search *search = errand->context;
+	FOREACH_N(path, search->paths.items, search->paths.count) {
+		AUTO_CLOSE int fd = open_below(errand->fds[0], *path);
+		if (fd >= 0) {
+			errand_give(*path, -1);
+			return;
+		}
+	}
+}
+
+char *process_find_started_file(const struct process *process, struct reader *reader, const char *path)
+{
+	AUTO_CLOSE int fd = open_at(process->dir_fd, "environ", O_RDONLY, 0);
+	AUTO_FREE char *now = read_link_at(process->dir_fd, "cwd"), *first = NULL;
+	if (fd >= 0)
+		first = reader_ask_for_text(reader, (struct request){ .job = ASK_FIRST_FOLDER, .file = &fd });
+	struct text_list paths = { 0 };
+	const char *folders[] = { now, first };
+	FOREACH(folder, folders)
+		if (text_after(*folder ?: "", "/"))
+			text_list_add(&paths, "%s/%s", streq(*folder, "/") ? "" : *folder, path);
+
+	struct file_rights rights = { text_field_number(process->status, "Uid:"),
+		                      text_field_number(process->status, "Gid:") };
+	return search_as_user(process, rights, paths, give_first_path);
 }
 
 static void give_line(const struct errand *errand)

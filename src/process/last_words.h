@@ -6,9 +6,11 @@
 #include "process/process.h"
 
 #define ERROR_REPORT_MAX_BYTES (4 * MIB)
+/* A process's start and a file's times are both rounded down to a tick. */
+#define START_TICK_USEC (20 * MSEC)
 
 /*
- * The last whole lines of its stderr, if that is a regular file. These four give NULL for none.
+ * The last whole lines of its stderr, if that is a regular file. These five give NULL for none.
  */
 char *process_read_last_output(const struct process *process, struct file_rights rights, size_t max_bytes);
 /* The hs_err file at the path that a JVM was to write it to. inner_pid is the PID by which it knows itself. */
@@ -16,6 +18,8 @@ char *process_read_error_report(const struct process *process, struct file_right
                                 struct reader *reader);
 /* See script_identify(). The path is absolute, and as the process sees it. */
 char *process_read_script_id(const struct process *process, struct file_rights rights, const char *path);
+/* The whole path of a file that was named when the process started: in its present folder, or in that of PWD. */
+char *process_find_started_file(const struct process *process, struct reader *reader, const char *path);
 /* The name of any process, if that user may see it. */
 char *process_read_name_as(struct file_rights rights, uint64_t pid);
 /* Whether its stderr is a socket, as the journal's is. */

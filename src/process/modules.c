@@ -8,6 +8,8 @@
  */
 #include "process/modules.h"
 
+#include <elf.h>
+
 #include "base/clock.h"
 #include "base/io.h"
 #include "process/memory.h"
@@ -23,11 +25,23 @@ static bool is_code(const struct mapping *mapping)
 	return mapping->executable && !mapping->shared && mapping->inode != 0 && mapping->backing != BACKING_DEVICE;
 }
 
-/* Whether the mapping before this one is an earlier part of the same module. */
-static bool continues_module(const struct mapping *mapping)
+/* A program may move its code to anonymous memory, to have it in huge pages. The rest of its file still follows. */
+static bool is_moved_code(const struct process *process, const struct mapping *mapping)
+{
+	const struct maps *maps = &process->maps;
+	const struct mapping *next = mapping + 1;
+	if (!mapping->executable || mapping->inode != 0 || next == maps->items + maps->count || next->inode == 0 ||
+	    next->shared)
+		return false;
+	return range_has(mapping->memory, process_auxv(process, AT_PHDR)) ||
+	       (next->offset > 0 && mapping > maps->items && mapping_has_same_file(mapping - 1, next));
+}
+
+/* Whether the mapping before this one is an earlier part of the module whose file is mapped at code. */
+static bool continues_module(const struct mapping *mapping, const struct mapping *code)
 {
 	const struct mapping *before = mapping - 1;
-	if (!mapping_has_same_file(before, mapping) || before->executable)
+	if (!mapping_has_same_file(before, code) || before->executable)
 		return false;
 	/* A small library maps its first page twice, side by side. */
 	return mapping->offset > 0 || (before->offset == 0 && range_bytes(before->memory) <= 64 * KIB);
@@ -39,9 +53,12 @@ static size_t add_module(struct modules *modules, const struct process *process,
 	const struct maps *maps = &process->maps;
 	const struct mapping *code = &maps->items[code_index];
 	size_t first = code_index, end = code_index + 1;
-	while (first > 0 && continues_module(&maps->items[first]))
+	if (!is_code(code))
+		code++;
+	while (first > 0 && continues_module(&maps->items[first], code))
 		first--;
-	while (end < maps->count && mapping_has_same_file(&maps->items[end], code))
+	while (end < maps->count &&
+	       (mapping_has_same_file(&maps->items[end], code) || is_moved_code(process, &maps->items[end])))
 		end++;
 	if (maps->items[first].offset != 0)
 		return end;
@@ -67,7 +84,7 @@ void modules_open(struct modules *ret, const struct process *process)
 {
 	struct modules modules = { 0 };
 	for (size_t i = 0; i < process->maps.count && modules.count < MODULES_MAX;) {
-		if (is_code(&process->maps.items[i]))
+		if (is_code(&process->maps.items[i]) || is_moved_code(process, &process->maps.items[i]))
 			i = add_module(&modules, process, i);
 		else
 			i++;

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "boundary/reader.h"
+#include "process/process.h"
 
 /* How a process was started. Any of it may be missing. */
 struct launch {
 	const char *executed; /* the path that was given to execve() */
 	const char *exe;      /* the file behind it, which for a script is the interpreter */
-	const char *cwd;
+	const struct process *process;
 	struct text_list arguments;
 };
 

@@ -258,9 +258,7 @@ void binary_add_to_record(struct record *record, const char *path, struct range 
 		const char *text;
 		bool skip_path;
 	} reasons[BINARY_FAILED + 1] = {
-		[BINARY_CHANGED_WHILE_RUNNING] = { "The file changed while the process ran, so it may not be the one "
-		                                   "that was loaded",
-		                                   true },
+		[BINARY_CHANGED_WHILE_RUNNING] = { BINARY_OVERWRITTEN_TEXT, true },
 		[BINARY_CHANGED_SINCE] = { "The file has changed since the crash, so it is not the one that ran",
 		                           true },
 		[BINARY_UNPROVED] = { "The file has no build ID, and without the process nothing else proves that it "

@@ -14,6 +14,8 @@
 
 #define BINARY_MAX_BYTES (8 * GIB)
 
+#define BINARY_OVERWRITTEN_TEXT "The file changed while the process ran, so it may not be the one that was loaded"
+
 enum binary_status {
 	BINARY_OK,
 	BINARY_NOT_ELF, /* such as a JIT's code cache; the record does not list it */

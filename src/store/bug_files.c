@@ -4,13 +4,25 @@
 #include "base/io.h"
 #include "base/units.h"
 
+/* Before this version of signatures, all services shared a bug. */
+#define FIRST_VERSION_BY_SERVICE 4
+
 char *bug_key_of(const struct record *record)
 {
-	if (!is_empty(record->signature))
-		return text_escape(record->signature);
 	AUTO_FREE char *service = record_service(record);
-	AUTO_FREE char *text = text_format("%s\n%s\n%" PRIu64, service, record_program(record), record->signal);
-	return text_format("-%016" PRIx64, hash_text(text));
+	if (is_empty(record->signature)) {
+		AUTO_FREE char *text = text_format("%s\n%s\n%" PRIu64, service, record_program(record), record->signal);
+		return text_format("-%016" PRIx64, hash_text(text));
+	}
+	char *key = text_escape(record->signature);
+	if (known_or(record->signature_version, 1) >= FIRST_VERSION_BY_SERVICE)
+		text_append(&key, ":%016" PRIx64, hash_text(service));
+	return key;
+}
+
+char *bug_signature_in(const char *key)
+{
+	return must(strndup(key, strcspn(key, ":")));
 }
 
 static uint64_t hash_bug(const char *file_name, const char *key)

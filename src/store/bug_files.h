@@ -11,9 +11,11 @@
 #include "base/map.h"
 #include "store/store.h"
 
-/* The signature. For a crash without one, a hash of its service, its program and its signal. */
+/* "SIGNATURE:SERVICE", with a hash of the service. Without a signature, a hash of the service, program and signal. */
 char *bug_key_of(const struct record *record);
-/* A hash that stands for one bug of one user. */
+/* The part of a key that all services with that bug have in common. */
+char *bug_signature_in(const char *key);
+/* A hash that stands for one bug of one user's service. */
 uint64_t bug_hash_of(const struct record *record);
 
 int bug_file_read(const struct store *store, const char *name, json_t **ret);

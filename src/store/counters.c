@@ -114,7 +114,7 @@ static void count(json_t *counters, const struct record *record)
 	}
 	count_outcome(object_child(object_child(counters, "crashes"), program), record);
 	count_outcome(counts_of_service(counters, "services", program, service), record);
-	if (record->novelty != NOVELTY_UNKNOWN)
+	if (record->novelty != NOVELTY_UNKNOWN && record->kind == KIND_CRASH)
 		increase(counts_of_service(counters, "novelties", program, service), novelty_names[record->novelty], 1);
 
 	json_t *hold = object_child(counters, "hold");

@@ -92,16 +92,17 @@ def test_a_frame_pointer_serves_where_tables_are_missing(store, scratch):
 
 @pytest.mark.parametrize("how", ["assert", "copy", "inlined"])
 def test_a_signature_survives_a_rebuild_a_linker_a_processor_and_the_loss_of_the_core(store, scratch, deaths, how):
+    (scratch / "other").mkdir()
     slow_processor = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512VL,-AVX512F,-AVX2,-AVX,-ERMS,-AVX_Fast_Unaligned_Load"}
     records = [
         answer(store, deaths, how),
         answer(store, deaths, how, keep="full"),
         answer(store, deaths, how, environment=slow_processor),
-        answer(store, build_c(scratch / "other", "-g", "-fuse-ld=lld", "-falign-functions=128", "-no-pie"), how),
+        answer(store, build_c(scratch / "other/deaths", "-g", "-fuse-ld=lld", "-falign-functions=128", "-no-pie"), how),
     ]
     assert len({record["signature"] for record in records}) == 1
     assert "4 times since" in store.cli("info").stdout
-    assert f"first in another build (build ID {records[0]['build_id'][:12]})" in store.cli("info").stdout
+    assert f"first in build ID {records[0]['build_id'][:12]}, and now in another" in store.cli("info").stdout
     assert f"build ID {records[0]['build_id'][:12]}" in store.cli("top").stdout
 
 
@@ -158,7 +159,7 @@ def test_info_top_and_the_journal_lead_with_the_answer(store, scratch, deaths):
     (top,) = store.cli("top").stdout.splitlines()[1:]
     for text in (first_lines, entry["MESSAGE"].split("\n\n")[0], top):
         assert all(
-            part in text for part in ("deaths", "An assertion failed", "level > 100", "check_level at", "this build")
+            part in text for part in ("deaths", "An assertion failed", "level > 100", "check_level at", "build ID")
         )
     assert "2 times since" in first_lines
     assert "2 times since" in entry["MESSAGE"]
@@ -189,7 +190,7 @@ def test_crashes_of_an_earlier_version_are_traced_again_and_stay_one_bug(scratch
 
     assert "crashed" not in store.once().stdout
     again = store.record(old)
-    assert again["signature_version"] == 3
+    assert again["signature_version"] == 4
     assert again["signature"] != "0" * 16
     assert again["cause"]
     assert old["id"] in store.cli("list", "--signature", "0" * 16).stdout

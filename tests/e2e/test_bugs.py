@@ -194,7 +194,8 @@ def test_the_bugs_of_a_user_are_bounded_and_marked_ones_stay(store, tiny_core):
     bugs[f"{0:016x}"] |= {"state": "known", "marked_usec": 1}
     (store.path / "bugs/0.json").write_text(json.dumps({"bugs": bugs}))
     signature = settled(store, tiny_core)["signature"]
-    assert set(json.loads((store.path / "bugs/0.json").read_text())["bugs"]) == {*bugs, signature} - {f"{1:016x}"}
+    kept = {key.split(":")[0] for key in json.loads((store.path / "bugs/0.json").read_text())["bugs"]}
+    assert kept == {*bugs, signature} - {f"{1:016x}"}
 
 
 def test_wrong_uses_are_named(store, tiny_core):

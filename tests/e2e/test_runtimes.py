@@ -24,7 +24,7 @@ GO_BUGS = {
 def test_go_with_and_without_symbols(store, scratch, compiler):
     signatures = []
     for options in ([], ["-ldflags=-s -w"], ["-ldflags=-s -w", "-buildmode=pie"]):
-        program = build_go(scratch / f"panics{len(signatures)}", *options, compiler=compiler)
+        program = build_go(scratch / f"panics-{len(signatures)}", *options, compiler=compiler)
         records = {how: answer(store, program, how, keep="stacks" if options else "full") for how in GO_BUGS}
         for how, (function, message) in GO_BUGS.items():
             assert function in records[how]["frames"][:2], (options, how)
@@ -72,7 +72,9 @@ def test_a_fault_in_a_call_of_c_from_go_is_the_same_bug_after_a_rebuild(store, s
     records = []
     for comment in ("one", "two"):
         (scratch / "native.go").write_text((SOURCES / "native.go").read_text() + f"// {comment}\n")
-        records.append(answer(store, build_go(scratch / comment, source=scratch / "native.go", CGO_ENABLED="1")))
+        records.append(
+            answer(store, build_go(scratch / f"native.{comment}", source=scratch / "native.go", CGO_ENABLED="1"))
+        )
     hashes = {re.search(r"_cgo_(\w+)_Cfunc", record["trace"])[1] for record in records}
     assert len(hashes) == 2
     assert records[0]["signature"] == records[1]["signature"]
@@ -96,7 +98,7 @@ def test_rust(store, scratch, compiler):
     bugs = {"port": ("panics::read_port", "the port is no number"), "shard": ("panics::pick_shard", "out of bounds")}
     signatures = []
     for options in ([], ["-C", "metadata=other", "-C", "symbol-mangling-version=v0"], ["-C", "strip=symbols"]):
-        program = build_rust(scratch / f"panics{len(signatures)}", *options, compiler=compiler)
+        program = build_rust(scratch / f"panics-{len(signatures)}", *options, compiler=compiler)
         records = {how: answer(store, program, how, with_output=True) for how in bugs}
         for how, (function, message) in bugs.items():
             assert message in records[how]["message"]
@@ -144,7 +146,7 @@ def test_python(store, version):
         assert all(name == theirs[index][1] for index, (name, _) in enumerate(ours) if name.isascii())
 
     without_heap = answer(store, python, SOURCES / "lookup.py")
-    assert "need the full core" in without_heap["trace"]
+    assert frames_of(without_heap) == ours
     assert without_heap["signature"] == record["signature"]
 
 
@@ -182,8 +184,8 @@ def test_a_script_is_its_own_build(store, scratch):
         last = answer(store, "/usr/bin/python3", scratch / "a.py")
         seen.append(store.cli("info").stdout)
     oldest = store.records()[0]["script_id"]
-    assert "first in this build" in seen[1]
-    assert f"another build (script {oldest[:12]})" in seen[2]
+    assert f"first in script {oldest[:12]}\n" in seen[1]
+    assert f"first in script {oldest[:12]}, and now in another build" in seen[2]
     assert last["build_id"] == store.records()[0]["build_id"]
 
 

@@ -45,7 +45,8 @@ def test_only_info_shows_them(store, scratch):
     store.handle(make_core(scratch / "core", program=program))
     journal = Journal(scratch)
     printed = run(*journal.wrapper, DAEMON, store.option, "--once").stderr
-    shown = store.cli("info").stdout
+    assert "parcel=0x0" in store.cli("info").stdout
+    shown = store.cli("info", "--all").stdout
     assert f"tracking={SECRET}" in shown
     assert "parcel=0x0" in shown
     assert "cents=1995" in shown

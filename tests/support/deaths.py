@@ -3,12 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 from cores import make_core
-from product import TOP, run
+from product import CLI, TOP, run
 
 SOURCES = TOP / "tests/programs/deaths"
 
@@ -72,6 +73,24 @@ def answer(store, program, *words, keep="stacks", with_output=False, environment
     if with_output:
         edit(store, record, last_output=(folder / "stderr").read_text()[-(1 << 19) :].join(others))
     return trace_with_all_binaries(store, record)
+
+
+def live_answer(folder, *argv, **options):
+    """The record of a command's first crash, as "run" makes it from the living process, or None."""
+    with tempfile.TemporaryDirectory(dir=folder) as output, open(f"{output}/log", "w") as log:
+        variables = os.environ | {"GOTRACEBACK": "crash", "RUST_BACKTRACE": "0"} | options.pop("env", {})
+        command = [CLI, "run", "--stacks", f"--output={output}", "--", *argv]
+        run(*command, check=False, stderr=log, stdout=subprocess.DEVNULL, env=variables, **options)
+        bundles = sorted(Path(output).glob("*.tar.zst"))
+        if not bundles:
+            return None
+        return json.loads(run(CLI, "info", "--json", bundles[0]).stdout)
+
+
+def line_with(source, mark):
+    """FILE:LINE of the one line of a source that has the mark."""
+    (number,) = (number for number, line in enumerate(Path(source).read_text().splitlines(), 1) if mark in line)
+    return f"{source}:{number}"
 
 
 def frames_of(record, section=0):

@@ -48,7 +48,7 @@ def at_terminal(store, *words, meanwhile=lambda process: None, **variables):
     """All that a command prints on a terminal of 80 columns."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    environment = {"PATH": os.environ["PATH"], "TERM": "xterm"} | variables
+    environment = {"PATH": os.environ["PATH"], "TERM": "xterm", "PAGER": "cat"} | variables
     output = b""
     with running(CLI, store.option, *words, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)

@@ -10,10 +10,10 @@ static char *find(const struct launch *launch)
 	return program_find(launch, &reader, &(bool){ false });
 }
 
-/* The command's first word is what was executed, in /srv. */
+/* The command's first word is what was executed. */
 static char *program_of(const char *command, const char *exe)
 {
-	struct launch launch = { .exe = exe, .cwd = "/srv" };
+	struct launch launch = { .exe = exe };
 	AUTO_FREE char *words = text_copy(command);
 	for (char *rest = words, *word; (word = strsep(&rest, " "));)
 		text_list_add(&launch.arguments, "%s", word);
@@ -27,28 +27,28 @@ static char *program_of(const char *command, const char *exe)
 TEST(an_interpreters_program_is_what_it_was_given)
 {
 	static const char *const cases[][2] = {
-		{ "/bin/python3.11 -u -W ignore -X dev app.py -m other", "/srv/app.py" },
+		{ "/bin/python3.11 -u -W ignore -X dev app.py -m other", "app.py" },
 		{ "/bin/python3 -um http.server 80", "http.server" },
 		{ "/bin/python3 -mcelery worker", "celery" },
-		{ "/bin/python3 -Wignore ./app.py", "/srv/app.py" },
+		{ "/bin/python3 -Wignore ./app.py", "app.py" },
 		{ "/bin/python3 -c pass app.py", "/bin/python3" },
 		{ "/bin/python3 - app.py", "/bin/python3" },
 		{ "/bin/python3 -m", "/bin/python3" },
 		{ "/bin/node --max-old-space-size=99 -r dotenv/config /app/main.js", "/app/main.js" },
 		{ "/bin/node -e 1 x", "/bin/node" },
 		{ "/bin/java -Xmx1g -cp a.jar:b.jar @options com.shop.Main x.jar", "com.shop.Main" },
-		{ "/bin/java -jar -Xmx1g shop.jar serve", "/srv/shop.jar" },
+		{ "/bin/java -jar -Xmx1g shop.jar serve", "shop.jar" },
 		{ "/bin/java -p mods --module=shop/com.shop.Main", "shop/com.shop.Main" },
-		{ "/bin/java --source 17 Main.java", "/srv/Main.java" },
-		{ "/bin/ruby3.1 -W:no-deprecated -I lib -rjson bin/rails s", "/srv/bin/rails" },
-		{ "/bin/perl -wT -Mstrict -Ilib job.pl", "/srv/job.pl" },
+		{ "/bin/java --source 17 Main.java", "Main.java" },
+		{ "/bin/ruby3.1 -W:no-deprecated -I lib -rjson bin/rails s", "bin/rails" },
+		{ "/bin/perl -wT -Mstrict -Ilib job.pl", "job.pl" },
 		{ "/bin/perl -ne print file", "/bin/perl" },
-		{ "/bin/php8.2 -d memory_limit=1G -f artisan", "/srv/artisan" },
-		{ "/bin/bash -eo pipefail +x run.sh", "/srv/run.sh" },
+		{ "/bin/php8.2 -d memory_limit=1G -f artisan", "artisan" },
+		{ "/bin/bash -eo pipefail +x run.sh", "run.sh" },
 		{ "/bin/sh -ec true", "/bin/sh" },
 		{ "/lib/ld-linux-x86-64.so.2 --library-path /opt/lib /opt/server x", "/opt/server" },
-		{ "/lib/ld-musl-x86_64.so.1 /bin/python3 app.py", "/srv/app.py" },
-		{ "/bin/dotnet exec --depsfile a.json shop.dll x", "/srv/shop.dll" },
+		{ "/lib/ld-musl-x86_64.so.1 /bin/python3 app.py", "app.py" },
+		{ "/bin/dotnet exec --depsfile a.json shop.dll x", "shop.dll" },
 		{ "/bin/dotnet build shop.dll", "/bin/dotnet" },
 		{ "/bin/pythonic app.py", "/bin/pythonic" },
 		{ "/sbin/php-fpm8.2 -y fpm.conf", "/sbin/php-fpm8.2" },

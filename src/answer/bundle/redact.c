@@ -73,6 +73,7 @@ void record_redact(struct record *record)
 	redact_addresses(record, &record->cause);
 	redact_addresses(record, &record->location);
 	redact_addresses(record, &record->trace);
+	redact_addresses(record, &record->overview);
 	FOREACH_N(name, record->frames.items, record->frames.count)
 		redact_addresses(record, name);
 	FOREACH_N(frame, record->stack.items, record->stack.count)

@@ -44,27 +44,28 @@ static void select_text(struct stacks *stacks, uint64_t address)
 		select_bytes(stacks, address, align_up(address + strlen(text) + 1, SOURCE_TEXT_STEP) - address);
 }
 
-/* glibc keeps its last words in a mapping of their own, which starts with its size. */
-static bool is_abort_message(const struct stacks *stacks, uint64_t address)
+bool is_abort_message(struct source memory, uint64_t address)
 {
 	uint32_t size = 0;
-	return address != 0 && address % BLOCK_BYTES == 0 &&
-	       source_read(stacks->memory, &size, sizeof(size), address) >= 0 && size != 0 && size % BLOCK_BYTES == 0 &&
-	       size <= MIB;
+	if (address == 0 || address % BLOCK_BYTES != 0 || source_read(memory, &size, sizeof(size), address) < 0 ||
+	    size == 0 || size % BLOCK_BYTES != 0 || size > MIB)
+		return false;
+	AUTO_FREE char *text = source_text(memory, address + sizeof(size), CLUE_TEXT_BYTES);
+	return text && (text_ends_with(text, "\n") || strlen(text) >= CLUE_TEXT_BYTES - 1);
 }
 
 /* GLib keeps the text of its last assertion on the heap. */
-static bool is_glib_assertion(const struct stacks *stacks, uint64_t address)
+static bool is_glib_assertion(struct source memory, uint64_t address)
 {
-	if (address % 16 != 0 || !core_head_find_segment(stacks->head, address))
+	if (address % 16 != 0)
 		return false;
-	AUTO_FREE char *start = source_text(stacks->memory, address, GLIB_DOMAIN_BYTES);
+	AUTO_FREE char *start = source_text(memory, address, GLIB_DOMAIN_BYTES);
 	return start && strstr(start, "ERROR:");
 }
 
 /* The pointer to such a text is among the file's variables, which may run on past its mappings. */
 static void select_messages(struct stacks *stacks, const struct core_file *file,
-                            bool (*is_message)(const struct stacks *, uint64_t))
+                            bool (*is_message)(struct source, uint64_t))
 {
 	size_t count = 0;
 	const uint64_t places[] = { file->memory.end - 1, file->memory.end };
@@ -77,7 +78,7 @@ static void select_messages(struct stacks *stacks, const struct core_file *file,
 		source_read(stacks->memory, words, bytes, data->memory.start);
 
 		for (size_t i = 0; i < bytes / WORD && count < MAX_ABORT_MESSAGES; i++) {
-			if (!is_message(stacks, words[i]))
+			if (!core_head_find_segment(stacks->head, words[i]) || !is_message(stacks->memory, words[i]))
 				continue;
 			select_bytes(stacks, data->memory.start + i * WORD, WORD);
 			select_bytes(stacks, words[i], SOURCE_TEXT_STEP);

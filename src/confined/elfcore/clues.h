@@ -23,6 +23,8 @@ struct found_exception {
 /* The first exception of libstdc++ or libc++abi to which a word in the range points. */
 struct found_exception exception_find(struct source memory, struct range range);
 
+/* glibc keeps its last words in a mapping of their own, which starts with its size. */
+bool is_abort_message(struct source memory, uint64_t address);
 /* Whether the first line is one of V8's list of frames: it ends with ":LINE:COLUMN", perhaps in brackets. */
 bool starts_with_script_frame(const char *text);
 

@@ -5,7 +5,8 @@
 
 #include "process/process.h"
 
-/* The note about the process ends with its name, and then the start of its arguments. */
+/* A file's later parts lie about so far from where their offsets would put them, at most. */
+#define MAX_SHIFT_BYTES GIB
 #define SENT_BY_SECCOMP 1 /* the kernel's SYS_SECCOMP */
 
 struct note {
@@ -73,15 +74,29 @@ bool signal_is_fault(uint64_t number)
 	return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
 }
 
-static void parse_signal(struct core_notes *notes, struct note note)
+/* MIPS has numbers of its own for some signals. 0 for one that others lack. */
+static uint64_t signal_of_mips(uint64_t number)
+{
+	static const uint64_t others[] = { [10] = SIGBUS, [12] = SIGSYS, [30] = SIGXCPU, [31] = SIGXFSZ };
+
+	if (number <= SIGABRT || number == SIGFPE || number == SIGSEGV || number >= COUNT(others))
+		return number;
+	return others[number];
+}
+
+static void parse_signal(struct core_notes *notes, struct note note, bool is_mips)
 {
 	if (notes->has_signal_code || note.bytes < 24)
 		return;
 	notes->has_signal_code = true;
 	notes->signal_code = (int32_t)note_word(note, 8, 4);
+	uint64_t number = note_word(note, 0, 4);
+	if (is_mips) {
+		notes->signal_code = (int32_t)note_word(note, 4, 4);
+		number = signal_of_mips(number);
+	}
 
 	/* What follows depends on the signal. The sender of a queued one writes it all, so that is not believed. */
-	uint64_t number = note_word(note, 0, 4);
 	size_t details = 8 + notes->word_bytes;
 	if (signal_is_fault(number) && notes->signal_code > 0 && notes->signal_code != SI_KERNEL)
 		notes->fault_address = note_word(note, details, notes->word_bytes);
@@ -104,11 +119,22 @@ static void parse_files(struct core_notes *notes, struct note note)
 	const char *path = (const char *)note.data + (2 + 3 * count) * word,
 		   *end = (const char *)note.data + note.bytes;
 	struct core_file *file = NULL;
+	uint64_t headers = core_notes_auxv(notes, AT_PHDR) / BLOCK_BYTES * BLOCK_BYTES, previous_end = 0;
 	for (size_t i = 0; i < count && notes->file_count < CORE_MAX_SEGMENTS && memchr(path, 0, end - path); i++) {
 		size_t entry = (2 + 3 * i) * word;
 		struct range memory = { note_word(note, entry, word), note_word(note, entry + word, word) };
-		bool continues = file && streq(file->path, path);
-		bool at_start = note_word(note, entry + 2 * word, word) == 0;
+		uint64_t offset = note_word(note, entry + 2 * word, word) * note_word(note, word, word);
+		bool continues =
+			file && streq(file->path, path) && memory.start - file->memory.start < offset + MAX_SHIFT_BYTES;
+		bool at_start = offset == 0;
+
+		/* A program that has moved its code to huge pages may have moved its headers with it. */
+		if (headers < memory.start && headers > previous_end &&
+		    memory.start - headers < offset + MAX_SHIFT_BYTES) {
+			at_start = true;
+			memory.start = headers;
+		}
+		previous_end = memory.end;
 
 		/* A small library maps its first page twice, side by side. */
 		if (continues && (!at_start || file->memory.end == memory.start)) {
@@ -162,7 +188,7 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 		} else if (header.n_type == NT_PRPSINFO) {
 			parse_process(notes, note);
 		} else if (header.n_type == NT_SIGINFO) {
-			parse_signal(notes, note);
+			parse_signal(notes, note, head->ehdr.e_machine == EM_MIPS);
 		} else if (header.n_type == NT_FILE) {
 			parse_files(notes, note);
 		} else if (header.n_type == NT_AUXV) {
@@ -170,6 +196,8 @@ void core_notes_parse(struct core_notes *notes, const struct core_head *head, co
 			notes->auxv_bytes = note.bytes;
 		}
 	}
+	if (head->ehdr.e_machine == EM_MIPS)
+		notes->signal = signal_of_mips(notes->signal);
 }
 
 bool core_notes_are_within_limit(const struct core_head *head, struct source file)

@@ -10,21 +10,16 @@
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 #define MUTEX_BYTES 48
 
-/* Some runtimes abort through an illegal instruction or a breakpoint. */
-static bool signal_is_abort(uint64_t number)
-{
-	return number == SIGABRT || number == SIGILL || number == SIGTRAP;
-}
-
 /* Beside its stack, the crashed thread may have left traces of why it crashed. */
 static void select_reasons(struct stacks *stacks, const struct thread_stacks *crashed)
 {
 	const struct core_notes *notes = stacks->notes;
-	if (signal_is_abort(notes->signal))
+	/* A fault may be that of a handler, after an abort. */
+	if (notes->signal != 0)
 		clues_select(stacks, crashed);
 
 	const struct segment *stack = core_head_find_segment(stacks->head, crashed->current.start);
-	if (stack && signal_is_fault(notes->signal) && notes->sender_pid == notes->pid) {
+	if (stack && notes->sender_pid == notes->pid) {
 		uint64_t start = MAX(stack->memory.start, sub_or_zero(crashed->current.start, OLD_SIGNAL_FRAME_BYTES));
 		stacks_add(stacks, stack_skip_guard(stacks, (struct range){ start, crashed->current.start + 1 }));
 	}

@@ -3,8 +3,10 @@
 
 #include "crash/cause.h"
 #include "explain/names.h"
+#include "explain/roles.h"
 #include "explain/signature.h"
 #include "explain/text.h"
+#include "store/binaries.h"
 
 /* From this version on, a message is proved to be the process's own. */
 #define ANSWER_VERSION 2
@@ -24,6 +26,31 @@ static void take_caught_signal(struct record *record, const struct tracing *trac
 	}
 }
 
+static bool is_exiting(const struct stack *stack)
+{
+	FOREACH_N(frame, stack->native.items, stack->native.count)
+		if (module_is_runtime(frame->module) &&
+		    (streq(frame->function, "exit") || streq(frame->function, "__GI_exit")))
+			return true;
+	return false;
+}
+
+/* What else was going on, and often explains a crash that its own frames do not. */
+static void add_circumstances(struct record *record, const struct tracing *tracing)
+{
+	if (!record->cause || tracing->was_sent || record->kind != KIND_CRASH)
+		return;
+	FOREACH_N(binary, record->binaries.items, record->binaries.count)
+		if (streq(binary->error, BINARY_OVERWRITTEN_TEXT) && tracing->is_fault)
+			text_append(&record->cause,
+			            " %s was overwritten while it was loaded, which is the likely reason.",
+			            binary->path);
+	for (size_t i = 1; i < tracing->stack_count; i++)
+		if (is_exiting(&tracing->stacks[i]))
+			text_append(&record->cause,
+			            " Another thread was in exit(), which destroys the static objects.");
+}
+
 static void take_cause(struct record *record, const struct tracing *tracing, uint64_t system_call,
                        bool has_watchdog_run_out)
 {
@@ -33,35 +60,18 @@ static void take_cause(struct record *record, const struct tracing *tracing, uin
 		.was_raised_again = tracing->was_raised_again,
 		.is_overflow = tracing->is_overflow,
 		.is_wild_jump = tracing->is_wild_jump,
+		.own_signal = tracing->own_signal,
 		.instruction = tracing->instruction,
 		.mapped_file = tracing->mapped_file,
 		.mapped_offset = tracing->mapped_offset,
-		.is_watchdog = record->sender.uid != UNKNOWN && has_watchdog_run_out,
+		.is_watchdog = has_watchdog_run_out &&
+		               (record->sender.uid != UNKNOWN || tracing->own_signal == OWN_SIGNAL_PASSED_ON),
 		.runtime_cause = tracing->cause,
 	};
 	if (tracing->was_raised_again)
 		hints.signal_code = tracing->caught.code;
 	free(TAKE(record->cause, cause_describe(record, hints)));
-}
-
-static void take_signature(struct record *record, const struct tracing *tracing)
-{
-	struct text_list names;
-	signature_frames(tracing, &names);
-	TEXTS_CLEAR(record->frames);
-	record->frames.items = names.items;
-	record->frames.count = names.count;
-	record->frames.is_present = true;
-
-	/* Where no frame has a name, the program has to tell one bug from another. */
-	AUTO_FREE char *program = text_escape(record_executable(record));
-	if (names.count == 0)
-		names = (struct text_list){ .items = &program, .count = 1 };
-	AUTO_FREE char *signature = signature_make(known_or(record->signal, 0), names.items, names.count);
-	SWAP(record->signature, signature);
-	if (signature && !streq(signature, record->signature))
-		SWAP(record->previous_signature, signature);
-	record->signature_version = SIGNATURE_VERSION;
+	add_circumstances(record, tracing);
 }
 
 static void take_values(struct record *record, const struct tracing *tracing)
@@ -105,8 +115,11 @@ static bool is_poorer(const struct record *record, const struct tracing *tracing
 {
 	AUTO_RECORD struct record *newer = record_new(0);
 	signature_store_stack(tracing, newer);
-	return record->trace && record->signature_version == SIGNATURE_VERSION &&
-	       record->answer_version == ANSWER_VERSION && count_names_and_lines(newer) < count_names_and_lines(record);
+	if (!record->trace || record->answer_version != ANSWER_VERSION)
+		return false;
+	/* Without its script's frames, a signature would never equal that of a new crash. */
+	return streq(tracing->remark, PYTHON_NEEDS_CORE) ||
+	       count_names_and_lines(newer) < count_names_and_lines(record);
 }
 
 void answer_take(struct record *record, struct tracing *tracing, uint64_t system_call, bool has_watchdog_run_out)
@@ -120,11 +133,14 @@ void answer_take(struct record *record, struct tracing *tracing, uint64_t system
 		take_cause(record, tracing, system_call, has_watchdog_run_out);
 		text_replace(&record->message, tracing->message);
 	}
-	if (record->kind != KIND_SNAPSHOT)
-		take_signature(record, tracing);
-	free(TAKE(record->location, location_find(tracing)));
-	free(TAKE(record->trace, tracing_format(tracing, record)));
 	signature_store_stack(tracing, record);
+	if (record->kind != KIND_SNAPSHOT)
+		signature_take(tracing, record);
+	text_replace(&record->location, NULL);
+	if (tracing->own_signal != OWN_SIGNAL_OF_UNKNOWN_THREAD)
+		record->location = location_find(tracing, tracing->stacks);
+	free(TAKE(record->trace, tracing_format(tracing, record)));
+	free(TAKE(record->overview, tracing_format_briefly(tracing, record)));
 	take_values(record, tracing);
 	text_replace(&record->package, tracing->package);
 	text_replace(&record->version, tracing->version);

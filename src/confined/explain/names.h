@@ -5,6 +5,10 @@
 
 /* Without what changes from build to build: parameters, template arguments, lambda numbers and clone suffixes. */
 char *name_make_plain(const char *function);
+/* The plain name of the lambda that a template of the C++ library calls, and may have inlined. NULL for none. */
+char *name_of_wrapped_lambda(const char *function);
+/* The name of a binary or a script without its version, as "libshop" for /opt/libshop-2.so.1. */
+char *name_of_module(const char *path);
 
 /* These take a plain name. */
 /* It reports a bug that its caller has found, as abort() does. */

@@ -1,96 +1,37 @@
-/* The signature: the signal, and the top frames below whatever only reported the bug. */
+/* The signature: the signal, the kind of exception, and the top frames below whatever only reported the bug. */
 #include "explain/signature.h"
 
 #include "base/io.h"
 #include "explain/names.h"
+#include "explain/roles.h"
 
 #define SIGNATURE_FRAMES 3
 /* In a stripped program the frames that only report have no names, so it takes more to reach the bug. */
 #define MAX_NAMES 20
-#define REPORTING_DEPTH 32
 #define RECURSION_REPEATS 4
 
-/* The frames of the crash, each with its plain name or "". */
-struct named_frames {
-	const struct stack_frame *frames;
+/* The names that have been chosen, and their frames. A helper's name has none. */
+struct chosen {
 	struct text_list names;
-	size_t first; /* that is past the signal handlers, and past what only reports */
-	size_t end;   /* from here on, what is found depends on chance, or on whether the full core was kept */
+	const struct stack_frame *frames[2 * MAX_NAMES];
 };
 
-static void named_frames_free(struct named_frames *named)
+static void chosen_free(struct chosen *chosen)
 {
-	text_list_free(&named->names);
+	text_list_free(&chosen->names);
 }
 
-static size_t skip_reporters(const struct tracing *tracing, const struct named_frames *named, size_t origin)
+/* It takes the name, and says whether that is a new one. */
+static bool add_name(struct chosen *chosen, char *name, const struct stack_frame *frame)
 {
-	/* A fault is a bug where it happens, even inside a function that reports another. */
-	bool is_fault = tracing->is_fault && tracing->instruction != INSTRUCTION_TRAP;
-	if (is_fault && (origin + 1 >= named->names.count || !name_faults_on_purpose(named->names.items[origin])))
-		return origin;
-
-	size_t first = origin;
-	bool may_report = true;
-	for (size_t i = origin; i < MIN(origin + REPORTING_DEPTH, sub_or_zero(named->names.count, 1)); i++) {
-		/* What some other signal interrupted has no part in it, unless that signal came from abort(). */
-		if (i > origin && named->frames[i].is_interrupted)
-			may_report = false;
-		if (text_ends_with(named->names.items[i], "abort"))
-			may_report = true;
-		if (may_report &&
-		    (name_only_reports(named->names.items[i]) || (named->frames[i].only_reports && i <= first + 1)))
-			first = i + 1;
-	}
-	return first;
-}
-
-static size_t find_end(const struct tracing *tracing, const struct named_frames *named)
-{
-	/* The function that found its frame overrun has lost its return address, or may have. */
-	bool is_overrun = false;
-	FOREACH_N(name, named->names.items, named->first)
-		is_overrun |= strstr(*name, "stack_chk_fail") != NULL;
-
-	for (size_t i = named->first; i < named->names.count; i++) {
-		const char *name = named->names.items[i];
-		/* Such an address is of generated code, or was overwritten. */
-		if (!named->frames[i].module && (i > named->first || tracing->stacks->language == LANGUAGE_JAVA))
-			return i;
-		if (streq(name, "runtime.asmcgocall") ||
-		    (i > 0 && streq(named->names.items[i - 1], "main") && !streq(name, "main")))
-			return i;
-		if (is_overrun && !named->frames[i].is_inlined)
-			return i + 1;
-	}
-	return named->names.count;
-}
-
-static struct named_frames name_frames(const struct tracing *tracing)
-{
-	const struct frames *native = &tracing->stacks->native;
-	struct named_frames named = { .frames = native->items };
-	size_t origin = 0;
-	for (size_t i = 0; i < native->count; i++) {
-		*APPEND(named.names.items, named.names.count) = name_make_plain(native->items[i].function ?: "");
-		if (native->items[i].is_origin)
-			origin = i;
-	}
-	named.first = skip_reporters(tracing, &named, origin);
-	named.end = find_end(tracing, &named);
-	return named;
-}
-
-static bool is_library(const struct named_frames *named, size_t index)
-{
-	assert(index < named->names.count);
-	const struct stack_frame *frame = &named->frames[index];
-	const char *name = named->names.items[index];
-	/* A sanitizer's stand-in for a function of the C library has helpers with any names. */
-	if (index + 1 < named->names.count && strstr(named->names.items[index + 1], "__interceptor_"))
-		return true;
-	return module_is_runtime(frame->module) || file_is_library(frame->file) || name_is_library(name) ||
-	       name_of_helper(name) || (frame->is_inlined && !*name);
+	struct text_list *names = &chosen->names;
+	AUTO_FREE char *taken = name, *printable = text_printable(name ?: "");
+	if (!*printable || names->count == COUNT(chosen->frames) ||
+	    (names->count > 0 && streq(names->items[names->count - 1], printable)))
+		return false;
+	chosen->frames[names->count] = frame;
+	text_list_add(names, "%s", printable);
+	return true;
 }
 
 /* NULL for a frame that says nothing, such as one of generated code. */
@@ -111,21 +52,6 @@ static char *name_in_signature(const struct named_frames *named, size_t index)
 	return text_format("%s+0x%" PRIx64, file, frame->module_offset);
 }
 
-/* It takes the name, and says whether that is a new one. */
-static bool add_name(struct text_list *names, char *name)
-{
-	AUTO_FREE char *taken = name, *printable = text_printable(name ?: "");
-	if (!*printable || (names->count > 0 && streq(names->items[names->count - 1], printable)))
-		return false;
-	text_list_add(names, "%s", printable);
-	return true;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static uint64_t times_on_stack(const struct named_frames *named, size_t index)
 {
 	uint64_t count = 0;
@@ -138,91 +64,95 @@ static uint64_t times_on_stack(const struct named_frames *named, size_t index)
 	return count;
 }
 
-/* A runaway recursion may overflow at any point of its cycle, so it is known by the set of its functions. */
-static void add_recursion(struct text_list *names, const struct named_frames *named)
+static int by_name(const void *a, const void *b, void *named)
 {
-	AUTO(text_list_free) struct text_list repeated = { 0 };
-	for (size_t i = named->first; i < named->names.count; i++) {
-		if (times_on_stack(named, i) >= RECURSION_REPEATS && !is_library(named, i))
-			add_name(&repeated, name_in_signature(named, i));
+	AUTO_FREE char *left = name_in_signature(named, *(const size_t *)a),
+		       *right = name_in_signature(named, *(const size_t *)b);
+	return strcmp(left ?: "", right ?: "");
+}
+
+/* A runaway recursion may overflow at any point of its cycle, so it is known by the set of its functions. */
+static void add_recursion(struct chosen *chosen, struct named_frames *named)
+{
+	size_t repeated[STACK_MAX_FRAMES], count = 0;
+	for (size_t i = named->first; i < named->names.count && count < COUNT(repeated); i++) {
+		if (times_on_stack(named, i) >= RECURSION_REPEATS && role_of_frame(named, i) != ROLE_RUNTIME)
+			repeated[count++] = i;
 		if (named->frames[i].cycle_frames > 0 || named->frames[i].omitted > 0)
 			break;
 	}
-	if (repeated.count > 0)
-		qsort(repeated.items, repeated.count, sizeof(char *), compare_names);
-	FOREACH_N(name, repeated.items, MIN(repeated.count, (size_t)MAX_NAMES))
-		add_name(names, text_copy(*name));
+	qsort_r(repeated, count, sizeof(*repeated), by_name, named);
+	FOREACH_N(index, repeated, count)
+		if (chosen->names.count < MAX_NAMES)
+			add_name(chosen, name_in_signature(named, *index), &named->frames[*index]);
 }
 
-static void add_top_frames(struct text_list *names, const struct tracing *tracing, const struct named_frames *named)
+static void add_top_frames(struct chosen *chosen, const struct tracing *tracing, const struct named_frames *named)
 {
 	/* The helper that the program called is kept, and passed over. */
 	size_t i = named->first;
 	const char *helper = NULL;
-	for (; i < named->end && is_library(named, i); i++)
+	for (; i < named->end && role_of_frame(named, i) == ROLE_RUNTIME; i++)
 		if (!name_is_sanitizer(named->names.items[i]))
 			helper = name_of_helper(named->names.items[i]) ?: helper;
-	add_name(names, text_copy_or_null(helper));
+	add_name(chosen, text_copy_or_null(helper), NULL);
 
 	size_t counted = 0;
-	for (; i < named->end && counted < SIGNATURE_FRAMES && names->count < MAX_NAMES; i++) {
-		if (is_library(named, i) || !add_name(names, name_in_signature(named, i)))
+	for (; i < named->end && counted < SIGNATURE_FRAMES && chosen->names.count < MAX_NAMES; i++) {
+		enum role role = role_of_frame(named, i);
+		if (role == ROLE_RUNTIME || !add_name(chosen, name_in_signature(named, i), &named->frames[i]))
 			continue;
-		if (*named->names.items[i] ||
-		    (tracing->is_fault && !module_is_installed_library(named->frames[i].module)))
+		if (*named->names.items[i] || (tracing->is_fault && role == ROLE_OWN))
 			counted++;
 	}
 }
 
-static bool is_script_library(const struct stack_frame *frame, enum language language)
+/* The frames of a package count apart, so that its different callers are not taken for one. */
+static void add_script_frames(struct chosen *chosen, const struct stack *stack)
 {
-	const char *function = frame->function ?: "", *file = frame->file ?: "";
-	if (language == LANGUAGE_PYTHON)
-		return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || text_after(file, "<frozen ");
-	if (language == LANGUAGE_JAVASCRIPT)
-		return text_after(file, "node:");
-	if (language == LANGUAGE_DOTNET)
-		return text_after(function, "System.") || text_after(function, "Microsoft.");
-	return text_after(function, "java.") || text_after(function, "jdk.") || text_after(function, "sun.");
+	size_t counted[] = { [ROLE_OWN] = 0, [ROLE_INSTALLED] = 0, [ROLE_RUNTIME] = SIGNATURE_FRAMES };
+	FOREACH_N(frame, stack->script.items, stack->script.count) {
+		enum role role = role_in_script(frame, stack->language);
+		if (counted[role] < SIGNATURE_FRAMES && (role == ROLE_OWN || counted[ROLE_OWN] == 0))
+			counted[role] +=
+				add_name(chosen, text_copy(frame->function ?: path_basename(frame->file ?: "")), frame);
+	}
 }
 
-static void add_script_frames(struct text_list *names, const struct stack *stack)
+static struct chosen choose_frames(const struct tracing *tracing)
 {
-	size_t counted = 0;
-	FOREACH_N(frame, stack->script.items, stack->script.count)
-		if (counted < SIGNATURE_FRAMES && !is_script_library(frame, stack->language))
-			counted += add_name(names, text_copy(frame->function ?: path_basename(frame->file ?: "")));
-}
-
-void signature_frames(const struct tracing *tracing, struct text_list *ret)
-{
-	*ret = (struct text_list){ 0 };
-	if (tracing->stack_count == 0)
-		return;
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
+	struct chosen chosen = { 0 };
+	if (tracing->stack_count == 0 || tracing->own_signal == OWN_SIGNAL_OF_UNKNOWN_THREAD)
+		return chosen;
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, tracing->stacks);
 
 	/* Whichever allocation comes next fails, so the frames say nothing. */
 	FOREACH_N(name, named.names.items, named.first)
 		if (streq(*name, "node::OOMErrorHandler"))
-			add_name(ret, text_copy(*name));
-	if (ret->count == 0 && tracing->is_overflow)
-		add_recursion(ret, &named);
+			add_name(&chosen, text_copy(*name), NULL);
+	if (chosen.names.count == 0 && tracing->is_overflow)
+		add_recursion(&chosen, &named);
 	/* These languages have frames only for an exception, of which the native ones say nothing. */
 	enum language language = tracing->stacks->language;
 	if (language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_DOTNET)
-		add_script_frames(ret, tracing->stacks);
-	if (ret->count > 0)
-		return;
+		add_script_frames(&chosen, tracing->stacks);
+	if (chosen.names.count > 0)
+		return chosen;
 
-	add_top_frames(ret, tracing, &named);
-	/* Python's frames are not used: without the full core there are none, and the signature must be the same. */
-	if (language == LANGUAGE_JAVA)
-		add_script_frames(ret, tracing->stacks);
+	add_top_frames(&chosen, tracing, &named);
+	add_script_frames(&chosen, tracing->stacks);
 
 	/* The whole stack may be a runtime's own. */
-	bool is_empty_so_far = ret->count == 0;
-	for (size_t i = named.first; is_empty_so_far && i < named.names.count && ret->count < SIGNATURE_FRAMES; i++)
-		add_name(ret, name_in_signature(&named, i));
+	bool is_empty_so_far = chosen.names.count == 0;
+	for (size_t i = named.first; is_empty_so_far && i < named.names.count && chosen.names.count < SIGNATURE_FRAMES;
+	     i++)
+		add_name(&chosen, name_in_signature(&named, i), NULL);
+	return chosen;
+}
+
+void signature_frames(const struct tracing *tracing, struct text_list *ret)
+{
+	*ret = choose_frames(tracing).names;
 }
 
 char *signature_make(uint64_t signal_number, char *const *names, size_t count)
@@ -233,50 +163,63 @@ char *signature_make(uint64_t signal_number, char *const *names, size_t count)
 	return text_format("%016" PRIx64, hash_text(text));
 }
 
-static char *describe_frame(const struct stack_frame *frame, const char *name)
+/* Of the native frames' names alone. It leads to a bug that was remembered before signatures had more. */
+static char *make_bare_signature(const struct tracing *tracing, const struct record *record)
 {
-	if (is_empty(name))
-		return text_format("%s + 0x%" PRIx64, path_basename(frame->module ?: ""), frame->module_offset);
-	char *text = text_format("%.200s", name);
-	if (frame->file)
-		text_append(&text, " at %.200s", frame->file);
-	if (frame->file && frame->line > 0)
-		text_append(&text, ":%" PRIu64, frame->line);
-	return text;
+	struct stack stack = { 0 };
+	struct tracing native = *tracing;
+	native.stacks = &stack;
+	if (tracing->stacks->language != LANGUAGE_PYTHON)
+		stack = (struct stack){ .language = tracing->stacks->language, .script = tracing->stacks->script };
+	FOREACH_N(frame, tracing->stacks->native.items, tracing->stacks->native.count)
+		if (!frame->is_tail_call)
+			*APPEND(stack.native.items, stack.native.count) = *frame;
+	AUTO_FREE struct stack_frame *borrowed = stack.native.items;
+
+	AUTO(chosen_free) struct chosen chosen = choose_frames(&native);
+	if (chosen.names.count == 0)
+		add_name(&chosen, text_copy(record_executable(record)), NULL);
+	return signature_make(known_or(record->signal, 0), chosen.names.items, chosen.names.count);
 }
 
-size_t signature_first_frame(const struct tracing *tracing)
+/* A frame of a script comes behind the native ones. */
+static struct stored_frame *find_stored(const struct stack *stack, const struct stack_frame *frame,
+                                        struct record *record)
 {
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
-	size_t index = named.first;
-	while (index < named.end && is_library(&named, index))
-		index++;
-	return index;
+	if (frame >= stack->native.items && frame < stack->native.items + stack->native.count)
+		return &record->stack.items[frame - stack->native.items];
+	return &record->stack.items[stack->native.count + (frame - stack->script.items)];
 }
 
-char *location_find(const struct tracing *tracing)
+void signature_take(const struct tracing *tracing, struct record *record)
 {
-	if (tracing->stack_count == 0)
-		return NULL;
-	const struct stack *stack = tracing->stacks;
-	FOREACH_N(frame, stack->script.items, stack->script.count)
-		if (frame->function && !is_script_library(frame, stack->language))
-			return describe_frame(frame, frame->function);
-	if (stack->script.count > 0 && stack->script.items->function)
-		return describe_frame(stack->script.items, stack->script.items->function);
-
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
-	size_t fallback = SIZE_MAX;
-	for (size_t i = named.first; i < named.end; i++) {
-		if (!named.frames[i].module || is_library(&named, i))
-			continue;
-		if (!module_is_installed_library(named.frames[i].module))
-			return describe_frame(&named.frames[i], named.names.items[i]);
-		fallback = MIN(fallback, i);
+	AUTO(chosen_free) struct chosen chosen = choose_frames(tracing);
+	AUTO(text_list_free) struct text_list parts = { 0 };
+	bool has_program_frame = false;
+	for (size_t i = 0; i < chosen.names.count; i++) {
+		const struct stack_frame *frame = chosen.frames[i];
+		AUTO_FREE char *module = name_of_module(frame ? frame->module ?: frame->file : NULL);
+		text_list_add(&parts, "%s %s", module, chosen.names.items[i]);
+		if (frame)
+			find_stored(tracing->stacks, frame, record)->in_signature = has_program_frame = true;
 	}
-	if (fallback == SIZE_MAX)
-		return NULL;
-	return describe_frame(&named.frames[fallback], named.names.items[fallback]);
+	/* Where the frames are only a runtime's, the program has to tell one bug from another. */
+	AUTO_FREE char *program = name_of_module(record_program(record));
+	if (!has_program_frame)
+		text_list_add(&parts, "%s", program);
+	text_list_add(&parts, "%s", tracing->kind ?: "");
+
+	AUTO_FREE char *signature = signature_make(known_or(record->original_signal, known_or(record->signal, 0)),
+	                                           parts.items, parts.count);
+	SWAP(record->signature, signature);
+	if (signature && !streq(signature, record->signature))
+		SWAP(record->previous_signature, signature);
+	free(TAKE(record->bare_signature, make_bare_signature(tracing, record)));
+	record->signature_version = SIGNATURE_VERSION;
+	TEXTS_CLEAR(record->frames);
+	record->frames.items = TAKE(chosen.names.items, NULL);
+	record->frames.count = TAKE(chosen.names.count, 0);
+	record->frames.is_present = true;
 }
 
 static void store_frame(struct record *record, const struct stack_frame *frame, uint64_t address, bool is_own)
@@ -298,13 +241,13 @@ void signature_store_stack(const struct tracing *tracing, struct record *record)
 	if (tracing->stack_count == 0)
 		return;
 
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing);
+	const struct stack *stack = tracing->stacks;
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
 	for (size_t i = 0; i < named.names.count; i++) {
 		const struct stack_frame *frame = &named.frames[i];
 		store_frame(record, frame, frame->address,
-		            i >= named.first && frame->module && !is_library(&named, i) &&
-		                    !module_is_installed_library(frame->module));
+		            i >= named.first && frame->module && role_of_frame(&named, i) == ROLE_OWN);
 	}
-	FOREACH_N(frame, tracing->stacks->script.items, tracing->stacks->script.count)
-		store_frame(record, frame, UNKNOWN, !is_script_library(frame, tracing->stacks->language));
+	FOREACH_N(frame, stack->script.items, stack->script.count)
+		store_frame(record, frame, UNKNOWN, role_in_script(frame, stack->language) == ROLE_OWN);
 }

@@ -3,10 +3,15 @@
 
 #include "base/io.h"
 #include "base/map.h"
+#include "explain/names.h"
+#include "explain/roles.h"
 
 #define MAX_TEXT_BYTES (512 * KIB)
 #define MAX_LISTED_THREADS 8
 #define MAX_LISTED_NAMES 64
+/* Of the overview. */
+#define BRIEF_FRAMES 12U
+#define BRIEF_STACKS 12U
 
 static PRINTF(2) void put_line(FILE *out, const char *format, ...)
 {
@@ -90,6 +95,8 @@ static void put_frame(FILE *out, size_t number, const struct stack_frame *frame,
 	if (is_native)
 		text_append(&line, " 0x%016" PRIx64, frame->address);
 	text_append(&line, " %.400s", frame->function ?: "??");
+	if (frame->is_generated)
+		text_append(&line, " (generated code)");
 	if (frame->module)
 		text_append(&line, " (%.80s + 0x%" PRIx64 ")", path_basename(frame->module), frame->module_offset);
 	if (frame->file)
@@ -98,6 +105,8 @@ static void put_frame(FILE *out, size_t number, const struct stack_frame *frame,
 		text_append(&line, ":%" PRIu64, frame->line);
 	if (frame->is_inlined)
 		text_append(&line, " [inlined]");
+	else if (frame->is_tail_call)
+		text_append(&line, " [tail call]");
 	put_line(out, "%s%s", line, marks[frame->found_by]);
 }
 
@@ -118,13 +127,15 @@ static void put_frames(FILE *out, const struct frames *frames, bool is_native)
 	}
 }
 
+static const char *const languages[] = {
+	[LANGUAGE_PYTHON] = "Python",
+	[LANGUAGE_JAVA] = "Java",
+	[LANGUAGE_JAVASCRIPT] = "JavaScript",
+	[LANGUAGE_DOTNET] = ".NET",
+};
+
 static void put_stack(FILE *out, const struct stack *stack, const struct record *record)
 {
-	static const char *const languages[] = { [LANGUAGE_PYTHON] = "Python",
-		                                 [LANGUAGE_JAVA] = "Java",
-		                                 [LANGUAGE_JAVASCRIPT] = "JavaScript",
-		                                 [LANGUAGE_DOTNET] = ".NET" };
-
 	AUTO_FREE char *threads = describe_threads(stack, record);
 	if (stack->language != LANGUAGE_NONE) {
 		put_line(out, "%s frames of %s:", languages[stack->language], threads);
@@ -156,6 +167,105 @@ char *tracing_format(const struct tracing *tracing, const struct record *record)
 	}
 	if (hidden_threads > 0)
 		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
+	fclose(out);
+	return text;
+}
+
+static void put_brief_frame(FILE *out, size_t number, const struct stack_frame *frame, const char *name)
+{
+	AUTO_FREE char *text = frame_describe(frame, name);
+	if (frame->module && !frame->file && !is_empty(name))
+		text_append(&text, " (%.80s)", path_basename(frame->module));
+	if (frame->found_by != FOUND_BY_TABLES)
+		text_append(&text, " [guessed]");
+	if (frame->cycle_frames > 0)
+		text_append(&text, " [in a recursion, %" PRIu64 " times]", frame->cycle_count);
+	put_line(out, "#%-2zu %s", number, text);
+}
+
+/* Of the runtime's frames, only the one that the program has called is shown. Gives the number of lines. */
+static size_t put_brief_native(FILE *out, const struct named_frames *named, size_t max_lines)
+{
+	size_t lines = 0, end = named->end;
+	while (end > named->first + 1 && role_of_frame(named, end - 1) == ROLE_RUNTIME)
+		end--;
+	for (size_t i = sub_or_zero(named->first, 1); i < end; i++) {
+		if (i + 1 < end && role_of_frame(named, i) == ROLE_RUNTIME &&
+		    role_of_frame(named, i + 1) == ROLE_RUNTIME)
+			continue;
+		if (lines++ == max_lines) {
+			put_line(out, "    (%zu more frames)", end - i);
+			break;
+		}
+		put_brief_frame(out, i, &named->frames[i], named->names.items[i]);
+	}
+	return lines;
+}
+
+/* "pthread_cond_wait, from next_job at queue.c:31" */
+static char *describe_doing(const struct tracing *tracing, const struct stack *stack)
+{
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
+	AUTO_FREE char *place = location_find(tracing, stack);
+	const char *call = NULL;
+	for (size_t i = named.first; i < named.end && role_of_frame(&named, i) == ROLE_RUNTIME; i++)
+		if (*named.names.items[i] && (!call || (place && module_is_runtime(named.frames[i].module))))
+			call = named.names.items[i];
+	if (call && place)
+		return text_format("%s, from %s", call, place);
+	return text_copy(call ?: place ?: "??");
+}
+
+/* Threads that are doing the same are one line, even if they have come there on different ways. */
+static void put_other_threads(FILE *out, const struct tracing *tracing, const struct record *record)
+{
+	AUTO(map_free) struct map doings = { 0 };
+	FOREACH_N(stack, tracing->stacks + 1, tracing->stack_count - 1) {
+		AUTO_FREE char *doing = describe_doing(tracing, stack);
+		struct map_entry *alike = map_add(&doings, doing);
+		struct stack *joined = alike->pointer = alike->pointer ?: must(calloc(1, sizeof(*joined)));
+		FOREACH_N(tid, stack->tids, stack->thread_count)
+			*APPEND(joined->tids, joined->thread_count) = *tid;
+	}
+
+	uint64_t hidden_threads = tracing->hidden_threads, lines = 0;
+	FOREACH_ENTRY(alike, &doings)
+	{
+		struct stack *joined = alike->pointer;
+		AUTO_FREE char *names = list_names(joined, record);
+		if (lines++ >= BRIEF_STACKS)
+			hidden_threads += joined->thread_count;
+		else if (names)
+			put_line(out, "%5zu  %.30s: %s", joined->thread_count, names, alike->key);
+		else
+			put_line(out, "%5zu  %s", joined->thread_count, alike->key);
+		free(joined->tids);
+	}
+	if (hidden_threads > 0)
+		put_line(out, "%5" PRIu64 "  elsewhere", hidden_threads);
+}
+
+char *tracing_format_briefly(const struct tracing *tracing, const struct record *record)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *out = must(open_memstream(&text, &length));
+	const struct stack *stack = tracing->stacks;
+	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
+	AUTO_FREE char *thread = describe_threads(stack, record);
+	put_line(out, "Stack trace of %s:", thread);
+	size_t lines = put_brief_native(out, &named, stack->script.count > 0 ? BRIEF_FRAMES / 2 : BRIEF_FRAMES);
+	if (stack->script.count > 0)
+		put_line(out, "%s frames:", languages[stack->language]);
+	for (size_t i = 0; i < MIN(stack->script.count, BRIEF_FRAMES - lines); i++)
+		put_brief_frame(out, i, &stack->script.items[i], stack->script.items[i].function);
+	if (tracing->remark)
+		put_line(out, "    (%s)", tracing->remark);
+
+	if (tracing->stack_count > 1) {
+		fputs("\nOther threads:\n", out);
+		put_other_threads(out, tracing, record);
+	}
 	fclose(out);
 	return text;
 }

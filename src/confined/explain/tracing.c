@@ -41,6 +41,7 @@ void tracing_free(struct tracing *tracing)
 	free(tracing->mapped_file);
 	free(tracing->message);
 	free(tracing->cause);
+	free(tracing->kind);
 	free(tracing->package);
 	free(tracing->version);
 	*tracing = (struct tracing){ 0 };

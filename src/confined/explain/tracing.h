@@ -3,12 +3,15 @@
 
 #include "base/arch.h"
 #include "base/json.h"
+#include "crash/cause.h"
 
 /* Past these, the middle of a stack and the last stacks are left out. */
 #define STACK_MAX_FRAMES 128U
 #define TRACING_MAX_STACKS 256U
 #define MESSAGE_MAX_BYTES KIB
 #define TRACING_MAX_VALUES 128U
+
+#define PYTHON_NEEDS_CORE "Its Python frames need the full core, which was not kept."
 
 enum found_by {
 	FOUND_BY_TABLES, /* the thread's registers, and then unwind tables */
@@ -30,7 +33,10 @@ struct stack_frame {
 	bool is_inlined;     /* into the next frame */
 	bool is_interrupted; /* the frames before it are a signal handler's */
 	bool is_origin;      /* the signal that led to the crash arrived here */
-	bool only_reports; /* it was called as a reporter, or is declared like die(format, ...), which never returns */
+	bool is_generated;   /* its code is in no binary */
+	bool is_tail_call;   /* it has jumped to the frame before it, and left nothing on the stack */
+	bool never_returns;
+	bool takes_text; /* it has a parameter for one, or is declared like printf() */
 
 	/* It ends a cycle of so many frames, which was there so many times and is given once. */
 	uint64_t cycle_frames, cycle_count;
@@ -84,11 +90,15 @@ struct tracing {
 	size_t variable_count;
 
 	struct caught_signal caught;
+	bool was_sent;    /* by another process */
+	bool has_aborted; /* the crashed thread has sent the signal to itself */
 	bool was_raised_again, is_fault, is_overflow, is_wild_jump;
-	enum instruction instruction; /* at which a SIGILL or a SIGTRAP arrived */
+	enum own_signal own_signal;
+	enum instruction instruction; /* that the processor has refused */
 	char *mapped_file;            /* in which a SIGBUS struck, at this offset */
 	uint64_t mapped_offset;
 	char *message, *cause;   /* from the runtime; the cause is a sentence */
+	char *kind;              /* the type of an exception, or the test of an assertion */
 	char *package, *version; /* from Go's build information */
 };
 

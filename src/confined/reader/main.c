@@ -22,6 +22,7 @@ int main(void)
 		[ASK_EXTRACT] = job_extract,
 		[ASK_OPERAND] = job_operand,
 		[ASK_ERROR_FILE] = job_error_file,
+		[ASK_FIRST_FOLDER] = job_first_folder,
 		[ASK_CONTAINER_NAME] = job_container_name,
 		[ASK_SCRIPT_ENDS_WITH] = job_script_ends_with,
 		[ASK_REPORT_IS_OF] = job_report_is_of,

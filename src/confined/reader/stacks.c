@@ -109,9 +109,11 @@ int job_choose_stacks(void *state, struct message *request, struct reply *reply)
 		                           .notes = &reading->notes,
 		                           .memory = core_memory_source(&reading->stacks_memory) };
 
-	bool is_snapshot = kind == STACKS_OF_PROCESS && reading->notes.signal == 0;
-	if (is_snapshot)
-		stacks_add_python_frames(&reading->stacks, reading->stacks_memory.backing);
+	uint64_t script_key = 0;
+	if (kind == STACKS_OF_PROCESS)
+		script_key = stacks_add_python_frames(&reading->stacks, &reading->stacks_memory.backing);
+	if (kind == STACKS_OF_CORE)
+		script_key = stacks_add_python_frames(&reading->stacks, NULL);
 
 	int r = 0;
 	if (kind == STACKS_TO_EXPORT || kind == STACKS_REDACTED)
@@ -119,7 +121,7 @@ int job_choose_stacks(void *state, struct message *request, struct reply *reply)
 	else
 		stacks_select(&reading->stacks);
 	reply->numbers[0] = stacks_bytes(&reading->stacks);
-	reply->numbers[1] = stack_key(&reading->stacks);
+	reply->numbers[1] = stack_key(&reading->stacks) ^ script_key;
 	return r;
 }
 

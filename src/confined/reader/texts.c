@@ -49,6 +49,18 @@ int job_error_file(void *state, struct message *request, struct reply *reply)
 	return 0;
 }
 
+int job_first_folder(void *state, struct message *request, struct reply *reply)
+{
+	(void)state;
+	AUTO_FREE char *bytes = NULL;
+	ssize_t length = read_text(request->fds[0], MAX_OPTIONS_BYTES, &bytes);
+	const char *folder = NULL;
+	for (ssize_t at = 0; at < length && !folder; at += strlen(bytes + at) + 1)
+		folder = text_after(bytes + at, "PWD=");
+	reply_with_name(reply, text_copy_or_null(folder));
+	return 0;
+}
+
 int job_container_name(void *state, struct message *request, struct reply *reply)
 {
 	(void)state;

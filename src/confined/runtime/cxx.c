@@ -136,12 +136,15 @@ static void explain(const struct scene *scene, struct explanation *ret)
 	if (!ret->message)
 		ret->message = find_printed_exception(scene);
 
-	if (ret->message)
+	if (ret->message) {
+		const char *end = strstr(ret->message, ": ") ?: strchr(ret->message, '\0');
+		ret->kind = must(strndup(ret->message, end - ret->message));
 		ret->cause = "A C++ exception was not caught.";
-	else if (scene_has_frame(scene, "__cxa_pure_virtual"))
+	} else if (scene_has_frame(scene, "__cxa_pure_virtual")) {
 		ret->cause = "A pure virtual C++ function was called.";
-	else if (scene_has_frame(scene, "std::terminate"))
+	} else if (scene_has_frame(scene, "std::terminate")) {
 		ret->cause = "std::terminate was called.";
+	}
 }
 
 const struct runtime runtime_cxx = { .explain = explain };

@@ -3,12 +3,17 @@
 
 #include "runtime/printed.h"
 
-/* __abort_msg points to a size of 32 bits, and the text behind it. */
+#include "elfcore/clues.h"
+
+/* __abort_msg points to a size of 32 bits, and the text behind it. Without symbols, the text is known by its looks. */
 static char *read_abort_message(const struct scene *scene)
 {
 	uint64_t symbol = scene->symbols.find(scene->symbols.context, "libc", "__abort_msg");
 	uint64_t message = source_word(scene->memory, symbol);
-	if (!scene->is_64_bit || symbol == 0 || message == 0)
+	FOREACH_N(range, scene->kept.items, scene->kept.count)
+		if (symbol == 0 && is_abort_message(scene->memory, range->start))
+			message = range->start;
+	if (!scene->is_64_bit || message == 0)
 		return NULL;
 	return source_text(scene->memory, message + sizeof(uint32_t), MESSAGE_MAX_BYTES);
 }
@@ -30,7 +35,7 @@ static bool is_own_assertion(const struct scene *scene, const char *line)
 	return scene_has_printed(scene, line) || scene_has_printed(scene, parts);
 }
 
-/* musl keeps no text, and a stripped static program has no symbol for it. Both print it. */
+/* musl keeps no text, but prints it. */
 static char *find_printed_assertion(const struct scene *scene)
 {
 	for (const char *line = NULL; (line = scene_previous_line(scene, line));) {
@@ -75,7 +80,10 @@ static void explain(const struct scene *scene, struct explanation *ret)
 {
 	if (scene->signal != SIGABRT)
 		return;
-	ret->message = read_abort_message(scene) ?: find_printed_assertion(scene);
+	ret->message = read_abort_message(scene);
+	ret->kind = text_copy_or_null(strstr(ret->message ?: "", ": Assertion `"));
+	if (!ret->message)
+		ret->message = find_printed_assertion(scene);
 	if (ret->message)
 		ret->cause = classify(ret->message);
 }

@@ -10,6 +10,7 @@
 #define MARKED_TEXT_BYTES 512
 #define STACK_REACH_WORDS 2048
 #define UNCAUGHT_MARK "Uncaught "
+#define FRAME_INDENT "    at "
 #define FRAMES_MARK "\n\nFROM\n"
 
 static char *read_marked_text(const struct scene *scene)
@@ -63,7 +64,7 @@ static struct frames read_frames(const char *text)
 	struct frames frames = { 0 };
 	AUTO_FREE char *lines = text_copy(text);
 	for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && frames.count < STACK_MAX_FRAMES;)
-		if (!add_frame(&frames, line))
+		if (!add_frame(&frames, (char *)text_after(line, FRAME_INDENT) ?: line))
 			break;
 	return frames;
 }
@@ -119,6 +120,26 @@ static void explain_exception(const struct scene *scene, struct explanation *ret
 		                     .frames = read_frames(list ?: "") };
 }
 
+/* An exception that has rejected a promise is printed by Node itself, with its version below, before it aborts. */
+static void explain_rejection(const struct scene *scene, struct explanation *ret)
+{
+	const char *line = NULL;
+	while ((line = scene_previous_line(scene, line)) && !text_after(line, "Node.js v"))
+		continue;
+	while (line && (line = scene_previous_line(scene, line))) {
+		const char *frames = text_after(strchrnul(line, '\n'), "\n");
+		if (!text_after(frames, FRAME_INDENT) || text_after(line, FRAME_INDENT))
+			continue;
+		AUTO_FREE char *message = text_copy_line(line), *first = text_copy_line(frames + strlen(FRAME_INDENT));
+		if (scene_has_printed(scene, first) || heap_has_text(scene, message))
+			*ret = (struct explanation){ .message = TAKE(message, NULL),
+				                     .cause = "A JavaScript exception was not caught.",
+				                     .language = LANGUAGE_JAVASCRIPT,
+				                     .frames = read_frames(frames) };
+		return;
+	}
+}
+
 static void explain(const struct scene *scene, struct explanation *ret)
 {
 	if (scene_has_frame(scene, "V8_Fatal")) {
@@ -138,6 +159,8 @@ static void explain(const struct scene *scene, struct explanation *ret)
 	           (scene_has_frame(scene, "Isolate::CreateMessageOrAbort") ||
 	            scene_has_frame(scene, "Isolate::Throw"))) {
 		explain_exception(scene, ret);
+	} else if (scene->is_own_abort && scene_has_frame(scene, "node::")) {
+		explain_rejection(scene, ret);
 	}
 }
 

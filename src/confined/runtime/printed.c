@@ -75,6 +75,12 @@ const struct evidence *scene_evidence(const struct scene *scene)
 		add_block(scene, *value, MESSAGE_MAX_BYTES);
 	if (evidence->followed > 0)
 		follow_pointers(scene, evidence->blocks[0], SIZE_MAX);
+
+	size_t count = evidence->count;
+	if (scene->was_caught)
+		add_block(scene, scene->last_stack_pointer / WORD_BYTES * WORD_BYTES, STACK_REACH_BYTES);
+	if (evidence->count > count)
+		follow_pointers(scene, evidence->blocks[count], SIZE_MAX);
 	return evidence;
 }
 

@@ -162,7 +162,8 @@ static struct frames read_frames(struct python *python, uint64_t thread)
 			continue;
 		/* 3.14 uses the lowest bits of the pointer. */
 		uint64_t code = field(python, frame, layout->code) & ~UINT64_C(3);
-		if (field(python, code, layout->type) != python->code_type)
+		python->code_type = python->code_type ?: field(python, code, layout->type);
+		if (python->code_type == 0 || field(python, code, layout->type) != python->code_type)
 			break;
 
 		if (frames.count == STACK_MAX_FRAMES) {
@@ -199,29 +200,39 @@ static void add_threads(struct python *python, uint64_t interpreter, struct scri
 	}
 }
 
-void python_find_threads(const struct scene *scene, struct script_threads *threads)
+bool python_read_threads(struct source memory, struct python_places places, struct script_threads *threads)
 {
-	const struct symbols *symbols = &scene->symbols;
-	uint64_t runtime = symbols->find(symbols->context, "libpython", "_PyRuntime");
-	if (runtime == 0 || !scene->is_64_bit)
-		return;
-	/* The stacks core of a snapshot has the frames too, if the reader could find them. */
-	if (!scene->has_heap && (!scene->is_snapshot || source_read(scene->memory, &(char){ 0 }, 1, runtime) < 0)) {
-		threads->remark = "Its Python frames need the full core, which was not kept.";
-		return;
-	}
-
-	struct python python = { .memory = scene->memory,
-		                 .code_type = symbols->find(symbols->context, "libpython", "PyCode_Type") };
-	if (!python.code_type || !python_find_layout(scene, runtime, &python.layout)) {
-		threads->remark = "Its Python frames are missing: the layout of this version of Python is not known.";
-		return;
-	}
+	struct python python = { .memory = memory, .code_type = places.code_type };
+	if (!python_find_layout(memory, places.runtime, places.minor_version, &python.layout))
+		return false;
 
 	size_t walked = 0;
-	uint64_t interpreter = field(&python, runtime, python.layout.first_interpreter);
+	uint64_t interpreter = field(&python, places.runtime, python.layout.first_interpreter);
 	for (size_t i = 0; interpreter && i < MAX_INTERPRETERS; i++) {
 		add_threads(&python, interpreter, threads, &walked);
 		interpreter = field(&python, interpreter, python.layout.next_interpreter);
 	}
+	return true;
+}
+
+void python_find_threads(const struct scene *scene, struct script_threads *threads)
+{
+	const struct symbols *symbols = &scene->symbols;
+	struct python_places places = { .runtime = symbols->find(symbols->context, "libpython", "_PyRuntime") };
+	if (places.runtime == 0 || !scene->is_64_bit)
+		return;
+
+	/* Py_Version came with 3.11, and PyAIter_Check with 3.10. */
+	uint64_t version = symbols->find(symbols->context, "libpython", "Py_Version");
+	if (version)
+		places.minor_version = source_word(scene->memory, version) >> 16 & 0xff;
+	else if (symbols->find(symbols->context, "libpython", "PyAIter_Check"))
+		places.minor_version = 10;
+	places.code_type = symbols->find(symbols->context, "libpython", "PyCode_Type");
+
+	bool is_known = python_read_threads(scene->memory, places, threads);
+	if (!scene->has_heap && source_read(scene->memory, &(char){ 0 }, 1, places.runtime) < 0)
+		threads->remark = PYTHON_NEEDS_CORE;
+	else if (!is_known)
+		threads->remark = "Its Python frames are missing: the layout of this version of Python is not known.";
 }

@@ -53,10 +53,10 @@ static const struct {
 	{ AT(text_length), { 552, 632, 728 } },    { AT(ascii_data), { 560, 640, 736 } },
 };
 
-static bool read_table(const struct scene *scene, uint64_t runtime, struct python_layout *ret)
+static bool read_table(struct source memory, uint64_t runtime, struct python_layout *ret)
 {
-	unsigned version = source_word(scene->memory, runtime + 8) >> 16;
-	bool is_free_threaded = source_word(scene->memory, runtime + 16);
+	unsigned version = source_word(memory, runtime + 8) >> 16;
+	bool is_free_threaded = source_word(memory, runtime + 16);
 	if (version < 0x030d || version > 0x030f)
 		return false;
 
@@ -64,7 +64,7 @@ static bool read_table(const struct scene *scene, uint64_t runtime, struct pytho
 	FOREACH(entry, table_entries) {
 		uint64_t place = entry->place[ret->minor_version - 13], offset = 0;
 		if (place > 0)
-			offset = source_word(scene->memory, runtime + place);
+			offset = source_word(memory, runtime + place);
 		if (offset > MAX_OFFSET)
 			return false;
 		memcpy((char *)ret + entry->field, &offset, sizeof(offset));
@@ -75,23 +75,15 @@ static bool read_table(const struct scene *scene, uint64_t runtime, struct pytho
 	return true;
 }
 
-bool python_find_layout(const struct scene *scene, uint64_t runtime, struct python_layout *ret)
+bool python_find_layout(struct source memory, uint64_t runtime, unsigned minor_version, struct python_layout *ret)
 {
-	char cookie[8] = { 0 };
-	source_read(scene->memory, cookie, sizeof(cookie), runtime);
-	if (memcmp(cookie, "xdebugpy", sizeof(cookie)) == 0)
-		return read_table(scene, runtime, ret);
-
-	/* Py_Version came with 3.11, and PyAIter_Check with 3.10. */
-	const struct symbols *symbols = &scene->symbols;
-	uint64_t place = symbols->find(symbols->context, "libpython", "Py_Version"), version = 0;
-	if (place)
-		version = source_word(scene->memory, place) >> 16;
-	else if (symbols->find(symbols->context, "libpython", "PyAIter_Check"))
-		version = 0x030a;
+	char cookie[sizeof(PYTHON_COOKIE)] = "";
+	source_read(memory, cookie, strlen(PYTHON_COOKIE), runtime);
+	if (streq(cookie, PYTHON_COOKIE))
+		return read_table(memory, runtime, ret);
 
 	FOREACH(layout, fixed_layouts) {
-		if (version == 0x0300 + layout->minor_version) {
+		if (layout->minor_version == minor_version) {
 			*ret = *layout;
 			return true;
 		}

@@ -4,6 +4,8 @@
 #include "runtime/runtime.h"
 
 #define NO_FIELD UNKNOWN
+/* From 3.13 on, _PyRuntime starts with this, and tells its version. */
+#define PYTHON_COOKIE "xdebugpy"
 
 /* Offsets in bytes, in the order in which they are followed. */
 struct python_layout {
@@ -22,4 +24,4 @@ struct python_layout {
 };
 
 /* runtime is the address of _PyRuntime. False for a version that is not known. */
-bool python_find_layout(const struct scene *scene, uint64_t runtime, struct python_layout *ret);
+bool python_find_layout(struct source memory, uint64_t runtime, unsigned minor_version, struct python_layout *ret);

@@ -54,6 +54,11 @@ static bool holds_text(void *context, const char *bytes, size_t length)
 	       (count >= MIN_BYTES_IN_HEAP && memmem(bytes, length, wide, count * sizeof(*wide)));
 }
 
+bool heap_has_text(const struct scene *scene, const char *text)
+{
+	return strlen(text) >= MIN_BYTES_IN_HEAP && search_heap(scene, holds_text, (char *)text);
+}
+
 static bool names_id(const struct report_form *form, const char *line, uint64_t id)
 {
 	if (!form->before_id)
@@ -101,7 +106,7 @@ static bool is_proved(const struct search *search, const char *line, char *messa
 		return true;
 	if (search->form->starts_with_place)
 		return names_own_place(search->scene, line);
-	return strlen(message) >= MIN_BYTES_IN_HEAP && search_heap(search->scene, holds_text, message);
+	return heap_has_text(search->scene, message);
 }
 
 static void search_output(struct search *search)

@@ -24,3 +24,5 @@ struct report {
 /* The caller has seen from the frames that the process has made such a report. */
 struct report report_find(const struct scene *scene, const struct report_form *form);
 void report_free(struct report *report);
+/* Whether a text that is too long to be there by chance lies in the heap. That takes the full core. */
+bool heap_has_text(const struct scene *scene, const char *text);

@@ -24,9 +24,9 @@ struct symbols {
 
 /* The crash, as a runtime sees it. */
 struct scene {
-	struct source memory; /* the core, and the read-only parts of the binaries */
-	bool has_heap;        /* the full core is there, and not only the stacks */
-	bool is_snapshot;
+	struct source memory;            /* the core, and the read-only parts of the binaries */
+	bool has_heap;                   /* the full core is there, and not only the stacks */
+	struct ranges kept;              /* the memory that the stacks core has */
 	struct ranges heap;              /* the writable memory that the full core has, by address */
 	const struct call_layout *calls; /* or NULL */
 	bool is_64_bit;                  /* otherwise no runtime reads memory */
@@ -35,6 +35,7 @@ struct scene {
 	/* The thread that crashed. The registers are those that it had when the original signal arrived. */
 	const struct frames *frames;
 	uint64_t pid, tid, signal, stack_pointer, goroutine; /* the IDs are those that the process knows */
+	uint64_t last_stack_pointer;                         /* a handler may have run on a stack of its own */
 	bool was_caught, is_own_abort; /* a handler had the signal; the process sent it to itself, or set a trap */
 	const uint64_t *registers;
 	size_t register_count;
@@ -49,6 +50,7 @@ struct scene {
 struct explanation {
 	char *message;
 	const char *cause; /* a sentence */
+	char *kind;        /* what tells it from other bugs at the same place, and is the same in every build */
 	/* The crashed thread's frames, where a runtime lists them in its report. */
 	enum language language;
 	struct frames frames;

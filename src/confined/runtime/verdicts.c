@@ -3,6 +3,8 @@
 
 #include "runtime/reports.h"
 
+#define MAX_REPORT_LINES 64
+
 struct verdict {
 	/* Words between blanks. The report was made if one is part of the name of a frame's function. */
 	const char *reporters;
@@ -123,32 +125,36 @@ static void explain(const struct scene *scene, struct explanation *ret)
 
 const struct runtime runtime_verdicts = { .explain = explain };
 
-static bool sounds_fatal(const char *line)
+static bool has_word(const char *line, const char *list)
 {
-	static const char *const words[] = { "fatal", "panic", "corrupt", "assert", "abort", "check failed" };
-
-	FOREACH(word, words)
-		if (strcasestr(line, *word))
+	AUTO_FREE char *words = text_copy(list);
+	for (char *rest = words, *word; (word = strsep(&rest, ","));)
+		if (strcasestr(line, word))
 			return true;
 	return false;
 }
 
-/* Any other program: if its very last words sound like a verdict, they are taken for one. */
+/*
+ * Any other program. Its last line is taken for its verdict if it speaks of trouble. A report may go on with a trace,
+ * so an earlier line counts too, if it speaks of death and has the thread's ID or is still at its hand.
+ */
 static void explain_by_last_line(const struct scene *scene, struct explanation *ret)
 {
-	enum {
-		MAX_LINES_OF_OTHERS = 16
-	};
-
+	struct scene strict = *scene;
+	strict.output_is_own = false;
+	AUTO_FREE char *own_id = text_format("thread %" PRIu64 " ", scene->tid);
+	bool is_last = true;
 	const char *line = NULL;
-	for (int i = 0; scene->is_own_abort && i < MAX_LINES_OF_OTHERS && (line = scene_previous_line(scene, line));
-	     i++) {
+	for (int i = 0; scene->is_own_abort && i < MAX_REPORT_LINES && (line = scene_previous_line(scene, line)); i++) {
 		AUTO_FREE char *text = text_copy_line(line);
-		if (!scene_has_printed(scene, text))
+		if (!strstr(text, own_id) && !scene_has_printed(is_last ? scene : &strict, text))
 			continue;
-		if (sounds_fatal(text))
+		if (has_word(text, "fatal,panic,corrupt,assert,abort,check failed") ||
+		    (is_last && has_word(text, "error,invalid,bug") && scene_has_printed(&strict, text))) {
 			ret->message = TAKE(text, NULL);
-		return;
+			return;
+		}
+		is_last = false;
 	}
 }
 

@@ -2,6 +2,7 @@
 #include "tracer/fold.h"
 
 #include "tracer/symbols.h"
+#include "tracer/tail_calls.h"
 
 #define MAX_CYCLE_FRAMES 24
 #define MIN_CYCLE_COUNT 4
@@ -29,7 +30,14 @@ static struct run find_run(const struct walk *walk, size_t start)
 static void add_frame(const struct image *image, const struct walk *walk, size_t index, struct frames *frames)
 {
 	const struct raw_frame *raw = &walk->frames[index];
+	/* Without debug information: where nothing follows a call, the compiler knew that it would not return. */
 	size_t first = frames->count;
+	if (first > 0 && !frames->items[first - 1].file && !raw->is_exact && symbols_function_ends_at(image, raw->pc))
+		frames->items[first - 1].never_returns = true;
+	if (index > 0 && index < walk->origin + walk->frames_with_tail_calls && !raw->is_exact &&
+	    raw->found_by == FOUND_BY_TABLES && image->head->architecture->calls)
+		tail_calls_add(image, raw[-1].pc - !raw[-1].is_exact, raw->pc, frames);
+	first = frames->count;
 	symbols_add_frames(image, raw->pc - !raw->is_exact, frames);
 	FOREACH_N(frame, frames->items + first, frames->count - first) {
 		frame->address = raw->pc;

@@ -25,15 +25,18 @@ uint64_t call_before(const struct image *image, uint64_t address)
 	return target;
 }
 
-/* A call into another binary goes to a stub, which jumps through a pointer that the loader has set. */
-static bool stub_leads_to(const struct image *image, uint64_t stub, uint64_t code)
+const char *stub_import(const struct image *image, uint64_t stub)
 {
 	const struct call_layout *calls = image->head->architecture->calls;
 	uint8_t bytes[16];
 	if (!calls->jump_slot || source_read(image->memory, bytes, sizeof(bytes), stub) < 0)
-		return false;
+		return NULL;
+	return symbols_import_at(image, calls->jump_slot(bytes, stub));
+}
 
-	const char *imported = symbols_import_at(image, calls->jump_slot(bytes, stub));
+static bool stub_leads_to(const struct image *image, uint64_t stub, uint64_t code)
+{
+	const char *imported = stub_import(image, stub);
 	struct symbols symbols = symbols_of((struct image *)image);
 	const char *name = symbols.name_at(symbols.context, code);
 	return !is_empty(imported) && name && strncmp(name, imported, strlen(imported)) == 0 &&

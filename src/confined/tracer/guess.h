@@ -12,3 +12,6 @@ bool guess_caller(const struct image *image, struct registers *registers, enum f
 bool guess_after_wild_call(const struct image *image, struct registers *registers);
 /* The target of the call before the address: UNKNOWN for an indirect one, and 0 if there is no call. */
 uint64_t call_before(const struct image *image, uint64_t address);
+/* A call into another binary goes to a stub, which jumps through a pointer. Gives the name that it stands for, or NULL.
+ */
+const char *stub_import(const struct image *image, uint64_t stub);

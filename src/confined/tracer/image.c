@@ -2,6 +2,7 @@
 #include "tracer/image.h"
 
 #include <gelf.h>
+#include <seccomp.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -115,9 +116,10 @@ static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dw
 	struct module_files *files = module_files_of(module);
 	if (link && checksum == 0)
 		return repack_if_compressed(TAKE(files->shared_fd, -1));
+	Elf *binary = dwfl_module_getelf(module, &(GElf_Addr){ 0 });
 	if (files->debug_fd >= 0)
-		return repack_if_compressed(TAKE(files->debug_fd, -1));
-	return repack_without_zstd(dwfl_module_getelf(module, &(GElf_Addr){ 0 }));
+		return repack_for_binary(TAKE(files->debug_fd, -1), binary);
+	return repack_without_zstd(binary);
 }
 
 Elf_Data *elf_section_data(Elf *elf, const char *name)
@@ -165,6 +167,29 @@ int elf_read(Elf *elf, unsigned unwanted, void *buffer, size_t length, uint64_t 
 		return -EFAULT;
 	memcpy(buffer, file + offset, length);
 	return 0;
+}
+
+bool image_is_generated_code(const struct image *image, uint64_t address)
+{
+	bool is_code = false;
+	FOREACH_N(code, image->head->code.items, image->head->code.count)
+		is_code |= range_has(*code, address);
+	return is_code && !image_module(image, address) && !core_notes_find_file(image->notes, address);
+}
+
+/* The kernel sets a call that it will make again back to its instruction. */
+char *image_system_call(const struct image *image, const struct core_thread *thread, uint64_t pc)
+{
+	const struct architecture *architecture = image->head->architecture;
+	uint32_t code[2] = { 0 };
+	if (!architecture->system_calls || (int64_t)thread->system_call < 0 || pc == 0)
+		return NULL;
+	uint32_t instruction = architecture->system_calls->instruction;
+	source_read(image->memory, code, sizeof(code), pc - sizeof(*code));
+	if (instruction != 0 && code[0] != instruction && code[1] != instruction)
+		return NULL;
+	return seccomp_syscall_resolve_num_arch(seccomp_arch_resolve_name(architecture->name), thread->system_call)
+	               ?: text_copy("a system call");
 }
 
 bool image_is_code(const struct image *image, uint64_t address)

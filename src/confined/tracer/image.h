@@ -52,5 +52,8 @@ uint64_t image_word(const struct image *image, uint64_t address);
 uint64_t image_return_address(const struct image *image, uint64_t place);
 /* Whether the address is in the code of a binary. */
 bool image_is_code(const struct image *image, uint64_t address);
+bool image_is_generated_code(const struct image *image, uint64_t address);
+/* The name of the call that a thread at this place is in, or NULL. */
+char *image_system_call(const struct image *image, const struct core_thread *thread, uint64_t pc);
 /* Reads what a loaded segment has at an address that it was linked for. Its flags must include none of unwanted. */
 int elf_read(Elf *elf, unsigned unwanted, void *buffer, size_t length, uint64_t address);

@@ -1,6 +1,7 @@
 /* Copies an ELF file's sections into memory, with other bytes for some of them. */
 #include "tracer/repack.h"
 
+#include <gelf.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
@@ -31,21 +32,22 @@ static struct bytes bytes_of(const Elf_Data *data)
 	return (struct bytes){ .start = data->d_buf, .length = data->d_size };
 }
 
-/* The code and the data stay out, as in a debug file. */
-static int copy_sections(Elf *elf, section_writer *write_section, void *context)
+/* The code and the data stay out, as in a debug file. The copy has the segments of layout. */
+static int copy_sections(Elf *elf, Elf *layout, section_writer *write_section, void *context)
 {
 	const Elf64_Ehdr *original = elf64_getehdr(elf);
 	size_t count, names, segment_count;
 	if (!original || elf_getshdrnum(elf, &count) < 0 || elf_getshdrstrndx(elf, &names) < 0 ||
-	    elf_getphdrnum(elf, &segment_count) < 0)
+	    elf_getphdrnum(layout, &segment_count) < 0)
 		return -1;
 
 	AUTO_CLOSE int fd = memfd_create("debug", MFD_CLOEXEC);
 	Elf64_Ehdr file = *original;
 	file.e_phoff = sizeof(file);
+	file.e_phnum = segment_count;
 	file.e_shoff = file.e_phoff + segment_count * sizeof(Elf64_Phdr);
 	if (pwrite_all(fd, &file, sizeof(file), 0) < 0 ||
-	    pwrite_all(fd, elf64_getphdr(elf), file.e_shoff - file.e_phoff, file.e_phoff) < 0)
+	    pwrite_all(fd, elf64_getphdr(layout), file.e_shoff - file.e_phoff, file.e_phoff) < 0)
 		return -1;
 
 	uint64_t end = file.e_shoff + count * sizeof(Elf64_Shdr);
@@ -95,7 +97,7 @@ int repack_without_zstd(Elf *elf)
 {
 	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
 		if (is_zstd(section))
-			return copy_sections(elf, write_plain, NULL);
+			return copy_sections(elf, elf, write_plain, NULL);
 	return -1;
 }
 
@@ -106,6 +108,30 @@ int repack_if_compressed(int fd)
 	elf_end(elf);
 	if (copy_fd < 0)
 		return fd;
+	return copy_fd;
+}
+
+static struct range first_segment(Elf *elf)
+{
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD)
+			return (struct range){ segment.p_vaddr, segment.p_vaddr + segment.p_memsz };
+	return (struct range){ 0 };
+}
+
+int repack_for_binary(int fd, Elf *binary)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	GElf_Ehdr own, other;
+	int copy_fd = -1;
+	if (gelf_getehdr(elf, &own) && gelf_getehdr(binary, &other) && own.e_entry == other.e_entry &&
+	    (first_segment(elf).start != first_segment(binary).start ||
+	     first_segment(elf).end != first_segment(binary).end))
+		copy_fd = copy_sections(elf, binary, write_plain, NULL);
+	elf_end(elf);
+	if (copy_fd < 0)
+		return repack_if_compressed(fd);
 	return copy_fd;
 }
 
@@ -216,7 +242,7 @@ int repack_split_unit(Elf *package, uint64_t id)
 	if (!package || !find_parts(package, id, &unit))
 		return -1;
 	gather_strings(package, &unit);
-	int fd = copy_sections(package, write_part, &unit);
+	int fd = copy_sections(package, package, write_part, &unit);
 	free(unit.strings);
 	free(unit.string_offsets);
 	return fd;

@@ -14,5 +14,10 @@
 int repack_without_zstd(Elf *elf);
 /* The same, or else the descriptor that it is given. */
 int repack_if_compressed(int fd);
+/*
+ * The same, for a binary's debug file. libdw lines the two up by their first segments, which patchelf changes in the
+ * binary alone. If the code has stayed where it was, the copy gets the binary's segments.
+ */
+int repack_for_binary(int fd, Elf *binary);
 /* The .dwo file that has gone into this .dwp file under the ID. */
 int repack_split_unit(Elf *package, uint64_t id);

@@ -9,6 +9,7 @@
 #include "tracer/repack.h"
 
 #define MAX_DEPTH 128
+#define MAX_LINKS 8
 
 uint64_t entry_number(Dwarf_Die *entry, unsigned attribute)
 {
@@ -25,6 +26,29 @@ const char *entry_text(Dwarf_Die *entry, unsigned attribute)
 bool entry_has(Dwarf_Die *entry, unsigned attribute)
 {
 	return dwarf_hasattr_integrate(entry, attribute);
+}
+
+bool entry_follow(Dwarf_Die *entry, unsigned attribute)
+{
+	return dwarf_formref_die(dwarf_attr(entry, attribute, &(Dwarf_Attribute){ 0 }), entry);
+}
+
+Dwarf_Die entry_declaration(Dwarf_Die *entry)
+{
+	Dwarf_Die found = *entry;
+	for (int i = 0; i < MAX_LINKS; i++)
+		if (!entry_follow(&found, DW_AT_abstract_origin) && !entry_follow(&found, DW_AT_specification))
+			break;
+	return found;
+}
+
+const char *entry_base_type_name(Dwarf_Die *entry)
+{
+	Dwarf_Die type = *entry;
+	for (int i = 0; i < MAX_LINKS && entry_follow(&type, DW_AT_type); i++)
+		if (dwarf_diename(&type))
+			return dwarf_diename(&type);
+	return NULL;
 }
 
 Dwarf_Die *entry_first_child(Dwarf_Die *parent, Dwarf_Die *room)

@@ -19,6 +19,12 @@ bool scopes_find(Dwfl_Module *module, uint64_t address, struct scopes *ret);
 uint64_t entry_number(Dwarf_Die *entry, unsigned attribute);
 const char *entry_text(Dwarf_Die *entry, unsigned attribute);
 bool entry_has(Dwarf_Die *entry, unsigned attribute);
+/* Changes the entry to the one that the attribute refers to, if it has that. */
+bool entry_follow(Dwarf_Die *entry, unsigned attribute);
+/* The entry in which a function is declared, among its scopes. */
+Dwarf_Die entry_declaration(Dwarf_Die *entry);
+/* The first name in its type, past pointers, references and qualifiers. */
+const char *entry_base_type_name(Dwarf_Die *entry);
 
 #define FOREACH_CHILD(child, parent)                                                                 \
 	for (Dwarf_Die child##_room, *(child) = entry_first_child((parent), &child##_room); (child); \

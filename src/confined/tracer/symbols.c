@@ -20,7 +20,7 @@
 struct place {
 	uint64_t address;
 	const char *symbol; /* mangled, or NULL */
-	uint64_t start;
+	uint64_t start, end;
 	bool has_frames;
 	struct frames frames;
 };
@@ -38,7 +38,7 @@ static struct place *find_place(const struct image *image, uint64_t address)
 
 	struct go_place go = go_place_find(image, address);
 	GElf_Off offset = 0;
-	GElf_Sym symbol;
+	GElf_Sym symbol = { 0 };
 	if (go.table) {
 		place->symbol = go_function_name(go.table, go.function);
 		offset = go.address - go.function.entry;
@@ -46,8 +46,10 @@ static struct place *find_place(const struct image *image, uint64_t address)
 		place->symbol =
 			dwfl_module_addrinfo(image_module(image, address), address, &offset, &symbol, NULL, NULL, NULL);
 	}
-	if (place->symbol)
+	if (place->symbol) {
 		place->start = address - offset;
+		place->end = place->start + symbol.st_size;
+	}
 	return place;
 }
 
@@ -56,8 +58,13 @@ uint64_t symbols_function_start(const struct image *image, uint64_t address)
 	return find_place(image, address)->start;
 }
 
-/* Rust's older mangling is also valid for C++, so it is tried first. NULL stays NULL. */
-static char *demangle(const char *symbol)
+bool symbols_function_ends_at(const struct image *image, uint64_t address)
+{
+	return find_place(image, address - 1)->end == address;
+}
+
+/* Rust's older mangling is also valid for C++, so it is tried first. */
+char *symbols_demangle(const char *symbol)
 {
 	if (!symbol)
 		return NULL;
@@ -68,18 +75,55 @@ static char *demangle(const char *symbol)
 	return demangled ?: TAKE(plain, NULL);
 }
 
-static char *name_of_call(Dwarf_Die *call)
+/* gcc gives no mangled name to what only one file can call, such as a lambda. The scopes around it say the same. */
+static char *name_of_call(Dwarf_Die *call, bool has_scopes)
 {
-	return demangle(entry_text(call, DW_AT_linkage_name) ?: dwarf_diename(call));
+	char *name = symbols_demangle(entry_text(call, DW_AT_linkage_name));
+	if (name || !has_scopes || !dwarf_diename(call))
+		return name ?: text_copy_or_null(dwarf_diename(call));
+
+	Dwarf_Die declaration = entry_declaration(call);
+	AUTO_FREE Dwarf_Die *outer = NULL;
+	name = text_copy(dwarf_diename(call));
+	for (int i = 1, count = dwarf_getscopes_die(&declaration, &outer); i < count - 1; i++) {
+		int tag = dwarf_tag(&outer[i]);
+		AUTO_FREE char *scope = text_copy_or_null(dwarf_diename(&outer[i]));
+		if (tag == DW_TAG_subprogram)
+			free(TAKE(scope, name_of_call(&outer[i], true)));
+		if (!scope && (tag == DW_TAG_structure_type || tag == DW_TAG_class_type))
+			scope = text_copy("{lambda}");
+		if (scope)
+			text_set(&name, "%s::%s", scope, name);
+		if (tag == DW_TAG_subprogram)
+			break;
+	}
+	return name;
 }
 
-static bool is_like_die(Dwarf_Die *function)
+static bool takes_text(Dwarf_Die *function)
 {
-	if (entry_has(function, DW_AT_noreturn))
-		FOREACH_CHILD(child, function)
-			if (dwarf_tag(child) == DW_TAG_unspecified_parameters)
-				return true;
+	Dwarf_Die declaration = entry_declaration(function);
+	FOREACH_CHILD(child, &declaration) {
+		if (dwarf_tag(child) == DW_TAG_unspecified_parameters)
+			return true;
+		const char *type = entry_base_type_name(child) ?: "";
+		if (dwarf_tag(child) == DW_TAG_formal_parameter &&
+		    (streq(type, "char") || strcasestr(type, "string") || streq(type, "&str")))
+			return true;
+	}
 	return false;
+}
+
+static void add_function(struct frames *frames, char *name, Dwarf_Die *entry, const char *file, int line)
+{
+	*APPEND(frames->items, frames->count) = (struct stack_frame){
+		.function = name,
+		.file = text_copy_or_null(file),
+		.line = MAX(line, 0),
+		.is_inlined = entry && dwarf_tag(entry) == DW_TAG_inlined_subroutine,
+		.never_returns = entry && entry_has(entry, DW_AT_noreturn),
+		.takes_text = entry && takes_text(entry),
+	};
 }
 
 /* The innermost call is at the address's own line, and each of the others where it calls the one before. */
@@ -89,30 +133,25 @@ static void add_native_frames(Dwfl_Module *module, const struct place *place, st
 	Dwarf_Files *files = NULL;
 	const char *file = NULL;
 	int line = 0;
+	bool is_cxx = false;
 	if (scopes_find(module, place->address, &scopes)) {
 		Dwarf_Line *source = dwarf_getsrc_die(&scopes.unit, place->address - scopes.bias);
 		file = dwarf_linesrc(source, NULL, NULL);
 		dwarf_lineno(source, &line);
 		dwarf_getsrcfiles(&scopes.unit, &files, NULL);
+		is_cxx = strstr(entry_text(&scopes.unit, DW_AT_producer) ?: "", "GNU C++") ||
+		         text_after(place->symbol ?: "", "_Z");
 	}
 
 	for (size_t i = scopes.count; i-- > 0;) {
 		Dwarf_Die *call = &scopes.items[i];
 		if (dwarf_tag(call) != DW_TAG_inlined_subroutine)
 			continue;
-		*APPEND(frames->items, frames->count) = (struct stack_frame){ .function = name_of_call(call),
-			                                                      .file = text_copy_or_null(file),
-			                                                      .line = MAX(line, 0),
-			                                                      .is_inlined = true };
+		add_function(frames, name_of_call(call, is_cxx), call, file, line);
 		file = dwarf_filesrc(files, entry_number(call, DW_AT_call_file), NULL, NULL);
 		line = entry_number(call, DW_AT_call_line);
 	}
-	*APPEND(frames->items, frames->count) = (struct stack_frame){
-		.function = demangle(place->symbol),
-		.file = text_copy_or_null(file),
-		.line = MAX(line, 0),
-		.only_reports = scopes.count > 0 && is_like_die(scopes.items),
-	};
+	add_function(frames, symbols_demangle(place->symbol), scopes.count > 0 ? scopes.items : NULL, file, line);
 }
 
 Dwarf_Frame *symbols_unwind_rule(const struct image *image, uint64_t address, Dwarf_Addr *ret_bias)
@@ -149,6 +188,7 @@ static void describe_place(const struct image *image, struct place *place)
 	FOREACH_N(frame, place->frames.items, place->frames.count) {
 		frame->module = text_copy_or_null(path);
 		frame->module_offset = place->address - start;
+		frame->is_generated = !path && image_is_generated_code(image, place->address);
 		if (!frame->function && !module_is_installed_library(path))
 			frame->landmark = landmark_find(module, place->address);
 	}
@@ -199,7 +239,7 @@ char *symbols_variable_at(const struct image *image, uint64_t address)
 {
 	if (!image_module(image, address) || find_place(image, address)->start != address)
 		return NULL;
-	return demangle(find_place(image, address)->symbol);
+	return symbols_demangle(find_place(image, address)->symbol);
 }
 
 struct search {

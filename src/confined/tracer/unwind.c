@@ -9,6 +9,9 @@
 #include "tracer/signals.h"
 #include "tracer/symbols.h"
 
+/* abort() and raise() lie within so many frames of their system call. */
+#define RAISING_FRAMES 5
+
 enum step {
 	STEP_TAKEN,
 	STEP_AT_END, /* of the whole stack */
@@ -163,14 +166,67 @@ static bool dumps_core(uint64_t number)
 	       number == SIGSYS || number == SIGXCPU || number == SIGXFSZ;
 }
 
-/* A crash in the handler of some other signal, such as SIGTERM, is that handler's own. */
+/* What some frames have to do with signals. */
+enum raising {
+	RAISING_UNKNOWN, /* they have no names */
+	NOT_RAISING,
+	RAISING,
+	ABORTING
+};
+
+static enum raising judge_frame(const struct image *image, uint64_t code)
+{
+	static const char *const raisers[] = {
+		"raise", "gsignal", "__GI_raise", "pthread_kill", "kill", "tgkill", NULL
+	};
+
+	if (is_named(image, code, (const char *const[]){ "abort", "__GI_abort", NULL }))
+		return ABORTING;
+	if (is_named(image, code, raisers))
+		return RAISING;
+	if (symbols_function_start(image, code) != 0)
+		return NOT_RAISING;
+	return RAISING_UNKNOWN;
+}
+
+static enum raising judge_top_frames(const struct image *image, struct registers registers)
+{
+	enum raising found = RAISING_UNKNOWN;
+	for (int i = 0; i < RAISING_FRAMES; i++) {
+		found = MAX(found, judge_frame(image, registers_code(&registers)));
+		if (step_by_tables(image, &registers, &(bool){ false }) != STEP_TAKEN)
+			break;
+	}
+	return found;
+}
+
+bool unwind_is_aborting(const struct image *image, const struct registers *registers)
+{
+	return judge_top_frames(image, *registers) >= RAISING;
+}
+
+/*
+ * A handler without SA_SIGINFO leaves no word of which signal it got. One that has interrupted abort() got SIGABRT, and
+ * one that has raised a signal got that one. But a handler of SIGTERM, say, may call abort() for a bug of its own.
+ */
 static void note_signal(const struct image *image, struct walk *walk, struct caught_signal caught,
                         const struct registers *interrupted)
 {
 	const struct core_notes *notes = image->notes;
-	bool is_raised = notes->sender_pid == notes->pid;
-	if (caught.number == UNKNOWN && is_raised && (notes->signal != SIGABRT || !image->head->architecture->signals))
+	bool is_raised = notes->sender_pid == notes->pid, is_abort = notes->signal == SIGABRT;
+	enum raising before = judge_top_frames(image, *interrupted), in_handler = RAISING_UNKNOWN;
+	FOREACH_N(frame, walk->frames, MIN(walk->count, (size_t)RAISING_FRAMES))
+		in_handler = MAX(in_handler, judge_frame(image, frame->pc - !frame->is_exact));
+
+	if (caught.number == UNKNOWN &&
+	    (before == ABORTING || (before == RAISING && in_handler == RAISING && is_abort))) {
+		caught.number = SIGABRT;
+		caught.code = SI_TKILL;
+	} else if (caught.number == UNKNOWN && is_raised) {
+		if (is_abort && (before == RAISING_UNKNOWN || in_handler == ABORTING))
+			return;
 		caught.number = notes->signal;
+	}
 	if (!dumps_core(caught.number))
 		return;
 	walk->caught = caught;
@@ -295,6 +351,6 @@ int unwind_begin(struct image *image, size_t max_count, struct thread_start **re
 
 	one_step.image = image;
 	if (starts.count == 0 || !dwfl_attach_state(image->dwfl, image->core, 1, &stepping, NULL))
-		return -EBADMSG;
+		return CORE_LACKS_REGISTERS;
 	return 0;
 }

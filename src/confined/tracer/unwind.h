@@ -15,6 +15,7 @@ struct walk {
 	struct raw_frame *frames;
 	size_t count;
 	bool ends_early;
+	size_t frames_with_tail_calls; /* between so many, from the origin on, those are to be looked for */
 
 	/* The outermost signal that a crash can come from, if a handler for one is on the stack. */
 	struct caught_signal caught;
@@ -32,3 +33,5 @@ int unwind_begin(struct image *image, size_t max_count, struct thread_start **re
 /* ret_registers may be NULL. Otherwise it has room for max_frames, and gets those of each frame. */
 struct walk unwind_thread(const struct image *image, const struct registers *start, size_t max_frames,
                           struct registers *ret_registers);
+/* Whether the code at these registers is in abort() or raise(). */
+bool unwind_is_aborting(const struct image *image, const struct registers *registers);

@@ -5,7 +5,7 @@
 #include <dwarf.h>
 
 #include "explain/names.h"
-#include "explain/signature.h"
+#include "explain/roles.h"
 #include "tracer/expression.h"
 
 /* They start with the first that is the program's own. */
@@ -175,7 +175,7 @@ void values_find(const struct image *image, const struct walk *walk, uint64_t ti
 		live->floats = find_floats(image, tid);
 
 	const struct frames *shown = &tracing->stacks->native;
-	size_t first = signature_first_frame(tracing);
+	size_t first = first_frame_of_program(tracing);
 	for (size_t i = first; i < MIN(first + FRAMES_WITH_VALUES, shown->count); i++) {
 		const struct stack_frame *frame = &shown->items[i];
 		size_t inner_calls = 0;

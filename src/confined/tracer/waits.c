@@ -5,7 +5,6 @@
 #include "tracer/waits.h"
 
 #include <linux/futex.h>
-#include <seccomp.h>
 
 #include "base/io.h"
 #include "explain/names.h"
@@ -35,16 +34,6 @@ struct waiters {
 	struct waiter *items;
 	size_t count;
 };
-
-/* The kernel sets a call that it will make again back to its instruction. */
-static bool is_in_system_call(const struct image *image, const struct waiter *waiter)
-{
-	uint32_t instruction = image->head->architecture->system_calls->instruction, code[2];
-	if (instruction == 0)
-		return (int64_t)waiter->thread->system_call >= 0 && waiter->walk->frames->pc != 0;
-	return source_read(image->memory, code, sizeof(code), waiter->walk->frames->pc - sizeof(*code)) >= 0 &&
-	       (code[0] == instruction || code[1] == instruction);
-}
 
 static uint64_t code_of(const struct raw_frame *frame)
 {
@@ -190,9 +179,7 @@ static char *name_call(struct image *image, const struct waiter *waiter)
 		name = text_after(name, "libc_") ?: name;
 		return must(strndup(name, MIN(strcspn(name, "@."), 40U)));
 	}
-	uint32_t architecture = seccomp_arch_resolve_name(image->head->architecture->name);
-	return seccomp_syscall_resolve_num_arch(architecture, waiter->thread->system_call)
-	               ?: text_copy("a system call");
+	return image_system_call(image, waiter->thread, waiter->walk->frames->pc);
 }
 
 /* The holder gets all registers of a thread, or none but those that /proc shows. */
@@ -263,7 +250,8 @@ char *waits_describe(struct image *image, const struct walk *walks, size_t count
 	struct waiters waiters = { .image = image, .items = items, .count = count };
 	for (size_t i = 0; i < count; i++) {
 		items[i] = (struct waiter){ .thread = &image->notes->threads[i], .walk = &walks[i] };
-		items[i].is_in_call = is_in_system_call(image, &items[i]);
+		AUTO_FREE char *call = image_system_call(image, items[i].thread, walks[i].frames->pc);
+		items[i].is_in_call = call;
 		find_mutex(image, &items[i]);
 	}
 	FOREACH_N(waiter, items, count)

@@ -167,7 +167,7 @@ static void put_names(json_t *event, const struct record *record)
 
 char *sentry_envelope(const struct record *record, uint64_t thinned_count)
 {
-	AUTO_FREE char *id = sentry_event_id(record), *key = bug_key_of(record);
+	AUTO_FREE char *id = sentry_event_id(record), *own_key = bug_key_of(record), *key = bug_signature_in(own_key);
 	AUTO_JSON json_t *event =
 		must(json_pack("{s:s, s:s, s:s, s:s, s:[s], s:{s:s, s:s}}", "event_id", id, "timestamp",
 	                       time_label(record_time(record)).text, "platform", "native", "level", "fatal",

@@ -33,6 +33,10 @@ const char *corefile_strerror(int error)
 {
 	if (error == -EBADMSG || error == -ENODATA)
 		return "the file is damaged or cut short";
+	if (error == CORE_LACKS_STACKS)
+		return "the core has none of its threads' stacks";
+	if (error == CORE_LACKS_REGISTERS)
+		return "its notes lack the process or the registers of its threads";
 	if (error == -E2BIG)
 		return "its headers and notes are past the limit";
 	if (error == -ENOEXEC)

@@ -8,6 +8,9 @@
 
 #include "store/corefile/seekable.h"
 
+#define CORE_LACKS_STACKS (-ENXIO)
+#define CORE_LACKS_REGISTERS (-ENOMSG)
+
 struct corefile {
 	int fd;
 	bool compressed;

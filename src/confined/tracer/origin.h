@@ -1,0 +1,23 @@
+/* Where the fatal signal came from: which thread is at fault, which signal came first, and what the processor refused.
+ */
+#pragma once
+
+#include "tracer/unwind.h"
+
+struct thread {
+	uint64_t tid;
+	const struct core_thread *noted;
+	struct range control_block, variables;
+	struct registers start;
+	struct walk walk;
+};
+
+struct threads {
+	struct thread *items;
+	size_t count;
+};
+
+/* Puts the thread at fault first, and fills in what the tracing says of the signal. */
+void origin_find(const struct image *image, struct threads *threads, struct tracing *tracing);
+/* Whether the signal came from the processor or from another process, and is not just the process's own way to die. */
+bool signal_is_from_outside(struct caught_signal caught);
