@@ -131,7 +131,9 @@ def corecatch(folder, random, ways=("gcc -O0", "gcc -O2", "clang -O2")):
     libraries = run("pkg-config", "--libs", "jansson", "libzstd", "libsystemd", "libseccomp", "libacl").stdout.split()
     verbs = "top list 'info --all' report config metrics 'prune --dry-run' 'list --json --since yesterday'"
     script = f'for verb in {verbs}; do "$0" --config={folder}/conf $verb || exit; done'
-    return faults, [["sh", "-c", script, compile_all(folder, way, sources, options, libraries)] for way in ways]
+    # On one processor it has one thread, and so the same stacks each time.
+    command = ["taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script]
+    return faults, [[*command, compile_all(folder, way, sources, options, libraries)] for way in ways]
 
 
 def googletest(folder, random, ways=("g++ -O0", "g++ -O2", "clang++ -O2")):

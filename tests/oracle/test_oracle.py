@@ -31,7 +31,7 @@ def judge(folder, subject, count, *ways):
         first = live_answer(folder, *commands[0], env={"FAULT": str(number)})
         return first and [first, *(live_answer(folder, *other, env={"FAULT": str(number)}) for other in commands[1:])]
 
-    numbers, struck = chance.sample(list(faults), len(faults)), {}
+    numbers, struck = random.Random(1).sample(list(faults), len(faults)), {}
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         while numbers and len(struck) < count:
             batch, numbers = numbers[: count - len(struck)], numbers[count - len(struck) :]
@@ -44,7 +44,7 @@ def judge(folder, subject, count, *ways):
         false += [f"{faults[number]}: {place}" for place in places if not re.search(rf"\b{faults[number]}$", place)]
         signatures = {record["signature"] for record in records}
         if len(signatures) > 1 or owners[min(signatures)] > 1:
-            misgrouped.append(f"{faults[number]}: {[record['frames'] for record in records]}")
+            misgrouped.append(f"{faults[number]}: {[record.get('frames') for record in records]}")
     print(f"{subject.__name__}: {len(struck)} faults, {len(false)} false places, {len(misgrouped)} wrongly grouped")
     print(*false, *misgrouped, sep="\n")
     return len(struck), false, misgrouped

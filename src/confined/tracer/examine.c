@@ -19,7 +19,7 @@
 
 #define MAX_CRASHED_FRAMES 600000 /* a stack of 9 MiB, in the smallest frames */
 #define MAX_OTHER_FRAMES 4096U
-#define FRAMES_WITH_TAIL_CALLS 24
+#define FRAMES_WITH_TAIL_CALLS 12
 #define MAX_ALL_FRAMES 2000000
 /* The frames that are named and sent, of all stacks together. */
 #define MAX_SHOWN_FRAMES 6000

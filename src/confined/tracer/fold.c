@@ -36,7 +36,7 @@ static void add_frame(const struct image *image, const struct walk *walk, size_t
 		frames->items[first - 1].never_returns = true;
 	if (index > 0 && index < walk->origin + walk->frames_with_tail_calls && !raw->is_exact &&
 	    raw->found_by == FOUND_BY_TABLES && image->head->architecture->calls)
-		tail_calls_add(image, raw[-1].pc - !raw[-1].is_exact, raw->pc, frames);
+		tail_calls_add(image, raw, frames);
 	first = frames->count;
 	symbols_add_frames(image, raw->pc - !raw->is_exact, frames);
 	FOREACH_N(frame, frames->items + first, frames->count - first) {

@@ -12,6 +12,7 @@
 
 #define MAX_JUMPS 4
 #define MAX_VISITS 2000
+#define POINTER_REACH_BYTES (16 * KIB)
 
 struct search {
 	const struct image *image;
@@ -29,11 +30,16 @@ static bool is_callee(const struct search *search, const char *symbol)
 	return streq(name, search->callee) || (helper && streq(helper, name_of_helper(search->callee)));
 }
 
+static const char *path_of(const struct search *search, uint64_t address)
+{
+	return dwfl_module_info(image_module(search->image, address), NULL, NULL, NULL, NULL, NULL, NULL, NULL) ?: "";
+}
+
 static uint64_t find_by_name(const struct search *search, uint64_t near, const char *name)
 {
-	const char *path =
-		dwfl_module_info(image_module(search->image, near), NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-	return search->symbols.find(search->symbols.context, path_basename(path ?: ""), name ?: "");
+	if (!name)
+		return 0;
+	return search->symbols.find(search->symbols.context, path_basename(path_of(search, near)), name);
 }
 
 static bool search_function(struct search *search, uint64_t address, size_t depth);
@@ -85,13 +91,32 @@ static bool search_function(struct search *search, uint64_t address, size_t dept
 	       scopes->count > 0 && search_scope(search, scopes->items, scopes->bias, depth);
 }
 
-/* Where the function starts that was called, also through a stub of the loader's. 0 if that is not known. */
-static uint64_t find_called(const struct search *search, uint64_t return_address)
+/*
+ * A pointer to a callback has mostly been handed down the stack. One that lies there and leads to the callee is taken
+ * for the one that was called, unless the callee's own address comes first. 0 if there is none.
+ */
+static uint64_t find_pointer(struct search *search, const struct raw_frame *caller)
 {
-	uint64_t target = known_or(call_before(search->image, return_address), 0);
-	if (target == 0 || symbols_function_start(search->image, target) == target)
-		return target;
-	return find_by_name(search, return_address, stub_import(search->image, target));
+	const struct image *image = search->image;
+	for (uint64_t at = 0; at < POINTER_REACH_BYTES; at += image->head->word_bytes) {
+		uint64_t word = image_word(image, caller->stack_pointer + at);
+		if (!image_is_code(image, word) || symbols_function_start(image, word) != word)
+			continue;
+		if (search_function(search, word, 0))
+			return word;
+	}
+	return 0;
+}
+
+/* Where the function starts that was called, also through a stub of the loader's. 0 if that is not known. */
+static uint64_t find_called(struct search *search, const struct raw_frame *caller)
+{
+	uint64_t target = call_before(search->image, caller->pc);
+	if (target == UNKNOWN && !module_is_runtime(path_of(search, caller->pc)))
+		return find_pointer(search, caller);
+	if (target == UNKNOWN || target == 0 || symbols_function_start(search->image, target) == target)
+		return known_or(target, 0);
+	return find_by_name(search, caller->pc, stub_import(search->image, target));
 }
 
 static void add_jump(const struct image *image, uint64_t address, struct frames *frames)
@@ -104,14 +129,18 @@ static void add_jump(const struct image *image, uint64_t address, struct frames 
 	}
 }
 
-void tail_calls_add(const struct image *image, uint64_t callee_code, uint64_t return_address, struct frames *frames)
+void tail_calls_add(const struct image *image, const struct raw_frame *caller, struct frames *frames)
 {
 	struct search search = { .image = image, .symbols = symbols_of((struct image *)image) };
+	uint64_t callee_code = caller[-1].pc - !caller[-1].is_exact;
 	AUTO_FREE char *callee = symbols_demangle(search.symbols.name_at(search.symbols.context, callee_code));
 	AUTO_FREE char *name = search.callee = name_make_plain(callee ?: "");
-	uint64_t called = find_called(&search, return_address);
-	if (!*name || called == 0)
+	if (!*name)
 		return;
+	uint64_t called = find_called(&search, caller);
+	if (called == 0)
+		return;
+	search.count = search.visits = 0;
 
 	if (search_function(&search, called, 0)) {
 		while (search.count > 0)

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "explain/tracing.h"
-#include "tracer/image.h"
+#include "tracer/unwind.h"
 
-/* Adds the frames that lie between the function with this code and the call that returns to this address. */
-void tail_calls_add(const struct image *image, uint64_t callee_code, uint64_t return_address, struct frames *frames);
+/* Adds the frames that lie between this one of a walk and the one before it. */
+void tail_calls_add(const struct image *image, const struct raw_frame *caller, struct frames *frames);
