@@ -21,8 +21,10 @@ unit, its pod's namespace and container, or its container's name. Without those
 it is the program's name.
 
 A _CRASH_ is an ID or its start. A PID, a program, a service, a unit, or at least
-six digits of a signature stand for their newest crash. If it is left out, the
-newest crash of all is meant. An ordinary user sees their own crashes, and is
+six digits of a signature stand for their newest crash, and for a snapshot only
+if they have no crash. If that has no core, *debug*, *dump* and *export* take one
+of the same bug, and *pin* pins both. If _CRASH_ is left out, the
+newest of all is meant. An ordinary user sees their own crashes, and is
 told when others are hidden.
 
 A _BUNDLE_ is a file that *export* wrote. Unless its name ends in .zst or .tar,
@@ -168,7 +170,8 @@ and appear only when they are whole.
 	"yesterday", "-2h", "3 days ago", "@1798177415", or RFC 3339.
 
 *-a*, *--all*; *-n*, *--lines*=_N_
-	Show every crash, or so many rows. *info --all* also lists the open files.
+	Show every crash, or so many rows. *info --all* shows every field and thread,
+	and the open files.
 
 *-f*, *--follow*
 	Have *list* go on to show each new crash when its capture ends.
@@ -180,6 +183,10 @@ and appear only when they are whole.
 
 *--new-since*=_TIME_
 	Have *top* show only the bugs whose first crash came at _TIME_ or later.
+
+*--no-pager*
+	Do not send the output of *info*, *list*, *top* and *report* through $PAGER,
+	or less, on a terminal.
 
 *--no-wait*
 	Have *info* show the record as it is stored, without waiting or tracing.

@@ -239,7 +239,7 @@ def test_sigkill_in_mid_capture_never_gives_complete(guest, at):
     assert int(guest.run(f"stat -c %s {record['core']}")) < record["core_bytes"]
 
 
-@pytest.mark.parametrize(("call", "at", "outcome"), [("process_vm_readv", 1, "truncated"), ("dup2", 1, "complete")])
+@pytest.mark.parametrize(("call", "at", "outcome"), [("process_vm_readv", 1, "truncated"), ("shutdown", 1, "complete")])
 def test_a_cgroup_that_is_frozen_cuts_the_dump_but_not_what_was_taken(guest, call, at, outcome):
     cgroup = "/sys/fs/cgroup/frozen"
     with_fault(guest, "stop", at, call, "Release=early")
@@ -352,7 +352,7 @@ def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
         ("heap=8M", "splice-to-file", 0, "short", "complete"),
         ("heap=8M", "splice-to-file", 0, errno.EINVAL, "complete"),
         ("heap=8M", "vmsplice", 0, errno.ENOSYS, "complete"),
-        ("heap=33M", "splice-to-file", 25, errno.EIO, "complete"),  # with O_DIRECT, after which the cache is tried
+        ("heap=33M", "splice-to-file", 24, errno.EIO, "complete"),  # with O_DIRECT, after which the cache is tried
     ],
 )
 def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):

@@ -7,8 +7,6 @@ import pytest
 from guest import booted
 from product import TOP
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture(scope="module")
 def guest():
@@ -17,6 +15,7 @@ def guest():
         yield guest
 
 
+@pytest.mark.long
 def test_the_store_that_systemd_coredump_wrote_is_imported(guest):
     line = guest.run("ulimit -c unlimited; setpriv --reuid=1001 --regid=1002 --clear-groups crasher heap=1M || true")
     pid, heap, *_ = line.split()
@@ -29,25 +28,30 @@ def test_the_store_that_systemd_coredump_wrote_is_imported(guest):
     guest.check_heap(record | {"heap": heap}, "heap=1M")
 
 
-def test_the_commands_of_the_page_you_were_paged(guest):
+def test_the_commands_of_the_page_you_were_paged_in_a_crash_loop(guest):
+    guest.configure("Burst=2")
     guest.start_units()
     unit = "[Service]\nEnvironment=TOKEN=SECRET-ONE\nExecStart=/usr/local/bin/crasher how=assert secret=ARGUMENT\n"
-    guest.write("/etc/systemd/system/shop.service", unit)
+    loop = "Restart=always\nRestartSec=1\n[Unit]\nStartLimitIntervalSec=0\n"
+    guest.write("/etc/systemd/system/shop.service", unit + loop)
     guest.run("systemctl start shop")
-    guest.wait("corecatch info --json shop.service | grep -q announce")
+    guest.wait("test $(corecatch list --outcome stacks shop.service | grep -c check_invariant) -ge 2")
 
     blocks = re.findall(r"```sh\n(.*?)```", (TOP / "docs/paged.md").read_text(), re.S)
-    blocks[0] = f"! {blocks[0]}"  # systemctl tells by its status that the service is down
+    blocks[0] = f"{blocks[0].strip()} || test $? = 3"  # by which systemctl says that the service is down
     status, info, top, _, debug, doctor, _ = (guest.run(f"cd /root; {block}") for block in blocks)
-    assert "core-dump" in status
+    guest.run("systemctl stop shop")
+    assert "shop.service" in status
     assert "Cause: An assertion failed" in info
-    assert "Outcome: complete" in info
-    assert re.search(r"shop\.service .*check_invariant.* this build", top)
-    assert guest.record("shop.service")["pinned"]
+    assert "Outcome: stacks" in info
+    assert ", of the same bug" in info
+    assert re.search(r"shop\.service .*check_invariant.* build ID", top)
+    records = json.loads(guest.run("corecatch list --json shop.service"))
+    assert [record["outcome"] for record in records if record.get("pinned")] == ["complete", "stacks"]
     assert "check_invariant" in debug
-    assert "has no running process" in doctor
-    assert guest.record("shop.service")["id"] in doctor
+    assert "Burst" in doctor
 
+    assert "marked known" in guest.run("corecatch info shop.service")
     assert "check_invariant" in guest.run("cat /root/ticket.md")
     assert "check_invariant" in guest.run(
         "corecatch debug /root/crash.tar.zst -- -batch -ex bt; cd /root; unzstd -q *.zst"

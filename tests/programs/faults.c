@@ -61,6 +61,7 @@ static const struct {
 	{ "lseek", { EBADF, EINVAL, EOVERFLOW, ESPIPE } },
 	{ "fallocate", { EBADF, EFBIG, EINVAL, ENODEV, ENOSYS, EOPNOTSUPP, EPERM, EROFS, ETXTBSY } },
 	{ "ftruncate", { EBADF, EFBIG, EINVAL, EPERM, EROFS, ETXTBSY } },
+	{ "shutdown", { EBADF, ENOTCONN } },
 	{ "fsync", { EBADF, EINVAL, EROFS, ESTALE } },
 	{ "fchmod", { EBADF, EPERM, EROFS, EOPNOTSUPP } },
 	{ "fstat", { EBADF, EOVERFLOW, ESTALE } },
@@ -153,6 +154,7 @@ WRAP(ssize_t, process_vm_readv, "process_vm_readv", NULL,
 WRAP(ssize_t, vmsplice, "vmsplice", NULL, (int fd, const struct iovec *v, size_t n, unsigned f), fd, v, n, f)
 WRAP(off_t, lseek64, "lseek", NULL, (int fd, off_t at, int whence), fd, at, whence)
 WRAP(int, fallocate64, "fallocate", NULL, (int fd, int mode, off_t at, off_t n), fd, mode, at, n)
+WRAP(int, shutdown, "shutdown", NULL, (int fd, int how), fd, how)
 WRAP(int, ftruncate64, "ftruncate", NULL, (int fd, off_t n), fd, n)
 WRAP(int, fsync, "fsync", NULL, (int fd), fd)
 WRAP(int, fchmod, "fchmod", NULL, (int fd, mode_t mode), fd, mode)
