@@ -199,6 +199,17 @@ static bool service_has_had(const struct store *store, const json_t *book, const
 	return search.is_found;
 }
 
+static void inherit_from(const struct store *store, json_t *book, const json_t *source, const struct record *record)
+{
+	AUTO_FREE char *key = bug_key_of(record);
+	if (bug_file_find(book, key))
+		return;
+	if (bug_file_find(source, key))
+		book_inherit(book, record, source, key);
+	else if (service_has_had(store, source, record))
+		book_inherit(book, record, source, record->bare_signature);
+}
+
 /*
  * A bug that the book lacks may still be no news. Its crashes may have gone before they got today's signature, and
  * they may have been readable by their user, and so be in that user's other file.
@@ -210,13 +221,8 @@ static void look_for_earlier(const struct store *store, json_t *book, const stru
 	if (!bug_file_find(book, key) && record_reader(record) == NO_READER && !record_is_imported(record))
 		bug_file_read(store, open_name, &open_book);
 
-	const json_t *sources[] = { book, open_book };
-	for (size_t i = 0; i < COUNT(sources) && !bug_file_find(book, key); i++) {
-		if (bug_file_find(sources[i], key))
-			book_inherit(book, record, sources[i], key);
-		else if (service_has_had(store, sources[i], record))
-			book_inherit(book, record, sources[i], record->bare_signature);
-	}
+	inherit_from(store, book, book, record);
+	inherit_from(store, book, open_book, record);
 }
 
 int bug_remember(const struct store *store, struct record *record)
@@ -311,7 +317,7 @@ int bug_mark(const struct store *store, const char *signature, const struct reco
 		if (r >= 0)
 			r = load_to_change(store, *name, &book);
 		/* The daemon may have yet to come to this crash. */
-		if (r >= 0 && streq(*name, own_name))
+		if (r >= 0 && own_name && strcmp(*name, own_name) == 0)
 			object_child(object_child(book, "bugs"), bug_file_resolve(book, own_key));
 		if (r >= 0 && book_mark(book, signature, state, note, now_usec))
 			r = save(store, *name, book);

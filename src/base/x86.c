@@ -63,7 +63,7 @@ static enum instruction x86_classify(const uint8_t code[16], const uint64_t *reg
 {
 	const uint8_t *at = code;
 	unsigned rex = 0;
-	while (at < code + 4 && memchr("\x66\x67\xf2\xf3", *at, 4))
+	while (at < code + 4 && (*at == 0x66 || *at == 0x67 || *at == 0xf2 || *at == 0xf3))
 		at++;
 	if (*at >> 4 == 4)
 		rex = *at++;

@@ -26,7 +26,7 @@ static bool add_name(struct chosen *chosen, char *name, const struct stack_frame
 {
 	struct text_list *names = &chosen->names;
 	AUTO_FREE char *taken = name, *printable = text_printable(name ?: "");
-	if (!*printable || names->count == COUNT(chosen->frames) ||
+	if (!*printable || names->count == 2 * (size_t)MAX_NAMES ||
 	    (names->count > 0 && streq(names->items[names->count - 1], printable)))
 		return false;
 	chosen->frames[names->count] = frame;
