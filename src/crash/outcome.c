@@ -4,13 +4,6 @@
 #include "base/stream.h"
 #include "base/units.h"
 
-struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes)
-{
-	return (struct transfer_result){
-		.stop = stop, .error = error, .good_bytes = good_bytes, .file_bytes = good_bytes
-	};
-}
-
 struct transfer_result stopped_by_write(int result, uint64_t good_bytes)
 {
 	if (result == WRITE_AT_FLOOR)

@@ -59,7 +59,13 @@ struct result {
 };
 
 /* Each takes the offset up to which the core is right. */
-struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes);
+static inline struct transfer_result stopped(enum stop stop, int error, uint64_t good_bytes)
+{
+	return (struct transfer_result){
+		.stop = stop, .error = error, .good_bytes = good_bytes, .file_bytes = good_bytes
+	};
+}
+
 /* result is what a sink or the chunk writer gave: a refusal, or -errno. */
 struct transfer_result stopped_by_write(int result, uint64_t good_bytes);
 

@@ -1,4 +1,4 @@
-/* No file is read here, and no filesystem's server is asked. */
+/* No filesystem's server is asked here. */
 #include "handler/files.h"
 
 #include "base/io.h"
@@ -7,11 +7,15 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 /* A service does not wait for the store, and a file's server may be the very process that is held. */
 #define BRIEF_PATIENCE_USEC SEC
+/* Up to this size, a copy in memory takes less time than the start of the storer. */
+#define MAX_COPIED_BYTES (2 * MIB)
 
 void process_files_open(struct process_files *files, const struct process *process)
 {
@@ -40,6 +44,24 @@ static bool move_to_root_mount(struct module *module, const struct statx *file, 
 	return true;
 }
 
+/* The kernel forbids writes to a running executable, so the copy is the file that ran. */
+static bool copy_small_executable(struct module *module, struct module_proof *proof)
+{
+	if (!proof->is_proved || proof->stamp.size_bytes > MAX_COPIED_BYTES || module->code->backing == BACKING_REMOTE)
+		return false;
+	AUTO_CLOSE int file_fd = reopen(module->fd, O_RDONLY | O_NONBLOCK),
+		       fd = memfd_create("executable", MFD_CLOEXEC);
+	struct file_stamp now, of_copy;
+	if (sendfile(fd, file_fd, NULL, MAX_COPIED_BYTES) != (ssize_t)proof->stamp.size_bytes ||
+	    file_stamp_take(file_fd, &now) < 0 || !file_stamp_holds(&proof->stamp, &now) ||
+	    file_stamp_take(fd, &of_copy) < 0)
+		return false;
+	proof->stamp = of_copy;
+	proof->is_copy = true;
+	SWAP(module->fd, fd);
+	return true;
+}
+
 void process_files_find_urgent(struct process_files *files, const struct process *process, bool is_service)
 {
 	struct statx root = { 0 }, file;
@@ -50,6 +72,8 @@ void process_files_find_urgent(struct process_files *files, const struct process
 		if (statx(module->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &file) < 0)
 			continue;
 		bool may_be_overwritten = !is_service && range_has(module->memory, process_auxv(process, AT_ENTRY));
+		if (may_be_overwritten && copy_small_executable(module, &files->proofs[i]))
+			continue;
 		if (!may_be_overwritten &&
 		    (file.stx_mnt_id == harmless_mount || move_to_root_mount(module, &file, &root)))
 			continue;

@@ -19,6 +19,7 @@ struct modules {
 };
 
 struct module_proof {
+	bool is_copy;   /* in memory, whose stamp says nothing of the next crash's file */
 	bool is_proved; /* the file was the one that ran when the stamp was taken */
 	int error;      /* why there is no stamp */
 	struct file_stamp stamp;

@@ -70,7 +70,7 @@ static void open_original(struct copy *copy, uid_t reader)
 	copy->original = (struct original){ .fd = fd_make_foreign(reopen(file->fd, O_RDONLY | O_NONBLOCK)),
 		                            .stamp = file->proof.stamp,
 		                            .reader = reader,
-		                            .trusts_stamp = !file->may_hang,
+		                            .trusts_stamp = !file->may_hang && !file->proof.is_copy,
 		                            .note_read = note_read };
 	close(file->fd);
 	note_read(false);
