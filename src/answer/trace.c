@@ -15,7 +15,6 @@
 #include "process/last_words.h"
 #include "process/program.h"
 #include "store/by_path.h"
-#include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 #include "store/writer.h"
 

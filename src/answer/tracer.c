@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "crash/fields.h"
-#include "store/corefile/stored.h"
+#include "store/corefile/view.h"
 
 #define SLEEP_LIMIT_USEC (60 * SEC)
 #define MAX_REPLY_BYTES (4 * MIB)

@@ -11,7 +11,6 @@
 #include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/rights.h"
 #include "base/text.h"
 
 #define TAIL_BYTES KIB

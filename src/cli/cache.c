@@ -1,7 +1,9 @@
-/* The user's cache, and their own index in it. */
+/* The command's own folders: its cache, and a temporary one. */
 #include "cli/cache.h"
 
 #include "base/io.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
 #include "store/catalog.h"
 
 char *cache_path(const char *name)
@@ -44,4 +46,35 @@ void own_index_renew(const struct store *store)
 	AUTO_CLOSE int old_fd = own_index_open(store);
 	if (fd >= 0 && (catalog_make_index(store, old_fd, sink_from_fd(&fd)) != 0 || rename(partial, path) < 0))
 		unlink(partial);
+}
+
+/* A private folder for the length of one command. */
+
+int scratch_make(struct scratch *scratch)
+{
+	/* /tmp is often in memory, but in a container it may be all that can be written. */
+	const char *parent = getenv("TMPDIR");
+	if (!parent || *parent != '/')
+		parent = access("/var/tmp", W_OK) >= 0 ? "/var/tmp" : "/tmp";
+	const char *unfit = strpbrk(parent, "\n\"\\:`");
+	if (unfit)
+		return fail(EXIT_FAILURE, "TMPDIR holds a '%c', which a debugger cannot take in a path", *unfit);
+
+	interrupts_defer();
+	AUTO_FREE char *name = text_format("%s/corecatch-debug.XXXXXX", parent);
+	if (mkdtemp(name)) {
+		scratch->path = TAKE(name, NULL);
+		scratch->fd = open(scratch->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	}
+	if (scratch->fd < 0)
+		return fail(EXIT_FAILURE, "no folder can be made in %s: %m", parent);
+	return 0;
+}
+
+void scratch_remove(struct scratch *scratch)
+{
+	fd_close(&scratch->fd);
+	if (scratch->path)
+		remove_tree(scratch->path);
+	free(TAKE(scratch->path, NULL));
 }

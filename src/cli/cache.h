@@ -1,4 +1,4 @@
-/* What the commands keep for a user from one run to the next. All of it may be deleted at any time. */
+/* The command's own folders. */
 #pragma once
 
 #include "store/store.h"
@@ -10,3 +10,15 @@ char *cache_path(const char *name);
 int own_index_open(const struct store *store);
 /* A failure costs later commands nothing but time. */
 void own_index_renew(const struct store *store);
+
+/* A private folder for the length of one command. */
+struct scratch {
+	char *path;
+	int fd;
+};
+
+#define SCRATCH_NONE ((struct scratch){ .fd = -1 })
+
+/* Gives an exit status. From here on Ctrl-C is deferred, so that the folder can be removed. */
+int scratch_make(struct scratch *scratch);
+void scratch_remove(struct scratch *scratch);

@@ -1,7 +1,7 @@
 /* The facts of a crash in words, as "info" and "report" both show them. Each gives NULL if it is not known. */
 #pragma once
 
-#include "answer/history.h"
+#include "answer/bug_book.h"
 #include "cli/command.h"
 
 /* The crash that the operand means, with its answer, or NULL after a message. ret may be NULL; a bundle has none. */

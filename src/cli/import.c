@@ -8,8 +8,8 @@
 #include "answer/bundle/unpack.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "cli/cache.h"
 #include "cli/elsewhere.h"
-#include "cli/scratch.h"
 #include "cli/terminal.h"
 
 /* A core is written under this ID until its notes have told its own. So imports take turns. */

@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/await.h"
+#include "cli/cache.h"
 #include "cli/describe.h"
 #include "cli/output.h"
-#include "cli/scratch.h"
 #include "crash/rules.h"
 #include "handler/capture.h"
 

@@ -9,13 +9,9 @@
 #include "cli/elsewhere.h"
 #include "crash/rules.h"
 #include "store/bug_files.h"
-#include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 
 #define MAX_CANDIDATES_SHOWN 20
-
-/* A longer number is no PID, but may be a signature. */
-#define MAX_PID_DIGITS 7
 
 struct arrival crash_arrival(const struct record *record)
 {

@@ -1,10 +1,13 @@
 /* Finds the crashes that a command line means. No verb holds all the records at once. */
 #pragma once
 
-#include "answer/history.h"
+#include "answer/bug_book.h"
 #include "cli/command.h"
 #include "store/catalog.h"
 #include "store/corefile/corefile.h"
+
+/* A longer number is no PID, but may be a signature. */
+#define MAX_PID_DIGITS 7
 
 /* What orders the crashes. */
 struct arrival {

@@ -1,10 +1,10 @@
 # The programs that interpret what a stranger has shaped, and run without privileges. See sandbox/sandbox.h.
 parser_sources = files(
   'sandbox/sandbox.c', 'sandbox/serve.c', 'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c',
-  'elfcore/leave_out.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c',
-  'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c',
-  'texts/logs.c', 'texts/script.c', 'contents/contents.c', 'contents/extract.c', 'contents/frames.c',
-  'runtime/python_frames.c', 'runtime/python_layout.c', 'explain/tracing.c',
+  'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c', 'elfcore/selection.c',
+  'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c', 'texts/logs.c', 'texts/script.c',
+  'contents/contents.c', 'contents/extract.c', 'runtime/python_frames.c', 'runtime/python_layout.c',
+  'explain/tracing.c',
 )
 parsers = declare_dependency(
   link_with: static_library('parsers', parser_sources, dependencies: answer),
@@ -13,7 +13,7 @@ parsers = declare_dependency(
 )
 
 reader_sources = files(
-  'reader/compression.c', 'reader/facts.c', 'reader/files.c', 'reader/python.c', 'reader/stacks.c', 'reader/texts.c',
+  'reader/facts.c', 'reader/files.c', 'reader/python.c', 'reader/stacks.c', 'reader/texts.c',
 )
 reader = executable('corecatch-reader', 'reader/main.c', reader_sources, dependencies: parsers, install: true,
   install_dir: libexecdir)
@@ -46,10 +46,9 @@ runtimes = declare_dependency(
 )
 tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
 tracer_sources = files(
-  'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_frames.c', 'tracer/go_module.c',
-  'tracer/guess.c', 'tracer/image.c', 'tracer/landmarks.c', 'tracer/origin.c', 'tracer/repack.c', 'tracer/scopes.c',
-  'tracer/signals.c', 'tracer/symbols.c', 'tracer/tail_calls.c', 'tracer/unwind.c', 'tracer/values.c',
-  'tracer/waits.c',
+  'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_module.c', 'tracer/guess.c',
+  'tracer/image.c', 'tracer/origin.c', 'tracer/repack.c', 'tracer/scopes.c', 'tracer/signals.c', 'tracer/symbols.c',
+  'tracer/tail_calls.c', 'tracer/unwind.c', 'tracer/values.c', 'tracer/waits.c',
 )
 tracer = executable('corecatch-tracer', 'tracer/main.c', tracer_sources,
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)

@@ -48,7 +48,7 @@ enum novelty {
 	NOVELTY_REPEAT
 };
 
-/* Who may read a crash, beside root and ReaderGroup. See process/access.h. */
+/* Who may read a crash, beside root and ReaderGroup. See handler/identify.c. */
 enum access {
 	ACCESS_UNCHECKED, /* in an older record, which has only "dumpable" to go by */
 	ACCESS_ROOT,

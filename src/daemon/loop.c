@@ -5,10 +5,10 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-event.h>
 
+#include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/rights.h"
 #include "base/text.h"
 #include "config/register.h"
 #include "daemon/chores.h"

@@ -2,8 +2,7 @@
 daemon_sources = files(
   'chores.c', 'loop.c', 'scheduler.c', 'step_announce.c', 'step_compress.c', 'step_deliver.c', 'step_trace.c',
   'steps.c', 'notify/entries.c', 'notify/hook.c', 'notify/metrics.c', 'notify/sentry.c', 'notify/sentry_event.c',
-  'notify/sentry_limits.c', 'oom/describe.c', 'oom/kills.c', 'oom/oom.c', 'upload/rclone.c', 'upload/upload.c',
-  'upload/uploads.c',
+  'oom/kills.c', 'oom/oom.c', 'upload/rclone.c', 'upload/upload.c',
 )
 daemon_needs = [answer]
 daemon = declare_dependency(link_with: static_library('daemon', daemon_sources, dependencies: daemon_needs),

@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/catalog.h"
+#include "store/records.h"
 #include "store/retention/stored_crash.h"
-#include "store/sharing.h"
 #include "store/space.h"
 
 /* A worker that is told to stop needs a few seconds to end rclone or a hook, and to clean up after it. */

@@ -1,9 +1,12 @@
 /* Finds the crashed process under /proc, and opens all that the later steps will need of it. */
 #include "handler/identify.h"
 
+#include <linux/nsfs.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/utsname.h>
 
+#include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
@@ -11,14 +14,62 @@
 #include "crash/plan.h"
 #include "crash/rules.h"
 #include "handler/release/role.h"
-#include "process/access.h"
 #include "process/debug_files.h"
 #include "process/last_words.h"
+#include "process/process.h"
 #include "process/program.h"
 #include "process/protected.h"
 
 #define MAX_PATIENCE_USEC (5 * SEC)
 #define MANY_THREADS 32
+
+/*
+ * A core is as secret as the process was. So its user may read it only if the kernel would let that user open the
+ * process's /proc/PID/mem. This follows the kernel's __ptrace_may_access() and cap_ptrace_access_check(), for a caller
+ * with no capabilities. Yama and other security modules are not asked: they limit which program may attach, not whose.
+ */
+
+/* Whether a process's own user may read its memory. */
+
+/* The line has the real, the effective and the saved ID. UNKNOWN if they differ. */
+static uint64_t only_id(const struct process *process, const char *key)
+{
+	uint64_t real, effective, saved;
+	const char *line = text_field(process->status, key) ?: "";
+	if (sscanf(line, "%" SCNu64 " %" SCNu64 " %" SCNu64, &real, &effective, &saved) != 3)
+		return UNKNOWN;
+	if (real != effective || real != saved)
+		return UNKNOWN;
+	return real;
+}
+
+/* Whoever has made a user namespace has every capability in it, and in those below it. */
+static bool is_in_namespace_of(const struct process *process, uid_t uid)
+{
+	AUTO_CLOSE int fd = open_at(process->dir_fd, "ns/user", O_RDONLY, 0);
+	uid_t outermost_owner = -1;
+	for (;;) {
+		AUTO_CLOSE int parent_fd = ioctl(fd, NS_GET_PARENT);
+		if (parent_fd < 0)
+			return errno == EPERM && outermost_owner == uid;
+		if (ioctl(fd, NS_GET_OWNER_UID, &outermost_owner) < 0)
+			return false;
+		SWAP(fd, parent_fd);
+	}
+}
+
+/* dumpable is the kernel's %d. What cannot be found out counts as no. */
+static bool process_admits_user(const struct process *process, uint64_t uid, uint64_t dumpable)
+{
+	if (dumpable != 1 || uid == UNKNOWN || text_field_number(process->status, "Uid:") != uid)
+		return false;
+
+	uint64_t gid = only_id(process, "Gid:");
+	const char *capabilities = text_field(process->status, "CapPrm:");
+	bool has_only_users_ids = only_id(process, "Uid:") == uid && gid != UNKNOWN && account_has_group(uid, gid);
+	bool has_no_capabilities = capabilities && strtoull(capabilities, NULL, 16) == 0;
+	return (has_only_users_ids && has_no_capabilities) || is_in_namespace_of(process, uid);
+}
 
 struct record *describe_arguments(const struct arguments *arguments)
 {

@@ -19,10 +19,14 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/units.h"
+#include "config/config.h"
 #include "config/register.h"
-#include "handler/connection.h"
+#include "handler/arguments.h"
+#include "handler/capture.h"
 #include "handler/socket.h"
 #include "handler/watchdog.h"
+#include "process/process.h"
 
 /* Well within the unit's WatchdogSec. */
 #define HEARTBEAT_USEC (5 * SEC)
@@ -47,6 +51,89 @@ enum admission {
 	ADMIT_FOR_STACKS,
 	ADMIT_NEVER
 };
+
+/* One crash on the coredump socket. */
+
+/* Finds out what the kernel would have passed to a pipe's handler, and runs the same capture. */
+
+/* The kernel names the process. Its threads may differ in their IDs, and those of the one that crashed count. */
+static void add_crashed_thread(struct arguments *arguments)
+{
+	AUTO_CLOSE int proc_fd = open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY, 0);
+	AUTO(process_close) struct process process = PROCESS_NONE;
+	pid_t tid = process_find_dumping_thread(proc_fd, arguments->pid);
+	if (tid < 0 || process_open(&process, proc_fd, arguments->pid, tid) < 0 ||
+	    !process_is_dumping(&process, arguments->pidfd))
+		return;
+
+	arguments->tid = tid;
+	arguments->uid = text_field_number(process.status, "Uid:");
+	arguments->gid = text_field_number(process.status, "Gid:");
+	arguments->signal = known_or(arguments->signal, process_fatal_signal(&process));
+	struct core_limits limits;
+	/* The kernel's "unlimited" is our UNKNOWN, as it is in a pipe's arguments. */
+	if (process_read_core_limits(&process, &limits) >= 0)
+		arguments->core_limit = limits.soft_bytes;
+}
+
+/* Runs in a child of the listener, and gives its exit status. */
+static int connection_capture(int fd, struct arguments arguments, uint64_t start_usec)
+{
+	/* SIGTERM stays blocked: it is meant for the listener, and a capture under way finishes. */
+	prctl(PR_SET_NAME, "corecatch-handler");
+	if (dup2(fd, STDIN_FILENO) < 0)
+		return EXIT_FAILURE;
+	close(fd);
+
+	struct crashed_peer peer;
+	int r = socket_identify_peer(STDIN_FILENO, &peer);
+	if (r == -EPERM)
+		return EXIT_SUCCESS; /* someone has only looked whether we listen */
+	if (r < 0) {
+		log_failure(r,
+		            "A crash is lost, because the kernel did not tell whose it is; the listener has to run in "
+		            "the host's PID namespace");
+		return EXIT_FAILURE;
+	}
+
+	arguments.pid = peer.pid;
+	arguments.pidfd = peer.pidfd;
+	arguments.uid = peer.uid;
+	arguments.gid = peer.gid;
+	arguments.signal = peer.signal;
+	arguments.dumpable = peer.dumpable;
+	add_crashed_thread(&arguments);
+
+	/* For a pipe the kernel skips such a process, and so the work on a crash never makes more work. */
+	if (arguments.core_limit == 1) {
+		socket_refuse_core(STDIN_FILENO);
+		return EXIT_SUCCESS;
+	}
+
+	/* If this fails, the process has been killed. The capture then finds no core, and its record says so. */
+	socket_ask_for_core(STDIN_FILENO);
+	AUTO(config_free) struct config config;
+	config_load(&config, arguments.config_path);
+	AUTO(intake_close) struct intake intake;
+	intake_open_socket(&intake, STDIN_FILENO, start_usec);
+	if (!capture_run(&config, &arguments, &intake))
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
+}
+
+/* Lets the process go with nothing but a line in the log. why is a clause. */
+static void connection_turn_away(int fd, const char *why)
+{
+	struct crashed_peer peer;
+	if (socket_identify_peer(fd, &peer) < 0)
+		return;
+	close(peer.pidfd);
+
+	AUTO_FREE char *path = text_format("/proc/%" PRIu64 "/comm", peer.pid), *name = read_line_at(AT_FDCWD, path);
+	socket_refuse_core(fd);
+	log_line(LOG_ERR, "%s[%" PRIu64 "] crashed (%s); nothing was saved: %s.", name ?: "unknown", peer.pid,
+	         signal_label(peer.signal).text, why);
+}
 
 /* What sd_notify() does. The static handler cannot link libsystemd. */
 static void tell_systemd_we_live(void)
@@ -242,7 +329,7 @@ int listener_run(const struct arguments *arguments)
 	if (!kernel_has_coredump_socket())
 		return log_failure(-EOPNOTSUPP, "--listen needs the coredump socket of Linux 6.17 or later");
 
-	/* A dump of the listener would wait for the listener. The limit marks its children, as in connection.c. */
+	/* A dump of the listener would wait for the listener. The limit marks its children. */
 	prctl(PR_SET_DUMPABLE, 0);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ .rlim_cur = 1, .rlim_max = 1 });
 	prctl(PR_SET_NAME, "corecatch-listen");

@@ -1,9 +1,9 @@
 /* The child with the crashed user's rights. */
 #include "process/as_user.h"
 
+#include "base/accounts.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/rights.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -4,7 +4,6 @@
 #include <elf.h>
 
 #include "base/io.h"
-#include "process/interpreters.h"
 #include "process/program.h"
 #include "process/service.h"
 

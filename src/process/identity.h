@@ -2,9 +2,9 @@
 #pragma once
 
 #include "boundary/reader.h"
-#include "process/interpreters.h"
-#include "process/pod.h"
 #include "process/process.h"
+#include "process/program.h"
+#include "process/service.h"
 
 /* Each is NULL if it is not known. */
 struct identity {

@@ -4,7 +4,6 @@
 
 #include "base/io.h"
 #include "store/catalog.h"
-#include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 #include "store/files.h"
 

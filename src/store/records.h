@@ -1,8 +1,10 @@
 /* The files of records: a new one's ID, loading, saving and editing. */
 #pragma once
 
+#include "crash/record.h"
 #include "store/files.h"
 #include "store/lock.h"
+#include "store/store.h"
 
 /* A file's times advance in ticks, which are no longer than this. */
 #define FILE_TICK_USEC (20 * MSEC)
@@ -28,3 +30,23 @@ struct edit {
 int edit_begin(struct edit *edit, const struct store *store, const char *id);
 int edit_save(struct edit *edit);
 void edit_end(struct edit *edit);
+
+/*
+ * A store may be open on several machines at once, as on NFS, and their locks may not reach each other. So a lock that
+ * is free does not prove that nobody is at work. Each machine leaves another's crash alone until that has lain still
+ * for an hour. After that it takes over, since the store may as well have been moved here.
+ */
+#define STILL_USEC HOUR
+
+/* This machine, at this moment. A text is empty if it cannot be read. */
+struct machine {
+	char boot_id[40], hostname[80];
+	uint64_t boottime_usec, realtime_usec;
+};
+
+struct machine machine_now(void);
+/* Whether what a host of this name did at that date was done by this machine, before its present boot. */
+bool machine_was_there(const struct machine *machine, const char *hostname, uint64_t realtime_usec);
+
+/* Whether the crash came to the store through another machine, which may still be working on it. */
+bool crash_is_anothers(const struct store *store, const struct record *record);

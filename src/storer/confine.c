@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/rights.h"
 #include "boundary/calls.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 # Stores a crash. It links no code that takes one.
 storer_sources = files(
-  'confine.c', 'keepers.c', 'reserve.c', 'storing.c',
+  'confine.c', 'keepers.c', 'storing.c',
 )
 storer_needs = [store]
 storer = declare_dependency(link_with: static_library('storer', storer_sources, dependencies: storer_needs),

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/times.h"
 #include "config/config.h"
-#include "contents/frames.h"
+#include "contents/contents.h"
 #include "crash/packed.h"
 #include "daemon/oom/kills.h"
 #include "elfcore/linkmap.h"

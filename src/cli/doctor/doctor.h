@@ -8,17 +8,17 @@
 #include "cli/doctor/findings.h"
 #include "config/config.h"
 
-/* doctor_pattern.c: the pattern, and who set it. */
+/* The pattern, and who set it. */
 void doctor_pattern(struct findings *findings, const struct config *config);
-/* doctor_kernel.c: the other sysctls, and what the kernel offers. */
+/* The other sysctls, and what the kernel offers. */
 void doctor_kernel(struct findings *findings, const struct config *config);
-/* doctor_store.c: the config, the store and the daemon. */
+/* The config, the store and the daemon. */
 void doctor_store(struct findings *findings, const struct config *config);
 /* The setting for Sentry, if there is one. It sends the server an envelope without an event. */
 void doctor_sentry(struct findings *findings, const struct config *config);
-/* doctor_process.c: what would be kept of a living process. Gives that as an object, or NULL. */
+/* What would be kept of a living process. Gives that as an object, or NULL. */
 json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid);
-/* doctor_unit.c: the same for a unit, whether it runs or not. */
+/* The same for a unit, whether it runs or not. */
 json_t *doctor_unit(struct findings *findings, const struct config *config, const char *unit);
 
 /* Its main process, or the program behind it if that is only a wrapper. 0 if it has none. */

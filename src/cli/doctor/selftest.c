@@ -19,7 +19,6 @@
 #include "crash/rules.h"
 #include "daemon/notify/entries.h"
 #include "store/catalog.h"
-#include "store/corefile/stored.h"
 #include "store/corefile/view.h"
 #include "store/retention/evict.h"
 #include "store/retention/orphans.h"

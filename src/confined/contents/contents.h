@@ -1,9 +1,22 @@
 /* The bytes of a stored core, raw or compressed: any part of them, all of them in turn, or its headers and notes. */
 #pragma once
 
-#include "contents/frames.h"
 #include "elfcore/notes.h"
 #include "store/corefile/corefile.h"
+#include "store/corefile/seekable.h"
+
+/* Unpacks the frames of a compressed core, whose format store/corefile/seekable.h describes. */
+/* Holds one frame at a time. Zeroed, it is ready for use. */
+struct decompressor {
+	ZSTD_DCtx *context;
+	uint8_t *plain, *compressed;
+	const struct frame *frame;
+	bool zeros; /* the frame is all zeros, and plain is not filled */
+};
+
+/* -EBADMSG if the frame is damaged. */
+int decompressor_load(struct decompressor *decompressor, struct source file, const struct frame *frame);
+void decompressor_free(struct decompressor *decompressor);
 
 /* Set the file, and zero the rest. */
 struct contents {

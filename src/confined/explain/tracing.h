@@ -26,7 +26,7 @@ struct stack_frame {
 	const char *called_as; /* the reporter that was called, if this frame has no name of its own */
 	char *module;          /* its path */
 	uint64_t module_offset;
-	char *landmark; /* stands for the place in a function without a name: see tracer/landmarks.h */
+	char *landmark; /* stands for the place in a function without a name */
 	char *function, *file;
 	uint64_t line;
 	enum found_by found_by;

@@ -49,7 +49,6 @@ job_function job_wanted_parts, job_choose_stacks, job_write_stacks;
 /* python.c. The process's memory includes what no core has, such as the tables of its symbols. */
 /* process is its living memory, or NULL. Gives a hash of the crashed thread's frames, or 0. */
 uint64_t stacks_add_python_frames(struct stacks *stacks, const struct source *process);
-/* compression.c */
 job_function job_compress, job_compare, job_extract;
 /* texts.c */
 job_function job_operand, job_error_file, job_first_folder, job_container_name, job_script_ends_with, job_report_is_of,

@@ -10,7 +10,6 @@
 
 #include "base/accounts.h"
 #include "base/io.h"
-#include "base/rights.h"
 
 #define USER_NAME "corecatch"
 /* For where no package has made that user. Debian reserves this number, and systemd hands it to nobody. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "answer/history.h"
+#include "answer/bug_book.h"
 #include "crash/entry.h"
 #include "store/records.h"
 

@@ -1,6 +1,6 @@
 /*
  * Events for Sentry, or for a server that speaks its protocol. sentry_event.c makes one from a record, sentry.c has the
- * courier post it, and sentry_limits.c keeps a crash loop and a server's limits in check.
+ * courier post it, and sentry.c also keeps a crash loop and a server's limits in check.
  */
 #pragma once
 

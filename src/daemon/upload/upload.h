@@ -1,6 +1,6 @@
 /*
  * Sends a crash's bundle and then its record through rclone, and reads them back. rclone has the remote's keys and
- * speaks its protocol, so corecatch has no network code. uploads.h counts what has been sent of each bug, for
+ * speaks its protocol, so corecatch has no network code. step_deliver.c counts what has been sent of each bug, for
  * UploadRepeats.
  */
 #pragma once

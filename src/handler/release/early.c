@@ -55,7 +55,7 @@ static void give_up(void *context)
 
 static int start_watch(struct early *early)
 {
-	/* See oom_order.h. */
+	/* room.c says why. */
 	early->own_oom_score = read_line_at(AT_FDCWD, OWN_OOM_SCORE);
 	write_text_at(AT_FDCWD, OWN_OOM_SCORE, "1000");
 	early->earlier_oom_kills = machine_count_oom_kills();

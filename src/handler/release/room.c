@@ -1,15 +1,17 @@
 /* Claiming room for a successor, and watching it. */
 #include "handler/release/room.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/ledger.h"
+#include "base/range.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "crash/run_folder.h"
-#include "handler/release/oom_order.h"
-
-#include <fcntl.h>
-#include <sys/statvfs.h>
 
 /* Each limit has a ledger of its own in the file of claims, which counts in MiB. */
 #define SLOT_LENGTH (UINT64_C(1) << 26)
@@ -47,6 +49,80 @@ static const enum hold_reason reason_by_kind[] = {
 	[LIMIT_CGROUP] = HOLD_CGROUP_MEMORY,   [LIMIT_COMMIT] = HOLD_COMMIT_LIMIT,
 	[LIMIT_FILESYSTEM] = HOLD_FILE_SPACE,
 };
+
+/*
+ * Should the machine run out of memory before the watch can act, the OOM killer has to choose the handler, whose death
+ * frees what it keeps. The highest oom_score_adj does not see to that: Kubernetes gives it to every BestEffort pod too,
+ * and the kernel then goes by RSS, in which a kept address space does not count. So the handler maps one small file
+ * over and over, which counts each time and takes next to no memory, until its score is the highest.
+ */
+struct oom_order {
+	uint64_t rival_score, next_look_usec;
+	int fd;
+	struct ranges mappings;
+};
+
+#define OOM_ORDER_NONE ((struct oom_order){ .fd = -1 })
+
+/* The score is the kernel's own, from oom_badness() in mm/oom_kill.c. */
+
+#define FILE_BYTES (2 * MIB)
+#define MAPPINGS_AT_ONCE 128
+#define LOOK_EVERY_USEC SEC
+
+static uint64_t read_score(const char *pid)
+{
+	AUTO_FREE char *path = text_format("/proc/%s/oom_score", pid), *line = read_line_at(AT_FDCWD, path);
+	return strtoull(line ?: "0", NULL, 10);
+}
+
+/* Other handlers are no rivals: two would only outbid each other. */
+static uint64_t find_rival_score(void)
+{
+	uint64_t highest = 0;
+	AUTO_FREE char *own_name = read_line_at(AT_FDCWD, "/proc/self/comm");
+	AUTO_DIR DIR *proc = dir_open(AT_FDCWD, "/proc");
+	for (const char *pid; (pid = dir_next(proc));) {
+		if (!text_to_number(pid, &(uint64_t){ 0 }))
+			continue;
+		uint64_t score = read_score(pid);
+		if (score <= highest)
+			continue;
+		AUTO_FREE char *path = text_format("%s/comm", pid), *name = read_line_at(dirfd(proc), path);
+		if (!streq(name, own_name))
+			highest = score;
+	}
+	return highest;
+}
+
+/* Each call takes a few milliseconds at most, and does a part of that. */
+static void oom_order_keep(struct oom_order *order)
+{
+	if (clock_monotonic() >= order->next_look_usec) {
+		order->rival_score = find_rival_score();
+		order->next_look_usec = clock_deadline(LOOK_EVERY_USEC);
+	}
+
+	for (int i = 0; i < MAPPINGS_AT_ONCE && read_score("self") <= order->rival_score; i++) {
+		if (order->fd < 0) {
+			order->fd = memfd_create("corecatch-weight", MFD_CLOEXEC);
+			file_resize(order->fd, FILE_BYTES);
+		}
+		void *start = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED | MAP_POPULATE, order->fd, 0);
+		if (start == MAP_FAILED)
+			return;
+		ranges_add(&order->mappings,
+		           (struct range){ .start = (uintptr_t)start, .end = (uintptr_t)start + FILE_BYTES });
+	}
+}
+
+static void oom_order_close(struct oom_order *order)
+{
+	FOREACH_N(mapping, order->mappings.items, order->mappings.count)
+		munmap((void *)(uintptr_t)mapping->start, FILE_BYTES);
+	ranges_free(&order->mappings);
+	fd_close(&order->fd);
+}
 
 /* Only the want of memory gets a program killed. */
 static bool is_memory(const struct room_limit *limit)

@@ -3,6 +3,7 @@
 
 #include "boundary/core.h"
 #include "store/corefile/corefile.h"
+#include "store/records.h"
 
 /* It points into itself, so it must not be moved. */
 struct core_view {
@@ -23,3 +24,8 @@ int stacks_of_file(const struct corefile *file, enum stacks_kind kind, struct co
 
 /* Writes the plain core to fd. An empty regular file gets a hole for each page of zeros. */
 int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, struct progress progress);
+
+/* Opens the core or the stacks that a record names. */
+/* A complete core that has lost its end gives -EBADMSG. */
+int corefile_open_core(struct corefile *file, const struct store *store, const struct record *record);
+int corefile_open_stacks(struct corefile *file, const struct store *store, const struct record *record);

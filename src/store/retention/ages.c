@@ -13,7 +13,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "store/lock.h"
-#include "store/sharing.h"
+#include "store/records.h"
 
 /* No clock counts while a machine is off. The date is believed for that if it tells of no more than a long weekend. */
 #define MAX_BELIEVED_GAP_USEC (3 * DAY)

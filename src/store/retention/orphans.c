@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "store/catalog.h"
-#include "store/sharing.h"
+#include "store/records.h"
 
 void orphans_remove_partial(const struct store *store, const char *id)
 {

@@ -1,7 +1,7 @@
 /*
  * What stays in the store. Burst bounds how many cores a program gets (burst.h). Beyond that, the inventory sums up
  * every crash (inventory.h), a pure plan says what has to go (eviction.h), and evict.h carries it out. The handler does
- * so when a core lacks room (make_room.h). This file does so for MaxAge, MaxRecords and MaxUse, and removes what
+ * so when a core lacks room (evict.h). This file does so for MaxAge, MaxRecords and MaxUse, and removes what
  * nothing refers to.
  *
  * Nothing goes on a guess: a limit, a record or a clock that cannot be trusted suspends the deleting that depends on
