@@ -51,12 +51,12 @@ static int gather(const struct store *store, struct gathering *gathering)
 	return catalog_each(store, &visit);
 }
 
-static uid_t reader_of(const char *name)
+static uid_t user_of_file(const char *name)
 {
 	AUTO_FREE char *start = must(strndup(name, strcspn(name, ".")));
 	uint64_t uid;
 	if (!text_to_number(start, &uid))
-		return NO_READER;
+		return NO_USER;
 	return uid;
 }
 
@@ -67,7 +67,7 @@ static int save(const struct store *store, const char *name, json_t *book)
 		return dir_fd;
 	book_keep_bounds(book);
 	AUTO_FREE char *text = must(json_dumps(book, JSON_COMPACT));
-	return store_replace_file(store, dir_fd, name, text, reader_of(name), SAVE_DURABLY);
+	return store_replace_file(store, dir_fd, name, text, user_of_file(name), SAVE_DURABLY);
 }
 
 static struct text_list list_files(const struct store *store)
@@ -218,7 +218,7 @@ static void look_for_earlier(const struct store *store, json_t *book, const stru
 {
 	AUTO_FREE char *key = bug_key_of(record), *open_name = text_format("%" PRIu64 ".json", record->uid);
 	AUTO_JSON json_t *open_book = NULL;
-	if (!bug_file_find(book, key) && record_reader(record) == NO_READER && !record_is_imported(record))
+	if (!bug_file_find(book, key) && record_allowed_user(record) == NO_USER && !record_is_imported(record))
 		bug_file_read(store, open_name, &open_book);
 
 	inherit_from(store, book, book, record);

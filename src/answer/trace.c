@@ -4,11 +4,11 @@
  */
 #include "answer/trace.h"
 
+#include "answer/ask_tracer.h"
 #include "answer/bug_memory.h"
 #include "answer/logs.h"
 #include "answer/package.h"
 #include "answer/symbols/downloads.h"
-#include "answer/tracer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "crash/fields.h"

@@ -84,7 +84,7 @@ static int copy_core(struct import *import, int fd)
 {
 	struct store *store = &import->command->store;
 	AUTO_FREE char *name = crash_file_name(UNNAMED_ID, FILE_CORE);
-	struct writer_options options = { .reader = NO_READER,
+	struct writer_options options = { .allowed_user = NO_USER,
 		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
 		                          .max_bytes = UNLIMITED };
 	int r = writer_open(&import->writer, store, store->crashes_fd, name, options);

@@ -1,6 +1,6 @@
 /* corecatch run: answers for the crashes and the hang of one command. */
 #include "base/clock.h"
-#include "cli/ordered.h"
+#include "cli/own_capture.h"
 #include "cli/watch/watch.h"
 
 static void answer(void *context, const struct living *living, int socket_fd)

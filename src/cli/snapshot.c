@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "cli/doctor/doctor.h"
 #include "cli/living/living.h"
-#include "cli/ordered.h"
+#include "cli/own_capture.h"
 
 /* Attaching can wait for good, as for a process that is in the middle of an exec. */
 #define MAX_STOPPING_SECONDS 10

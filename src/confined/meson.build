@@ -4,7 +4,7 @@ parser_sources = files(
   'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c', 'elfcore/selection.c',
   'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c', 'texts/logs.c', 'texts/script.c',
   'contents/contents.c', 'contents/extract.c', 'runtime/python_frames.c', 'runtime/python_layout.c',
-  'explain/tracing.c',
+  'explain/findings.c',
 )
 parsers = declare_dependency(
   link_with: static_library('parsers', parser_sources, dependencies: answer),

@@ -34,7 +34,7 @@ enum handover_kind {
 
 struct handed_setup {
 	unsigned log_targets, suspended_limits;
-	uid_t reader;
+	uid_t allowed_user;
 	bool is_ordered; /* by a command, which then tells how it went */
 	bool is_trial;   /* of "register --verify" */
 	uint64_t max_dirty_bytes;

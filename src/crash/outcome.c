@@ -45,7 +45,8 @@ static char *explain_stop(const struct plan *plan, const struct transfer_result 
 			settings->directory, floor.text);
 	case STOP_AT_MAX_SIZE:
 		return text_format("The core reached %s of %s; raise that limit.",
-		                   plan->max_cause == CAUSE_MAX_SIZE ? "the MaxSize" : "the process's RLIMIT_CORE",
+		                   plan->max_shortfall == SHORTFALL_MAX_SIZE ? "the MaxSize"
+		                                                             : "the process's RLIMIT_CORE",
 		                   size_label(plan->max_bytes).text);
 	case STOP_MAX_HOLD:
 		return text_format("The process was let go after MaxHold=%s; raise MaxHold.",

@@ -66,12 +66,12 @@ static void choose_size_limit(struct plan *plan)
 {
 	const struct situation *situation = &plan->situation;
 	plan->max_bytes = disk_size_bytes(situation->settings->max_size, situation->filesystem_bytes ?: UNLIMITED);
-	plan->max_cause = CAUSE_MAX_SIZE;
+	plan->max_shortfall = SHORTFALL_MAX_SIZE;
 
 	uint64_t soft_bytes = situation->limits.soft_bytes ?: UNLIMITED;
 	if (situation->settings->core_limit != CORE_LIMIT_IGNORE && soft_bytes < plan->max_bytes) {
 		plan->max_bytes = soft_bytes;
-		plan->max_cause = CAUSE_CORE_LIMIT;
+		plan->max_shortfall = SHORTFALL_CORE_LIMIT;
 	}
 }
 
@@ -81,17 +81,17 @@ static void step_down_until_it_fits(struct plan *plan)
 	bool may_shrink = situation->touched_bytes == UNKNOWN || situation->touched_may_be_zeros;
 
 	if (plan->needed_bytes > plan->max_bytes) {
-		plan->cause = plan->max_cause;
+		plan->shortfall = plan->max_shortfall;
 		plan->may_not_fit = may_shrink;
 	} else if (with_extent_maps(plan->needed_bytes) > situation->room_bytes) {
 		bool may_compress = situation->settings->compress &&
 		                    (may_shrink || plan->needed_bytes / BEST_RATIO <= situation->room_bytes);
-		plan->cause = CAUSE_NO_ROOM;
+		plan->shortfall = SHORTFALL_NO_ROOM;
 		plan->may_not_fit = (may_compress || may_shrink) && situation->room_bytes >= MIN_ROOM_TO_TRY_BYTES;
 		if (may_compress)
 			plan->method = METHOD_COMPRESS;
 	}
-	if (plan->cause != CAUSE_NONE && !plan->may_not_fit)
+	if (plan->shortfall != SHORTFALL_NONE && !plan->may_not_fit)
 		plan->keep = KEEP_STACKS;
 }
 
@@ -102,19 +102,19 @@ struct plan plan_make(struct situation situation)
 
 	if (has_opted_out(situation.settings, situation.limits)) {
 		plan.keep = KEEP_RECORD;
-		plan.cause = CAUSE_OPTED_OUT;
+		plan.shortfall = SHORTFALL_OPTED_OUT;
 	} else if (situation.lacks_inodes && situation.settings->keep != KEEP_RECORD) {
 		plan.keep = KEEP_RECORD;
-		plan.cause = CAUSE_NO_INODES;
+		plan.shortfall = SHORTFALL_NO_INODES;
 	} else if (situation.settings->keep != KEEP_FULL) {
 		plan.keep = situation.settings->keep;
-		plan.cause = CAUSE_KEEP;
+		plan.shortfall = SHORTFALL_KEEP;
 	} else if (situation.listener_is_busy) {
 		plan.keep = KEEP_STACKS;
-		plan.cause = CAUSE_BUSY;
+		plan.shortfall = SHORTFALL_BUSY;
 	} else if (situation.burst_is_spent) {
 		plan.keep = KEEP_STACKS;
-		plan.cause = CAUSE_BURST;
+		plan.shortfall = SHORTFALL_BURST;
 	} else if (situation.core_bytes == UNKNOWN) {
 		plan.method = METHOD_COPY;
 	} else {
@@ -134,36 +134,36 @@ char *plan_explain(const struct plan *plan)
 	struct label needed = size_label(plan->needed_bytes), limit = size_label(plan->max_bytes);
 	AUTO_FREE char *by_rule = text_copy("");
 	const char *rule = situation->rule;
-	if (plan->cause == CAUSE_OPTED_OUT && settings->core_limit_rule)
+	if (plan->shortfall == SHORTFALL_OPTED_OUT && settings->core_limit_rule)
 		rule = settings->core_limit_rule;
 	if (rule)
 		text_set(&by_rule, " under [Rule %s]", rule);
 
-	switch (plan->cause) {
-	case CAUSE_OPTED_OUT:
+	switch (plan->shortfall) {
+	case SHORTFALL_OPTED_OUT:
 		return text_format("The process opted out with a %s RLIMIT_CORE of 0 (ulimit -c)%s; raise that limit, "
 		                   "or set CoreLimit=ignore.",
 		                   situation->limits.hard_bytes == 0 ? "hard" : "soft", by_rule);
-	case CAUSE_KEEP:
+	case SHORTFALL_KEEP:
 		if (situation->is_snapshot)
 			return text_copy("A snapshot keeps only the stacks; give --full for a core.");
 		return text_format("Keep=%s is set%s; set Keep=full for a core.", keep_names[settings->keep], by_rule);
-	case CAUSE_BURST:
+	case SHORTFALL_BURST:
 		return text_format("The program has used its Burst=%" PRIu64
 		                   " full cores in Interval=%s%s; see its earlier crashes, or raise Burst.",
 		                   settings->burst, duration_label(settings->interval_usec).text, by_rule);
-	case CAUSE_BUSY:
+	case SHORTFALL_BUSY:
 		return text_format("Too many crashes at once: SocketCaptures=%" PRIu64
 		                   " captures were still under way after SocketWait=%s; raise either.",
 		                   settings->socket_captures, duration_label(settings->socket_wait_usec).text);
-	case CAUSE_MAX_SIZE:
+	case SHORTFALL_MAX_SIZE:
 		return text_format("The core needs %s, which is more than MaxSize=%s%s; raise MaxSize.", needed.text,
 		                   limit.text, by_rule);
-	case CAUSE_CORE_LIMIT:
+	case SHORTFALL_CORE_LIMIT:
 		return text_format("The core needs %s, which is more than the process's RLIMIT_CORE of %s (ulimit "
 		                   "-c)%s; raise that limit, or set CoreLimit=ignore.",
 		                   needed.text, limit.text, by_rule);
-	case CAUSE_NO_ROOM:
+	case SHORTFALL_NO_ROOM:
 		if (situation->is_under_quota)
 			return text_format(
 				"Not enough space: the core needs %s, and the quota in %s leaves %s; raise the quota.",
@@ -172,7 +172,7 @@ char *plan_explain(const struct plan *plan)
 		                   "some space, or lower KeepFree.",
 		                   needed.text, settings->directory, size_label(situation->room_bytes).text,
 		                   size_label(disk_size_bytes(settings->keep_free, situation->filesystem_bytes)).text);
-	case CAUSE_NO_INODES:
+	case SHORTFALL_NO_INODES:
 		return text_format("Not enough inodes: the filesystem of %s is down to the share of them that KeepFree "
 		                   "keeps; delete some files there.",
 		                   settings->directory);

@@ -12,16 +12,16 @@
 /* From this size on, auto reads a core directly. Measured: see docs/benchmark.md. */
 #define DIRECT_THRESHOLD_BYTES (4 * MIB)
 
-enum cause {
-	CAUSE_NONE,
-	CAUSE_OPTED_OUT,
-	CAUSE_KEEP,
-	CAUSE_BURST,
-	CAUSE_BUSY,
-	CAUSE_MAX_SIZE,
-	CAUSE_CORE_LIMIT,
-	CAUSE_NO_ROOM,
-	CAUSE_NO_INODES,
+enum shortfall {
+	SHORTFALL_NONE,
+	SHORTFALL_OPTED_OUT,
+	SHORTFALL_KEEP,
+	SHORTFALL_BURST,
+	SHORTFALL_BUSY,
+	SHORTFALL_MAX_SIZE,
+	SHORTFALL_CORE_LIMIT,
+	SHORTFALL_NO_ROOM,
+	SHORTFALL_NO_INODES,
 };
 
 /* All that a plan depends on. */
@@ -44,12 +44,12 @@ struct situation {
 struct plan {
 	struct situation situation;
 	enum keep keep;
-	enum cause cause; /* why not the full core; or why it may not fit */
+	enum shortfall shortfall; /* why not the full core; or why it may not fit */
 	enum method method;
 	uint64_t needed_bytes;
 	uint64_t max_bytes;
-	enum cause max_cause; /* which limit max_bytes is */
-	bool may_not_fit;     /* it is tried without a claim, and dropped if it does not fit */
+	enum shortfall max_shortfall; /* which limit max_bytes is */
+	bool may_not_fit;             /* it is tried without a claim, and dropped if it does not fit */
 };
 
 struct plan plan_make(struct situation situation);

@@ -142,14 +142,14 @@ uint64_t record_arrival(const struct record *record, uint64_t now_usec)
 	return usec;
 }
 
-uid_t record_reader(const struct record *record)
+uid_t record_allowed_user(const struct record *record)
 {
 	bool is_its_own = record->access == ACCESS_USER;
 	/* The record of an OOM kill has none of the process's memory. */
 	if (record->access == ACCESS_UNCHECKED)
 		is_its_own = record->dumpable == 1 || record->kind == KIND_OOM;
-	if (!is_its_own || record->uid >= NO_READER || record_is_imported(record))
-		return NO_READER;
+	if (!is_its_own || record->uid >= NO_USER || record_is_imported(record))
+		return NO_USER;
 	return record->uid;
 }
 

@@ -19,7 +19,7 @@
 /* The name and the signal of the child that "corecatch register --verify" crashes. It gets no record. */
 #define TRIAL_COMM "corecatch-trial"
 #define TRIAL_SIGNAL 3 /* SIGQUIT */
-#define NO_READER ((uid_t)-1)
+#define NO_USER ((uid_t)-1)
 #define NO_SIGNAL_CODE INT64_MIN
 
 struct json_t;
@@ -237,8 +237,8 @@ char *crash_id_make(const struct record *record, unsigned number);
 uint64_t record_time(const struct record *record);
 /* When it reached the handler, by which crashes are ordered. 0 if that is unknown, or lies days ahead of now_usec. */
 uint64_t record_arrival(const struct record *record, uint64_t now_usec);
-/* The one user beside root who may read the crash, or NO_READER. */
-uid_t record_reader(const struct record *record);
+/* The one user beside root who may read the crash, or NO_USER. */
+uid_t record_allowed_user(const struct record *record);
 /* The executable's path, or else its name, or "". */
 const char *record_executable(const struct record *record) __attribute__((returns_nonnull));
 /* A record without these fields takes part by its executable's path, and by its pod or unit. */

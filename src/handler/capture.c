@@ -29,7 +29,7 @@ struct capture {
 	const struct arguments *arguments;
 	struct intake *intake;
 	struct reader *reader;
-	struct candidate candidate;
+	struct crashed_process crashed;
 	struct facts facts;
 	struct early early;
 	struct storer storer;
@@ -47,43 +47,43 @@ static void capture_close(struct capture *capture)
 	fd_close(&capture->stacks_fd);
 	fd_close(&capture->announcement_fd);
 	facts_free(&capture->facts);
-	candidate_close(&capture->candidate);
+	crashed_process_close(&capture->crashed);
 }
 
 static void start_storer(struct capture *capture)
 {
-	const struct record *record = capture->facts.description ?: capture->candidate.description;
-	struct handed_setup setup = { .reader = record_reader(record), .is_ordered = capture->arguments->order };
-	process_files_hand_over(&capture->candidate.files, &capture->storer, setup, capture->reader,
-	                        capture->stacks_fd);
+	const struct record *record = capture->facts.description ?: capture->crashed.description;
+	struct handed_setup setup = { .allowed_user = record_allowed_user(record),
+		                      .is_ordered = capture->arguments->order };
+	process_files_hand_over(&capture->crashed.files, &capture->storer, setup, capture->reader, capture->stacks_fd);
 }
 
 /* If the process will wait for the storer, that had better get ready now. To choose among files, it takes the stacks.
  */
 static void start_storer_if_awaited(struct capture *capture)
 {
-	const struct candidate *candidate = &capture->candidate;
-	bool is_held_to_end = candidate->settings.release == RELEASE_HOLD && candidate->settings.keep == KEEP_FULL;
-	if (candidate->is_found && (candidate->files.patience_usec > 0 || is_held_to_end) &&
-	    candidate->files.modules.count <= BINARIES_MAX)
+	const struct crashed_process *crashed = &capture->crashed;
+	bool is_held_to_end = crashed->settings.release == RELEASE_HOLD && crashed->settings.keep == KEEP_FULL;
+	if (crashed->is_found && (crashed->files.patience_usec > 0 || is_held_to_end) &&
+	    crashed->files.modules.count <= BINARIES_MAX)
 		start_storer(capture);
 }
 
 /* Once the process has gone, nothing of ours may stand in the way of what its caller does next. */
 static void leave_process_files(struct capture *capture)
 {
-	struct candidate *candidate = &capture->candidate;
-	const struct settings *settings = &candidate->settings;
-	uint64_t patience_usec = TAKE(candidate->files.patience_usec, 0);
+	struct crashed_process *crashed = &capture->crashed;
+	const struct settings *settings = &crashed->settings;
+	uint64_t patience_usec = TAKE(crashed->files.patience_usec, 0);
 	if (patience_usec > 0) {
 		start_storer(capture);
 		storer_await_urgent_files(
 			&capture->storer,
 			MIN(patience_usec, MIN(settings->max_hold_usec, settings->max_stall_usec) / 2));
 	}
-	maps_close_files(&candidate->process.maps);
+	maps_close_files(&crashed->process.maps);
 	if (capture->early.way != EARLY_RELEASED)
-		permit_close(&candidate->permit);
+		permit_close(&crashed->permit);
 }
 
 /* Only the first call has anything to do. */
@@ -98,7 +98,7 @@ static void let_go(struct capture *capture)
 /* Its size is only an estimate. Should it not end in time, the capture goes on as for any other. */
 static void take_small_core(struct capture *capture)
 {
-	candidate_await_description(&capture->candidate);
+	crashed_process_await_description(&capture->crashed);
 	leave_process_files(capture);
 	intake_enlarge_buffer(capture->intake);
 	intake_read_start(capture->intake, 2 * DIRECT_THRESHOLD_BYTES, UNLIMITED);
@@ -197,14 +197,14 @@ static struct plan make_plan(struct capture *capture)
 
 	const char *obstacle = find_obstacle(facts, capture->intake);
 	situation.cannot_read_directly = obstacle;
-	if ((facts->process && !capture->candidate.is_small) || facts->settings.method == METHOD_DIRECT)
+	if ((facts->process && !capture->crashed.is_small) || facts->settings.method == METHOD_DIRECT)
 		facts->description->not_direct = text_copy_or_null(obstacle);
 
 	/* The estimate counts memory that is not dumped. Before anything is given up, it is counted exactly. */
 	if (facts->memory)
 		situation.touched_bytes = touched_bytes_estimate(&facts->core, facts->memory);
 	struct plan plan = plan_make(situation);
-	if (plan.cause == CAUSE_NONE && facts->memory)
+	if (plan.shortfall == SHORTFALL_NONE && facts->memory)
 		return plan;
 	count_touched_bytes(capture, &situation);
 	return plan_make(situation);
@@ -222,7 +222,7 @@ static void take_and_let_go(struct capture *capture, const struct plan *plan)
 	bool is_stream_by_choice = facts->settings.method == METHOD_SPLICE || facts->settings.method == METHOD_COPY;
 	if (may_take && plan->method == METHOD_DIRECT) {
 		early_take_memory(early, plan);
-	} else if (may_take && capture->candidate.role == HOLD_NONE && !is_stream_by_choice) {
+	} else if (may_take && capture->crashed.role == HOLD_NONE && !is_stream_by_choice) {
 		leave_process_files(capture);
 		early_take_stream(early, plan);
 	}
@@ -244,8 +244,8 @@ static const struct storer_reply *tell_storer(struct capture *capture, enum hand
 
 	AUTO(text_list_free) struct text_list texts = { 0 };
 	*APPEND(texts.items, texts.count) = record_format(record, RECORD_FOR_HOOK);
-	if (facts->process && capture->candidate.error_report && kind == HAND_FINISH)
-		text_list_add(&texts, "%s", capture->candidate.error_report);
+	if (facts->process && capture->crashed.error_report && kind == HAND_FINISH)
+		text_list_add(&texts, "%s", capture->crashed.error_report);
 	struct span bytes = texts_join(&texts);
 	AUTO_FREE void *joined = (void *)bytes.bytes;
 	AUTO_CLOSE int stacks_fd = TAKE(capture->stacks_fd, -1);
@@ -273,7 +273,7 @@ static const struct storer_reply *hand_crash_over(struct capture *capture, const
 	crash->keep = facts->settings.keep;
 	crash->core_limit = facts->settings.core_limit;
 	crash->has_process = facts->process;
-	crash->has_start_entry = capture->candidate.has_start_entry;
+	crash->has_start_entry = capture->crashed.has_start_entry;
 	note_headers(crash, &facts->core.summary);
 
 	const struct storer_reply *reply = tell_storer(capture, HAND_CRASH);
@@ -365,7 +365,7 @@ static void send_core(struct capture *capture, const struct plan *plan, struct s
 static const char *explain_hold(const struct capture *capture)
 {
 	enum release release = capture->facts.settings.release;
-	enum hold_reason refusal = capture->candidate.permit.refusal;
+	enum hold_reason refusal = capture->crashed.permit.refusal;
 	bool was_asked = capture->facts.process && refusal != HOLD_BY_SETTING;
 	if (capture->early.way == EARLY_RELEASED || release == RELEASE_HOLD ||
 	    (release == RELEASE_AUTO && (!was_asked || refusal == HOLD_TOO_SMALL)))
@@ -464,16 +464,16 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 	struct settings first_limits = config->settings;
 	first_limits.max_hold_usec = UNLIMITED;
 	limit_hold(intake, reader, &first_limits);
-	identify_process(&capture.candidate, config, arguments, intake, reader);
+	identify_process(&capture.crashed, config, arguments, intake, reader);
 	start_storer_if_awaited(&capture);
-	if (capture.candidate.is_small)
+	if (capture.crashed.is_small)
 		take_small_core(&capture);
 
-	facts_gather(facts, config, arguments, &capture.candidate, intake, reader);
+	facts_gather(facts, config, arguments, &capture.crashed, intake, reader);
 	if (!intake->is_whole)
 		limit_hold(intake, reader, &facts->settings);
 	if (!facts->process)
-		process_files_close(&capture.candidate.files);
+		process_files_close(&capture.crashed.files);
 	if (plan_most_kept(&facts->settings, facts->limits) != KEEP_RECORD)
 		make_stacks_first(&capture);
 
@@ -481,7 +481,7 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 	capture.early.process = facts->memory;
 	capture.early.core = &facts->core;
 	capture.early.intake = intake;
-	capture.early.permit = &capture.candidate.permit;
+	capture.early.permit = &capture.crashed.permit;
 	take_and_let_go(&capture, &plan);
 	store_crash(&capture, &plan);
 

@@ -17,14 +17,14 @@ enum proof {
 	PROOF_AGAINST
 };
 
-static enum proof check_identity(const struct candidate *candidate, const struct core_summary *notes,
+static enum proof check_identity(const struct crashed_process *crashed, const struct core_summary *notes,
                                  const struct arguments *arguments)
 {
-	if (!candidate->is_found)
+	if (!crashed->is_found)
 		return PROOF_AGAINST;
 
-	if (candidate->process.auxv_bytes > 0 && notes->auxv_bytes > 0 && notes->thread_count > 0) {
-		if (process_has_identity(&candidate->process, notes->auxv, notes->auxv_bytes, notes->crashed_tid))
+	if (crashed->process.auxv_bytes > 0 && notes->auxv_bytes > 0 && notes->thread_count > 0) {
+		if (process_has_identity(&crashed->process, notes->auxv, notes->auxv_bytes, notes->crashed_tid))
 			return PROOF_FOUND;
 		return PROOF_AGAINST;
 	}
@@ -184,23 +184,23 @@ static void exclude_memory(struct facts *facts, struct intake *intake)
 }
 
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  struct candidate *candidate, struct intake *intake, struct reader *reader)
+                  struct crashed_process *crashed, struct intake *intake, struct reader *reader)
 {
-	struct facts facts = { .reader = reader, .core = CORE_FACTS_NONE, .limits = candidate->limits };
+	struct facts facts = { .reader = reader, .core = CORE_FACTS_NONE, .limits = crashed->limits };
 	intake_ask_facts(intake, reader, &facts.core);
-	candidate_await_description(candidate);
+	crashed_process_await_description(crashed);
 
 	/* A process that may be the right one lends no facts, but its limit of 0 is still obeyed. */
-	enum proof proof = check_identity(candidate, &facts.core.summary, arguments);
+	enum proof proof = check_identity(crashed, &facts.core.summary, arguments);
 	if (proof == PROOF_AGAINST)
 		facts.limits = limits_from_arguments(arguments);
 	if (proof == PROOF_FOUND)
-		facts.process = &candidate->process;
-	if (proof == PROOF_FOUND && candidate->has_memory && facts.core.summary.has_all_notes)
+		facts.process = &crashed->process;
+	if (proof == PROOF_FOUND && crashed->has_memory && facts.core.summary.has_all_notes)
 		facts.memory = facts.process;
 
-	if (proof == PROOF_FOUND || !candidate->is_found)
-		facts.description = TAKE(candidate->description, NULL);
+	if (proof == PROOF_FOUND || !crashed->is_found)
+		facts.description = TAKE(crashed->description, NULL);
 	else
 		facts.description = describe_arguments(arguments);
 	if (facts.core.summary.head_status == HEAD_VALID)

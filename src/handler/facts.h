@@ -8,7 +8,7 @@ struct facts {
 	struct reader *reader; /* which has the core open */
 	struct core_facts core;
 
-	/* Both are NULL unless the candidate is proved to be the process of this core. */
+	/* Both are NULL unless the crashed process is proved to be the process of this core. */
 	const struct process *process;
 	const struct process *memory; /* the same, if its memory can be read too */
 
@@ -17,9 +17,9 @@ struct facts {
 	struct settings settings;
 };
 
-/* Has the reader read the core's headers and notes. The facts point into the candidate. */
+/* Has the reader read the core's headers and notes. The facts point into the crashed process. */
 void facts_gather(struct facts *ret, const struct config *config, const struct arguments *arguments,
-                  struct candidate *candidate, struct intake *intake, struct reader *reader);
+                  struct crashed_process *crashed, struct intake *intake, struct reader *reader);
 void facts_free(struct facts *facts);
 
 /* Adds what a core tells, where the record does not know better. */

@@ -145,25 +145,25 @@ static void add_thread_name(uint64_t tid, const char *name, void *context)
 
 static void *read_thread_names(void *argument)
 {
-	struct candidate *candidate = argument;
-	process_each_thread_name(&candidate->process, add_thread_name, candidate->description);
+	struct crashed_process *crashed = argument;
+	process_each_thread_name(&crashed->process, add_thread_name, crashed->description);
 	return NULL;
 }
 
 /* Each name is a file of its own. Many are read by a thread, while the kernel sends as many notes. */
-static void start_reading_thread_names(struct candidate *candidate)
+static void start_reading_thread_names(struct crashed_process *crashed)
 {
-	uint64_t count = candidate->description->state.threads;
+	uint64_t count = crashed->description->state.threads;
 	if (count > MANY_THREADS)
-		candidate->is_reading_names = thread_start(&candidate->names_thread, read_thread_names, candidate) >= 0;
-	if (count > 1 && !candidate->is_reading_names)
-		read_thread_names(candidate);
+		crashed->is_reading_names = thread_start(&crashed->names_thread, read_thread_names, crashed) >= 0;
+	if (count > 1 && !crashed->is_reading_names)
+		read_thread_names(crashed);
 }
 
-void candidate_await_description(struct candidate *candidate)
+void crashed_process_await_description(struct crashed_process *crashed)
 {
-	if (TAKE(candidate->is_reading_names, false))
-		pthread_join(candidate->names_thread, NULL);
+	if (TAKE(crashed->is_reading_names, false))
+		pthread_join(crashed->names_thread, NULL);
 }
 
 static bool is_jvm(const struct modules *modules)
@@ -175,11 +175,11 @@ static bool is_jvm(const struct modules *modules)
 }
 
 /* A successor may overwrite these files, and a container's go with it, so they are read during the hold. */
-static void read_own_files(struct candidate *candidate, struct reader *reader)
+static void read_own_files(struct crashed_process *crashed, struct reader *reader)
 {
-	const struct settings *settings = &candidate->settings;
-	struct record *description = candidate->description;
-	const struct process *process = &candidate->process;
+	const struct settings *settings = &crashed->settings;
+	struct record *description = crashed->description;
+	const struct process *process = &crashed->process;
 	if (description->uid == UNKNOWN || description->gid == UNKNOWN)
 		return;
 
@@ -194,21 +194,21 @@ static void read_own_files(struct candidate *candidate, struct reader *reader)
 	const char *program = description->identity.program;
 	if (program_is_script(program, description->process.exe) && *program == '/')
 		description->script_id = process_read_script_id(process, rights, program);
-	debug_files_open(&candidate->files.debug_files, process, &candidate->files.modules, rights, reader);
-	if (is_jvm(&candidate->files.modules))
-		candidate->error_report = process_read_error_report(
+	debug_files_open(&crashed->files.debug_files, process, &crashed->files.modules, rights, reader);
+	if (is_jvm(&crashed->files.modules))
+		crashed->error_report = process_read_error_report(
 			process, rights, known_or(description->process.inner_pid, description->pid), reader);
 }
 
 /* What the stacks of an interpreter need is not all in its core, and a SIGBUS needs a look at the mapped file. */
-static bool has_small_core(const struct candidate *candidate)
+static bool has_small_core(const struct crashed_process *crashed)
 {
-	const struct settings *settings = &candidate->settings;
-	const struct process *process = &candidate->process;
+	const struct settings *settings = &crashed->settings;
+	const struct process *process = &crashed->process;
 	if (settings->release != RELEASE_AUTO || settings->method == METHOD_DIRECT ||
 	    settings->exclude != EXCLUDE_NONE ||
-	    interpreter_of(candidate->description->process.exe) != INTERPRETER_NONE ||
-	    candidate->description->signal == SIGBUS)
+	    interpreter_of(crashed->description->process.exe) != INTERPRETER_NONE ||
+	    crashed->description->signal == SIGBUS)
 		return false;
 
 	bool dumps_files = process->maps.coredump_filter & (DUMP_FILE_PRIVATE | DUMP_FILE_SHARED);
@@ -219,35 +219,35 @@ static bool has_small_core(const struct candidate *candidate)
 	return bytes < DIRECT_THRESHOLD_BYTES;
 }
 
-static void open_memory(struct candidate *candidate, struct reader *reader)
+static void open_memory(struct crashed_process *crashed, struct reader *reader)
 {
-	struct process *process = &candidate->process;
+	struct process *process = &crashed->process;
 	raise_open_files_limit();
-	candidate->has_memory = process_open_memory(process) >= 0;
+	crashed->has_memory = process_open_memory(process) >= 0;
 	if (process_load_maps(process) < 0 || process->maps.count == 0)
 		return;
-	candidate->is_small = has_small_core(candidate);
-	if (!candidate->is_small)
+	crashed->is_small = has_small_core(crashed);
+	if (!crashed->is_small)
 		reader_start(reader);
 
-	process_files_open(&candidate->files, process);
-	read_own_files(candidate, reader);
-	start_reading_thread_names(candidate);
+	process_files_open(&crashed->files, process);
+	read_own_files(crashed, reader);
+	start_reading_thread_names(crashed);
 	if (!process->is_living)
-		candidate->role = role_check(process, reader);
-	if (!process->is_living && candidate->has_memory && candidate->settings.keep == KEEP_FULL) {
-		candidate->permit =
-			permit_ask(process, &candidate->files.modules, candidate->role, candidate->settings.release);
+		crashed->role = role_check(process, reader);
+	if (!process->is_living && crashed->has_memory && crashed->settings.keep == KEEP_FULL) {
+		crashed->permit =
+			permit_ask(process, &crashed->files.modules, crashed->role, crashed->settings.release);
 		protected_pages_copy(process);
 	}
-	if (candidate->description->kind == KIND_CRASH && candidate->permit.refusal != HOLD_NONE)
-		process_files_find_urgent(&candidate->files, process, candidate->role == HOLD_NONE);
+	if (crashed->description->kind == KIND_CRASH && crashed->permit.refusal != HOLD_NONE)
+		process_files_find_urgent(&crashed->files, process, crashed->role == HOLD_NONE);
 }
 
-void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
+void identify_process(struct crashed_process *ret, const struct config *config, const struct arguments *arguments,
                       struct intake *intake, struct reader *reader)
 {
-	*ret = (struct candidate){
+	*ret = (struct crashed_process){
 		.process = PROCESS_NONE,
 		.description = describe_arguments(arguments),
 		.limits = limits_from_arguments(arguments),
@@ -288,12 +288,12 @@ void identify_process(struct candidate *ret, const struct config *config, const 
 	open_memory(ret, reader);
 }
 
-void candidate_close(struct candidate *candidate)
+void crashed_process_close(struct crashed_process *crashed)
 {
-	candidate_await_description(candidate);
-	permit_close(&candidate->permit);
-	process_files_close(&candidate->files);
-	free(candidate->error_report);
-	record_free(&candidate->description);
-	process_close(&candidate->process);
+	crashed_process_await_description(crashed);
+	permit_close(&crashed->permit);
+	process_files_close(&crashed->files);
+	free(crashed->error_report);
+	record_free(&crashed->description);
+	process_close(&crashed->process);
 }

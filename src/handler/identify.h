@@ -10,7 +10,7 @@
 #include "handler/release/permit.h"
 #include "process/modules.h"
 
-struct candidate {
+struct crashed_process {
 	bool is_found, has_start_entry;
 	struct process process;
 	struct record *description; /* from the arguments, and from /proc if it was found */
@@ -30,11 +30,11 @@ struct candidate {
 };
 
 /* It reads nothing of the core. */
-void identify_process(struct candidate *ret, const struct config *config, const struct arguments *arguments,
+void identify_process(struct crashed_process *ret, const struct config *config, const struct arguments *arguments,
                       struct intake *intake, struct reader *reader);
 /* Until then the names of its threads may still be added to the description. */
-void candidate_await_description(struct candidate *candidate);
-void candidate_close(struct candidate *candidate);
+void crashed_process_await_description(struct crashed_process *crashed);
+void crashed_process_close(struct crashed_process *crashed);
 
 /* A record with nothing but what the arguments and the machine tell. */
 struct record *describe_arguments(const struct arguments *arguments);

@@ -19,13 +19,13 @@
 #define MAX_NOTED_ORIGINALS 8
 
 struct noted_original {
-	uint64_t reader, inode, modified_nsec, changed_nsec, created_nsec;
+	uint64_t allowed_user, inode, modified_nsec, changed_nsec, created_nsec;
 };
 
 static struct noted_original note_of(const struct original *original)
 {
 	const struct file_stamp *stamp = &original->stamp;
-	return (struct noted_original){ original->reader, stamp->inode, stamp->modified_nsec, stamp->changed_nsec,
+	return (struct noted_original){ original->allowed_user, stamp->inode, stamp->modified_nsec, stamp->changed_nsec,
 		                        stamp->created_nsec };
 }
 
@@ -117,7 +117,7 @@ static struct binary_result copy_in(struct store *store, int dir_fd, const char 
 
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
 	struct writer_options options = {
-		.reader = original->reader,
+		.allowed_user = original->allowed_user,
 		.chunk_bytes = DEFAULT_CHUNK_BYTES,
 		.max_bytes = UNLIMITED,
 		.size_bytes = original->stamp.size_bytes,
@@ -174,7 +174,7 @@ static struct binary_result keep_as(struct store *store, int dir_fd, const char 
 		return result;
 
 	if (lock.fd || lock_take(&lock, store, LOCK_BUSY, name, LOCK_TIMEOUT_USEC) >= 0)
-		store_grant(store, kept_fd, original->reader);
+		store_grant(store, kept_fd, original->allowed_user);
 	result.name = text_copy(name);
 	return result;
 }
@@ -243,9 +243,9 @@ void binary_settle(const struct store *store, const struct original *original, s
 		add_note(fd, original);
 }
 
-struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader)
+struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t allowed_user)
 {
-	struct original original = { .fd = fd, .stamp = *stamp, .reader = reader };
+	struct original original = { .fd = fd, .stamp = *stamp, .allowed_user = allowed_user };
 	struct binary_result result = binary_copy(store, &original);
 	binary_settle(store, &original, &result);
 	space_catch_up(store);

@@ -40,7 +40,7 @@ struct binary_result {
 struct original {
 	int fd;
 	struct file_stamp stamp;
-	uid_t reader;
+	uid_t allowed_user;
 	bool trusts_stamp;                 /* it is the kernel's own, and no server has made it up */
 	void (*note_read)(bool has_begun); /* is told before and after each read; or NULL */
 };
@@ -50,7 +50,7 @@ struct binary_result binary_copy(struct store *store, struct original *original)
 /* Makes a copy durable, which has to come before a record names it. The original need no longer be open. */
 void binary_settle(const struct store *store, const struct original *original, struct binary_result *result);
 /* Both. */
-struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t reader);
+struct binary_result binary_store(struct store *store, int fd, const struct file_stamp *stamp, uid_t allowed_user);
 /* Takes the result's name. */
 void binary_add_to_record(struct record *record, const char *path, struct range memory, struct binary_result *result);
 /* Opens the kept file. */

@@ -195,7 +195,7 @@ static struct binary_result keep_given(struct store *store, const struct core_vi
 	if (!is_given_exe && !given.vouches &&
 	    (!first_page_ask(view->reader, file->memory.start, &page) || range_bytes(page.build_id) == 0))
 		return (struct binary_result){ .status = BINARY_UNPROVED };
-	return binary_store(store, fd, &stamp, NO_READER);
+	return binary_store(store, fd, &stamp, NO_USER);
 }
 
 void binaries_keep_given(struct store *store, struct record *record, const struct core_view *view,
@@ -212,7 +212,7 @@ void binaries_keep_given(struct store *store, struct record *record, const struc
 		struct file_stamp stamp;
 		if (fd < 0 || file_stamp_take(fd, &stamp) < 0)
 			continue;
-		struct binary_result result = binary_store(store, fd, &stamp, NO_READER);
+		struct binary_result result = binary_store(store, fd, &stamp, NO_USER);
 		if (result.name)
 			record_add_debug_file(record, *path)->file = result.name;
 	}
@@ -232,7 +232,7 @@ void binaries_keep_by_path(struct store *store, struct record *record, const str
 		if (results[i].status == BINARY_OK)
 			results[i] = find_file(record, view, &view->files.items[i], &found);
 		if (results[i].status == BINARY_OK)
-			results[i] = binary_store(store, found.fd, &found.stamp, record_reader(record));
+			results[i] = binary_store(store, found.fd, &found.stamp, record_allowed_user(record));
 	}
 	add_all(record, view, results);
 }

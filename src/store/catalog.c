@@ -169,7 +169,7 @@ int catalog_write_index(struct store *store)
 
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
 	struct writer_options options = {
-		.reader = NO_READER, .chunk_bytes = 256 * KIB, .max_bytes = UNLIMITED, .dense = true
+		.allowed_user = NO_USER, .chunk_bytes = 256 * KIB, .max_bytes = UNLIMITED, .dense = true
 	};
 	r = writer_open(&writer, store, store->root_fd, INDEX_FILE, options);
 	/* ReaderGroup may not read the crashes from before it was set, so it may not read this. */

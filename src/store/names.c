@@ -111,7 +111,7 @@ char *bug_file_name(const struct record *record)
 {
 	if (record_is_imported(record))
 		return text_copy("imported.json");
-	if (record_reader(record) == NO_READER)
-		return text_format("%" PRIu64 "-hidden.json", known_or(record->uid, NO_READER));
+	if (record_allowed_user(record) == NO_USER)
+		return text_format("%" PRIu64 "-hidden.json", known_or(record->uid, NO_USER));
 	return text_format("%" PRIu64 ".json", record->uid);
 }

@@ -9,8 +9,8 @@
 
 bool old_access_is_unchecked(const struct record *record)
 {
-	return record->access == ACCESS_UNCHECKED && crash_has_data(record) && record_reader(record) != NO_READER &&
-	       record_reader(record) != 0;
+	return record->access == ACCESS_UNCHECKED && crash_has_data(record) && record_allowed_user(record) != NO_USER &&
+	       record_allowed_user(record) != 0;
 }
 
 static bool was_started_as_its_user(const struct core_summary *core, const struct record *record)
@@ -52,7 +52,7 @@ static int judge(const struct store *store, const struct record *record)
 static void spare_shared_binaries(struct record *other, void *context)
 {
 	struct record *record = context;
-	if (streq(other->id, record->id) || record_reader(other) != record->uid)
+	if (streq(other->id, record->id) || record_allowed_user(other) != record->uid)
 		return;
 	FOREACH_N(theirs, other->binaries.items, other->binaries.count)
 		FOREACH_N(ours, record->binaries.items, record->binaries.count)

@@ -114,7 +114,7 @@ int record_save(const struct store *store, const struct record *record, enum dur
 		return -EFBIG;
 
 	AUTO_FREE char *name = crash_file_name(record->id, FILE_RECORD);
-	return store_replace_file(store, store->crashes_fd, name, text, record_reader(record), durability);
+	return store_replace_file(store, store->crashes_fd, name, text, record_allowed_user(record), durability);
 }
 
 int record_sync(const struct store *store, const char *id)

@@ -213,17 +213,17 @@ static bool acl_add_reader(acl_t *acl, acl_tag_t tag, id_t id)
 	       acl_get_permset(entry, &rights) >= 0 && acl_add_perm(rights, ACL_READ) >= 0;
 }
 
-int store_grant(const struct store *store, int fd, uid_t reader)
+int store_grant(const struct store *store, int fd, uid_t allowed_user)
 {
-	if (reader == 0)
-		reader = NO_READER;
-	if (reader == NO_READER && store->reader_gid == NO_GROUP)
+	if (allowed_user == 0)
+		allowed_user = NO_USER;
+	if (allowed_user == NO_USER && store->reader_gid == NO_GROUP)
 		return 0;
 
 	acl_t acl = acl_get_fd(fd);
 	if (!acl)
 		return last_error();
-	bool changed = acl_add_reader(&acl, ACL_USER, reader);
+	bool changed = acl_add_reader(&acl, ACL_USER, allowed_user);
 	changed |= acl_add_reader(&acl, ACL_GROUP, store->reader_gid);
 	int r = 0;
 	if (changed && (acl_calc_mask(&acl) < 0 || acl_set_fd(fd, acl) < 0))
@@ -232,7 +232,7 @@ int store_grant(const struct store *store, int fd, uid_t reader)
 	return r;
 }
 
-int store_revoke(int dir_fd, const char *name, uid_t reader)
+int store_revoke(int dir_fd, const char *name, uid_t allowed_user)
 {
 	AUTO_CLOSE int fd = open_regular(dir_fd, name, O_RDONLY);
 	if (fd == -ENOENT)
@@ -245,7 +245,7 @@ int store_revoke(int dir_fd, const char *name, uid_t reader)
 	if (!acl)
 		return last_error();
 
-	acl_entry_t entry = acl_find(acl, ACL_USER, reader);
+	acl_entry_t entry = acl_find(acl, ACL_USER, allowed_user);
 	int r = 0;
 	if (entry && (acl_delete_entry(acl, entry) < 0 || acl_set_fd(fd, acl) < 0))
 		r = last_error();
@@ -253,7 +253,7 @@ int store_revoke(int dir_fd, const char *name, uid_t reader)
 	return r;
 }
 
-int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t reader)
+int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t allowed_user)
 {
 	int fd = open_at(dir_fd, name, O_RDWR | O_CREAT | O_EXCL, 0640);
 	if (fd == -EEXIST && unlinkat(dir_fd, name, 0) >= 0)
@@ -262,16 +262,16 @@ int store_create_file(const struct store *store, int dir_fd, const char *name, u
 	/* Should either fail, fewer can read the file, which is no reason to lose it. */
 	if (fd >= 0) {
 		fchmod(fd, 0640);
-		store_grant(store, fd, reader);
+		store_grant(store, fd, allowed_user);
 	}
 	return fd;
 }
 
-int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t reader,
+int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t allowed_user,
                        enum durability durability)
 {
 	AUTO_FREE char *partial = partial_name(name);
-	AUTO_CLOSE int fd = store_create_file(store, dir_fd, partial, reader);
+	AUTO_CLOSE int fd = store_create_file(store, dir_fd, partial, allowed_user);
 	if (fd < 0)
 		return fd;
 

@@ -60,14 +60,14 @@ char *store_explain(const struct settings *settings, int error);
 
 /* Opens one of the store's folders, and makes it if the store was opened for writing. */
 int store_open_folder(const struct store *store, const char *name);
-/* A new file of mode 0640, in place of any that has this name, which reader and ReaderGroup may read. */
-int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t reader);
+/* A new file of mode 0640, in place of any that has this name, which that user and ReaderGroup may read. */
+int store_create_file(const struct store *store, int dir_fd, const char *name, uid_t allowed_user);
 /* Writes such a file under another name, and renames it. The caller keeps other writers away. */
-int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t reader,
+int store_replace_file(const struct store *store, int dir_fd, const char *name, const char *text, uid_t allowed_user,
                        enum durability durability);
 /* One of the JSON files at the top of the store that can be done without. Empty if it cannot be read. */
 json_t *store_read_state(const struct store *store, const char *name);
 /* Adds to those who may read a file. -EOPNOTSUPP on a filesystem without ACLs. */
-int store_grant(const struct store *store, int fd, uid_t reader);
+int store_grant(const struct store *store, int fd, uid_t allowed_user);
 /* Takes one from them. A file that is missing is no error. */
-int store_revoke(int dir_fd, const char *name, uid_t reader);
+int store_revoke(int dir_fd, const char *name, uid_t allowed_user);

@@ -27,7 +27,7 @@ int writer_open(struct writer *writer, struct store *store, int dir_fd, const ch
 		.partial_name = partial_name(name),
 		.file_bytes = options.size_bytes,
 	};
-	writer->fd = store_create_file(store, dir_fd, writer->partial_name, options.reader);
+	writer->fd = store_create_file(store, dir_fd, writer->partial_name, options.allowed_user);
 	if (writer->fd < 0)
 		return writer->fd;
 	/* Elsewhere a direct write may cost as much as a buffered one. And the two must never share a block. */
@@ -274,7 +274,7 @@ int crash_file_write(struct writer *writer, struct store *store, const struct re
 	if (fstat(fd, &original) < 0)
 		return last_error();
 	AUTO_FREE char *name = crash_file_name(record->id, file), *buffer = must(malloc(PIECE_BYTES));
-	struct writer_options options = { .reader = record_reader(record),
+	struct writer_options options = { .allowed_user = record_allowed_user(record),
 		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
 		                          .max_bytes = max_bytes,
 		                          .size_bytes = original.st_size };
@@ -296,7 +296,7 @@ void crash_keep_error_report(struct store *store, struct record *record, const c
 {
 	AUTO_FREE char *name = crash_file_name(record->id, FILE_ERROR_REPORT);
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	struct writer_options options = { .reader = record_reader(record),
+	struct writer_options options = { .allowed_user = record_allowed_user(record),
 		                          .chunk_bytes = MIB,
 		                          .max_bytes = UNLIMITED,
 		                          .size_bytes = strlen(text),

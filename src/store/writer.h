@@ -14,7 +14,7 @@
 #define DEFAULT_CHUNK_BYTES (16 * MIB)
 
 struct writer_options {
-	uid_t reader;
+	uid_t allowed_user;
 	uint64_t chunk_bytes;
 	uint64_t max_bytes;  /* on disk */
 	uint64_t size_bytes; /* of the file, or 0 if that is not known */

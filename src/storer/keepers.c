@@ -63,13 +63,13 @@ static struct binary_result judge(const struct handed_file *file)
 	return (struct binary_result){ .status = BINARY_OK };
 }
 
-static void open_original(struct copy *copy, uid_t reader)
+static void open_original(struct copy *copy, uid_t allowed_user)
 {
 	const struct handed_file *file = copy->file;
 	note_read(true);
 	copy->original = (struct original){ .fd = fd_make_foreign(reopen(file->fd, O_RDONLY | O_NONBLOCK)),
 		                            .stamp = file->proof.stamp,
-		                            .reader = reader,
+		                            .allowed_user = allowed_user,
 		                            .trusts_stamp = !file->may_hang && !file->proof.is_copy,
 		                            .note_read = note_read };
 	close(file->fd);
@@ -112,7 +112,7 @@ static _Noreturn void keep_files(struct copy *copies, size_t count, const struct
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 
 	FOREACH_N(copy, copies, count)
-		open_original(copy, setup->reader);
+		open_original(copy, setup->allowed_user);
 	struct store store = STORE_NONE;
 	int store_error = store_open(&store, settings, STORE_WRITE);
 	store.max_dirty_bytes = setup->max_dirty_bytes;

@@ -74,7 +74,7 @@ static void open_store(struct storing *storing)
 static int answer_trial(const struct store *store)
 {
 	AUTO_FREE char *name = partial_name(TRIAL_FILE);
-	AUTO_CLOSE int fd = store_create_file(store, store->crashes_fd, name, NO_READER);
+	AUTO_CLOSE int fd = store_create_file(store, store->crashes_fd, name, NO_USER);
 	int r = fd;
 	if (r >= 0)
 		r = write_all(fd, "\n", 1);

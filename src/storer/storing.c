@@ -43,7 +43,7 @@ static struct plan reserve_without_evicting(struct situation situation, struct s
 		struct plan plan = plan_make(situation);
 		struct space space = { 0 };
 		/* If the claim cannot be made for an error, the capture goes on: each chunk still checks the floor. */
-		if (plan.cause != CAUSE_NONE || space_claim(store, plan.needed_bytes, &space) != WRITE_AT_FLOOR)
+		if (plan.shortfall != SHORTFALL_NONE || space_claim(store, plan.needed_bytes, &space) != WRITE_AT_FLOOR)
 			return plan;
 		if (situation.room_bytes == 0)
 			return plan;
@@ -69,7 +69,7 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 		deadline_usec = clock_deadline(SLOW_FREEING_TIMEOUT_USEC);
 	for (;;) {
 		struct plan plan = reserve_without_evicting(situation, store);
-		if (plan.cause == CAUSE_NONE || clock_monotonic() >= deadline_usec)
+		if (plan.shortfall == SHORTFALL_NONE || clock_monotonic() >= deadline_usec)
 			return plan;
 		if (space_is_contested(store))
 			*ret_was_contested = true;
@@ -90,7 +90,7 @@ static struct plan reserve_room(struct situation situation, struct store *store,
 	 * them. Evicting more would then delete more in vain. So it is repeated only if another capture took the room.
 	 */
 	bool was_contested = true;
-	for (int i = 0; i < MAX_EVICTIONS && plan.cause == CAUSE_NO_ROOM && was_contested; i++) {
+	for (int i = 0; i < MAX_EVICTIONS && plan.shortfall == SHORTFALL_NO_ROOM && was_contested; i++) {
 		if (!evict_for(&plan, store, request))
 			break;
 		was_contested = false;
@@ -156,7 +156,7 @@ static void open_core(struct storing *storing)
 {
 	const struct plan *plan = &storing->plan;
 	struct writer_options options = {
-		.reader = record_reader(storing->record),
+		.allowed_user = record_allowed_user(storing->record),
 		.chunk_bytes = storing->settings.chunk_bytes,
 		.max_bytes = plan->max_bytes,
 		.dense = plan->method == METHOD_SPLICE || plan->method == METHOD_COMPRESS,

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <zstd.h>
 
-#include "answer/tracer.h"
+#include "answer/ask_tracer.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"

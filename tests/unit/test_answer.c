@@ -12,10 +12,10 @@ enum kind {
  * functions are between blanks, the innermost first. "?" has no name and lies in the program, and "libc" has none and
  * lies there. "!" marks the frame that the original signal interrupted.
  */
-static struct tracing make_tracing(const char *functions, enum kind kind)
+static struct findings make_findings(const char *functions, enum kind kind)
 {
-	struct tracing tracing = { .is_fault = kind != ABORT, .is_overflow = kind == OVERFLOW };
-	struct frames *frames = &APPEND(tracing.stacks, tracing.stack_count)->native;
+	struct findings findings = { .is_fault = kind != ABORT, .is_overflow = kind == OVERFLOW };
+	struct frames *frames = &APPEND(findings.stacks, findings.stack_count)->native;
 	AUTO_FREE char *words = text_copy(functions);
 	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
 		struct stack_frame *frame = APPEND(frames->items, frames->count);
@@ -26,14 +26,14 @@ static struct tracing make_tracing(const char *functions, enum kind kind)
 		if (!streq(word, "?") && !streq(word, "libc"))
 			frame->function = text_copy(word + frame->is_origin);
 	}
-	return tracing;
+	return findings;
 }
 
 static void assert_names(const char *functions, enum kind kind, const char *expected)
 {
-	AUTO(tracing_free) struct tracing tracing = make_tracing(functions, kind);
+	AUTO(findings_free) struct findings findings = make_findings(functions, kind);
 	AUTO(text_list_free) struct text_list names;
-	signature_frames(&tracing, &names);
+	signature_frames(&findings, &names);
 	AUTO_FREE char *joined = text_copy("");
 	FOREACH_N(name, names.items, names.count)
 		text_append(&joined, "%s ", *name);

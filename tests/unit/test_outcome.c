@@ -15,7 +15,7 @@ static const struct plan full = {
 	.keep = KEEP_FULL,
 	.needed_bytes = 8 * MIB,
 	.max_bytes = 5 * MIB,
-	.max_cause = CAUSE_MAX_SIZE,
+	.max_shortfall = SHORTFALL_MAX_SIZE,
 };
 
 /* Every way in which a transfer can stop, in the order of the enum, and what the reason has to name. */
@@ -102,7 +102,7 @@ TEST(a_core_that_was_only_tried_is_dropped_if_it_does_not_fit)
 {
 	struct plan tried = full;
 	tried.may_not_fit = true;
-	tried.cause = CAUSE_NO_ROOM;
+	tried.shortfall = SHORTFALL_NO_ROOM;
 	expect(&tried, result_of(STOP_AT_FLOOR, 0, MIB, STACKS_KEPT), OUTCOME_STACKS, "the core needs 8M");
 	expect(&tried, result_of(STOP_WRITE_FAILED, -EDQUOT, MIB, STACKS_KEPT), OUTCOME_STACKS, "quota");
 	expect(&tried, result_of(STOP_DUMP_ABORTED, 0, MIB, STACKS_KEPT), OUTCOME_TRUNCATED, "killed");
@@ -113,7 +113,7 @@ TEST(a_plan_without_a_core_gives_its_cause_and_what_became_of_the_stacks)
 {
 	struct plan plan = full;
 	plan.keep = KEEP_STACKS;
-	plan.cause = CAUSE_BURST;
+	plan.shortfall = SHORTFALL_BURST;
 	expect(&plan, result_of(STOP_NONE, 0, 0, STACKS_KEPT), OUTCOME_STACKS, "Burst=5");
 	expect(&plan, result_of(STOP_NONE, 0, 0, STACKS_UNREADABLE), OUTCOME_SKIPPED, "either: they could not be read");
 	expect(&plan, result_of(STOP_NONE, 0, 0, STACKS_AT_FLOOR), OUTCOME_SKIPPED, "either: there is no space");
@@ -121,7 +121,7 @@ TEST(a_plan_without_a_core_gives_its_cause_and_what_became_of_the_stacks)
 	expect(&plan, result_of(STOP_NONE, 0, 0, STACKS_WRITE_FAILED), OUTCOME_SKIPPED, "either: Input/output");
 
 	plan.keep = KEEP_RECORD;
-	plan.cause = CAUSE_OPTED_OUT;
+	plan.shortfall = SHORTFALL_OPTED_OUT;
 	expect(&plan, result_of(STOP_NONE, 0, 0, STACKS_UNREADABLE), OUTCOME_SKIPPED, "opted out");
 }
 

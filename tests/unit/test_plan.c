@@ -45,7 +45,7 @@ TEST(a_core_that_does_not_fit_steps_down)
 	assert_int_equal(plan_with("", crash(GIB, GIB, 500 * MIB)).method, METHOD_COMPRESS);
 	assert_int_equal(plan_with("Compress=no", crash(GIB, GIB, 500 * MIB)).keep, KEEP_STACKS);
 	assert_int_equal(plan_with("", crash(GIB, GIB, 3 * MIB)).keep, KEEP_STACKS);
-	assert_int_equal(plan_with("MaxSize=1M", crash(GIB, GIB, 9 * GIB)).cause, CAUSE_MAX_SIZE);
+	assert_int_equal(plan_with("MaxSize=1M", crash(GIB, GIB, 9 * GIB)).shortfall, SHORTFALL_MAX_SIZE);
 }
 
 TEST(a_busy_listener_keeps_stacks_but_never_more_than_was_allowed)
@@ -53,7 +53,7 @@ TEST(a_busy_listener_keeps_stacks_but_never_more_than_was_allowed)
 	struct situation situation = crash(MIB, MIB, GIB);
 	situation.listener_is_busy = true;
 	assert_int_equal(plan_with("", situation).keep, KEEP_STACKS);
-	assert_int_equal(plan_with("", situation).cause, CAUSE_BUSY);
+	assert_int_equal(plan_with("", situation).shortfall, SHORTFALL_BUSY);
 	situation.limits.hard_bytes = 0;
 	assert_int_equal(plan_with("", situation).keep, KEEP_RECORD);
 }

@@ -50,7 +50,7 @@ static void start(struct actor *actor, uint64_t *seed, size_t number)
 	uint64_t bytes = (1 + draw(seed, 8000)) * BLOCK_BYTES;
 	bool claims = draw(seed, 3) > 0;
 	AUTO_FREE char *name = text_format("file-%zu", number);
-	struct writer_options options = { NO_READER, (256 * KIB) << draw(seed, 5), UNLIMITED, claims ? bytes : 0,
+	struct writer_options options = { NO_USER, (256 * KIB) << draw(seed, 5), UNLIMITED, claims ? bytes : 0,
 		                          draw(seed, 2) };
 
 	assert_int_equal(store_open(&actor->store, &settings, STORE_WRITE), 0);

@@ -9,7 +9,7 @@
 
 static void open_file(struct scratch *scratch, struct writer *file, uint64_t max_bytes)
 {
-	struct writer_options options = { .reader = NO_READER,
+	struct writer_options options = { .allowed_user = NO_USER,
 		                          .chunk_bytes = MIB,
 		                          .max_bytes = max_bytes,
 		                          .size_bytes = 64 * MIB,

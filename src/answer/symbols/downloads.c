@@ -132,7 +132,7 @@ static int receive(struct arriving *arriving, const char *address, char **ret_re
 static int fetch(struct downloads *downloads, int dir_fd, const char *server, const char *build_id, char **ret_reason)
 {
 	struct arriving arriving = { .writer = WRITER_NONE, .max_bytes = find_max_bytes(downloads) };
-	struct writer_options options = { .reader = record_reader(downloads->search->record),
+	struct writer_options options = { .allowed_user = record_allowed_user(downloads->search->record),
 		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
 		                          .max_bytes = UNLIMITED };
 	AUTO_FREE char *address =

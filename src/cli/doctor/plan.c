@@ -68,9 +68,9 @@ static void add_finding(struct findings *findings, const char *condition, const 
 		why = text_copy("It fits the room and the limits.");
 
 	enum status status = STATUS_PROBLEM;
-	if (plan->cause == CAUSE_NONE)
+	if (plan->shortfall == SHORTFALL_NONE)
 		status = STATUS_OK;
-	else if (plan->cause == CAUSE_KEEP)
+	else if (plan->shortfall == SHORTFALL_KEEP)
 		status = STATUS_NOTE;
 	finding_add(findings, "process", status, NULL, "If %s, %s would be kept. %s %s", condition, kept, size, why);
 }

@@ -1,7 +1,7 @@
 /* What a function's name says of its part in a crash. */
 #pragma once
 
-#include "explain/tracing.h"
+#include "explain/findings.h"
 
 /* Without what changes from build to build: parameters, template arguments, lambda numbers and clone suffixes. */
 char *name_make_plain(const char *function);

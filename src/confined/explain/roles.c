@@ -72,10 +72,10 @@ static size_t skip_helpers(const struct named_frames *named, size_t first)
 	return first;
 }
 
-static size_t skip_reporters(const struct tracing *tracing, const struct named_frames *named, size_t origin)
+static size_t skip_reporters(const struct findings *findings, const struct named_frames *named, size_t origin)
 {
 	/* A fault is a bug where it happens, even inside a function that reports another. */
-	bool is_fault = tracing->is_fault && tracing->instruction != INSTRUCTION_TRAP;
+	bool is_fault = findings->is_fault && findings->instruction != INSTRUCTION_TRAP;
 	if (is_fault && (origin + 1 >= named->names.count || !name_faults_on_purpose(named->names.items[origin])))
 		return origin;
 
@@ -94,7 +94,7 @@ static size_t skip_reporters(const struct tracing *tracing, const struct named_f
 		if (may_report && (name_only_reports(named->names.items[i]) || named->frames[i].called_as || goes_on))
 			first = i + 1;
 	}
-	if (tracing->own_signal != OWN_SIGNAL_OF_THIS_THREAD || tracing->was_sent)
+	if (findings->own_signal != OWN_SIGNAL_OF_THIS_THREAD || findings->was_sent)
 		return first;
 	return skip_helpers(named, first);
 }
@@ -132,7 +132,7 @@ static size_t find_end(const struct stack *stack, const struct named_frames *nam
 	return named->names.count;
 }
 
-struct named_frames name_frames(const struct tracing *tracing, const struct stack *stack)
+struct named_frames name_frames(const struct findings *findings, const struct stack *stack)
 {
 	struct named_frames named = { .frames = stack->native.items };
 	size_t origin = 0;
@@ -149,15 +149,15 @@ struct named_frames name_frames(const struct tracing *tracing, const struct stac
 			named.interpreter = frame->module;
 	}
 	named.first = origin;
-	if (stack == tracing->stacks)
-		named.first = skip_reporters(tracing, &named, origin);
+	if (stack == findings->stacks)
+		named.first = skip_reporters(findings, &named, origin);
 	named.end = find_end(stack, &named);
 	return named;
 }
 
-size_t first_frame_of_program(const struct tracing *tracing)
+size_t first_frame_of_program(const struct findings *findings)
 {
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, tracing->stacks);
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, findings->stacks);
 	size_t index = named.first;
 	while (index < named.end && role_of_frame(&named, index) == ROLE_RUNTIME)
 		index++;
@@ -202,9 +202,9 @@ static const struct stack_frame *chosen(struct choice choice)
 	return choice.own ?: choice.installed;
 }
 
-char *location_find(const struct tracing *tracing, const struct stack *stack)
+char *location_find(const struct findings *findings, const struct stack *stack)
 {
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
 	struct choice in_script = { 0 }, in_native = { 0 };
 	FOREACH_N(frame, stack->script.items, stack->script.count)
 		if (frame->function || frame->file)
@@ -221,7 +221,7 @@ char *location_find(const struct tracing *tracing, const struct stack *stack)
 		frame = &named.frames[named.first];
 
 	/* The frame that has sent the signal is the C library's, though in a static program nothing may say so. */
-	if (frame == named.frames && !frame->function && stack == tracing->stacks && tracing->has_aborted)
+	if (frame == named.frames && !frame->function && stack == findings->stacks && findings->has_aborted)
 		frame = NULL;
 
 	/* Beside a script, native code counts only if it is an extension's, and has lines. */

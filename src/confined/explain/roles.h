@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "explain/tracing.h"
+#include "explain/findings.h"
 
 enum role {
 	ROLE_OWN,
@@ -19,14 +19,14 @@ struct named_frames {
 	const char *interpreter; /* the module that runs the stack's script, or NULL */
 };
 
-struct named_frames name_frames(const struct tracing *tracing, const struct stack *stack);
+struct named_frames name_frames(const struct findings *findings, const struct stack *stack);
 void named_frames_free(struct named_frames *named);
 enum role role_of_frame(const struct named_frames *named, size_t index);
 enum role role_in_script(const struct stack_frame *frame, enum language language);
 
 /* The index of the crashed thread's first frame that is not its runtime's. There must be a stack. */
-size_t first_frame_of_program(const struct tracing *tracing);
+size_t first_frame_of_program(const struct findings *findings);
 /* "price at shop.c:18", for the frame at which a person would start to look. NULL if there is none. */
-char *location_find(const struct tracing *tracing, const struct stack *stack);
+char *location_find(const struct findings *findings, const struct stack *stack);
 /* The same words for any frame, with its plain name. */
 char *frame_describe(const struct stack_frame *frame, const char *name);

@@ -87,7 +87,7 @@ static void add_recursion(struct chosen *chosen, struct named_frames *named)
 			add_name(chosen, name_in_signature(named, *index), &named->frames[*index]);
 }
 
-static void add_top_frames(struct chosen *chosen, const struct tracing *tracing, const struct named_frames *named)
+static void add_top_frames(struct chosen *chosen, const struct findings *findings, const struct named_frames *named)
 {
 	/* The helper that the program called is kept, and passed over. */
 	size_t i = named->first;
@@ -102,7 +102,7 @@ static void add_top_frames(struct chosen *chosen, const struct tracing *tracing,
 		enum role role = role_of_frame(named, i);
 		if (role == ROLE_RUNTIME || !add_name(chosen, name_in_signature(named, i), &named->frames[i]))
 			continue;
-		if (*named->names.items[i] || (tracing->is_fault && role == ROLE_OWN))
+		if (*named->names.items[i] || (findings->is_fault && role == ROLE_OWN))
 			counted++;
 	}
 }
@@ -119,28 +119,28 @@ static void add_script_frames(struct chosen *chosen, const struct stack *stack)
 	}
 }
 
-static struct chosen choose_frames(const struct tracing *tracing)
+static struct chosen choose_frames(const struct findings *findings)
 {
 	struct chosen chosen = { 0 };
-	if (tracing->stack_count == 0 || tracing->own_signal == OWN_SIGNAL_OF_UNKNOWN_THREAD)
+	if (findings->stack_count == 0 || findings->own_signal == OWN_SIGNAL_OF_UNKNOWN_THREAD)
 		return chosen;
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, tracing->stacks);
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, findings->stacks);
 
 	/* Whichever allocation comes next fails, so the frames say nothing. */
 	FOREACH_N(name, named.names.items, named.first)
 		if (streq(*name, "node::OOMErrorHandler"))
 			add_name(&chosen, text_copy(*name), NULL);
-	if (chosen.names.count == 0 && tracing->is_overflow)
+	if (chosen.names.count == 0 && findings->is_overflow)
 		add_recursion(&chosen, &named);
 	/* These languages have frames only for an exception, of which the native ones say nothing. */
-	enum language language = tracing->stacks->language;
+	enum language language = findings->stacks->language;
 	if (language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_DOTNET)
-		add_script_frames(&chosen, tracing->stacks);
+		add_script_frames(&chosen, findings->stacks);
 	if (chosen.names.count > 0)
 		return chosen;
 
-	add_top_frames(&chosen, tracing, &named);
-	add_script_frames(&chosen, tracing->stacks);
+	add_top_frames(&chosen, findings, &named);
+	add_script_frames(&chosen, findings->stacks);
 
 	/* The whole stack may be a runtime's own. */
 	bool is_empty_so_far = chosen.names.count == 0;
@@ -150,9 +150,9 @@ static struct chosen choose_frames(const struct tracing *tracing)
 	return chosen;
 }
 
-void signature_frames(const struct tracing *tracing, struct text_list *ret)
+void signature_frames(const struct findings *findings, struct text_list *ret)
 {
-	*ret = choose_frames(tracing).names;
+	*ret = choose_frames(findings).names;
 }
 
 char *signature_make(uint64_t signal_number, char *const *names, size_t count)
@@ -164,14 +164,14 @@ char *signature_make(uint64_t signal_number, char *const *names, size_t count)
 }
 
 /* Of the native frames' names alone. It leads to a bug that was remembered before signatures had more. */
-static char *make_bare_signature(const struct tracing *tracing, const struct record *record)
+static char *make_bare_signature(const struct findings *findings, const struct record *record)
 {
 	struct stack stack = { 0 };
-	struct tracing native = *tracing;
+	struct findings native = *findings;
 	native.stacks = &stack;
-	if (tracing->stacks->language != LANGUAGE_PYTHON)
-		stack = (struct stack){ .language = tracing->stacks->language, .script = tracing->stacks->script };
-	FOREACH_N(frame, tracing->stacks->native.items, tracing->stacks->native.count)
+	if (findings->stacks->language != LANGUAGE_PYTHON)
+		stack = (struct stack){ .language = findings->stacks->language, .script = findings->stacks->script };
+	FOREACH_N(frame, findings->stacks->native.items, findings->stacks->native.count)
 		if (!frame->is_tail_call)
 			*APPEND(stack.native.items, stack.native.count) = *frame;
 	AUTO_FREE struct stack_frame *borrowed = stack.native.items;
@@ -191,9 +191,9 @@ static struct stored_frame *find_stored(const struct stack *stack, const struct 
 	return &record->stack.items[stack->native.count + (frame - stack->script.items)];
 }
 
-void signature_take(const struct tracing *tracing, struct record *record)
+void signature_take(const struct findings *findings, struct record *record)
 {
-	AUTO(chosen_free) struct chosen chosen = choose_frames(tracing);
+	AUTO(chosen_free) struct chosen chosen = choose_frames(findings);
 	AUTO(text_list_free) struct text_list parts = { 0 };
 	bool has_program_frame = false;
 	for (size_t i = 0; i < chosen.names.count; i++) {
@@ -201,20 +201,20 @@ void signature_take(const struct tracing *tracing, struct record *record)
 		AUTO_FREE char *module = name_of_module(frame ? frame->module ?: frame->file : NULL);
 		text_list_add(&parts, "%s %s", module, chosen.names.items[i]);
 		if (frame)
-			find_stored(tracing->stacks, frame, record)->in_signature = has_program_frame = true;
+			find_stored(findings->stacks, frame, record)->in_signature = has_program_frame = true;
 	}
 	/* Where the frames are only a runtime's, the program has to tell one bug from another. */
 	AUTO_FREE char *program = name_of_module(record_program(record));
 	if (!has_program_frame)
 		text_list_add(&parts, "%s", program);
-	text_list_add(&parts, "%s", tracing->kind ?: "");
+	text_list_add(&parts, "%s", findings->kind ?: "");
 
 	AUTO_FREE char *signature = signature_make(known_or(record->original_signal, known_or(record->signal, 0)),
 	                                           parts.items, parts.count);
 	SWAP(record->signature, signature);
 	if (signature && !streq(signature, record->signature))
 		SWAP(record->previous_signature, signature);
-	free(TAKE(record->bare_signature, make_bare_signature(tracing, record)));
+	free(TAKE(record->bare_signature, make_bare_signature(findings, record)));
 	record->signature_version = SIGNATURE_VERSION;
 	TEXTS_CLEAR(record->frames);
 	record->frames.items = TAKE(chosen.names.items, NULL);
@@ -234,15 +234,15 @@ static void store_frame(struct record *record, const struct stack_frame *frame, 
 	};
 }
 
-void signature_store_stack(const struct tracing *tracing, struct record *record)
+void signature_store_stack(const struct findings *findings, struct record *record)
 {
 	AUTO_RECORD struct record *old = record_new(0);
 	SWAP(record->stack, old->stack);
-	if (tracing->stack_count == 0)
+	if (findings->stack_count == 0)
 		return;
 
-	const struct stack *stack = tracing->stacks;
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
+	const struct stack *stack = findings->stacks;
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
 	for (size_t i = 0; i < named.names.count; i++) {
 		const struct stack_frame *frame = &named.frames[i];
 		store_frame(record, frame, frame->address,

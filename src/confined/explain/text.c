@@ -148,22 +148,22 @@ static void put_stack(FILE *out, const struct stack *stack, const struct record 
 		put_line(out, "    (The trace ends early: the next caller could not be found.)");
 }
 
-char *tracing_format(const struct tracing *tracing, const struct record *record)
+char *findings_format(const struct findings *findings, const struct record *record)
 {
 	char *text = NULL;
 	size_t length;
 	FILE *out = must(open_memstream(&text, &length));
-	uint64_t hidden_threads = tracing->hidden_threads;
-	FOREACH_N(stack, tracing->stacks, tracing->stack_count) {
+	uint64_t hidden_threads = findings->hidden_threads;
+	FOREACH_N(stack, findings->stacks, findings->stack_count) {
 		if ((uint64_t)ftell(out) > MAX_TEXT_BYTES) {
 			hidden_threads += stack->thread_count;
 			continue;
 		}
-		if (stack != tracing->stacks)
+		if (stack != findings->stacks)
 			fputc('\n', out);
 		put_stack(out, stack, record);
-		if (stack == tracing->stacks && tracing->remark)
-			put_line(out, "    (%s)", tracing->remark);
+		if (stack == findings->stacks && findings->remark)
+			put_line(out, "    (%s)", findings->remark);
 	}
 	if (hidden_threads > 0)
 		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
@@ -203,10 +203,10 @@ static size_t put_brief_native(FILE *out, const struct named_frames *named, size
 }
 
 /* "pthread_cond_wait, from next_job at queue.c:31" */
-static char *describe_doing(const struct tracing *tracing, const struct stack *stack)
+static char *describe_doing(const struct findings *findings, const struct stack *stack)
 {
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
-	AUTO_FREE char *place = location_find(tracing, stack);
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
+	AUTO_FREE char *place = location_find(findings, stack);
 	const char *call = NULL;
 	for (size_t i = named.first; i < named.end && role_of_frame(&named, i) == ROLE_RUNTIME; i++)
 		if (*named.names.items[i] && (!call || (place && module_is_runtime(named.frames[i].module))))
@@ -217,18 +217,18 @@ static char *describe_doing(const struct tracing *tracing, const struct stack *s
 }
 
 /* Threads that are doing the same are one line, even if they have come there on different ways. */
-static void put_other_threads(FILE *out, const struct tracing *tracing, const struct record *record)
+static void put_other_threads(FILE *out, const struct findings *findings, const struct record *record)
 {
 	AUTO(map_free) struct map doings = { 0 };
-	FOREACH_N(stack, tracing->stacks + 1, tracing->stack_count - 1) {
-		AUTO_FREE char *doing = describe_doing(tracing, stack);
+	FOREACH_N(stack, findings->stacks + 1, findings->stack_count - 1) {
+		AUTO_FREE char *doing = describe_doing(findings, stack);
 		struct map_entry *alike = map_add(&doings, doing);
 		struct stack *joined = alike->pointer = alike->pointer ?: must(calloc(1, sizeof(*joined)));
 		FOREACH_N(tid, stack->tids, stack->thread_count)
 			*APPEND(joined->tids, joined->thread_count) = *tid;
 	}
 
-	uint64_t hidden_threads = tracing->hidden_threads, lines = 0;
+	uint64_t hidden_threads = findings->hidden_threads, lines = 0;
 	FOREACH_ENTRY(alike, &doings)
 	{
 		struct stack *joined = alike->pointer;
@@ -245,13 +245,13 @@ static void put_other_threads(FILE *out, const struct tracing *tracing, const st
 		put_line(out, "%5" PRIu64 "  elsewhere", hidden_threads);
 }
 
-char *tracing_format_briefly(const struct tracing *tracing, const struct record *record)
+char *findings_format_briefly(const struct findings *findings, const struct record *record)
 {
 	char *text = NULL;
 	size_t length;
 	FILE *out = must(open_memstream(&text, &length));
-	const struct stack *stack = tracing->stacks;
-	AUTO(named_frames_free) struct named_frames named = name_frames(tracing, stack);
+	const struct stack *stack = findings->stacks;
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
 	AUTO_FREE char *thread = describe_threads(stack, record);
 	put_line(out, "Stack trace of %s:", thread);
 	size_t lines = put_brief_native(out, &named, stack->script.count > 0 ? BRIEF_FRAMES / 2 : BRIEF_FRAMES);
@@ -259,12 +259,12 @@ char *tracing_format_briefly(const struct tracing *tracing, const struct record 
 		put_line(out, "%s frames:", languages[stack->language]);
 	for (size_t i = 0; i < MIN(stack->script.count, BRIEF_FRAMES - lines); i++)
 		put_brief_frame(out, i, &stack->script.items[i], stack->script.items[i].function);
-	if (tracing->remark)
-		put_line(out, "    (%s)", tracing->remark);
+	if (findings->remark)
+		put_line(out, "    (%s)", findings->remark);
 
-	if (tracing->stack_count > 1) {
+	if (findings->stack_count > 1) {
 		fputs("\nOther threads:\n", out);
-		put_other_threads(out, tracing, record);
+		put_other_threads(out, findings, record);
 	}
 	fclose(out);
 	return text;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/stream.h"
-#include "explain/tracing.h"
+#include "explain/findings.h"
 
 /* The addresses are those that the program was linked for. */
 struct go_table {

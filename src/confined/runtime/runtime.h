@@ -8,7 +8,7 @@
 #include "base/range.h"
 #include "base/stream.h"
 #include "base/text.h"
-#include "explain/tracing.h"
+#include "explain/findings.h"
 
 #define WORD_BYTES sizeof(uint64_t)
 

@@ -84,34 +84,34 @@ static char *stack_key(const struct walk *walk, const struct script_thread *scri
 	return text_format("%" PRIx64, hash);
 }
 
-static struct stack *add_stack(const struct image *image, const struct thread *thread, struct tracing *tracing)
+static struct stack *add_stack(const struct image *image, const struct thread *thread, struct findings *findings)
 {
-	struct stack *stack = APPEND(tracing->stacks, tracing->stack_count);
+	struct stack *stack = APPEND(findings->stacks, findings->stack_count);
 	*stack = (struct stack){ .native = fold_walk(image, &thread->walk), .ends_early = thread->walk.ends_early };
 	*APPEND(stack->tids, stack->thread_count) = thread->tid;
 	return stack;
 }
 
 static void add_other_threads(const struct image *image, const struct threads *threads,
-                              const struct script_threads *scripts, struct tracing *tracing)
+                              const struct script_threads *scripts, struct findings *findings)
 {
 	AUTO(map_free) struct map places = { 0 };
 	size_t shown_frames = 0;
-	tracing->hidden_threads = image->notes->thread_count - threads->count;
+	findings->hidden_threads = image->notes->thread_count - threads->count;
 	FOREACH_N(thread, threads->items + 1, threads->count - 1) {
 		struct script_thread *script = find_script(scripts, thread);
 		AUTO_FREE char *key = stack_key(&thread->walk, script);
 		struct map_entry *alike = map_add(&places, key);
-		size_t place = alike->number ?: tracing->stack_count;
-		if (place < tracing->stack_count) {
-			*APPEND(tracing->stacks[place].tids, tracing->stacks[place].thread_count) = thread->tid;
-		} else if (place < TRACING_MAX_STACKS && shown_frames < MAX_SHOWN_FRAMES) {
+		size_t place = alike->number ?: findings->stack_count;
+		if (place < findings->stack_count) {
+			*APPEND(findings->stacks[place].tids, findings->stacks[place].thread_count) = thread->tid;
+		} else if (place < FINDINGS_MAX_STACKS && shown_frames < MAX_SHOWN_FRAMES) {
 			alike->number = place;
-			struct stack *stack = add_stack(image, thread, tracing);
+			struct stack *stack = add_stack(image, thread, findings);
 			take_script(stack, script);
 			shown_frames += stack->native.count + stack->script.count;
 		} else {
-			tracing->hidden_threads++;
+			findings->hidden_threads++;
 		}
 	}
 }
@@ -140,7 +140,7 @@ static struct ranges list_writable(const struct core_head *head)
 }
 
 static struct scene make_scene(struct image *image, const struct record *record, const char *error_report,
-                               const struct thread *crashed, const struct tracing *tracing, struct evidence *evidence)
+                               const struct thread *crashed, const struct findings *findings, struct evidence *evidence)
 {
 	const struct core_notes *notes = image->notes;
 	const struct call_layout *calls = image->head->architecture->calls;
@@ -152,10 +152,10 @@ static struct scene make_scene(struct image *image, const struct record *record,
 		.calls = calls,
 		.is_64_bit = image->head->word_bytes == WORD_BYTES,
 		.symbols = symbols_of(image),
-		.frames = &tracing->stacks->native,
+		.frames = &findings->stacks->native,
 		.tid = crashed->tid,
-		.signal = known_or(tracing->caught.number, notes->signal),
-		.was_caught = tracing->was_raised_again,
+		.signal = known_or(findings->caught.number, notes->signal),
+		.was_caught = findings->was_raised_again,
 		.stack_pointer = crashed->walk.frames[crashed->walk.origin].stack_pointer,
 		.last_stack_pointer = crashed->noted->stack_pointer,
 		.thread_variables = crashed->variables,
@@ -167,8 +167,8 @@ static struct scene make_scene(struct image *image, const struct record *record,
 		.error_report = "",
 		.evidence = evidence,
 	};
-	scene.is_own_abort = tracing->instruction == INSTRUCTION_TRAP || tracing->has_aborted ||
-	                     (tracing->caught.code == SI_TKILL && !tracing->was_sent);
+	scene.is_own_abort = findings->instruction == INSTRUCTION_TRAP || findings->has_aborted ||
+	                     (findings->caught.code == SI_TKILL && !findings->was_sent);
 	if (error_report_is_of(error_report, scene.pid))
 		scene.error_report = error_report;
 	if (calls && calls->goroutine != NO_REGISTER)
@@ -188,7 +188,7 @@ static char *find_waits(struct image *image, struct threads *threads)
 	return cause;
 }
 
-int examine(struct image *image, const struct record *record, const char *error_report, struct tracing *ret)
+int examine(struct image *image, const struct record *record, const char *error_report, struct findings *ret)
 {
 	bool is_snapshot = record->kind == KIND_SNAPSHOT;
 	AUTO(threads_free) struct threads threads = { 0 };

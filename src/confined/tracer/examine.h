@@ -6,8 +6,8 @@
 #pragma once
 
 #include "crash/record.h"
-#include "explain/tracing.h"
+#include "explain/findings.h"
 #include "tracer/image.h"
 
 /* error_report is a JVM's, or "". */
-int examine(struct image *image, const struct record *record, const char *error_report, struct tracing *ret);
+int examine(struct image *image, const struct record *record, const char *error_report, struct findings *ret);

@@ -1,7 +1,7 @@
 /* Finding a frame's caller where there are no unwind tables, as in musl or in generated code. */
 #pragma once
 
-#include "explain/tracing.h"
+#include "explain/findings.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

@@ -59,13 +59,13 @@ static int confine(const json_t *request)
 }
 
 /* The daemon looks for more debug files only for those. */
-static void mark_modules_in_stacks(const json_t *request, json_t *modules, const struct tracing *tracing)
+static void mark_modules_in_stacks(const json_t *request, json_t *modules, const struct findings *findings)
 {
 	AUTO(map_free) struct map used = { 0 };
-	FOREACH_N(stack, tracing->stacks, tracing->stack_count)
+	FOREACH_N(stack, findings->stacks, findings->stack_count)
 		FOREACH_N(frame, stack->native.items, stack->native.count)
 			map_add(&used, frame->module ?: "")->number |=
-				stack == tracing->stacks && !frame->function && !module_is_runtime(frame->module);
+				stack == findings->stacks && !frame->function && !module_is_runtime(frame->module);
 
 	for (size_t i = 0; i < json_array_size(modules); i++) {
 		AUTO_FREE char *path =
@@ -82,19 +82,19 @@ static int answer(const json_t *request, json_t *reply)
 	AUTO_JSON json_t *modules = NULL;
 	AUTO_RECORD struct record *record = NULL;
 	AUTO_FREE char *text = text_copy(object_text(request, "record")), *error_report = NULL;
-	AUTO(tracing_free) struct tracing tracing = { 0 };
+	AUTO(findings_free) struct findings findings = { 0 };
 	read_text(object_number(request, "error_report", UNKNOWN), ERROR_REPORT_MAX_BYTES, &error_report);
 	int r = record_parse(text, strlen(text), NULL, RECORD_WHOLE, &record);
 	if (r >= 0)
 		r = image_open(&image, request, &modules);
 	if (r >= 0)
-		r = examine(&image, record, error_report ?: "", &tracing);
+		r = examine(&image, record, error_report ?: "", &findings);
 	if (r < 0)
 		return r;
 
-	answer_take(record, &tracing, image.notes->system_call,
+	answer_take(record, &findings, image.notes->system_call,
 	            json_is_true(json_object_get(request, "has_watchdog_run_out")));
-	mark_modules_in_stacks(request, modules, &tracing);
+	mark_modules_in_stacks(request, modules, &findings);
 	free(TAKE(text, record_format(record, RECORD_FOR_HOOK)));
 	json_object_set_new(reply, "record", json_string(text));
 	return json_object_set(reply, "modules", modules);

@@ -122,7 +122,7 @@ static enum instruction read_instruction(const struct image *image, const struct
 
 /* Gives the signal that came first. */
 static struct caught_signal take_first_signal(const struct image *image, const struct walk *walk,
-                                              struct tracing *tracing)
+                                              struct findings *findings)
 {
 	const struct core_notes *notes = image->notes;
 	struct caught_signal caught = walk->caught;
@@ -138,44 +138,44 @@ static struct caught_signal take_first_signal(const struct image *image, const s
 	if (is_untold && caught.number == SIGFPE && read_instruction(image, walk) == INSTRUCTION_INTEGER_DIVISION)
 		caught.code = FPE_INTDIV;
 	if (is_untold && !signal_is_fault(caught.number))
-		tracing->own_signal = OWN_SIGNAL_PASSED_ON;
-	tracing->was_raised_again = true;
-	return tracing->caught = caught;
+		findings->own_signal = OWN_SIGNAL_PASSED_ON;
+	findings->was_raised_again = true;
+	return findings->caught = caught;
 }
 
 static void judge_fault(const struct image *image, const struct walk *walk, struct caught_signal first,
-                        struct tracing *tracing)
+                        struct findings *findings)
 {
 	const struct core_notes *notes = image->notes;
 	uint64_t address = first.fault_address;
 	uint64_t pointer = walk->frames[walk->origin].stack_pointer ?: notes->threads->stack_pointer;
-	tracing->is_fault = signal_is_fault(first.number) && (address != UNKNOWN || first.code > 0);
+	findings->is_fault = signal_is_fault(first.number) && (address != UNKNOWN || first.code > 0);
 	if (first.code > 0 || first.number == SIGFPE)
-		tracing->instruction = read_instruction(image, walk);
+		findings->instruction = read_instruction(image, walk);
 	if (first.number == SIGBUS && first.code != BUS_ADRALN && first.code != BUS_MCEERR_AR && address != UNKNOWN)
-		tracing->mapped_file = path_strip_deleted(
-			text_copy_or_null(core_notes_find_mapping(notes, address, &tracing->mapped_offset)));
+		findings->mapped_file = path_strip_deleted(
+			text_copy_or_null(core_notes_find_mapping(notes, address, &findings->mapped_offset)));
 	if (first.number != SIGSEGV || address == UNKNOWN)
 		return;
 
-	tracing->is_wild_jump = address == walk->frames[walk->origin].pc;
+	findings->is_wild_jump = address == walk->frames[walk->origin].pc;
 	/* Above the stack pointer there is the stack, unless the pointer has already left it. */
 	bool is_beside = address < pointer || source_read(image->memory, &(char){ 0 }, 1, pointer - 1) < 0 ||
 	                 address - pointer < BLOCK_BYTES;
-	tracing->is_overflow = !tracing->is_wild_jump && is_beside &&
-	                       MAX(pointer, address) - MIN(pointer, address) < OVERFLOW_REACH_BYTES;
+	findings->is_overflow = !findings->is_wild_jump && is_beside &&
+	                        MAX(pointer, address) - MIN(pointer, address) < OVERFLOW_REACH_BYTES;
 }
 
-void origin_find(const struct image *image, struct threads *threads, struct tracing *tracing)
+void origin_find(const struct image *image, struct threads *threads, struct findings *findings)
 {
-	tracing->caught = NO_CAUGHT_SIGNAL;
+	findings->caught = NO_CAUGHT_SIGNAL;
 	if (image->notes->signal != 0 && image->notes->sender_pid == image->notes->pid)
-		tracing->own_signal = judge_own_signal(image, threads);
+		findings->own_signal = judge_own_signal(image, threads);
 	const struct walk *walk = &threads->items->walk;
-	judge_fault(image, walk, take_first_signal(image, walk, tracing), tracing);
-	tracing->was_sent = tracing->caught.sender_uid != UNKNOWN ||
-	                    (image->notes->sender_uid != UNKNOWN && image->notes->sender_pid != image->notes->pid);
-	tracing->has_aborted = image->notes->sender_pid == image->notes->pid &&
-	                       !signal_is_from_outside(tracing->caught) &&
-	                       tracing->own_signal == OWN_SIGNAL_OF_THIS_THREAD;
+	judge_fault(image, walk, take_first_signal(image, walk, findings), findings);
+	findings->was_sent = findings->caught.sender_uid != UNKNOWN ||
+	                     (image->notes->sender_uid != UNKNOWN && image->notes->sender_pid != image->notes->pid);
+	findings->has_aborted = image->notes->sender_pid == image->notes->pid &&
+	                        !signal_is_from_outside(findings->caught) &&
+	                        findings->own_signal == OWN_SIGNAL_OF_THIS_THREAD;
 }

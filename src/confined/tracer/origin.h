@@ -17,7 +17,7 @@ struct threads {
 	size_t count;
 };
 
-/* Puts the thread at fault first, and fills in what the tracing says of the signal. */
-void origin_find(const struct image *image, struct threads *threads, struct tracing *tracing);
+/* Puts the thread at fault first, and fills in what the findings say of the signal. */
+void origin_find(const struct image *image, struct threads *threads, struct findings *findings);
 /* Whether the signal came from the processor or from another process, and is not just the process's own way to die. */
 bool signal_is_from_outside(struct caught_signal caught);

@@ -1,7 +1,7 @@
 /* The frames that the kernel makes for signal handlers. They tell what happened before a handler ended the process. */
 #pragma once
 
-#include "explain/tracing.h"
+#include "explain/findings.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

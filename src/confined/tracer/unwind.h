@@ -1,7 +1,7 @@
 /* Walks a thread's stack. */
 #pragma once
 
-#include "explain/tracing.h"
+#include "explain/findings.h"
 #include "tracer/image.h"
 #include "tracer/registers.h"
 

@@ -99,22 +99,22 @@ static char *describe_variable(struct live_frame *frame, Dwarf_Die *variable)
 }
 
 static void add_variables(struct live_frame *frame, Dwarf_Die *scope, int tag, size_t index, size_t limit,
-                          struct tracing *tracing)
+                          struct findings *findings)
 {
 	FOREACH_CHILD(variable, scope) {
 		if (dwarf_tag(variable) != tag || !dwarf_diename(variable) ||
-		    dwarf_hasattr(variable, DW_AT_declaration) || tracing->variable_count >= limit)
+		    dwarf_hasattr(variable, DW_AT_declaration) || findings->variable_count >= limit)
 			continue;
 		char *value = describe_variable(frame, variable);
 		if (value)
-			*APPEND(tracing->variables, tracing->variable_count) = (struct variable){
+			*APPEND(findings->variables, findings->variable_count) = (struct variable){
 				.frame = index, .name = text_copy(dwarf_diename(variable)), .value = value
 			};
 	}
 }
 
 /* inner_calls is how many inlined calls lie inside the frame that has this index. */
-static void add_frame(struct live_frame *frame, size_t inner_calls, size_t index, struct tracing *tracing)
+static void add_frame(struct live_frame *frame, size_t inner_calls, size_t index, struct findings *findings)
 {
 	Dwarf_Die *scopes = frame->scopes.items;
 	size_t end = frame->scopes.count, start = end;
@@ -126,11 +126,11 @@ static void add_frame(struct live_frame *frame, size_t inner_calls, size_t index
 		end = start;
 	}
 
-	size_t limit = MIN(tracing->variable_count + MAX_VALUES_OF_FRAME, TRACING_MAX_VALUES);
+	size_t limit = MIN(findings->variable_count + MAX_VALUES_OF_FRAME, FINDINGS_MAX_VALUES);
 	if (start < end)
-		add_variables(frame, &scopes[start], DW_TAG_formal_parameter, index, limit, tracing);
+		add_variables(frame, &scopes[start], DW_TAG_formal_parameter, index, limit, findings);
 	for (size_t i = start; i < end; i++)
-		add_variables(frame, &scopes[i], DW_TAG_variable, index, limit, tracing);
+		add_variables(frame, &scopes[i], DW_TAG_variable, index, limit, findings);
 }
 
 static const uint8_t *find_floats(const struct image *image, uint64_t tid)
@@ -164,7 +164,7 @@ static size_t walk_again(const struct image *image, const struct registers *star
 	return count;
 }
 
-void values_find(const struct image *image, const struct walk *walk, uint64_t tid, struct tracing *tracing)
+void values_find(const struct image *image, const struct walk *walk, uint64_t tid, struct findings *findings)
 {
 	const struct call_layout *calls = image->head->architecture->calls;
 	if (!calls)
@@ -174,8 +174,8 @@ void values_find(const struct image *image, const struct walk *walk, uint64_t ti
 	if (walk->caught.number == UNKNOWN)
 		live->floats = find_floats(image, tid);
 
-	const struct frames *shown = &tracing->stacks->native;
-	size_t first = first_frame_of_program(tracing);
+	const struct frames *shown = &findings->stacks->native;
+	size_t first = first_frame_of_program(findings);
 	for (size_t i = first; i < MIN(first + FRAMES_WITH_VALUES, shown->count); i++) {
 		const struct stack_frame *frame = &shown->items[i];
 		size_t inner_calls = 0;
@@ -185,6 +185,6 @@ void values_find(const struct image *image, const struct walk *walk, uint64_t ti
 			if (each->registers.pc == frame->address &&
 			    each->registers.values[calls->stack_pointer] == frame->stack_pointer &&
 			    !module_is_runtime(frame->module))
-				add_frame(each, inner_calls, i, tracing);
+				add_frame(each, inner_calls, i, findings);
 	}
 }

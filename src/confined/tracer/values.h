@@ -3,5 +3,5 @@
 
 #include "tracer/unwind.h"
 
-/* The walk is that of the tracing's first stack, and of the thread with this ID. */
-void values_find(const struct image *image, const struct walk *walk, uint64_t tid, struct tracing *tracing);
+/* The walk is that of the first stack, and of the thread with this ID. */
+void values_find(const struct image *image, const struct walk *walk, uint64_t tid, struct findings *findings);

@@ -134,8 +134,8 @@ int entry_coredump(const struct store *store, const struct record *record, const
 	add_coredump_fields(&fields, shown);
 
 	/* An ordinary user's coredumpctl reads only that user's journal. */
-	uid_t reader = record_reader(record);
-	if (reader == NO_READER || reader < FIRST_ORDINARY_UID || range_has(DYNAMIC_UIDS, reader))
+	uid_t allowed_user = record_allowed_user(record);
+	if (allowed_user == NO_USER || allowed_user < FIRST_ORDINARY_UID || range_has(DYNAMIC_UIDS, allowed_user))
 		return send_with_trace(getuid(), is_first, record, history, &fields);
 
 	/* "journalctl -u" believes only root about a unit, so that takes an entry of its own. */
@@ -145,7 +145,7 @@ int entry_coredump(const struct store *store, const struct record *record, const
 		if (r < 0)
 			return r;
 	}
-	return send_with_trace(reader, is_first, record, history, &fields);
+	return send_with_trace(allowed_user, is_first, record, history, &fields);
 }
 
 void entry_pattern_taken(const char *pattern)

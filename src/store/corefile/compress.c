@@ -95,7 +95,7 @@ int compress_core(struct store *store, const struct record *record, uint64_t chu
 	AUTO_FREE char *name = crash_file_name(record->id, FILE_COMPRESSED_CORE);
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
 	struct writer_options options = {
-		.reader = record_reader(record),
+		.allowed_user = record_allowed_user(record),
 		.chunk_bytes = chunk_bytes,
 		.max_bytes = UNLIMITED,
 		.dense = true,

@@ -1,5 +1,5 @@
 /* Freeing what the tracer has found. */
-#include "explain/tracing.h"
+#include "explain/findings.h"
 
 #include "base/text.h"
 #include "boundary/protocol.h"
@@ -27,22 +27,22 @@ void stack_free(struct stack *stack)
 	frames_free(&stack->script);
 }
 
-void tracing_free(struct tracing *tracing)
+void findings_free(struct findings *findings)
 {
-	FOREACH_N(stack, tracing->stacks, tracing->stack_count)
+	FOREACH_N(stack, findings->stacks, findings->stack_count)
 		stack_free(stack);
-	free(tracing->stacks);
-	FOREACH_N(variable, tracing->variables, tracing->variable_count) {
+	free(findings->stacks);
+	FOREACH_N(variable, findings->variables, findings->variable_count) {
 		free(variable->name);
 		free(variable->value);
 	}
-	free(tracing->variables);
-	free(tracing->remark);
-	free(tracing->mapped_file);
-	free(tracing->message);
-	free(tracing->cause);
-	free(tracing->kind);
-	free(tracing->package);
-	free(tracing->version);
-	*tracing = (struct tracing){ 0 };
+	free(findings->variables);
+	free(findings->remark);
+	free(findings->mapped_file);
+	free(findings->message);
+	free(findings->cause);
+	free(findings->kind);
+	free(findings->package);
+	free(findings->version);
+	*findings = (struct findings){ 0 };
 }

@@ -7,9 +7,9 @@
 
 /* Past these, the middle of a stack and the last stacks are left out. */
 #define STACK_MAX_FRAMES 128U
-#define TRACING_MAX_STACKS 256U
+#define FINDINGS_MAX_STACKS 256U
 #define MESSAGE_MAX_BYTES KIB
-#define TRACING_MAX_VALUES 128U
+#define FINDINGS_MAX_VALUES 128U
 
 #define PYTHON_NEEDS_CORE "Its Python frames need the full core, which was not kept."
 
@@ -81,7 +81,7 @@ struct variable {
 	char *name, *value;
 };
 
-struct tracing {
+struct findings {
 	struct stack *stacks; /* the first is that of the crash */
 	size_t stack_count;
 	uint64_t hidden_threads;
@@ -105,4 +105,4 @@ struct tracing {
 void frame_free(struct stack_frame *frame);
 void frames_free(struct frames *frames);
 void stack_free(struct stack *stack);
-void tracing_free(struct tracing *tracing);
+void findings_free(struct findings *findings);

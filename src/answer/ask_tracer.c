@@ -1,5 +1,5 @@
 /* Makes the tracer's request, and reads its reply. */
-#include "answer/tracer.h"
+#include "answer/ask_tracer.h"
 
 #include "answer/logs.h"
 #include "base/child.h"

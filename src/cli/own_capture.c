@@ -1,5 +1,5 @@
 /* The handler's steps and then the daemon's, within one command. */
-#include "cli/ordered.h"
+#include "cli/own_capture.h"
 
 #include <signal.h>
 
