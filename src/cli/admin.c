@@ -64,10 +64,10 @@ static void print_finding(const struct finding *finding)
 	}
 }
 
-static void print_findings_as_json(const struct findings *findings, json_t *prediction)
+static void print_findings_as_json(const struct diagnosis *diagnosis, json_t *prediction)
 {
 	json_t *checks = must(json_array());
-	FOREACH_N(finding, findings->items, findings->count) {
+	FOREACH_N(finding, diagnosis->items, diagnosis->count) {
 		json_t *check = must(json_object());
 		object_set_text(check, "check", finding->check);
 		object_set_text(check, "status", status_names[finding->status]);
@@ -75,21 +75,21 @@ static void print_findings_as_json(const struct findings *findings, json_t *pred
 		object_set_text(check, "fix", finding->fix);
 		json_array_append_new(checks, check);
 	}
-	AUTO_JSON json_t *all = json_pack("{s:b,s:o,s:O*}", "ok", findings_problems(findings) == 0, "checks", checks,
+	AUTO_JSON json_t *all = json_pack("{s:b,s:o,s:O*}", "ok", diagnosis_problems(diagnosis) == 0, "checks", checks,
 	                                  "process", prediction);
 	object_print(all, stdout);
 }
 
 /* prediction may be NULL. */
-static int report(const struct command *command, const struct findings *findings, json_t *prediction)
+static int report(const struct command *command, const struct diagnosis *diagnosis, json_t *prediction)
 {
-	size_t problems = findings_problems(findings);
+	size_t problems = diagnosis_problems(diagnosis);
 	if (command->values[OPTION_JSON]) {
-		print_findings_as_json(findings, prediction);
+		print_findings_as_json(diagnosis, prediction);
 		return problems > 0;
 	}
 
-	FOREACH_N(finding, findings->items, findings->count)
+	FOREACH_N(finding, diagnosis->items, diagnosis->count)
 		print_finding(finding);
 	if (problems == 0)
 		puts("\nNo problems.");
@@ -102,23 +102,23 @@ static int report(const struct command *command, const struct findings *findings
 
 int verb_doctor(struct command *command)
 {
-	AUTO(findings_free) struct findings findings = { 0 };
+	AUTO(diagnosis_free) struct diagnosis diagnosis = { 0 };
 	AUTO_JSON json_t *prediction = NULL;
-	doctor_pattern(&findings, &command->config);
-	doctor_kernel(&findings, &command->config);
-	doctor_store(&findings, &command->config);
+	doctor_pattern(&diagnosis, &command->config);
+	doctor_kernel(&diagnosis, &command->config);
+	doctor_store(&diagnosis, &command->config);
 	uint64_t pid;
 	if (command->operand_count > 0 && text_to_number(command->operands[0], &pid))
-		prediction = doctor_process(&findings, &command->config, pid);
+		prediction = doctor_process(&diagnosis, &command->config, pid);
 	else if (command->operand_count > 0)
-		prediction = doctor_unit(&findings, &command->config, command->operands[0]);
-	return report(command, &findings, prediction);
+		prediction = doctor_unit(&diagnosis, &command->config, command->operands[0]);
+	return report(command, &diagnosis, prediction);
 }
 
 int verb_selftest(struct command *command)
 {
-	AUTO(findings_free) struct findings findings = { 0 };
+	AUTO(diagnosis_free) struct diagnosis diagnosis = { 0 };
 	interrupts_defer();
-	selftest(&findings, &command->config);
-	return report(command, &findings, NULL);
+	selftest(&diagnosis, &command->config);
+	return report(command, &diagnosis, NULL);
 }

@@ -91,15 +91,15 @@ bool capture_take_waiting_place(void)
 	return ledger_set_claim(ledger, &(struct claim){ 0 }, 1) != -EAGAIN;
 }
 
-void capture_note_failure(const char *id, const char *reason)
+void capture_note_failure(uint64_t received_usec, const char *reason)
 {
-	AUTO_FREE char *name = text_format(FAILURES_FOLDER "/%s", id);
+	AUTO_FREE char *name = text_format(FAILURES_FOLDER "/%" PRIu64, received_usec);
 	AUTO_CLOSE int fd = run_file_open(name, O_WRONLY | O_CREAT | O_TRUNC, 0644);
 	write_all(fd, reason, strlen(reason));
 }
 
-char *capture_find_failure(const char *id)
+char *capture_find_failure(uint64_t received_usec)
 {
-	AUTO_FREE char *path = text_format(RUN_FOLDER "/" FAILURES_FOLDER "/%s", id);
+	AUTO_FREE char *path = text_format(RUN_FOLDER "/" FAILURES_FOLDER "/%" PRIu64, received_usec);
 	return read_line_at(AT_FDCWD, path);
 }

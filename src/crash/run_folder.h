@@ -24,6 +24,6 @@ bool captures_await_records(const struct settings *settings);
 bool capture_take_waiting_place(void);
 
 /* For a crash whose record the store would not take, so that the reason is known once the store is back. */
-void capture_note_failure(const char *id, const char *reason);
+void capture_note_failure(uint64_t received_usec, const char *reason);
 /* NULL if there is none. */
-char *capture_find_failure(const char *id);
+char *capture_find_failure(uint64_t received_usec);

@@ -438,7 +438,7 @@ static void log_failure_to_store(const struct capture *capture)
 	if (capture->storer.has_failed)
 		return;
 	AUTO_FREE char *reason = text_format("The capture could not be finished, because %s.", reply->text);
-	capture_note_failure(reply->id, reason);
+	capture_note_failure(capture->facts.description->received_usec, reason);
 }
 
 int capture_crash(const struct config *config, const struct arguments *arguments, struct intake *intake,

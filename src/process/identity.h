@@ -2,8 +2,8 @@
 #pragma once
 
 #include "boundary/reader.h"
+#include "process/interpreters.h"
 #include "process/process.h"
-#include "process/program.h"
 #include "process/service.h"
 
 /* Each is NULL if it is not known. */

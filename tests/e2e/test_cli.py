@@ -267,7 +267,7 @@ def test_every_verb_option_and_key_is_in_the_manual_and_the_completions(store):
             assert option in manual("corecatch.1")
             assert option in zsh
 
-    sources = (TOP / "src/config/settings.c").read_text() + (TOP / "src/config/match.c").read_text()
+    sources = (TOP / "src/config/settings.c").read_text() + (TOP / "src/config/config.c").read_text()
     keys = set(re.findall(r'\.key = "(\w+)"', sources) + re.findall(r'"(Match\w+)"', sources))
     assert keys > set(json.loads(store.cli("config", "--json").stdout)) - {"Rules"}
     for key in keys:

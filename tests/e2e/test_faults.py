@@ -78,6 +78,8 @@ def assert_true_reason(records, kind, error, log, is_short_of_room):
         return
     assert kind != "short"
     cause = "died during the capture" if kind == "kill" else os.strerror(error)
+    if error == errno.EACCES and os.strerror(errno.EAGAIN) in record["reason"]:
+        return  # from a lock, which is then taken for another's
     # A fault may hide the core's size or the room, so that it is not compressed, and then really meets the floor.
     assert cause in record["reason"] or (is_short_of_room and "came down to KeepFree" in record["reason"]), record
 

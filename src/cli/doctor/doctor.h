@@ -1,25 +1,25 @@
 /*
  * Checks each link between a crash and a core: the kernel, the pattern, the store, and a process or a unit. Each check
- * adds findings, with what to do about them. A prediction runs the handler's own decisions, so the two cannot drift
+ * adds diagnosis, with what to do about them. A prediction runs the handler's own decisions, so the two cannot drift
  * apart. Nothing here changes the machine; only selftest.h crashes a real child.
  */
 #pragma once
 
-#include "cli/doctor/findings.h"
+#include "cli/doctor/diagnosis.h"
 #include "config/config.h"
 
 /* The pattern, and who set it. */
-void doctor_pattern(struct findings *findings, const struct config *config);
+void doctor_pattern(struct diagnosis *diagnosis, const struct config *config);
 /* The other sysctls, and what the kernel offers. */
-void doctor_kernel(struct findings *findings, const struct config *config);
+void doctor_kernel(struct diagnosis *diagnosis, const struct config *config);
 /* The config, the store and the daemon. */
-void doctor_store(struct findings *findings, const struct config *config);
+void doctor_store(struct diagnosis *diagnosis, const struct config *config);
 /* The setting for Sentry, if there is one. It sends the server an envelope without an event. */
-void doctor_sentry(struct findings *findings, const struct config *config);
+void doctor_sentry(struct diagnosis *diagnosis, const struct config *config);
 /* What would be kept of a living process. Gives that as an object, or NULL. */
-json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid);
+json_t *doctor_process(struct diagnosis *diagnosis, const struct config *config, uint64_t pid);
 /* The same for a unit, whether it runs or not. */
-json_t *doctor_unit(struct findings *findings, const struct config *config, const char *unit);
+json_t *doctor_unit(struct diagnosis *diagnosis, const struct config *config, const char *unit);
 
 /* Its main process, or the program behind it if that is only a wrapper. 0 if it has none. */
 pid_t unit_find_process(const char *unit);

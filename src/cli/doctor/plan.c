@@ -38,16 +38,16 @@ void forecast_end(struct forecast *forecast)
 	store_close(&forecast->store);
 }
 
-bool doctor_core_limit(struct findings *findings, struct core_limits limits)
+bool doctor_core_limit(struct diagnosis *diagnosis, struct core_limits limits)
 {
 	if (limits.soft_bytes != 1)
 		return true;
-	finding_add(findings, "process", STATUS_PROBLEM, "raise its RLIMIT_CORE (LimitCORE= in a unit)",
+	finding_add(diagnosis, "process", STATUS_PROBLEM, "raise its RLIMIT_CORE (LimitCORE= in a unit)",
 	            "Nothing would be kept: a soft RLIMIT_CORE of exactly 1 makes the kernel skip every handler.");
 	return false;
 }
 
-static void add_finding(struct findings *findings, const char *condition, const struct plan *plan)
+static void add_finding(struct diagnosis *diagnosis, const char *condition, const struct plan *plan)
 {
 	static const char *const kept_texts[] = { "its whole core", "only its stacks", "only a record" };
 
@@ -72,13 +72,13 @@ static void add_finding(struct findings *findings, const char *condition, const 
 		status = STATUS_OK;
 	else if (plan->shortfall == SHORTFALL_KEEP)
 		status = STATUS_NOTE;
-	finding_add(findings, "process", status, NULL, "If %s, %s would be kept. %s %s", condition, kept, size, why);
+	finding_add(diagnosis, "process", status, NULL, "If %s, %s would be kept. %s %s", condition, kept, size, why);
 }
 
-json_t *doctor_plan(struct findings *findings, const char *condition, const struct record *record,
+json_t *doctor_plan(struct diagnosis *diagnosis, const char *condition, const struct record *record,
                     const struct plan *plan)
 {
-	add_finding(findings, condition, plan);
+	add_finding(diagnosis, condition, plan);
 
 	AUTO_FREE char *reason = plan_explain(plan);
 	const char *method = NULL;

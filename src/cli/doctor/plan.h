@@ -1,7 +1,7 @@
 /* What doctor PID and doctor UNIT share: the handler's own decision, on a crash that has not happened. */
 #pragma once
 
-#include "cli/doctor/findings.h"
+#include "cli/doctor/diagnosis.h"
 #include "config/config.h"
 #include "crash/plan.h"
 #include "store/store.h"
@@ -19,7 +19,7 @@ void forecast_start(struct forecast *forecast, const struct config *config, cons
 void forecast_end(struct forecast *forecast);
 
 /* False, with a finding, if the kernel would call no handler under this limit. */
-bool doctor_core_limit(struct findings *findings, struct core_limits limits);
+bool doctor_core_limit(struct diagnosis *diagnosis, struct core_limits limits);
 /* Adds a finding that starts with "If " and the condition, and gives the plan as an object. */
-json_t *doctor_plan(struct findings *findings, const char *condition, const struct record *record,
+json_t *doctor_plan(struct diagnosis *diagnosis, const char *condition, const struct record *record,
                     const struct plan *plan);

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "cli/doctor/diagnosis.h"
 #include "cli/doctor/doctor.h"
-#include "cli/doctor/findings.h"
 #include "cli/doctor/plan.h"
 #include "config/register.h"
 #include "crash/plan.h"
@@ -58,12 +58,12 @@ static struct shortage find_obstacle(struct permit *permit, const struct process
 }
 
 /* Adds a finding. Gives NULL if the process would be released early, and otherwise why not. */
-static const char *doctor_release(struct findings *findings, const struct process *process, const struct plan *plan,
+static const char *doctor_release(struct diagnosis *diagnosis, const struct process *process, const struct plan *plan,
                                   const char *not_direct)
 {
 	/* Only root may open the mapped files, and without that every one would seem to be locked. */
 	if (geteuid() != 0) {
-		finding_add(findings, "release", STATUS_NOTE, "run this as root",
+		finding_add(diagnosis, "release", STATUS_NOTE, "run this as root",
 		            "Whether it would be released early cannot be checked by an ordinary user.");
 		return "that could not be checked";
 	}
@@ -85,20 +85,20 @@ static const char *doctor_release(struct findings *findings, const struct proces
 	}
 
 	if (reason == HOLD_NONE)
-		finding_add(findings, "release", STATUS_OK, NULL,
+		finding_add(diagnosis, "release", STATUS_OK, NULL,
 		            "It would be released early, and could restart while its core is written.");
 	else if (reason == HOLD_TOO_SMALL)
-		finding_add(findings, "release", STATUS_OK, NULL,
+		finding_add(diagnosis, "release", STATUS_OK, NULL,
 		            "It would be held until its memory has been copied: with less than %s of private memory, "
 		            "an early "
 		            "release gains nothing.",
 		            size_label(EARLY_THRESHOLD_BYTES).text);
 	else if (obstacle.needed_bytes > 0)
-		finding_add(findings, "release", STATUS_NOTE, remedy,
+		finding_add(diagnosis, "release", STATUS_NOTE, remedy,
 		            "It would be held until its memory has been copied, because %s, which takes %s.", why,
 		            size_label(obstacle.needed_bytes).text);
 	else
-		finding_add(findings, "release", STATUS_NOTE, remedy,
+		finding_add(diagnosis, "release", STATUS_NOTE, remedy,
 		            "It would be held until its memory has been copied, because %s.", why);
 	return why;
 }
@@ -170,7 +170,7 @@ static uint64_t measure(const struct process *process, struct situation *situati
 }
 
 /* False if the kernel would call no handler at all. */
-static bool check_dumpable(struct findings *findings, const struct process *process)
+static bool check_dumpable(struct diagnosis *diagnosis, const struct process *process)
 {
 	/* The kernel hands the files of a process that is not plainly dumpable to root. */
 	struct stat st = { 0 };
@@ -181,17 +181,17 @@ static bool check_dumpable(struct findings *findings, const struct process *proc
 		return true;
 
 	if (streq(dumpable, "0")) {
-		finding_add(findings, "process", STATUS_PROBLEM, "corecatch register",
+		finding_add(diagnosis, "process", STATUS_PROBLEM, "corecatch register",
 		            "Nothing would be kept: it changed its ids, and fs.suid_dumpable is 0.");
 		return false;
 	}
-	finding_add(findings, "process", STATUS_NOTE, NULL,
+	finding_add(diagnosis, "process", STATUS_NOTE, NULL,
 	            "It is set-id or changed its ids, so its core would be root's alone. If it turned off "
 	            "PR_SET_DUMPABLE, there would be none.");
 	return true;
 }
 
-static json_t *predict(struct findings *findings, const struct config *config, const struct process *process,
+static json_t *predict(struct diagnosis *diagnosis, const struct config *config, const struct process *process,
                        const struct record *record, struct core_limits limits)
 {
 	AUTO(forecast_end) struct forecast forecast;
@@ -201,16 +201,16 @@ static json_t *predict(struct findings *findings, const struct config *config, c
 
 	struct plan plan = plan_make(forecast.situation);
 	AUTO_FREE char *condition = text_format("%s[%" PRIu64 "] crashed now", record->process.comm ?: "", record->pid);
-	json_t *prediction = doctor_plan(findings, condition, record, &plan);
+	json_t *prediction = doctor_plan(diagnosis, condition, record, &plan);
 	if (shared_bytes >= MIN_SHARED_BYTES && shared_bytes > plan.situation.touched_bytes / 2)
-		finding_add(findings, "shared", STATUS_NOTE,
+		finding_add(diagnosis, "shared", STATUS_NOTE,
 		            "set Exclude=shared in a rule for it, unless that memory is needed",
 		            "Shared memory would be %s of its core, and is copied while the process is held.",
 		            size_label(shared_bytes).text);
 
 	const char *not_early = NULL;
 	if (plan.keep == KEEP_FULL)
-		not_early = doctor_release(findings, process, &plan, not_direct);
+		not_early = doctor_release(diagnosis, process, &plan, not_direct);
 	json_object_set_new(prediction, "released_early", json_boolean(plan.keep == KEEP_FULL && !not_early));
 	object_set_text(prediction, "not_early", not_early);
 	object_set_number(prediction, "shared_bytes", shared_bytes);
@@ -233,7 +233,7 @@ static int open_target(struct process *process, uint64_t pid)
 	return r;
 }
 
-json_t *doctor_process(struct findings *findings, const struct config *config, uint64_t pid)
+json_t *doctor_process(struct diagnosis *diagnosis, const struct config *config, uint64_t pid)
 {
 	AUTO(process_close) struct process process = PROCESS_NONE;
 	int r = open_target(&process, pid);
@@ -243,7 +243,7 @@ json_t *doctor_process(struct findings *findings, const struct config *config, u
 			r = -ESRCH;
 			remedy = "give the PID of a running process, or a unit";
 		}
-		finding_add(findings, "process", STATUS_PROBLEM, remedy, "%" PRIu64 " cannot be examined: %s.", pid,
+		finding_add(diagnosis, "process", STATUS_PROBLEM, remedy, "%" PRIu64 " cannot be examined: %s.", pid,
 		            strerror(-r));
 		return NULL;
 	}
@@ -261,7 +261,7 @@ json_t *doctor_process(struct findings *findings, const struct config *config, u
 	struct core_limits limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED };
 	process_read_core_limits(&process, &limits);
 	maps_add_details(&process.maps, process.dir_fd);
-	if (!doctor_core_limit(findings, limits) || !check_dumpable(findings, &process))
+	if (!doctor_core_limit(diagnosis, limits) || !check_dumpable(diagnosis, &process))
 		return NULL;
-	return predict(findings, config, &process, record, limits);
+	return predict(diagnosis, config, &process, record, limits);
 }

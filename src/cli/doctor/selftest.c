@@ -27,7 +27,7 @@
 #define MARKED_BYTES (8 * MIB)
 
 struct trial {
-	struct findings *findings;
+	struct diagnosis *diagnosis;
 	const struct config *config;
 	struct store store;
 	uint8_t *marked; /* the child has a copy at the same address */
@@ -86,7 +86,7 @@ static bool is_announced(const struct record *record)
 static void check_core(struct trial *trial)
 {
 	if (trial->record->outcome != OUTCOME_COMPLETE) {
-		finding_add(trial->findings, "core", STATUS_PROBLEM, NULL, "No whole core was kept. %s",
+		finding_add(trial->diagnosis, "core", STATUS_PROBLEM, NULL, "No whole core was kept. %s",
 		            trial->record->reason ?: "");
 		return;
 	}
@@ -109,11 +109,11 @@ static void check_core(struct trial *trial)
 		failure = "the bytes differ";
 
 	if (failure)
-		finding_add(trial->findings, "core", STATUS_PROBLEM,
+		finding_add(trial->diagnosis, "core", STATUS_PROBLEM,
 		            "check the child's coredump_filter, and the store's disk",
 		            "The core does not hold the child's memory: %s.", failure);
 	else
-		finding_add(trial->findings, "core", STATUS_OK, NULL,
+		finding_add(trial->diagnosis, "core", STATUS_OK, NULL,
 		            "The core holds the child's memory. It was held for %s (%s).",
 		            duration_label(known_or(trial->record->hold_usec, 0)).text, trial->record->method ?: "");
 }
@@ -124,15 +124,15 @@ static void check_trace(struct trial *trial)
 		AUTO_FREE char *daemon = path_near_program(BIN_TO_LIBEXEC "/corecatchd");
 		char *const argv[] = { daemon, "--config", (char *)trial->config->path, "--once", NULL };
 		child_run(&(struct child_options){ .argv = argv, .fds = { -1, -1, -1 } }, TIMEOUT_USEC);
-		finding_add(trial->findings, "daemon", STATUS_NOTE, NULL,
+		finding_add(trial->diagnosis, "daemon", STATUS_NOTE, NULL,
 		            "corecatchd is not running, so it was run once.");
 	}
 
 	await_record(trial, is_announced);
 	if (strstr(trial->record->trace ?: "", "corecatch_selftest_crash"))
-		finding_add(trial->findings, "trace", STATUS_OK, NULL, "The trace names the function that crashed.");
+		finding_add(trial->diagnosis, "trace", STATUS_OK, NULL, "The trace names the function that crashed.");
 	else
-		finding_add(trial->findings, "trace", STATUS_PROBLEM, "journalctl -t corecatch",
+		finding_add(trial->diagnosis, "trace", STATUS_PROBLEM, "journalctl -t corecatch",
 		            "No trace names the function that crashed.");
 }
 
@@ -152,17 +152,17 @@ static bool journal_has(const struct record *record)
 static void check_journal(struct trial *trial)
 {
 	if (!journal_exists()) {
-		finding_add(trial->findings, "journal", STATUS_NOTE, NULL,
+		finding_add(trial->diagnosis, "journal", STATUS_NOTE, NULL,
 		            "There is no journal; the handler logs to the kernel's ring buffer.");
 		return;
 	}
 	for (uint64_t deadline = clock_monotonic() + 10 * SEC; clock_monotonic() < deadline; clock_sleep(100 * MSEC))
 		if (journal_has(trial->record)) {
-			finding_add(trial->findings, "journal", STATUS_OK, NULL,
+			finding_add(trial->diagnosis, "journal", STATUS_OK, NULL,
 			            "The journal has the entry that coredumpctl reads.");
 			return;
 		}
-	finding_add(trial->findings, "journal", STATUS_PROBLEM, "systemctl status systemd-journald",
+	finding_add(trial->diagnosis, "journal", STATUS_PROBLEM, "systemctl status systemd-journald",
 	            "The journal has no entry for the crash.");
 }
 
@@ -172,7 +172,7 @@ static void clean_up(struct trial *trial)
 	burst_give_back(trial->record, &settings, 0);
 	int r = crash_remove(&trial->store, trial->record->id);
 	if (r < 0)
-		finding_add(trial->findings, "clean-up", STATUS_PROBLEM, "corecatch rm", "%s was not removed: %s.",
+		finding_add(trial->diagnosis, "clean-up", STATUS_PROBLEM, "corecatch rm", "%s was not removed: %s.",
 		            trial->record->id, strerror(-r));
 	orphans_remove_from_binaries(&trial->store);
 }
@@ -188,32 +188,32 @@ static void run(struct trial *trial)
 	if (trial->pid == 0)
 		corecatch_selftest_crash();
 	if (trial->pid < 0 || child_wait(trial->pid, UNLIMITED) < 0 || !await_record(trial, is_captured)) {
-		finding_add(trial->findings, "crash", STATUS_PROBLEM, "corecatch doctor; journalctl -t corecatch",
+		finding_add(trial->diagnosis, "crash", STATUS_PROBLEM, "corecatch doctor; journalctl -t corecatch",
 		            "The child's crash left no record in %s.", trial->store.path);
 		return;
 	}
 
-	finding_add(trial->findings, "crash", STATUS_OK, NULL, "The kernel passed the child's crash to the handler.");
+	finding_add(trial->diagnosis, "crash", STATUS_OK, NULL, "The kernel passed the child's crash to the handler.");
 	check_core(trial);
 	check_trace(trial);
 	check_journal(trial);
 	clean_up(trial);
 }
 
-void selftest(struct findings *findings, const struct config *config)
+void selftest(struct diagnosis *diagnosis, const struct config *config)
 {
 	if (!pattern_is_registered()) {
-		finding_add(findings, "crash", STATUS_PROBLEM, "corecatch doctor",
+		finding_add(diagnosis, "crash", STATUS_PROBLEM, "corecatch doctor",
 		            "core_pattern does not lead to corecatch, so nothing was crashed.");
 		return;
 	}
 
 	AUTO_FREE uint8_t *marked = must(malloc(MARKED_BYTES));
-	struct trial trial = { .findings = findings, .config = config, .store = STORE_NONE, .marked = marked };
+	struct trial trial = { .diagnosis = diagnosis, .config = config, .store = STORE_NONE, .marked = marked };
 	int r = store_open(&trial.store, &config->settings, STORE_WRITE);
 	if (r < 0) {
 		AUTO_FREE char *explanation = store_explain(&config->settings, r);
-		finding_add(findings, "store", STATUS_PROBLEM, NULL, "Nothing was crashed: %s.", explanation);
+		finding_add(diagnosis, "store", STATUS_PROBLEM, NULL, "Nothing was crashed: %s.", explanation);
 		return;
 	}
 	run(&trial);

@@ -1,7 +1,7 @@
 /* Crashes a child through the real kernel path, checks what comes of it, and removes that. */
 #pragma once
 
-#include "cli/doctor/findings.h"
+#include "cli/doctor/diagnosis.h"
 #include "config/config.h"
 
-void selftest(struct findings *findings, const struct config *config);
+void selftest(struct diagnosis *diagnosis, const struct config *config);

@@ -11,40 +11,40 @@
 #include "store/lock.h"
 #include "store/space.h"
 
-static void check_config(struct findings *findings, const struct config *config)
+static void check_config(struct diagnosis *diagnosis, const struct config *config)
 {
 	FOREACH_N(problem, config->problems, config->problem_count)
-		finding_add(findings, "config", STATUS_PROBLEM, "mend it; the handler skips it meanwhile", "%s",
+		finding_add(diagnosis, "config", STATUS_PROBLEM, "mend it; the handler skips it meanwhile", "%s",
 		            *problem);
 
 	const char *group = config->settings.reader_group;
 	if (group && account_find_group(group, &(gid_t){ 0 }) < 0)
-		finding_add(findings, "config", STATUS_PROBLEM, "create the group, or give its number",
+		finding_add(diagnosis, "config", STATUS_PROBLEM, "create the group, or give its number",
 		            "ReaderGroup=%s is not in /etc/group, and the handler asks no name service.", group);
 	else if (config->problem_count == 0 && access(config->path, F_OK) == 0)
-		finding_add(findings, "config", STATUS_OK, NULL, "%s is valid.", config->path);
+		finding_add(diagnosis, "config", STATUS_OK, NULL, "%s is valid.", config->path);
 	else if (config->problem_count == 0)
-		finding_add(findings, "config", STATUS_OK, NULL, "There is no %s: the defaults hold.", config->path);
+		finding_add(diagnosis, "config", STATUS_OK, NULL, "There is no %s: the defaults hold.", config->path);
 	if (config->settings.keep != KEEP_FULL)
-		finding_add(findings, "config", STATUS_NOTE, NULL,
+		finding_add(diagnosis, "config", STATUS_NOTE, NULL,
 		            "Keep is not full, so only a rule can lead to a whole core.");
 }
 
-static void check_room(struct findings *findings, const struct store *store)
+static void check_room(struct diagnosis *diagnosis, const struct store *store)
 {
 	struct space space;
 	int r = space_measure(store, &space);
 	if (r < 0) {
-		finding_add(findings, "room", STATUS_PROBLEM, "mend the filesystem",
+		finding_add(diagnosis, "room", STATUS_PROBLEM, "mend the filesystem",
 		            "The free space cannot be read: %s.", strerror(-r));
 		return;
 	}
 	if (space.room_inodes == 0)
-		finding_add(findings, "room", STATUS_PROBLEM, "delete some files there",
+		finding_add(diagnosis, "room", STATUS_PROBLEM, "delete some files there",
 		            "Only %" PRIu64 " inodes are free, and KeepFree keeps %" PRIu64 ".", space.free_inodes,
 		            space.floor_inodes);
 	if (space.room_bytes == UNLIMITED) {
-		finding_add(findings, "room", STATUS_NOTE, NULL,
+		finding_add(diagnosis, "room", STATUS_NOTE, NULL,
 		            "The filesystem gives no free space, so KeepFree cannot be kept.");
 		return;
 	}
@@ -58,15 +58,15 @@ static void check_room(struct findings *findings, const struct store *store)
 	if (space.is_under_quota)
 		text_set(&message, "Root's quota on that filesystem leaves %s for cores.", room.text);
 	if (space.room_bytes < MIB && space.is_under_quota)
-		finding_add(findings, "room", STATUS_PROBLEM, "raise the quota, or remove some of root's files", "%s",
+		finding_add(diagnosis, "room", STATUS_PROBLEM, "raise the quota, or remove some of root's files", "%s",
 		            message);
 	else if (space.room_bytes < MIB)
-		finding_add(findings, "room", STATUS_PROBLEM, "free some space, or lower KeepFree", "%s", message);
+		finding_add(diagnosis, "room", STATUS_PROBLEM, "free some space, or lower KeepFree", "%s", message);
 	else
-		finding_add(findings, "room", STATUS_OK, NULL, "%s", message);
+		finding_add(diagnosis, "room", STATUS_OK, NULL, "%s", message);
 }
 
-static void check_filesystem(struct findings *findings, const struct store *store)
+static void check_filesystem(struct diagnosis *diagnosis, const struct store *store)
 {
 	struct statfs fs = { 0 };
 	struct stat root = { 0 }, crashes = { 0 };
@@ -76,22 +76,22 @@ static void check_filesystem(struct findings *findings, const struct store *stor
 	AUTO_FREE char *own = text_format("chown -R root: %s; chmod -R go-w %s", store->path, store->path);
 
 	if (fs.f_flags & ST_RDONLY)
-		finding_add(findings, "store", STATUS_PROBLEM,
+		finding_add(diagnosis, "store", STATUS_PROBLEM,
 		            "remount it, or change Directory=", "%s is on a read-only filesystem.", store->path);
 	else if (fs.f_files > 0 && fs.f_ffree < 16)
-		finding_add(findings, "store", STATUS_PROBLEM, "delete some files there",
+		finding_add(diagnosis, "store", STATUS_PROBLEM, "delete some files there",
 		            "The filesystem of %s is out of inodes.", store->path);
 	else if (crashes.st_uid != 0 || root.st_uid != 0 || ((root.st_mode | crashes.st_mode) & (S_IWGRP | S_IWOTH)))
-		finding_add(findings, "store", STATUS_PROBLEM, own, "Users other than root can write to %s.",
+		finding_add(diagnosis, "store", STATUS_PROBLEM, own, "Users other than root can write to %s.",
 		            store->path);
 	else
-		finding_add(findings, "store", STATUS_OK, NULL, "%s is root's, and can be written.", store->path);
+		finding_add(diagnosis, "store", STATUS_OK, NULL, "%s is root's, and can be written.", store->path);
 
 	if (fs.f_type == TMPFS_MAGIC || (uint32_t)fs.f_type == RAMFS_MAGIC)
-		finding_add(findings, "store", STATUS_NOTE, NULL,
+		finding_add(diagnosis, "store", STATUS_NOTE, NULL,
 		            "The store is in memory: cores take RAM, and are lost at a reboot.");
 	if (fgetxattr(store->crashes_fd, "system.posix_acl_access", NULL, 0) < 0 && errno == EOPNOTSUPP)
-		finding_add(findings, "store", STATUS_NOTE, NULL,
+		finding_add(diagnosis, "store", STATUS_NOTE, NULL,
 		            "The filesystem has no ACLs, so only root can read crashes.");
 }
 
@@ -111,7 +111,7 @@ static int try_writing(const struct store *store)
 	return r;
 }
 
-static void check_store(struct findings *findings, const struct config *config)
+static void check_store(struct diagnosis *diagnosis, const struct config *config)
 {
 	AUTO(store_close) struct store store = STORE_NONE;
 	int r = store_open_or_parent(&store, &config->settings);
@@ -122,17 +122,17 @@ static void check_store(struct findings *findings, const struct config *config)
 	}
 	if (r < 0) {
 		AUTO_FREE char *explanation = store_explain_failure(&config->settings, r);
-		finding_add(findings, "store", STATUS_PROBLEM, store_remedy(&config->settings, r),
+		finding_add(diagnosis, "store", STATUS_PROBLEM, store_remedy(&config->settings, r),
 		            "Nothing can be saved: %s.", explanation);
 		return;
 	}
 
 	if (store.root_fd < 0)
-		finding_add(findings, "store", STATUS_OK, NULL, "%s will be made at the first crash.",
+		finding_add(diagnosis, "store", STATUS_OK, NULL, "%s will be made at the first crash.",
 		            config->settings.directory);
 	else
-		check_filesystem(findings, &store);
-	check_room(findings, &store);
+		check_filesystem(diagnosis, &store);
+	check_room(diagnosis, &store);
 }
 
 int daemon_is_running(const struct config *config)
@@ -150,7 +150,7 @@ int daemon_is_running(const struct config *config)
 	return lock_take(&(struct lock){ 0 }, &store, LOCK_DAEMON, "", 0) == -EAGAIN;
 }
 
-static void check_daemon(struct findings *findings, const struct config *config)
+static void check_daemon(struct diagnosis *diagnosis, const struct config *config)
 {
 	const char *start = "start corecatchd, or run corecatchd --once from cron";
 	if (access("/run/systemd/system", F_OK) == 0)
@@ -158,18 +158,18 @@ static void check_daemon(struct findings *findings, const struct config *config)
 
 	int running = daemon_is_running(config);
 	if (running < 0)
-		finding_add(findings, "daemon", STATUS_NOTE, NULL, "Only root can tell whether corecatchd runs.");
+		finding_add(diagnosis, "daemon", STATUS_NOTE, NULL, "Only root can tell whether corecatchd runs.");
 	else if (running)
-		finding_add(findings, "daemon", STATUS_OK, NULL, "corecatchd is running.");
+		finding_add(diagnosis, "daemon", STATUS_OK, NULL, "corecatchd is running.");
 	else
-		finding_add(findings, "daemon", STATUS_PROBLEM, start,
+		finding_add(diagnosis, "daemon", STATUS_PROBLEM, start,
 		            "corecatchd is not running: cores are captured, but not traced, compressed or pruned.");
 }
 
-void doctor_store(struct findings *findings, const struct config *config)
+void doctor_store(struct diagnosis *diagnosis, const struct config *config)
 {
-	check_config(findings, config);
-	check_store(findings, config);
-	check_daemon(findings, config);
-	doctor_sentry(findings, config);
+	check_config(diagnosis, config);
+	check_store(diagnosis, config);
+	check_daemon(diagnosis, config);
+	doctor_sentry(diagnosis, config);
 }

@@ -70,7 +70,7 @@ static struct record *imagine_crash(const char *properties, const char *unit)
 	return record;
 }
 
-static json_t *examine_stopped(struct findings *findings, const struct config *config, const char *properties)
+static json_t *examine_stopped(struct diagnosis *diagnosis, const struct config *config, const char *properties)
 {
 	AUTO_FREE char *unit = property(properties, "Id="), *state = property(properties, "ActiveState=");
 	AUTO_FREE char *result = property(properties, "Result=");
@@ -81,7 +81,7 @@ static json_t *examine_stopped(struct findings *findings, const struct config *c
 		            outcome_names[record->outcome], record->reason ?: "");
 	else
 		text_append(&text, " The store has no crash of it.");
-	finding_add(findings, "unit", STATUS_NOTE, NULL, "%s", text_trim(text));
+	finding_add(diagnosis, "unit", STATUS_NOTE, NULL, "%s", text_trim(text));
 	if (!record)
 		record = imagine_crash(properties, unit);
 
@@ -89,7 +89,7 @@ static json_t *examine_stopped(struct findings *findings, const struct config *c
 	struct core_limits limits = { .soft_bytes = UNLIMITED, .hard_bytes = UNLIMITED };
 	count_parse(soft, &limits.soft_bytes);
 	count_parse(hard, &limits.hard_bytes);
-	if (!doctor_core_limit(findings, limits))
+	if (!doctor_core_limit(diagnosis, limits))
 		return NULL;
 
 	AUTO(forecast_end) struct forecast forecast;
@@ -99,7 +99,7 @@ static json_t *examine_stopped(struct findings *findings, const struct config *c
 	struct plan plan = plan_make(forecast.situation);
 	AUTO_FREE char *condition = text_format("%s crashed after a start now", unit);
 	record->pid = UNKNOWN;
-	return doctor_plan(findings, condition, record, &plan);
+	return doctor_plan(diagnosis, condition, record, &plan);
 }
 
 static pid_t find_process(const char *properties)
@@ -116,16 +116,16 @@ pid_t unit_find_process(const char *unit)
 	return find_process(properties);
 }
 
-json_t *doctor_unit(struct findings *findings, const struct config *config, const char *unit)
+json_t *doctor_unit(struct diagnosis *diagnosis, const struct config *config, const char *unit)
 {
 	AUTO_FREE char *properties = read_properties(unit), *load_state = property(properties, "LoadState=");
 	pid_t pid = find_process(properties);
 	if (pid != 0)
-		return doctor_process(findings, config, pid);
+		return doctor_process(diagnosis, config, pid);
 	if (streq(load_state, "loaded"))
-		return examine_stopped(findings, config, properties);
+		return examine_stopped(diagnosis, config, properties);
 
-	finding_add(findings, "process", STATUS_PROBLEM, "give a PID, or a unit that systemctl knows",
+	finding_add(diagnosis, "process", STATUS_PROBLEM, "give a PID, or a unit that systemctl knows",
 	            "%s cannot be examined: there is no such process or unit.", unit);
 	return NULL;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "process/program.h"
+#include "process/interpreters.h"
 
 /* What an interpreter was given to run. */
 struct operand {

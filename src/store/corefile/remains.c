@@ -51,7 +51,7 @@ void take_remains(const struct store *store, struct record *record)
 	}
 
 	/* Stacks are synced only after the core. If the filesystem has lost its cache, they may be zeros. */
-	AUTO_FREE char *reason = capture_find_failure(record->id);
+	AUTO_FREE char *reason = capture_find_failure(record->received_usec);
 	if (!reason && !is_of_this_boot(record)) {
 		reason = text_copy("The machine went down during the capture, and the unfinished files were deleted.");
 	} else if (!reason && !record->boot_id) {

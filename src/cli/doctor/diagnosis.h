@@ -16,13 +16,13 @@ struct finding {
 	char *fix; /* or NULL */
 };
 
-struct findings {
+struct diagnosis {
 	struct finding *items;
 	size_t count;
 };
 
 /* fix may be NULL. */
-void finding_add(struct findings *findings, const char *check, enum status status, const char *fix, const char *format,
-                 ...) PRINTF(5);
-size_t findings_problems(const struct findings *findings);
-void findings_free(struct findings *findings);
+void finding_add(struct diagnosis *diagnosis, const char *check, enum status status, const char *fix,
+                 const char *format, ...) PRINTF(5);
+size_t diagnosis_problems(const struct diagnosis *diagnosis);
+void diagnosis_free(struct diagnosis *diagnosis);
