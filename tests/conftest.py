@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cores import make_core
 from product import PROGRAMS, Store
+from runner import Runner, install_tools
 from s3 import WEED, s3_server
 
 
@@ -86,3 +87,13 @@ def s3(shared):
 def tiny_core(shared):
     """It has no libraries, so it is traced in a moment."""
     return make_core(shared / "tiny", program=PROGRAMS / "tiny32")
+
+
+@pytest.fixture(scope="session")
+def run_tools(shared):
+    return install_tools(shared / "run")
+
+
+@pytest.fixture
+def watched(run_tools, scratch):
+    return Runner(run_tools, scratch)

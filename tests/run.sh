@@ -14,9 +14,11 @@ results=$PWD/build/results
 
 install_for_host() {
 	install_packages "${test_packages[@]}" binutils time zsh dwz llvm clang libclang-rt-dev rclone bzip2 ca-certificates \
-		python3-yaml git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini jq openssl patchelf
+		python3-yaml git lld musl-tools libc++-dev libc++abi-dev lldb age lz4 xz-utils python3-markdown-it tini jq openssl patchelf \
+		doctest-dev libgtest-dev cmake
 	command -v go >/dev/null || install_packages golang-go
 	command -v rustc >/dev/null || install_packages rustc
+	command -v cargo >/dev/null || install_packages cargo
 	command -v node >/dev/null || install_packages nodejs
 	command -v javac >/dev/null || install_packages default-jdk-headless
 	unpack_package prometheus prometheus
@@ -43,7 +45,8 @@ install_for_all() {
 	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
 	from_pypi bugsink bugsink==2.6.2
-	install_packages qemu-system-arm qemu-user rpm buildah golang-1.19-go delve rustc ruby php-cli libtcmalloc-minimal4
+	install_packages qemu-system-arm qemu-user rpm buildah golang-1.19-go delve rustc ruby php-cli libtcmalloc-minimal4 \
+		catch2 libboost-test-dev libpython3.11-testsuite
 	unpack_package nginx nginx
 	unpack_package etcd-server etcd
 	unpack_package containerd containerd

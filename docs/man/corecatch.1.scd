@@ -77,15 +77,14 @@ and appear only when they are whole.
 	corecatch, run *gdb -x gdbinit* in that folder. On a terminal, say which
 	secrets the bundle may hold.
 
-*snapshot* _PID_|_UNIT_
-	Stop a living process for a moment, and show the stack of each thread. The
-	cause names a deadlock among pthread mutexes, or else what the threads are
-	waiting in. Root's snapshot is stored. Other users need the right to debug
+*snapshot* _PID_|_UNIT_|_POD_|_CONTAINER_
+	Stop each of these processes for a moment, and say who waits for whom, with
+	the stacks. Root's snapshot is stored. Other users need the right to debug
 	the process, and get only the answer, or a bundle with *--output*.
 
 *run* *--* _COMMAND_...
-	Run a command, and print the answer on stderr for each crash among its
-	processes. This needs no root, daemon or config, and stores nothing. The
+	Run a command, and print the answer on stderr for each bug among its
+	processes, and a closing summary. This needs no root, daemon or config, and stores nothing. The
 	command's status, input, output, signals and job control pass through.
 
 *import* _FILE_|_FOLDER_...
@@ -225,11 +224,17 @@ and appear only when they are whole.
 	longer. Have *run* put the whole core into each bundle.
 
 *--timeout*=_TIME_
-	After so long, have *run* show each process of the command and kill it. A
-	bare number is seconds, and 0 is no limit.
+	After so long, have *run* show each process of the command and send it a
+	SIGTERM, and ten seconds later a SIGKILL. A bare number is seconds, and 0 is
+	no limit.
+
+*--fail-on-crash*
+	Have *run* exit with 1 if the command has succeeded although one of its
+	processes crashed.
 
 *-o*, *--output*=_DIR_
-	Leave a bundle for each answer in this folder. *--redact*, and for *run*
+	Leave a bundle for each answer in this folder, and for *run* a list of the
+	bugs in summary.json. *--redact*, and for *run*
 	*--stacks*, work as for *export*.
 
 ## For register and unregister

@@ -72,7 +72,7 @@ struct call_layout {
 /* Where a thread's note has the system call that the thread is in. Each place is an index into its registers. */
 struct system_call_layout {
 	int number, arguments[4];
-	uint64_t futex; /* the number of that call */
+	uint64_t futex, restart; /* the numbers of futex and of restart_syscall */
 	/* The instruction that makes a call, where only that tells whether a thread is in one. Otherwise 0. */
 	uint32_t instruction;
 };

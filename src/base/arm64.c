@@ -114,5 +114,5 @@ const struct call_layout arm64_calls = {
 };
 
 const struct system_call_layout arm64_system_calls = {
-	.number = 8, .arguments = { 0, 1, 2, 3 }, .futex = 98, .instruction = 0xd4000001, /* svc #0 */
+	.number = 8, .arguments = { 0, 1, 2, 3 }, .futex = 98, .restart = 128, .instruction = 0xd4000001, /* svc #0 */
 };

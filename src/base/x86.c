@@ -165,4 +165,6 @@ const struct call_layout i386_calls = {
 };
 
 /* orig_rax, which is -1 outside a call; then rdi, rsi, rdx and r10. */
-const struct system_call_layout x86_64_system_calls = { .number = 15, .arguments = { 14, 13, 12, 7 }, .futex = 202 };
+const struct system_call_layout x86_64_system_calls = {
+	.number = 15, .arguments = { 14, 13, 12, 7 }, .futex = 202, .restart = 219
+};

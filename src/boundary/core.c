@@ -144,7 +144,7 @@ static int choose_stacks(const struct stacks_origin *origin, uint64_t *ret_bytes
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
 	struct request request = {
 		.job = ASK_CHOOSE_STACKS,
-		.numbers = { origin->kind },
+		.numbers = { origin->kind, origin->wants_deep_key },
 		.file = origin->memory_fd,
 		.bytes = { .bytes = origin->ranges.items, .length = origin->ranges.count * sizeof(struct range) },
 	};

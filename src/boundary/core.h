@@ -45,6 +45,7 @@ struct stacks_origin {
 	struct reader *reader;
 	const struct core_facts *core;
 	enum stacks_kind kind;
+	bool wants_deep_key;
 	/* As protocol.h says for each kind. */
 	const int *memory_fd;
 	struct ranges ranges;

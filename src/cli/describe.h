@@ -24,4 +24,6 @@ char *describe_build_id(const struct record *record);
 /* Calls the function for each fact of the state at death that is known. */
 void describe_state(const struct record *record, void (*show)(const char *label, const char *text));
 /* info.c: what "snapshot" and "run" print. It may go into a public log, so it has no values and no last output. */
-void info_print_answer(const struct store *store, const struct record *record, bool is_as_ordered);
+void info_print_answer(const struct command *command, const struct record *record, const char *bundle);
+/* One row in the manner of that answer. A text that is NULL or empty gets none. */
+void info_print_row(const char *label, const char *text);

@@ -30,8 +30,7 @@ static PRINTF(2) void row(const char *label, const char *format, ...)
 	print_wrapped(LABEL_WIDTH + 2, text);
 }
 
-/* A text that is NULL or empty gets no row. */
-static void text_row(const char *label, const char *text)
+void info_print_row(const char *label, const char *text)
 {
 	row(label, "%s", text ?: "");
 }
@@ -39,7 +38,7 @@ static void text_row(const char *label, const char *text)
 static void print_place(const struct record *record)
 {
 	const struct cgroup_names *cgroup = &record->cgroup;
-	text_row("User unit", cgroup->user_unit);
+	info_print_row("User unit", cgroup->user_unit);
 	if (cgroup->pod_uid)
 		row("Pod", "%s/%s (%s)", record->pod.namespace ?: "", record->pod.name ?: "", cgroup->pod_uid);
 	if (cgroup->container_id && record->pod.container)
@@ -48,7 +47,7 @@ static void print_place(const struct record *record)
 		row("Container", "%s (%s)", cgroup->container_id, cgroup->runtime);
 	else if (cgroup->container_id)
 		row("Container", "%.12s (%s)", cgroup->container_id, cgroup->runtime ?: "");
-	text_row("Host", record->hostname);
+	info_print_row("Host", record->hostname);
 }
 
 static void print_answer(const struct record *record, const struct history *history)
@@ -61,12 +60,12 @@ static void print_answer(const struct record *record, const struct history *hist
 	AUTO_FREE char *message = text_one_line(record->message ?: ""), *seen = history_describe(history, record);
 	AUTO_FREE char *bug = describe_bug(record, history);
 
-	text_row(titles[record->kind], what);
-	text_row("Cause", record->cause);
-	text_row("Message", message);
-	text_row("Where", record->location);
-	text_row("Seen", seen);
-	text_row("Bug", bug);
+	info_print_row(titles[record->kind], what);
+	info_print_row("Cause", record->cause);
+	info_print_row("Message", message);
+	info_print_row("Where", record->location);
+	info_print_row("Seen", seen);
+	info_print_row("Bug", bug);
 }
 
 /* Each line is marked, so that none can pass for one of ours. */
@@ -151,7 +150,7 @@ static char *describe_process(const struct record *record)
 
 static void print_identity(const struct record *record)
 {
-	text_row("ID", record->id);
+	info_print_row("ID", record->id);
 	row("Time", "%s (%s ago)", time_label_local(record_time(record)).text, age_label(record_time(record)).text);
 }
 
@@ -161,19 +160,19 @@ static void print_process(const struct record *record, bool is_from_this_machine
 	AUTO_FREE char *who = describe_process(record), *service = record_service(record),
 		       *signal_text = describe_signal(record);
 	if (shows_all) {
-		text_row("Service", service);
-		text_row("Program", record_program(record));
-		text_row("Executable", process->exe);
+		info_print_row("Service", service);
+		info_print_row("Program", record_program(record));
+		info_print_row("Executable", process->exe);
 	}
-	text_row("Process", who);
-	text_row("Command", process->cmdline);
-	text_row("Signal", signal_text);
+	info_print_row("Process", who);
+	info_print_row("Command", process->cmdline);
+	info_print_row("Signal", signal_text);
 	if (is_from_this_machine)
-		text_row("User", account_user_label(record->uid).text);
+		info_print_row("User", account_user_label(record->uid).text);
 	else if (record->uid != UNKNOWN)
 		row("User", "%" PRIu64, record->uid);
 	if (shows_all || !streq(service, record->cgroup.unit))
-		text_row("Unit", record->cgroup.unit);
+		info_print_row("Unit", record->cgroup.unit);
 	print_place(record);
 }
 
@@ -188,7 +187,7 @@ static void print_hold(const struct record *record)
 		text_append(&text, ", released early");
 	if (record->through_memory)
 		text_append(&text, ", through memory");
-	text_row("Held", text);
+	info_print_row("Held", text);
 }
 
 static void print_excluded(const struct record *record)
@@ -199,7 +198,7 @@ static void print_excluded(const struct record *record)
 			text_append(&text, ", ");
 		text_append(&text, "%s memory", *kind);
 	}
-	text_row("Left out", text);
+	info_print_row("Left out", text);
 }
 
 static void print_outcome(const struct record *record, const char *with_core)
@@ -207,42 +206,42 @@ static void print_outcome(const struct record *record, const char *with_core)
 	if (record->pinned)
 		row("Outcome", "%s, pinned", outcome_names[record->outcome]);
 	else
-		text_row("Outcome", outcome_names[record->outcome]);
-	text_row("Reason", record->reason);
+		info_print_row("Outcome", outcome_names[record->outcome]);
+	info_print_row("Reason", record->reason);
 	if (with_core)
 		row("Core", "in %s, of the same bug", with_core);
 }
 
 static void print_files(const struct record *record)
 {
-	text_row("Rule", record->rule);
-	text_row("Imported", record->imported_from);
+	info_print_row("Rule", record->rule);
+	info_print_row("Imported", record->imported_from);
 	if (record->redacted)
-		text_row("Redacted", "without any of the process's data");
-	text_row("Core", record->core);
+		info_print_row("Redacted", "without any of the process's data");
+	info_print_row("Core", record->core);
 	if (record->core)
 		row("Size", "%s on disk, of %s", size_label(known_or(record->disk_bytes, 0)).text,
 		    size_label(known_or(record->core_bytes, 0)).text);
 	print_excluded(record);
-	text_row("JVM report", record->hs_err);
-	text_row("Signature", record->signature);
+	info_print_row("JVM report", record->hs_err);
+	info_print_row("Signature", record->signature);
 }
 
 static void print_capture(const struct record *record)
 {
-	text_row("Stacks", record->stacks);
+	info_print_row("Stacks", record->stacks);
 	print_hold(record);
 	if (record->oom_kills != UNKNOWN)
 		row("OOM kills", "%" PRIu64 " on the machine, while its old memory was kept", record->oom_kills);
-	text_row("Not direct", record->not_direct);
-	text_row("Not early", record->not_early);
+	info_print_row("Not direct", record->not_direct);
+	info_print_row("Not early", record->not_early);
 }
 
 static void print_binaries(const struct record *record)
 {
 	AUTO_FREE char *build_id = describe_build_id(record), *package = describe_package(record);
-	text_row("Build ID", build_id);
-	text_row("Package", package);
+	info_print_row("Build ID", build_id);
+	info_print_row("Package", package);
 	FOREACH_N(id, record->missing_symbols.items, record->missing_symbols.count) {
 		const char *path = "";
 		FOREACH_N(binary, record->binaries.items, record->binaries.count)
@@ -281,7 +280,7 @@ static void print_task(const char *label, const char *name, const struct task *t
 		text_append(&text, " after %" PRIu64 " attempts: %s", known_or(task->attempts, 0), task->error);
 	if (known_or(task->next_usec, 0) > clock_realtime())
 		text_append(&text, " Next try at %s.", time_label_local(task->next_usec).text);
-	text_row(label, text);
+	info_print_row(label, text);
 }
 
 static void print_tasks(const struct record *record)
@@ -329,26 +328,29 @@ static int print_json(const struct command *command)
 	return 0;
 }
 
-void info_print_answer(const struct store *store, const struct record *record, bool is_as_ordered)
+void info_print_answer(const struct command *command, const struct record *record, const char *bundle)
 {
-	AUTO_RECORD struct record *shown = crash_with_paths(store, record);
 	AUTO_FREE char *who = describe_process(record), *signal_text = describe_signal(record);
-	AUTO_FREE char *trace = text_printable_lines(record->trace ?: "");
+	AUTO_FREE char *stacks =
+		text_printable_lines((command->values[OPTION_ALL] ? record->trace : record->overview) ?: "");
+	uint64_t parent = text_field_number(record->proc.status, "PPid:");
+	if (parent != UNKNOWN)
+		text_append(&who, ", child of PID %" PRIu64, parent);
 	print_answer(record, &(struct history){ 0 });
-	text_row("Process", who);
-	text_row("Signal", signal_text);
-	text_row("Executable", record->process.exe);
-	if (!store->is_scratch) {
-		text_row("ID", record->id);
-		text_row("Core", shown->core);
-	}
+	info_print_row("Process", who);
+	info_print_row("Command", record->process.cmdline);
+	info_print_row("Signal", signal_text);
+	if (!command->store.is_scratch)
+		info_print_row("ID", record->id);
+	info_print_row("Core", record->core);
 	if (record->kind == KIND_SNAPSHOT)
-		text_row("Paused", duration_label(known_or(record->hold_usec, 0)).text);
-	if (!is_as_ordered)
-		text_row("Reason", record->reason);
+		info_print_row("Paused", duration_label(known_or(record->hold_usec, 0)).text);
+	if (!record->trace || (command->values[OPTION_FULL] && record->outcome != OUTCOME_COMPLETE))
+		info_print_row("Reason", record->reason);
 	print_binaries(record);
-	if (*trace)
-		printf("\n%s", trace);
+	info_print_row("Bundle", bundle);
+	if (*stacks)
+		printf("\n%s", stacks);
 }
 
 /* The crashed thread, its values and its output come before the other threads. */
@@ -365,7 +367,7 @@ static void print_stacks(const struct record *record, bool shows_all)
 	if (*lines)
 		printf("\n%.*s", (int)(others - lines), lines);
 	else if (awaits_trace(record))
-		text_row("Trace", "none yet; corecatchd makes it");
+		info_print_row("Trace", "none yet; corecatchd makes it");
 	if (shows_all)
 		print_values(record);
 	else
@@ -395,7 +397,7 @@ int verb_info(struct command *command)
 
 	putchar('\n');
 	print_process(shown, !is_elsewhere(crash_selector(command)) && !record_is_imported(record), shows_all);
-	describe_state(shown, text_row);
+	describe_state(shown, info_print_row);
 	print_files(shown);
 	if (shows_all)
 		print_capture(shown);

@@ -113,6 +113,8 @@ static const struct option_info {
 	[OPTION_STACKS] = { .name = "stacks", .help = "Use the stacks core, which leaves out the heap" },
 	[OPTION_FULL] = { .name = "full", .help = "Keep the whole core, with all its secrets" },
 	[OPTION_TIMEOUT] = { .name = "timeout", .value = "TIME", .help = "After so long, show and end every process" },
+	[OPTION_FAIL_ON_CRASH] = { .name = "fail-on-crash",
+	                           .help = "Exit with 1 after a crash, even if the command succeeds" },
 	[OPTION_DRY_RUN] = { .name = "dry-run", .help = "Only show what would go" },
 	[OPTION_HANDLER] = { .name = "handler", .value = "PATH", .help = "Register this copy of corecatch-handler" },
 	[OPTION_VERIFY] = { .name = "verify", .help = "Prove that a crash arrives, or else unregister" },

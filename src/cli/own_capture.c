@@ -8,14 +8,22 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/await.h"
-#include "cli/cache.h"
-#include "cli/describe.h"
 #include "cli/output.h"
+#include "cli/select.h"
 #include "crash/rules.h"
 #include "handler/capture.h"
 
-int ordered_check_output(const struct command *command)
+int own_capture_prepare(const struct command *command)
 {
+	static const char *const helpers[] = { "corecatch-reader", "corecatch-storer", "corecatch-tracer",
+		                               "corecatch-packer" };
+	FOREACH(name, helpers) {
+		AUTO_FREE char *path = path_of_own_program(*name);
+		if (access(path, X_OK) < 0)
+			return fail(EXIT_FAILURE, "its helper %s cannot be run: %m. Keep bin and libexec together.",
+			            path);
+	}
+
 	const char *folder = command->values[OPTION_OUTPUT];
 	if (!folder)
 		return 0;
@@ -26,8 +34,11 @@ int ordered_check_output(const struct command *command)
 	return 0;
 }
 
+/* An answer must not fail for the room that a store leaves free. It is soon removed again. */
+#define SCRATCH_KEEP_FREE_BYTES (64 * MIB)
+
 /* What the kernel would pass to the handler. */
-static struct arguments make_arguments(const struct held_process *held)
+static struct arguments make_arguments(const struct own_capture *held)
 {
 	struct arguments arguments = arguments_parse((char *[]){ NULL });
 	arguments.order = &held->order;
@@ -46,15 +57,6 @@ static struct arguments make_arguments(const struct held_process *held)
 	return arguments;
 }
 
-/* Gives the ID, or why there is none. */
-static int capture(const struct config *config, const struct held_process *held, struct reader *reader, char **ret_text)
-{
-	struct arguments arguments = make_arguments(held);
-	AUTO(intake_close) struct intake intake;
-	intake_open_socket(&intake, held->socket_fd, held->start_usec);
-	return capture_crash(config, &arguments, &intake, reader, ret_text);
-}
-
 /* If the daemon is at it already, that saves the answer, and ours is only shown. */
 static void trace(struct command *command, struct record *record)
 {
@@ -71,54 +73,73 @@ static void trace(struct command *command, struct record *record)
 		log_line(LOG_WARNING, "corecatch: %s could not be traced: %s", record->id, failure);
 }
 
-static int write_bundle(struct command *command, const struct record *record)
+struct record *own_capture_take(struct own_capture *capture, struct command *command)
 {
-	/* Two commands may share the folder, and each container may have a process with this very PID. */
+	struct settings *settings = &command->config.settings;
+	if (!capture->is_stored) {
+		if (scratch_make(&capture->scratch) != 0)
+			return NULL;
+		settings->directory = capture->scratch.path;
+		settings->reader_group = NULL;
+		if (!command->values[OPTION_FULL])
+			settings->keep_free.bytes = MIN(settings->keep_free.bytes, SCRATCH_KEEP_FREE_BYTES);
+	}
+
+	signal(SIGXFSZ, SIG_IGN);
+	AUTO_FREE char *text = NULL;
+	struct arguments arguments = make_arguments(capture);
+	struct intake intake;
+	intake_open_socket(&intake, TAKE(capture->socket_fd, -1), capture->start_usec);
+	int r = capture_crash(&command->config, &arguments, &intake, &capture->reader, &text);
+	intake_close(&intake);
+	if (r < 0 && r != -EALREADY)
+		fail(EXIT_FAILURE, "nothing of PID %d could be kept: %s", capture->pid, text);
+	if (r < 0)
+		return NULL;
+
+	r = store_open(&command->store, settings, STORE_WRITE);
+	if (r >= 0)
+		r = record_load(&command->store, text, RECORD_WHOLE, &capture->record);
+	if (r < 0) {
+		fail(EXIT_FAILURE, "nothing of PID %d could be kept in %s: %s", capture->pid, settings->directory,
+		     strerror(-r));
+		return NULL;
+	}
+	command->store.is_scratch = !capture->is_stored;
+	trace(command, capture->record);
+	return capture->record;
+}
+
+char *own_capture_export(const struct own_capture *capture, struct command *command)
+{
 	const char *folder = command->values[OPTION_OUTPUT];
+	const struct record *record = capture->record;
+	if (!folder || !crash_has_data(record))
+		return NULL;
+
+	/* Two commands may share the folder, and each container may have a process with this very PID. */
 	AUTO_FREE char *path = text_format("%s/%s.tar.zst", folder, record->id);
 	for (unsigned number = 2; access(path, F_OK) >= 0; number++)
 		text_set(&path, "%s/%s-%u.tar.zst", folder, record->id, number);
 	if (!crash_core(record))
 		command->values[OPTION_STACKS] = "";
-
-	int status = export_crash(command, record_copy(record), path);
-	if (status == 0)
-		log_line(LOG_NOTICE, "corecatch: its bundle is %s", path);
-	return status;
+	if (export_crash(command, record_copy(record), path) != 0)
+		return NULL;
+	return TAKE(path, NULL);
 }
 
-int ordered_answer(struct command *command, const struct held_process *held, struct reader *reader, bool is_stored)
+struct record *own_capture_record_to_show(const struct own_capture *capture, const struct command *command)
 {
-	struct settings *settings = &command->config.settings;
-	AUTO(scratch_remove) struct scratch scratch = SCRATCH_NONE;
-	if (!is_stored) {
-		if (scratch_make(&scratch) != 0)
-			return EXIT_FAILURE;
-		settings->directory = scratch.path;
-		settings->reader_group = NULL;
-	}
+	struct record *shown = crash_with_paths(&command->store, capture->record);
+	if (!capture->is_stored)
+		text_replace(&shown->core, NULL);
+	return shown;
+}
 
-	signal(SIGXFSZ, SIG_IGN);
-	AUTO_FREE char *id = NULL;
-	if (capture(&command->config, held, reader, &id) < 0)
-		return fail(EXIT_FAILURE, "nothing of PID %d could be kept: %s", held->pid, id);
-
-	AUTO_RECORD struct record *record = NULL;
-	int r = store_open(&command->store, settings, STORE_WRITE);
-	if (r >= 0)
-		r = record_load(&command->store, id, RECORD_WHOLE, &record);
-	if (r < 0)
-		return fail(EXIT_FAILURE, "nothing of PID %d could be kept in %s: %s", held->pid, settings->directory,
-		            strerror(-r));
-
-	command->store.is_scratch = !is_stored;
-	trace(command, record);
-	bool is_as_ordered = record->outcome == (held->order.keep == KEEP_FULL ? OUTCOME_COMPLETE : OUTCOME_STACKS);
-	info_print_answer(&command->store, record, is_as_ordered);
-	fflush(stdout);
-	if (command->values[OPTION_OUTPUT] && crash_has_data(record) && write_bundle(command, record) != 0)
-		return EXIT_FAILURE;
-	if (!is_as_ordered || !record->trace)
-		return EXIT_FAILURE;
-	return 0;
+void own_capture_close(struct own_capture *capture)
+{
+	fd_close(&capture->socket_fd);
+	record_free(&capture->record);
+	reader_close(&capture->reader);
+	scratch_remove(&capture->scratch);
 }

@@ -1,62 +1,10 @@
-/* corecatch snapshot: the answer for a process that lives on. */
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-#include "base/clock.h"
+/* corecatch snapshot: the answer for processes that live on. */
 #include "base/io.h"
-#include "cli/doctor/doctor.h"
-#include "cli/living/living.h"
+#include "base/map.h"
+#include "cli/hangs.h"
 #include "cli/own_capture.h"
-
-/* Attaching can wait for good, as for a process that is in the middle of an exec. */
-#define MAX_STOPPING_SECONDS 10
-
-static void end_at_once(int signal_number)
-{
-	(void)signal_number;
-	_exit(EXIT_FAILURE);
-}
-
-/* The process goes on when this one ends. It first sends the first thread's ID, or -errno. */
-static _Noreturn void become_holder(pid_t pid, int socket_fd)
-{
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGTSTP, end_at_once); /* Ctrl-Z must not keep it waiting */
-	signal(SIGALRM, end_at_once);
-	alarm(MAX_STOPPING_SECONDS);
-	struct living living = LIVING_NONE;
-	int result = living_stop(&living, pid, pid);
-	alarm(0);
-
-	if (result >= 0)
-		result = living.threads->tid;
-	if (write_all(socket_fd, &result, sizeof(result)) >= 0 && result > 0)
-		living_send_core(&living, socket_fd);
-	_exit(EXIT_SUCCESS);
-}
-
-/* Gives the holder's PID, or -errno. */
-static pid_t start_holder(struct held_process *held)
-{
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return last_error();
-	held->socket_fd = ends[0];
-	held->start_usec = clock_monotonic();
-	pid_t holder = fork();
-	if (holder == 0) {
-		close(ends[0]);
-		become_holder(held->pid, ends[1]);
-	}
-	if (holder < 0)
-		holder = last_error();
-	close(ends[1]);
-
-	held->tid = -ETIMEDOUT;
-	if (holder > 0 && recv(held->socket_fd, &held->tid, sizeof(held->tid), MSG_WAITALL) < 0)
-		held->tid = last_error();
-	return holder;
-}
+#include "cli/watch/tree.h"
+#include "crash/rules.h"
 
 static bool can_write_store(const struct command *command)
 {
@@ -64,50 +12,67 @@ static bool can_write_store(const struct command *command)
 	return geteuid() == 0 && store_open(&store, &command->config.settings, STORE_WRITE) >= 0;
 }
 
-/* Gives 0 after a message. */
-static pid_t find_process(const char *name)
+static bool is_called(const struct command *command, const struct process *process, const char *name)
 {
-	uint64_t number = 0;
-	bool is_number = text_to_number(name, &number);
-	if (!is_number)
-		number = unit_find_process(name);
-	if (number > 0 && number <= INT_MAX)
-		return number;
-	if (is_number)
-		return fail(0, "PID %s gets no snapshot: there is no such process", name);
-	return fail(0, "%s is no PID, and no unit with a running process; see systemctl status", name);
+	static const enum match_kind kinds[] = { MATCH_UNIT, MATCH_POD, MATCH_CONTAINER, MATCH_SERVICE };
+
+	AUTO_RECORD struct record *record = record_new(0);
+	AUTO(reader_close) struct reader reader = READER_NEW;
+	process_read_cgroup(process, &record->cgroup);
+	pod_find_names(command->config.settings.kubelet_logs, &record->cgroup, &record->pod);
+	record->identity.service = service_from_cgroup(&record->cgroup, &record->pod)
+	                                   ?: service_from_runtime("/var/lib", &record->cgroup, &reader);
+	FOREACH(kind, kinds)
+		if (match_fits(&(struct match){ .kind = *kind, .pattern = (char *)name }, record))
+			return true;
+	return false;
+}
+
+/* The names are those of a process's cgroup, so they are looked up once for each. */
+static struct pids find_processes(const struct command *command, const char *name)
+{
+	struct pids found = { 0 };
+	AUTO(map_free) struct map cgroups = { 0 };
+	AUTO_DIR DIR *processes = dir_open(AT_FDCWD, "/proc");
+	for (const char *entry; (entry = dir_next(processes));) {
+		pid_t pid = strtol(entry, NULL, 10);
+		AUTO(process_close) struct process process = PROCESS_NONE;
+		AUTO_FREE char *cgroup = NULL;
+		if (pid == 0 || pid == getpid() || process_open(&process, dirfd(processes), pid, pid) < 0 ||
+		    read_text_at(process.dir_fd, "cgroup", MIB, &cgroup) < 0 || status_shows_end(process.status))
+			continue;
+		if (map_add_new(&cgroups, cgroup))
+			map_find(&cgroups, cgroup)->number = is_called(command, &process, name);
+		if (map_find(&cgroups, cgroup)->number)
+			*APPEND(found.items, found.count) = pid;
+	}
+	return found;
 }
 
 int verb_snapshot(struct command *command)
 {
 	if (command->operand_count == 0)
 		return fail(EXIT_USAGE, "snapshot needs a PID or a unit; see corecatch snapshot --help");
-	struct held_process held = {
-		.pid = find_process(command->operands[0]),
-		.order = { .is_snapshot = true, .keep = KEEP_STACKS, .memory_fd = -1 },
-	};
-	if (held.pid == 0 || ordered_check_output(command) != 0)
+	const char *name = command->operands[0];
+	AUTO(pids_free) struct pids pids = { 0 };
+	uint64_t number;
+	if (!text_to_number(name, &number))
+		pids = find_processes(command, name);
+	else if (number == 0 || number > INT_MAX)
+		return fail(EXIT_FAILURE, "PID %s gets no snapshot: there is no such process", name);
+	else if ((pid_t)number == getpid())
+		return fail(EXIT_FAILURE, "PID %s gets no snapshot: it is this very command", name);
+	else
+		*APPEND(pids.items, pids.count) = number;
+	if (pids.count == 0)
+		return fail(EXIT_FAILURE, "%s is no PID, and no unit, pod or container with a running process", name);
+	if (own_capture_prepare(command) != 0)
 		return EXIT_FAILURE;
-	if (held.pid == getpid())
-		return fail(EXIT_FAILURE, "PID %d gets no snapshot: it is this very command", held.pid);
 
-	bool is_stored = can_write_store(command);
-	if (command->values[OPTION_FULL])
-		held.order.keep = KEEP_FULL;
-	if (command->values[OPTION_FULL] && !is_stored && !command->values[OPTION_OUTPUT])
+	AUTO(hang_inquiry_free)
+	struct hang_inquiry inquiry = { .command = command, .is_stored = can_write_store(command), .tracer_fd = -1 };
+	if (command->values[OPTION_FULL] && !inquiry.is_stored && !command->values[OPTION_OUTPUT])
 		return fail(EXIT_USAGE, "--full needs a place for the core; give --output=DIR, or run this as root");
-
-	AUTO(reader_close) struct reader reader = READER_NEW;
-	reader_start(&reader);
-	pid_t holder = start_holder(&held);
-	int status = EXIT_FAILURE;
-	if (holder > 0 && held.tid > 0) {
-		status = ordered_answer(command, &held, &reader, is_stored);
-	} else {
-		AUTO_FREE char *why = living_explain(held.pid, holder < 0 ? holder : held.tid);
-		fail(status, "PID %d gets no snapshot: %s", held.pid, why);
-	}
-	if (holder > 0 && kill(holder, SIGKILL) >= 0)
-		waitpid(holder, NULL, 0);
-	return status;
+	inquiry.snapshots = waits_read(pids.items, pids.count);
+	return hangs_answer(&inquiry);
 }

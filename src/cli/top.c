@@ -6,6 +6,7 @@
 #include "cli/describe.h"
 #include "cli/fleet.h"
 #include "cli/table.h"
+#include "cli/watch/answers.h"
 #include "crash/rules.h"
 
 #define ROWS_AT_ONCE 4096
@@ -343,6 +344,14 @@ int verb_top(struct command *command)
 	struct catalog_misses misses = { 0 };
 	if (command->values[OPTION_FLEET])
 		top.fleet = &fleet;
+	FOREACH_N(operand, command->operands, command->operand_count) {
+		AUTO_FREE char *summary = text_format("%s/" SUMMARY_NAME, *operand);
+		if (access(summary, F_OK) >= 0)
+			return fail(
+				EXIT_USAGE,
+				"top reads the store; the bugs of that run are in %s, and \"info\" reads each bundle",
+				summary);
+	}
 	filters_add_operands(command);
 	if (gather(&top, &misses) != 0)
 		return EXIT_FAILURE;

@@ -98,11 +98,11 @@ const struct verb verbs[] = {
 	},
 	{
 		.name = "snapshot",
-		.operands = "PID|UNIT",
-		.summary = "Show what every thread of a living process is doing",
+		.operands = "PID|UNIT|POD|CONTAINER",
+		.summary = "Show why living processes hang",
 		.run = verb_snapshot,
 		.store_use = USES_NO_STORE, /* it chooses one itself */
-		.options = WITH(FULL) | WITH(OUTPUT) | WITH(REDACT),
+		.options = WITH(ALL) | WITH(FULL) | WITH(OUTPUT) | WITH(REDACT),
 		.writes_to_folder = true,
 		.max_operands = 1,
 		.examples = "corecatch snapshot postgresql.service\n"
@@ -114,7 +114,8 @@ const struct verb verbs[] = {
 		.summary = "Run a command, and answer its crashes and its hang",
 		.run = verb_run,
 		.store_use = USES_NO_STORE,
-		.options = WITH(TIMEOUT) | WITH(OUTPUT) | WITH(FULL) | WITH(STACKS) | WITH(REDACT),
+		.options = WITH(ALL) | WITH(TIMEOUT) | WITH(FAIL_ON_CRASH) | WITH(OUTPUT) | WITH(FULL) | WITH(STACKS) |
+	                   WITH(REDACT),
 		.writes_to_folder = true,
 		.examples = "corecatch run -- pytest\n"
 			    "corecatch run --timeout=20min --output=crashes -- ctest -j8\n",

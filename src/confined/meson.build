@@ -1,10 +1,10 @@
 # The programs that interpret what a stranger has shaped, and run without privileges. See sandbox/sandbox.h.
 parser_sources = files(
-  'sandbox/sandbox.c', 'sandbox/serve.c', 'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/head.c',
-  'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c', 'elfcore/selection.c',
-  'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c', 'texts/logs.c', 'texts/script.c',
-  'contents/contents.c', 'contents/extract.c', 'runtime/python_frames.c', 'runtime/python_layout.c',
-  'explain/findings.c',
+  'sandbox/sandbox.c', 'sandbox/serve.c', 'elfcore/clues.c', 'elfcore/environment.c', 'elfcore/goroutines.c',
+  'elfcore/head.c', 'elfcore/linkmap.c', 'elfcore/notes.c', 'elfcore/redact.c', 'elfcore/relevance.c',
+  'elfcore/selection.c', 'elfcore/stack_key.c', 'elfcore/stacks.c', 'texts/containers.c', 'texts/launch.c',
+  'texts/logs.c', 'texts/script.c', 'contents/contents.c', 'contents/extract.c', 'runtime/python_frames.c',
+  'runtime/python_layout.c', 'explain/findings.c',
 )
 parsers = declare_dependency(
   link_with: static_library('parsers', parser_sources, dependencies: answer),

@@ -147,7 +147,7 @@ static char *describe_signal(const struct record *record, uint64_t number, struc
 char *cause_describe(const struct record *record, struct cause_hints hints)
 {
 	if (record->kind == KIND_SNAPSHOT)
-		return text_copy(hints.runtime_cause ?: "No crash: this is a snapshot of a process that was running.");
+		return text_copy("No crash: this is a snapshot of a process that was running.");
 	if (known_or(record->signal, 0) == 0)
 		return NULL;
 

@@ -53,6 +53,21 @@ static const struct field frame_fields[] = {
 	{ 0 },
 };
 
+const struct field activity_fields[] = {
+	{ FIELD(activity, "tid", NUMBER, tid) },
+	{ FIELD(activity, "goroutines", NUMBER, goroutine_count) },
+	{ FIELD(activity, "state", CHOICE, state), .choices = thread_state_names },
+	{ FIELD(activity, "function", BYTES, function) },
+	{ FIELD(activity, "location", BYTES, location) },
+	{ FIELD(activity, "doing", BYTES, doing) },
+	{ FIELD(activity, "awaited", BYTES, awaited) },
+	{ FIELD(activity, "holder_pid", NUMBER, holder_pid) },
+	{ FIELD(activity, "holder_tid", NUMBER, holder_tid) },
+	{ FIELD(activity, "for_lock", FLAG, is_for_lock) },
+	{ FIELD(activity, "timed", FLAG, is_timed) },
+	{ 0 },
+};
+
 static const struct field thread_name_fields[] = {
 	{ FIELD(thread_name, "tid", NUMBER, tid) },
 	{ FIELD(thread_name, "name", BYTES, name) },
@@ -211,6 +226,8 @@ const struct field record_fields[] = {
 	  .item_bytes = sizeof(struct value) },
 	{ FIELD(record, "thread_names", LIST, thread_names), .flags = FIELD_BULKY, .fields = thread_name_fields,
 	  .item_bytes = sizeof(struct thread_name) },
+	{ FIELD(record, "activities", LIST, activities), .flags = FIELD_BULKY | ANSWER, .fields = activity_fields,
+	  .item_bytes = sizeof(struct activity) },
 	{ FIELD(record, "open_fds", BYTES, proc.open_fds), .flags = FIELD_BULKY | COREDUMP },
 	{ FIELD(record, "proc_status", BYTES, proc.status), .flags = FIELD_BULKY | COREDUMP },
 	{ FIELD(record, "proc_limits", BYTES, proc.limits), .flags = FIELD_BULKY | COREDUMP },

@@ -41,7 +41,7 @@ struct field {
 };
 
 /* Each ends with a NULL name. */
-extern const struct field record_fields[], binary_fields[], package_fields[], delivery_fields[];
+extern const struct field record_fields[], activity_fields[], binary_fields[], package_fields[], delivery_fields[];
 
 /* Any LIST_OF(), for code that goes by the tables. */
 struct __attribute__((may_alias)) any_list {

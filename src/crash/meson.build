@@ -1,7 +1,7 @@
 # What all the programs know of a crash: its record, its rule and its plan.
 crash_sources = files(
-  'burst.c', 'cause.c', 'entry.c', 'fields.c', 'json.c', 'outcome.c', 'packed.c', 'plan.c', 'record.c', 'rules.c',
-  'run_folder.c',
+  'burst.c', 'cause.c', 'entry.c', 'fields.c', 'hang.c', 'json.c', 'outcome.c', 'packed.c', 'plan.c', 'record.c',
+  'rules.c', 'run_folder.c',
 )
 crash_needs = [config, process, dependency('libseccomp')]
 crash = declare_dependency(link_with: static_library('crash', crash_sources, dependencies: crash_needs),

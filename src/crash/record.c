@@ -15,6 +15,7 @@ const char *const outcome_names[] = {
 const char *const kind_names[] = { "crash", "snapshot", "oom", NULL };
 const char *const novelty_names[] = { "unknown", "new", "regressed", "repeat", NULL };
 const char *const access_names[] = { "unchecked", "root", "user", NULL };
+const char *const thread_state_names[] = { "waiting", "running", "stuck", "stopped", "frozen", NULL };
 const char *const task_state_names[] = { "new", "pending", "done", "failed", NULL };
 
 struct record *record_new(uint64_t time_usec)
@@ -89,6 +90,14 @@ struct binary *record_add_debug_file(struct record *record, const char *path)
 	fields_init(binary_fields, file);
 	file->path = text_copy(path);
 	return file;
+}
+
+struct activity *record_add_activity(struct record *record, uint64_t tid)
+{
+	struct activity *activity = APPEND(record->activities.items, record->activities.count);
+	fields_init(activity_fields, activity);
+	activity->tid = tid;
+	return activity;
 }
 
 struct task *record_find_hook(const struct record *record, const char *name)

@@ -63,6 +63,7 @@ enum task_state {
 };
 
 /* Each is indexed by its enum, and ends with NULL. */
+extern const char *const thread_state_names[];
 extern const char *const outcome_names[], *const kind_names[], *const novelty_names[], *const task_state_names[],
 											       *const access_names[];
 
@@ -131,6 +132,28 @@ struct thread_name {
 	char *name;
 };
 
+/* The later ones tell more of a hang. */
+enum thread_state {
+	THREAD_WAITING,
+	THREAD_RUNNING,
+	THREAD_STUCK,
+	THREAD_STOPPED,
+	THREAD_FROZEN
+};
+
+/* What one thread of a snapshot was doing, or some goroutines that are alike. See crash/hang.h. */
+struct activity {
+	struct json_t *unknown;
+	uint64_t tid;             /* as its process knows it; UNKNOWN for goroutines */
+	uint64_t goroutine_count; /* UNKNOWN for a thread */
+	enum thread_state state;
+	char *function, *location; /* the program's own */
+	char *doing;               /* such as "waiting in poll" */
+	char *awaited;             /* such as "ledger_lock, which thread 7 holds"; NULL for a thread that is idle */
+	uint64_t holder_pid, holder_tid; /* the other process, or else the other thread, that could end the wait */
+	bool is_for_lock, is_timed;
+};
+
 /* The other process that sent the signal. */
 struct sender {
 	uint64_t pid, uid;
@@ -157,6 +180,7 @@ struct record {
 	struct process_state state;
 	struct proc_texts proc;
 	LIST_OF(struct thread_name) thread_names;
+	LIST_OF(struct activity) activities;
 	bool stderr_is_socket;
 	int64_t signal_code;
 	struct process_names process;
@@ -226,6 +250,7 @@ void record_forget_values(struct record *record);
 void record_set_outcome(struct record *record, enum outcome outcome, const char *reason);
 struct binary *record_add_binary(struct record *record, const char *path, struct range memory);
 struct binary *record_add_debug_file(struct record *record, const char *path);
+struct activity *record_add_activity(struct record *record, uint64_t tid);
 /* NULL if the hook was not chosen for this crash. */
 struct task *record_find_hook(const struct record *record, const char *name);
 /* Gives the one that is there, if any. */

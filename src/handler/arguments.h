@@ -3,11 +3,20 @@
 
 #include "config/settings.h"
 
+struct record;
+
 /* A capture that a command has asked for. The process is held by cli/living/living.h, and not by the kernel. */
 struct order {
 	bool is_snapshot;
 	enum keep keep;
 	int memory_fd; /* of /proc/PID/mem, which Yama may let only the holder open; or -1 */
+
+	/* Each may be NULL. */
+	const struct record *inspection; /* its activities are those of the threads, before they were stopped */
+	const char *thread_dump;
+	/* It is asked before anything is stored. If it has seen such a stack, the capture ends with -EALREADY. */
+	bool (*has_seen)(void *context, uint64_t stack_key);
+	void *context;
 };
 
 /* Anything that is missing is UNKNOWN. */

@@ -110,6 +110,7 @@ static void make_stacks(struct capture *capture, struct stacks_origin origin)
 {
 	origin.reader = capture->reader;
 	origin.core = &capture->facts.core;
+	origin.wants_deep_key = capture->arguments->order;
 	uint64_t max_bytes = USUAL_STACKS_BYTES;
 	if (capture->facts.core.summary.thread_count > 1)
 		max_bytes = MAX(max_bytes, 4 * room_allowance().dirty_bytes);
@@ -476,6 +477,10 @@ int capture_crash(const struct config *config, const struct arguments *arguments
 		process_files_close(&capture.crashed.files);
 	if (plan_most_kept(&facts->settings, facts->limits) != KEEP_RECORD)
 		make_stacks_first(&capture);
+
+	const struct order *order = arguments->order;
+	if (order && order->has_seen && order->has_seen(order->context, capture.stack_key))
+		return -EALREADY;
 
 	struct plan plan = make_plan(&capture);
 	capture.early.process = facts->memory;

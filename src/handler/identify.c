@@ -80,6 +80,10 @@ struct record *describe_arguments(const struct arguments *arguments)
 	struct record *record = record_new(time_usec);
 	if (arguments->order && arguments->order->is_snapshot)
 		record->kind = KIND_SNAPSHOT;
+	if (arguments->order && arguments->order->inspection) {
+		AUTO_RECORD struct record *inspection = record_copy(arguments->order->inspection);
+		SWAP(record->activities, inspection->activities);
+	}
 	/* Any other user has to be admitted by what /proc shows. */
 	record->access = ACCESS_ROOT;
 	if (arguments->uid == 0 && arguments->dumpable == 1)
@@ -195,7 +199,7 @@ static void read_own_files(struct crashed_process *crashed, struct reader *reade
 	if (program_is_script(program, description->process.exe) && *program == '/')
 		description->script_id = process_read_script_id(process, rights, program);
 	debug_files_open(&crashed->files.debug_files, process, &crashed->files.modules, rights, reader);
-	if (is_jvm(&crashed->files.modules))
+	if (is_jvm(&crashed->files.modules) && description->kind == KIND_CRASH)
 		crashed->error_report = process_read_error_report(
 			process, rights, known_or(description->process.inner_pid, description->pid), reader);
 }
@@ -286,6 +290,8 @@ void identify_process(struct crashed_process *ret, const struct config *config, 
 	if (ret->has_start_entry)
 		entry_started(description);
 	open_memory(ret, reader);
+	if (arguments->order && arguments->order->thread_dump)
+		text_replace(&ret->error_report, arguments->order->thread_dump);
 }
 
 void crashed_process_close(struct crashed_process *crashed)

@@ -14,7 +14,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define TIMEOUT_USEC SEC
 #define MAX_TEXT_BYTES (8 * MIB)
 
 void errand_give(const char *text, int fd)
@@ -67,7 +66,7 @@ void errand_run(struct errand errand, void (*take)(struct message *message, void
 	if (pid < 0)
 		return;
 
-	struct waiting waiting = { .fd = fd, .deadline_usec = clock_deadline(TIMEOUT_USEC) };
+	struct waiting waiting = { .fd = fd, .deadline_usec = clock_deadline(errand.patience_usec ?: SEC) };
 	struct channel channel = { .fd = fd, .wait = wait_for_child, .context = &waiting };
 	int r = 0;
 	while (r >= 0) {

@@ -18,6 +18,7 @@ struct errand {
 	int fds[2]; /* the only ones that the child keeps; it gets them under other numbers. -1 for none */
 	void (*work)(const struct errand *errand);
 	const void *context;
+	uint64_t patience_usec; /* 0 for a second */
 };
 
 /* For the work: hands back a text, and a descriptor unless that is -1. */

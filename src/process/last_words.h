@@ -6,6 +6,8 @@
 #include "process/process.h"
 
 #define ERROR_REPORT_MAX_BYTES (4 * MIB)
+/* In a snapshot, the dump of a JVM's threads takes the place of that report, under this title. */
+#define THREAD_DUMP_TITLE "Thread dump"
 /* A process's start and a file's times are both rounded down to a tick. */
 #define START_TICK_USEC (20 * MSEC)
 

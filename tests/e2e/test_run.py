@@ -7,67 +7,19 @@ import pty
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
-from deaths import SOURCES, build_c, build_go
-from helpers import as_user, backtrace, installed_copy
-from product import CRASHER, PROGRAMS, run, running, wait_for
-
-USER = 1001
-
-
-class Runner:
-    """Runs commands as USER, in a folder of theirs."""
-
-    def __init__(self, tools, scratch):
-        self.program, self.home = tools / "usr/bin/corecatch", scratch / "home"
-        (self.home / "tmp").mkdir(parents=True)
-        run("chown", "-R", f"{USER}:{USER}", self.home)
-        variables = {"PATH": f"{tools}:{os.environ['PATH']}", "TMPDIR": f"{self.home}/tmp", "HOME": str(self.home)}
-        self.options = as_user(USER) | {"cwd": self.home, "env": variables}
-
-    def bare(self, *argv, **options):
-        return run(*argv, check=False, **self.options | options)
-
-    def __call__(self, *words, **options):
-        done = self.bare(self.program, "run", *words, **options)
-        assert not list(self.home.glob("tmp/corecatch*"))
-        return done
-
-    def start(self, *words, **options):
-        return running(self.program, "run", *words, stdout=subprocess.PIPE, **self.options | options)
-
-
-@pytest.fixture(scope="module")
-def tools(shared):
-    folder = shared / "run"
-    installed_copy(folder)
-    for program in (CRASHER, PROGRAMS / "tiny32"):
-        shutil.copy(program, folder)
-    build_c(folder / "hangs", "-g", source="hangs.c")
-    return folder
-
-
-@pytest.fixture
-def watched(tools, scratch):
-    return Runner(tools, scratch)
-
-
-def answers(done):
-    return re.findall(r"^ *(?:Crashed|Snapshot): (\S+)", done.stderr, re.M)
+from deaths import SOURCES, build_go
+from helpers import backtrace
+from product import run, running, wait_for
+from runner import USER, answers, build_from_text
 
 
 def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-
-
-def build_from_text(target, text, *options):
-    run("gcc", "-g", "-x", "c", "-o", target, *options, "-", input=text)
-    return target
 
 
 @pytest.mark.parametrize(
@@ -105,7 +57,7 @@ def test_each_crash_in_the_tree_gets_an_answer_and_a_bundle(watched, store):
     assert "Crashed" not in done.stdout
     assert sorted(answers(done)) == ["crasher", "crasher", "tiny32"]
     assert all(words in done.stderr for words in ("write_through_bad_pointer", "assertion", "tiny_fault"))
-    traces = "".join(backtrace(store, bundle) for bundle in (watched.home / "out").iterdir())
+    traces = "".join(backtrace(store, bundle) for bundle in (watched.home / "out").glob("*.zst"))
     assert all(name in traces for name in ("write_through_bad_pointer", "__assert_fail", "tiny_fault"))
 
 
@@ -138,7 +90,7 @@ def test_a_bundle_has_the_jobs_token_only_if_the_whole_core_is_asked_for(watched
     watched.options["env"]["TOKEN"] = "the-jobs-own-token"
     for folder, options in (("full", ["--full"]), ("default", []), ("redacted", ["--redact"])):
         watched(f"--output={folder}", *options, "--", "crasher")
-        (bundle,) = (watched.home / folder).iterdir()
+        (bundle,) = (watched.home / folder).glob("*.zst")
         assert (b"the-jobs-own-token" in run("zstdcat", bundle, text=False).stdout) == (folder == "full")
 
 
@@ -146,8 +98,8 @@ def test_a_timeout_shows_and_ends_every_process(watched):
     done = watched("--timeout=1", "--output=out", "--", "sh", "-c", "setsid -f hangs deadlock; hangs blocked; true")
     assert done.returncode == 124
     assert sorted(answers(done)) == ["hangs", "hangs", "sh"]
-    assert done.stderr.count("A deadlock") == 1
-    assert len(os.listdir(watched.home / "out")) == 3
+    assert re.search("Processes: 3\n *Cause: A deadlock", done.stderr)
+    assert len(list(watched.home.glob("out/*.zst"))) == 3
     pids = [line.split()[0] for line in done.stdout.splitlines()]
     assert len(pids) == 2
     assert not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids)
@@ -294,7 +246,7 @@ def test_the_recipe_for_pytest(watched):
     assert done.returncode == -signal.SIGSEGV
     assert len(answers(done)) == 1
     assert re.search(r"#\d+ +test_lookup.*test_it.py:3", done.stderr)
-    assert os.listdir(watched.home / "crashes")
+    assert list(watched.home.glob("crashes/*.zst"))
 
 
 def test_a_jvms_own_faults_are_no_crashes(watched, scratch):

@@ -66,10 +66,10 @@ def test_a_deadlock_is_named_with_who_holds_and_who_waits(store, hangs, how):
     ("how", "is_deadlock", "words"),
     [
         ("twice", True, "waits for left_lock, which it holds itself"),
-        ("blocked", False, "2 threads are waiting in pause"),
+        ("blocked", False, "in keep_right is waiting in pause"),
         ("timed", False, "in go_right waits for right_lock, which thread"),
         ("epoll", False, "waiting in epoll_wait"),
-        ("stuck", False, "1 thread is stuck in the kernel"),
+        ("stuck", False, "in wait_for_vfork is stuck in the kernel"),
     ],
 )
 def test_otherwise_it_says_what_the_threads_wait_in(store, hangs, how, is_deadlock, words):

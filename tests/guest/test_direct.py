@@ -352,7 +352,7 @@ def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
         ("heap=8M", "splice-to-file", 0, "short", "complete"),
         ("heap=8M", "splice-to-file", 0, errno.EINVAL, "complete"),
         ("heap=8M", "vmsplice", 0, errno.ENOSYS, "complete"),
-        ("heap=33M", "splice-to-file", 24, errno.EIO, "complete"),  # with O_DIRECT, after which the cache is tried
+        ("heap=33M", "splice-direct", 1, errno.EIO, "complete"),  # after which the cache is tried
     ],
 )
 def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):

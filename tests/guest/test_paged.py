@@ -39,6 +39,7 @@ def test_the_commands_of_the_page_you_were_paged_in_a_crash_loop(guest):
 
     blocks = re.findall(r"```sh\n(.*?)```", (TOP / "docs/paged.md").read_text(), re.S)
     blocks[0] = f"{blocks[0].strip()} || test $? = 3"  # by which systemctl says that the service is down
+    blocks[5] = f"{blocks[5].strip()} || test $? = 1"  # and doctor, that the next crash would get no core
     status, info, top, _, debug, doctor, _ = (guest.run(f"cd /root; {block}") for block in blocks)
     guest.run("systemctl stop shop")
     assert "shop.service" in status

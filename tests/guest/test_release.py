@@ -317,7 +317,7 @@ def test_the_record_says_if_the_kernel_has_killed_meanwhile(guest):
         crash(guest, pid)
         guest.run("systemd-run -q --scope -p MemoryMax=8M -p MemorySwapMax=0 crasher heap=64M || true")
     assert guest.finished(pid)["oom_kills"] == 1
-    assert "OOM" in guest.run(f"corecatch info {pid}")
+    assert "OOM" in guest.run(f"corecatch info --all {pid}")
 
 
 def test_a_tmpfs_with_huge_pages_means_a_hold_only_under_a_limit(guest):

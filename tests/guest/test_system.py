@@ -296,6 +296,19 @@ def test_stopping_the_unit_gives_the_old_pattern_back(guest):
     assert taken.split("\n") == ["other", *guest.before.split("\n")[1:]]
 
 
+def test_a_snapshot_takes_every_process_of_a_unit_and_folds_those_that_are_alike(guest):
+    script = "for i in 1 2 3 4; do flock /run/ledger sleep 600 & done; wait"
+    guest.write("/root/pool.sh", script)
+    guest.run("systemd-run -q --collect -u pool sh /root/pool.sh")
+    guest.wait("test $(grep -c -e '->' /proc/locks) = 3")
+    shown = guest.run("corecatch snapshot pool")
+    assert re.match(r" *Processes: 6\n *Cause: 3 threads wait for the lock on /run/ledger, .* sleep \(PID", shown)
+    assert shown.count("Snapshot: ") == 4
+    assert re.search(r"PIDs: \d+, \d+: flock /run/ledger", shown)
+    frozen = guest.run("systemctl freeze pool; corecatch snapshot pool; systemctl thaw pool; systemctl stop pool")
+    assert re.match(r" *Processes: 6\n *Cause: sh \(PID \d+\) is in a frozen cgroup", frozen)
+
+
 def test_a_units_snapshot_and_run_under_yama(guest, scratch):
     options, compiler = (arm64_options(), "clang") if guest.is_arm64 else ([], "gcc")
     build_c(scratch / "hangs", "-g", *options, source="hangs.c", compiler=compiler)
@@ -310,4 +323,5 @@ def test_a_units_snapshot_and_run_under_yama(guest, scratch):
     guest.run("sysctl -q kernel.yama.ptrace_scope=1")
     assert "ptrace_scope=1" in guest.run(f"! {USER1} corecatch snapshot ledger 2>&1")
     assert "write_through_bad_pointer" in guest.run(f"! {USER1} corecatch run -- crasher 2>&1")
+    assert "A deadlock" in guest.run(f"! {USER1} corecatch run --timeout=5s -- hangs deadlock 2>&1")
     guest.run("sysctl -q kernel.yama.ptrace_scope=0; systemctl is-active ledger; systemctl stop ledger")

@@ -57,6 +57,7 @@ static const struct {
 	{ "sendfile", { WRITE_ERRORS, EOVERFLOW, ESPIPE, ENOSYS } },
 	{ "splice", { EAGAIN, EBADF, EINVAL, ESPIPE, EPIPE, ENOSYS } },
 	{ "splice-to-file", { WRITE_ERRORS, ESPIPE, ENOSYS } },
+	{ "splice-direct", { WRITE_ERRORS } },
 	{ "process_vm_readv", { EFAULT, EINVAL, EPERM, ESRCH, ENOSYS } },
 	{ "lseek", { EBADF, EINVAL, EOVERFLOW, ESPIPE } },
 	{ "fallocate", { EBADF, EFBIG, EINVAL, ENODEV, ENOSYS, EOPNOTSUPP, EPERM, EROFS, ETXTBSY } },
@@ -134,6 +135,14 @@ static bool strikes(const char *call, size_t *length)
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)
+static const char *splice_name(int to, const loff_t *to_at)
+{
+	if (!to_at)
+		return "splice";
+	bool is_direct = syscall(SYS_fcntl, to, F_GETFL) & O_DIRECT;
+	return is_direct && only_call && strcmp(only_call, "splice-direct") == 0 ? only_call : "splice-to-file";
+}
+
 #define WRAP(type, name, label, length, parameters, ...)                              \
 	type name parameters                                                          \
 	{                                                                             \
@@ -146,7 +155,7 @@ WRAP(ssize_t, write, "write", &n, (int fd, const void *p, size_t n), fd, p, n)
 WRAP(ssize_t, pread64, "pread", &n, (int fd, void *p, size_t n, off_t at), fd, p, n, at)
 WRAP(ssize_t, pwrite64, "pwrite", &n, (int fd, const void *p, size_t n, off_t at), fd, p, n, at)
 WRAP(ssize_t, sendfile64, "sendfile", &n, (int to, int from, off_t *at, size_t n), to, from, at, n)
-WRAP(ssize_t, splice, to_at ? "splice-to-file" : "splice", &n,
+WRAP(ssize_t, splice, splice_name(to, to_at), &n,
      (int from, loff_t *at, int to, loff_t *to_at, size_t n, unsigned flags), from, at, to, to_at, n, flags)
 WRAP(ssize_t, process_vm_readv, "process_vm_readv", NULL,
      (pid_t pid, const struct iovec *l, unsigned long ln, const struct iovec *r, unsigned long rn, unsigned long f),

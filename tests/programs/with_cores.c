@@ -9,14 +9,15 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/watch/watch.h"
+#include "cli/watch/watcher.h"
 
 /* The process is held until this returns, so its core is whole by the time that anyone sees it end. */
-static void write_core(void *context, const struct living *living, int socket_fd)
+static void write_core(const struct answers *answers, const struct living *living, int socket_fd, size_t number)
 {
 	static char buffer[MIB];
 
-	(void)context;
+	(void)answers;
+	(void)number;
 	AUTO_FREE char *path = text_format("cwd/core.%d", living->process.pid);
 	AUTO_CLOSE int fd = open_at(living->process.dir_fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	uint64_t offset = 0;
@@ -38,6 +39,5 @@ int main(int argc, char **argv)
 
 	/* With this limit the kernel writes no file, and starts no handler of the machine's. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ .rlim_cur = 1, .rlim_max = 1 });
-	return watch_command(
-		&(struct watch_options){ .argv = argv + 1, .timeout_usec = UNLIMITED, .answer = write_core });
+	return watch_command(&(struct command){ .passed_on = argv + 1, .timeout_usec = UNLIMITED }, write_core);
 }

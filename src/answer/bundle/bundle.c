@@ -146,6 +146,7 @@ void record_redact(struct record *record)
 	SWAP(record->upload, blank->upload);
 	SWAP(record->values, blank->values);
 	SWAP(record->proc, blank->proc);
+	SWAP(record->activities, blank->activities);
 	SWAP(record->process.cmdline, blank->process.cmdline);
 	SWAP(record->last_output, blank->last_output);
 	record->last_output_shared = false;

@@ -21,9 +21,6 @@ json_t *doctor_process(struct diagnosis *diagnosis, const struct config *config,
 /* The same for a unit, whether it runs or not. */
 json_t *doctor_unit(struct diagnosis *diagnosis, const struct config *config, const char *unit);
 
-/* Its main process, or the program behind it if that is only a wrapper. 0 if it has none. */
-pid_t unit_find_process(const char *unit);
-
 /* Under Yama's strictest setting not even root may read another process's memory. */
 bool kernel_forbids_reading_memory(void);
 /* 1 or 0, or -errno where only root could tell. */

@@ -110,12 +110,6 @@ static pid_t find_process(const char *properties)
 	return role_find_program(pid);
 }
 
-pid_t unit_find_process(const char *unit)
-{
-	AUTO_FREE char *properties = read_properties(unit);
-	return find_process(properties);
-}
-
 json_t *doctor_unit(struct diagnosis *diagnosis, const struct config *config, const char *unit)
 {
 	AUTO_FREE char *properties = read_properties(unit), *load_state = property(properties, "LoadState=");

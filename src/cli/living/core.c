@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "boundary/protocol.h"
+#include "boundary/message.h"
 #include "cli/living/notes.h"
 #include "process/memory.h"
 
@@ -245,4 +245,17 @@ int living_send_core(struct living *living, int socket_fd)
 	shutdown(socket_fd, SHUT_WR);
 	fd_wait(socket_fd, POLLRDHUP, UNLIMITED);
 	return MIN(r, 0);
+}
+
+void living_hold(pid_t pid, int socket_fd)
+{
+	AUTO(living_free) struct living living = LIVING_NONE;
+	struct message_header header = { .error = living_stop(&living, pid, pid) };
+	if (header.error == 0)
+		header.numbers[0] = living.threads->tid;
+	alarm(0);
+	int r = message_send((struct channel){ .fd = socket_fd }, header, NULL, 0, &living.process.mem_fd,
+	                     header.error == 0);
+	if (r >= 0 && header.error == 0)
+		living_send_core(&living, socket_fd);
 }

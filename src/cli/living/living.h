@@ -17,6 +17,7 @@ struct living_thread {
 	pid_t tid;
 	/* If not, it is stuck in the kernel. It then runs none of its own code while it is held. */
 	bool is_stopped;
+	uint64_t waited_usec; /* see calls.h */
 };
 
 struct living {
@@ -39,7 +40,9 @@ int living_stop(struct living *ret, pid_t pid, pid_t first_tid);
 char *living_explain(pid_t pid, int error);
 /* Returns once the socket's other end has let the process go. */
 int living_send_core(struct living *living, int socket_fd);
+/* Does both for a snapshot. First it sends a message with the first thread's ID or -errno, and the process's memory. */
+void living_hold(pid_t pid, int socket_fd);
 void living_free(struct living *living);
 
-/* A few system calls fail with EINTR after any stop. This has such a call made again, if it has no time limit. */
-void thread_hide_stop(pid_t tid);
+/* Has each timed epoll_wait() of a traced process start anew, with the time that it has left. */
+void living_renew_timed_waits(const struct process *process);

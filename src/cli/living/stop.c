@@ -1,56 +1,15 @@
 /* Stops every thread of a process. */
-#include <stddef.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/user.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "cli/living/calls.h"
 #include "cli/living/living.h"
 
 /* A thread stops as soon as it gets a CPU. One that sleeps in the kernel and cannot be woken may never do so. */
 #define PATIENCE_USEC SEC
 #define PATIENCE_FOR_SLEEPER_USEC (10 * MSEC)
 #define LOOK_EVERY_USEC 50
-
-#ifdef __x86_64__
-static bool waits_without_limit(const struct user_regs_struct *registers)
-{
-	switch (registers->orig_rax) {
-	case SYS_epoll_wait:
-	case SYS_epoll_pwait:
-		return (int)registers->r10 < 0;
-	case SYS_epoll_pwait2:
-	case SYS_semtimedop:
-		return registers->r10 == 0;
-	case SYS_rt_sigtimedwait:
-		return registers->rdx == 0;
-	case SYS_io_getevents:
-		return registers->r8 == 0;
-	case SYS_semop:
-		return true;
-	default:
-		return false;
-	}
-}
-
-void thread_hide_stop(pid_t tid)
-{
-	/* With this result the kernel makes the call again, unless a signal's handler runs, as it does for poll(). */
-	static const long long restart_unless_handled = -514;
-
-	struct user_regs_struct registers;
-	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) >= 0 && (long long)registers.rax == -EINTR &&
-	    waits_without_limit(&registers))
-		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), restart_unless_handled);
-}
-#else
-/* The call's result has overwritten its first argument, so it cannot be made again. */
-void thread_hide_stop(pid_t tid)
-{
-	(void)tid;
-}
-#endif
 
 static bool has_ended(const struct process *process, pid_t tid)
 {
@@ -80,6 +39,7 @@ static int interrupt_threads(struct living *living)
 		struct living_thread thread = { .tid = strtol(name, NULL, 10) };
 		if (known_count > 0 && bsearch(&thread, living->threads, known_count, sizeof(thread), by_tid))
 			continue;
+		thread.waited_usec = call_time_in_epoll(thread.tid);
 		int r = interrupt(thread.tid);
 		if (r >= 0)
 			*APPEND(living->threads, living->thread_count) = thread;
@@ -117,9 +77,21 @@ static int stop_threads(struct living *living)
 		FOREACH_N(thread, living->threads + known_count, living->thread_count - known_count) {
 			thread->is_stopped = await_stop(&living->process, thread->tid, start_usec);
 			if (thread->is_stopped)
-				thread_hide_stop(thread->tid);
+				call_hide_stop(thread->tid, thread->waited_usec);
 		}
 		qsort(living->threads, living->thread_count, sizeof(*living->threads), by_tid);
+	}
+}
+
+void living_renew_timed_waits(const struct process *process)
+{
+	AUTO_DIR DIR *tasks = dir_open(process->dir_fd, "task");
+	for (const char *name; (name = dir_next(tasks));) {
+		pid_t tid = strtol(name, NULL, 10);
+		uint64_t waited_usec = call_time_in_epoll(tid);
+		if (waited_usec != UNKNOWN && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) >= 0 &&
+		    await_stop(process, tid, clock_monotonic()))
+			call_hide_stop(tid, waited_usec);
 	}
 }
 

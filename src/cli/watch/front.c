@@ -48,6 +48,7 @@ static int end_as_command(int status)
 	sigset_t only;
 	sigemptyset(&only);
 	sigaddset(&only, number);
+	prctl(PR_SET_NAME, DYING_FRONT_NAME);
 	prctl(PR_SET_DUMPABLE, 0); /* it is not we who have crashed */
 	signal(number, SIG_DFL);
 	raise(number);
@@ -55,7 +56,7 @@ static int end_as_command(int status)
 	return 128 + number; /* the first process of a container cannot kill itself */
 }
 
-int watch_command(const struct watch_options *options)
+int watch_command(struct command *command, crash_answerer *answer)
 {
 	struct inheritance inheritance;
 	sigset_t all;
@@ -74,7 +75,7 @@ int watch_command(const struct watch_options *options)
 		return EXIT_CANNOT_WATCH;
 	}
 	if (watcher == 0) {
-		watcher_run(options, &inheritance, ends[1], stop_order);
+		watcher_run(command, answer, &inheritance, ends[1], stop_order);
 		_exit(EXIT_SUCCESS);
 	}
 

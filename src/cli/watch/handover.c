@@ -4,9 +4,12 @@
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/log.h"
+#include "cli/watch/tree.h"
 #include "process/process.h"
 
 /* The other tracer's detach is seen before it is made, so the thread is free only a moment later. */
@@ -34,6 +37,15 @@ int handover_install_filter(void)
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, true); /* or an older kernel slows the command down */
 	FOREACH(request, requests)
 		seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(ptrace), 1, SCMP_A0(SCMP_CMP_EQ, *request));
+	seccomp_rule_add(
+		filter, SCMP_ACT_TRACE(WISH_LISTENER), SCMP_SYS(seccomp), 3,
+		SCMP_A0(SCMP_CMP_EQ, SECCOMP_SET_MODE_FILTER),
+		SCMP_A1(SCMP_CMP_MASKED_EQ, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER),
+		SCMP_A2(SCMP_CMP_NE, 0));
+	seccomp_rule_add(filter, SCMP_ACT_TRACE(WISH_STRICT_MODE), SCMP_SYS(seccomp), 2,
+	                 SCMP_A0(SCMP_CMP_EQ, SECCOMP_SET_MODE_STRICT), SCMP_A1(SCMP_CMP_EQ, 0));
+	seccomp_rule_add(filter, SCMP_ACT_TRACE(WISH_STRICT_MODE), SCMP_SYS(prctl), 2,
+	                 SCMP_A0(SCMP_CMP_EQ, PR_SET_SECCOMP), SCMP_A1(SCMP_CMP_EQ, SECCOMP_MODE_STRICT));
 
 	/* Without CAP_SYS_ADMIN it takes no_new_privs. A tracer keeps a set-id program from its rights anyway. */
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, false);
@@ -55,13 +67,6 @@ static void let_call_through(const struct handover *handover, uint64_t call_id)
 	ioctl(handover->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static uint64_t read_inner_tid(const char *tid)
-{
-	AUTO_FREE char *path = text_format("/proc/%s/status", tid), *status = NULL;
-	read_text_at(AT_FDCWD, path, MIB, &status);
-	return status_innermost_id(status, "NSpid:");
-}
-
 static char *read_namespace(const char *pid)
 {
 	AUTO_FREE char *path = text_format("/proc/%s/ns/pid", pid);
@@ -80,9 +85,11 @@ static pid_t find_thread(pid_t caller, pid_t inner_tid)
 	for (const char *pid; (pid = dir_next(processes));) {
 		AUTO_FREE char *its_namespace = read_namespace(pid), *path = text_format("/proc/%s/task", pid);
 		AUTO_DIR DIR *threads = streq(its_namespace, namespace) ? dir_open(AT_FDCWD, path) : NULL;
-		for (const char *tid; (tid = dir_next(threads));)
-			if (read_inner_tid(tid) == (uint64_t)inner_tid)
+		for (const char *tid; (tid = dir_next(threads));) {
+			AUTO_FREE char *status = status_read(strtol(tid, NULL, 10));
+			if (status_innermost_id(status, "NSpid:") == (uint64_t)inner_tid)
 				return strtol(tid, NULL, 10);
+		}
 	}
 	return 0;
 }
@@ -176,4 +183,14 @@ void handover_leave(struct handover *handover)
 	while (await_call(handover, -1))
 		handover_take_call(handover);
 	_exit(EXIT_SUCCESS);
+}
+
+void handover_give_up(struct handover *handover, pid_t tid)
+{
+	if (handover->listener_fd >= 0)
+		log_line(LOG_WARNING,
+		         "corecatch: PID %d takes the one seccomp listener. From now on, no debugger or LeakSanitizer "
+		         "can attach within this command.",
+		         tid);
+	fd_close(&handover->listener_fd);
 }

@@ -8,8 +8,15 @@
 
 #include "base/base.h"
 
-#define TRACE_OPTIONS \
-	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
+#define TRACE_OPTIONS                                                                                               \
+	(PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | \
+	 PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD)
+
+/* The filter also stops a thread that asks seccomp for what the kernel would refuse because of that very filter. */
+enum seccomp_wish {
+	WISH_LISTENER = 0xcc01,
+	WISH_STRICT_MODE
+};
 
 struct handover {
 	int listener_fd; /* -1 without a filter */
@@ -27,3 +34,5 @@ bool handover_let_go(struct handover *handover, pid_t tid, int signal_number);
 uint64_t handover_take_back(struct handover *handover);
 /* A filter without a listener fails its calls. So if any process outlives the command, one of ours stays with it. */
 void handover_leave(struct handover *handover);
+/* A process can have only one listener, so ours has to go if it wants its own. */
+void handover_give_up(struct handover *handover, pid_t tid);

@@ -60,6 +60,14 @@ static inline uint64_t core_notes_plain_address(const struct core_notes *notes, 
 	return address & ~notes->signature_bits;
 }
 
+/* After a stop, the kernel goes on with a wait that has a time limit under another number. */
+static inline bool core_thread_may_be_in_futex(const struct architecture *architecture,
+                                               const struct core_thread *thread)
+{
+	const struct system_call_layout *calls = architecture->system_calls;
+	return calls && (thread->system_call == calls->futex || thread->system_call == calls->restart);
+}
+
 bool signal_is_fault(uint64_t number);
 /* 0 if there is no such entry. */
 uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t type);

@@ -5,21 +5,25 @@
 
 #include "elfcore/clues.h"
 #include "elfcore/environment.h"
+#include "elfcore/goroutines.h"
 #include "elfcore/linkmap.h"
 
 #define SMALL_SEGMENT_BYTES (64 * KIB)
-#define MUTEX_BYTES 48
+/* A lock lies so far around the word on which its threads wait. */
+#define LOCK_REACH_BYTES 96
+/* A crashed service should not wait for more. Its full core has the rest. */
+#define MAX_GOROUTINES_OF_CRASH 200U
+#define MAX_GOROUTINES_OF_SNAPSHOT 25000U
 
 /* Beside its stack, the crashed thread may have left traces of why it crashed. */
 static void select_reasons(struct stacks *stacks, const struct thread_stacks *crashed)
 {
 	const struct core_notes *notes = stacks->notes;
-	/* A fault may be that of a handler, after an abort. */
-	if (notes->signal != 0)
-		clues_select(stacks, crashed);
+	/* After an abort, its handler may have faulted, or may be what hangs. */
+	clues_select(stacks, crashed);
 
 	const struct segment *stack = core_head_find_segment(stacks->head, crashed->current.start);
-	if (stack && notes->sender_pid == notes->pid) {
+	if (stack && notes->signal != 0 && notes->sender_pid == notes->pid) {
 		uint64_t start = MAX(stack->memory.start, sub_or_zero(crashed->current.start, OLD_SIGNAL_FRAME_BYTES));
 		stacks_add(stacks, stack_skip_guard(stacks, (struct range){ start, crashed->current.start + 1 }));
 	}
@@ -34,11 +38,12 @@ static void select_thread(struct stacks *stacks, const struct core_thread *threa
 	stacks_add(stacks, found.interrupted);
 	if (can_read && thread == stacks->notes->threads)
 		select_reasons(stacks, &found);
-	/* A snapshot says who holds the mutex for which a thread waits. */
-	const struct system_call_layout *calls = stacks->head->architecture->system_calls;
-	if (stacks->notes->signal == 0 && calls && thread->system_call == calls->futex)
-		stacks_add(stacks,
-		           (struct range){ thread->arguments[0], add_or_max(thread->arguments[0], MUTEX_BYTES) });
+	/* A snapshot says who holds the lock for which a thread waits. */
+	uint64_t word = thread->arguments[0];
+	if (stacks->notes->signal == 0 && core_thread_may_be_in_futex(stacks->head->architecture, thread)) {
+		stacks_add(stacks, (struct range){ sub_or_zero(word, LOCK_REACH_BYTES), word });
+		stacks_add(stacks, (struct range){ word, add_or_max(word, LOCK_REACH_BYTES) });
+	}
 	/* libthread_db reads the control block. */
 	const struct segment *segment = core_head_find_segment(stacks->head, thread->thread_pointer);
 	struct range block = thread_control_block(stacks->head->architecture, thread->thread_pointer);
@@ -90,9 +95,24 @@ static int read_and_select(void *context, void *buffer, size_t length, uint64_t 
 	return r;
 }
 
+static void select_goroutines(struct stacks *stacks)
+{
+	size_t max_count = MAX_GOROUTINES_OF_CRASH;
+	if (stacks->notes->signal == 0)
+		max_count = MAX_GOROUTINES_OF_SNAPSHOT;
+	AUTO(ranges_free) struct ranges read = { 0 };
+	struct goroutines goroutines = goroutines_find(stacks->head, stacks->notes, stacks->memory, max_count, &read);
+	FOREACH_N(goroutine, goroutines.items, goroutines.count)
+		stacks_add(stacks, goroutine->stack);
+	FOREACH_N(range, read.items, read.count)
+		stacks_add(stacks, *range);
+	free(goroutines.items);
+}
+
 void stacks_select(struct stacks *stacks)
 {
 	select_common(stacks, true);
+	select_goroutines(stacks);
 
 	AUTO(link_map_free) struct link_map map;
 	link_map_read(&map, stacks->notes, (struct source){ .read = read_and_select, .context = stacks });

@@ -100,7 +100,7 @@ uint64_t stack_key_of_registers(const struct core_head *head, const struct core_
 	return hash_bytes(HASH_START, parts, sizeof(parts));
 }
 
-uint64_t stack_key(const struct stacks *stacks)
+uint64_t stack_key(const struct stacks *stacks, bool is_deep)
 {
 	const struct core_notes *notes = stacks->notes;
 	uint64_t key = stack_key_of_registers(stacks->head, notes);
@@ -115,7 +115,7 @@ uint64_t stack_key(const struct stacks *stacks)
 		stack = (struct range){ found.interrupted.start + RED_ZONE_BYTES, found.interrupted.end };
 
 	struct places places = { .head = stacks->head, .notes = notes, .max_count = PLACES_OF_ABORT };
-	if (signal_is_fault(notes->signal) && notes->sender_uid == UNKNOWN && !is_overflow(notes) &&
+	if (!is_deep && signal_is_fault(notes->signal) && notes->sender_uid == UNKNOWN && !is_overflow(notes) &&
 	    notes->signal != SIGILL && notes->signal != SIGTRAP)
 		places.max_count = PLACES_OF_FAULT;
 	add_places(&places, stacks, stack);

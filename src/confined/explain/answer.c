@@ -71,6 +71,18 @@ static void take_cause(struct record *record, const struct findings *findings, u
 	if (findings->was_raised_again)
 		hints.signal_code = findings->caught.code;
 	free(TAKE(record->cause, cause_describe(record, hints)));
+	if (findings->is_in_handler) {
+		struct record crash = *record;
+		crash.kind = KIND_CRASH;
+		crash.signal = findings->caught.number;
+		hints.was_raised_again = false;
+		AUTO_FREE char *cause = cause_describe(&crash, hints);
+		text_set(&record->cause, "It has crashed, and is stuck in its own handler. %s", cause);
+		if (findings->hang && !text_after(findings->hang, "Nothing"))
+			text_append(&record->cause, " %s", findings->hang);
+	} else if (findings->hang) {
+		text_replace(&record->cause, findings->hang);
+	}
 	add_circumstances(record, findings);
 }
 
@@ -137,7 +149,10 @@ void answer_take(struct record *record, struct findings *findings, uint64_t syst
 	if (record->kind != KIND_SNAPSHOT)
 		signature_take(findings, record);
 	text_replace(&record->location, NULL);
-	if (findings->own_signal != OWN_SIGNAL_OF_UNKNOWN_THREAD)
+	bool is_known = findings->own_signal != OWN_SIGNAL_OF_UNKNOWN_THREAD;
+	if (record->kind == KIND_SNAPSHOT)
+		is_known = findings->is_in_handler || findings->stacks->is_named;
+	if (is_known)
 		record->location = location_find(findings, findings->stacks);
 	free(TAKE(record->trace, findings_format(findings, record)));
 	free(TAKE(record->overview, findings_format_briefly(findings, record)));

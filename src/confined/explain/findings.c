@@ -42,6 +42,7 @@ void findings_free(struct findings *findings)
 	free(findings->message);
 	free(findings->cause);
 	free(findings->kind);
+	free(findings->hang);
 	free(findings->package);
 	free(findings->version);
 	*findings = (struct findings){ 0 };

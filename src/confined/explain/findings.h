@@ -61,6 +61,8 @@ enum language {
 struct stack {
 	uint64_t *tids;
 	size_t thread_count;
+	bool is_of_goroutines; /* whose IDs are then in tids */
+	bool is_named;         /* by the cause of a hang */
 	struct frames native;
 	bool ends_early;
 	enum language language;
@@ -84,20 +86,22 @@ struct variable {
 struct findings {
 	struct stack *stacks; /* the first is that of the crash */
 	size_t stack_count;
-	uint64_t hidden_threads;
+	uint64_t hidden_threads, hidden_goroutines;
 	char *remark; /* a sentence on frames that are missing */
 	struct variable *variables;
 	size_t variable_count;
 
 	struct caught_signal caught;
-	bool was_sent;    /* by another process */
-	bool has_aborted; /* the crashed thread has sent the signal to itself */
+	bool was_sent;      /* by another process; a snapshot counts so too */
+	bool is_in_handler; /* the process of a snapshot has crashed, and is still in its own handler */
+	bool has_aborted;   /* the crashed thread has sent the signal to itself */
 	bool was_raised_again, is_fault, is_overflow, is_wild_jump;
 	enum own_signal own_signal;
 	enum instruction instruction; /* that the processor has refused */
 	char *mapped_file;            /* in which a SIGBUS struck, at this offset */
 	uint64_t mapped_offset;
 	char *message, *cause;   /* from the runtime; the cause is a sentence */
+	char *hang;              /* the cause of a snapshot */
 	char *kind;              /* the type of an exception, or the test of an assertion */
 	char *package, *version; /* from Go's build information */
 };

@@ -203,7 +203,7 @@ bool name_is_library(const char *name)
 		"YAML::* cereal::* CLI::* pybind11::* simdjson::* tbb::*",
 		"core::* alloc::* panic_abort::* panic_unwind::* rustc::*",
 		"runtime.* runtime/* internal/* reflect.* sync.* sync/* syscall.*",
-		"log.* fmt.* strings.* bytes.* sort.* slices.*",
+		"time.* net.* net/* os.* os/* io.* bufio.* context.* log.* fmt.* strings.* bytes.* sort.* slices.*",
 	};
 
 	/*

@@ -68,6 +68,11 @@ static char *list_names(const struct stack *stack, const struct record *record)
 /* "thread 4711 (writer)", "2 threads (4712 a, 4713 b)" or "900 threads (worker)" */
 static char *describe_threads(const struct stack *stack, const struct record *record)
 {
+	if (stack->is_of_goroutines && stack->thread_count == 1)
+		return text_format("goroutine %" PRIu64, stack->tids[0]);
+	if (stack->is_of_goroutines)
+		return text_format("%zu goroutines, such as %" PRIu64, stack->thread_count, stack->tids[0]);
+
 	char *text = text_format("%zu threads", stack->thread_count);
 	AUTO_FREE char *names = NULL;
 	if (stack->thread_count == 1) {
@@ -167,6 +172,8 @@ char *findings_format(const struct findings *findings, const struct record *reco
 	}
 	if (hidden_threads > 0)
 		fprintf(out, "\n%" PRIu64 " more threads are not shown.\n", hidden_threads);
+	if (findings->hidden_goroutines > 0)
+		fprintf(out, "\nUp to %" PRIu64 " more goroutines are not shown.\n", findings->hidden_goroutines);
 	fclose(out);
 	return text;
 }
@@ -209,7 +216,8 @@ static char *describe_doing(const struct findings *findings, const struct stack 
 	AUTO_FREE char *place = location_find(findings, stack);
 	const char *call = NULL;
 	for (size_t i = named.first; i < named.end && role_of_frame(&named, i) == ROLE_RUNTIME; i++)
-		if (*named.names.items[i] && (!call || (place && module_is_runtime(named.frames[i].module))))
+		if (*named.names.items[i] &&
+		    (!call || (place && (module_is_runtime(named.frames[i].module) || stack->is_of_goroutines))))
 			call = named.names.items[i];
 	if (call && place)
 		return text_format("%s, from %s", call, place);
@@ -220,19 +228,28 @@ static char *describe_doing(const struct findings *findings, const struct stack 
 static void put_other_threads(FILE *out, const struct findings *findings, const struct record *record)
 {
 	AUTO(map_free) struct map doings = { 0 };
+	bool has_goroutines = false;
+	FOREACH_N(stack, findings->stacks, findings->stack_count)
+		has_goroutines |= stack->is_of_goroutines;
 	FOREACH_N(stack, findings->stacks + 1, findings->stack_count - 1) {
-		AUTO_FREE char *doing = describe_doing(findings, stack);
+		AUTO_FREE char *doing = describe_doing(findings, stack), *place = location_find(findings, stack);
+		bool is_of_go_itself = has_goroutines && !place;
+		if (stack->is_named || is_of_go_itself)
+			continue;
 		struct map_entry *alike = map_add(&doings, doing);
 		struct stack *joined = alike->pointer = alike->pointer ?: must(calloc(1, sizeof(*joined)));
+		joined->is_of_goroutines = stack->is_of_goroutines;
 		FOREACH_N(tid, stack->tids, stack->thread_count)
 			*APPEND(joined->tids, joined->thread_count) = *tid;
 	}
 
 	uint64_t hidden_threads = findings->hidden_threads, lines = 0;
+	if (doings.count > 0)
+		fputs("\nOther threads:\n", out);
 	FOREACH_ENTRY(alike, &doings)
 	{
 		struct stack *joined = alike->pointer;
-		AUTO_FREE char *names = list_names(joined, record);
+		AUTO_FREE char *names = joined->is_of_goroutines ? text_copy("goroutines") : list_names(joined, record);
 		if (lines++ >= BRIEF_STACKS)
 			hidden_threads += joined->thread_count;
 		else if (names)
@@ -245,27 +262,33 @@ static void put_other_threads(FILE *out, const struct findings *findings, const 
 		put_line(out, "%5" PRIu64 "  elsewhere", hidden_threads);
 }
 
+static void put_brief_stack(FILE *out, const struct findings *findings, const struct stack *stack,
+                            const struct record *record)
+{
+	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
+	AUTO_FREE char *thread = describe_threads(stack, record);
+	put_line(out, "Stack trace of %s:", thread);
+	/* A JVM's own frames say nothing of what its program waits for. */
+	size_t lines = 0;
+	if (stack->language != LANGUAGE_JAVA || record->kind != KIND_SNAPSHOT)
+		lines = put_brief_native(out, &named, stack->script.count > 0 ? BRIEF_FRAMES / 2 : BRIEF_FRAMES);
+	if (lines > 0 && stack->script.count > 0)
+		put_line(out, "%s frames:", languages[stack->language]);
+	for (size_t i = 0; i < MIN(stack->script.count, BRIEF_FRAMES - lines); i++)
+		put_brief_frame(out, i, &stack->script.items[i], stack->script.items[i].function);
+}
+
 char *findings_format_briefly(const struct findings *findings, const struct record *record)
 {
 	char *text = NULL;
 	size_t length;
 	FILE *out = must(open_memstream(&text, &length));
-	const struct stack *stack = findings->stacks;
-	AUTO(named_frames_free) struct named_frames named = name_frames(findings, stack);
-	AUTO_FREE char *thread = describe_threads(stack, record);
-	put_line(out, "Stack trace of %s:", thread);
-	size_t lines = put_brief_native(out, &named, stack->script.count > 0 ? BRIEF_FRAMES / 2 : BRIEF_FRAMES);
-	if (stack->script.count > 0)
-		put_line(out, "%s frames:", languages[stack->language]);
-	for (size_t i = 0; i < MIN(stack->script.count, BRIEF_FRAMES - lines); i++)
-		put_brief_frame(out, i, &stack->script.items[i], stack->script.items[i].function);
+	FOREACH_N(stack, findings->stacks, findings->stack_count)
+		if (stack == findings->stacks || stack->is_named)
+			put_brief_stack(out, findings, stack, record);
 	if (findings->remark)
 		put_line(out, "    (%s)", findings->remark);
-
-	if (findings->stack_count > 1) {
-		fputs("\nOther threads:\n", out);
-		put_other_threads(out, findings, record);
-	}
+	put_other_threads(out, findings, record);
 	fclose(out);
 	return text;
 }

@@ -128,6 +128,7 @@ uint64_t stacks_add_python_frames(struct stacks *stacks, const struct source *pr
 		frames_free(&thread->frames);
 	}
 	free(threads.items);
+	free(threads.remark);
 
 	/* A range may run over several mappings, and stacks_add() takes only the first. */
 	ranges_normalize(&walk->read);

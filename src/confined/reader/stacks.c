@@ -121,7 +121,7 @@ int job_choose_stacks(void *state, struct message *request, struct reply *reply)
 	else
 		stacks_select(&reading->stacks);
 	reply->numbers[0] = stacks_bytes(&reading->stacks);
-	reply->numbers[1] = stack_key(&reading->stacks) ^ script_key;
+	reply->numbers[1] = stack_key(&reading->stacks, request->header.numbers[1]) ^ script_key;
 	return r;
 }
 

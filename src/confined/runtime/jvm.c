@@ -1,5 +1,8 @@
-/* The JVM: HotSpot writes what it knows into its hs_err file before it aborts. */
+/* The JVM: HotSpot writes what it knows into its hs_err file before it aborts, and lists its threads for a snapshot. */
 #include "runtime/runtime.h"
+
+#include "base/map.h"
+#include "process/last_words.h"
 
 #define MAX_HEADER_LINES 4
 
@@ -59,8 +62,72 @@ static char *read_method(const char *line)
 	return method;
 }
 
+/* "at shop.Till.pay(shop@2/Till.java:31)", without the first word. */
+static void add_dumped_frame(struct frames *frames, const char *text)
+{
+	const char *file = strchrnul(text, '('), *slash = strrchr(file, '/'), *colon = strchr(file, ':');
+	struct stack_frame *frame = APPEND(frames->items, frames->count);
+	frame->function = must(strndup(text, MIN(strcspn(text, "(/"), MESSAGE_MAX_BYTES)));
+	file = (slash ?: file) + 1;
+	if (colon && colon > file) {
+		frame->file = must(strndup(file, colon - file));
+		frame->line = strtoull(colon + 1, NULL, 10);
+	}
+}
+
+/* A line on a lock has "<ADDRESS> (a CLASS)". A thread that is in wait() has given up the one that it had locked. */
+static void take_lock_line(struct script_thread *thread, const char *line, struct map *holders)
+{
+	const char *lock = strchr(line, '<');
+	if (!lock || !text_after(line, "- "))
+		return;
+	struct map_entry *holder = map_add(holders, lock);
+	if (text_after(line, "- waiting on "))
+		thread->state = (uintptr_t)holder;
+	else if (text_after(line, "- waiting to ") || text_after(line, "- parking to wait for "))
+		text_replace(&thread->awaited_lock, lock);
+	else if ((text_after(line, "- locked ") || text_after(line, "- <")) && thread->state != (uintptr_t)holder)
+		holder->number = thread->tid;
+}
+
+/* Each thread starts with its name in quotes. What follows the last of them says the same again. */
+static void read_thread_dump(const char *dump, struct script_threads *threads)
+{
+	AUTO_FREE char *lines = text_copy(dump);
+	AUTO(map_free) struct map holders = { 0 };
+	struct script_thread *thread = NULL;
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && !text_after(line, "JNI global");) {
+		const char *id = strstr(strrchr(line, '"') ?: "", " nid="), *text = text_trim(line);
+		if (*line == '"' && id) {
+			thread = APPEND(threads->items, threads->count);
+			*thread = (struct script_thread){ .tid = strtoull(id + strlen(" nid="), NULL, 0),
+				                          .language = LANGUAGE_JAVA };
+		} else if (thread && text_after(text, "at ") && thread->frames.count < STACK_MAX_FRAMES) {
+			add_dumped_frame(&thread->frames, text + strlen("at "));
+		} else if (thread) {
+			take_lock_line(thread, text, &holders);
+		}
+	}
+
+	/* What a parked thread waits for is a lock only if somebody holds it. */
+	FOREACH_N(each, threads->items, threads->count) {
+		each->state = 0;
+		each->holder_tid = map_add(&holders, each->awaited_lock ?: "")->number;
+		if (each->holder_tid == 0)
+			text_replace(&each->awaited_lock, NULL);
+	}
+	const char *reason = text_after(strchrnul(dump, '\n'), "\n") ?: "";
+	if (!thread)
+		text_set(&threads->remark, "Its Java frames are missing: %.*s.", (int)strcspn(reason, "\n"), reason);
+}
+
 static void find_script_threads(const struct scene *scene, struct script_threads *threads)
 {
+	if (text_after(scene->error_report, THREAD_DUMP_TITLE)) {
+		read_thread_dump(scene->error_report, threads);
+		return;
+	}
+
 	/* If it crashed in compiled Java, the one list has them all. */
 	const char *line =
 		text_field(scene->error_report, "Java frames:") ?: text_field(scene->error_report, "Native frames:");

@@ -196,6 +196,7 @@ static void add_threads(struct python *python, uint64_t interpreter, struct scri
 				.control_block = field(python, thread, layout->thread_id),
 				.language = LANGUAGE_PYTHON,
 				.frames = frames,
+				.state = thread,
 			};
 	}
 }
@@ -232,7 +233,8 @@ void python_find_threads(const struct scene *scene, struct script_threads *threa
 
 	bool is_known = python_read_threads(scene->memory, places, threads);
 	if (!scene->has_heap && source_read(scene->memory, &(char){ 0 }, 1, places.runtime) < 0)
-		threads->remark = PYTHON_NEEDS_CORE;
+		text_replace(&threads->remark, PYTHON_NEEDS_CORE);
 	else if (!is_known)
-		threads->remark = "Its Python frames are missing: the layout of this version of Python is not known.";
+		text_replace(&threads->remark,
+		             "Its Python frames are missing: the layout of this version of Python is not known.");
 }

@@ -33,9 +33,12 @@ struct script_threads runtimes_find_script_threads(const struct scene *scene)
 
 void script_threads_free(struct script_threads *threads)
 {
-	FOREACH_N(thread, threads->items, threads->count)
+	FOREACH_N(thread, threads->items, threads->count) {
 		frames_free(&thread->frames);
+		free(thread->awaited_lock);
+	}
 	free(threads->items);
+	free(threads->remark);
 }
 
 bool scene_has_frame(const struct scene *scene, const char *part)

@@ -61,12 +61,15 @@ struct script_thread {
 	uint64_t tid, control_block; /* the second is its pthread_t; either may be 0 */
 	enum language language;
 	struct frames frames;
+	uint64_t state;      /* the address of the interpreter's own data on it, or 0 */
+	char *awaited_lock;  /* one of the language's own, or NULL */
+	uint64_t holder_tid; /* of that, or 0 */
 };
 
 struct script_threads {
 	struct script_thread *items;
 	size_t count;
-	const char *remark; /* a sentence on why there are none */
+	char *remark; /* a sentence on why there are none */
 };
 
 struct runtime {

@@ -9,5 +9,5 @@
 #include "explain/findings.h"
 #include "tracer/image.h"
 
-/* error_report is a JVM's, or "". */
-int examine(struct image *image, const struct record *record, const char *error_report, struct findings *ret);
+/* error_report is a JVM's, or "". A snapshot's record gets its activities. */
+int examine(struct image *image, struct record *record, const char *error_report, struct findings *ret);

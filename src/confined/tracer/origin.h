@@ -10,6 +10,8 @@ struct thread {
 	struct range control_block, variables;
 	struct registers start;
 	struct walk walk;
+	const struct script_thread *script; /* or NULL */
+	size_t stack;                       /* its index among the findings, or SIZE_MAX */
 };
 
 struct threads {

@@ -1,19 +1,23 @@
-/*
- * A thread that waits for a mutex is in the system call futex, whose first argument is the mutex, and the mutex names
- * the thread that holds it. All threads were stopped at once, so a circle of such waits is a deadlock.
- */
+/* A thread that waits for a lock is in the system call futex. Its first argument lies in the lock, near its holder. */
 #include "tracer/waits.h"
 
 #include <linux/futex.h>
 
 #include "base/io.h"
+#include "base/map.h"
+#include "base/units.h"
 #include "explain/names.h"
+#include "explain/roles.h"
 #include "tracer/symbols.h"
 
-#define NO_THREAD SIZE_MAX
-#define MAX_LIBRARY_FRAMES 16U
-#define MAX_NAMED_WAITS 5
-#define MAX_NAMED_CALLS 6
+/* The frames of a wait lie within so many of its system call. */
+#define WAITING_FRAMES 10U
+#define MAX_ACTIVITIES 4096
+/* Python's global lock has its holder at most so far before the word on which its threads wait. */
+#define GIL_REACH_BYTES 88
+/* In glibc's rwlock, both such words lie in the second eight bytes. */
+#define RWLOCK_WORDS_OFFSET 8
+#define RWLOCK_WRITER_OFFSET 24
 
 /* glibc's, on 64-bit machines. */
 struct mutex {
@@ -21,245 +25,246 @@ struct mutex {
 };
 
 struct waiter {
-	const struct core_thread *thread;
-	const struct walk *walk;
-	bool is_in_call;
-	uint64_t mutex, owner_tid; /* 0 unless it waits for one */
-	size_t owner;              /* an index, or NO_THREAD */
-	size_t search;             /* that has come by it first, counted from 1 */
-};
-
-struct waiters {
 	struct image *image;
-	struct waiter *items;
-	size_t count;
+	const struct threads *threads;
+	const struct thread *thread;
+	const struct stack *stack;
+	struct activity *activity;
+	uint64_t word; /* on which it waits */
 };
 
-static uint64_t code_of(const struct raw_frame *frame)
+static bool has_frame(const struct stack *stack, const char *part)
 {
-	return frame->pc - !frame->is_exact;
+	FOREACH_N(frame, stack->native.items, MIN(stack->native.count, (size_t)WAITING_FRAMES))
+		if (strstr(frame->function ?: "", part))
+			return true;
+	return false;
 }
 
-/* NULL if it has none. */
-static const char *name_of(struct image *image, const struct raw_frame *frame)
+static bool has_thread(const struct threads *threads, uint64_t tid)
 {
-	return symbols_of(image).name_at(image, code_of(frame));
+	FOREACH_N(thread, threads->items, threads->count)
+		if (thread->tid == tid)
+			return true;
+	return false;
 }
 
-static bool is_in_c_library(const struct image *image, const struct raw_frame *frame)
+/* holder_tid is 0 if it is not known. */
+static void await_lock(const struct waiter *waiter, const char *name, uint64_t holder_tid)
 {
-	Dwfl_Module *module = image_module(image, code_of(frame));
-	const char *name = path_basename(dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL) ?: "");
-	return text_after(name, "libc.so") || text_after(name, "libc-2.") || text_after(name, "libpthread") ||
-	       text_after(name, "ld-musl");
+	struct activity *activity = waiter->activity;
+	activity->is_for_lock = true;
+	activity->holder_tid = holder_tid ?: UNKNOWN;
+	text_set(&activity->awaited, "%.100s", name);
+	if (holder_tid == activity->tid)
+		text_append(&activity->awaited, ", which it holds itself");
+	else if (holder_tid != 0)
+		text_append(&activity->awaited, ", which thread %" PRIu64 " holds", holder_tid);
+	if (holder_tid != 0 && !has_thread(waiter->threads, holder_tid))
+		text_append(&activity->awaited, ", and that thread has ended or is another process's");
+}
+
+static char *name_lock(const struct waiter *waiter, const char *kind, uint64_t address)
+{
+	return symbols_variable_at(waiter->image, address) ?: text_format("the %s at 0x%" PRIx64, kind, address);
 }
 
 /* A stripped static program has no names, and then only the look of the mutex counts. */
-static bool may_be_locking(struct image *image, const struct walk *walk)
+static bool find_mutex(const struct waiter *waiter, int operation)
 {
-	bool has_names = false;
-	FOREACH_N(frame, walk->frames, MIN(walk->count, 4U)) {
-		const char *name = name_of(image, frame);
-		if (name &&
-		    (strstr(name, "mutex_lock") || strstr(name, "mutex_timedlock") || strstr(name, "mutex_cond_lock")))
-			return true;
-		has_names |= name != NULL;
-	}
-	return !has_names;
-}
-
-/* A wait with a time limit ends by itself, and so is no part of a deadlock. */
-static void find_mutex(struct image *image, struct waiter *waiter)
-{
-	const uint64_t *arguments = waiter->thread->arguments;
-	int operation = (int)arguments[1] & FUTEX_CMD_MASK;
+	const struct frames *frames = &waiter->stack->native;
+	bool has_names = frames->items[0].function || frames->items[MIN(frames->count - 1, 1U)].function ||
+	                 module_is_runtime(frames->items->module);
+	bool is_locking = has_frame(waiter->stack, "mutex_lock") || has_frame(waiter->stack, "mutex_timedlock") ||
+	                  has_frame(waiter->stack, "mutex_clocklock") || has_frame(waiter->stack, "mutex_cond_lock");
 	struct mutex mutex;
-	if (!waiter->is_in_call || waiter->thread->system_call != image->head->architecture->system_calls->futex ||
-	    (operation != FUTEX_WAIT && operation != FUTEX_LOCK_PI) || arguments[3] != 0 ||
-	    source_read(image->memory, &mutex, sizeof(mutex), arguments[0]) < 0 || !may_be_locking(image, waiter->walk))
-		return;
+	if ((!is_locking && (has_names || operation == FUTEX_WAIT_BITSET)) ||
+	    source_read(waiter->image->memory, &mutex, sizeof(mutex), waiter->word) < 0)
+		return false;
 
 	/* A robust mutex, and one that passes on priorities, has its owner in the very word that is waited on. */
+	uint64_t holder = 0;
 	if (mutex.lock & FUTEX_WAITERS)
-		waiter->owner_tid = mutex.lock & FUTEX_TID_MASK;
+		holder = mutex.lock & FUTEX_TID_MASK;
 	else if (mutex.lock == 2 && mutex.users > 0)
-		waiter->owner_tid = mutex.owner;
-	if (waiter->owner_tid != 0)
-		waiter->mutex = arguments[0];
+		holder = mutex.owner;
+	AUTO_FREE char *name = name_lock(waiter, "mutex", waiter->word);
+	if (holder != 0 || is_locking)
+		await_lock(waiter, name, holder);
+	return holder != 0 || is_locking;
 }
 
-static void find_owner(const struct waiters *waiters, struct waiter *waiter)
+static bool find_rwlock(const struct waiter *waiter)
 {
-	waiter->owner = NO_THREAD;
-	for (size_t i = 0; waiter->mutex && i < waiters->count; i++)
-		if (waiters->items[i].thread->tid == waiter->owner_tid)
-			waiter->owner = i;
-}
-
-/* Gives a thread of the first circle, or NO_THREAD. */
-static size_t find_circle(struct waiters *waiters)
-{
-	for (size_t search = 1; search <= waiters->count; search++) {
-		size_t at = search - 1;
-		for (; at != NO_THREAD && waiters->items[at].search == 0; at = waiters->items[at].owner)
-			waiters->items[at].search = search;
-		if (at != NO_THREAD && waiters->items[at].search == search)
-			return at;
+	if (!has_frame(waiter->stack, "pthread_rwlock_"))
+		return false;
+	uint64_t lock = waiter->word / WORD_BYTES * WORD_BYTES - RWLOCK_WORDS_OFFSET;
+	uint32_t writer = source_word(waiter->image->memory, lock + RWLOCK_WRITER_OFFSET);
+	AUTO_FREE char *name = name_lock(waiter, "rwlock", lock);
+	if (!has_thread(waiter->threads, writer)) {
+		text_append(&name, ", which is held for reading");
+		writer = 0;
 	}
-	return NO_THREAD;
+	await_lock(waiter, name, writer);
+	return true;
 }
 
-/* The innermost that is the program's own, or NULL. */
-static char *find_own_function(const struct image *image, const struct walk *walk)
+/* A join waits on a word in the other thread's control block. */
+static bool find_join(const struct waiter *waiter)
 {
-	AUTO(frames_free) struct frames frames = { 0 };
-	FOREACH_N(frame, walk->frames, MIN(walk->count, MAX_LIBRARY_FRAMES))
-		symbols_add_frames(image, code_of(frame), &frames);
-	FOREACH_N(frame, frames.items, frames.count) {
-		AUTO_FREE char *name = name_make_plain(frame->function ?: "");
-		if (module_is_runtime(frame->module) || file_is_library(frame->file) || name_is_library(name) ||
-		    strstr(name, "lll_lock") || strstr(name, "mutex_lock"))
+	FOREACH_N(other, waiter->threads->items, waiter->threads->count) {
+		if (other == waiter->thread || !range_has(other->control_block, waiter->word) ||
+		    (!has_frame(waiter->stack, "join") && (uint32_t)waiter->thread->noted->arguments[2] != other->tid))
 			continue;
-		return *name ? TAKE(name, NULL) : NULL;
+		waiter->activity->holder_tid = other->tid;
+		text_set(&waiter->activity->awaited, "thread %" PRIu64 " to end", other->tid);
+		return true;
 	}
-	return NULL;
+	return false;
 }
 
-static void append_wait(char **text, const struct waiters *waiters, const struct waiter *waiter)
+/* A thread asks for the global lock again and again, so its time limit ends nothing. */
+static bool find_gil(const struct waiter *waiter)
 {
-	AUTO_FREE char *function = find_own_function(waiters->image, waiter->walk);
-	AUTO_FREE char *mutex = symbols_variable_at(waiters->image, waiter->mutex);
-	text_append(text, "thread %" PRIu64, waiter->thread->tid);
-	if (function)
-		text_append(text, " in %.48s", function);
-	if (mutex)
-		text_append(text, " waits for %.48s", mutex);
-	else
-		text_append(text, " waits for the mutex at 0x%" PRIx64, waiter->mutex);
-
-	if (waiter->owner_tid == waiter->thread->tid)
-		text_append(text, ", which it holds itself");
-	else
-		text_append(text, ", which thread %" PRIu64 " holds", waiter->owner_tid);
-	if (waiter->owner == NO_THREAD && waiters->count == waiters->image->notes->thread_count)
-		text_append(text, ", and that thread has ended or is another process's");
+	for (uint64_t back = 0; has_frame(waiter->stack, "pthread_cond_") && back <= GIL_REACH_BYTES;
+	     back += WORD_BYTES) {
+		uint64_t place = waiter->word / WORD_BYTES * WORD_BYTES - back,
+			 state = source_word(waiter->image->memory, place);
+		bool is_locked = (uint32_t)source_word(waiter->image->memory, place + WORD_BYTES) == 1;
+		FOREACH_N(other, waiter->threads->items, is_locked ? waiter->threads->count : 0) {
+			if (other != waiter->thread && other->script && state != 0 && other->script->state == state) {
+				await_lock(waiter, "the GIL", other->tid);
+				waiter->activity->is_timed = false;
+				return true;
+			}
+		}
+	}
+	return false;
 }
 
-static char *describe_circle(const struct waiters *waiters, size_t first)
+/* Python's own conditions, queues and joins wait on locks too, but in its library. */
+static void find_python_lock(const struct waiter *waiter)
 {
-	char *text = text_copy("A deadlock: ");
-	size_t at = first, count = 0;
-	do {
-		if (count > 0 && count < MAX_NAMED_WAITS)
-			text_append(&text, "; ");
-		if (count++ < MAX_NAMED_WAITS)
-			append_wait(&text, waiters, &waiters->items[at]);
-		at = waiters->items[at].owner;
-	} while (at != first);
-	if (count > MAX_NAMED_WAITS)
-		text_append(&text, "; and so on, through %zu threads", count);
-	text_append(&text, ".");
-	return text;
+	const struct stack *stack = waiter->stack;
+	if (stack->language == LANGUAGE_PYTHON &&
+	    role_in_script(stack->script.items, stack->language) != ROLE_RUNTIME &&
+	    (has_frame(stack, "PyThread_acquire_lock") || has_frame(stack, "_PyMutex_Lock") ||
+	     has_frame(stack, "_PyParkingLot")))
+		await_lock(waiter, "a Python lock", 0);
+}
+
+static void find_lock(struct waiter *waiter)
+{
+	const struct core_thread *noted = waiter->thread->noted;
+	int operation = (int)noted->arguments[1] & FUTEX_CMD_MASK;
+	waiter->word = noted->arguments[0];
+	if (!core_thread_may_be_in_futex(waiter->image->head->architecture, noted) ||
+	    (operation != FUTEX_WAIT && operation != FUTEX_LOCK_PI && operation != FUTEX_WAIT_BITSET))
+		return;
+	waiter->activity->is_timed = noted->arguments[3] != 0;
+	if (!find_mutex(waiter, operation) && !find_rwlock(waiter) && !find_join(waiter) && !find_gil(waiter))
+		find_python_lock(waiter);
 }
 
 /* The function of the C library that the program has called, or else the system call. */
-static char *name_call(struct image *image, const struct waiter *waiter)
+static char *name_call(const struct stack *stack, const char *system_call, bool is_futex)
 {
-	const struct walk *walk = waiter->walk;
-	size_t count = 0;
-	while (count < MIN(walk->count, MAX_LIBRARY_FRAMES) && is_in_c_library(image, &walk->frames[count]))
-		count++;
 	const char *name = NULL;
-	if (count > 0 && count < MIN(walk->count, MAX_LIBRARY_FRAMES))
-		name = name_of(image, &walk->frames[count - 1]);
-
-	if (name && !streq(name, "syscall")) {
+	FOREACH_N(frame, stack->native.items, stack->native.count) {
+		const char *module = path_basename(frame->module ?: "");
+		if (!text_after(module, "libc.so") && !text_after(module, "libc-2.") &&
+		    !text_after(module, "libpthread") && !text_after(module, "ld-musl"))
+			break;
+		name = frame->function;
+	}
+	if (name && !streq(name, "syscall") && !strstr(name, "clone")) {
 		name = text_after(name, "__GI_") ?: name;
 		name += strspn(name, "_");
-		name = text_after(name, "libc_") ?: name;
-		return must(strndup(name, MIN(strcspn(name, "@."), 40U)));
+		return text_copy(text_after(name, "libc_") ?: name);
 	}
-	return image_system_call(image, waiter->thread, waiter->walk->frames->pc);
+	/* After an earlier stop, such a call has lost its name. */
+	if (streq(system_call, "restart_syscall") || strstr(system_call, "nanosleep") || is_futex)
+		return text_copy("a timed call");
+	return text_copy(system_call);
 }
 
-/* The holder gets all registers of a thread, or none but those that /proc shows. */
-static char *describe_state(struct image *image, const struct waiter *waiter)
+static char *describe_running(const struct stack *stack)
 {
-	bool is_stuck = range_bytes(waiter->thread->float_registers) == 0;
-	if (!waiter->is_in_call)
-		return text_copy(is_stuck ? "stuck in the kernel" : "running");
-	AUTO_FREE char *call = name_call(image, waiter);
-	return text_format("%s in %s", is_stuck ? "stuck in the kernel," : "waiting", call);
+	FOREACH_N(frame, stack->native.items, MIN(stack->native.count, (size_t)WAITING_FRAMES))
+		if (strstr(frame->function ?: "", "RegExp"))
+			return text_copy("busy in a regular expression");
+	return text_copy("busy");
 }
 
-/* Takes the one with the most threads out of the counts. */
-static uint64_t append_commonest(char **text, json_t *counts)
+static void describe_thread(struct waiter *waiter)
 {
-	const char *state, *commonest = NULL;
-	json_t *count;
-	uint64_t most = 0;
-	json_object_foreach(counts, state, count) {
-		/* A thread that is stuck is the likeliest reason for a hang. */
-		if (text_after(commonest ?: "", "stuck"))
-			break;
-		if ((uint64_t)json_integer_value(count) > most || text_after(state, "stuck")) {
-			most = json_integer_value(count);
-			commonest = state;
-		}
+	struct activity *activity = waiter->activity;
+	const struct thread *thread = waiter->thread;
+	AUTO_FREE char *system_call = image_system_call(waiter->image, thread->noted, thread->walk.frames->pc);
+	if (system_call && !activity->awaited)
+		find_lock(waiter);
+	if (thread->script && thread->script->awaited_lock) {
+		await_lock(waiter, thread->script->awaited_lock, thread->script->holder_tid);
+		activity->is_timed = false;
 	}
-	text_append(text, "%" PRIu64 " %s %s", most, most == 1 ? "thread is" : "threads are", commonest);
-	json_object_del(counts, commonest);
-	return most;
+	if (activity->is_for_lock && activity->state == THREAD_RUNNING)
+		activity->state = THREAD_WAITING;
+
+	AUTO_FREE char *call = name_call(waiter->stack, system_call ?: "a page fault", activity->is_timed);
+	if (activity->state == THREAD_STUCK && !strstr(activity->doing ?: "", "stuck"))
+		text_set(&activity->doing, "stuck in the kernel, %s%s", activity->doing ? "" : "in ",
+		         activity->doing ?: call);
+	else if (!system_call || activity->state == THREAD_RUNNING)
+		free(TAKE(activity->doing, describe_running(waiter->stack)));
+	else if (!activity->doing)
+		activity->doing = text_format("waiting in %.60s", call);
 }
 
-static char *describe_states(const struct waiters *waiters)
+/* Go's locks do not say who holds them. */
+static void describe_goroutines(const struct stack *stack, struct activity *activity)
 {
-	AUTO_JSON json_t *counts = must(json_object());
-	const struct waiter *blocked = NULL;
-	FOREACH_N(waiter, waiters->items, waiters->count) {
-		AUTO_FREE char *state = describe_state(waiters->image, waiter);
-		json_object_set_new_nocheck(counts, state, json_integer(object_number(counts, state, 0) + 1));
-		/* The end of a chain of waits tells most. */
-		if (waiter->mutex && (waiter->owner == NO_THREAD || !waiters->items[waiter->owner].mutex))
-			blocked = blocked ?: waiter;
-	}
-
-	char *text = NULL;
-	uint64_t left = waiters->image->notes->thread_count;
-	for (int i = 0; i < MAX_NAMED_CALLS && json_object_size(counts) > 0; i++) {
-		text_append(&text, "%s", i > 0 ? "; " : "");
-		left -= append_commonest(&text, counts);
-	}
-	if (left > 0)
-		text_append(&text, "; the other %" PRIu64 " are elsewhere", left);
-	if (blocked) {
-		text_append(&text, ". Among them, ");
-		append_wait(&text, waiters, blocked);
-	}
-	text_append(&text, ".");
-	return text;
+	activity->goroutine_count = stack->thread_count;
+	activity->is_for_lock = has_frame(stack, "Mutex).Lock") || has_frame(stack, "Mutex).RLock");
+	if (activity->is_for_lock)
+		activity->awaited = text_copy("a mutex");
 }
 
-char *waits_describe(struct image *image, const struct walk *walks, size_t count, size_t *ret_first)
+static void take_place(const struct findings *findings, const struct stack *stack, struct activity *activity)
 {
-	*ret_first = 0;
-	if (!image->head->architecture->system_calls)
-		return NULL;
+	free(TAKE(activity->location, location_find(findings, stack)));
+	const char *location = activity->location ?: "", *end = strstr(location, " at ") ?: strchr(location, '\0');
+	text_replace(&activity->function, NULL);
+	if (end > location && !strstr(location, " + 0x"))
+		activity->function = must(strndup(location, end - location));
+}
 
-	AUTO_FREE struct waiter *items = must(calloc(count, sizeof(*items)));
-	struct waiters waiters = { .image = image, .items = items, .count = count };
-	for (size_t i = 0; i < count; i++) {
-		items[i] = (struct waiter){ .thread = &image->notes->threads[i], .walk = &walks[i] };
-		AUTO_FREE char *call = image_system_call(image, items[i].thread, walks[i].frames->pc);
-		items[i].is_in_call = call;
-		find_mutex(image, &items[i]);
+void waits_find(struct image *image, const struct threads *threads, const struct findings *findings,
+                struct record *record)
+{
+	/* What the kernel has told is kept, for the threads that are still there. */
+	AUTO_RECORD struct record *earlier = record_new(0);
+	AUTO(map_free) struct map told = { 0 };
+	SWAP(record->activities, earlier->activities);
+	FOREACH_N(activity, earlier->activities.items, earlier->activities.count)
+		map_add(&told, hash_label(activity->tid).text)->number = activity - earlier->activities.items;
+
+	FOREACH_N(thread, threads->items, MIN(threads->count, (size_t)MAX_ACTIVITIES)) {
+		if (thread->stack == SIZE_MAX)
+			continue;
+		struct activity *activity = record_add_activity(record, thread->tid);
+		const struct map_entry *known = map_find(&told, hash_label(thread->tid).text);
+		if (known)
+			SWAP(*activity, earlier->activities.items[known->number]);
+		const struct stack *stack = &findings->stacks[thread->stack];
+		take_place(findings, stack, activity);
+		describe_thread(&(struct waiter){
+			.image = image, .threads = threads, .thread = thread, .stack = stack, .activity = activity });
 	}
-	FOREACH_N(waiter, items, count)
-		find_owner(&waiters, waiter);
-
-	size_t first = find_circle(&waiters);
-	if (first == NO_THREAD)
-		return describe_states(&waiters);
-	*ret_first = first;
-	return describe_circle(&waiters, first);
+	FOREACH_N(stack, findings->stacks, findings->stack_count) {
+		if (!stack->is_of_goroutines)
+			continue;
+		struct activity *activity = record_add_activity(record, UNKNOWN);
+		take_place(findings, stack, activity);
+		describe_goroutines(stack, activity);
+	}
 }

@@ -1,10 +1,10 @@
-/* What the threads of a snapshot wait for. */
+/* What the threads of a snapshot are doing, and which locks in its memory they wait for. */
 #pragma once
 
-#include "tracer/unwind.h"
+#include "crash/record.h"
+#include "runtime/runtime.h"
+#include "tracer/origin.h"
 
-/*
- * walks are those of the notes' first threads. Gives a cause, or NULL on an architecture whose system calls are not
- * known. ret_first gets the index of a thread that is in a deadlock, or else 0.
- */
-char *waits_describe(struct image *image, const struct walk *walks, size_t count, size_t *ret_first);
+/* Completes the record's activities. Each thread must have its stack among the findings by now. */
+void waits_find(struct image *image, const struct threads *threads, const struct findings *findings,
+                struct record *record);
