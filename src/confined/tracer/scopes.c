@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 
+#include "base/io.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -127,6 +128,11 @@ static Dwarf_Die find_entries(Dwfl_Module *module, Dwarf_Die *unit)
 /* clang writes no table of the units' addresses, and libdw then finds none. */
 static bool find_unit(Dwfl_Module *module, uint64_t address, Dwarf_Die *ret, Dwarf_Addr *ret_bias)
 {
+	/* Its lines tell nothing of a bug, and unpacking them would take longer than all the rest of a trace. */
+	const char *path = module ? dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL) : "";
+	if (streq(path_basename(path), "libc.so.6"))
+		return false;
+
 	Dwarf_Die *unit = dwfl_module_addrdie(module, address, ret_bias);
 	if (unit && dwarf_haspc(unit, address - *ret_bias) > 0) {
 		*ret = *unit;
