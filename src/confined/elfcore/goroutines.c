@@ -2,6 +2,7 @@
 #include "elfcore/goroutines.h"
 
 #define MAX_VARIABLES_BYTES (8 * MIB)
+#define PIECE_WORDS 4096
 #define MAX_STACK_BYTES (64 * KIB)
 /* A goroutine's first frame lies at most so far below the end of its stack. */
 #define TOP_FRAME_BYTES 48
@@ -38,13 +39,19 @@ static bool is_goroutine(struct source memory, uint64_t address)
 /* Gives the place of the slice, or 0. A slice has its items, their number, and room for at least as many. */
 static uint64_t search_variables(const struct segment *segment, struct source memory)
 {
-	size_t count = MIN(segment->file_bytes, MAX_VARIABLES_BYTES) / WORD;
-	AUTO_FREE uint64_t *words = must(calloc(count + 1, WORD));
-	source_read(memory, words, count * WORD, segment->memory.start);
-	for (size_t i = 0; i + 2 < count; i++)
-		if (words[i] > UINT32_MAX && words[i + 1] > 1 && words[i + 1] <= words[i + 2] &&
-		    words[i + 2] < INT32_MAX && is_goroutine(memory, source_word(memory, words[i])))
-			return segment->memory.start + i * WORD;
+	struct range all = { segment->memory.start,
+		             segment->memory.start + MIN(segment->file_bytes, MAX_VARIABLES_BYTES) };
+	uint64_t words[PIECE_WORDS + 2];
+	for (uint64_t start = all.start; start < all.end; start += PIECE_WORDS * WORD) {
+		size_t count = MIN(all.end - start, sizeof(words)) / WORD;
+		if (source_read(memory, words, count * WORD, start) < 0)
+			continue;
+		for (size_t i = 0; i + 2 < count; i++)
+			if (words[i] > UINT32_MAX && words[i] % WORD == 0 && words[i + 1] > 1 &&
+			    words[i + 1] <= words[i + 2] && words[i + 2] < INT32_MAX &&
+			    is_goroutine(memory, source_word(memory, words[i])))
+				return start + i * WORD;
+	}
 	return 0;
 }
 
