@@ -210,16 +210,18 @@ static void assign(struct parser *parser, const char *key, char *value)
 			assign_setting(parser, setting, value);
 			return;
 		}
-		suggestion_offer(&suggestion, setting->key);
 	}
 	for (enum match_kind kind = 0; match_keys[kind]; kind++) {
 		if (strcasecmp(key, match_keys[kind]) == 0) {
 			assign_match(parser, kind, lexer_unquote(value));
 			return;
 		}
-		suggestion_offer(&suggestion, match_keys[kind]);
 	}
 
+	for (const struct setting *setting = setting_table; setting->key; setting++)
+		suggestion_offer(&suggestion, setting->key);
+	for (const char *const *match_key = match_keys; *match_key; match_key++)
+		suggestion_offer(&suggestion, *match_key);
 	if (strncasecmp(suggestion.best ?: key, "Match", strlen("Match")) == 0)
 		parser->section->has_bad_match = true;
 	if (suggestion.best)

@@ -28,6 +28,8 @@ struct reading {
 	struct ranges parts; /* of the stream */
 	int process_fd;
 	struct ranges unreadable; /* in the process */
+	uint64_t page_address;    /* of the last page that a short read has needed, or 0 */
+	uint8_t page[BLOCK_BYTES];
 	struct core_memory stacks_memory;
 	struct redaction redaction;
 	struct stacks stacks;

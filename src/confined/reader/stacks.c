@@ -60,12 +60,26 @@ static int read_parts(void *context, void *buffer, size_t length, uint64_t offse
 
 static int read_process(void *context, void *buffer, size_t length, uint64_t address)
 {
-	const struct reading *reading = context;
+	struct reading *reading = context;
 	const struct ranges *unreadable = &reading->unreadable;
 	size_t next = range_search(unreadable->items, unreadable->count, sizeof(struct range), address);
 	if (next < unreadable->count && unreadable->items[next].start < add_or_max(address, length))
 		return -EFAULT;
-	return pread_exact(reading->process_fd, buffer, length, address);
+
+	uint64_t page_address = address - address % BLOCK_BYTES;
+	if (page_address == 0 || length > page_address + BLOCK_BYTES - address)
+		return pread_exact(reading->process_fd, buffer, length, address);
+
+	/* The search for clues reads a thousand single words while the process is held, and most lie near the last. */
+	if (page_address != reading->page_address) {
+		reading->page_address = 0;
+		int r = pread_exact(reading->process_fd, reading->page, BLOCK_BYTES, page_address);
+		if (r < 0)
+			return r;
+		reading->page_address = page_address;
+	}
+	memcpy(buffer, reading->page + (address - page_address), length);
+	return 0;
 }
 
 static struct core_memory open_memory(struct reading *reading, struct message *request, enum stacks_kind kind)
@@ -79,6 +93,7 @@ static struct core_memory open_memory(struct reading *reading, struct message *r
 	if (kind == STACKS_OF_PROCESS) {
 		reading->process_fd = TAKE(request->fds[0], -1);
 		reading->unreadable = ranges_of(request);
+		reading->page_address = 0;
 		request->bytes = NULL;
 		memory.backing = (struct source){ .read = read_process, .context = reading };
 		memory.by_offset = false;

@@ -17,6 +17,7 @@
 #define MAX_LEFT_FOR_OTHERS_BYTES (48 * MIB)
 #define STREAM_STEP_BYTES (4 * MIB)
 #define MAX_EXIT_USEC (500 * MSEC)
+#define MAX_QUICK_EXIT_USEC (20 * MSEC)
 #define OWN_OOM_SCORE "/proc/self/oom_score_adj"
 
 /* Only private anonymous memory stays as it is once the process has gone. NULL for a mapping that is read in place. */
@@ -217,11 +218,14 @@ void early_take_stream(struct early *early, const struct plan *plan)
 
 void early_go_on(struct early *early)
 {
-	/* The process keeps its ports until it has freed its memory. Writing the core now would take CPUs from that. */
-	if (early->way != EARLY_RELEASED) {
-		process_wait_for_exit(early->process, clock_deadline(MAX_EXIT_USEC));
+	/*
+	 * The process keeps its ports until it has ended, and our work would take CPUs from that. After an early
+	 * release the wait is short, since the leases make other programs wait.
+	 */
+	process_wait_for_exit(early->process,
+	                      clock_deadline(early->way == EARLY_RELEASED ? MAX_QUICK_EXIT_USEC : MAX_EXIT_USEC));
+	if (early->way != EARLY_RELEASED)
 		return;
-	}
 	saved_fill(&early->leased, early->process, NULL);
 	leases_end(&early->permit->leases);
 }

@@ -11,36 +11,36 @@
 
 #define APART __attribute__((noinline))
 
-std::shared_mutex routes;
+std::shared_timed_mutex routes;
 std::mutex outbox;
 volatile bool goes_on = true;
 
 APART void reroute()
 {
-	const std::unique_lock first(routes);
+	const std::unique_lock<std::shared_timed_mutex> first(routes);
 	usleep(100000);
-	const std::lock_guard second(outbox);
+	const std::lock_guard<std::mutex> second(outbox);
 	puts("rerouted");
 }
 
 APART void deliver()
 {
-	const std::lock_guard first(outbox);
+	const std::lock_guard<std::mutex> first(outbox);
 	usleep(100000);
-	const std::shared_lock second(routes);
+	const std::shared_lock<std::shared_timed_mutex> second(routes);
 	puts("delivered");
 }
 
 APART void post()
 {
 	usleep(50000);
-	const std::lock_guard lock(outbox);
+	const std::lock_guard<std::mutex> lock(outbox);
 	puts("posted");
 }
 
 APART void shut_down()
 {
-	const std::lock_guard lock(outbox);
+	const std::lock_guard<std::mutex> lock(outbox);
 	std::thread(post).join();
 }
 
@@ -50,7 +50,7 @@ APART void ask_relay()
 	auto *generic = reinterpret_cast<sockaddr *>(&address);
 	socklen_t length = sizeof(address);
 	const int relay = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
-	const std::lock_guard lock(outbox);
+	const std::lock_guard<std::mutex> lock(outbox);
 	if (bind(relay, generic, length) == 0 && listen(relay, 1) == 0 && getsockname(relay, generic, &length) == 0 &&
 	    connect(client, generic, length) == 0)
 		printf("%zd\n", read(client, &length, 1));
@@ -70,12 +70,12 @@ APART void search_for_ever()
 
 static void report_crash(int)
 {
-	const std::lock_guard lock(outbox);
+	const std::lock_guard<std::mutex> lock(outbox);
 }
 
 APART void spoil(int *volatile nothing)
 {
-	const std::lock_guard lock(outbox);
+	const std::lock_guard<std::mutex> lock(outbox);
 	*nothing = 1; // NOLINT(clang-analyzer-core.NullDereference)
 }
 
