@@ -31,7 +31,7 @@ say() {
 }
 
 say "Building"
-meson setup --prefix=/usr -Dtests=disabled -Dman=disabled "$work/build" >"$work/log" || { cat "$work/log"; exit 1; }
+meson setup --prefix=/usr -Dcurl=disabled -Dtests=disabled -Dman=disabled "$work/build" >"$work/log" || { cat "$work/log"; exit 1; }
 meson install -C "$work/build" --destdir "$work" >"$work/log" || { cat "$work/log"; exit 1; }
 cc -g -o "$work/shop" packaging/examples/shop.c
 cat >"$work/conf" <<CONF

@@ -2,6 +2,8 @@
 relative = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
 configure_file(output: 'build.h', configuration: {
   'VERSION': '"@0@"'.format(meson.project_version()),
+  'HAS_SERVICE': libsystemd.found().to_int(),
+  'HAS_CURL': libcurl.found().to_int(),
   'CONFIG_PATH': '"@0@"'.format(sysconfdir / 'corecatch.conf'),
   'BIN_TO_LIBEXEC': '"@0@"'.format(run_command(relative, bindir, libexecdir, check: true).stdout().strip()),
   'LIBEXEC_TO_BIN': '"@0@"'.format(run_command(relative, libexecdir, bindir, check: true).stdout().strip()),

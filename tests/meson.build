@@ -5,6 +5,8 @@ endif
 
 if cmocka.found()
   subdir('unit')
+endif
+if cmocka.found() and libsystemd.found()
   test('programs', find_program('smoke.py'), timeout: 300, protocol: 'tap',
     args: [bindir, libexecdir, with_cores, crasher, corecheck, installed_programs])
 endif

@@ -30,6 +30,8 @@ install_for_host() {
 install_for_guest() {
 	install_packages qemu-system-x86 cpio mmdebstrap kmod debhelper lintian \
 		googletest librust-regex-syntax-dev golang-github-yuin-goldmark-dev
+	from_conda_forge helm kubernetes-helm
+	from_conda_forge actionlint actionlint
 }
 
 install_for_all() {
@@ -44,6 +46,8 @@ install_for_all() {
 	from_conda_forge zig zig=0.15
 	from_conda_forge rust-arm64 rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
 	from_conda_forge postgresql postgresql
+	from_conda_forge glibc-2.34 sysroot_linux-64=2.34
+	from_pypi meson-0.61 meson==0.61.2
 	from_pypi bugsink bugsink==2.6.2
 	install_packages qemu-system-arm qemu-user rpm buildah golang-1.19-go delve rustc ruby php-cli libtcmalloc-minimal4 \
 		catch2 libboost-test-dev libpython3.11-testsuite

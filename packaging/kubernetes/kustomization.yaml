@@ -7,6 +7,5 @@ configMapGenerator:
   - name: corecatch
     files: [corecatch.conf]
 images:
-  - name: corecatch
+  - name: localhost/corecatch
     newName: localhost/corecatch # where you pushed it
-    newTag: 0.1.0

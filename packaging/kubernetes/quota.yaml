@@ -1,3 +1,4 @@
+# Made from the Helm chart by packaging/helm/make-manifests.sh.
 # GKE admits pods of this priority only into a namespace that has a quota for them. The number limits nothing.
 apiVersion: v1
 kind: ResourceQuota

@@ -1,7 +1,7 @@
 /* Makes the tracer's request, and reads its reply. */
 #include "answer/ask_tracer.h"
 
-#include "answer/logs.h"
+#include "answer/journal.h"
 #include "base/child.h"
 #include "base/io.h"
 #include "base/units.h"
@@ -105,7 +105,7 @@ char *tracer_run(const struct store *store, const struct record *record, int sta
 	if (crash_error_report(record))
 		report_fd = open_regular(store->crashes_fd, record->hs_err, O_RDONLY);
 	add_fd(&request, request.json, "error_report", report_fd);
-	json_object_set_new(request.json, "has_watchdog_run_out", json_boolean(logs_show_watchdog(record)));
+	json_object_set_new(request.json, "has_watchdog_run_out", json_boolean(journal_shows_watchdog(record)));
 	json_object_set_new(request.json, "may_keep_user", json_boolean(store->is_scratch));
 
 	FOREACH_N(files, symbols->items, symbols->count)

@@ -6,5 +6,3 @@
 
 /* The end of what the process wrote, or NULL. */
 char *logs_find_last_output(const struct record *record, const struct settings *settings);
-/* Whether systemd has logged that the watchdog of its unit ran out, since the process started. */
-bool logs_show_watchdog(const struct record *record);

@@ -1,5 +1,4 @@
-/* The life of a reader's process. It starts with our privileges, and gives them up before it reads its first request.
- */
+/* The life of a reader's process. It starts with our privileges, and gives them up before its first request. */
 #include "boundary/reader.h"
 
 #include <signal.h>
@@ -12,6 +11,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "build.h"
 
 #define SAMPLE_EVERY_USEC (50 * MSEC)
 #define EXIT_TIMEOUT_USEC SEC
@@ -124,6 +124,10 @@ void reader_start(struct reader *reader)
 {
 	if (reader->pid != 0 || reader->failure || reader->fd >= 0)
 		return;
+	if (reader->uses_network && !HAS_CURL) {
+		reader->failure = text_copy("this corecatch was built without libcurl, which that needs");
+		return;
+	}
 	int r = start(reader);
 	if (r < 0)
 		fail(reader, r);

@@ -50,12 +50,22 @@ void own_index_renew(const struct store *store)
 
 /* A private folder for the length of one command. */
 
+/* The later ones are often in memory, but in a container they may be all that can be written. */
+static const char *scratch_parent(void)
+{
+	static const char *const folders[] = { "/var/tmp", "/tmp", "/dev/shm" };
+	const char *wanted = getenv("TMPDIR");
+	if (wanted && *wanted == '/')
+		return wanted;
+	FOREACH(folder, folders)
+		if (access(*folder, W_OK) >= 0)
+			return *folder;
+	return "/tmp";
+}
+
 int scratch_make(struct scratch *scratch)
 {
-	/* /tmp is often in memory, but in a container it may be all that can be written. */
-	const char *parent = getenv("TMPDIR");
-	if (!parent || *parent != '/')
-		parent = access("/var/tmp", W_OK) >= 0 ? "/var/tmp" : "/tmp";
+	const char *parent = scratch_parent();
 	const char *unfit = strpbrk(parent, "\n\"\\:`");
 	if (unfit)
 		return fail(EXIT_FAILURE, "TMPDIR holds a '%c', which a debugger cannot take in a path", *unfit);

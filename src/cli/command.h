@@ -81,6 +81,7 @@ struct verb {
 	enum store_use store_use; /* a store that is yet to be made has no descriptors, and no crashes */
 	uint64_t options;         /* a bit for each */
 	bool writes_to_folder;    /* its --output names one, and not a file */
+	bool needs_service;       /* the handler and the daemon, which a build may leave out */
 	size_t min_operands, max_operands;
 	const char *examples;
 };

@@ -31,8 +31,23 @@ static int open_store(struct command *command)
 	return fail(EXIT_FAILURE, "%s", explanation);
 }
 
+static void print_version(void)
+{
+	puts("corecatch " VERSION);
+	if (!HAS_SERVICE)
+		puts("It was built without the handler and the daemon, and cannot read the journal.");
+	if (!HAS_CURL)
+		puts("It was built without libcurl, and cannot reach symbol servers or Sentry.");
+}
+
 static int run(struct command *command)
 {
+	if (command->verb->needs_service && !HAS_SERVICE)
+		return fail(
+			EXIT_FAILURE,
+			"%s needs the handler and the daemon, which this build leaves out; install corecatch's package",
+			command->verb->name);
+
 	/* With the defaults in its place, a verb would act on some other store than was meant. */
 	const char *path = command->values[OPTION_CONFIG];
 	if (path && !streq(path, CONFIG_PATH) && command->verb->run != verb_unregister && access(path, R_OK) < 0)
@@ -59,7 +74,7 @@ int main(int argc, char **argv)
 	if (!command.verb || command.verb->run != verb_run)
 		signal(SIGPIPE, SIG_DFL);
 	if (command.values[OPTION_VERSION])
-		puts("corecatch " VERSION);
+		print_version();
 	else if (command.values[OPTION_HELP] || !command.verb)
 		command_print_help(command.verb);
 	else

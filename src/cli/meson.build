@@ -11,5 +11,6 @@ cli_sources = files(
 cli_needs = [daemon, handler]
 cli = declare_dependency(link_with: static_library('cli', cli_sources, dependencies: cli_needs),
   dependencies: cli_needs)
-installed_programs += executable('corecatch', 'main.c', dependencies: cli, install: true, export_dynamic: true)
+installed_programs += executable('corecatch', 'main.c', dependencies: cli, install: true,
+  export_dynamic: libsystemd.found()) # so that selftest finds its function's name in a stripped program
 install_data('corecatch-gdb.py', install_dir: libexecdir, install_mode: 'rw-r--r--')

@@ -21,19 +21,18 @@ reader = executable('corecatch-reader', 'reader/main.c', reader_sources, depende
 packer_sources = files(
   'packer/binary.c', 'packer/bundle.c', 'packer/unpack.c',
 )
-packer_libraries = [parsers, dependency('libarchive'), dependency('libdw'), dependency('libelf'), dependency('zlib')]
+packer_libraries = [parsers, libarchive, libdw, libelf, zlib]
 packing = declare_dependency(
   link_with: static_library('packing', packer_sources, dependencies: packer_libraries),
   dependencies: packer_libraries,
 )
 packer = executable('corecatch-packer', 'packer/main.c', dependencies: packing, install: true, install_dir: libexecdir)
 
-libcurl = dependency('libcurl')
-courier = executable('corecatch-courier', 'courier/main.c', dependencies: [parsers, libcurl],
-  install: true, install_dir: libexecdir)
+if libcurl.found()
+  courier = executable('corecatch-courier', 'courier/main.c', dependencies: [parsers, libcurl],
+    install: true, install_dir: libexecdir)
+endif
 
-# libiberty is for its demanglers of C++ and Rust. It comes only as a static library.
-libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 runtime_sources = files(
   'runtime/cxx.c', 'runtime/dotnet.c', 'runtime/glibc.c', 'runtime/go.c', 'runtime/go_table.c', 'runtime/jvm.c',
   'runtime/node.c', 'runtime/printed.c', 'runtime/python.c', 'runtime/redis.c', 'runtime/reports.c',
@@ -44,7 +43,7 @@ runtimes = declare_dependency(
   link_with: static_library('runtimes', runtime_sources, dependencies: parsers),
   dependencies: [parsers, libiberty],
 )
-tracer_libraries = [runtimes, dependency('libdw'), dependency('libelf')]
+tracer_libraries = [runtimes, libdw, libelf]
 tracer_sources = files(
   'tracer/examine.c', 'tracer/expression.c', 'tracer/fold.c', 'tracer/go_module.c', 'tracer/guess.c',
   'tracer/image.c', 'tracer/origin.c', 'tracer/repack.c', 'tracer/scopes.c', 'tracer/signals.c', 'tracer/symbols.c',
@@ -53,4 +52,4 @@ tracer_sources = files(
 tracer = executable('corecatch-tracer', 'tracer/main.c', tracer_sources,
   dependencies: tracer_libraries, install: true, install_dir: libexecdir)
 
-installed_programs += [reader, packer, courier, tracer]
+installed_programs += [reader, packer, tracer]

@@ -8,4 +8,8 @@ handler_sources = files(
 handler_needs = [crash]
 handler = declare_dependency(link_with: static_library('handler', handler_sources, dependencies: handler_needs),
   dependencies: handler_needs)
-installed_programs += executable('corecatch-handler', 'main.c', dependencies: handler, install: true, install_dir: libexecdir)
+
+if libsystemd.found()
+  installed_programs += executable('corecatch-handler', 'main.c', dependencies: handler, install: true,
+    install_dir: libexecdir)
+endif

@@ -6,6 +6,6 @@ store_sources = files(
   'retention/eviction.c', 'retention/inventory.c', 'retention/orphans.c', 'retention/prune.c',
   'retention/stored_crash.c', 'retention/turns.c',
 )
-store_needs = [crash, dependency('libacl'), dependency('libzstd')]
+store_needs = [crash, libacl, libzstd]
 store = declare_dependency(link_with: static_library('store', store_sources, dependencies: store_needs),
   dependencies: store_needs)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from chart import CHART, HELM, render
 from guest import KNOBS, booted
 from helpers import STATIC_HANDLER
 from product import CACHE, TOP, free_port, run, running, wait_for
@@ -77,7 +78,18 @@ def test_an_api_server_accepts_the_manifests(scratch):
         one = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": spec})
         assert "insufficient quota" in run(*kubectl, "create", "-n", "default", "-f-", input=one, check=False).stderr
         wait_for(lambda: run(*kubectl, "create", "-n", "corecatch", "-f-", input=one, check=False).returncode == 0)
-    assert pod["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/corecatch:0.1.0"
+
+        helm = [HELM, f"--kube-apiserver=https://127.0.0.1:{port}", "--kube-token=token", "--namespace=by-helm"]
+        helm += ["--kube-insecure-skip-tls-verify", "--kubeconfig=/dev/null"]
+        run(*helm, "install", "--create-namespace", "corecatch", CHART)
+        values = "sentry.secret=sentry,upload.to=cores:bucket,metrics.textfileDirectory=/var/lib/node"
+        run(*helm, "upgrade", "corecatch", CHART, "--set", values)
+        assert "/etc/corecatch-sentry" in run(*kubectl, "get", "-n", "by-helm", "daemonsets", "-o", "json").stdout
+        run(*helm, "uninstall", "corecatch")
+    assert (
+        pod["spec"]["template"]["spec"]["containers"][0]["image"]
+        == "localhost/corecatch:" + yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    )
     assert pod["spec"]["template"]["spec"]["priorityClassName"] == "system-node-critical"
 
 
@@ -248,9 +260,10 @@ def test_under_a_real_kubelet():
         guest.copy_in(KUBERNETES, "/usr/bin", "kubelet")
         guest.write("/etc/containerd/config.toml", CONTAINERD)
         guest.write("/srv/kubelet.json", json.dumps(KUBELET))
-        static_pod(
-            guest, "corecatch", yaml.safe_load((MANIFESTS / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
-        )
+        chart = render(sentry={"secret": "sentry"}, metrics={"textfileDirectory": "/srv/metrics"})
+        guest.write("/srv/config/corecatch.conf", chart["ConfigMap"]["data"]["corecatch.conf"])
+        guest.write("/srv/sentry/dsn", "http://key@127.0.0.1:9/1\n")
+        static_pod(guest, "corecatch", chart["DaemonSet"]["spec"]["template"]["spec"])
         before = guest.run(KNOBS)
         guest.run(
             """systemd-run -q -u containerd containerd; podman save -q -o /srv/image.tar corecatch
@@ -266,11 +279,13 @@ def test_under_a_real_kubelet():
         record = json.loads(guest.run("cat /var/lib/corecatch/crashes/*-app-*.json"))
         names = [record[key] for key in ("outcome", "runtime", "namespace", "pod", "container")]
         assert names == ["complete", "containerd", "shop", "db-guest", "till"]
+        guest.wait("grep -qs '^corecatch_events_pending 1' /srv/metrics/corecatch.prom")
+        assert guest.run("stat -c %a /run/corecatch/conf.d/sentry.conf") == "600\n"
 
         guest.run("systemd-run -q --wait -p MemoryMax=16M -p MemorySwapMax=0 crasher heap=1G name=hog || true")
         guest.wait("ls /var/lib/corecatch/crashes/*-hog-*.json")
         assert json.loads(guest.run("cat /var/lib/corecatch/crashes/*-hog-*.json"))["hostname"] == "guest"
 
         guest.run("rm /srv/pods/corecatch.json")
-        guest.wait("! test -e /run/corecatch/saved")
+        guest.wait("! test -e /run/corecatch/saved && ! test -e /run/corecatch/conf.d/sentry.conf")
         assert guest.run(KNOBS) == before

@@ -1,10 +1,9 @@
 """The Debian package through its life in the guest, and the RPM."""
 
-import re
-
 import pytest
 from guest import booted
 from product import TOP, run
+from roots import bootstrap, copy_sources
 
 # Each kernel's guest is one release of Debian. This machine's own release is built without a chroot.
 SUITES = {"6.1": None, "6.12": "trixie", "testing": "testing"}
@@ -19,20 +18,9 @@ def deb(shared):
 
 def build_in_chroot(suite, folder):
     """Builds the package with that release's own compiler and libraries, as a user of it would."""
-    targets = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").stdout.split()
-    mirror = next(uri for uri in targets if uri.endswith("/debian/"))
-    proxies = [line for line in run("apt-config", "dump").stdout.splitlines() if re.match("Acquire::.*Proxy", line)]
-    settings = [f"--aptopt={line}" for line in ['Acquire::Check-Valid-Until "false";', *proxies]]
     hooks = [f"git -C {TOP} ls-files -z | tar -C {TOP} -c --null -T - | tar -x -C $1/srv"]
     hooks += ["chroot $1 /srv/packaging/build-deb.sh /out", f"sync-out /out {folder}"]
-    settings += [
-        "--quiet",
-        "--variant=apt",
-        "--dpkgopt=force-unsafe-io",
-        *(f"--customize-hook={each}" for each in hooks),
-    ]
-    source = f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main"
-    run("mmdebstrap", *settings, suite, "/dev/null", source, timeout=1800)
+    bootstrap(suite, "/dev/null", *(f"--customize-hook={each}" for each in hooks))
     (path,) = folder.glob("corecatch_*.deb")
     return path
 
@@ -83,18 +71,18 @@ def test_install_crash_reboot_upgrade_and_remove(deb, scratch, system):
 
 
 @pytest.mark.long
-def test_rpmbuild(scratch):
-    spec = TOP / "packaging/rpm/corecatch.spec"
-    version = run("rpmspec", "-q", "--srpm", "--qf", "%{version}", spec).stdout
-    assert f"version: '{version}'" in (TOP / "meson.build").read_text()
-    (scratch / "SOURCES").mkdir()
-    names = ["meson.build", "meson_options.txt", "LICENSE", "README.md", "src", "tests", "packaging", "docs"]
-    archive = scratch / f"SOURCES/corecatch-{version}.tar.gz"
-    run("tar", "-C", TOP, "-czf", archive, f"--transform=s,^,corecatch-{version}/,", *names)
+def test_rpmbuild_takes_what_meson_dist_makes(scratch):
+    source = copy_sources(scratch / "source")
+    commit = "git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm all"
+    run("sh", "-ec", f"{commit}; meson setup build; meson dist -C build", cwd=source, timeout=1800)
+    (archive,) = source.glob("build/meson-dist/*.tar.xz")
 
     # The build dependencies are there, but as Debian's packages, of which rpm knows nothing.
-    run("rpmbuild", "-bb", "--nodeps", "--define", f"_topdir {scratch}", spec, timeout=900)
-    (package,) = scratch.glob(f"RPMS/*/corecatch-{version}*.rpm")
+    options = ["--nodeps", "--define", f"_topdir {scratch}", "--load", TOP / "tests/packaging/fedora.macros"]
+    assert "Fail:               0" in run("rpmbuild", "-tb", *options, archive, timeout=1800).stdout
+    (package,) = scratch.glob("RPMS/*/corecatch-[0-9]*.rpm")
     files = run("rpm", "-qlp", package).stdout.split()
     assert {"/usr/libexec/corecatch-handler", "/usr/share/selinux/packages/corecatch.cil"} <= set(files)
-    assert "/usr/libexec/corecatch-selinux install" in run("rpm", "-qp", "--scripts", package).stdout
+    scripts = run("rpm", "-qp", "--scripts", package).stdout
+    assert "/usr/libexec/corecatch-selinux install" in scripts
+    assert "%" not in scripts

@@ -36,6 +36,10 @@ if get_option('test_programs')
     link_args: as_32_bits + ['-nostdlib', '-static'], pie: false, override_options: plain + ['b_pie=false'])
 endif
 
+if not get_option('test_programs')
+  subdir_done()
+endif
+
 # The real reader, packer, courier and tracer, each taken over once it has confined itself.
 foreach name, program : {'reader': [reader, parsers], 'packer': [packer, packing], 'courier': [courier, [parsers, libcurl]]}
   executable('hostile-' + name, 'hostile_reader.c', 'escapes.c', objects: program[0].extract_all_objects(recursive: false),

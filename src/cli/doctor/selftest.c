@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <systemd/sd-journal.h>
 
+#include "answer/journal.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -136,19 +136,6 @@ static void check_trace(struct trial *trial)
 		            "No trace names the function that crashed.");
 }
 
-static bool journal_has(const struct record *record)
-{
-	sd_journal *journal;
-	if (sd_journal_open(&journal, SD_JOURNAL_LOCAL_ONLY) < 0)
-		return false;
-	AUTO_FREE char *match = text_format("CORECATCH_ID=%s", record->id);
-	bool found = sd_journal_add_match(journal, match, 0) >= 0 &&
-	             sd_journal_add_match(journal, "MESSAGE_ID=" MESSAGE_COREDUMP, 0) >= 0 &&
-	             sd_journal_next(journal) > 0;
-	sd_journal_close(journal);
-	return found;
-}
-
 static void check_journal(struct trial *trial)
 {
 	if (!journal_exists()) {
@@ -157,7 +144,7 @@ static void check_journal(struct trial *trial)
 		return;
 	}
 	for (uint64_t deadline = clock_monotonic() + 10 * SEC; clock_monotonic() < deadline; clock_sleep(100 * MSEC))
-		if (journal_has(trial->record)) {
+		if (journal_has_entry(trial->record, MESSAGE_COREDUMP)) {
 			finding_add(trial->diagnosis, "journal", STATUS_OK, NULL,
 			            "The journal has the entry that coredumpctl reads.");
 			return;

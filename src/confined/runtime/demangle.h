@@ -2,4 +2,8 @@
 #pragma once
 
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>) /* as on Debian, and unlike Fedora */
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif

@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "daemon/oom/oom.h"
+#include "daemon/oom/kills.h"
 #include "store/counters.h"
 #include "store/space.h"
 

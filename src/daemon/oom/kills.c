@@ -15,6 +15,7 @@
 #include <syslog.h>
 
 #include "base/units.h"
+#include "store/records.h"
 
 #define NO_KILL             \
 	((struct oom_kill){ \
@@ -247,4 +248,22 @@ bool oom_take_oomd_message(struct oom_report *report, const char *message, struc
 	oom_report_free(report);
 	*ret = kill;
 	return true;
+}
+
+json_t *oom_own_part(json_t *file)
+{
+	struct machine machine = machine_now();
+	AUTO_FREE char *hostname = text_escape(machine.hostname);
+	/* A machine may be given its name only after it has booted. */
+	if (!json_object_get(file, "hostname") || streq(object_text(file, "boot_id"), machine.boot_id))
+		object_set_text(file, "hostname", machine.hostname);
+	if (streq(object_text(file, "hostname"), hostname))
+		return file;
+	return object_child(object_child(file, "hosts"), hostname);
+}
+
+uint64_t oom_count_unnamed(const struct store *store)
+{
+	AUTO_JSON json_t *file = store_read_state(store, OOM_FILE);
+	return object_number(oom_own_part(file), "unnamed", 0);
 }

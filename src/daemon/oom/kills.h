@@ -3,6 +3,7 @@
 
 #include "base/range.h"
 #include "crash/record.h"
+#include "store/store.h"
 
 enum oom_reason {
 	OOM_IN_MACHINE,
@@ -47,3 +48,7 @@ void oom_kill_free(struct oom_kill *kill);
 
 /* Its record, without an ID. */
 struct record *oom_describe(const struct oom_kill *kill, uint64_t age_usec, const char *kubelet_logs);
+
+/* This machine's part of the store's file of kills, whose fields oom.c describes. */
+json_t *oom_own_part(json_t *file);
+uint64_t oom_count_unnamed(const struct store *store);

@@ -38,24 +38,6 @@ static void account_close(struct account *account)
 	lock_release(&account->lock);
 }
 
-static json_t *find_own_part(json_t *file)
-{
-	struct machine machine = machine_now();
-	AUTO_FREE char *hostname = text_escape(machine.hostname);
-	/* A machine may be given its name only after it has booted. */
-	if (!json_object_get(file, "hostname") || streq(object_text(file, "boot_id"), machine.boot_id))
-		object_set_text(file, "hostname", machine.hostname);
-	if (streq(object_text(file, "hostname"), hostname))
-		return file;
-	return object_child(object_child(file, "hosts"), hostname);
-}
-
-uint64_t oom_count_unnamed(const struct store *store)
-{
-	AUTO_JSON json_t *file = store_read_state(store, OOM_FILE);
-	return object_number(find_own_part(file), "unnamed", 0);
-}
-
 /* A store without the file starts from now, so that an upgrade pages nobody. A new boot starts from its beginning. */
 static int account_open(struct account *account, const struct oom_watch *watch, const struct store *store)
 {
@@ -64,7 +46,7 @@ static int account_open(struct account *account, const struct oom_watch *watch, 
 	if (r < 0)
 		return r;
 	account->file = store_read_state(store, OOM_FILE);
-	json_t *json = account->json = find_own_part(account->file);
+	json_t *json = account->json = oom_own_part(account->file);
 	AUTO_FREE char *boot_id = current_boot_id();
 	bool is_new = !json_object_get(json, "boot_id");
 	if (is_new || !streq(object_text(json, "boot_id"), boot_id)) {

@@ -31,5 +31,3 @@ void oom_watch_read_kernel(struct oom_watch *watch, const struct store *store, c
 /* Now and then, for all the rest. True if it has counted an unnamed kill. */
 bool oom_watch_check(struct oom_watch *watch, const struct store *store, const struct settings *settings);
 void oom_watch_end(struct oom_watch *watch);
-
-uint64_t oom_count_unnamed(const struct store *store);
