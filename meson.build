@@ -39,6 +39,10 @@ libiberty = cc.find_library('iberty')
 if static
   add_project_arguments('-ffunction-sections', '-fdata-sections', language: 'c')
   add_project_link_arguments('-static-pie', '-Wl,--gc-sections', language: 'c')
+  if libelf.version() == '0.192'
+    libelf = declare_dependency(dependencies: libelf,
+      link_with: static_library('elfutils-lacks', 'packaging/elfutils-0.192.c'))
+  endif
 endif
 
 prefix = get_option('prefix')

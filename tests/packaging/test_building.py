@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -50,7 +51,7 @@ def test_an_ordinary_user_builds_tests_and_installs_without_the_optional_parts(s
     installed = [
         line for line in (source / "build/meson-logs/install-log.txt").read_text().splitlines() if line[0] != "#"
     ]
-    assert all(path.startswith(f"{prefix}/") for path in installed)
+    assert [path for path in installed if not Path(path).is_relative_to(prefix)] == []
     assert (prefix / "etc/corecatch.conf").exists()
     assert not [path for path in installed if path.endswith(("corecatch-courier", "corecatch.cil"))]
 
@@ -83,7 +84,9 @@ def test_the_oldest_meson_and_libraries(scratch):
     script = f"""cd /mnt; export PYTHONPATH=/mnt
         export CC="gcc --sysroot=/mnt/glibc -B/mnt/glibc/usr/lib64
             -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"
-        export LDFLAGS="-L/mnt/glibc/usr/lib64 -L{libraries} -Wl,--dynamic-linker=/mnt/glibc/lib64/ld-linux-x86-64.so.2
+        export LDFLAGS="-L/mnt/glibc/usr/lib64 -L{libraries} -L/lib/x86_64-linux-gnu
+            -Wl,-rpath-link,/mnt/glibc/lib64:/lib/x86_64-linux-gnu:{libraries}
+            -Wl,--dynamic-linker=/mnt/glibc/lib64/ld-linux-x86-64.so.2
             -Wl,--disable-new-dtags,-rpath,/mnt/glibc/lib64:/lib/x86_64-linux-gnu:{libraries}"
         meson() {{ python3 -m mesonbuild.mesonmain "$@"; }}
         meson setup build --werror --fatal-meson-warnings -Dtests=enabled -Dman=enabled; ninja -C build
@@ -102,5 +105,5 @@ def test_the_newest_compilers_give_no_warning(scratch, compiler):
     root = builder_root("testing", "meson", "clang")
     script = f"cd /mnt; CC={compiler} meson setup build --werror -Dtests=enabled; ninja -C build -k 0"
     done = run(*inside(root, copy_sources(scratch / "work")), "sh", "-ec", script, check=False, timeout=1800)
-    assert [line for line in done.stdout.splitlines() if re.search(r"(warning|error|WARNING):", line)] == []
+    assert [line for line in done.stdout.splitlines() if re.search(r" (warning|error):|WARNING:", line)] == []
     assert done.returncode == 0

@@ -47,7 +47,8 @@ def check_the_verbs(wrapper, work):
 
     with running(*wrapper, "/mnt/hangs", "deadlock", stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        assert "A deadlock" in run(*corecatch, "snapshot", process.pid).stdout
+        beside = ["nsenter", "--target", process.pid, "--mount", "--root", "--setuid=1001", "--setgid=1001"]
+        assert "A deadlock" in run(*beside, corecatch[-1], "snapshot", process.pid).stdout
     return corecatch, bundle
 
 
@@ -79,10 +80,10 @@ def test_the_oldest_kernel_and_arm64(archive, scratch, system):
     with booted(system) as guest:
         guest.install_programs()
         guest.write("/tmp/archive.tar.gz", archive.read_bytes())
-        script = """cd; tar -xf /tmp/archive.tar.gz; bin/corecatch run --output=out -- crasher 2>&1 || true
+        script = """cd $(mktemp -d); tar -xf /tmp/archive.tar.gz; bin/corecatch run --output=out -- crasher 2>&1 || true
             bin/corecatch debug out/*.tar.zst -- -batch -ex bt
             crasher how=pause >/dev/null & sleep 2; bin/corecatch snapshot $!; kill $!"""
-        shown = guest.run("runuser -u user1 -- bash -e", script.encode())
+        shown = guest.run("setpriv --reuid=1001 --regid=1001 --clear-groups bash -e", script.encode())
     assert f"Where: {PLACE} at " in shown
     assert f" {PLACE} (" in shown
     assert "Snapshot: crasher" in shown

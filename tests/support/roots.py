@@ -1,5 +1,6 @@
 """Root folders of other releases of Debian, made from this machine's mirror."""
 
+import fcntl
 import re
 import shutil
 
@@ -23,11 +24,13 @@ def bootstrap(suite, target, *options):
 def builder_root(suite, *packages):
     """A root with all that a build needs but meson, and with these packages. It is kept for the next run."""
     root = CACHE / "-".join(["root", suite, *packages])
-    if not root.exists():
-        partial = root.with_name(root.name + ".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        bootstrap(suite, partial, f"--include={BUILD_PACKAGES} {' '.join(packages)}")
-        partial.rename(root)
+    with open(f"{root}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not root.exists():
+            partial = root.with_name(root.name + ".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            bootstrap(suite, partial, f"--include={BUILD_PACKAGES} {' '.join(packages)}")
+            partial.rename(root)
     return root
 
 

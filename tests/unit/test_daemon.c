@@ -86,7 +86,9 @@ TEST(a_hook_that_fails_waits_for_its_delay)
 	scheduler_dispatch(&scheduler);
 	reap_one(&scheduler);
 	scheduler_new_pass(&scheduler);
-	assert_in_range(scheduler_dispatch(&scheduler), clock_realtime() + HOUR / 2, clock_realtime() + HOUR);
+	uint64_t next_usec = scheduler_dispatch(&scheduler);
+	assert_true(next_usec >= clock_realtime() + HOUR / 2);
+	assert_true(next_usec <= clock_realtime() + HOUR);
 	assert_int_equal(scheduler.worker_count, 0);
 
 	AUTO_RECORD struct record *record = load(&scratch);

@@ -108,7 +108,7 @@ static char *service_in_docker(const char *name, const char *image)
 	char folder[] = "/tmp/corecatch-unit.XXXXXX";
 	assert_non_null(mkdtemp(folder));
 	AUTO_CLOSE int fd = open(folder, O_DIRECTORY | O_CLOEXEC);
-	static const char *const folders[] = { "docker", "docker/containers", "docker/containers/" CONTAINER_ID };
+	static const char *const folders[] = { "docker", "docker/containers", ("docker/containers/" CONTAINER_ID) };
 	FOREACH(each, folders)
 		assert_int_equal(mkdirat(fd, *each, 0700), 0);
 	AUTO_FREE char *text = text_format("{\"Name\": \"/%s\", \"Config\": {\"Image\": \"%s\"}}", name, image);

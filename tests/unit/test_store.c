@@ -59,7 +59,7 @@ static void start(struct actor *actor, uint64_t *seed, size_t number)
 	actor->promised_bytes = claims && space_claim(&actor->store, bytes, &(struct space){ 0 }) == 0 ? bytes : 0;
 }
 
-static void stop(struct actor *actor)
+static void stop_actor(struct actor *actor)
 {
 	writer_close(&actor->writer);
 	store_close(&actor->store);
@@ -78,7 +78,7 @@ static int advance(struct actor *actor, uint64_t *seed)
 	assert_true(r == 0 || (r == WRITE_AT_FLOOR && actor->position >= actor->promised_bytes));
 	actor->position += length;
 	if (r != 0)
-		stop(actor);
+		stop_actor(actor);
 	return r != 0;
 }
 
@@ -104,7 +104,7 @@ TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
 		if (actor->writer.fd < 0)
 			start(actor, &seed, actor - actors);
 		else if (draw(&seed, 60) == 0)
-			stop(actor);
+			stop_actor(actor);
 		else
 			refusals += advance(actor, &seed);
 		assert_int_equal(space_measure(&observer, &space), 0);
@@ -112,7 +112,7 @@ TEST(in_any_order_the_floor_holds_and_every_claim_is_met)
 	}
 
 	FOREACH(actor, actors)
-		stop(actor);
+		stop_actor(actor);
 	assert_true(refusals > 20);
 	assert_int_equal(space_measure(&observer, &space), 0);
 	assert_int_equal(space.claimed_bytes, 0);

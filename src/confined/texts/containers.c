@@ -60,7 +60,7 @@ static char *name_or_image(const char *name, const char *image)
 		return NULL;
 
 	char *plain = must(strndup(image, strcspn(image, "@")));
-	char *tag = strchr(path_basename(plain), ':');
+	char *tag = strchr(strrchr(plain, '/') ?: plain, ':');
 	if (tag)
 		*tag = '\0';
 	return plain;
