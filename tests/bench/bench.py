@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cases_after
 import cases_baseline
+import cases_cost
 import cases_downtime
 import cases_fleet
 import cases_hold
@@ -17,11 +18,13 @@ import cases_load
 import cases_neighbours
 import cases_patterns
 import cases_tight
+import cases_verbs
 from contenders import Systemd
 from measure import Bench
 
 CASES = cases_downtime.CASES | cases_hold.CASES | cases_after.CASES | cases_load.CASES | cases_neighbours.CASES
 CASES |= cases_tight.CASES | cases_fleet.CASES | cases_living.CASES | cases_patterns.CASES | cases_baseline.CASES
+CASES |= cases_verbs.CASES | cases_cost.CASES
 ON_REQUEST = ["threshold", "gain", "patterns", *cases_baseline.CASES]
 
 

@@ -111,7 +111,11 @@ def growth(bench):
         trials = {f"{n:,}": lambda words=f"heap=1M {word}={n}": hold(ours, words) for n in (few, 10 * few)}
         for n in (few, 10 * few):
             trials[f"{n:,}, no core at all"] = lambda words=f"heap=1M {word}={n}": crash(nothing, words)[2]
-        little, large, *_ = bench.compare(f"Hold time by {word}", trials)
+        little, large, *least = bench.compare(f"Hold time by {word}", trials)
+        if word == "threads":
+            bench.target(
+                "the worse one, to a handler that reads nothing", max(little / least[0], large / least[1]), 1.5
+            )
         bench.target(f"ten times the {word}", large / little, at_most=bound)
 
 

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 from product import CACHE, CRASHER, ROOT, Store, run, running, wait_for
+from roots import builder_root
 
 ARGUMENTS = "P=%P I=%I u=%u g=%g s=%s t=%t c=%c d=%d F=%F"
 KNOBS = [Path("/proc/sys/kernel/core_pattern"), Path("/proc/sys/kernel/core_pipe_limit")]
@@ -117,11 +118,11 @@ class Corecatch(Contender):
         return self.script(f'{self.prologue} {link} {self.store.option} "$@"') + f" {ARGUMENTS}"
 
     def handlers(self):
-        """The captures that are under way. A listener has the same command line, but another name."""
+        """The captures that are under way. A listener and the daemon have that option too."""
         found = []
         for pid in processes_naming(self.store.option):
             with contextlib.suppress(OSError):
-                if not Path(f"/proc/{pid}/comm").read_text().startswith("corecatch-liste"):
+                if not Path(f"/proc/{pid}/comm").read_text().startswith(("corecatch-liste", "corecatchd")):
                     found.append(pid)
         return found
 
@@ -130,7 +131,7 @@ class Corecatch(Contender):
         self.record = self.store.record({"id": pid})
         assert self.record["outcome"] == "complete", self.record
         assert self.record["released_early"] or "Release=early" not in self.lines, self.record
-        if self.record["method"] == "compress":
+        if self.record["core"].endswith(".zst"):
             self.store.cli("dump", self.record["id"], "-o", self.work / "dumped")
             return self.work / "dumped"
         return Path(self.record["core"])
@@ -204,3 +205,40 @@ class Systemd(Contender):
                 yield server
         finally:
             cls.SOCKET.unlink(missing_ok=True)
+
+
+class NewSystemd(Contender):
+    """Debian testing's systemd-coredumpd behind the kernel's socket, with a journald, in a root of that release."""
+
+    def __init__(self, name, work, out, *lines):
+        super().__init__(name, work, out / "new-systemd")
+        self.lines, self.root = lines, builder_root("testing", "systemd-coredump")
+
+    @contextlib.contextmanager
+    def serving(self):
+        for folder in (self.out, self.work / "socket-of-systemd"):
+            folder.mkdir(exist_ok=True)
+        (self.root / "etc/systemd/coredump.conf").write_text("\n".join(["[Coredump]", *self.lines, ""]))
+        script = f"""cd {self.root}; mount --rbind /proc proc; mount --rbind /dev dev; mount --rbind /sys sys
+            mount -t tmpfs none run; mkdir -p run/systemd/coredumpd run/log/journal var/lib/systemd/coredump
+            mount --bind {self.out} var/lib/systemd/coredump; echo {os.urandom(16).hex()} >etc/machine-id
+            mount --bind {self.work}/socket-of-systemd run/systemd/coredumpd
+            setpriv --pdeathsig KILL chroot . /usr/lib/systemd/systemd-journald &
+            exec chroot . nice -n 9 /usr/lib/systemd/systemd-coredump --manager"""
+        socket = self.work / "socket-of-systemd/kernel"
+        with running("unshare", "--mount", "sh", "-ec", script, stderr=subprocess.DEVNULL) as self.server:
+            wait_for(socket.exists)
+            yield self
+        socket.unlink(missing_ok=True)
+
+    def pattern(self):
+        return f"@@{self.work}/socket-of-systemd/kernel"
+
+    def stored(self, pid):
+        children = Path(f"/proc/{self.server.pid}/task/{self.server.pid}/children")
+        wait_for(lambda: list(self.out.glob(f"core.*.{pid}.*")) and len(children.read_text().split()) == 1, 600)
+        return next(self.out.glob(f"core.*.{pid}.*"))
+
+    def core(self, pid):
+        path = self.stored(pid)
+        return unpacked(path) if path.suffix == ".zst" else path

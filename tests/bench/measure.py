@@ -75,8 +75,8 @@ class Bench:
         self.work, self.out, self.rounds, self.server_pid = work, out, rounds, server_pid
         self.baseline, self.missed = baseline, False
         (out / "plain").mkdir()
-        self.systemd = Systemd("systemd-coredump", work, out)
-        self.as_shipped = Systemd("systemd-coredump as shipped", work, out, as_shipped=True)
+        self.systemd = Systemd("systemd-coredump 252 at its fastest", work, out)
+        self.as_shipped = Systemd("systemd-coredump 252", work, out, as_shipped=True)
         self.kernel = KernelFile("the kernel writing a file", work, out / "plain")
         self.cat = Filter("`cat > file`", work, out / "plain", "cat")
         self.zstd = Filter("`zstd -1 -T0 > file`", work, out / "plain", "zstd -q -1 -T0")
@@ -101,7 +101,7 @@ class Bench:
         medians = [statistics.median(values) for values in times.values()]
         print(f"\n### {title}\n\n| | median, ms | range | to the first |\n|---|--:|--:|--:|")
         for (name, values), median in zip(times.items(), medians, strict=True):
-            digits = 1 if median < 0.1 else 0
+            digits = (median < 0.1) + (median < 0.002)
             low, middle, high = (f"{value * 1000:.{digits}f}" for value in (min(values), median, max(values)))
             print(f"| {name} | {middle} | {low} to {high} | {median / medians[0]:.2f} |")
         print(flush=True)

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=tests/support/environment.sh
 . tests/support/environment.sh
 
-install_packages "${test_packages[@]}" patchelf time crun rclone tini lld
+install_packages "${test_packages[@]}" patchelf time crun rclone tini lld mmdebstrap
 command -v go >/dev/null || install_packages golang-go
 command -v javac >/dev/null || install_packages default-jdk-headless
 from_conda_forge postgresql postgresql

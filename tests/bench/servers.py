@@ -60,6 +60,7 @@ class Server:
     """Its downtime is the time from a signal until its supervisor has seen it go. A successor must answer at once."""
 
     mark, request = b"ballast", "GET / HTTP/1.0"
+    small_request = request
 
     def wait_until_filled(self, process, port):
         wait_for(lambda: ask(port, self.request))
@@ -106,6 +107,7 @@ class Crasher(Server):
 
 class Redis(Server):
     mark, request = b"value:", "DEBUG POPULATE 3300000 key 250"
+    small_request = "PING"
 
     def __init__(self, work):
         self.program, self.work = shutil.copy(shutil.which("redis-server"), work), work
