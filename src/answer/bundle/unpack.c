@@ -159,13 +159,12 @@ int foreign_decompress(struct reader *packer, int fd, struct sink sink, struct p
                        uint64_t *ret_size_bytes)
 {
 	AUTO(message_free) struct message reply = MESSAGE_NONE;
-	struct request request = { .job = ASK_DECOMPRESS,
-		                   .file = &fd,
-		                   .sink = sink,
-		                   .max_output_bytes = INT64_MAX,
-		                   .is_in_order = true,
-		                   .progress = progress };
+	struct request request = {
+		.job = ASK_DECOMPRESS, .file = &fd, .sink = sink, .max_output_bytes = INT64_MAX, .progress = progress
+	};
 	int r = reader_ask(packer, &request, &reply);
+	if (r == 0 && reply.header.numbers[0] > INT64_MAX)
+		return reader_reject(packer);
 	if (r == 0)
 		*ret_size_bytes = reply.header.numbers[0];
 	return r;

@@ -5,12 +5,14 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "contents/contents.h"
 #include "packer/jobs.h"
 
 /* Shorter runs of zeros are stored as data: GNU tar and libarchive both limit the map of holes. */
 #define MIN_HOLE_BYTES (64 * KIB)
 #define MAX_EXTENTS 16384
+#define MAX_THREADS 4
 
 struct bundle {
 	struct archive *archive;
@@ -19,6 +21,9 @@ struct bundle {
 	char *id;
 	uint64_t time_usec;
 	uint64_t position, total_bytes;
+	const struct corefile *file; /* that is being added */
+	bool has_open_frame;
+	bool is_copying; /* what libarchive writes has been written already, as a frame of that file */
 };
 
 static int archive_failure(struct archive *archive)
@@ -74,6 +79,50 @@ static int put_data(void *context, const void *data, size_t length, uint64_t off
 	return progress_report(progress_of_job(), bundle->position, bundle->total_bytes);
 }
 
+/* libarchive's own zstd writes no checksum before version 3.7, and damage would then pass for memory. */
+static int compress_piece(struct bundle *bundle, ZSTD_inBuffer input, ZSTD_EndDirective directive)
+{
+	char buffer[128 * KIB];
+	size_t left;
+	bundle->has_open_frame = directive != ZSTD_e_end;
+	do {
+		ZSTD_outBuffer output = { .dst = buffer, .size = sizeof(buffer) };
+		left = ZSTD_compressStream2(bundle->context, &output, &input, directive);
+		if (ZSTD_isError(left))
+			return -ENOMEM;
+		int r = write_all(bundle->fd, buffer, output.pos);
+		if (r < 0)
+			return r;
+	} while (input.pos < input.size || (directive == ZSTD_e_end && left > 0));
+	return 0;
+}
+
+/*
+ * A row of zstd frames is one stream, so a stored core's frames go into the bundle as they are. Each has been unpacked,
+ * which proves it whole, and libarchive only counts its bytes.
+ */
+static int put_frame(void *context, const void *data, size_t length, uint64_t offset)
+{
+	struct bundle *bundle = context;
+	const struct seek_table *table = &bundle->file->table;
+	const struct frame *frame = &table->frames[range_search(table->frames, table->count, sizeof(*frame), offset)];
+	AUTO_FREE void *packed = must(malloc(frame->compressed_bytes));
+	int r = put_data(bundle, "", 0, offset);
+	if (r >= 0 && bundle->has_open_frame)
+		r = compress_piece(bundle, (ZSTD_inBuffer){ 0 }, ZSTD_e_end);
+	if (r >= 0)
+		r = pread_exact(bundle->file->fd, packed, frame->compressed_bytes, frame->offset);
+	if (r >= 0)
+		r = write_all(bundle->fd, packed, frame->compressed_bytes);
+	if (r < 0)
+		return r;
+
+	bundle->is_copying = true;
+	r = put_data(bundle, data, length, offset);
+	bundle->is_copying = false;
+	return r;
+}
+
 static void note_extent(struct ranges *extents, struct range data, uint64_t min_hole_bytes)
 {
 	data = (struct range){ data.start / BLOCK_BYTES * BLOCK_BYTES, data.end };
@@ -105,33 +154,21 @@ static int add_file(struct bundle *bundle, const char *path, const struct corefi
 	struct archive_entry *entry = entry_new(bundle, path, file->size_bytes);
 	FOREACH_N(extent, extents.items, extents.count)
 		archive_entry_sparse_add_entry(entry, extent->start, range_bytes(*extent));
+	struct sink sink = { .write = file->compressed ? put_frame : put_data, .context = bundle };
+	bundle->file = file;
 	int r = entry_start(bundle, entry);
 	if (r >= 0)
-		r = contents_copy(file, (struct sink){ .write = put_data, .context = bundle }, 1);
+		r = contents_copy(file, sink, threads_available(MAX_THREADS));
 	if (r < 0)
 		return r;
 	return put_data(bundle, "", 0, file->size_bytes);
 }
 
-/* libarchive's own zstd writes no checksum before version 3.7, and damage would then pass for memory. */
-static int compress_piece(struct bundle *bundle, ZSTD_inBuffer input, ZSTD_EndDirective directive)
+static la_ssize_t write_compressed(struct archive *archive, void *context, const void *data, size_t length)
 {
-	char buffer[128 * KIB];
-	size_t left;
-	do {
-		ZSTD_outBuffer output = { .dst = buffer, .size = sizeof(buffer) };
-		left = ZSTD_compressStream2(bundle->context, &output, &input, directive);
-		if (ZSTD_isError(left))
-			return -ENOMEM;
-		int r = write_all(bundle->fd, buffer, output.pos);
-		if (r < 0)
-			return r;
-	} while (input.pos < input.size || (directive == ZSTD_e_end && left > 0));
-	return 0;
-}
-
-static la_ssize_t write_compressed(struct archive *archive, void *bundle, const void *data, size_t length)
-{
+	struct bundle *bundle = context;
+	if (bundle->is_copying)
+		return length;
 	int r = compress_piece(bundle, (ZSTD_inBuffer){ .src = data, .size = length }, ZSTD_e_continue);
 	if (r < 0) {
 		archive_set_error(archive, -r, "%s", strerror(-r));

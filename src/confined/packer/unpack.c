@@ -5,6 +5,7 @@
 
 #include "answer/bundle/layout.h"
 #include "base/io.h"
+#include "contents/contents.h"
 #include "crash/packed.h"
 #include "packer/jobs.h"
 
@@ -221,19 +222,40 @@ int job_is_core(void *state, struct message *request, struct reply *reply)
 	return 0;
 }
 
+static int pass_on_plain_piece(void *context, const void *data, size_t length, uint64_t offset)
+{
+	const struct corefile *file = context;
+	progress_report(progress_of_job(), offset, file->size_bytes);
+	return sink_write(sink_of_pieces(), data, length, offset);
+}
+
+/* libarchive would read its holes. */
+static int pass_on_plain_core(int fd, struct reply *reply)
+{
+	AUTO(corefile_close) struct corefile file = COREFILE_NONE;
+	int r = corefile_open(&file, fd, false);
+	if (r < 0)
+		return r;
+	reply->numbers[0] = file.size_bytes;
+	return contents_copy(&file, (struct sink){ .write = pass_on_plain_piece, .context = &file }, 1);
+}
+
 int job_decompress(void *state, struct message *request, struct reply *reply)
 {
 	(void)state;
 	AUTO(input_free) struct archive *archive = input_new();
 	AUTO_FREE char *buffer = must(malloc(BUFFER_BYTES));
 	int r = open_raw(archive, request->fds[0]);
+	if (r >= 0 && archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE)
+		return pass_on_plain_core(request->fds[0], reply);
 	while (r >= 0) {
 		la_ssize_t n = archive_read_data(archive, buffer, BUFFER_BYTES);
 		if (n < 0)
 			return -EBADMSG;
 		if (n == 0)
 			return 0;
-		r = sink_write(sink_of_pieces(), buffer, n, reply->numbers[0]);
+		if (!is_zero(buffer, n))
+			r = sink_write(sink_of_pieces(), buffer, n, reply->numbers[0]);
 		reply->numbers[0] += n;
 		report_progress(archive, request->fds[0]);
 	}
