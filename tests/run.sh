@@ -61,8 +61,10 @@ run_meson_test() {
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all >/dev/null
 	meson test -C build --print-errorlogs | grep -v '^\[' || status=1
 	cp build/meson-logs/testlog.txt "$results/meson.txt"
-	# A sanitizer cannot work inside the sandbox, so only the unit tests run under them.
-	meson test -C build-sanitized --suite unit --print-errorlogs | grep -v '^\[' || status=1
+	# A sanitizer cannot work inside the sandbox, so only the unit tests run under them, and with the plain reader.
+	ninja -C build-sanitized | tail -n 40
+	cp build/src/confined/corecatch-reader build-sanitized/tests/unit
+	meson test -C build-sanitized --no-rebuild --suite unit --print-errorlogs | grep -v '^\[' || status=1
 }
 
 # run_pytest NAME ARGUMENT...

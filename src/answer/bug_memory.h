@@ -5,6 +5,11 @@
  *
  * A file that is missing is made from the records. That is how an older store gets its files. A file is on the disk
  * before the record that it concerns is saved, and adding a crash twice changes nothing, so a kill loses no count.
+ *
+ * A file holds 1,000 bugs with 200 IDs of builds each. Past that, the one that has been quiet for longest is
+ * forgotten, and marked bugs go last. Past 1,000 files, those go that have no mark and whose user has no stored crash.
+ * For the first minute after its start, the daemon lets a new crash wait while it retraces the older ones of the same
+ * program.
  */
 #pragma once
 

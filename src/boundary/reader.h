@@ -2,6 +2,12 @@
  * Starts a reader, and gives it jobs. A reader that dies, hangs or says what it must not is ended, and that job and all
  * later ones give READER_FAILED. Nothing that it does can make a caller wait past its patience, or take in more bytes
  * than the request allows.
+ *
+ * During a hold a reader gets 5 s, or half of MaxHold or MaxStall if that is less. Time that it waits for a CPU does
+ * not count, unless one job then takes three quarters of MaxStall. After a failure the handler stores the kernel's
+ * stream whole, and has a new reader look at the file. If that one fails too, the core stays as truncated, because
+ * nobody could check it. The daemon makes the missing stacks core later, and a crash that was to keep only its stacks
+ * keeps only its record.
  */
 #pragma once
 

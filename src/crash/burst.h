@@ -4,6 +4,9 @@
  * A crash loop must not cost a new bug its core. The signature comes only after the hold, so the counter also has the
  * stack key of each core (elfcore/stack_key.h). Past Burst, a crash with another key gets one of twice as many spare
  * cores. If its signature then shows a repeat, the daemon drops the core and gives the spare back.
+ *
+ * That happens at most 128 times in an interval. When a core comes through a pipe without its process, the key has
+ * only the place of the fault, so two failed assertions look alike.
  */
 #pragma once
 

@@ -1,4 +1,11 @@
-/* Keeps, for each step, the crashes that wait for it, and runs each job in a process of its own. */
+/*
+ * Keeps, for each step, the crashes that wait for it, and runs each job in a process of its own.
+ *
+ * In each queue users take turns, and so do each user's services. Compression and upload have separate queues for
+ * cores of up to 32 MiB, up to 512 MiB and beyond. A hook runs for four crashes at once, with four more places for
+ * services that have none running. A small crash's journal entry waits up to a minute for those of earlier ones, so
+ * that coredumpctl lists them in order.
+ */
 #pragma once
 
 #include "base/map.h"

@@ -1,4 +1,15 @@
-/* Whether reading a process's memory gives the very bytes that the kernel would send, and how many those are. */
+/*
+ * Whether reading a process's memory gives the very bytes that the kernel would send, and how many those are.
+ *
+ * It does not if the process has shared huge pages, protection keys or arm64 memory tags; if the core includes a
+ * mapping of a device, or of a file on FUSE, virtiofs or a network; or if it has over 1 MiB of private data that it
+ * may not read itself, which from Linux 7.2 /proc/PID/mem may not either. The core then comes from the pipe. Only
+ * smaps shows protection keys, and it cannot be read once the process has gone, so on such a processor the hold
+ * includes that reading.
+ *
+ * A SIGKILL aborts a dump, and the process then frees its memory. So a held process is checked to be still dumping
+ * after each piece, and else the core ends at the last piece that passed.
+ */
 #pragma once
 
 #include "boundary/core.h"

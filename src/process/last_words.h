@@ -1,4 +1,9 @@
-/* What a process wrote to files before it died. They are read with its user's rights, and never waited for long. */
+/*
+ * What a process wrote to files before it died. They are read with its user's rights, and never waited for long.
+ *
+ * A process may hold a file open for writing that its user may not read. So each is read in a child that has only that
+ * user's UID and GID, gets a second, and reads nothing but regular files.
+ */
 #pragma once
 
 #include "boundary/reader.h"

@@ -3,6 +3,11 @@
  * upgrade. A wrong binary would give wrong frames. So a file is kept only if it is proved to be the one that ran, and
  * the record says why any other was not. The handler proves that by the process (process/modules.h); without the
  * process, by_path.h goes by the build ID.
+ *
+ * A copy is dropped if the file's size or times have changed by its end. A library that has changed since the process
+ * started is checked against its memory. Two kinds are copied before the process goes: a command's executable, which
+ * its caller may overwrite, and a file whose filesystem may be unmounted. A service waits at most a second for those.
+ * Without the process, a library that was overwritten in place before the crash cannot be noticed.
  */
 #pragma once
 

@@ -1,6 +1,11 @@
 /*
  * The index: a copy of the records' summaries that is quick to read. The records stay the only truth. An entry counts
  * only while its record's file is unchanged, so an index that is old, damaged or deleted costs nothing but time.
+ *
+ * It is written anew when at least 256 records, and a twentieth of all, are missing from it. Only root may read the
+ * store's own, and any other user keeps one in ~/.cache/corecatch. It is packed by the record's own table of fields,
+ * so it has no schema to keep up. Most of the time that is left goes into checking each record's file, which a
+ * database would need as well.
  */
 #pragma once
 

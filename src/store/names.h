@@ -1,4 +1,11 @@
-/* The names of the files and folders in a store. No other module spells one. */
+/*
+ * The names of the files and folders in a store. No other module spells one.
+ *
+ * Beside crashes/ the store has binaries/HINT-SIZE-N, symbols/BUILD-ID for downloads, bugs/UID.json, counters.json for
+ * the metrics, sentry.json and uploads.json for what was sent, oom.json for how far the logs have been read,
+ * ages.json, index and lock. A file is written as NAME.partial, and renamed when it is whole. If two crashes would get
+ * the same ID, the second gets "-2" at its end.
+ */
 #pragma once
 
 #include "crash/record.h"

@@ -43,7 +43,7 @@ static void measure_inodes(const struct statfs *fs, struct space *space)
 static uint64_t quota_left_bytes(const struct store *store, int type, unsigned id)
 {
 	struct if_dqblk quota = { 0 };
-	if (syscall(SYS_quotactl_fd, store->crashes_fd, QCMD(Q_GETQUOTA, type), id, &quota) < 0)
+	if (syscall(SYS_quotactl_fd, store->crashes_fd, QCMD((unsigned)Q_GETQUOTA, type), id, &quota) < 0)
 		return UNLIMITED;
 	uint64_t blocks = quota.dqb_bsoftlimit ?: quota.dqb_bhardlimit;
 	if (blocks == 0)

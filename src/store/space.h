@@ -3,6 +3,14 @@
  * is a promise of bytes that the filesystem does not count as used yet, and shrinks as they come to be.
  *
  * A function that asks for space gives 0 if it is granted, WRITE_AT_FLOOR if it is not, or -errno.
+ *
+ * A claim is a lock on a byte range of the file "lock", so it ends with its holder. 1 MiB stays for records. A quota
+ * on root counts as the disk's size. The same share of the inodes stays free as of the bytes, up to 10%, and 16 more.
+ *
+ * XFS sets aside several blocks for each separate write until it reaches the disk, which writer.c covers. btrfs
+ * reports free space late, so a claim is kept until a sync, and a capture that meets the floor beside others retries
+ * for up to 10 s. ZFS shows freed space only after some seconds, so an eviction waits up to 20 s for it. ramfs gives
+ * no figures, and has no floor.
  */
 #pragma once
 

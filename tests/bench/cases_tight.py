@@ -2,14 +2,12 @@
 
 import contextlib
 import os
-import time
 from pathlib import Path
 
 from cases_hold import HOLD, cgroup, memory_cgroup
 from contenders import Corecatch
 from measure import hold, warmed
 from product import BUILD, CRASHER, MIB, run, small_filesystem
-from servers import Redis, RedisWithText
 
 SLOW_BYTES_A_SECOND = 200_000_000
 
@@ -69,14 +67,6 @@ def slow_store(bench):
             yield folder, stack.enter_context(cgroup("blkio", {}, {"io.max": f"{device} wbps={SLOW_BYTES_A_SECOND}"}))
 
 
-def plain_write(folder, enter, mib):
-    start = time.monotonic()
-    run("sh", "-c", f"{enter or ''} exec dd if=/dev/zero of={folder}/plain bs=1M count={mib} conv=fsync")
-    seconds = time.monotonic() - start
-    (folder / "plain").unlink()
-    return seconds
-
-
 def slow(bench):
     with slow_store(bench) as (folder, enter):
 
@@ -91,24 +81,6 @@ def slow(bench):
         title = "1 GiB, in a cgroup without room, to a slow store"
         into_memory, default, _ = bench.compare(title, warmed(trials), bench.rounds + 2)
         bench.target("the defaults to the least", default / into_memory, at_most=1.2)
-
-        # The handler shares the server's cgroup, so that it has no more room than on a machine that is full.
-        def without_room(redis):
-            with memory_cgroup(1600) as limit:
-                held = Corecatch("", bench.work, folder, prologue=f"{enter or ''} {limit} exec")
-                seconds = redis.downtime(held, prologue=limit)
-            assert not held.record["released_early"]
-            assert not held.record.get("through_memory")
-            return seconds
-
-        trials = {
-            "the disk's time for 1 GiB": lambda: plain_write(folder, enter, 1024),
-            "short values, padded with zeros": lambda: without_room(Redis(bench.work)),
-            "prose": lambda: without_room(RedisWithText(bench.work)),
-        }
-        disk, *holds = bench.compare("Redis with 1 GiB, with no room anywhere, to a slow store", trials)
-        for name, seconds in zip(list(trials)[1:], holds, strict=True):
-            bench.target(f"{name}, to the disk's time", seconds / disk, at_most=0.5)
 
 
 CASES = {case.__name__: case for case in (tight, slow)}

@@ -1,4 +1,10 @@
-/* The stacks core: a small core from which gdb gives every thread's backtrace. */
+/*
+ * The stacks core: a small core from which gdb gives every thread's backtrace.
+ *
+ * It holds the notes, each thread's stack, the dynamic linker's list of libraries, the vdso, the first page of each
+ * ELF file, Python's frames, goroutines, and the few pages with the text of an abort, an exception or a panic. The
+ * environment's strings are cut out of it.
+ */
 #pragma once
 
 #include "elfcore/notes.h"

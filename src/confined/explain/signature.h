@@ -1,4 +1,17 @@
-/* The signature, which is the same for the same bug in any build. */
+/*
+ * The signature, which is the same for the same bug in any build.
+ *
+ * Signal handlers are passed over, and so are frames that only report a bug: abort, a runtime's panic code, a
+ * sanitizer, a logging library's check, and the program's own helpers that never return. A helper such as memcpy or
+ * free is kept under its common name. The next three functions of the program's own follow, without arguments,
+ * template parameters or hashes, and a lambda is named for the function that holds it. A function is a library's if
+ * its source lies among the system's or a package manager's headers, or if its namespace is that of a common library.
+ *
+ * They end where a signal interrupted something else, at a return address that is in no binary, and at an interpreter.
+ * For Python and a JVM, the top three functions outside the language's own library are added. An exception of Node or
+ * .NET has only its own language's frames. A stack overflow is known by the set of functions in its recursion, since
+ * it may strike at any of them. A function without a name is known by its length.
+ */
 #pragma once
 
 #include "base/text.h"

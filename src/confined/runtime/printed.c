@@ -1,4 +1,10 @@
-/* Proves that a line of a log is the crashed process's own. */
+/*
+ * Proves that a line of a log is the crashed process's own.
+ *
+ * A text from a shared log counts only if its line has the crashed thread's ID, or if it lies on that thread's stack
+ * or where that points. Of a program without a known runtime, one of the last lines counts if it has a word such as
+ * "fatal" or "panic".
+ */
 #include "runtime/printed.h"
 
 #include <ctype.h>

@@ -1,6 +1,9 @@
 /*
  * Telling of a crash: in the journal here, to a hook in hook.h, and as metrics in metrics.h. A process's names and
  * words reach each as data, never as a command or a format.
+ *
+ * The entry that coredumpctl reads is sent under the crashed user's UID, so that it lands in the journal that they may
+ * read. "journalctl -u" believes only root about a unit, so such a user's service gets the trace in a second entry.
  */
 #pragma once
 

@@ -3,6 +3,10 @@
  * rest of an early release. So the handler takes a read lease on each. The kernel grants one only if nobody has the
  * file open or mapped for writing, and makes whoever then opens it so wait. Right after the release the bytes are read
  * into memory and the leases ended, so that such a writer waits for a moment only, however slow the store is.
+ *
+ * Up to 256 MiB of files wait so, if they are mapped read-only and were last written an hour before the process
+ * started. Should the handler be stopped for so long that the kernel ends a lease, that file is missing from the core,
+ * and the record says so.
  */
 #pragma once
 

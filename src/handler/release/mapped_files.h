@@ -1,4 +1,10 @@
-/* What the old address space keeps alive beside its own pages: every file that it maps. */
+/*
+ * What the old address space keeps alive beside its own pages: every file that it maps.
+ *
+ * Each needs room for a second copy on its filesystem, since the successor may delete it and make it anew. A flock or
+ * an OFD lock would outlive the process, so the check takes a flock for an instant on each mapped file that is no
+ * program or library. POSIX locks, and those of a deleted file or a JVM's hsperfdata, do no harm.
+ */
 #pragma once
 
 #include "handler/release/reasons.h"

@@ -1,4 +1,10 @@
-/* Keeps the address space of a process alive after the process has gone. */
+/*
+ * Keeps the address space of a process alive after the process has gone.
+ *
+ * A thread waits inside a read of /proc/PID/mem. No kernel document promises that this works, so it is confirmed for
+ * each crash. The kernel's OOM reaper could wipe the old memory, so that is shielded through oom_score_adj, which
+ * takes CAP_SYS_RESOURCE. A wipe gives a record with the stacks and a reason, and never a wrong core.
+ */
 #pragma once
 
 #include <pthread.h>

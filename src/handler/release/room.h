@@ -1,6 +1,21 @@
 /*
  * The handler keeps a process's memory while its successor fills its own. This keeps room for both. What other handlers
  * have claimed, and what earlier crashes have left free for their successors, is noted under /run.
+ *
+ * For an early release these must fit again. On the machine and under every cgroup limit above the process: its
+ * private memory at its peak, its shared memory and its page tables, with a quarter and 4 MiB more. On the machine and
+ * in the handler's cgroup: what could still change, and the core if the store is on tmpfs. Under
+ * vm.overcommit_memory=2: its commit charge, with a quarter more. A copy into the handler needs its size and a quarter
+ * more.
+ *
+ * memory.high counts as a limit. Clean page cache counts as room; dirty cache and swap do not. What the process has in
+ * swap counts as its memory, since reading brings it back. For a process that is bound to some NUMA nodes, only those
+ * count. For ten minutes after a crash of 8 MiB or more, the machine and its cgroups are expected to fill again as far
+ * as they were filled then.
+ *
+ * While it copies, the handler keeps a reserve of a sixteenth of each limit, from 16 to 256 MiB. If that is reached,
+ * it gives the old memory up. Should the machine run out even faster, the OOM killer chooses the handler, which frees
+ * that memory too.
  */
 #pragma once
 

@@ -1,4 +1,12 @@
-/* Carries out a plan of evictions. First the files go, which is quick and needs no space. Then the records say so. */
+/*
+ * Carries out a plan of evictions. First the files go, which is quick and needs no space. Then the records say so.
+ *
+ * The daemon applies the limits up to five times a second, and leaves the largest uncompressed core out of the sum,
+ * since that is about to shrink. The storer evicts only when it is short of room, and only if that will be enough.
+ * While other captures run it frees up to 64 MiB more, from older cores alone, and if they take its room all the same,
+ * it tries up to four times. A binary goes with the last core or stacks that needs it, and none goes while some record
+ * cannot be read.
+ */
 #pragma once
 
 #include "base/map.h"
