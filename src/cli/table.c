@@ -118,6 +118,8 @@ void table_flush(struct table *table)
 		widths[count] = MIN(width, MAX(sub_or_zero(room, width_to_leave(table, count)), (size_t)MIN_CUT_WIDTH));
 		room = sub_or_zero(room, widths[count] + GAP);
 	}
+	while (count > 0 && widths[count - 1] == 0)
+		count--;
 
 	if (table->cell_count > 0 && !TAKE(table->has_printed_titles, true))
 		print_row(table, titles, widths, count);

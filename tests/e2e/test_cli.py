@@ -175,7 +175,7 @@ def test_at_a_terminal(three):
 
 def test_at_80_columns_the_service_is_the_last_thing_to_be_cut(store, tiny_core):
     service = "payments-production/settlement-batch-worker"
-    path = store.crashes / f"{store.add(tiny_core)['id']}.json"
+    path = store.crashes / f"{store.add(tiny_core, 'P=22591')['id']}.json"
     store.once()
     path.write_text(json.dumps(json.loads(path.read_text()) | {"service": service}))
     for verb in ("list", "top"):

@@ -270,6 +270,7 @@ def answer_of_server(store, folder):
 
 def answer_of_redis(store, scratch, command):
     argv = ["redis-server", "--port", 0, "--unixsocket", scratch / "socket", "--enable-debug-command", "yes"]
+    argv += ["--crash-memcheck-enabled", "no"]  # that test of its memory now and then crashes itself
     with running(*leaving_cores(), *argv, cwd=scratch, stdout=subprocess.DEVNULL) as server:
         wait_for((scratch / "socket").exists)
         run("redis-cli", "-s", scratch / "socket", "debug", command, check=False)

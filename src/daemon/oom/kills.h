@@ -1,4 +1,4 @@
-/* Reads kills out of the kernel's log, and out of what systemd-oomd logs. */
+/* Reads kills out of the kernel's log, and out of what systemd-oomd logs, and makes their records. */
 #pragma once
 
 #include "base/range.h"
