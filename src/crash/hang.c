@@ -15,6 +15,7 @@ struct node {
 	struct node *awaited;               /* or NULL */
 	size_t search;                      /* that has come by it first, counted from 1 */
 	struct node *first_waiter;          /* for a root: one that waits for it directly */
+	struct node *lock_waiter;           /* for a root: the nearest to it of those that wait for a lock */
 	size_t lock_waiters, other_waiters; /* for a root: all that wait for it, through any others */
 };
 
@@ -87,15 +88,20 @@ static void count_waiters(struct graph *graph)
 		const struct activity *activity = node->activity;
 		if (!activity->awaited || (!activity->is_for_lock && activity->holder_tid != UNKNOWN))
 			continue;
-		struct node *last = node;
-		for (size_t steps = 0; last->awaited && last->awaited->awaited && steps < HANG_MAX_NAMED; steps++)
+		struct node *last = node, *last_at_lock = node;
+		for (size_t steps = 0; last->awaited && last->awaited->awaited && steps < HANG_MAX_NAMED; steps++) {
 			last = last->awaited;
+			if (last->activity->is_for_lock)
+				last_at_lock = last;
+		}
 		struct node *root = last->awaited ?: last;
-		root->first_waiter = root->first_waiter ?: last;
-		if (activity->is_for_lock)
+		if (activity->is_for_lock) {
+			root->lock_waiter = root->lock_waiter ?: last_at_lock;
 			root->lock_waiters += known_or(activity->goroutine_count, 1);
-		else
+		} else {
+			root->first_waiter = root->first_waiter ?: last;
 			root->other_waiters++;
+		}
 	}
 }
 
@@ -223,14 +229,16 @@ static bool say_root(struct graph *graph, bool of_locks)
 		return false;
 
 	char **text = &graph->hang.cause;
+	const struct node *node = of_locks ? root->lock_waiter : root->first_waiter;
 	name_node(graph, root);
 	if (most > 1 && of_locks)
-		text_append(text, "%zu threads wait for %.300s", most, root->first_waiter->activity->awaited);
+		text_append(text, "%zu threads wait for %.300s", most, node->activity->awaited);
 	else
-		append_thread(graph, root->first_waiter);
-	if (root != root->first_waiter) {
+		append_thread(graph, node);
+	while (node != root) {
+		node = node->awaited;
 		text_append(text, "; ");
-		append_thread(graph, root);
+		append_thread(graph, node);
 	}
 	return true;
 }

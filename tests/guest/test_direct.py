@@ -356,7 +356,8 @@ def test_max_hold_lets_the_process_go_while_the_handler_is_busy(guest):
     ],
 )
 def test_faults_in_a_direct_capture(guest, words, call, at, kind, outcome):
-    with_fault(guest, kind, at, call)
+    # A write that a chunk's end cuts goes through the cache, and small chunks cut every one.
+    with_fault(guest, kind, at, call, *["ChunkSize=16M"] * (call == "splice-direct"))
     record = guest.crash(f"crasher {words}")
     assert int(guest.run("od -An -N8 -td8 /tmp/counter")) >= max(at, 1)
     assert (record["outcome"], record["method"]) == (outcome, "direct")

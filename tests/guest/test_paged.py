@@ -50,7 +50,9 @@ def test_the_commands_of_the_page_you_were_paged_in_a_crash_loop(guest):
     records = json.loads(guest.run("corecatch list --json shop.service"))
     assert [record["outcome"] for record in records if record.get("pinned")] == ["complete", "stacks"]
     assert "check_invariant" in debug
-    assert "Burst" in doctor
+    assert "Crashes go to" in doctor
+    # In the loop, it may have met a process that systemd had not yet turned into the service's program.
+    assert "Burst" in guest.run(blocks[5])
 
     assert "marked known" in guest.run("corecatch info shop.service")
     assert "check_invariant" in guest.run("cat /root/ticket.md")

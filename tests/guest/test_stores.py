@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 from guest import BOTH_INTAKES, STORE, as_service, booted
@@ -159,7 +160,8 @@ def test_a_filesystem_that_is_shut_down_is_not_taken_for_a_machine_that_went_dow
         guest.run(f"mount /disk {FOLDER}; /usr/libexec/corecatchd --once")
         record = guest.record(pid)
         assert record["outcome"] == "failed"
-        assert "Input/output error" in record["reason"]
+        # The second is for a first record that had not reached the disk.
+        assert re.search("Input/output error|filesystem lost what the capture had written", record["reason"])
 
 
 @contextlib.contextmanager
