@@ -207,3 +207,18 @@ def test_what_is_no_bundle_gets_one_line_and_leaves_nothing(store, scratch, verb
         assert f"{name}.tar.zst" in refusal(store, verb, scratch / f"{name}.tar.zst", env=environment)
     assert not os.listdir(scratch / "tmp")
     assert not store.path.exists()
+
+
+def test_a_compressed_core_goes_into_a_bundle_as_it_is_and_comes_out_whole(store, cores, scratch):
+    core = cores("heap=16M", "spread=1G")
+    store.handle(core)
+    store.once()
+    store.cli("export", "-o", scratch / "bundle.tar.zst")
+    stored = (store.crashes / store.only_record()["core"]).read_bytes()
+    assert stored[:1000] in (scratch / "bundle.tar.zst").read_bytes()
+
+    run("tar", "-C", scratch, "-xf", scratch / "bundle.tar.zst")
+    run("cmp", core.path, scratch / store.only_record()["id"] / "core")
+    store.cli("rm", store.only_record()["id"])
+    store.cli("import", scratch / "bundle.tar.zst")
+    run("cmp", core.path, store.only_record()["core"])

@@ -54,7 +54,8 @@ static int entry_start(struct bundle *bundle, struct archive_entry *entry)
 	bundle->total_bytes = archive_entry_size(entry);
 	int status = archive_write_header(bundle->archive, entry);
 	archive_entry_free(entry);
-	if (status < ARCHIVE_WARN)
+	/* libarchive holds the map of holes back until it is given data, even none. */
+	if (status < ARCHIVE_WARN || archive_write_data(bundle->archive, "", 0) < 0)
 		return archive_failure(bundle->archive);
 	return 0;
 }
