@@ -26,13 +26,6 @@ int thread_start(pthread_t *ret, void *(*function)(void *), void *argument)
 	return -error;
 }
 
-bool thread_join_within(pthread_t thread, uint64_t timeout_usec)
-{
-	uint64_t deadline_usec = clock_deadline(timeout_usec);
-	struct timespec deadline = { .tv_sec = deadline_usec / SEC, .tv_nsec = deadline_usec % SEC * 1000 };
-	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
-}
-
 void threads_run(unsigned count, void *(*function)(void *), void *argument)
 {
 	pthread_t threads[16];

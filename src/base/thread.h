@@ -7,8 +7,6 @@
 
 /* The thread takes no signals. */
 int thread_start(pthread_t *ret, void *(*function)(void *), void *argument);
-/* False if the thread is still running after that time. It then keeps running, and must keep its argument. */
-bool thread_join_within(pthread_t thread, uint64_t timeout_usec);
 /* Runs function on up to count threads, the caller's among them, and waits for all. */
 void threads_run(unsigned count, void *(*function)(void *), void *argument);
 /* Runs function on a thread that gets only the CPU and disk time that nobody else wants, and waits for it. */

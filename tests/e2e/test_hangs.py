@@ -169,10 +169,10 @@ def test_goroutines_are_those_that_delve_shows(store, scratch, compiler):
     with ready(program, 7) as process:
         trace = snapshot(store, process)["trace"]
         words = ["dlv", "attach", "--allow-non-terminal-interactive", process.pid]
-        theirs = run(*words, input="goroutines\nquit\nn\n", check=False).stdout
-    places = re.findall(r"Goroutine \d+ - User: \S*/(stuck.go:\d+)", theirs)
-    assert len(places) == 9
-    assert all(place in trace for place in places)
+        theirs = run(*words, input="goroutines -t\nquit\nn\n", check=False).stdout
+    places = set(re.findall(r"at \S*/(stuck.go:\d+)", theirs))
+    assert len(places) >= 4
+    assert places == set(re.findall(r"stuck.go:\d+", trace))
     assert "7 goroutines" in trace
 
 

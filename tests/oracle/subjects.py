@@ -14,11 +14,11 @@ from pathlib import Path
 from product import CACHE, TOP, run
 
 C_FAULTS = [
-    "if (fault_wanted == {0}) *fault_nowhere = {0};",
+    'if (fault_wanted == {0}) {{ *fault_nowhere = {0}; __asm__ volatile("/* {0} */"); }}',
     "if (fault_wanted == {0}) __builtin_abort();",
     "assert(fault_wanted != {0});",
-    "if (fault_wanted == {0}) fault_wanted = {0} / fault_zero + 9999;",
-    "if (fault_wanted == {0}) fault_wanted = __builtin_strlen((char *)fault_nowhere);",
+    'if (fault_wanted == {0}) {{ fault_wanted = {0} / fault_zero + 9999; __asm__ volatile("/* {0} */"); }}',
+    'if (fault_wanted == {0}) {{ fault_wanted = fault_length(); __asm__ volatile("/* {0} */"); }}',
 ]
 CXX_FAULTS = [*C_FAULTS, "if (fault_wanted == {0}) fault_wanted = std::vector<int>().at(fault_zero);"]
 C_HEADER = """#include <assert.h>
@@ -27,6 +27,7 @@ C_HEADER = """#include <assert.h>
 #endif
 extern int fault_wanted, *volatile fault_nowhere;
 extern volatile int fault_zero;
+#define fault_length() __builtin_strlen((char *)fault_nowhere)
 """
 C_SUPPORT = """#include <stdlib.h>
 int fault_wanted, *volatile fault_nowhere;

@@ -164,10 +164,3 @@ void stacks_redact(struct stacks *stacks, struct redaction *redaction)
 	stacks->notes = &redaction->notes;
 	stacks->memory = (struct source){ .read = read_redacted, .context = redaction };
 }
-
-void redaction_free(struct redaction *redaction)
-{
-	core_notes_free(&redaction->notes);
-	ranges_free(&redaction->targets);
-	ranges_free(&redaction->whole);
-}

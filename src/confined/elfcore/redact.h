@@ -19,4 +19,3 @@ struct redaction {
 
 /* Afterwards the stacks give the redacted notes and memory. They point into the redaction. */
 void stacks_redact(struct stacks *stacks, struct redaction *redaction);
-void redaction_free(struct redaction *redaction);

@@ -35,6 +35,7 @@ struct stack_frame {
 	bool is_origin;      /* the signal that led to the crash arrived here */
 	bool is_generated;   /* its code is in no binary */
 	bool is_tail_call;   /* it has jumped to the frame before it, and left nothing on the stack */
+	bool calls_pointer;  /* it has called the frame before it through a pointer */
 	bool never_returns;
 	bool takes_text; /* it has a parameter for one, or is declared like printf() */
 

@@ -87,6 +87,16 @@ static void add_recursion(struct chosen *chosen, struct named_frames *named)
 			add_name(chosen, name_in_signature(named, *index), &named->frames[*index]);
 }
 
+/*
+ * A callback that calls another one leaves no trace once a compiler has made that call a jump, so it counts in no
+ * build. That holds for plain C functions: other languages use pointers for calls that an optimizer makes direct.
+ */
+static bool is_between_pointers(const struct named_frames *named, size_t index)
+{
+	return named->frames[index].calls_pointer && index + 1 < named->end && named->frames[index + 1].calls_pointer &&
+	       *named->names.items[index] && !strpbrk(named->names.items[index], ":.");
+}
+
 static void add_top_frames(struct chosen *chosen, const struct findings *findings, const struct named_frames *named)
 {
 	/* The helper that the program called is kept, and passed over. */
@@ -100,7 +110,8 @@ static void add_top_frames(struct chosen *chosen, const struct findings *finding
 	size_t counted = 0;
 	for (; i < named->end && counted < SIGNATURE_FRAMES && chosen->names.count < MAX_NAMES; i++) {
 		enum role role = role_of_frame(named, i);
-		if (role == ROLE_RUNTIME || !add_name(chosen, name_in_signature(named, i), &named->frames[i]))
+		if (role == ROLE_RUNTIME || (counted > 0 && is_between_pointers(named, i)) ||
+		    !add_name(chosen, name_in_signature(named, i), &named->frames[i]))
 			continue;
 		if (*named->names.items[i] || (findings->is_fault && role == ROLE_OWN))
 			counted++;
@@ -174,6 +185,8 @@ static char *make_bare_signature(const struct findings *findings, const struct r
 	FOREACH_N(frame, findings->stacks->native.items, findings->stacks->native.count)
 		if (!frame->is_tail_call)
 			*APPEND(stack.native.items, stack.native.count) = *frame;
+	FOREACH_N(frame, stack.native.items, stack.native.count)
+		frame->calls_pointer = false;
 	AUTO_FREE struct stack_frame *borrowed = stack.native.items;
 
 	AUTO(chosen_free) struct chosen chosen = choose_frames(&native);

@@ -1,6 +1,7 @@
 /* Folding comes before the names are looked up, since an overflowed stack has a hundred thousand frames. */
 #include "tracer/fold.h"
 
+#include "tracer/guess.h"
 #include "tracer/symbols.h"
 #include "tracer/tail_calls.h"
 
@@ -45,6 +46,8 @@ static void add_frame(const struct image *image, const struct walk *walk, size_t
 		frame->stack_pointer = raw->stack_pointer;
 		frame->found_by = raw->found_by;
 	}
+	frames->items[first].calls_pointer =
+		!raw->is_exact && image->head->architecture->calls && call_before(image, raw->pc) == UNKNOWN;
 	frames->items[first].is_interrupted = raw->is_interrupted;
 	frames->items[first].is_origin = index == walk->origin;
 }

@@ -19,15 +19,18 @@ struct search {
 	struct symbols symbols;
 	char *callee; /* its plain name */
 	unsigned visits;
+	bool wants_second_way;     /* to the callee */
 	uint64_t jumps[MAX_JUMPS]; /* the outermost first */
 	size_t count;
 };
 
-static bool is_callee(const struct search *search, const char *symbol)
+static bool is_callee(struct search *search, const char *symbol)
 {
 	AUTO_FREE char *function = symbols_demangle(symbol), *name = name_make_plain(function ?: "");
 	const char *helper = name_of_helper(name);
-	return streq(name, search->callee) || (helper && streq(helper, name_of_helper(search->callee)));
+	if (!streq(name, search->callee) && !(helper && streq(helper, name_of_helper(search->callee))))
+		return false;
+	return !TAKE(search->wants_second_way, false);
 }
 
 static const char *path_of(const struct search *search, uint64_t address)
@@ -142,13 +145,16 @@ void tail_calls_add(const struct image *image, const struct raw_frame *caller, s
 		return;
 	search.count = search.visits = 0;
 
-	if (search_function(&search, called, 0)) {
+	struct search second = search;
+	second.wants_second_way = true;
+	if (search_function(&search, called, 0) && (search.count == 0 || !search_function(&second, called, 0))) {
 		while (search.count > 0)
 			add_jump(image, search.jumps[--search.count], frames);
 		return;
 	}
 
-	/* It has jumped through a pointer, or there is no debug information. Then only the function is known. */
+	/* It has jumped through a pointer, or has several ways there, or no debug information. Only its name is known.
+	 */
 	AUTO(frames_free) struct frames at_start = { 0 };
 	add_jump(image, called, &at_start);
 	if (!module_is_runtime(at_start.items->module)) {
