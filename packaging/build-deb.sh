@@ -7,7 +7,7 @@ out=$(realpath "$1")
 cd "$(dirname "$0")/.."
 # shellcheck source=packaging/dependencies.sh
 . packaging/dependencies.sh
-install_packages "${build_packages[@]}" build-essential debhelper libcmocka-dev python3
+install_packages "${build_packages[@]}" build-essential debhelper libcmocka-dev python3 zstd
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

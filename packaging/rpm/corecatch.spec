@@ -13,6 +13,7 @@ ExclusiveArch:  x86_64 aarch64
 BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3
+BuildRequires:  zstd
 BuildRequires:  systemd-rpm-macros
 # For libiberty's demanglers. binutils-devel provides it.
 BuildRequires:  binutils-static

@@ -89,10 +89,11 @@ def test_the_oldest_meson_and_libraries(scratch):
             -Wl,--dynamic-linker=/mnt/glibc/lib64/ld-linux-x86-64.so.2
             -Wl,--disable-new-dtags,-rpath,/mnt/glibc/lib64:/lib/x86_64-linux-gnu:{libraries}"
         meson() {{ python3 -m mesonbuild.mesonmain "$@"; }}
-        meson setup build --werror --fatal-meson-warnings -Dtests=enabled -Dman=enabled; ninja -C build
+        meson setup build --werror --fatal-meson-warnings -Dtests=enabled -Dman=enabled
+        ninja -C build -k 0
         meson test -C build --no-rebuild --print-errorlogs"""
-    shown = run(*inside(builder_root("bullseye", "gdb"), work), "sh", "-ec", script, check=False, timeout=1800)
-    assert shown.returncode == 0, shown.stdout[-6000:] + shown.stderr
+    shown = run(*inside(builder_root("bullseye", "gdb", "zstd"), work), "sh", "-ec", script, check=False, timeout=1800)
+    assert shown.returncode == 0, re.sub(r"\[\d+/\d+\].*\n", "", shown.stdout)[-6000:] + shown.stderr
     assert "Version: 0.61.2" in shown.stdout
     assert re.search(r"Skipped: +0", shown.stdout)
     for library, least in re.findall(r"dependency\('(\w+)', version: '>= ([\d.]+)'", (TOP / "meson.build").read_text()):

@@ -62,7 +62,7 @@ def test_an_empty_root(work, scratch):
 
 @pytest.mark.long
 def test_debian_11(work):
-    wrapper = inside(builder_root("bullseye", "gdb"), work)
+    wrapper = inside(builder_root("bullseye", "gdb", "zstd"), work)
     for name in ("deaths", "hangs"):
         shutil.copy(TOP / f"tests/programs/deaths/{name}.c", work)
         run(*wrapper, "gcc", "-g", "-pthread", "-D_GNU_SOURCE", "-o", f"/mnt/{name}", f"/mnt/{name}.c")

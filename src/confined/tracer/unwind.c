@@ -2,6 +2,7 @@
 #include "tracer/unwind.h"
 
 #include <dwarf.h>
+#include <elfutils/version.h>
 #include <signal.h>
 
 #include "runtime/runtime.h"
@@ -83,13 +84,33 @@ static bool go_step(const struct image *image, uint64_t frame_bytes, bool was_in
 	return registers->pc != 0;
 }
 
+#if _ELFUTILS_PREREQ(0, 188)
+#define read_register dwfl_frame_reg
+#else
+/* Ubuntu 22.04's libdw has no call for this. All versions without it lay a frame out alike. */
+extern int dwfl_frame_reg(Dwfl_Frame *frame, unsigned number, Dwarf_Word *ret) __attribute__((weak));
+
+static int read_register(Dwfl_Frame *frame, unsigned number, Dwarf_Word *ret)
+{
+	if (dwfl_frame_reg)
+		return dwfl_frame_reg(frame, number, ret);
+	const struct {
+		uint64_t others[4], known[3], values[];
+	} *inside = (const void *)frame;
+	if (!(inside->known[0] >> number & 1))
+		return -1;
+	*ret = inside->values[number];
+	return 0;
+}
+#endif
+
 static void read_registers(Dwfl_Frame *frame, struct registers *ret)
 {
 	*ret = (struct registers){ 0 };
 	dwfl_frame_pc(frame, &ret->pc, NULL);
 	for (int number = 0; number < MAX_REGISTERS; number++) {
 		Dwarf_Word value;
-		if (dwfl_frame_reg(frame, number, &value) == 0)
+		if (read_register(frame, number, &value) == 0)
 			registers_set(ret, number, value);
 	}
 }
