@@ -126,9 +126,9 @@ def test_the_empty_reservations_of_a_go_program_do_not_stop_a_direct_capture(gue
 
 @pytest.mark.long
 def test_writes_past_the_cache_give_the_kernels_core(guest):
-    configure(guest)
-    guest.route_with_fault("short", -1, "splice-to-file", both_ways=True)
-    assert compare_with_kernel(guest, "crasher heap=40M spread=80M")["method"] == "direct"
+    assert both_ways(guest, "crasher heap=40M spread=80M")["method"] == "direct"
+    guest.route_with_fault("short", -1, "splice-direct")
+    guest.crash("crasher heap=40M spread=80M")
     assert int(guest.run("od -An -N8 -td8 /tmp/counter")) > 0
 
 

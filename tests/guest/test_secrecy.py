@@ -188,5 +188,5 @@ def test_run_in_a_container_without_privileges(guest):
     assert "Seccomp:\t2" in output
     assert "write_through_bad_pointer" in output
     assert "status 124" in output
-    assert len(guest.run("ls /srv/root/var/tmp/out").split()) == 3
+    assert len(guest.run("ls /srv/root/var/tmp/out/*.tar.zst").split()) == 3
     assert "status 139" in guest.run(f"{podman} -- crasher 2>&1 || echo status $?")
