@@ -132,6 +132,30 @@ static void add_jump(const struct image *image, uint64_t address, struct frames 
 	}
 }
 
+static struct frames frames_of_way(const struct search *search)
+{
+	struct frames frames = { 0 };
+	for (size_t i = search->count; i-- > 0;)
+		add_jump(search->image, search->jumps[i], &frames);
+	return frames;
+}
+
+/* Nothing shows which of two ways was taken, so only the outer frames that they have in common are added. */
+static void add_common_frames(const struct search *first, const struct search *second, struct frames *frames)
+{
+	AUTO(frames_free) struct frames one = frames_of_way(first), other = frames_of_way(second);
+	size_t start = one.count;
+	for (size_t i = other.count; start > 0 && i > 0; start--, i--) {
+		if (!streq(one.items[start - 1].function, other.items[i - 1].function))
+			break;
+		if (one.items[start - 1].line != other.items[i - 1].line)
+			one.items[start - 1].line = 0;
+	}
+	FOREACH_N(frame, one.items + start, one.count - start)
+		*APPEND(frames->items, frames->count) = *frame;
+	one.count = start;
+}
+
 void tail_calls_add(const struct image *image, const struct raw_frame *caller, struct frames *frames)
 {
 	struct search search = { .image = image, .symbols = symbols_of((struct image *)image) };
@@ -147,14 +171,13 @@ void tail_calls_add(const struct image *image, const struct raw_frame *caller, s
 
 	struct search second = search;
 	second.wants_second_way = true;
-	if (search_function(&search, called, 0) && (search.count == 0 || !search_function(&second, called, 0))) {
-		while (search.count > 0)
-			add_jump(image, search.jumps[--search.count], frames);
+	if (search_function(&search, called, 0)) {
+		bool has_second_way = search.count > 0 && search_function(&second, called, 0);
+		add_common_frames(&search, has_second_way ? &second : &search, frames);
 		return;
 	}
 
-	/* It has jumped through a pointer, or has several ways there, or no debug information. Only its name is known.
-	 */
+	/* It has jumped through a pointer, or there is no debug information. Then only the function is known. */
 	AUTO(frames_free) struct frames at_start = { 0 };
 	add_jump(image, called, &at_start);
 	if (!module_is_runtime(at_start.items->module)) {
