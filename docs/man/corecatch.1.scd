@@ -125,7 +125,8 @@ and appear only when they are whole.
 *selftest*
 	Crash a child through the kernel, check its core, trace and journal entry,
 	and remove the crash. It is not counted, and sets off no hook or upload.
-	Its journal entries stay.
+	Its journal entries stay. The portable build has neither this verb, nor
+	*doctor* or *register*.
 
 *config*
 	Check the config, and show each value and where it came from. With *--json*,
