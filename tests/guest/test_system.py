@@ -306,7 +306,7 @@ def test_a_snapshot_takes_every_process_of_a_unit_and_folds_those_that_are_alike
     assert shown.count("Snapshot: ") == 4
     assert re.search(r"PIDs: \d+, \d+: flock /run/ledger", shown)
     frozen = guest.run("systemctl freeze pool; corecatch snapshot pool; systemctl thaw pool; systemctl stop pool")
-    assert re.match(r" *Processes: 6\n *Cause: sh \(PID \d+\) is in a frozen cgroup", frozen)
+    assert re.match(r" *Processes: 6\n *Cause: pool.sh \(PID \d+\) is in a frozen cgroup", frozen)
 
 
 def test_a_units_snapshot_and_run_under_yama(guest, scratch):
