@@ -58,11 +58,15 @@ static void start_storer(struct capture *capture)
 	process_files_hand_over(&capture->crashed.files, &capture->storer, setup, capture->reader, capture->stacks_fd);
 }
 
-/* If the process will wait for the storer, that had better get ready now. To choose among files, it takes the stacks.
+/*
+ * If the process will wait for the storer, that had better get ready now. To choose among files, it takes the stacks,
+ * and a crash that may turn out to be a repeat needs none at all.
  */
 static void start_storer_if_awaited(struct capture *capture)
 {
 	const struct crashed_process *crashed = &capture->crashed;
+	if (capture->arguments->order && capture->arguments->order->has_seen)
+		return;
 	bool is_held_to_end = crashed->settings.release == RELEASE_HOLD && crashed->settings.keep == KEEP_FULL;
 	if (crashed->is_found && (crashed->files.patience_usec > 0 || is_held_to_end) &&
 	    crashed->files.modules.count <= BINARIES_MAX)

@@ -109,7 +109,6 @@ static _Noreturn void keep_files(struct copy *copies, size_t count, const struct
 	*APPEND(kept_fds, kept_count) = urgent_fd;
 	close_all_fds_but(kept_fds, kept_count);
 	log_set_targets(0);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 
 	FOREACH_N(copy, copies, count)
 		open_original(copy, setup->allowed_user);
@@ -157,7 +156,11 @@ static void start_keeper(struct keepers *keepers, bool may_hang, const struct ha
 	if (count == 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
 		return;
 
+	pid_t storer = getpid();
 	if (fork() == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (getppid() != storer)
+			_exit(EXIT_FAILURE);
 		own_outcomes = keeper->shared;
 		keep_files(copies, count, setup, settings, ends[1]);
 	}

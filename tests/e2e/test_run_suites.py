@@ -10,7 +10,7 @@ import sys
 
 import pytest
 from deaths import long
-from product import CLI, MIB, TOP, run, small_filesystem
+from product import CLI, MIB, TOP, run, running, small_filesystem
 from runner import USER, answers, build_from_text
 
 SECCOMP = """#include <linux/seccomp.h>
@@ -149,6 +149,13 @@ def test_each_bug_is_printed_once_and_the_one_that_failed_the_command_comes_last
     assert sorted(os.listdir(watched.home / "out")) == sorted(["summary.json", *(bug["bundle"] for bug in summary)])
     assert "ARGUMENT" not in text
     assert "summary.json" in store.cli("top", watched.home / "out", check=False).stderr
+
+
+def test_repeats_on_a_busy_machine_leave_no_folder_behind(watched, scratch):
+    program = build_from_text(scratch / "large", "char data[3 << 20] = { 1 }; int main() { *(volatile int *)0 = 1; }")
+    with running("sha1sum", "/dev/zero"), running("sha1sum", "/dev/zero"):
+        done = watched("--", "sh", "-c", f"for i in $(seq 300); do {program}; done")
+    assert done.stderr.count("the same bug again") == 299
 
 
 def test_bugs_that_share_a_native_stack_are_not_taken_for_repeats(watched, scratch):
