@@ -79,8 +79,9 @@ A rule may override these.
 	would leave it out.
 
 *Compress*=yes
-	The daemon compresses each core with zstd. The handler does it when only a
-	compressed core fits.
+	The daemon compresses each core with zstd. The capture itself does it when only
+	a compressed core fits, and with Method=auto, for a process of 256M or more that
+	was released early with memory to spare. Stacks of 10M or more are compressed too.
 
 *MaxAge*=30d
 	Older crashes are removed, but for pinned ones and the newest core. Age goes

@@ -242,7 +242,7 @@ bool crash_can_be_traced(const struct record *record)
 
 /* Without a store to write to, or room in it, stacks in memory still give a trace. */
 static int open_or_make_stacks(const struct store *store, struct store *writable, struct record *record,
-                               struct corefile *ret)
+                               const struct settings *settings, struct corefile *ret)
 {
 	if (crash_stacks(record))
 		return corefile_open_stacks(ret, store, record);
@@ -264,7 +264,7 @@ static int open_or_make_stacks(const struct store *store, struct store *writable
 	if (r < 0 || !writable)
 		return r;
 	AUTO(writer_close) struct writer writer = WRITER_NONE;
-	if (crash_file_write(&writer, writable, record, FILE_STACKS, ret->fd, UNLIMITED) == 0 &&
+	if (crash_write_stacks(&writer, writable, record, ret->fd, UNLIMITED, settings->compress) == 0 &&
 	    writer_sync(&writer) == 0 && writer_publish(&writer) == 0)
 		text_replace(&record->stacks, writer.name);
 	return 0;
@@ -276,7 +276,7 @@ static char *trace(const struct store *store, struct store *writable, struct rec
 {
 	AUTO(corefile_close) struct corefile stacks = COREFILE_NONE;
 	AUTO(core_view_close) struct core_view view = { 0 };
-	int r = open_or_make_stacks(store, writable, record, &stacks);
+	int r = open_or_make_stacks(store, writable, record, settings, &stacks);
 	if (r >= 0)
 		r = core_view_open(&view, &stacks);
 	if (r == -EPROTONOSUPPORT || (r >= 0 && view.facts.architecture->has_no_traces)) {
@@ -309,14 +309,15 @@ int trace_save(const struct store *store, const struct record *record)
 {
 	AUTO(edit_end) struct edit edit;
 	int r = edit_begin(&edit, store, record->id);
-	if (r == -ENOENT)
-		crash_file_remove(store, record->id, FILE_STACKS);
+	enum crash_file stacks = crash_file_of(record->id, crash_stacks(record));
+	if (r == -ENOENT && stacks != FILE_NONE)
+		crash_file_remove(store, record->id, stacks);
 	if (r < 0)
 		return r;
 
 	struct record *stored = edit.record;
 	AUTO_RECORD struct record *traced = record_copy(record);
-	if (crash_file_exists(store, record->id, FILE_STACKS) && !stored->stacks)
+	if (stacks != FILE_NONE && crash_file_exists(store, record->id, stacks) && !stored->stacks)
 		SWAP(stored->stacks, traced->stacks);
 	AUTO_FREE char *old_key = bug_key_of(stored);
 	records_swap_fields(stored, traced, FIELD_OF_ANSWER | FIELD_OF_TRACE);

@@ -11,6 +11,8 @@
 #define BEST_RATIO 200
 /* With less room than this, a core that may not fit is not tried. */
 #define MIN_ROOM_TO_TRY_BYTES (2 * MIB)
+/* Nobody notices that a smaller core is written twice, and in a storm each compressor would take its memory. */
+#define MIN_COMPRESSED_AT_ONCE_BYTES (256 * MIB)
 
 static bool has_opted_out(const struct settings *settings, struct core_limits limits)
 {
@@ -95,6 +97,15 @@ static void step_down_until_it_fits(struct plan *plan)
 		plan->keep = KEEP_STACKS;
 }
 
+/* The daemon would compress it anyway, so the raw core need never be written. But its memory is then kept longer. */
+static bool compresses_at_once(const struct plan *plan)
+{
+	const struct settings *settings = plan->situation.settings;
+	return settings->compress && settings->method == METHOD_AUTO && plan->situation.is_in_no_hurry &&
+	       plan->needed_bytes >= MIN_COMPRESSED_AT_ONCE_BYTES &&
+	       with_extent_maps(plan->needed_bytes) <= plan->max_bytes;
+}
+
 struct plan plan_make(struct situation situation)
 {
 	struct plan plan = { .situation = situation, .keep = KEEP_FULL };
@@ -122,6 +133,8 @@ struct plan plan_make(struct situation situation)
 		plan.needed_bytes = situation.core_bytes;
 		if (plan.method != METHOD_SPLICE)
 			plan.needed_bytes = MIN(situation.core_bytes, situation.touched_bytes);
+		if (compresses_at_once(&plan))
+			plan.method = METHOD_COMPRESS;
 		step_down_until_it_fits(&plan);
 	}
 	return plan;

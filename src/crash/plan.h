@@ -35,6 +35,7 @@ struct situation {
 	uint64_t left_out_bytes;   /* by Exclude: they are no part of the core, but the stream would bring them */
 	bool burst_is_spent, is_snapshot, cannot_splice, cannot_read_directly;
 	bool listener_is_busy; /* the crash has waited in vain for its turn */
+	bool is_in_no_hurry;   /* the process has gone, and its memory stands in nobody's way */
 
 	/* The handler does not know these, and plans as if the store had no end. The storer fills them in. */
 	uint64_t room_bytes, filesystem_bytes;

@@ -275,6 +275,7 @@ static const struct storer_reply *hand_crash_over(struct capture *capture, const
 	crash->situation = plan->situation;
 	if (plan->keep == KEEP_FULL)
 		count_touched_bytes(capture, &crash->situation);
+	crash->situation.is_in_no_hurry = early_has_room_to_spare(&capture->early);
 	crash->keep = facts->settings.keep;
 	crash->core_limit = facts->settings.core_limit;
 	crash->has_process = facts->process;

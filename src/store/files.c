@@ -14,7 +14,8 @@ const char *crash_core(const struct record *record)
 
 const char *crash_stacks(const struct record *record)
 {
-	if (crash_file_of(record->id, record->stacks) != FILE_STACKS)
+	enum crash_file file = crash_file_of(record->id, record->stacks);
+	if (file != FILE_STACKS && file != FILE_COMPRESSED_STACKS)
 		return NULL;
 	return record->stacks;
 }

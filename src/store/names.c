@@ -9,9 +9,9 @@
 #define MAX_LIKELY_REPEAT 20
 
 static const char *const suffixes[] = {
-	[FILE_CORE] = ".core",     [FILE_COMPRESSED_CORE] = ".core.zst",
-	[FILE_STACKS] = ".stacks", [FILE_ERROR_REPORT] = ".hs_err",
-	[FILE_RECORD] = ".json",
+	[FILE_CORE] = ".core",           [FILE_COMPRESSED_CORE] = ".core.zst",
+	[FILE_STACKS] = ".stacks",       [FILE_COMPRESSED_STACKS] = ".stacks.zst",
+	[FILE_ERROR_REPORT] = ".hs_err", [FILE_RECORD] = ".json",
 };
 
 /* Cuts "-NUMBER" off the end of a text. UNKNOWN if it has none. */

@@ -30,6 +30,7 @@ enum crash_file {
 	FILE_CORE,
 	FILE_COMPRESSED_CORE,
 	FILE_STACKS,
+	FILE_COMPRESSED_STACKS,
 	FILE_ERROR_REPORT, /* a JVM's hs_err file, which goes with the stacks */
 	FILE_RECORD,
 };

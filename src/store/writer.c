@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "store/corefile/seekable.h"
 #include "store/names.h"
 
 #include <fcntl.h>
@@ -15,6 +16,8 @@
 #define MIN_UNCLAIMED_CHUNK_BYTES (256 * KIB)
 #define EXTENTS_AT_ONCE 256
 #define PIECE_BYTES (256 * KIB)
+/* It takes about a thousand threads. Smaller stacks stay plain, so that a debugger opens them as they are. */
+#define MIN_COMPRESSED_STACKS_BYTES (10 * MIB)
 
 int writer_open(struct writer *writer, struct store *store, int dir_fd, const char *name, struct writer_options options)
 {
@@ -267,26 +270,51 @@ int writer_splice(struct writer *writer, int pipe_fd, struct range *range, uint6
 	return 0;
 }
 
-int crash_file_write(struct writer *writer, struct store *store, const struct record *record, enum crash_file file,
-                     int fd, uint64_t max_bytes)
+static int copy_file(int fd, uint64_t size_bytes, struct sink sink)
+{
+	AUTO_FREE char *buffer = must(malloc(PIECE_BYTES));
+	int r = 0;
+	for (uint64_t offset = 0; r == 0 && offset < size_bytes; offset += PIECE_BYTES) {
+		size_t length = MIN(PIECE_BYTES, size_bytes - offset);
+		r = pread_exact(fd, buffer, length, offset);
+		if (r == 0)
+			r = sink_write(sink, buffer, length, offset);
+	}
+	return r;
+}
+
+static int write_compressed(struct writer *writer, int fd, uint64_t size_bytes)
+{
+	AUTO(compressor_close) struct compressor compressor;
+	compressor_open(&compressor, writer_sink(writer), ZSTD_CLEVEL_DEFAULT, 1);
+	int r = copy_file(fd, size_bytes, compressor_sink(&compressor));
+	if (r == 0)
+		r = compressor_finish(&compressor, size_bytes);
+	if (r != 0)
+		return r;
+	return writer_end(writer, compressor.compressed_bytes);
+}
+
+int crash_write_stacks(struct writer *writer, struct store *store, const struct record *record, int fd,
+                       uint64_t max_bytes, bool may_compress)
 {
 	struct stat original;
 	if (fstat(fd, &original) < 0)
 		return last_error();
-	AUTO_FREE char *name = crash_file_name(record->id, file), *buffer = must(malloc(PIECE_BYTES));
+	bool compresses = may_compress && (uint64_t)original.st_size >= MIN_COMPRESSED_STACKS_BYTES;
+	AUTO_FREE char *name = crash_file_name(record->id, compresses ? FILE_COMPRESSED_STACKS : FILE_STACKS);
 	struct writer_options options = { .allowed_user = record_allowed_user(record),
 		                          .chunk_bytes = DEFAULT_CHUNK_BYTES,
 		                          .max_bytes = max_bytes,
-		                          .size_bytes = original.st_size };
+		                          .size_bytes = compresses ? 0 : original.st_size,
+		                          .dense = compresses };
 	int r = writer_open(writer, store, store->crashes_fd, name, options);
+	if (r == 0 && compresses)
+		return write_compressed(writer, fd, original.st_size);
 	if (r == 0)
 		r = space_claim(store, original.st_blocks * 512, &(struct space){ 0 });
-	for (uint64_t offset = 0; r == 0 && offset < options.size_bytes; offset += PIECE_BYTES) {
-		size_t length = MIN(PIECE_BYTES, options.size_bytes - offset);
-		r = pread_exact(fd, buffer, length, offset);
-		if (r == 0)
-			r = writer_write(writer, buffer, length, offset);
-	}
+	if (r == 0)
+		r = copy_file(fd, options.size_bytes, writer_sink(writer));
 	if (r != 0)
 		return r;
 	return writer_end(writer, options.size_bytes);

@@ -56,9 +56,9 @@ struct sink writer_sink(struct writer *writer);
  */
 int writer_splice(struct writer *writer, int pipe_fd, struct range *range, uint64_t data_end);
 
-/* Opens the writer for one of a crash's files, claims the room, and writes all of fd to it. Its holes stay. */
-int crash_file_write(struct writer *writer, struct store *store, const struct record *record, enum crash_file file,
-                     int fd, uint64_t max_bytes);
+/* Opens the writer for a crash's stacks, and writes all of fd to it. Large ones are compressed, if they may be. */
+int crash_write_stacks(struct writer *writer, struct store *store, const struct record *record, int fd,
+                       uint64_t max_bytes, bool may_compress);
 /* Stores a JVM's hs_err file. Without room for it, the crash goes without. */
 void crash_keep_error_report(struct store *store, struct record *record, const char *text);
 

@@ -18,14 +18,10 @@
 #include "store/retention/evict.h"
 #include "store/space.h"
 
-/* A capture compresses only when it has to, and then as fast as it can. */
+/* A capture keeps a process or its memory while it compresses, so it takes the fastest level. */
 #define COMPRESSION_LEVEL 1
 /* From this size on a core goes past the page cache, where it would only push out what others need. */
 #define MIN_UNCACHED_BYTES (16 * MIB)
-
-/* Fits the handler's plan to the store, and claims the room for it. */
-
-/* Makes the plan, and claims the room for it. A core that does not fit steps down: evict, compress, stacks only. */
 
 /* Filesystems show freed space a moment later. */
 #define FREEING_TIMEOUT_USEC (500 * MSEC)
@@ -77,7 +73,7 @@ static struct plan wait_for_room(struct situation situation, struct store *store
 	}
 }
 
-/* The plan for the room that there is, or that evicting older cores gives. */
+/* Makes the plan, and claims the room for it. A core that does not fit steps down: evict, compress, stacks only. */
 static struct plan reserve_room(struct situation situation, struct store *store, const struct room_request *request)
 {
 	struct plan plan = reserve_without_evicting(situation, store);
@@ -143,8 +139,8 @@ static void store_stacks(struct storing *storing, int fd)
 	if (fd < 0 || storing->plan.keep == KEEP_RECORD)
 		return;
 
-	int r = crash_file_write(&storing->stacks, &storing->store, storing->record, FILE_STACKS, fd,
-	                         storing->plan.max_bytes);
+	int r = crash_write_stacks(&storing->stacks, &storing->store, storing->record, fd, storing->plan.max_bytes,
+	                           storing->settings.compress);
 	if (r == 0)
 		r = writer_publish(&storing->stacks);
 	if (r != 0)
@@ -172,9 +168,13 @@ static void open_core(struct storing *storing)
 	int r = writer_open(&storing->core, &storing->store, storing->store.crashes_fd, name, options);
 	if (r < 0)
 		storing->reply.failure = stopped_by_write(r, 0);
+
+	/* A successor that is starting gets half of the CPUs. */
+	unsigned threads = threads_available(COMPRESSOR_MAX_THREADS);
+	if (plan->situation.is_in_no_hurry)
+		threads = threads_available(2 * COMPRESSOR_MAX_THREADS) / 2;
 	if (plan->method == METHOD_COMPRESS)
-		compressor_open(&storing->compressor, writer_sink(&storing->core), COMPRESSION_LEVEL,
-		                threads_available(COMPRESSOR_MAX_THREADS));
+		compressor_open(&storing->compressor, writer_sink(&storing->core), COMPRESSION_LEVEL, threads);
 }
 
 static struct situation complete_situation(struct storing *storing)
@@ -320,7 +320,7 @@ static void sync_stacks(struct storing *storing)
 	int r = writer_sync(&storing->stacks);
 	storing->result.stacks = judge_stacks(r);
 	if (r < 0)
-		crash_file_remove(&storing->store, storing->record->id, FILE_STACKS);
+		unlinkat(storing->store.crashes_fd, storing->stacks.name, 0);
 	else
 		storing->record->stacks = text_copy(storing->stacks.name);
 }

@@ -35,6 +35,21 @@ def test_a_trace_has_functions_lines_threads_and_packages(store, core, pipe):
     assert "crasher-package 1.2-3" in shown
 
 
+@pytest.mark.parametrize("pipe", [False, True])
+def test_the_stacks_of_very_many_threads_are_compressed_and_serve_every_verb(store, cores, scratch, pipe):
+    record = traced(store, cores("threads=1500"), pipe=pipe)
+    assert "Stack trace of 1500 threads" in record["trace"]
+    assert record["stacks"].endswith(".stacks.zst")
+    assert os.path.getsize(record["stacks"]) <= os.path.getsize(record["core"])
+
+    store.cli("dump", "--stacks", "-o", scratch / "stacks")
+    assert (scratch / "stacks").read_bytes() == run("zstd", "-dc", record["stacks"], text=False).stdout
+    store.cli("export", "--redact", "-o", scratch / "bundle.tar.zst")
+    assert "write_through_bad_pointer" in store.cli("info", scratch / "bundle.tar.zst").stdout
+    store.cli("rm", record["id"])
+    assert store.files() == []
+
+
 BUGS = {
     "segv": "write_through_bad_pointer",
     "other": "read_through_bad_pointer",

@@ -267,6 +267,35 @@ def test_an_eviction_waits_until_the_process_has_gone(guest, words, flag):
         guest.run(f"! test -e {older[0]} && test -e {older[1]}")
 
 
+@pytest.mark.parametrize(
+    ("limit", "method"), [("max", "compress"), pytest.param("700M", "direct", marks=pytest.mark.long)]
+)
+def test_a_large_core_is_never_written_raw_if_there_is_memory_to_spare(guest, limit, method):
+    guest.run(f"echo {limit} >{CGROUPS}/pod/memory.max")
+    guest.configure()
+    record = guest.crash(as_service(in_pod("crasher heap=260M")))
+    assert (record["outcome"], record["method"], record["released_early"]) == ("complete", method, True)
+    assert record["core"].endswith(".zst") == (method == "compress")
+    guest.check_heap(record, "heap=260M")
+    guest.run("rm /tmp/dumped")
+
+
+@pytest.mark.long
+def test_memory_that_is_given_up_while_it_is_compressed_leaves_a_true_core(guest):
+    guest.configure()
+    pid, heap = start(guest, "heap=260M")
+    with slow_store(guest, after_mib=40):
+        crash(guest, pid)
+        guest.wait("test -e /tmp/paused")
+        guest.run(f"echo $(($(<{CGROUPS}/pod/memory.current) + 1000000)) >{CGROUPS}/pod/memory.max")
+        guest.wait(f"test $(<{CGROUPS}/pod/memory.current) -lt 100000000")
+    record = guest.finished(pid)
+    assert (record["outcome"], record["method"]) == ("truncated", "compress")
+    assert "Memory ran short" in record["reason"]
+    guest.check_heap(record | {"heap": heap}, "heap=8M")
+    assert "write_through_bad_pointer" in guest.run(f"corecatch debug {pid} -- -batch -ex bt 2>&1 || true")
+
+
 @pytest.mark.parametrize(("limit", "flag"), [("max", "released_early"), ("70M", "through_memory")])
 def test_a_core_that_fits_only_compressed_is_written_after_the_process_has_gone(guest, limit, flag):
     guest.run(f"echo {limit} >{CGROUPS}/pod/memory.max")

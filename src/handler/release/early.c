@@ -230,6 +230,12 @@ void early_go_on(struct early *early)
 	leases_end(&early->permit->leases);
 }
 
+/* The check counts our own claim as taken. */
+bool early_has_room_to_spare(const struct early *early)
+{
+	return early->way == EARLY_RELEASED && room_check(early->need).reason == HOLD_NONE;
+}
+
 int early_next_run(const struct early *early, struct page_walk *walk, struct page_run *ret)
 {
 	const struct saved *saved = saved_for(early, walk->mapping, early->way);

@@ -54,6 +54,8 @@ struct early {
 void early_take_memory(struct early *early, const struct plan *plan);
 void early_take_stream(struct early *early, const struct plan *plan);
 void early_go_on(struct early *early);
+/* After an early release: whether a third copy would fit, beside the kept one and the successor's. */
+bool early_has_room_to_spare(const struct early *early);
 
 /* As page_walk_next(), whose walk it takes. -ESRCH where the process went before its memory had been copied. */
 int early_next_run(const struct early *early, struct page_walk *walk, struct page_run *ret);

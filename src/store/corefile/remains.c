@@ -28,10 +28,12 @@ static bool take_whole_core(const struct store *store, struct record *record, en
 
 static void take_stacks(const struct store *store, struct record *record)
 {
-	AUTO_FREE char *name = crash_file_name(record->id, FILE_STACKS);
-	AUTO_CLOSE int fd = open_regular(store->crashes_fd, name, O_RDONLY);
-	if (fd >= 0 && file_sync(fd) >= 0)
-		text_replace(&record->stacks, name);
+	for (enum crash_file file = FILE_STACKS; file <= FILE_COMPRESSED_STACKS; file++) {
+		AUTO_FREE char *name = crash_file_name(record->id, file);
+		AUTO_CLOSE int fd = open_regular(store->crashes_fd, name, O_RDONLY);
+		if (fd >= 0 && file_sync(fd) >= 0)
+			text_replace(&record->stacks, name);
+	}
 }
 
 /* A record that is blank tells nothing of its boot but by its time. */

@@ -1,6 +1,8 @@
 /* Each view, and each extraction, has a reader of its own. */
 #include "store/corefile/view.h"
 
+#include <sys/mman.h>
+
 #include "base/io.h"
 
 static int open_view(struct core_view *view, const struct corefile *file, bool wants_hash)
@@ -83,7 +85,7 @@ static int open_stored(struct corefile *file, const struct store *store, const c
 	AUTO_CLOSE int fd = open_regular(store->crashes_fd, name, O_RDONLY);
 	if (fd < 0)
 		return fd;
-	return corefile_open(file, fd, kind == FILE_COMPRESSED_CORE);
+	return corefile_open(file, fd, kind == FILE_COMPRESSED_CORE || kind == FILE_COMPRESSED_STACKS);
 }
 
 int corefile_open_core(struct corefile *file, const struct store *store, const struct record *record)
@@ -107,5 +109,17 @@ int corefile_open_stacks(struct corefile *file, const struct store *store, const
 {
 	if (!crash_stacks(record))
 		return -ENOENT;
-	return open_stored(file, store, record->id, FILE_STACKS);
+	int r = open_stored(file, store, record->id, crash_file_of(record->id, record->stacks));
+	if (r < 0 || !file->compressed)
+		return r;
+
+	/* Their readers jump from thread to thread. */
+	AUTO(corefile_close) struct corefile compressed = TAKE(*file, COREFILE_NONE);
+	AUTO_CLOSE int fd = memfd_create("corecatch-stacks", MFD_CLOEXEC);
+	if (fd < 0)
+		return last_error();
+	r = corefile_extract(&compressed, fd, true, (struct progress){ 0 });
+	if (r < 0)
+		return r;
+	return corefile_open(file, fd, false);
 }

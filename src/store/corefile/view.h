@@ -28,4 +28,5 @@ int corefile_extract(const struct corefile *file, int fd, bool is_empty_file, st
 /* Opens the core or the stacks that a record names. */
 /* A complete core that has lost its end gives -EBADMSG. */
 int corefile_open_core(struct corefile *file, const struct store *store, const struct record *record);
+/* Compressed stacks are unpacked into memory. */
 int corefile_open_stacks(struct corefile *file, const struct store *store, const struct record *record);

@@ -30,7 +30,8 @@ char *eviction_describe(const struct eviction *eviction)
 }
 
 static const enum part part_of_file[] = {
-	[FILE_CORE] = PART_CORE,           [FILE_COMPRESSED_CORE] = PART_CORE, [FILE_STACKS] = PART_STACKS,
+	[FILE_CORE] = PART_CORE,           [FILE_COMPRESSED_CORE] = PART_CORE,
+	[FILE_STACKS] = PART_STACKS,       [FILE_COMPRESSED_STACKS] = PART_STACKS,
 	[FILE_ERROR_REPORT] = PART_STACKS, [FILE_RECORD] = PART_RECORD,
 };
 
