@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import statistics
 import threading
 import time
@@ -68,11 +69,12 @@ def serving(contender):
 
 @contextlib.contextmanager
 def filled(server, contender):
-    """Gives the server's supervisor, PID and port. Afterwards its core is checked."""
+    """Gives the supervisor, PID and port of the server, which is stopped. Afterwards its core is checked."""
     port = free_port()
     with serving(contender), server.started(port, "") as supervisor:
         server.wait_until_filled(supervisor, port)
         pid = int(run("pgrep", "-P", supervisor.pid).stdout)
+        os.kill(pid, signal.SIGSTOP)  # or its allocator may give back a page of the sample
         pages = sample_memory(pid, server.mark)
         warm_memory()
         with borrowed_pattern(contender.pattern(), contender.pipe_limit):
@@ -85,12 +87,18 @@ def filled(server, contender):
         contender.clear()
 
 
+def crash(supervisor, pid, contender):
+    os.kill(pid, contender.signal)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGCONT)
+    supervisor.wait()
+
+
 def cost_of_crash(bench, server, contender):
     with filled(server, contender) as (supervisor, pid, _), watching_disk(bench.out) as used:
         written = written_bytes(bench.out)
         start, busy = time.monotonic(), busy_seconds()
-        os.kill(pid, contender.signal)
-        supervisor.wait()
+        crash(supervisor, pid, contender)
         held = time.monotonic() - start
         await_safety(contender, pid)
         safe = time.monotonic() - start
@@ -120,8 +128,7 @@ def cost(bench):
 def successors_latency(server, contender):
     """The 99th percentile of requests, each on a new connection, from the successor's first answer on."""
     with filled(server, contender) as (supervisor, pid, port):
-        os.kill(pid, contender.signal)
-        supervisor.wait()
+        crash(supervisor, pid, contender)
         with server.started(port, ""):
             wait_for(lambda: ask(port, server.small_request), pause=0.002)
             times, end = [], time.monotonic() + LATENCY_SECONDS
