@@ -18,8 +18,8 @@
 #include "store/retention/evict.h"
 #include "store/space.h"
 
-/* A capture keeps a process or its memory while it compresses, so it takes the fastest level. */
-#define COMPRESSION_LEVEL 1
+/* A capture keeps memory while it compresses. On text, level 1 is hardly faster and a sixth larger. */
+#define COMPRESSION_LEVEL 2
 /* From this size on a core goes past the page cache, where it would only push out what others need. */
 #define MIN_UNCACHED_BYTES (16 * MIB)
 
