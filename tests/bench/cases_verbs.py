@@ -82,6 +82,15 @@ def time_verbs_on_core(bench, ours, record, title):
         "debug": table.row("debug", f"{cli} debug -- -nx -batch -ex bt", "`zstd -d`, gdb", f"{unpack}; {gdb} core"),
         "export": table.row("export", f"{cli} export -o bundle", "`tar` of its core", f"tar -cf bundle {core}"),
     }
+    (bench.out / "files").mkdir()
+    run("tar", "-xf", bundle, "-C", bench.out / "files")
+    table.row(
+        "export",
+        f"{cli} export -o bundle",
+        "`tar --zstd` of all its files",
+        f"tar --zstd -Scf bundle {bench.out}/files",
+    )
+    shutil.rmtree(bench.out / "files")
     table.row("import", f"{importer(bench)} {bundle}", "`tar -x`, `sync`", f"tar -xf {bundle}; sync -f .")
     table.row("retrace", f"{cli} retrace", "gdb, on the stacks", f"{gdb} {record['stacks']}")
     table.row("export --redact", f"{cli} export --redact -o bundle", "gdb, on the stacks", f"{gdb} {record['stacks']}")

@@ -191,6 +191,8 @@ int job_bundle_start(void *state, struct message *request, struct reply *reply)
 	};
 	*(void **)state = bundle;
 	ZSTD_CCtx_setParameter(bundle->context, ZSTD_c_checksumFlag, 1);
+	ZSTD_CCtx_setParameter(bundle->context, ZSTD_c_nbWorkers, (int)threads_available(MAX_THREADS));
+	ZSTD_CCtx_setParameter(bundle->context, ZSTD_c_jobSize, 2 * MIB);
 
 	if (archive_write_set_format_pax_restricted(bundle->archive) != ARCHIVE_OK ||
 	    archive_write_set_bytes_per_block(bundle->archive, 0) != ARCHIVE_OK ||
