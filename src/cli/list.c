@@ -1,4 +1,5 @@
 /* corecatch list. */
+#include <stdatomic.h>
 #include <sys/inotify.h>
 
 #include "base/accounts.h"
@@ -6,6 +7,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "cli/describe.h"
 #include "cli/select.h"
 #include "cli/table.h"
@@ -121,13 +123,6 @@ static void add_row(struct listing *listing, char *row)
 	}
 }
 
-static void print_json(const struct command *command, const struct record *record, const char *before,
-                       const char *after)
-{
-	AUTO_FREE char *text = crash_format(&command->store, record, RECORD_FOR_LISTING);
-	printf("%s%s%s", before, text, after);
-}
-
 /* Each crash is shown once, when its capture has ended. shown has the IDs so far. */
 static void follow_one(struct listing *listing, struct map *shown, const char *id)
 {
@@ -141,7 +136,8 @@ static void follow_one(struct listing *listing, struct map *shown, const char *i
 
 	map_add(shown, id);
 	if (command->values[OPTION_JSON]) {
-		print_json(command, record, "", "\n");
+		AUTO_FREE char *text = crash_format(&command->store, record, RECORD_FOR_LISTING);
+		puts(text);
 	} else {
 		AUTO_FREE char *row = make_row(record, listing);
 		add_row(listing, row);
@@ -208,17 +204,38 @@ static uint64_t crashes_to_show(const struct command *command, bool store_is_new
 	return RECENT_CRASHES;
 }
 
+/* Some crashes, of which several threads make the JSON. It becomes each one's note. */
+struct batch {
+	const struct command *command;
+	struct found_crash *items;
+	size_t count;
+	atomic_size_t next;
+};
+
+static void *format_batch(void *argument)
+{
+	struct batch *batch = argument;
+	for (size_t i; (i = batch->next++) < batch->count;) {
+		AUTO_RECORD struct record *record = crash_load(batch->command, batch->items[i].id, RECORD_WHOLE);
+		if (record)
+			batch->items[i].note = crash_format(&batch->command->store, record, RECORD_FOR_LISTING);
+	}
+	return NULL;
+}
+
 static void print_array(const struct command *command, const struct crashes *crashes, size_t first)
 {
 	bool is_empty_array = true;
-	for (size_t i = first; i < crashes->count; i++) {
-		AUTO_RECORD struct record *record = crash_load(command, crashes->items[i].id, RECORD_WHOLE);
-		if (!record)
-			continue;
-		if (TAKE(is_empty_array, false))
-			print_json(command, record, "[\n", "");
-		else
-			print_json(command, record, ",\n", "");
+	for (size_t i = first; i < crashes->count; i += ROWS_AT_ONCE) {
+		struct batch batch = { .command = command,
+			               .items = crashes->items + i,
+			               .count = MIN(crashes->count - i, (size_t)ROWS_AT_ONCE) };
+		threads_run(MIN(threads_available(4), batch.count), format_batch, &batch);
+		FOREACH_N(crash, batch.items, batch.count) {
+			AUTO_FREE char *text = TAKE(crash->note, NULL);
+			if (text)
+				printf("%s\n%s", TAKE(is_empty_array, false) ? "[" : ",", text);
+		}
 	}
 	if (is_empty_array)
 		puts("[]");

@@ -182,6 +182,7 @@ def many_records(bench):
     stores = [bench.corecatch("MaxRecords=infinity", directory=bench.out / str(count)) for count in (10_000, 100_000)]
     for each in stores:
         fill_with_records(each, int(each.store.path.name))
+    os.sync()
     time.sleep(0.1)  # a record that has only just changed is not indexed
 
     def seconds(contender, verb):
