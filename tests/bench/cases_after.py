@@ -103,7 +103,7 @@ def debug_information(bench):
 
 
 def stored(bench):
-    ours = bench.corecatch()
+    ours = bench.corecatch("Method=direct")  # which leaves the compression to the daemon
     their_pid, their_address, their_hold = crash(bench.as_shipped, "heap=1G")
     their_file = bench.as_shipped.stored(their_pid)
     pid, address, _ = crash(ours, "heap=1G")

@@ -46,7 +46,7 @@ def room(bench):
         def trial(room_mib):
             ours = bench.corecatch(f"KeepFree={free_bytes(folder) // MIB - room_mib}M", directory=folder / "store")
             seconds = hold(ours, "heap=300M")
-            assert ours.record["method"] == "direct"
+            assert ours.record["released_early"]
             return seconds
 
         trials = {"1 GiB of room": lambda: trial(1024), "200 MiB of room": lambda: trial(200)}
@@ -71,7 +71,7 @@ def paging(bench, *lines, **options):
 
 
 def prompt(bench):
-    ours, pages = paging(bench)
+    ours, pages = paging(bench, "Method=direct")  # which leaves the compression to the daemon
     ours.pattern()
     with_journal = ["nsenter", "-t", bench.server_pid, "-m"]
     times = []
