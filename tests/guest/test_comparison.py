@@ -29,7 +29,8 @@ OLD = "touch -d yesterday $file"
 OVERLAY = "mount -t overlay -o index=on,lowerdir=/srv/data,upperdir=/srv/upper,workdir=/srv/work none /opt"
 COMMIT_LIMIT = """committed=$(awk '/Committed_AS/ { print $2 }' /proc/meminfo)
     sysctl -q vm.overcommit_kbytes=$((committed + 900000)) vm.overcommit_memory=2"""
-FULL_NODE = """mount -t tmpfs -o mpol=bind:1 none /mnt
+# Page cache would count as room.
+FULL_NODE = """mount -t tmpfs -o mpol=bind:1 none /mnt; sync; echo 3 >/proc/sys/vm/drop_caches
     fallocate -l $(awk '/MemFree/ { print $4 - 36000 }' /sys/devices/system/node/node1/meminfo)K /mnt/ballast"""
 PASSING = "mount -t tmpfs none /mnt; cp /usr/local/bin/{crasher,plugin.so} /srv/data/file /mnt"
 
