@@ -93,12 +93,8 @@ def scale(bench):
     little, large = bench.compare("400 MiB and 4 GiB", trials)
     bench.target("4 GiB to 400 MiB", large / little, at_most=12)
 
-    for words in ("heap=400M", "heap=4G", "heap=1M mappings=65000"):
-        bench.target(f"the handler's peak MiB for `{words}`", peak_mib(bench, words), at_most=64)
-    # So many threads are not released early, and at the defaults the handler then holds a copy of the process.
-    words = "heap=1M threads=8000"
-    bench.target(f"the handler's peak MiB for `{words}` and `{HOLD}`", peak_mib(bench, words, HOLD), at_most=64)
-    print(f"- at the defaults, with its copy of the process: {peak_mib(bench, words):.0f}")
+    for words in ("heap=400M", "heap=4G", "heap=1M mappings=65000", "heap=1M threads=8000"):
+        bench.target(f"the handler's or the storer's peak MiB for `{words}`", peak_mib(bench, words), at_most=64)
     with memory_cgroup(128) as enter:
         for method in ("direct", "splice"):
             seconds = hold(bench.corecatch(HOLD, f"Method={method}", prologue=f"{enter} exec"), "heap=2G")

@@ -21,7 +21,9 @@ SMALL = ["/usr/bin/python3", "-c", "import json, os, ssl; os.abort()"]
 
 
 def crash_python(contender):
-    with borrowed_pattern(contender.pattern(), contender.pipe_limit), running(*SMALL, **AS_SERVICE) as process:
+    """Its last argument tells it from any other Python on the machine."""
+    argv = [*SMALL, contender.work]
+    with borrowed_pattern(contender.pattern(), contender.pipe_limit), running(*argv, **AS_SERVICE) as process:
         process.wait()
     return process.pid
 
@@ -100,7 +102,7 @@ def time_verbs_on_core(bench, ours, record, title):
 
 
 def verbs(bench):
-    ours = bench.corecatch("[Rule python]", "MatchComm=python3", "Keep=full")
+    ours = bench.corecatch("[Rule python]", f"MatchCommand=*python3 * {bench.work}", "Keep=full")
     time_verbs_on_core(bench, ours, settled(ours, crash_python(ours)), "The verbs on a small crash of Python")
     ratios = time_verbs_on_core(bench, ours, settled(ours, crash_redis(bench, ours)), "The verbs on Redis with 1 GiB")
     print()
