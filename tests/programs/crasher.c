@@ -25,13 +25,14 @@
 #include "traits.h"
 
 #define FRAME __attribute__((noinline, used))
+#define WATCHED_THREADS 64
 
 static const char *how = "segv";
 static bool waits, wants_huge_heap;
 static char *heap_start;
 static volatile uintptr_t bad_address = 0x1234;
 static pthread_barrier_t started;
-static pid_t first_tids[64];
+static _Atomic pid_t first_tids[WATCHED_THREADS];
 static _Atomic unsigned thread_count;
 
 static FRAME void write_through_bad_pointer(void)
@@ -123,28 +124,26 @@ static FRAME void *announce_and_fail(void *main_thread)
 
 static FRAME void *idle_thread(void *unused)
 {
-	unsigned index = thread_count++;
-	if (index < sizeof(first_tids) / sizeof(*first_tids))
-		first_tids[index] = gettid();
 	pthread_barrier_wait(&started);
+	unsigned index = thread_count++;
+	if (index < WATCHED_THREADS)
+		first_tids[index] = gettid();
 	while (bad_address)
 		pause();
 	return unused;
 }
 
-/* On a busy machine a thread may still be in the barrier, and tests expect all to look alike. */
-static void wait_until_idle(pid_t tid)
+/* Without /proc, this takes the thread to be asleep. */
+static bool is_awake(pid_t tid)
 {
-	char path[64], place[64] = "futex";
-	snprintf(path, sizeof(path), "/proc/self/task/%d/wchan", tid);
-	for (int i = 0; i < 10000 && (strstr(place, "futex") || !strcmp(place, "0")); i++) {
-		usleep(100);
-		FILE *file = fopen(path, "r");
-		if (!file)
-			return;
-		place[fread(place, 1, sizeof(place) - 1, file)] = '\0';
-		fclose(file);
-	}
+	char path[64], line[128] = "";
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+	FILE *file = fopen(path, "r");
+	if (!file)
+		return false;
+	bool has_state = fread(line, 1, sizeof(line) - 1, file) > 0;
+	fclose(file);
+	return has_state && !strstr(line, ") S ");
 }
 
 static void start_threads(unsigned count)
@@ -157,8 +156,10 @@ static void start_threads(unsigned count)
 		if (pthread_create(&(pthread_t){ 0 }, &attributes, idle_thread, NULL) != 0)
 			errx(3, "no thread");
 	pthread_barrier_wait(&started);
-	for (size_t i = 0; i < sizeof(first_tids) / sizeof(*first_tids) && first_tids[i]; i++)
-		wait_until_idle(first_tids[i]);
+	/* On a busy machine a thread may still be in the barrier, and tests expect all to look alike. */
+	for (unsigned i = 0; i < count && i < WATCHED_THREADS; i++)
+		while (!first_tids[i] || is_awake(first_tids[i]))
+			usleep(100);
 }
 
 static void fill_heap(const struct heap *heap)
