@@ -141,7 +141,7 @@ def stress(bench):
     with throttled_store(bench, "sync") as (slow, enter):
         ours = Corecatch("", bench.work, slow, "Compress=no", prologue=f"{enter} exec")
         runs["64 MiB each, a slow store"] = run_stress(ours, "--mib", 64, "--crashes", 48)
-        runs["300 MiB each in 1,800 MiB, a slow store"] = run_stress(
+        runs["300 MiB each, with dirty files and a slow store"] = run_stress(
             ours, "--mib", 300, "--crashes", 12, "--spare", 1.9, "--traits", "hugeheap", "hugeheap dirty"
         )
     given_up = sum(counts["given up"] for counts in runs.values())

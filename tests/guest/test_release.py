@@ -282,6 +282,7 @@ def test_a_large_core_is_never_written_raw_if_there_is_memory_to_spare(guest, li
 
 @pytest.mark.long
 def test_memory_that_is_given_up_while_it_is_compressed_leaves_a_true_core(guest):
+    guest.run(f"echo 1500M >{CGROUPS}/pod/memory.max")
     guest.configure()
     pid, heap = start(guest, "heap=260M")
     with slow_store(guest, after_mib=40):

@@ -24,7 +24,7 @@ class Replica:
     """A worker, whose parent only waits for it. The word "dirty" has it first write a file as large as its heap."""
 
     def __init__(self, options, mib, *words):
-        self.heap = f"heap={mib}M"
+        self.heap, self.words = f"heap={mib}M", words
         self.file = Path(options.scratch, f"stress-{os.urandom(8).hex()}")
         script = f"echo $$ >{options.cgroup}/cgroup.procs; "
         if "dirty" in words:
@@ -75,12 +75,15 @@ class Stress:
         argv = [self.options.root / "usr/bin/corecatch", f"--config={self.options.config}", *map(str, words)]
         return subprocess.run(argv, check=True, capture_output=True).stdout
 
-    def start(self):
-        return Replica(self.options, self.options.mib, *self.random.choice(self.options.traits).split())
+    def choose_words(self):
+        return self.random.choice(self.options.traits).split()
 
-    def restart(self, replica):
+    def start(self):
+        return Replica(self.options, self.options.mib, *self.choose_words())
+
+    def restart(self, replica, words):
         replica.end(signal.SIGUSR1)
-        return self.start()
+        return Replica(self.options, self.options.mib, *words)
 
     def set_limit(self, mib):
         for name in ("memory.max", "memory.limit_in_bytes"):
@@ -104,12 +107,19 @@ class Stress:
         finally:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
+    def count_fault(self, kind, details):
+        """Such a fault is rare, so whoever sees the counts needs its details too."""
+        self.counts.update([kind, f"{kind}: {details}"])
+
     def judge(self, replica):
         self.counts["crashes"] += 1
         if not json.loads(self.cli("list", "--json", replica.pid)):
             # Its handler was killed before it had started the storer.
             journal = subprocess.check_output(["journalctl", "-q", f"CORECATCH_PID={replica.pid}"])
-            self.counts["lost with their handler" if journal else "unexplained"] += 1
+            if journal:
+                self.counts["lost with their handler"] += 1
+            else:
+                self.count_fault("unexplained", "no record, and nothing in the journal")
             return
         record = json.loads(self.cli("info", "--no-wait", "--json", replica.pid))
         if record["outcome"] == "capturing":
@@ -119,25 +129,32 @@ class Stress:
 
         self.counts["released early"] += bool(record["released_early"])
         if record["outcome"] == "complete":
-            check = subprocess.run([self.options.corecheck, record["core"], replica.address, replica.heap])
-            self.counts["wrong cores" if check.returncode else "right cores"] += 1
+            argv = [self.options.corecheck, record["core"], replica.address, replica.heap]
+            check = subprocess.run(argv, stderr=subprocess.PIPE, text=True)
+            if check.returncode == 0:
+                self.counts["right cores"] += 1
+            else:
+                self.count_fault("wrong cores", check.stderr)
         elif "Memory ran short" in record["reason"] and record["stacks"]:
             self.counts["given up"] += 1
         elif "handler died" in record["reason"] and record["stacks"]:
             self.counts["lost with their handler"] += 1
         else:
-            self.counts["unexplained"] += 1
+            self.count_fault("unexplained", record["reason"])
         self.cli("rm", record["id"])
 
     def run_round(self, replicas):
         """Gives the successors."""
-        needed = REPLICAS * self.options.mib + SLACK_MIB
+        next_words = {replica: self.choose_words() for replica in replicas}
+        # The files need room too: the kernel may kill a process before it has waited for them to be written.
+        files = sum("dirty" in [*replica.words, *words] for replica, words in next_words.items())
+        needed = (REPLICAS + files) * self.options.mib + SLACK_MIB
         spare = int(self.random.choice(self.options.spare) * self.options.mib)
         self.set_limit(needed + spare)
         trouble = self.random.choice(self.options.troubles)
         pids = [replica.pid for replica in replicas]
 
-        successors = [self.pool.submit(self.restart, replica) for replica in replicas]
+        successors = [self.pool.submit(self.restart, replica, words) for replica, words in next_words.items()]
         others = []
         if trouble == "kill":
             self.kill_a_handler(pids)
