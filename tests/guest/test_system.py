@@ -300,7 +300,7 @@ def test_a_snapshot_takes_every_process_of_a_unit_and_folds_those_that_are_alike
     script = "for i in 1 2 3 4; do flock /run/ledger sleep 600 & done; wait"
     guest.write("/root/pool.sh", script)
     guest.run("systemd-run -q --collect -u pool sh /root/pool.sh")
-    guest.wait("test $(grep -c -e '->' /proc/locks) = 3")
+    guest.wait("test $(pgrep -c -r S -x flock) = 4 && pgrep -fx 'sleep 600'")
     shown = guest.run("corecatch snapshot pool")
     assert re.match(r" *Processes: 6\n *Cause: 3 threads wait for the lock on /run/ledger, .* sleep \(PID", shown)
     assert shown.count("Snapshot: ") == 4
