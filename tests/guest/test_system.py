@@ -302,7 +302,9 @@ def test_a_snapshot_takes_every_process_of_a_unit_and_folds_those_that_are_alike
     guest.run("systemd-run -q --collect -u pool sh /root/pool.sh")
     guest.wait("test $(pgrep -c -r S -x flock) = 4 && pgrep -fx 'sleep 600'")
     shown = guest.run("corecatch snapshot pool")
-    assert re.match(r" *Processes: 6\n *Cause: 3 threads wait for the lock on /run/ledger, .* sleep \(PID", shown)
+    # An older kernel lists only the first of those that wait.
+    waiters = "3 threads wait" if guest.has_kernel((5, 13)) else r"flock \(PID \d+\) waits"
+    assert re.match(rf" *Processes: 6\n *Cause: {waiters} for the lock on /run/ledger, .* sleep \(PID", shown)
     assert shown.count("Snapshot: ") == 4
     assert re.search(r"PIDs: \d+, \d+: flock /run/ledger", shown)
     frozen = guest.run("systemctl freeze pool; corecatch snapshot pool; systemctl thaw pool; systemctl stop pool")
