@@ -25,15 +25,14 @@
 #include "traits.h"
 
 #define FRAME __attribute__((noinline, used))
-#define WATCHED_THREADS 64
 
 static const char *how = "segv";
 static bool waits, wants_huge_heap;
 static char *heap_start;
 static volatile uintptr_t bad_address = 0x1234;
 static pthread_barrier_t started;
-static _Atomic pid_t first_tids[WATCHED_THREADS];
-static _Atomic unsigned thread_count;
+static _Atomic pid_t *idle_tids;
+static _Atomic unsigned idle_count;
 
 static FRAME void write_through_bad_pointer(void)
 {
@@ -125,9 +124,7 @@ static FRAME void *announce_and_fail(void *main_thread)
 static FRAME void *idle_thread(void *unused)
 {
 	pthread_barrier_wait(&started);
-	unsigned index = thread_count++;
-	if (index < WATCHED_THREADS)
-		first_tids[index] = gettid();
+	idle_tids[idle_count++] = gettid();
 	while (bad_address)
 		pause();
 	return unused;
@@ -152,14 +149,19 @@ static void start_threads(unsigned count)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN > 65536 ? PTHREAD_STACK_MIN : 65536);
 	pthread_barrier_init(&started, NULL, count + 1);
+	idle_tids = calloc(count + 1, sizeof(*idle_tids));
+	idle_count = 0;
+	if (!idle_tids)
+		err(3, "calloc");
 	for (unsigned i = 0; i < count; i++)
 		if (pthread_create(&(pthread_t){ 0 }, &attributes, idle_thread, NULL) != 0)
 			errx(3, "no thread");
 	pthread_barrier_wait(&started);
 	/* On a busy machine a thread may still be in the barrier, and tests expect all to look alike. */
-	for (unsigned i = 0; i < count && i < WATCHED_THREADS; i++)
-		while (!first_tids[i] || is_awake(first_tids[i]))
+	for (unsigned i = 0; i < count; i++)
+		while (!idle_tids[i] || is_awake(idle_tids[i]))
 			usleep(100);
+	free(idle_tids);
 }
 
 static void fill_heap(const struct heap *heap)
