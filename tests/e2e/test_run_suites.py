@@ -123,7 +123,8 @@ def test_cpythons_own_tests(watched, suite):
 def test_gos_own_tests(watched, scratch, package):
     run("go", "test", "-c", "-o", scratch / "suite", package)
     source = run("go", "list", "-f", "{{.Dir}}", package).stdout.strip()
-    argv = ["env", "-C", source, scratch / "suite", "-test.short", "-test.v"]
+    # Go's tests end their children with SIGINT, which a shell's background job ignores.
+    argv = ["env", "--default-signal", "-C", source, scratch / "suite", "-test.short", "-test.v"]
     theirs, ours = (
         sorted(re.findall(r"--- \w+: \S+", done.stdout)) for done in (watched.bare(*argv), watched("--", *argv))
     )
