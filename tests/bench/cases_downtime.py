@@ -154,6 +154,9 @@ def stress(bench):
     for title, counts in runs.items():
         print(f"| {title} | {' | '.join(str(counts[column]) for column in columns)} |")
     print()
+    for detail in sum(runs.values(), collections.Counter()):
+        if ": " in detail:
+            print(f"- {detail}")
     bench.target("cores given up without such trouble", given_up, at_most=0)
     for name in ("wrong cores", "killed successors", "unexplained"):
         bench.target(name, sum(counts[name] for counts in runs.values()), at_most=0)
