@@ -106,6 +106,7 @@ def flood(bench):
         )
 
     with borrowed_pattern(ours.pattern()), ours.store.daemon():
+        wait_for(ours.store.crashes.exists)
         start = time.monotonic()
         with running("sh", "-c", f"for i in $(seq 3000); do {looping}; done >/dev/null 2>&1") as loop:
             while loop.poll() is None:
