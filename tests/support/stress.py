@@ -116,7 +116,8 @@ class Stress:
         if not json.loads(self.cli("list", "--json", replica.pid)):
             # Its handler was killed before it had started the storer.
             journal = subprocess.check_output(["journalctl", "-q", f"CORECATCH_PID={replica.pid}"])
-            if journal:
+            # Without a journal, it writes to the kernel's log.
+            if journal or f"[{replica.pid}] crashed".encode() in subprocess.check_output(["dmesg"]):
                 self.counts["lost with their handler"] += 1
             else:
                 self.count_fault("unexplained", "no record, and nothing in the journal")
