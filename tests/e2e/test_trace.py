@@ -37,8 +37,8 @@ def test_a_trace_has_functions_lines_threads_and_packages(store, core, pipe):
 
 @pytest.mark.parametrize("pipe", [False, True])
 def test_the_stacks_of_very_many_threads_are_compressed_and_serve_every_verb(store, cores, scratch, pipe):
-    record = traced(store, cores("threads=1500"), pipe=pipe)
-    assert "Stack trace of 1500 threads" in record["trace"]
+    record = traced(store, cores("threads=3000"), pipe=pipe)
+    assert "Stack trace of 3000 threads" in record["trace"]
     assert record["stacks"].endswith(".stacks.zst")
     assert os.path.getsize(record["stacks"]) <= os.path.getsize(record["core"])
 
