@@ -152,13 +152,20 @@ bool counters_count(json_t *counters, const struct record *record)
 	return true;
 }
 
-static int add(const struct store *store, const struct record *record)
+int counters_add_all(const struct store *store, struct record *const *records, size_t record_count)
 {
 	AUTO(lock_release) struct lock lock = { 0 };
 	AUTO_JSON json_t *counters = NULL;
 	int r = lock_and_load(store, &lock, &counters);
-	if (r < 0 || !counters_count(counters, record))
+	if (r < 0)
 		return r;
+
+	bool has_changed = false;
+	FOREACH_N(record, records, record_count)
+		if ((*record)->uncounted && counters_count(counters, *record))
+			has_changed = true;
+	if (!has_changed)
+		return 0;
 	return save(store, counters);
 }
 
@@ -177,7 +184,7 @@ int counters_add_skipped_hooks(const struct store *store, const struct map *skip
 
 int counters_add(const struct store *store, struct record *record)
 {
-	int r = add(store, record);
+	int r = counters_add_all(store, &record, 1);
 	bool is_damaged = r == -EBADMSG || r == -EFBIG || r == -ELOOP || r == -EBADF;
 	record->uncounted = r < 0 && !is_damaged;
 	return r;

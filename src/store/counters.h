@@ -32,5 +32,7 @@ bool counters_count(json_t *counters, const struct record *record);
  * after a failure that may pass. Counting a recent crash again changes nothing, so it is safe to repeat after a kill.
  */
 int counters_add(const struct store *store, struct record *record);
+/* The same with one write for all, and it leaves their marks. */
+int counters_add_all(const struct store *store, struct record *const *records, size_t record_count);
 /* Takes their numbers, by name. */
 int counters_add_skipped_hooks(const struct store *store, const struct map *skipped);

@@ -347,6 +347,17 @@ def test_the_daemon_counts_and_the_metrics_do_not_wait_for_it(store, tiny_core):
     assert not any("uncounted" in record for record in store.records())
 
 
+def test_crashes_that_are_evicted_together_are_counted_with_few_writes(store, tiny_core, scratch):
+    store.configure("Keep=record", "MaxRecords=10")
+    data = tiny_core.path.read_bytes()
+    for _ in range(100):
+        store.handle(data)
+    run("strace", "-f", "-e", "trace=/rename", "-o", scratch / "calls", CLI, store.option, "prune")
+    assert len(store.records()) == 10
+    assert 'outcome="skipped"} 100' in store.cli("metrics").stdout
+    assert 1 <= (scratch / "calls").read_text().count("counters.json.partial") <= 3
+
+
 def test_the_number_of_programs_in_the_metrics_is_bounded_for_each_user(store, tiny_core):
     store.configure("Keep=record")
     data = tiny_core.path.read_bytes()[:16384]

@@ -9,6 +9,9 @@
 #include "store/retention/orphans.h"
 #include "store/space.h"
 
+/* Saving the counters takes a sync. With one for each crash, evictions would fall behind a crash loop. */
+#define COUNTED_AT_ONCE 64
+
 static const char *pressure_describe(enum pressure pressure)
 {
 	static const char *const texts[] = {
@@ -81,8 +84,6 @@ static int evict_whole(const struct store *store, const struct config *config, c
 	/* A hook may still need the files. When it ends, the daemon prunes again. */
 	if (r < 0 || !plan_still_holds(eviction, record) || some_hook_is_running(store, record))
 		return r;
-	if (record->uncounted)
-		counters_add(store, record);
 	r = remove_files(store, id, PART_RECORD);
 	if (r < 0)
 		return r;
@@ -112,11 +113,30 @@ static int evict_part(const struct store *store, const struct eviction *eviction
 	return 0;
 }
 
+/* A crash that the daemon has not come to yet still belongs in the totals. */
+static void count_before_removal(const struct store *store, const struct eviction *evictions, size_t eviction_count)
+{
+	struct record *records[COUNTED_AT_ONCE];
+	size_t count = 0;
+	FOREACH_N(eviction, evictions, eviction_count)
+		if (eviction->part == PART_RECORD && eviction->crash->is_uncounted &&
+		    record_load(store, eviction->crash->id, RECORD_BRIEF, &records[count]) >= 0)
+			count++;
+	if (count > 0)
+		counters_add_all(store, records, count);
+	FOREACH_N(record, records, count)
+		record_free(record);
+}
+
 int evictions_remove_files(const struct eviction_plan *plan, const struct store *store, const struct config *config,
                            uint64_t planned_usec, struct eviction_notes *notes)
 {
 	int first_error = 0;
 	FOREACH_N(eviction, plan->evictions, plan->eviction_count) {
+		size_t done = eviction - plan->evictions;
+		if (done % COUNTED_AT_ONCE == 0)
+			count_before_removal(store, eviction, MIN(COUNTED_AT_ONCE, plan->eviction_count - done));
+
 		AUTO(lock_release) struct lock lock = { 0 };
 		int r = lock_take(&lock, store, LOCK_EDIT, eviction->crash->id, LOCK_TIMEOUT_USEC);
 		if (r >= 0 && eviction->part == PART_RECORD)
