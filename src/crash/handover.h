@@ -56,6 +56,7 @@ struct handed_crash {
 	struct situation situation; /* its pointers mean nothing here */
 	uint64_t keep, core_limit;  /* of the settings, which a command's order overrides */
 	bool has_process;           /* whose files they are */
+	bool is_held;               /* until its core has been written */
 	bool has_start_entry;       /* in the journal */
 
 	enum head_status head_status;

@@ -279,6 +279,7 @@ static const struct storer_reply *hand_crash_over(struct capture *capture, const
 	crash->keep = facts->settings.keep;
 	crash->core_limit = facts->settings.core_limit;
 	crash->has_process = facts->process;
+	crash->is_held = capture->early.way == EARLY_NOT && !capture->intake->is_whole;
 	crash->has_start_entry = capture->crashed.has_start_entry;
 	note_headers(crash, &facts->core.summary);
 

@@ -1,6 +1,7 @@
 /* The chunk writer: between chunks come the size limit, the floor and the preallocation. */
 #include "store/writer.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "store/corefile/seekable.h"
@@ -13,6 +14,9 @@
 #define MIN_PREALLOCATE_BYTES (64 * KIB)
 /* A shorter write would spend its time on waiting for the disk. */
 #define MIN_DIRECT_BYTES (128 * KIB)
+/* The page cache takes at least so much. A disk is slower once it is further behind than one hitch explains. */
+#define CACHE_BYTES_PER_USEC 1000
+#define HITCH_USEC (25 * MSEC)
 #define MIN_UNCLAIMED_CHUNK_BYTES (256 * KIB)
 #define EXTENTS_AT_ONCE 256
 #define PIECE_BYTES (256 * KIB)
@@ -219,6 +223,17 @@ static ssize_t copy_from_pipe(int pipe_fd, int fd, struct range range)
 	return n;
 }
 
+static ssize_t splice_directly(struct writer *writer, int pipe_fd, struct range range)
+{
+	uint64_t start_usec = clock_monotonic();
+	ssize_t n = splice(pipe_fd, NULL, writer->direct_fd, &(loff_t){ range.start }, range_bytes(range), 0);
+	writer->direct_usec += clock_monotonic() - start_usec;
+	bool disk_is_slow = writer->direct_usec > writer->written_bytes / CACHE_BYTES_PER_USEC + HITCH_USEC;
+	if (disk_is_slow && writer->options.is_in_a_hurry)
+		fd_close(&writer->direct_fd);
+	return n;
+}
+
 /* A splice that fails leaves its bytes in the pipe, so the next way can be tried. */
 static ssize_t move_from_pipe(struct writer *writer, int pipe_fd, struct range range, bool *ret_is_cached)
 {
@@ -226,7 +241,7 @@ static ssize_t move_from_pipe(struct writer *writer, int pipe_fd, struct range r
 	bool is_aligned = range.start % BLOCK_BYTES == 0 && range.end % BLOCK_BYTES == 0;
 	*ret_is_cached = false;
 	if (writer->direct_fd >= 0 && is_aligned && range_bytes(range) >= MIN_DIRECT_BYTES) {
-		ssize_t n = splice(pipe_fd, NULL, writer->direct_fd, &(loff_t){ range.start }, range_bytes(range), 0);
+		ssize_t n = splice_directly(writer, pipe_fd, range);
 		if (n >= 0)
 			return n;
 	}

@@ -20,6 +20,7 @@ struct writer_options {
 	uint64_t size_bytes; /* of the file, or 0 if that is not known */
 	bool dense;          /* written in order and without holes */
 	bool bypasses_cache; /* with O_DIRECT, as far as the filesystem and the ranges allow */
+	bool is_in_a_hurry;  /* it stops bypassing the cache if the disk turns out to be slower than that */
 };
 
 /* A store handle has one open writer at a time. */
@@ -27,7 +28,8 @@ struct writer {
 	struct store *store;
 	struct writer_options options;
 	int dir_fd, fd;
-	int direct_fd; /* the file again, with O_DIRECT; or -1 */
+	int direct_fd;        /* the file again, with O_DIRECT; or -1 */
+	uint64_t direct_usec; /* spent on writes to it */
 	char *name, *partial_name;
 	uint64_t file_bytes, admitted_bytes, written_bytes;
 	uint64_t dirty_bytes;    /* in the page cache, since the last sync */

@@ -162,6 +162,7 @@ static void open_core(struct storing *storing)
 		kind = FILE_CORE;
 		options.size_bytes = known_or(plan->situation.core_bytes, 0);
 		options.bypasses_cache = plan->needed_bytes >= MIN(MIN_UNCACHED_BYTES, storing->store.max_dirty_bytes);
+		options.is_in_a_hurry = storing->crash.is_held && plan->needed_bytes < storing->store.max_dirty_bytes;
 	}
 
 	AUTO_FREE char *name = crash_file_name(storing->record->id, kind);

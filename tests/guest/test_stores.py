@@ -192,3 +192,13 @@ def test_twelve_crashes_on_a_slow_disk_get_no_handler_killed(guest, method):
         records = [guest.finished(line.split()[0]) for line in lines]
     assert [record["outcome"] for record in records] == ["complete"] * 12
     guest.run(f"rm -r {FOLDER}/*")
+
+
+def test_a_process_that_is_held_does_not_wait_for_a_slow_disk_while_there_is_memory(guest):
+    guest.configure("Compress=no", "KeepFree=0", "Release=hold")
+    disk = "$(cat /sys/block/nvme0n1/dev)"
+    with handlers_in_cgroup(guest, ("io.max", f"{disk} wbps=1000000")):
+        pid, heap = crash_and_see_it_gone(guest, "crasher heap=32M")
+        written = guest.run(f"cd /sys/fs/cgroup/handlers; cat io.stat; echo {disk} wbps=max >io.max")
+        assert_is_whole(guest, pid, heap, "heap=32M")
+    assert int(re.search(r"wbytes=(\d+)", written)[1]) < 20_000_000
