@@ -162,7 +162,7 @@ int counters_add_all(const struct store *store, struct record *const *records, s
 
 	bool has_changed = false;
 	FOREACH_N(record, records, record_count)
-		if ((*record)->uncounted && counters_count(counters, *record))
+		if (counters_count(counters, *record))
 			has_changed = true;
 	if (!has_changed)
 		return 0;

@@ -118,10 +118,14 @@ static void count_before_removal(const struct store *store, const struct evictio
 {
 	struct record *records[COUNTED_AT_ONCE];
 	size_t count = 0;
-	FOREACH_N(eviction, evictions, eviction_count)
-		if (eviction->part == PART_RECORD && eviction->crash->is_uncounted &&
-		    record_load(store, eviction->crash->id, RECORD_BRIEF, &records[count]) >= 0)
-			count++;
+	FOREACH_N(eviction, evictions, eviction_count) {
+		if (eviction->part != PART_RECORD || !eviction->crash->is_uncounted)
+			continue;
+		/* The daemon may have counted it since the plan was made. */
+		AUTO_RECORD struct record *record = NULL;
+		if (record_load(store, eviction->crash->id, RECORD_BRIEF, &record) >= 0 && record->uncounted)
+			records[count++] = TAKE(record, NULL);
+	}
 	if (count > 0)
 		counters_add_all(store, records, count);
 	FOREACH_N(record, records, count)
