@@ -67,6 +67,13 @@ run_meson_test() {
 	meson test -C build-sanitized --no-rebuild --suite unit --print-errorlogs | grep -v '^\[' || status=1
 }
 
+# The fuzzers count as one test, so that a finding shows in the total beside any other failure.
+run_fuzzers() {
+	local result=ok
+	tests/fuzz/run.sh | grep -v '^\[' || result="not ok"
+	echo "$result 1 the fuzzers" | tee "$results/fuzz.txt"
+}
+
 # run_pytest NAME ARGUMENT...
 run_pytest() {
 	(cd tests && "${wrapper[@]}" /usr/bin/python3 -m pytest -q --tb=short -n "$(nproc)" --maxprocesses 4 --dist loadfile \
@@ -100,13 +107,13 @@ host)
 	run_pytest host "$@"
 	;;
 guest)
-	tests/fuzz/run.sh | grep -v '^\[' || status=1
+	run_fuzzers
 	run_as_if_on_a_pipe
 	run_pytest guest --guest guest oracle packaging "$@"
 	;;
 all)
 	run_meson_test
-	tests/fuzz/run.sh | grep -v '^\[' || status=1
+	run_fuzzers
 	run_pytest all --all "$@"
 	;;
 esac

@@ -225,6 +225,7 @@ static void explain_all(struct scene scene)
 		struct explanation found = runtimes_explain(&scene);
 		assert(strlen(found.message ?: "") <= MESSAGE_MAX_BYTES && found.frames.count <= STACK_MAX_FRAMES);
 		free(found.message);
+		free(found.kind);
 		frames_free(&found.frames);
 	}
 }
