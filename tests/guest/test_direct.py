@@ -218,7 +218,8 @@ def test_stacks_give_every_thread_and_nothing_more(guest, how):
 
 def with_fault(guest, kind, at, call, *lines):
     configure(guest, "ChunkSize=1M", *lines)
-    guest.route_with_fault(kind, at, call)
+    # On one CPU the handler reads with one thread. With more, an earlier call may not have ended when this one comes.
+    guest.route_with_fault(kind, at, call, under="taskset 1")
 
 
 def stopped_midway(guest, words, at, call, *lines):

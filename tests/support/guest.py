@@ -198,12 +198,12 @@ class Guest:
             pattern = f"|{'/usr/local/bin/bothways /tmp/kernel ' * both_ways}{program} {ARGUMENTS}"
         self.run(script + f"echo '{pattern}' >/proc/sys/kernel/core_pattern")
 
-    def route_with_fault(self, kind, at, call, *preloads, both_ways=False):
+    def route_with_fault(self, kind, at, call, *preloads, **options):
         """See tests/programs/faults.c. /tmp/counter counts the calls."""
         libraries = ":".join(f"/usr/local/bin/{name}" for name in ("faults.so", *preloads))
         self.write("/tmp/counter", bytes(64))
         fault = f"FAULT_COUNTER=/tmp/counter FAULT_KIND={kind} FAULT_AT={at} FAULT_CALL={call}"
-        self.route(f"LD_PRELOAD={libraries}", fault, both_ways=both_ways)
+        self.route(f"LD_PRELOAD={libraries}", fault, **options)
 
     @property
     def dense_method(self):
